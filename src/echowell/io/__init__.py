@@ -1,0 +1,1 @@
+"""Files: those that users bring, and saved models."""
