@@ -1,0 +1,153 @@
+"""Split delimited text into rows of cells: which delimiter, and whether quote marks are syntax."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+from echowell.io.source import Source, quote
+
+# Ties go to the earliest: commas are the likeliest to stand inside texts and numbers.
+DELIMITERS = "\t;|,"
+# The delimiter of a single column. A source never holds this character.
+NO_DELIMITER = "\0"
+SAMPLE_ROWS = 100
+# The most that csv.field_size_limit takes on every platform.
+LONGEST_CELL = 2**31 - 1
+
+EXCEL_HINT = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\t ]*', re.IGNORECASE)
+CODE_FENCE = re.compile(r"```\w*\s*")
+QUOTED_CELL = re.compile(r' *"(?:[^"]|"")*+"')
+
+
+class Row(NamedTuple):
+    """Cells without their padding, and the line on which they begin."""
+
+    line: int
+    cells: list[str]
+
+
+def name_key(name: str) -> str:
+    """The form in which column names are compared."""
+    return " ".join(name.casefold().replace("_", " ").split())
+
+
+def count_names(cells: list[str], names: Collection[str]) -> int:
+    """How many of the cells are among `names`, which are keys."""
+    return sum(name_key(cell) in names for cell in cells)
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Lift the csv module's limit on a cell's length, which is shared by the whole process."""
+    usual_limit = csv.field_size_limit(LONGEST_CELL)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(usual_limit)
+
+
+@_long_cells()
+def find_delimiter(source: Source, names: Collection[str] = ()) -> str:
+    """The delimiter that makes the best table. `names` are the keys of likely column names."""
+    if hint := EXCEL_HINT.fullmatch(source.lines[0]):
+        return hint[1]
+    filled = [line for line in _table_lines(source) if line.strip()]
+    if not filled or name_key(filled[0].strip('"')) in names:
+        return NO_DELIMITER
+    scores = {delimiter: _score(filled, delimiter, names) for delimiter in DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    return best if any(scores[best]) else NO_DELIMITER
+
+
+@_long_cells()
+def split_rows(source: Source, delimiter: str) -> list[Row]:
+    """The rows that hold something."""
+    lines = _table_lines(source)
+    # A lone "" is how CSV writers tell an empty cell from an empty line.
+    rows = [row for row in _split(source, lines, delimiter) if any(row.cells) or lines[row.line - 1] == '""']
+    if not rows:
+        raise source.error("every row is empty. Check that the data was saved in full.")
+    return rows
+
+
+def _table_lines(source: Source) -> list[str]:
+    """The lines, with Excel's hint and a Markdown fence blanked so that the rest keep their numbers."""
+    lines = list(source.lines)
+    if EXCEL_HINT.fullmatch(lines[0]):
+        lines[0] = ""
+    if CODE_FENCE.fullmatch(lines[0]) and CODE_FENCE.fullmatch(lines[-1]):
+        lines[0] = lines[-1] = ""
+    return lines
+
+
+def _score(lines: list[str], delimiter: str, names: Collection[str]) -> tuple[int, float]:
+    """How many likely names the first row holds, and the share of rows with the commonest width."""
+    sample = list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), SAMPLE_ROWS))
+    if delimiter == "\t" and _is_unquoted_tsv(lines[:SAMPLE_ROWS]):
+        sample = [line.split("\t") for line in lines[:SAMPLE_ROWS]]
+    widths = Counter(len(cells) for cells in sample if len(cells) > 1)
+    named = count_names(sample[0], names) if len(sample[0]) > 1 else 0
+    splits_most = widths.total() > len(sample) / 2
+    return named, max(widths.values()) / len(sample) if splits_most else 0.0
+
+
+def _is_unquoted_tsv(lines: list[str]) -> bool:
+    """Whether tabs alone make a full table, with quote marks that no CSV writer would have left."""
+    table = [line.split("\t") for line in lines if line.strip()]
+    return len({len(cells) for cells in table}) == 1 and any(
+        '"' in cell and not QUOTED_CELL.fullmatch(cell) for cells in table for cell in cells
+    )
+
+
+def _split(source: Source, lines: list[str], delimiter: str) -> list[Row]:
+    if delimiter == "\t" and _is_unquoted_tsv(lines):
+        return _split_plainly(lines, delimiter)
+    rows: list[Row] = []
+    reader = csv.reader(
+        (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    start = 1
+    try:
+        for cells in reader:
+            rows.append(Row(start, [cell.strip() for cell in cells]))
+            start = reader.line_num + 1
+    except csv.Error:
+        # Where a comma is no delimiter, files are often written with no quoting at all.
+        if delimiter in ("\t", NO_DELIMITER):
+            return _split_plainly(lines, delimiter)
+        raise source.error(_quote_problem(lines[start - 1]), start) from None
+    for row in _swallowing_rows(rows, delimiter):
+        raise source.error(_quote_problem(lines[row.line - 1]), row.line)
+    return rows
+
+
+def _split_plainly(lines: list[str], delimiter: str) -> list[Row]:
+    return [
+        Row(number, [cell.strip() for cell in line.split(delimiter)]) for number, line in enumerate(lines, 1)
+    ]
+
+
+def _swallowing_rows(rows: list[Row], delimiter: str) -> Iterator[Row]:
+    """Rows with a cell whose every line ends, or begins, as other rows do: two stray quotes paired up."""
+    beginnings = {row.cells[0] for row in rows if len(row.cells) > 1} - {""}
+    endings = {row.cells[-1] for row in rows if len(row.cells) > 1} - {""}
+    for row in rows:
+        for cell in row.cells:
+            if "\n" not in cell:
+                continue
+            inner = [line.split(delimiter) for line in cell.split("\n")]
+            ends_as_rows = all(len(cells) > 1 and cells[-1] in endings for cells in inner[:-1])
+            begins_as_rows = all(len(cells) > 1 and cells[0] in beginnings for cells in inner[1:])
+            if ends_as_rows or begins_as_rows:
+                yield row
+
+
+def _quote_problem(line: str) -> str:
+    return (
+        f"a quote mark in {quote(line)} is not closed at the end of its cell. "
+        'Put the whole cell in quotes and double the quote marks inside it ("").'
+    )

@@ -1,0 +1,100 @@
+"""Lay out a file of texts as a table: TREC's lines, or delimited rows with or without a header."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from echowell.io.rows import DELIMITERS, SAMPLE_ROWS, Row, count_names, find_delimiter, name_key, split_rows
+from echowell.io.source import Source, quote
+from echowell.io.table import MOST_TITLE_ROWS, Table, build_table
+
+TREC_LINE = re.compile(r"(?P<fine>(?P<coarse>[A-Z]+):[a-z_]+)(?: +(?P<text>[^\t]*))?")
+TREC_COLUMNS = ["text", "coarse", "fine"]
+TREC_CLASSES = ("ABBR:", "DESC:", "ENTY:", "HUM:", "LOC:", "NUM:")
+COLUMN_NAME = re.compile(r"(?:[^\W\d][\w.:-]*(?: [\w()]+)?)?")
+
+
+def is_trec(source: Source) -> bool:
+    """Whether most lines read `COARSE:fine question`."""
+    sample = [line.strip() for line in source.lines[:SAMPLE_ROWS] if line.strip()]
+    # A lone "URGENT:call me" is a text, not a pattern.
+    if len(sample) == 1 and not sample[0].startswith(TREC_CLASSES):
+        return False
+    return sum(bool(TREC_LINE.fullmatch(line)) for line in sample) > len(sample) / 2
+
+
+def starts_with_header(source: Source, names: Collection[str]) -> bool:
+    """Whether the first line is nothing but column names, one of them among `names`."""
+    cells = [cell.strip(' "') for cell in re.split(f"[{DELIMITERS}]", source.lines[0])]
+    return count_names(cells, names) > 0 and all(COLUMN_NAME.fullmatch(cell) for cell in cells)
+
+
+def read_text_table(source: Source, names: Collection[str]) -> Table:
+    """The table in a file of texts. `names` are the keys of names that mark a row as the header."""
+    if is_trec(source):
+        return _trec_table(source)
+    rows = split_rows(source, find_delimiter(source, names))
+    named = _named_header(rows, names)
+    start = _first_full_row(rows) if named is None else named
+    source.warn("rows above the table were skipped", [row.line for row in rows[:start]])
+    if named is not None or _guess_header(source, rows[start], rows[start + 1 :]):
+        return build_table(source, rows[start], rows[start + 1 :])
+    return build_table(source, None, rows[start:])
+
+
+def _trec_table(source: Source) -> Table:
+    rows = []
+    for number, line in enumerate(source.lines, 1):
+        if match := TREC_LINE.fullmatch(line.strip()):
+            rows.append(Row(number, [match[name] or "" for name in TREC_COLUMNS]))
+        elif line.strip():
+            raise source.error(f"{quote(line)} has no label. Write it as 'COARSE:fine question'.", number)
+    return build_table(source, Row(0, TREC_COLUMNS), rows)
+
+
+def _named_header(rows: list[Row], names: Collection[str]) -> int | None:
+    """The top row that holds the most of `names`, unless data comes before it."""
+    best, most = None, 0
+    for index, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        count = count_names(row.cells, names)
+        # One name is weak evidence: "question" or "review" is a label in many a file with no header.
+        if count < 2 and _recurs(row, rows[index + 1 :]):
+            break
+        if count > most and (
+            count > 1 or all(COLUMN_NAME.fullmatch(cell) for cell in row.cells) or not index
+        ):
+            best, most = index, count
+    return best
+
+
+def _first_full_row(rows: list[Row]) -> int:
+    """The first row below any titles, which fill one cell and have no label."""
+    for index, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        if sum(map(bool, row.cells)) > 1 or (len(row.cells) > 1 and _recurs(row, rows[index + 1 :])):
+            return index
+    return 0
+
+
+def _recurs(row: Row, below: list[Row]) -> bool:
+    """Whether one of the row's cells comes again in its column, as labels do and names do not."""
+    return any(
+        cell and cell == other for later in below for cell, other in zip(row.cells, later.cells, strict=False)
+    )
+
+
+def _guess_header(source: Source, first: Row, below: list[Row]) -> bool:
+    """Whether a first row that holds no known name is a header. A doubtful guess is reported."""
+    if not below or _recurs(first, below):
+        return False
+    is_header = len(first.cells) > 1 and all(COLUMN_NAME.fullmatch(cell) for cell in first.cells)
+    if not (is_header and _has_column_of_repeats(below)):
+        role = "the header" if is_header else "data, not as a header"
+        shown = ", ".join(map(quote, first.cells))
+        source.warn(f"{shown} was read as {role}; a header that names 'text' settles it", [first.line])
+    return is_header
+
+
+def _has_column_of_repeats(rows: list[Row]) -> bool:
+    """Whether some column has no value that occurs only once, so that a new one above it is a name."""
+    columns = zip(*(row.cells for row in rows), strict=False)
+    return any(any(column) and min(Counter(map(name_key, column)).values()) > 1 for column in columns)
