@@ -66,6 +66,10 @@ def test_joined_files_lose_their_second_header(write):
         assert read_labelled_texts(write(("text,label\n" + BODY) * 2)).labels == LABELS * 2
 
 
+def test_a_text_that_equals_the_header_does_not_hide_it(write):
+    assert read_texts(write("id,text\n1,a\n2,text\n3,b\n4,c\n5,d\n")) == ["a", "text", "b", "c", "d"]
+
+
 def test_a_doubtful_first_row_is_reported(write):
     with pytest.warns(EchowellWarning, match="read as data"):
         assert read_labelled_texts(write("Neither good nor bad,mixed\n" + BODY)).labels == ["mixed", *LABELS]

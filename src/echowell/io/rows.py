@@ -35,6 +35,11 @@ def name_key(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
+def name_keys(*columns: str | None) -> set[str]:
+    """The keys of the columns that are given by name. A number, taken as a name, would match data."""
+    return {name_key(column) for column in columns if column and not column.isdigit()}
+
+
 def count_names(cells: list[str], names: Collection[str]) -> int:
     """How many of the cells are among `names`, which are keys."""
     return sum(name_key(cell) in names for cell in cells)

@@ -8,9 +8,12 @@ from echowell.io.rows import DELIMITERS, SAMPLE_ROWS, Row, count_names, find_del
 from echowell.io.source import Source, quote
 from echowell.io.table import MOST_TITLE_ROWS, Table, build_table
 
-TREC_LINE = re.compile(r"(?P<fine>(?P<coarse>[A-Z]+):[a-z_]+)(?: +(?P<text>[^\t]*))?")
+TREC_LINE = re.compile(r"(?P<fine>(?P<coarse>[A-Z]+):[a-z_]+)(?:[^\S\t]+(?P<text>[^\t]*))?")
 TREC_COLUMNS = ["text", "coarse", "fine"]
 TREC_CLASSES = ("ABBR:", "DESC:", "ENTY:", "HUM:", "LOC:", "NUM:")
+# As a share of the rows. Among many texts, one may well be the word "text".
+MOST_DISTINCT_LABELS = 0.8
+# Up to two words that do not read as a sentence or a number.
 COLUMN_NAME = re.compile(r"(?:[^\W\d][\w.:-]*(?: [\w()]+)?)?")
 
 
@@ -76,10 +79,12 @@ def _first_full_row(rows: list[Row]) -> int:
 
 
 def _recurs(row: Row, below: list[Row]) -> bool:
-    """Whether one of the row's cells comes again in its column, as labels do and names do not."""
-    return any(
-        cell and cell == other for later in below for cell, other in zip(row.cells, later.cells, strict=False)
-    )
+    """Whether one of the row's cells comes again in a column of labels, as a name would not."""
+    for index, cell in enumerate(row.cells):
+        column = [later.cells[index] for later in below if index < len(later.cells)]
+        if cell and cell in column and len(set(column)) <= MOST_DISTINCT_LABELS * (len(column) + 1):
+            return True
+    return False
 
 
 def _guess_header(source: Source, first: Row, below: list[Row]) -> bool:

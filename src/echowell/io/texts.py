@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from echowell.io.rows import name_key
+from echowell.io.rows import name_key, name_keys
 from echowell.io.source import Source, quote, read_source
 from echowell.io.table import COUNTER_NAMES, Table
 from echowell.io.text_table import is_trec, read_text_table, starts_with_header
@@ -50,7 +50,7 @@ def read_labelled_texts(
     and label columns that a model was trained with), one with a usual name, or the evident one of two.
     """
     preferred_text, preferred_label = preferred or (None, None)
-    names = _keys(text_column, label_column, preferred_text, preferred_label, *TEXT_NAMES, *LABEL_NAMES)
+    names = name_keys(text_column, label_column, preferred_text, preferred_label, *TEXT_NAMES, *LABEL_NAMES)
     table = read_text_table(read_source(path), names)
     text = None if text_column is None else table.require(text_column)
     label = None if label_column is None else table.require(label_column)
@@ -67,6 +67,8 @@ def read_labelled_texts(
             f"{quote(table.names[text])} is given for both texts and labels. Choose among {table.listing()}."
         )
     _check_labels(table, label, text)
+    if not any(table.columns[text]):
+        table.source.warn(f"every text in column {quote(table.names[text])} is empty", table.lines)
     return LabelledTexts(table.columns[text], table.columns[label], table.names[text], table.names[label])
 
 
@@ -76,22 +78,17 @@ def read_texts(
     """Read the formats of `read_labelled_texts`, labelled or not, or plain text with one text a line."""
     source = read_source(path)
     preferred_text, preferred_label = preferred or (None, None)
-    text_names = _keys(text_column, preferred_text, *TEXT_NAMES)
+    text_names = name_keys(text_column, preferred_text, *TEXT_NAMES)
     is_table = source.suffix in TABLE_SUFFIXES or starts_with_header(source, text_names) or is_trec(source)
     if text_column is None and not is_table:
         return _plain_texts(source)
-    table = read_text_table(source, text_names | _keys(preferred_label, *LABEL_NAMES))
+    table = read_text_table(source, text_names | name_keys(preferred_label, *LABEL_NAMES))
     if text_column is not None:
         return table.columns[table.require(text_column)]
     text = _named_column(table, preferred_text, TEXT_NAMES, taken=None)
     if text is None:
         text = _guess_text_column(table, _named_column(table, preferred_label, LABEL_NAMES, taken=None))
     return table.columns[text]
-
-
-def _keys(*names: str | None) -> set[str]:
-    # A number gives a column's place. As a name it would match labels such as "1".
-    return {name_key(name) for name in names if name and not name.isdigit()}
 
 
 def _plain_texts(source: Source) -> list[str]:
