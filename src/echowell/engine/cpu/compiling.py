@@ -1,0 +1,39 @@
+"""Numba's compiler, with a disk cache that is never stale and never the reason for a failure."""
+
+import zlib
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba watches only the file that defines a function, not those of the functions that it calls.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def part(function: Function) -> Function:
+    """Compile a function that only other compiled functions call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(function, error_model="numpy", **options))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk if possible."""
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    try:
+        compiled = numba.njit(function, cache=True, **options)
+    except RuntimeError:  # There is no folder that can be written.
+        compiled = numba.njit(function, **options)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except OSError:  # Compiled but not saved, as on a full disk: the code is in memory now.
+            return compiled(*arguments)
+
+    return cast(Function, call)

@@ -1,0 +1,70 @@
+"""A vector tanh whose relative error stays small near 0, which the memory tasks depend on.
+
+Write |x| = k ln(2)/2 + r with k a whole number, and s = 2^k. Then
+
+    tanh |x| = ((s - 1) q + (s + 1) p) / ((s + 1) q + (s - 1) p)    where tanh r = p / q.
+
+p / q is a Padé approximant, exact to rounding because |r| < 0.174. For small x, k is 0 and the result
+is p / q itself. Going through a series for expm1 instead takes a third more instructions.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from echowell.engine.cpu.lanes import Typed
+
+SATURATED = 20.0
+HALF_LN2 = math.log(2) / 2
+
+
+class Precision(NamedTuple):
+    mantissa_bits: int
+    exponent_bias: int
+    odd: tuple[float, ...]
+    """p = r (1 + odd[0] r^2 + odd[1] r^4 + ...)"""
+    even: tuple[float, ...]
+    """q = 1 + even[0] r^2 + even[1] r^4 + ..."""
+
+
+PRECISIONS = {
+    64: Precision(52, 1023, odd=(4 / 33, 1 / 495), even=(5 / 11, 2 / 99, 1 / 10395)),
+    32: Precision(23, 127, odd=(1 / 15,), even=(2 / 5,)),
+}
+
+
+@intrinsic
+def tanh(_: Any, lanes: Any) -> Typed:
+    precision = PRECISIONS[lanes.element.bitwidth]
+    integers = ir.VectorType(ir.IntType(lanes.element.bitwidth), lanes.count)
+    constant = lanes.constant
+    # Adding this rounds to a whole number and leaves it, biased as an exponent, in the low bits.
+    rounder = constant(2.0**precision.mantissa_bits + precision.exponent_bias)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def multiply_add(*operands: Any) -> Any:
+            return lanes.call(builder, "fmuladd", *operands)
+
+        def polynomial(coefficients: tuple[float, ...], at: Any) -> Any:
+            total = constant(coefficients[-1])
+            for coefficient in reversed(coefficients[:-1]):
+                total = multiply_add(total, at, constant(coefficient))
+            return total
+
+        size = lanes.call(builder, "fabs", values[0])
+        size = builder.select(builder.fcmp_ordered(">", size, constant(SATURATED)), constant(SATURATED), size)
+        rounded = multiply_add(size, constant(1 / HALF_LN2), rounder)
+        r = multiply_add(builder.fsub(rounded, rounder), constant(-HALF_LN2), size)
+        square = builder.fmul(r, r)
+        p = multiply_add(builder.fmul(r, square), polynomial(precision.odd, square), r)
+        q = polynomial((1, *precision.even), square)
+        shift = ir.Constant(integers, [precision.mantissa_bits] * lanes.count)
+        s = builder.bitcast(builder.shl(builder.bitcast(rounded, integers), shift), lanes.llvm)
+        less, more = builder.fsub(s, constant(1)), builder.fadd(s, constant(1))
+        numerator = multiply_add(more, p, builder.fmul(less, q))
+        denominator = multiply_add(less, p, builder.fmul(more, q))
+        return lanes.call(builder, "copysign", builder.fdiv(numerator, denominator), values[0])
+
+    return lanes(lanes), emit

@@ -1,0 +1,61 @@
+"""The weights that the engine runs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from echowell.arrays import Floats
+from echowell.errors import EchowellError
+
+ACTIVATIONS = ("tanh", "identity", "relu")
+
+
+@dataclass(frozen=True)
+class Network:
+    """One reservoir, or a stack of them as consecutive layers of units.
+
+    Layers are updated in order within a step, so a weight from an earlier layer carries that
+    layer's new state, as in a deep echo state network.
+    """
+
+    recurrent: csr_array
+    input_weights: Floats
+    bias: Floats
+    leak: Floats
+    layer_sizes: tuple[int, ...]
+    activations: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        # The kernel checks no bounds, so nothing inconsistent may get this far.
+        units = sum(self.layer_sizes)
+        self.recurrent.check_format(full_check=True)
+        arrays = self.recurrent.data, self.input_weights, self.bias, self.leak
+        if not (
+            self.recurrent.shape == (units, units)
+            and self.input_weights.ndim == 2
+            and self.input_weights.shape[:1] == self.bias.shape == self.leak.shape == (units,)
+            and min(self.layer_sizes) > 0
+            and len(self.layer_sizes) == len(self.activations)
+            and set(self.activations) <= set(ACTIVATIONS)
+            and self.dtype in (np.float32, np.float64)
+            and all(array.dtype == self.dtype and np.isfinite(array).all() for array in arrays)
+        ):
+            raise EchowellError("the reservoir's weights must be finite and agree in shape and type")
+
+    @property
+    def units(self) -> int:
+        return len(self.leak)
+
+    @property
+    def channels(self) -> int:
+        return int(self.input_weights.shape[1])
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return self.leak.dtype
+
+    @property
+    def layer_bounds(self) -> list[int]:
+        """Layer i is units `layer_bounds[i]` to `layer_bounds[i + 1]`."""
+        return [0, *np.cumsum(self.layer_sizes).tolist()]

@@ -1,0 +1,55 @@
+"""The specification of the engine, in plain NumPy. The tests hold the fast kernel to it."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from echowell.arrays import Floats
+from echowell.engine.batch import Batch
+from echowell.engine.network import Network
+from echowell.engine.request import Request, Result
+
+ACTIVATE: dict[str, Callable[[Floats], Floats]] = {
+    "tanh": np.tanh,
+    "identity": lambda drive: drive,
+    "relu": lambda drive: np.maximum(drive, 0),
+}
+# Each takes a sequence's states with the starting state in front.
+POOL: dict[str, Callable[[Floats], Floats]] = {
+    "last": lambda states: states[-1],
+    "mean": lambda states: states[1:].mean(axis=0),
+    "max": lambda states: states[1:].max(axis=0),
+    "positive": lambda states: (states[1:] > 0).mean(axis=0),
+    "change": lambda states: np.abs(np.diff(states, axis=0)).mean(axis=0),
+}
+
+
+def step(network: Network, state: Floats, drive: Floats) -> Floats:
+    state = state.copy()
+    for bounds, activation in zip(pairwise(network.layer_bounds), network.activations, strict=True):
+        layer = slice(*bounds)
+        target = ACTIVATE[activation](network.recurrent @ state + drive)
+        state[layer] = ((1 - network.leak) * state + network.leak * target)[layer]
+    return state
+
+
+def run(network: Network, batch: Batch, request: Request) -> Result:
+    histories = []
+    for index, inputs in enumerate(batch.sequences()):
+        drives = inputs @ network.input_weights.T + network.bias
+        if request.noise is not None:
+            drives += request.noise.draw(request.noise.generator(index), len(inputs))
+        states = [np.zeros(network.units, network.dtype) if request.state is None else request.state[index]]
+        for drive in drives:
+            states.append(step(network, states[-1], drive))
+        histories.append(np.array(states))
+
+    pooled = np.array([[POOL[name](states) for name in request.pooling] for states in histories])
+    every_state = np.concatenate([states[1:] for states in histories])
+    kept = every_state[:0] if request.keep is None else every_state[request.keep]
+    return Result(
+        state=np.array([states[-1] for states in histories]),
+        pooled=pooled.reshape(len(batch), -1),
+        kept=kept if request.readout is None else kept @ request.readout,
+    )

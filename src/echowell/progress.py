@@ -1,0 +1,61 @@
+"""Progress of long work. The library reports it; it is drawn only inside `show_progress`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
+
+
+@contextmanager
+def show_progress() -> Iterator[None]:
+    """Draw progress bars on standard error for the work done inside the `with` block."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    display = progress.Progress(
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (console.is_terminal or console.is_jupyter),
+    )
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
+@contextmanager
+def stage(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """Announce a piece of work, and yield the function to call with each amount that gets done.
+
+    Only the outermost stage is drawn: inner ones start and end too often to be read.
+    """
+    display = _display.get()
+    if display is None:
+        yield lambda _: None
+        return
+    task = display.add_task(description, total=total)
+    token = _display.set(None)
+    if display.disable:  # A log file gets a line for each stage instead of a bar.
+        display.console.print(f"{description} ...", markup=False, highlight=False)
+    else:
+        display.start()
+    try:
+        yield lambda amount: display.advance(task, amount)
+    finally:
+        _display.reset(token)
+        display.remove_task(task)
+        if not display.disable:
+            display.stop()

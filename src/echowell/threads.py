@@ -1,0 +1,67 @@
+"""How many cores we use, and how we keep BLAS from using the same ones at the same time."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
+from threadpoolctl import ThreadpoolController
+
+Job = TypeVar("Job")
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+
+
+def available() -> int:
+    """The cores that this process may use. `NUMBA_NUM_THREADS` overrides it, and joblib's workers set that."""
+    import numba
+
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so the last holder to leave lifts it."""
+    global _holders
+    with _lock:
+        if _holders == 0:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.close()
+
+
+def work_through(jobs: Sequence[Job], work: Callable[[Job], Iterator[None]]) -> None:
+    """Run `work` on every job, on all cores. It yields wherever it can be stopped by Ctrl-C or an error."""
+    stopped = threading.Event()
+
+    def finish(job: Job) -> None:
+        for _ in work(job):
+            if stopped.is_set():
+                return
+
+    workers = min(available(), len(jobs))
+    if workers <= 1:
+        for job in jobs:
+            finish(job)
+        return
+    with serial_blas(), ThreadPoolExecutor(workers) as pool:
+        try:
+            list(pool.map(finish, jobs))
+        finally:
+            stopped.set()
