@@ -1,0 +1,180 @@
+"""Statistics of the rows [X Y] from which a readout can be solved. They stream, and they merge exactly."""
+
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import blas, lapack
+
+from echowell.arrays import Floats
+from echowell.errors import EchowellError
+from echowell.readout.linear import Linear
+
+# Forming XᵀX squares the condition number, so a ridge below this is lost in its rounding.
+SMALLEST_GRAM_RIDGE = 1e-6
+# A column that varies by less than this share of its mean holds only rounding: do not magnify it.
+CONSTANT_SPREAD = 1e-6
+BLOCK_ROWS = 2048
+QR_PANEL = 64
+
+
+@dataclass(eq=False)
+class Accumulator(ABC):
+    features: int
+    centred: bool
+    """Whether the readout has an intercept, so that the statistics are taken about the mean."""
+    weight: float
+    mean: Floats
+    triangle: Floats
+    """Upper triangular and in Fortran order, so that BLAS updates it in place."""
+
+    def __post_init__(self) -> None:
+        if self.triangle.shape != self.mean.shape * 2 or not 0 < self.features < len(self.mean):
+            raise EchowellError("the readout's statistics do not agree in shape")
+        self.triangle = np.asfortranarray(self.triangle)
+
+    @classmethod
+    def empty(cls, features: int, outputs: int, *, intercept: bool) -> Self:
+        size = features + outputs
+        return cls(features, intercept, 0.0, np.zeros(size), np.zeros((size, size), order="F"))
+
+    def add(self, features: Floats, targets: Floats, weights: Floats | None = None) -> Self:
+        for start in range(0, len(features), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            count = len(features[block])
+            row_weights = np.ones(count) if weights is None else weights[block]
+            if not row_weights.any():
+                continue
+            # One spare row, for the shift of the mean.
+            rows = np.empty((count + 1, len(self.mean)))
+            rows[:-1, : self.features], rows[:-1, self.features :] = features[block], targets[block]
+            weight, mean = float(row_weights.sum()), self.mean
+            if self.centred:
+                mean = row_weights @ rows[:-1] / weight
+                rows[:-1] -= mean
+            if weights is not None:
+                rows[:-1] *= np.sqrt(row_weights)[:, None]
+            rows[-1] = self._shift_mean(weight, mean)
+            self._add_rows(rows)
+        return self
+
+    def merged(self, other: Self) -> Self:
+        """The statistics of the rows of both."""
+        result = deepcopy(self)
+        if other.weight:
+            result._add_triangle(other.triangle)
+            result._add_rows(result._shift_mean(other.weight, other.mean)[None])
+        return result
+
+    def _shift_mean(self, weight: float, mean: Floats) -> Floats:
+        """Take in the mean of more rows, and return the one row that makes up for their having another."""
+        total, shift = self.weight + weight, mean - self.mean
+        row: Floats = shift * np.sqrt(self.weight * weight / total)
+        self.weight, self.mean = total, self.mean + shift * (weight / total)
+        return row
+
+    def scale(self, standardize: bool) -> Floats:
+        """What to divide each feature by before the ridge applies."""
+        if not standardize:
+            return np.ones(self.features)
+        return usable_spread(np.sqrt(self.squares() / self.weight), self.mean)[: self.features]
+
+    def linear(self, weights: Floats) -> Linear:
+        return Linear(weights, self.mean[self.features :] - self.mean[: self.features] @ weights)
+
+    @abstractmethod
+    def squares(self) -> Floats:
+        """The sum of squares of each column."""
+
+    @abstractmethod
+    def solve(self, ridge: float, *, standardize: bool = False) -> Linear: ...
+
+    @abstractmethod
+    def _add_rows(self, rows: Floats) -> None: ...
+
+    @abstractmethod
+    def _add_triangle(self, triangle: Floats) -> None: ...
+
+
+class GramAccumulator(Accumulator):
+    """Keeps [X Y]ᵀ [X Y]: the fast way, for an ordinary ridge."""
+
+    def squares(self) -> Floats:
+        return self.triangle.diagonal()
+
+    def normal_equations(self, scale: Floats) -> tuple[Floats, Floats]:
+        """The upper triangle of XᵀX, and XᵀY, with each feature divided by its scale."""
+        rows = self.triangle[: self.features] / scale[:, None]
+        rows[:, : self.features] /= scale
+        return rows[:, : self.features], rows[:, self.features :]
+
+    def solve(self, ridge: float, *, standardize: bool = False) -> Linear:
+        scale = self.scale(standardize)
+        return self.linear(solve_shifted(*self.normal_equations(scale), ridge) / scale[:, None])
+
+    def _add_rows(self, rows: Floats) -> None:
+        self.triangle = blas.dsyrk(1.0, rows.T, 1.0, self.triangle, overwrite_c=True)
+
+    def _add_triangle(self, triangle: Floats) -> None:
+        self.triangle += triangle
+
+
+class QRAccumulator(Accumulator):
+    """Keeps R of [X Y] = Q R: twice the work, and accurate down to a ridge of 0."""
+
+    def squares(self) -> Floats:
+        return np.einsum("ij,ij->j", self.triangle, self.triangle)  # type: ignore[no-any-return]
+
+    def solve(self, ridge: float, *, standardize: bool = False) -> Linear:
+        """A ridge of 0 gives the pseudo-inverse, with Matlab's cut-off for small singular values."""
+        count, scale = self.features, self.scale(standardize)
+        if ridge == 0:
+            cutoff = max(self.weight, count) * np.finfo(float).eps
+            factor, right = self.triangle[:count, :count] / scale, self.triangle[:count, count:]
+            weights = scipy.linalg.lstsq(factor, right, cutoff, overwrite_a=True, check_finite=False)[0]
+            return self.linear(weights / scale[:, None])
+        penalty = np.zeros_like(self.triangle)
+        penalty[np.diag_indices(count)] = np.sqrt(ridge) * scale
+        factor = _stack(penalty, self.triangle, triangular=True)[:count]
+        return self.linear(
+            scipy.linalg.solve_triangular(factor[:, :count], factor[:, count:], check_finite=False)
+        )
+
+    def _add_rows(self, rows: Floats) -> None:
+        self.triangle = _stack(self.triangle, rows, triangular=False)
+
+    def _add_triangle(self, triangle: Floats) -> None:
+        self.triangle = _stack(self.triangle, triangle, triangular=True)
+
+
+def accumulator_for(ridge: float | None) -> type[Accumulator]:
+    """None stands for a ridge that is still to be chosen."""
+    return QRAccumulator if ridge is not None and ridge < SMALLEST_GRAM_RIDGE else GramAccumulator
+
+
+def usable_spread(spread: Floats, mean: Floats) -> Floats:
+    """Standard deviations to divide by: 1 for a column that is constant."""
+    return np.where(spread > CONSTANT_SPREAD * np.abs(mean), spread, 1.0)
+
+
+def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
+    """Solve (A + ridge I) x = right, for the symmetric A whose upper triangle is given, and is spoilt."""
+    upper[np.diag_indices(len(upper))] += ridge
+    solution: Floats
+    _, solution, failed = lapack.dposv(upper, right)
+    if failed:  # Rounding outweighs the ridge, and Cholesky meets a negative pivot.
+        work, _ = lapack.dsysv_lwork(len(upper))
+        *_, solution, failed = lapack.dsysv(upper, right, int(work), overwrite_a=True)
+    if failed:
+        raise EchowellError(f"ridge={ridge:g} is too small for these features: raise it")
+    return solution
+
+
+def _stack(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
+    """R of the triangle `top` stacked on `bottom`, written over `top`."""
+    panel = min(QR_PANEL, len(top))
+    factor: Floats = lapack.dtpqrt(len(bottom) if triangular else 0, panel, top, bottom, overwrite_a=True)[0]
+    return factor

@@ -1,0 +1,35 @@
+"""Class probabilities: a softmax of the scores times one sharpness, which keeps their order."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from echowell.arrays import Floats
+
+LOG_SHARPNESS_RANGE = (-2.0, 12.0)
+
+
+def probabilities(scores: Floats, sharpness: float) -> Floats:
+    return np.exp(log_softmax(sharpness * scores, axis=1))  # type: ignore[no-any-return]
+
+
+def calibrate(scores: Floats, targets: Floats, weights: Floats) -> float:
+    """The sharpness with the least cross-entropy on held-out scores."""
+    return _best_fit(scores, targets, weights)[0]
+
+
+def calibrated_loss(scores: Floats, targets: Floats, weights: Floats) -> float:
+    """That cross-entropy. With many classes it picks a better ridge than the squared error does."""
+    return _best_fit(scores, targets, weights)[1]
+
+
+def _best_fit(scores: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
+    # One imagined mistake softens the targets, or rows that are all right would ask for certainty.
+    doubt = 1 / (len(targets) + 2)
+    softened = (targets * (1 - doubt) + doubt / targets.shape[1]) * (weights / weights.sum())[:, None]
+
+    def cross_entropy(log_sharpness: float) -> float:
+        return float(-(softened * log_softmax(np.exp(log_sharpness) * scores, axis=1)).sum())
+
+    best = minimize_scalar(cross_entropy, bounds=LOG_SHARPNESS_RANGE, options={"xatol": 0.01})
+    return float(np.exp(best.x)), float(best.fun)

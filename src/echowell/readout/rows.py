@@ -1,0 +1,132 @@
+"""A readout from rows held in memory, with the ridge given or chosen by exact leave-one-out.
+
+A row's residual, had it been left out, is its residual over 1 - h, where h is its leverage. With fewer
+rows than features the dual is solved, whose matrix X Xᵀ is the smaller one.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas
+
+from echowell.arrays import Floats, Integers
+from echowell.readout.accumulators import GramAccumulator, accumulator_for, solve_shifted, usable_spread
+from echowell.readout.linear import Linear
+from echowell.readout.path import RidgePath, eigendecomposition
+
+# Leave-one-out is scored on at most this many rows. More would not change the choice.
+SCORED_ROWS = 6000
+DECADES = (-6, 3)
+
+Loss = Callable[[Floats, Floats, Floats], float]
+"""From predictions, targets and the rows' weights."""
+
+
+class LeftOut(NamedTuple):
+    linear: Linear
+    ridge: float
+    rows: Integers
+    predictions: Floats
+    """For each of `rows`, what a readout fitted without it predicts."""
+
+
+def squared_loss(predictions: Floats, targets: Floats, weights: Floats) -> float:
+    return float(weights @ np.square(predictions - targets).sum(axis=1))
+
+
+def solve(features: Floats, targets: Floats, weights: Floats, ridge: float, *, standardize: bool) -> Linear:
+    kind = accumulator_for(ridge)
+    if kind is GramAccumulator and len(features) < features.shape[1]:
+        dual = _Dual(features, targets, weights, standardize)
+        return dual.linear(dual.to_weights(solve_shifted(dual.kernel(), dual.targets, ridge)))
+    statistics = kind.empty(features.shape[1], targets.shape[1], intercept=True).add(
+        features, targets, weights
+    )
+    return statistics.solve(ridge, standardize=standardize)
+
+
+def leave_one_out(
+    features: Floats,
+    targets: Floats,
+    weights: Floats,
+    *,
+    standardize: bool,
+    ridge: float | None = None,
+    loss: Loss = squared_loss,
+) -> LeftOut:
+    """Fit with the ridge that has the least leave-one-out loss, or with the one given."""
+    rows = np.flatnonzero(weights)
+    if len(rows) > SCORED_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, SCORED_ROWS, replace=False))
+    decompose = _decompose_dual if len(features) < features.shape[1] else _decompose_primal
+    path, rotated, finish = decompose(features, targets, weights, standardize, rows)
+    centred_targets = targets[rows] - np.average(targets, axis=0, weights=weights)
+    squares = np.square(rotated)
+
+    def predict(ridge: float) -> Floats:
+        leverage = weights[rows] * (1 / weights.sum() + squares @ (1 / (path.values + ridge)))
+        residuals = centred_targets - rotated @ path.coordinates(ridge)
+        return targets[rows] - residuals / np.maximum(1 - leverage, np.finfo(float).eps)[:, None]
+
+    candidates = path.ridges(*DECADES)
+    if ridge is None:
+        ridge = float(min(candidates, key=lambda ridge: loss(predict(ridge), targets[rows], weights[rows])))
+    # Below the candidates, 1 - h is lost in rounding.
+    predictions = predict(max(ridge, candidates[-1]))
+    if accumulator_for(ridge) is GramAccumulator or ridge >= candidates[-1]:
+        return LeftOut(finish(ridge), ridge, rows, predictions)
+    return LeftOut(
+        solve(features, targets, weights, ridge, standardize=standardize), ridge, rows, predictions
+    )
+
+
+_Decomposition = tuple[RidgePath, Floats, Callable[[float], Linear]]
+"""The path, the scored rows in its basis, and the readout for a ridge."""
+
+
+def _decompose_primal(
+    features: Floats, targets: Floats, weights: Floats, standardize: bool, rows: Integers
+) -> _Decomposition:
+    count = features.shape[1]
+    statistics = GramAccumulator.empty(count, targets.shape[1], intercept=True).add(
+        features, targets, weights
+    )
+    path = RidgePath.of(statistics, standardize)
+    rotated = (features[rows] - statistics.mean[:count]) @ path.directions
+    return path, rotated, lambda ridge: statistics.linear(path.weights(ridge))
+
+
+def _decompose_dual(
+    features: Floats, targets: Floats, weights: Floats, standardize: bool, rows: Integers
+) -> _Decomposition:
+    dual = _Dual(features, targets, weights, standardize)
+    values, vectors = eigendecomposition(dual.kernel())
+    path = RidgePath(values, vectors, vectors.T @ dual.targets)
+    rotated = vectors[rows] * np.sqrt(values) / np.sqrt(weights[rows])[:, None]
+    primal_path = RidgePath(values, vectors, np.sqrt(values)[:, None] * path.projections)
+    return primal_path, rotated, lambda ridge: dual.linear(dual.to_weights(path.weights(ridge)))
+
+
+class _Dual:
+    """Centred, scaled and weighted rows, with the way back from dual coefficients to a readout."""
+
+    def __init__(self, features: Floats, targets: Floats, weights: Floats, standardize: bool) -> None:
+        shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+        self.feature_mean, self.target_mean = shares @ features, shares @ targets
+        self.features, self.targets = features - self.feature_mean, (targets - self.target_mean) * roots
+        self.features *= roots
+        self.scale: Floats = np.ones(features.shape[1])
+        if standardize:
+            spread = np.sqrt(np.einsum("ij,ij->j", self.features, self.features) / weights.sum())
+            self.scale = usable_spread(spread, self.feature_mean)
+            self.features /= self.scale
+
+    def kernel(self) -> Floats:
+        return blas.dsyrk(1.0, self.features.T, trans=True)  # type: ignore[no-any-return]
+
+    def to_weights(self, coefficients: Floats) -> Floats:
+        return self.features.T @ coefficients / self.scale[:, None]
+
+    def linear(self, weights: Floats) -> Linear:
+        return Linear(weights, self.target_mean - self.feature_mean @ weights)

@@ -1,0 +1,124 @@
+"""From a reservoir's settings to its weights."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy.sparse import csr_array, issparse
+
+from echowell import checks
+from echowell.arrays import Floats
+from echowell.checks import is_auto
+from echowell.engine import ACTIVATIONS, Network
+from echowell.errors import EchowellError
+from echowell.reservoir import topologies
+
+TOPOLOGIES = ("random", "oscillator", "cycle", "orthogonal")
+PLAIN_CONNECTIONS = 10
+UNITS_PER_OSCILLATOR = 10
+
+
+def draw_network(
+    settings: dict[str, Any], channels: int, seed: int, input_connections: int | None
+) -> Network:
+    """Check the settings and draw the weights. Only what is supplied, or follows from the size, is still "auto"."""
+    given = SimpleNamespace(**settings)
+    # A generator for each matrix, so that changing one setting leaves the other matrices as they were.
+    for_recurrent, for_inputs, for_bias = np.random.default_rng(seed).spawn(3)
+    units = checks.whole("units", given.units)
+    dtype = _dtype(given.dtype)
+
+    recurrent = _recurrent(given, units, for_recurrent)
+    if given.input_weights is not None:
+        input_weights = _supplied("input_weights", given.input_weights, (units, channels))
+    elif input_connections is None:
+        input_weights = for_inputs.uniform(-1, 1, (units, channels))
+    else:
+        input_weights = topologies.sparse_uniform(
+            for_inputs, units, channels, min(input_connections, channels)
+        ).toarray()
+    if not is_auto(given.input_scaling):
+        input_weights = input_weights * checks.number_for_each(
+            "input_scaling", given.input_scaling, channels, "channels"
+        )
+    bias = for_bias.uniform(-1, 1, units) if given.bias is None else _supplied("bias", given.bias, (units,))
+    if not is_auto(given.bias_scaling):
+        bias = bias * checks.number("bias_scaling", given.bias_scaling)
+    leak = checks.number_for_each("leak_rate", given.leak_rate, units, "units", most=1, above=True)
+    activation = checks.choice("activation", given.activation, ACTIVATIONS)
+    arrays = (array.astype(dtype) for array in (input_weights, bias, leak))
+    return Network(recurrent.astype(dtype), next(arrays), next(arrays), next(arrays), (units,), (activation,))
+
+
+def _dtype(value: Any) -> str:
+    try:
+        value = np.dtype(value).name
+    except (TypeError, ValueError):
+        value = str(value)
+    return checks.choice("dtype", value, ("float32", "float64"))
+
+
+def _supplied(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
+    array = checks.finite(name, value)
+    if array.shape not in (shape, (*shape, 1)) and (*array.shape, 1) != shape:
+        raise EchowellError(
+            f"{name} must have shape {shape}, to match the units and the data; got {array.shape}"
+        )
+    return array.reshape(shape)
+
+
+def _recurrent(given: SimpleNamespace, units: int, generator: Generator) -> csr_array:
+    if given.recurrent_weights is not None:
+        return _supplied_recurrent(given.recurrent_weights, units, given.spectral_radius)
+    radius = checks.number("spectral_radius", given.spectral_radius)
+    topology = checks.choice("topology", given.topology, TOPOLOGIES)
+    connections = _connections(given.connections, given.density, units)
+    if radius == 0:
+        return csr_array((units, units))
+    if topology == "cycle":
+        return radius * topologies.cycle(units)
+    if topology == "orthogonal":
+        return radius * topologies.orthogonal(generator, units, connections)
+    if topology == "oscillator":
+        periods = _periods(given, units, generator)
+        bulk_radius = checks.number("bulk_radius", given.bulk_radius, most=1)
+        return radius * topologies.oscillator(generator, units, connections, periods, bulk_radius)
+    return radius * topologies.random(generator, units, connections)
+
+
+def _supplied_recurrent(value: Any, units: int, spectral_radius: Any) -> csr_array:
+    if not issparse(value):
+        value = checks.numeric("recurrent_weights", value)
+    if value.shape != (units, units):
+        raise EchowellError(f"recurrent_weights must have shape {(units, units)}; got {value.shape}")
+    matrix = csr_array(value, dtype=np.float64, copy=True)
+    if not np.isfinite(matrix.data).all():
+        checks.finite("recurrent_weights", matrix)
+    if is_auto(spectral_radius):
+        return matrix
+    radius = checks.number("spectral_radius", spectral_radius)
+    return matrix * (radius and radius / topologies.nonzero_radius(matrix))
+
+
+def _connections(connections: Any, density: Any, units: int) -> float:
+    if density is None:
+        if is_auto(connections):
+            return min(PLAIN_CONNECTIONS, units)
+        return checks.number("connections", connections, most=units)
+    if not is_auto(connections):
+        raise EchowellError(f"give connections or density, not both; got {connections!r} and {density!r}")
+    return units * checks.number("density", density, most=1)
+
+
+def _periods(given: SimpleNamespace, units: int, generator: Generator) -> Floats:
+    """`oscillators` is the periods themselves, or how many to draw from `period_range`."""
+    oscillators = max(1, units // UNITS_PER_OSCILLATOR) if is_auto(given.oscillators) else given.oscillators
+    listed = isinstance(oscillators, list | tuple | np.ndarray)
+    count = checks.whole(
+        "the number of oscillators", len(oscillators) if listed else oscillators, most=units // 2
+    )
+    if listed:
+        return checks.number_for_each("oscillators", oscillators, count, "oscillators", above=True)
+    low, high = checks.number_for_each("period_range", given.period_range, 2, "ends of the range", above=True)
+    return topologies.stratified(generator, count, low, high)

@@ -1,0 +1,236 @@
+"""The public reservoir: its settings, and running sequences through it."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from echowell import checks, engine
+from echowell.arrays import Floats, Integers
+from echowell.checks import is_auto
+from echowell.engine import POOLINGS, Batch, Network, Request
+from echowell.errors import EchowellError
+from echowell.reservoir.drawing import draw_network
+from echowell.reservoir.sequences import as_batch, warn_if_transposed
+
+Auto = Literal["auto"]
+
+# What "auto" means where no estimator has chosen otherwise.
+PLAIN_VALUES = {
+    "units": 500,
+    "spectral_radius": 0.9,
+    "leak_rate": 1.0,
+    "input_scaling": 1.0,
+    "bias_scaling": 0.0,
+    "topology": "random",
+    "dtype": "float64",
+}
+# Supplied weights are used as they are, unless their scale is set to a number.
+SCALES = {"recurrent_weights": "spectral_radius", "input_weights": "input_scaling", "bias": "bias_scaling"}
+
+
+class Reservoir(BaseEstimator):  # type: ignore[misc]
+    """A fixed random recurrent network: x(t) = (1 - leak) x(t-1) + leak f(W x(t-1) + W_in u(t) + b).
+
+    A setting left at "auto" is chosen by the estimator that the reservoir is given to. On its own, it
+    takes the plain value in brackets.
+
+    Args:
+        units: The size of the state [500].
+        connections: Nonzero recurrent weights into each unit [10].
+        density: The same as a share of all units, from 0 to 1. Give this or `connections`.
+        spectral_radius: The largest absolute eigenvalue of W; 0 and values above 1 are allowed [0.9].
+        leak_rate: Above 0 and at most 1, for all units or for each [1].
+        input_scaling: W_in is uniform between minus and plus this, for all channels or for each [1].
+        bias_scaling: Likewise for b [0].
+        topology: "random", "oscillator", "cycle" or "orthogonal" ["random"].
+        oscillators: For that topology: how many to draw, or a list of their periods [a tenth of `units`].
+        period_range: The shortest and longest period of drawn oscillators, in steps.
+        bulk_radius: The radius of the units that the oscillators feed, as a share of `spectral_radius`.
+        activation: f: "tanh", "identity" or "relu".
+        recurrent_weights, input_weights, bias: Weights to use instead of drawn ones: (units, units),
+            (units, channels) and (units,).
+        dtype: "float32" or "float64" ["float64"].
+        random_state: The seed of the weights.
+    """
+
+    _fitted_field = "_network"
+
+    def __init__(
+        self,
+        units: int | Auto = "auto",
+        *,
+        connections: float | Auto = "auto",
+        density: float | None = None,
+        spectral_radius: float | Auto = "auto",
+        leak_rate: ArrayLike | Auto = "auto",
+        input_scaling: ArrayLike | Auto = "auto",
+        bias_scaling: float | Auto = "auto",
+        topology: str = "auto",
+        oscillators: int | ArrayLike | Auto = "auto",
+        period_range: tuple[float, float] = (2, 10),
+        bulk_radius: float = 0.9,
+        activation: str = "tanh",
+        recurrent_weights: Any = None,
+        input_weights: Any = None,
+        bias: ArrayLike | None = None,
+        dtype: DTypeLike | Auto = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.units = units
+        self.connections = connections
+        self.density = density
+        self.spectral_radius = spectral_radius
+        self.leak_rate = leak_rate
+        self.input_scaling = input_scaling
+        self.bias_scaling = bias_scaling
+        self.topology = topology
+        self.oscillators = oscillators
+        self.period_range = period_range
+        self.bulk_radius = bulk_radius
+        self.activation = activation
+        self.recurrent_weights = recurrent_weights
+        self.input_weights = input_weights
+        self.bias = bias
+        self.dtype = dtype
+        self.random_state = random_state
+
+    @classmethod
+    def from_weights(
+        cls,
+        recurrent: Any,
+        inputs: Any,
+        bias: ArrayLike | None = None,
+        leak_rate: ArrayLike = 1.0,
+        *,
+        activation: str = "tanh",
+    ) -> Self:
+        """A reservoir that is ready to run, with these weights, dense or sparse, and in their dtype."""
+        inputs = checks.finite("inputs", inputs)
+        if inputs.ndim not in (1, 2):
+            raise EchowellError(f"inputs must have shape (units, channels); got {inputs.shape}")
+        single = inputs.dtype == getattr(recurrent, "dtype", None) == np.float32
+        reservoir = cls(
+            recurrent_weights=recurrent,
+            input_weights=inputs,
+            bias=bias,
+            bias_scaling=0.0 if bias is None else "auto",
+            leak_rate=leak_rate,
+            activation=activation,
+            dtype="float32" if single else "float64",
+        )
+        return reservoir._draw(channels=inputs.shape[1] if inputs.ndim == 2 else 1)
+
+    def fit(self, sequences: Any, y: None = None) -> Self:
+        """Draw the weights, for as many channels as these sequences have."""
+        batch = as_batch(sequences)
+        warn_if_transposed(batch)
+        return self._draw(batch.channels)
+
+    def run(
+        self,
+        sequences: Any,
+        *,
+        pooling: str | Sequence[str] | None = None,
+        steps: Sequence[int] | None = None,
+        state: ArrayLike | None = None,
+        return_state: bool = False,
+    ) -> Any:
+        """Drive the reservoir with a batch of sequences. This never changes the reservoir.
+
+        Args:
+            sequences: A list of (time, channels) arrays of any lengths, a 3-D array, or a 2-D array
+                of one-channel cases.
+            pooling: "last", "mean", "max", "positive" (the share of steps above zero), "change" (the
+                mean absolute change), or a list of these to put side by side.
+            steps: The steps whose states to keep, as indices; negative ones count from the end.
+            state: The state to start from, (sequences, units) or (units,). Zero by default.
+            return_state: Whether to return a pair, with the last states second, to continue from.
+
+        Returns:
+            With `pooling`, (sequences, units); with `steps`, (sequences, steps, units). Otherwise
+            every state: a list of (time, units) arrays for a list, or a 3-D array for an array.
+        """
+        check_is_fitted(self)
+        network = self._network
+        batch = as_batch(sequences, network.channels)
+        start = None if state is None else _starting_states(state, len(batch), network.units)
+        if pooling is not None and steps is not None:
+            raise EchowellError("give pooling or steps, not both")
+
+        states: Any
+        if pooling is not None:
+            result = engine.run(
+                network, batch, Request(checks.choices("pooling", pooling, POOLINGS), state=start)
+            )
+            states = result.pooled
+        elif steps is not None:
+            chosen, keep = _chosen_steps(steps, batch), np.zeros(batch.steps, bool)
+            keep[chosen] = True
+            result = engine.run(network, batch, Request(keep=keep, state=start))
+            states = result.kept[np.searchsorted(np.flatnonzero(keep), chosen)]
+        else:
+            result = engine.run(network, batch, Request(keep=np.ones(batch.steps, bool), state=start))
+            stacked = getattr(sequences, "ndim", 1) > 1
+            states = (
+                result.kept.reshape(len(batch), -1, network.units) if stacked else batch.split(result.kept)
+            )
+        return (states, result.state) if return_state else states
+
+    @property
+    def recurrent_weights_(self) -> csr_array:
+        return self._network.recurrent
+
+    @property
+    def input_weights_(self) -> Floats:
+        return self._network.input_weights
+
+    @property
+    def bias_(self) -> Floats:
+        return self._network.bias
+
+    @property
+    def leak_rate_(self) -> Floats:
+        return self._network.leak
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_network")
+
+    def _with_defaults(self, **defaults: Any) -> Self:
+        """An unfitted copy with these values where this one has "auto". Estimators choose through it."""
+        settings = self.get_params(deep=False)
+        for weights, scale in SCALES.items():
+            if np.ndim(settings[weights]):
+                defaults = {**defaults, "units": np.shape(settings[weights])[0], scale: "auto"}
+        chosen = {name: value for name, value in defaults.items() if is_auto(settings[name])}
+        return type(self)(**settings | chosen)
+
+    def _draw(self, channels: int, input_connections: int | None = None) -> Self:
+        settings = self._with_defaults(**PLAIN_VALUES).get_params(deep=False)
+        self._network: Network = draw_network(
+            settings, channels, checks.seed(self.random_state), input_connections
+        )
+        return self
+
+
+def _starting_states(state: ArrayLike, sequences: int, units: int) -> Floats:
+    states = checks.finite("state", state)
+    if states.shape not in ((units,), (sequences, units)):
+        raise EchowellError(f"state must have shape {(sequences, units)} or {(units,)}; got {states.shape}")
+    return np.broadcast_to(states, (sequences, units))
+
+
+def _chosen_steps(steps: Any, batch: Batch) -> Integers:
+    """(sequences, steps): each chosen step's place in the flat batch."""
+    indices, shortest = np.asarray(steps), int(batch.lengths.min())
+    if indices.ndim != 1 or indices.dtype.kind not in "iu" or not len(indices):
+        raise checks.refuse("steps", steps, "a list of whole numbers")
+    if indices.min() < -shortest or indices.max() >= shortest:
+        raise checks.refuse(
+            "steps", steps, f"within sequence {batch.lengths.argmin()}, which has {shortest} steps"
+        )
+    return batch.offsets[:-1, None] + indices.astype(np.int64) % batch.lengths[:, None]

@@ -1,0 +1,60 @@
+"""From the forms in which users hold sequences to a checked batch."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Floats
+from echowell.engine import Batch
+from echowell.errors import EchowellError, EchowellWarning
+
+
+def as_sequence(name: str, value: Any, channels: int | None = None) -> Floats:
+    """One finite sequence, as (time, channels). A 1-D array is one channel."""
+    sequence = checks.finite(name, value)
+    if sequence.ndim == 1:
+        sequence = sequence[:, None]
+    if sequence.ndim != 2:
+        raise EchowellError(f"{name} must be (time, channels) or (time,); got shape {sequence.shape}")
+    if sequence.size == 0:
+        raise EchowellError(f"{name} is empty: give it at least one step, or leave it out")
+    if channels is not None and sequence.shape[1] != channels:
+        raise EchowellError(
+            f"{name} has {sequence.shape[1]} channels where {channels} are expected: "
+            f"pass it as (time, {channels}), not {sequence.shape}"
+        )
+    return sequence
+
+
+def as_batch(sequences: Any, channels: int | None = None, name: str = "sequences") -> Batch:
+    """A batch from a list of sequences, a 3-D array, or a 2-D array or table of one-channel cases."""
+    if isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable):
+        raise checks.refuse(name, sequences, "a list of sequences, or a 2-D or 3-D array")
+    cases = checks.numeric(name, sequences) if getattr(sequences, "ndim", 1) > 1 else list(sequences)
+    if len(cases) == 0:
+        raise EchowellError(f"{name} is empty: pass at least one sequence")
+    if np.isscalar(cases[0]):
+        raise EchowellError(
+            f"{name} must be a batch, but holds single values: for one sequence, pass [sequence]"
+        )
+
+    first = as_sequence(f"{name}[0]", cases[0], channels)
+    if isinstance(cases, np.ndarray) and np.isfinite(cases).all():
+        return Batch.of_lengths(cases.reshape(-1, first.shape[1]), np.full(len(cases), len(first)))
+    return Batch.of(
+        [as_sequence(f"{name}[{index}]", case, first.shape[1]) for index, case in enumerate(cases)]
+    )
+
+
+def warn_if_transposed(batch: Batch) -> None:
+    longest = batch.lengths.max()
+    if batch.channels > longest:
+        warnings.warn(
+            f"the sequences have {batch.channels} channels but at most {longest} steps. Each is read as "
+            "(time, channels); if yours are (channels, time), as in aeon and sktime, transpose them",
+            EchowellWarning,
+            stacklevel=3,
+        )

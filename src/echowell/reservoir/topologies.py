@@ -1,0 +1,73 @@
+"""Recurrent weights of each topology, all with a spectral radius of 1."""
+
+import numpy as np
+import scipy.sparse
+from numpy.random import Generator
+from scipy.sparse import csr_array
+
+from echowell.arrays import Floats
+from echowell.errors import EchowellError
+from echowell.reservoir.spectrum import spectral_radius
+
+
+def sparse_uniform(generator: Generator, rows: int, columns: int, connections: float) -> csr_array:
+    """Weights uniform in [-1, 1], `connections` to a row. A fraction goes to rows picked at random."""
+    whole, extra = divmod(round(rows * connections), rows)
+    counts = whole + (generator.permutation(rows) < extra)
+    chosen = np.concatenate([np.sort(generator.choice(columns, count, replace=False)) for count in counts])
+    row_starts = np.concatenate([[0], np.cumsum(counts)])
+    return csr_array((generator.uniform(-1, 1, len(chosen)), chosen, row_starts), shape=(rows, columns))
+
+
+def nonzero_radius(matrix: csr_array) -> float:
+    radius = spectral_radius(matrix)
+    if radius == 0:
+        raise EchowellError(
+            f"the {matrix.nnz} recurrent weights among {matrix.shape[0]} units form no loop, so they cannot be "
+            "scaled to spectral_radius: raise connections or density, or set spectral_radius=0"
+        )
+    return radius
+
+
+def random(generator: Generator, units: int, connections: float) -> csr_array:
+    matrix = sparse_uniform(generator, units, units, connections)
+    return matrix / nonzero_radius(matrix)
+
+
+def cycle(units: int) -> csr_array:
+    """Each unit feeds the next, and the last feeds the first."""
+    return csr_array((np.ones(units), (np.arange(units), np.roll(np.arange(units), 1))), shape=(units, units))
+
+
+def orthogonal(generator: Generator, units: int, connections: float) -> csr_array:
+    """Random orthogonal blocks of `connections` units, with the rows shuffled so that the blocks mix."""
+    size = max(1, round(connections))
+    blocks = []
+    for start in range(0, units, size):
+        q, r = np.linalg.qr(generator.standard_normal((min(size, units - start),) * 2))
+        blocks.append(q * np.sign(np.diag(r)))
+    return csr_array(scipy.sparse.block_diag(blocks))[generator.permutation(units)]
+
+
+def stratified(generator: Generator, count: int, low: float, high: float) -> Floats:
+    """One uniform draw from each of `count` equal parts of the range."""
+    return low + (high - low) * (np.arange(count) + generator.random(count)) / count
+
+
+def oscillator(
+    generator: Generator, units: int, connections: float, periods: Floats, bulk_radius: float
+) -> csr_array:
+    """Pairs of units that rotate with these periods, feeding a random bulk that does not feed back.
+
+    The bulk is scaled alone: scaling the whole matrix would damp the oscillators, and the memory with them.
+    """
+    paired = 2 * len(periods)
+    angles = 2 * np.pi / periods
+    rotations = [[[cos, -sin], [sin, cos]] for cos, sin in zip(np.cos(angles), np.sin(angles), strict=True)]
+    top = csr_array(scipy.sparse.block_diag(np.array(rotations)))
+    if paired == units:
+        return top
+    top.resize(paired, units)
+    bulk = sparse_uniform(generator, units - paired, units, connections)
+    radius = spectral_radius(bulk[:, paired:])
+    return csr_array(scipy.sparse.vstack([top, bulk * (bulk_radius / radius if radius else 1)]))
