@@ -1,0 +1,43 @@
+"""Echo state networks for text and time series."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from echowell.errors import EchowellError, EchowellWarning
+from echowell.progress import show_progress
+
+if TYPE_CHECKING:
+    from echowell import datasets
+    from echowell.estimators.loading import load
+    from echowell.estimators.text import TextClassifier
+    from echowell.reservoir import Reservoir
+
+__version__ = "0.1.0"
+__all__ = [
+    "EchowellError",
+    "EchowellWarning",
+    "Reservoir",
+    "TextClassifier",
+    "datasets",
+    "load",
+    "show_progress",
+]
+
+# Imported on first use: scikit-learn and Numba take a second, which `echowell --help` should not wait for.
+_HOMES = {
+    "Reservoir": "reservoir",
+    "TextClassifier": "estimators.text",
+    "load": "estimators.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"echowell.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"echowell.{name}")
+    raise AttributeError(f"module 'echowell' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

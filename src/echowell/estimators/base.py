@@ -1,0 +1,54 @@
+"""What every estimator has in common."""
+
+import os
+from typing import Any, Generic, Self, TypeVar
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from echowell import __version__, checks
+from echowell.io.codec import encode
+from echowell.io.model_file import write_tree
+from echowell.reservoir import Reservoir
+
+Model = TypeVar("Model")
+
+
+class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
+    """All that `fit` learns is one frozen object, assigned last: a call that fails changes nothing."""
+
+    reservoir: Any
+    _model: Model
+    _fitted_field = "_model"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        return self._model
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. `reservoir__units` and the like also work when `reservoir` is "auto"."""
+        if checks.is_auto(params.get("reservoir", self.reservoir)) and any(
+            name.startswith("reservoir__") for name in params
+        ):
+            params["reservoir"] = Reservoir()
+        super().set_params(**params)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, for `echowell.load`. An existing file is replaced whole or not at all."""
+        self._save(path, notes={})
+
+    def _save(self, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
+        """`notes` are the command line's own, such as the names of the columns that it trained on."""
+        self._fitted  # noqa: B018
+        write_tree(path, {"estimator": encode(self), "notes": notes, "written_by": __version__})
+
+
+def given_ridge(ridge: Any) -> float | None:
+    """The `ridge` setting as a number, or None if it is to be chosen."""
+    return None if checks.is_auto(ridge) else checks.number("ridge", ridge)

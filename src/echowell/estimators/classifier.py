@@ -1,0 +1,81 @@
+"""From features to classes and probabilities, for every classifier."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from echowell import progress
+from echowell.arrays import Array, Floats
+from echowell.errors import EchowellError
+from echowell.estimators.base import Estimator
+from echowell.readout.linear import Linear
+from echowell.readout.probabilities import calibrate, calibrated_loss, probabilities
+from echowell.readout.rows import leave_one_out
+
+
+@dataclass(frozen=True)
+class ClassReadout:
+    classes: Array
+    linear: Linear
+    ridge: float
+    sharpness: float
+    held_out_accuracy: float
+
+    def __post_init__(self) -> None:
+        if self.classes.shape != self.linear.intercept.shape or not 0 < self.sharpness < np.inf:
+            raise EchowellError("the classes do not fit the readout")
+
+    @classmethod
+    def fit(
+        cls,
+        features: Floats,
+        classes: Array,
+        targets: Floats,
+        weights: Floats,
+        ridge: float | None,
+        *,
+        standardize: bool,
+    ) -> Self:
+        with progress.stage("Solving the readout"):
+            fit = leave_one_out(
+                features, targets, weights, standardize=standardize, ridge=ridge, loss=calibrated_loss
+            )
+        targets, weights = targets[fit.rows], weights[fit.rows]
+        sharpness = calibrate(fit.predictions, targets, weights)
+        right = fit.predictions.argmax(axis=1) == targets.argmax(axis=1)
+        return cls(classes, fit.linear, fit.ridge, sharpness, float(np.average(right, weights=weights)))
+
+
+class Scorer(Protocol):
+    @property
+    def readout(self) -> ClassReadout: ...
+
+    def scores(self, inputs: Any) -> Floats: ...
+
+
+Model = TypeVar("Model", bound=Scorer)
+
+
+class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
+    def predict(self, X: Any) -> Array:
+        """The most likely label of each row."""
+        return self.classes_[self._fitted.scores(X).argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """(rows, classes), in the order of `classes_`, calibrated on rows left out in training."""
+        return probabilities(self._fitted.scores(X), self._fitted.readout.sharpness)
+
+    def decision_function(self, X: Any) -> Floats:
+        """(rows, classes) raw scores. For two classes, as in scikit-learn, the second's minus the first's."""
+        scores = self._fitted.scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    @property
+    def classes_(self) -> Array:
+        return self._fitted.readout.classes
+
+    @property
+    def ridge_(self) -> float:
+        return self._fitted.readout.ridge

@@ -1,0 +1,38 @@
+"""Opening a saved model."""
+
+import os
+from typing import Any
+
+from echowell.engine import Network
+from echowell.estimators.base import Estimator
+from echowell.estimators.classifier import ClassReadout
+from echowell.estimators.text import TextClassifier, TextFeatures, TextModel
+from echowell.io.codec import decode
+from echowell.io.model_file import damaged, read_tree
+from echowell.readout.linear import Linear
+from echowell.reservoir import Reservoir
+from echowell.reservoir.stack import Stack
+from echowell.text.encoder import OnnxEncoder
+from echowell.text.hashing import HashEmbedding
+
+# The only classes that a file can make us build. Each checks its own fields as it is built.
+SAVED_CLASSES = (
+    *(Network, Reservoir, Stack, Linear, ClassReadout),
+    *(TextClassifier, TextModel, TextFeatures, HashEmbedding, OnnxEncoder),
+)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The estimator that `save` wrote to this file. Loading runs no code from it."""
+    return load_with_notes(path)[0]
+
+
+def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
+    tree = read_tree(path)
+    try:
+        estimator = decode(tree["estimator"], {kind.__name__: kind for kind in SAVED_CLASSES})
+        if not (isinstance(estimator, Estimator) and estimator.__sklearn_is_fitted__()):
+            raise ValueError("it holds no fitted estimator")
+        return estimator, dict(tree["notes"])
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise damaged(path, f"it is inconsistent, or needs a newer echowell ({error})") from error

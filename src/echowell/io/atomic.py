@@ -1,0 +1,40 @@
+"""Writing a file so that it is either whole or as it was before."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from echowell.errors import EchowellError
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Fail now, rather than after long work, if `path` cannot be written."""
+    target = Path(path)
+    if target.is_dir():
+        raise EchowellError(f"cannot write {path}: it is a folder; give a file name")
+    if not target.parent.is_dir():
+        raise EchowellError(f"cannot write {path}: there is no folder {target.parent}; create it first")
+    if not os.access(target.parent, os.W_OK):
+        raise EchowellError(f"cannot write {path}: its folder is read-only; choose another")
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    check_writable(path)
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():  # A device or a pipe, which renaming would destroy.
+        Path(path).write_bytes(content)
+        return
+    temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)

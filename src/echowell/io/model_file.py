@@ -1,0 +1,75 @@
+"""The model file: one safetensors file, holding a tree of JSON values and arrays under a checksum."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from echowell.arrays import Array
+from echowell.errors import EchowellError
+from echowell.io.atomic import write_atomically
+
+FORMAT_VERSION = 1
+# In the JSON, {ARRAY: name} stands for the array of that name.
+ARRAY = "$array"
+# A safetensors file opens with the size of its JSON header, in this many bytes.
+SIZE_BYTES = 8
+
+
+def write_tree(path: str | os.PathLike[str], tree: Any) -> None:
+    arrays: dict[str, Array] = {}
+
+    def set_aside(array: Array) -> dict[str, str]:
+        name = str(len(arrays))
+        arrays[name] = np.asarray(array, order="C")
+        return {ARRAY: name}
+
+    model = json.dumps(tree, default=set_aside)
+    metadata = {"format": "echowell", "version": str(FORMAT_VERSION), "model": model}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata | {"checksum": _checksum(model, arrays)}))
+
+
+def read_tree(path: str | os.PathLike[str]) -> Any:
+    if not Path(path).exists():
+        raise FileNotFoundError(f"there is no model file {path}: check the path, or train a model first")
+    content = Path(path).read_bytes()
+    try:
+        arrays = safetensors.numpy.load(content)
+        header = content[SIZE_BYTES : SIZE_BYTES + int.from_bytes(content[:SIZE_BYTES], "little")]
+        metadata = json.loads(header).get("__metadata__") or {}
+    except (SafetensorError, KeyError, ValueError):
+        raise damaged(path, "it is cut short, or is not a model file") from None
+
+    if metadata.get("format") != "echowell":
+        raise EchowellError(
+            f"{path} is not an echowell model: pass a file written by `save` or `echowell train`"
+        )
+    if metadata.get("version") != str(FORMAT_VERSION):
+        raise EchowellError(
+            f"{path} has format version {metadata.get('version')}, and this echowell reads up to "
+            f"{FORMAT_VERSION}: upgrade echowell"
+        )
+    model = metadata.get("model", "")
+    if metadata.get("checksum") != _checksum(model, arrays):
+        raise damaged(path, "its checksum does not match")
+    try:
+        return json.loads(model, object_hook=lambda node: arrays[node[ARRAY]] if ARRAY in node else node)
+    except (KeyError, TypeError, ValueError):
+        raise damaged(path, "its description does not match its arrays") from None
+
+
+def damaged(path: str | os.PathLike[str], cause: str) -> EchowellError:
+    return EchowellError(f"cannot load {path}: {cause}. Copy it again from its source, or train again")
+
+
+def _checksum(model: str, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(model.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        digest.update(array.data)
+    return digest.hexdigest()
