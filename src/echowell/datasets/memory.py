@@ -1,0 +1,139 @@
+"""The eight long short-term memory tasks of Jaeger (2012), with their criteria of success."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from echowell import checks
+from echowell.arrays import Booleans, Floats
+from echowell.datasets import memory_runs
+from echowell.datasets.memory_runs import Run, marked_pair, recall, temporal_order
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+
+SHORTEST = 10
+REAL_TOLERANCE, BINARY_TOLERANCE = 0.04, 0.5
+# A trial succeeds if no more than this share of its runs fail.
+ALLOWED_FAILURES = 0.01
+BLOCK_STEPS = 2**21
+# A block is a multiple of this, so that it fills the engine's lanes.
+BLOCK_RUNS = 32
+
+
+class _Definition(NamedTuple):
+    make: Callable[[Generator, int, int], Run]
+    """From a generator, the length and the run's index."""
+    channels: int
+    outputs: int
+    tolerance: float = BINARY_TOLERANCE
+    pattern_steps: int = 0
+
+
+def _unindexed(make: Callable[..., Run], **settings: Any) -> Callable[[Generator, int, int], Run]:
+    return lambda generator, length, _: make(generator, length, **settings)
+
+
+_pair = partial(_unindexed, marked_pair, binary=False)
+_DEFINITIONS = {
+    "addition": _Definition(_pair(combine=lambda a, b: (a + b) / 2), 2, 1, REAL_TOLERANCE),
+    "multiplication": _Definition(_pair(combine=operator.mul), 2, 1, REAL_TOLERANCE),
+    "xor": _Definition(_pair(combine=operator.ne, binary=True), 2, 1),
+    "order2": _Definition(_unindexed(temporal_order, windows=(1, 5)), 6, 4),
+    "order3": _Definition(_unindexed(temporal_order, windows=(1, 3, 6)), 6, 8),
+    "permutation": _Definition(_unindexed(memory_runs.permutation), 100, 100),
+    "memory5": _Definition(
+        lambda _, length, index: recall(index >> np.arange(4, -1, -1) & 1, 2, length), 4, 4, pattern_steps=5
+    ),
+    "memory20": _Definition(
+        lambda generator, length, _: recall(generator.integers(5, size=10), 5, length), 7, 7, pattern_steps=10
+    ),
+}
+MEMORY_TASKS = tuple(_DEFINITIONS)
+
+
+@dataclass(frozen=True)
+class MemoryTask:
+    """One of `MEMORY_TASKS` at a length, which is the report's T0 or T.
+
+    A run's input is (time, channels). Its target is (outputs,), due at the last step; or, for
+    "memory5" and "memory20", (time, outputs). Any 32 runs in a row of "memory5" are its 32 patterns.
+    """
+
+    name: str
+    length: int
+
+    def __post_init__(self) -> None:
+        checks.choice("name", self.name, MEMORY_TASKS)
+        checks.whole("length", self.length, least=SHORTEST)
+
+    @property
+    def channels(self) -> int:
+        return _DEFINITIONS[self.name].channels
+
+    @property
+    def outputs(self) -> int:
+        return _DEFINITIONS[self.name].outputs
+
+    @property
+    def tolerance(self) -> float:
+        """The absolute error at which a run fails."""
+        return _DEFINITIONS[self.name].tolerance
+
+    @property
+    def pattern_steps(self) -> int:
+        """The length of the pattern to recall; 0 if the task has a target only at the last step."""
+        return _DEFINITIONS[self.name].pattern_steps
+
+    def generate(self, runs: int, random_state: Any = None) -> tuple[list[Floats], Floats]:
+        """A list of inputs, and their targets in one array."""
+        return next(self.blocks(runs, random_state, block_runs=runs))
+
+    def blocks(
+        self, runs: int, random_state: Any = None, *, block_runs: int | None = None
+    ) -> Iterator[tuple[list[Floats], Floats]]:
+        """The same runs as `generate` gives, a block at a time, for lengths that would not fit in memory."""
+        if block_runs is None:
+            block_runs = max(1, BLOCK_STEPS // (self.length * self.channels))
+        batches = self._batches(
+            checks.whole("runs", runs), checks.seed(random_state), checks.whole("block_runs", block_runs)
+        )
+        return ((batch.sequences(), targets) for batch, targets in batches)
+
+    def successes(self, outputs: ArrayLike, targets: ArrayLike, criterion: str = "threshold") -> Booleans:
+        """Whether each run succeeded. A trial does if at least 99% of its runs do.
+
+        By "threshold", every error must be within the tolerance. By "argmax", for binary targets, the
+        largest output must be on the target's channel at every step; for a single binary output,
+        and for real targets, that is the threshold again.
+        """
+        given, wanted = checks.numeric("outputs", outputs), checks.finite("targets", targets)
+        if given.shape != wanted.shape and (*given.shape, 1) != wanted.shape:
+            raise EchowellError(f"outputs must have the targets' shape, {wanted.shape}; got {given.shape}")
+        given = given.reshape(wanted.shape)
+        if checks.choice("criterion", criterion, ("threshold", "argmax")) == "argmax" and self.outputs > 1:
+            right = (given.argmax(axis=-1) == wanted.argmax(axis=-1)) & np.isfinite(given).all(axis=-1)
+        else:
+            within = np.less if self.tolerance == BINARY_TOLERANCE else np.less_equal
+            right = within(np.abs(given - wanted), self.tolerance)
+        return np.asarray(right.reshape(len(wanted), -1).all(axis=1))
+
+    def _batches(self, runs: int, seed: int, block_runs: int | None = None) -> Iterator[tuple[Batch, Floats]]:
+        """Blocks as the engine takes them, with symbols as ids rather than spelled out."""
+        block_runs = block_runs or BLOCK_RUNS * max(1, BLOCK_STEPS // (self.length * BLOCK_RUNS))
+        for start in range(0, runs, block_runs):
+            yield self._batch(range(start, min(start + block_runs, runs)), seed)
+
+    def _batch(self, indices: Iterable[int], seed: int) -> tuple[Batch, Floats]:
+        # A generator for each run, so that the size of the blocks makes no difference.
+        make = _DEFINITIONS[self.name].make
+        runs = [make(np.random.default_rng([seed, index]), self.length, index) for index in indices]
+        batch = Batch.of([inputs for inputs, _ in runs])
+        if batch.values.ndim == 1:
+            batch = Batch(np.eye(self.channels), batch.offsets, ids=batch.values.astype(np.int64, copy=False))
+        return batch, np.array([targets for _, targets in runs])

@@ -1,0 +1,66 @@
+"""The report's kinds of figure, drawn from our trials."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from echowell import engine
+from echowell.datasets import MemoryTask
+from echowell.engine import Request
+from echowell.studies.memory.experiment import Experiment
+from echowell.studies.memory.trial import Seeds, Trial, draw
+
+TRACED_UNITS = 8
+MOST_TRACED_STEPS = 4000
+# One of the 5-bit patterns that uses both symbols.
+SHOWN_RUN = 11
+
+
+def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, folder: Path) -> None:
+    task = MemoryTask(experiment.task, experiment.length)
+    ranked = sorted(trials, key=lambda trial: trial.max_abs_test_error)
+    errors = np.log2([max(trial.max_abs_test_error, np.finfo(float).tiny) for trial in ranked])
+    colours = ["tab:red" if trial.failed else "tab:blue" for trial in ranked]
+
+    figure = Figure(figsize=(13, 3.6), layout="constrained")
+    figure.suptitle(
+        f"{experiment.name}: {sum(trial.failed for trial in trials)} of {len(trials)} trials failed"
+    )
+    by_rank, by_weight, traces = figure.subplots(1, 3, width_ratios=(1, 1, 1.6))
+    by_rank.scatter(np.arange(1, len(ranked) + 1), errors, s=12, c=colours)
+    by_rank.set(xlabel="trial, sorted (red: failed)", ylabel="log2 maximum test error")
+    by_rank.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    by_weight.scatter(np.log2([trial.mean_abs_output_weight for trial in ranked]), errors, s=12, c=colours)
+    by_weight.set(xlabel="log2 mean absolute output weight", ylabel="log2 maximum test error")
+    _trace(traces, experiment, seed, ranked[len(ranked) // 2])
+    traces.set_title(f"{TRACED_UNITS} units in the median trial", fontsize="medium")
+    figure.savefig(folder / f"{experiment.name}.png", dpi=110)
+
+    if task.pattern_steps and ranked[-1].failed and not ranked[0].failed:
+        figure = Figure(figsize=(13, 3.6), layout="constrained")
+        figure.suptitle(f"{experiment.name}: {TRACED_UNITS} units in the worst and the best trial")
+        for axes, trial in zip(figure.subplots(1, 2), (ranked[-1], ranked[0]), strict=True):
+            _trace(axes, experiment, seed, trial)
+            outcome = "failing" if trial.failed else "successful"
+            axes.set_title(f"{outcome}: maximum error {trial.max_abs_test_error:.2g}", fontsize="medium")
+        figure.savefig(folder / f"{experiment.name}-failing-and-successful.png", dpi=110)
+
+
+def _trace(axes: Axes, experiment: Experiment, seed: int, trial: Trial) -> None:
+    """The last units, which are the bulk's if there are oscillators, over one test run."""
+    task, seeds = MemoryTask(experiment.task, experiment.length), Seeds.of(seed, trial.index)
+    network = draw(experiment, seeds)
+    batch, _ = task._batch([SHOWN_RUN], seeds.test)
+    # The cue is thousands of times larger than what is remembered, and would flatten the picture.
+    end = batch.steps - task.pattern_steps - 1 if task.pattern_steps else batch.steps
+    steps = np.arange(0, end, -(-end // MOST_TRACED_STEPS))
+    keep = np.isin(np.arange(batch.steps), steps)
+    chosen_units = np.eye(network.units, min(TRACED_UNITS, network.units))[::-1]
+    axes.plot(
+        steps + 1, engine.run(network, batch, Request(keep=keep, readout=chosen_units)).kept, linewidth=0.7
+    )
+    axes.set(xlabel="step, up to the cue" if task.pattern_steps else "step", ylabel="state")
+    axes.ticklabel_format(axis="y", scilimits=(-2, 3))
