@@ -3,12 +3,27 @@
     x(t) = (1 - a) x(t-1) + a f(W x(t-1) + W_in u(t) + b)
 
 x is the state, u the input, a the leak, f the activation, W the recurrent weights, W_in the input
-weights and b the bias. `reference.run` is the specification; `run` is the same function, fast.
+weights and b the bias. `reference` is the specification of `run` and `generate`, which are fast.
 """
 
 from echowell.engine.batch import Batch
 from echowell.engine.cpu.driver import run
+from echowell.engine.cpu.generating import generate
+from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.request import POOLINGS, Noise, Request, Result
 
-__all__ = ["ACTIVATIONS", "POOLINGS", "Batch", "Network", "Noise", "Request", "Result", "run"]
+__all__ = [
+    "ACTIVATIONS",
+    "POOLINGS",
+    "Batch",
+    "Generated",
+    "Loop",
+    "Network",
+    "Noise",
+    "Origins",
+    "Request",
+    "Result",
+    "generate",
+    "run",
+]

@@ -48,6 +48,23 @@ class Batch:
     def channels(self) -> int:
         return int(self.values.shape[1])
 
+    @property
+    def times(self) -> Integers:
+        """For every step, its place in its own sequence."""
+        return np.arange(self.steps) - np.repeat(self.offsets[:-1], self.lengths)
+
+    def part(self, start: int, stop: int) -> Self:
+        """Sequences `start` to `stop`."""
+        offsets = self.offsets[start : stop + 1]
+        return type(self)(self.values[self.rows(np.arange(offsets[0], offsets[-1]))], offsets - offsets[0])
+
+    def head(self, steps: int) -> Self:
+        """The first steps, wherever they end."""
+        steps = min(steps, self.steps)
+        return type(self)(
+            self.values[self.rows(np.arange(steps))], np.append(self.offsets[self.offsets < steps], steps)
+        )
+
     def rows(self, steps: Integers) -> Integers:
         """The rows of `values` that hold the inputs of these steps."""
         return steps if self.ids is None else self.ids[steps].astype(np.int64, copy=False)

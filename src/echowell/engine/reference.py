@@ -7,6 +7,7 @@ import numpy as np
 
 from echowell.arrays import Floats
 from echowell.engine.batch import Batch
+from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import Network
 from echowell.engine.request import Request, Result
 
@@ -53,3 +54,20 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
         pooled=pooled.reshape(len(batch), -1),
         kept=kept if request.readout is None else kept @ request.readout,
     )
+
+
+def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
+    outputs, clipped, states = [], [], []
+    for state, recent, known in zip(origins.state, origins.recent, origins.known, strict=True):
+        for inputs in known:
+            z = np.concatenate([recent.ravel(), inputs])
+            state = step(network, state, network.input_weights @ (z @ loop.feedback) + network.bias)
+            products = np.append(z, 1)[loop.products].prod(axis=1)
+            change = np.concatenate([state, z, products]) @ loop.weights + loop.intercept
+            held = np.clip(change, *loop.bounds)
+            outputs.append(z @ loop.level + held)
+            clipped.append((held != change).any())
+            recent = np.vstack([recent[1:], outputs[-1]])
+        states.append(state)
+    shape = origins.known.shape[:2]
+    return Generated(np.reshape(outputs, (*shape, -1)), np.reshape(clipped, shape), np.array(states))

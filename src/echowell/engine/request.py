@@ -16,11 +16,11 @@ class Noise:
     """Gaussian noise inside the activation, with a standard deviation for each unit."""
 
     scale: Floats
-    seed: int
+    seed: tuple[int, ...]
 
     def generator(self, sequence: int) -> np.random.Generator:
         """Each sequence has its own, so that its noise does not depend on how the work is divided."""
-        return np.random.default_rng([self.seed, sequence])
+        return np.random.default_rng([*self.seed, sequence])
 
     def draw(self, generator: np.random.Generator, steps: int) -> Floats:
         return self.scale * generator.standard_normal((steps, len(self.scale)))

@@ -90,6 +90,10 @@ class Accumulator(ABC):
         """The sum of squares of each column."""
 
     @abstractmethod
+    def root(self) -> Floats:
+        """A triangular R with RᵀR = [X Y]ᵀ [X Y]."""
+
+    @abstractmethod
     def solve(self, ridge: float, *, standardize: bool = False) -> Linear: ...
 
     @abstractmethod
@@ -104,6 +108,19 @@ class GramAccumulator(Accumulator):
 
     def squares(self) -> Floats:
         return self.triangle.diagonal()
+
+    def root(self) -> Floats:
+        # Not Cholesky, which fails when there are fewer rows than columns.
+        values, vectors = eigendecomposition(self.triangle.copy(order="F"))
+        return np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r")
+
+    def squared_error(self, linear: Linear) -> float:
+        """A readout's sum of squared residuals over these rows: its part about their mean, and at the mean."""
+        to_residual = np.vstack([linear.weights, -np.eye(len(linear.intercept))])
+        upper = (to_residual * blas.dtrmm(1.0, self.triangle, to_residual)).sum()
+        scatter = 2 * upper - self.squares() @ np.square(to_residual).sum(axis=1)
+        # Rounding can take a tiny sum below zero, and it must not win that way.
+        return float(abs(scatter) + self.weight * np.square(self.mean @ to_residual + linear.intercept).sum())
 
     def normal_equations(self, scale: Floats) -> tuple[Floats, Floats]:
         """The upper triangle of XᵀX, and XᵀY, with each feature divided by its scale."""
@@ -128,6 +145,9 @@ class QRAccumulator(Accumulator):
     def squares(self) -> Floats:
         return np.einsum("ij,ij->j", self.triangle, self.triangle)  # type: ignore[no-any-return]
 
+    def root(self) -> Floats:
+        return self.triangle
+
     def solve(self, ridge: float, *, standardize: bool = False) -> Linear:
         """A ridge of 0 gives the pseudo-inverse, with Matlab's cut-off for small singular values."""
         count, scale = self.features, self.scale(standardize)
@@ -138,16 +158,16 @@ class QRAccumulator(Accumulator):
             return self.linear(weights / scale[:, None])
         penalty = np.zeros_like(self.triangle)
         penalty[np.diag_indices(count)] = np.sqrt(ridge) * scale
-        factor = _stack(penalty, self.triangle, triangular=True)[:count]
+        factor = stack_triangle(penalty, self.triangle, triangular=True)[:count]
         return self.linear(
             scipy.linalg.solve_triangular(factor[:, :count], factor[:, count:], check_finite=False)
         )
 
     def _add_rows(self, rows: Floats) -> None:
-        self.triangle = _stack(self.triangle, rows, triangular=False)
+        self.triangle = stack_triangle(self.triangle, rows, triangular=False)
 
     def _add_triangle(self, triangle: Floats) -> None:
-        self.triangle = _stack(self.triangle, triangle, triangular=True)
+        self.triangle = stack_triangle(self.triangle, triangle, triangular=True)
 
 
 def accumulator_for(ridge: float | None) -> type[Accumulator]:
@@ -173,8 +193,16 @@ def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
     return solution
 
 
-def _stack(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
+def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
     """R of the triangle `top` stacked on `bottom`, written over `top`."""
-    panel = min(QR_PANEL, len(top))
+    panel = min(QR_PANEL, len(top), len(bottom))
     factor: Floats = lapack.dtpqrt(len(bottom) if triangular else 0, panel, top, bottom, overwrite_a=True)[0]
     return factor
+
+
+def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
+    """Of a Gram matrix, given as its upper triangle. Rounding can make an eigenvalue negative; that is undone."""
+    values, vectors = scipy.linalg.eigh(
+        upper, lower=False, driver="evd", overwrite_a=True, check_finite=False
+    )
+    return np.maximum(values, 0), vectors

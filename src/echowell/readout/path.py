@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy.linalg
 
 from echowell.arrays import Floats
-from echowell.readout.accumulators import GramAccumulator
+from echowell.readout.accumulators import GramAccumulator, eigendecomposition
 
 RIDGES_PER_DECADE = 3
 
@@ -38,11 +37,3 @@ class RidgePath:
 
     def weights(self, ridge: float) -> Floats:
         return self.directions @ self.coordinates(ridge)
-
-
-def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
-    """Of a Gram matrix, given as its upper triangle. Rounding can make an eigenvalue negative; that is undone."""
-    values, vectors = scipy.linalg.eigh(
-        upper, lower=False, driver="evd", overwrite_a=True, check_finite=False
-    )
-    return np.maximum(values, 0), vectors

@@ -11,9 +11,15 @@ import numpy as np
 from scipy.linalg import blas
 
 from echowell.arrays import Floats, Integers
-from echowell.readout.accumulators import GramAccumulator, accumulator_for, solve_shifted, usable_spread
+from echowell.readout.accumulators import (
+    GramAccumulator,
+    accumulator_for,
+    eigendecomposition,
+    solve_shifted,
+    usable_spread,
+)
 from echowell.readout.linear import Linear
-from echowell.readout.path import RidgePath, eigendecomposition
+from echowell.readout.path import RidgePath
 
 # Leave-one-out is scored on at most this many rows. More would not change the choice.
 SCORED_ROWS = 6000

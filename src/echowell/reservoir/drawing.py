@@ -14,7 +14,7 @@ from echowell.engine import ACTIVATIONS, Network
 from echowell.errors import EchowellError
 from echowell.reservoir import topologies
 
-TOPOLOGIES = ("random", "oscillator", "cycle", "orthogonal")
+TOPOLOGIES = ("random", "oscillator", "cycle", "orthogonal", "multiscale")
 PLAIN_CONNECTIONS = 10
 UNITS_PER_OSCILLATOR = 10
 
@@ -22,33 +22,42 @@ UNITS_PER_OSCILLATOR = 10
 def draw_network(
     settings: dict[str, Any], channels: int, seed: int, input_connections: int | None
 ) -> Network:
-    """Check the settings and draw the weights. Only what is supplied, or follows from the size, is still "auto"."""
+    """Check the settings and draw the weights. What is still "auto" follows from the other settings."""
     given = SimpleNamespace(**settings)
     # A generator for each matrix, so that changing one setting leaves the other matrices as they were.
-    for_recurrent, for_inputs, for_bias = np.random.default_rng(seed).spawn(3)
-    units = checks.whole("units", given.units)
-    dtype = _dtype(given.dtype)
+    for_recurrent, for_inputs, for_bias, for_blocks = np.random.default_rng(seed).spawn(4)
+    units, dtype = checks.whole("units", given.units), _dtype(given.dtype)
 
     recurrent = _recurrent(given, units, for_recurrent)
+    gains, leak = np.ones(units), np.ones(units)
+    if given.topology == "multiscale":
+        connections = _connections(given.connections, given.density, units)
+        timescale = checks.number("timescale", given.timescale, least=1)
+        gains, leak = topologies.block_gains_and_leaks(for_blocks, units, connections, timescale)
+    if not is_auto(given.leak_rate):
+        leak = checks.number_for_each("leak_rate", given.leak_rate, units, "units", most=1, above=True)
+
     if given.input_weights is not None:
-        input_weights = _supplied("input_weights", given.input_weights, (units, channels))
+        inputs = _supplied("input_weights", given.input_weights, (units, channels))
     elif input_connections is None:
-        input_weights = for_inputs.uniform(-1, 1, (units, channels))
+        inputs = gains[:, None] * for_inputs.uniform(-1, 1, (units, channels))
     else:
-        input_weights = topologies.sparse_uniform(
-            for_inputs, units, channels, min(input_connections, channels)
-        ).toarray()
+        sparse = topologies.sparse_uniform(for_inputs, units, channels, min(input_connections, channels))
+        inputs = gains[:, None] * sparse.toarray()
     if not is_auto(given.input_scaling):
-        input_weights = input_weights * checks.number_for_each(
-            "input_scaling", given.input_scaling, channels, "channels"
-        )
+        inputs = inputs * checks.number_for_each("input_scaling", given.input_scaling, channels, "channels")
+
     bias = for_bias.uniform(-1, 1, units) if given.bias is None else _supplied("bias", given.bias, (units,))
     if not is_auto(given.bias_scaling):
         bias = bias * checks.number("bias_scaling", given.bias_scaling)
-    leak = checks.number_for_each("leak_rate", given.leak_rate, units, "units", most=1, above=True)
-    activation = checks.choice("activation", given.activation, ACTIVATIONS)
-    arrays = (array.astype(dtype) for array in (input_weights, bias, leak))
-    return Network(recurrent.astype(dtype), next(arrays), next(arrays), next(arrays), (units,), (activation,))
+    return Network(
+        recurrent.astype(dtype),
+        inputs.astype(dtype),
+        bias.astype(dtype),
+        leak.astype(dtype),
+        layer_sizes=(units,),
+        activations=(checks.choice("activation", given.activation, ACTIVATIONS),),
+    )
 
 
 def _dtype(value: Any) -> str:
@@ -80,6 +89,8 @@ def _recurrent(given: SimpleNamespace, units: int, generator: Generator) -> csr_
         return radius * topologies.cycle(units)
     if topology == "orthogonal":
         return radius * topologies.orthogonal(generator, units, connections)
+    if topology == "multiscale":
+        return radius * topologies.blocks(generator, units, connections)
     if topology == "oscillator":
         periods = _periods(given, units, generator)
         bulk_radius = checks.number("bulk_radius", given.bulk_radius, most=1)

@@ -1,6 +1,8 @@
 """The public reservoir: its settings, and running sequences through it."""
 
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from echowell import checks, engine
 from echowell.arrays import Floats, Integers
 from echowell.checks import is_auto
-from echowell.engine import POOLINGS, Batch, Network, Request
+from echowell.engine import POOLINGS, Batch, Network, Noise, Request
 from echowell.errors import EchowellError
 from echowell.reservoir.drawing import draw_network
+from echowell.reservoir.plasticity import adapt
 from echowell.reservoir.sequences import as_batch, warn_if_transposed
 
 Auto = Literal["auto"]
@@ -23,7 +26,7 @@ Auto = Literal["auto"]
 PLAIN_VALUES = {
     "units": 500,
     "spectral_radius": 0.9,
-    "leak_rate": 1.0,
+    "timescale": 100.0,
     "input_scaling": 1.0,
     "bias_scaling": 0.0,
     "topology": "random",
@@ -47,11 +50,16 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         leak_rate: Above 0 and at most 1, for all units or for each [1].
         input_scaling: W_in is uniform between minus and plus this, for all channels or for each [1].
         bias_scaling: Likewise for b [0].
-        topology: "random", "oscillator", "cycle" or "orthogonal" ["random"].
-        oscillators: For that topology: how many to draw, or a list of their periods [a tenth of `units`].
+        topology: "random", "oscillator", "cycle", "orthogonal" or "multiscale" ["random"]. The last is
+            separate blocks of `connections` units, each with its own input gain and, by default, leak.
+        timescale: For "multiscale": the slowest block's time constant, in steps [100].
+        oscillators: For "oscillator": how many to draw, or a list of their periods [a tenth of `units`].
         period_range: The shortest and longest period of drawn oscillators, in steps.
         bulk_radius: The radius of the units that the oscillators feed, as a share of `spectral_radius`.
         activation: f: "tanh", "identity" or "relu".
+        noise: The standard deviation of Gaussian noise inside f. Estimators apply it only in training.
+        plasticity: Adapt each unit's gain and bias in `fit`, so that its output is nearly Gaussian with
+            this standard deviation, such as 0.2. That changes the spectral radius.
         recurrent_weights, input_weights, bias: Weights to use instead of drawn ones: (units, units),
             (units, channels) and (units,).
         dtype: "float32" or "float64" ["float64"].
@@ -71,10 +79,13 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         input_scaling: ArrayLike | Auto = "auto",
         bias_scaling: float | Auto = "auto",
         topology: str = "auto",
+        timescale: float | Auto = "auto",
         oscillators: int | ArrayLike | Auto = "auto",
         period_range: tuple[float, float] = (2, 10),
         bulk_radius: float = 0.9,
         activation: str = "tanh",
+        noise: float = 0.0,
+        plasticity: float | None = None,
         recurrent_weights: Any = None,
         input_weights: Any = None,
         bias: ArrayLike | None = None,
@@ -89,10 +100,13 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         self.input_scaling = input_scaling
         self.bias_scaling = bias_scaling
         self.topology = topology
+        self.timescale = timescale
         self.oscillators = oscillators
         self.period_range = period_range
         self.bulk_radius = bulk_radius
         self.activation = activation
+        self.noise = noise
+        self.plasticity = plasticity
         self.recurrent_weights = recurrent_weights
         self.input_weights = input_weights
         self.bias = bias
@@ -126,10 +140,10 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return reservoir._draw(channels=inputs.shape[1] if inputs.ndim == 2 else 1)
 
     def fit(self, sequences: Any, y: None = None) -> Self:
-        """Draw the weights, for as many channels as these sequences have."""
+        """Draw the weights for as many channels as these sequences have, and adapt them if `plasticity` is set."""
         batch = as_batch(sequences)
         warn_if_transposed(batch)
-        return self._draw(batch.channels)
+        return self._fit(batch)
 
     def run(
         self,
@@ -162,23 +176,22 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         if pooling is not None and steps is not None:
             raise EchowellError("give pooling or steps, not both")
 
+        request = Request(state=start, noise=self._noise(start))
         states: Any
         if pooling is not None:
-            result = engine.run(
-                network, batch, Request(checks.choices("pooling", pooling, POOLINGS), state=start)
-            )
+            request = replace(request, pooling=checks.choices("pooling", pooling, POOLINGS))
+            result = engine.run(network, batch, request)
             states = result.pooled
         elif steps is not None:
             chosen, keep = _chosen_steps(steps, batch), np.zeros(batch.steps, bool)
             keep[chosen] = True
-            result = engine.run(network, batch, Request(keep=keep, state=start))
+            result = engine.run(network, batch, replace(request, keep=keep))
             states = result.kept[np.searchsorted(np.flatnonzero(keep), chosen)]
         else:
-            result = engine.run(network, batch, Request(keep=np.ones(batch.steps, bool), state=start))
-            stacked = getattr(sequences, "ndim", 1) > 1
-            states = (
-                result.kept.reshape(len(batch), -1, network.units) if stacked else batch.split(result.kept)
-            )
+            result = engine.run(network, batch, replace(request, keep=np.ones(batch.steps, bool)))
+            states = batch.split(result.kept)
+            if getattr(sequences, "ndim", 1) > 1:
+                states = result.kept.reshape(len(batch), -1, network.units)
         return (states, result.state) if return_state else states
 
     @property
@@ -204,17 +217,45 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         """An unfitted copy with these values where this one has "auto". Estimators choose through it."""
         settings = self.get_params(deep=False)
         for weights, scale in SCALES.items():
-            if np.ndim(settings[weights]):
-                defaults = {**defaults, "units": np.shape(settings[weights])[0], scale: "auto"}
+            if (supplied := settings[weights]) is not None:
+                shape = (
+                    supplied.shape if hasattr(supplied, "shape") else checks.numeric(weights, supplied).shape
+                )
+                if not shape:
+                    raise checks.refuse(
+                        weights, supplied, f"an array with a row for each unit (for a scale, set {scale})"
+                    )
+                defaults = {**defaults, "units": shape[0], scale: "auto"}
+        if self.recurrent_weights is not None:
+            defaults["topology"] = "auto"
         chosen = {name: value for name, value in defaults.items() if is_auto(settings[name])}
         return type(self)(**settings | chosen)
 
-    def _draw(self, channels: int, input_connections: int | None = None) -> Self:
+    @property
+    def _is_per_channel(self) -> bool:
+        """Whether the settings are tied to the channels, so that an estimator must not rearrange them."""
+        return self.input_weights is not None or isinstance(self.input_scaling, list | tuple | np.ndarray)
+
+    def _fit(self, sample: Batch, input_connections: int | None = None) -> Self:
         settings = self._with_defaults(**PLAIN_VALUES).get_params(deep=False)
-        self._network: Network = draw_network(
-            settings, channels, checks.seed(self.random_state), input_connections
-        )
+        checks.number("noise", self.noise)
+        network = draw_network(settings, sample.channels, checks.seed(self.random_state), input_connections)
+        if self.plasticity is not None:
+            checks.choice("activation, for plasticity,", self.activation, ("tanh",))
+            network = adapt(network, sample, checks.number("plasticity", self.plasticity, most=1, above=True))
+        self._network: Network = network
         return self
+
+    def _draw(self, channels: int) -> Self:
+        """Fit without data."""
+        return self._fit(Batch.of([np.zeros((1, channels))]))
+
+    def _noise(self, state: Floats | None) -> Noise | None:
+        if not checks.number("noise", self.noise):
+            return None
+        # Salted with the state, so that a run which is continued does not meet the same noise again.
+        salt = 0 if state is None else zlib.crc32(state.tobytes())
+        return Noise(np.full(self._network.units, self.noise), (checks.seed(self.random_state), salt))
 
 
 def _starting_states(state: ArrayLike, sequences: int, units: int) -> Floats:

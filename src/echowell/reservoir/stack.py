@@ -1,5 +1,6 @@
 """What an estimator's `reservoir` setting comes to: no reservoir, one, or a deep stack."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,10 +9,12 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csr_array
 
-from echowell import checks
-from echowell.engine import Network
+from echowell import checks, engine
+from echowell.arrays import Floats
+from echowell.engine import Batch, Network, Noise, Request
 from echowell.errors import EchowellError
-from echowell.reservoir.reservoir import Reservoir
+from echowell.reservoir.plasticity import SAMPLE_STEPS
+from echowell.reservoir.reservoir import PLAIN_VALUES, Reservoir
 
 PASSTHROUGH = "passthrough"
 # A unit of a deeper layer reads this many units of the layer below. All of them would cost units squared.
@@ -32,22 +35,40 @@ class Stack:
             raise EchowellError("the reservoirs do not fit their inputs")
 
     @classmethod
-    def draw(cls, setting: Any, channels: int, seed: int, **defaults: Any) -> Self:
-        """Fit copies of the reservoirs in `setting`, with the estimator's `defaults` for what is "auto"."""
+    def draw(cls, setting: Any, sample: Batch, seed: int, **defaults: Any) -> Self:
+        """Fit copies of the reservoirs in `setting` to a sample of their input, with `defaults` for "auto"."""
         layers: list[Reservoir] = []
-        for depth, template in enumerate(_templates(setting)):
-            layer = template._with_defaults(**defaults)
-            if layer.random_state is None:
-                layer.random_state = (
-                    seed if depth == 0 else int(np.random.default_rng([seed, depth]).integers(2**32))
-                )
+        seeds = itertools.chain([seed], np.random.SeedSequence(seed).generate_state(len(_templates(setting))))
+        for template, layer_seed in zip(_templates(setting), seeds, strict=False):
+            own = {"input_scaling": LAYER_INPUT_SCALING} if layers else {}
+            layer = template._with_defaults(**PLAIN_VALUES | defaults | own)
+            layer.random_state = checks.seed(layer_seed if layer.random_state is None else layer.random_state)
             if layers:
-                layer._draw(layers[-1]._network.units, input_connections=LAYER_CONNECTIONS)
+                below = cls(tuple(layers), sample.channels)._top_states(sample.head(SAMPLE_STEPS))
+                layers.append(layer._fit(below, LAYER_CONNECTIONS))
             else:
-                layer._draw(channels)
-            layers.append(layer)
-            defaults = {**defaults, "input_scaling": LAYER_INPUT_SCALING}
-        return cls(tuple(layers), channels)
+                layers.append(layer._fit(sample))
+        return cls(tuple(layers), sample.channels)
+
+    def _top_states(self, batch: Batch) -> Batch:
+        states = engine.run(self.network, batch, Request(keep=np.ones(batch.steps, bool))).kept
+        return Batch(states[:, -self.network.layer_sizes[-1] :], batch.offsets)
+
+    @property
+    def units(self) -> int:
+        """The units of the reservoirs, which are none for "passthrough"."""
+        return sum(layer._network.units for layer in self.layers)
+
+    def padded(self, columns: Floats) -> Floats:
+        """Columns that begin with those of `units`, made to fit `network`: zeros for the copy of the input."""
+        return columns if self.layers else np.pad(columns, ((0, 0), (self.channels, 0)))
+
+    def noise(self, salt: int) -> Noise | None:
+        """The noise to train with. Each piece of the work brings its own salt, so that none repeats another's."""
+        scales = [np.full(layer._network.units, float(layer.noise)) for layer in self.layers]
+        if not any(scale.any() for scale in scales):
+            return None
+        return Noise(np.concatenate(scales), (self.layers[0].random_state, salt))
 
     @property
     def as_setting(self) -> Reservoir | list[Reservoir] | str:
@@ -75,6 +96,20 @@ class Stack:
             layer_sizes=tuple(network.units for network in networks),
             activations=tuple(network.activations[0] for network in networks),
         )
+
+
+def first_layer(setting: Any) -> Reservoir | None:
+    return next(iter(_templates(setting)), None)
+
+
+def leaves_open(setting: Any, name: str) -> bool:
+    """Whether an estimator's choice for this setting of the reservoir would make any difference."""
+    first = first_layer(setting)
+    return (
+        first is not None
+        and checks.is_auto(getattr(first, name))
+        and not (name == "input_scaling" and first.input_weights is not None)
+    )
 
 
 def _templates(setting: Any) -> list[Reservoir]:

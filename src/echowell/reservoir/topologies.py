@@ -1,13 +1,18 @@
 """Recurrent weights of each topology, all with a spectral radius of 1."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse
 from numpy.random import Generator
-from scipy.sparse import csr_array
+from scipy.sparse import bsr_array, csr_array
 
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 from echowell.reservoir.spectrum import spectral_radius
+
+# The input gains of blocks run from one over this to this.
+GAIN_SPREAD = 7.0
 
 
 def sparse_uniform(generator: Generator, rows: int, columns: int, connections: float) -> csr_array:
@@ -39,14 +44,49 @@ def cycle(units: int) -> csr_array:
     return csr_array((np.ones(units), (np.arange(units), np.roll(np.arange(units), 1))), shape=(units, units))
 
 
+def _block_diagonal(units: int, connections: float, draw: Callable[[int, int], Floats]) -> csr_array:
+    """Dense blocks of `connections` units, and a smaller one of the rest. `draw` gives (count, size, size)."""
+    size = _block_size(connections)
+    parts = []
+    for count, width in (units // size, size), (1, units % size):
+        if count and width:
+            parts.append(bsr_array((draw(count, width), np.arange(count), np.arange(count + 1))))
+    return csr_array(scipy.sparse.block_diag(parts))
+
+
+def _block_size(connections: float) -> int:
+    return max(1, round(connections))
+
+
 def orthogonal(generator: Generator, units: int, connections: float) -> csr_array:
-    """Random orthogonal blocks of `connections` units, with the rows shuffled so that the blocks mix."""
-    size = max(1, round(connections))
-    blocks = []
-    for start in range(0, units, size):
-        q, r = np.linalg.qr(generator.standard_normal((min(size, units - start),) * 2))
-        blocks.append(q * np.sign(np.diag(r)))
-    return csr_array(scipy.sparse.block_diag(blocks))[generator.permutation(units)]
+    """Random orthogonal blocks, with the rows shuffled so that the blocks mix."""
+
+    def draw(count: int, size: int) -> Floats:
+        q, r = np.linalg.qr(generator.standard_normal((count, size, size)))
+        return np.asarray(q * np.sign(r.diagonal(axis1=1, axis2=2))[:, None])
+
+    return _block_diagonal(units, connections, draw)[generator.permutation(units)]
+
+
+def blocks(generator: Generator, units: int, connections: float) -> csr_array:
+    """Small separate reservoirs, each of radius 1."""
+
+    def draw(count: int, size: int) -> Floats:
+        weights = generator.uniform(-1, 1, (count, size, size))
+        return np.asarray(weights / np.abs(np.linalg.eigvals(weights)).max(axis=1)[:, None, None])
+
+    return _block_diagonal(units, connections, draw)
+
+
+def block_gains_and_leaks(
+    generator: Generator, units: int, connections: float, timescale: float
+) -> tuple[Floats, Floats]:
+    """For each unit, its block's input gain and leak. Both are spread evenly in the logarithm."""
+    block = np.arange(units) // _block_size(connections)
+    gains, leaks = (
+        generator.permutation(stratified(generator, block[-1] + 1, 0, 1))[block] for _ in range(2)
+    )
+    return GAIN_SPREAD ** (2 * gains - 1), timescale**-leaks
 
 
 def stratified(generator: Generator, count: int, low: float, high: float) -> Floats:
