@@ -7,27 +7,43 @@ from echowell.errors import EchowellError, EchowellWarning
 from echowell.progress import show_progress
 
 if TYPE_CHECKING:
-    from echowell import datasets
+    from echowell import datasets, diagnostics, plots
+    from echowell.estimators.forecast.forecaster import Forecaster
     from echowell.estimators.loading import load
+    from echowell.estimators.regressor import ESNRegressor
+    from echowell.estimators.sequences import SequenceClassifier, SequenceRegressor
     from echowell.estimators.text import TextClassifier
     from echowell.reservoir import Reservoir
+    from echowell.reservoir.lags import nvar_features
 
 __version__ = "0.1.0"
 __all__ = [
+    "ESNRegressor",
     "EchowellError",
     "EchowellWarning",
+    "Forecaster",
     "Reservoir",
+    "SequenceClassifier",
+    "SequenceRegressor",
     "TextClassifier",
     "datasets",
+    "diagnostics",
     "load",
+    "nvar_features",
+    "plots",
     "show_progress",
 ]
 
 # Imported on first use: scikit-learn and Numba take a second, which `echowell --help` should not wait for.
 _HOMES = {
+    "ESNRegressor": "estimators.regressor",
+    "Forecaster": "estimators.forecast.forecaster",
+    "SequenceClassifier": "estimators.sequences",
+    "SequenceRegressor": "estimators.sequences",
     "Reservoir": "reservoir",
     "TextClassifier": "estimators.text",
     "load": "estimators.loading",
+    "nvar_features": "reservoir.lags",
 }
 
 

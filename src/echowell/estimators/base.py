@@ -1,6 +1,7 @@
 """What every estimator has in common."""
 
 import os
+from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -47,6 +48,11 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         """`notes` are the command line's own, such as the names of the columns that it trained on."""
         self._fitted  # noqa: B018
         write_tree(path, {"estimator": encode(self), "notes": notes, "written_by": __version__})
+
+
+def learnt(path: str) -> Any:
+    """A read-only attribute that shows one part of the fitted model."""
+    return property(lambda self: attrgetter(path)(self._fitted))
 
 
 def given_ridge(ridge: Any) -> float | None:

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from echowell import progress
 from echowell.arrays import Array, Floats
 from echowell.errors import EchowellError
-from echowell.estimators.base import Estimator
+from echowell.estimators.base import Estimator, learnt
 from echowell.readout.linear import Linear
 from echowell.readout.probabilities import calibrate, calibrated_loss, probabilities
 from echowell.readout.rows import leave_one_out
@@ -72,10 +72,5 @@ class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
         scores = self._fitted.scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
-    @property
-    def classes_(self) -> Array:
-        return self._fitted.readout.classes
-
-    @property
-    def ridge_(self) -> float:
-        return self._fitted.readout.ridge
+    classes_: Array = learnt("readout.classes")
+    ridge_ = learnt("readout.ridge")

@@ -22,8 +22,8 @@ def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
         raise checks.refuse("labels", labels, "a list with one label for each row")
     if (
         getattr(labels, "shape", ())[1:] == (1,)
-        or getattr(labels, "ndim", 1) == 1
-        and hasattr(labels, "dtype")
+        or (getattr(labels, "ndim", 1) == 1
+        and hasattr(labels, "dtype"))
     ):
         labels = np.asarray(labels).ravel()
     given = list(labels if getattr(labels, "ndim", 1) == 1 else np.asarray(labels))

@@ -3,12 +3,29 @@
 import os
 from typing import Any
 
-from echowell.engine import Network
+from echowell.engine import Network, Origins
 from echowell.estimators.base import Estimator
 from echowell.estimators.classifier import ClassReadout
+from echowell.estimators.forecast.design import Design, Plan
+from echowell.estimators.forecast.forecaster import Forecaster
+from echowell.estimators.forecast.layout import Continuation, Layout
+from echowell.estimators.forecast.model import Ending, ForecastModel
+from echowell.estimators.forecast.warp import Warp
+from echowell.estimators.regressor import ESNRegressor
+from echowell.estimators.scaling import Scaler
+from echowell.estimators.sequence_features import SequenceFeatures
+from echowell.estimators.sequences import (
+    SequenceClassifier,
+    SequenceClassModel,
+    SequenceRegressor,
+    SequenceValueModel,
+)
+from echowell.estimators.step_model import StepFeatures, StepModel
 from echowell.estimators.text import TextClassifier, TextFeatures, TextModel
 from echowell.io.codec import decode
 from echowell.io.model_file import damaged, read_tree
+from echowell.readout.accumulators import GramAccumulator, QRAccumulator
+from echowell.readout.held_out import SplitStatistics
 from echowell.readout.linear import Linear
 from echowell.reservoir import Reservoir
 from echowell.reservoir.stack import Stack
@@ -17,8 +34,11 @@ from echowell.text.hashing import HashEmbedding
 
 # The only classes that a file can make us build. Each checks its own fields as it is built.
 SAVED_CLASSES = (
-    *(Network, Reservoir, Stack, Linear, ClassReadout),
+    *(Network, Reservoir, Stack, Linear, ClassReadout, Scaler),
     *(TextClassifier, TextModel, TextFeatures, HashEmbedding, OnnxEncoder),
+    *(SequenceClassifier, SequenceRegressor, SequenceClassModel, SequenceValueModel, SequenceFeatures),
+    *(ESNRegressor, StepModel, StepFeatures, SplitStatistics, GramAccumulator, QRAccumulator),
+    *(Forecaster, ForecastModel, Design, Plan, Warp, Ending, Origins, Layout, Continuation),
 )
 
 

@@ -11,7 +11,7 @@ from echowell import checks, engine, progress
 from echowell.arrays import Floats, Integers
 from echowell.engine import POOLINGS, Batch, Request
 from echowell.errors import EchowellError
-from echowell.estimators.base import given_ridge
+from echowell.estimators.base import given_ridge, learnt
 from echowell.estimators.classifier import Classifier, ClassReadout
 from echowell.estimators.labels import encode_labels
 from echowell.reservoir.stack import Stack
@@ -20,7 +20,7 @@ from echowell.text import Embedding, open_embedding
 RESERVOIR = {"units": 4000, "spectral_radius": 0.5, "leak_rate": 0.1, "dtype": "float32"}
 # The standard deviation of W_in u that the automatic input scaling aims at, whatever the embedding.
 DRIVE_SPREAD = 1.0
-SCALING_TEXTS, SCALING_CHARACTERS = 64, 1000
+SAMPLE_TEXTS, SAMPLE_CHARACTERS = 64, 1000
 # Token vectors are held for only this much text at a time.
 BLOCK_CHARACTERS, BLOCK_TEXTS = 60_000, 2048
 
@@ -35,7 +35,7 @@ class TextFeatures:
     def size(self) -> int:
         return self.stack.network.units * len(self.pooling)
 
-    def blocks(self, texts: list[str]) -> Iterator[tuple[Integers, Floats]]:
+    def blocks(self, texts: list[str], *, noisy: bool = False) -> Iterator[tuple[Integers, Floats]]:
         """Rows and their features. Texts of like length go together, which fills the batches and the lanes."""
         sizes = np.array([len(text) + 1 for text in texts])
         order = np.argsort(sizes, kind="stable")
@@ -43,7 +43,8 @@ class TextFeatures:
         with progress.stage(f"Reading {len(texts):,} texts", int(sizes.sum())) as advance:
             for rows in np.split(order, np.flatnonzero(np.diff(block_of)) + 1):
                 batch = self.embedding.embed([texts[row] for row in rows])
-                yield rows, engine.run(self.stack.network, batch, Request(self.pooling)).pooled
+                request = Request(self.pooling, noise=self.stack.noise(int(rows[0])) if noisy else None)
+                yield rows, engine.run(self.stack.network, batch, request).pooled
                 advance(int(sizes[rows].sum()))
 
 
@@ -53,8 +54,7 @@ class TextModel:
     readout: ClassReadout
 
     def __post_init__(self) -> None:
-        if self.features.size != len(self.readout.linear.weights):
-            raise EchowellError("the reservoir does not fit the readout")
+        self.readout.linear.check_features(self.features.size)
 
     def scores(self, inputs: Any) -> Floats:
         texts = as_texts(inputs)
@@ -109,28 +109,20 @@ class TextClassifier(Classifier[TextModel]):
         )
 
         embedding = open_embedding(self.embedding)
-        scaling = _input_scaling(embedding, texts)
-        stack = Stack.draw(self.reservoir, embedding.width, seed, input_scaling=scaling, **RESERVOIR)
+        sample = _sample(embedding, texts)
+        stack = Stack.draw(self.reservoir, sample, seed, input_scaling=_input_scaling(sample), **RESERVOIR)
         features = TextFeatures(embedding, stack, pooling)
         table = np.empty((len(texts), features.size), stack.network.dtype)
-        for rows, block in features.blocks(texts):
+        for rows, block in features.blocks(texts, noisy=True):
             table[rows] = block
         self._model = TextModel(
             features, ClassReadout.fit(table, classes, targets, weights, ridge, standardize=False)
         )
         return self
 
-    @property
-    def embedding_(self) -> str:
-        return self._fitted.features.embedding.name
-
-    @property
-    def reservoir_(self) -> Any:
-        return self._fitted.features.stack.as_setting
-
-    @property
-    def pooling_(self) -> tuple[str, ...]:
-        return self._fitted.features.pooling
+    embedding_ = learnt("features.embedding.name")
+    reservoir_ = learnt("features.stack.as_setting")
+    pooling_ = learnt("features.pooling")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -155,10 +147,14 @@ def as_texts(texts: Any) -> list[str]:
     return checked
 
 
-def _input_scaling(embedding: Embedding, texts: list[str]) -> float:
-    """Weights uniform in ±a have variance a²/3, so W_in u has variance a² ‖u‖² / 3."""
+def _sample(embedding: Embedding, texts: list[str]) -> Batch:
     ordered = sorted(texts)  # So that the order of the rows makes no difference.
-    sample = [text[:SCALING_CHARACTERS] for text in ordered[:: max(1, len(texts) // SCALING_TEXTS)]]
-    batch: Batch = embedding.embed(sample)
-    mean_square = np.square(np.concatenate(batch.sequences()), dtype=float).sum(axis=1).mean()
+    return embedding.embed(
+        [text[:SAMPLE_CHARACTERS] for text in ordered[:: max(1, len(texts) // SAMPLE_TEXTS)]]
+    )
+
+
+def _input_scaling(sample: Batch) -> float:
+    """Weights uniform in ±a have variance a²/3, so W_in u has variance a² ‖u‖² / 3."""
+    mean_square = np.square(np.concatenate(sample.sequences()), dtype=float).sum(axis=1).mean()
     return float(f"{DRIVE_SPREAD * np.sqrt(3 / mean_square):.3g}")

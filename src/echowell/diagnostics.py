@@ -1,0 +1,104 @@
+"""Measures of a reservoir itself, apart from any task."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from echowell import checks
+from echowell.arrays import Floats
+from echowell.readout.accumulators import QRAccumulator
+from echowell.reservoir import Reservoir
+from echowell.reservoir.sequences import as_sequence
+
+__all__ = ["EchoStateCheck", "MemoryCapacity", "echo_state_check", "memory_capacity"]
+
+WASHOUT = 200
+LONGEST_DEFAULT_DELAY = 1000
+STARTING_STATES = 8
+
+
+@dataclass(frozen=True)
+class MemoryCapacity:
+    by_delay: Floats
+    """For delays of 1, 2, ...: the squared correlation of the recalled input with the true one."""
+
+    @property
+    def total(self) -> float:
+        return float(self.by_delay.sum())
+
+
+@dataclass(frozen=True)
+class EchoStateCheck:
+    distances: Floats
+    """After each step, the largest difference in any unit between runs that started apart."""
+    forgotten_after: int | None
+    """The steps after which that stays within the tolerance; None if it does not."""
+
+    @property
+    def holds(self) -> bool:
+        return self.forgotten_after is not None
+
+
+def memory_capacity(
+    reservoir: Reservoir, delays: int | None = None, steps: int | None = None, random_state: Any = 0
+) -> MemoryCapacity:
+    """How well readouts recall white noise, uniform in [-1, 1], from each number of steps ago.
+
+    They are fitted on `steps` steps and scored on as many others. The defaults are twice as many delays as
+    units, up to 1,000, and ten times as many steps, at least 5,000. The noise goes into the first channel.
+    """
+    reservoir = _fitted(reservoir, np.random.default_rng(0).uniform(-1, 1, (1000, 1)))
+    units, channels = reservoir.input_weights_.shape
+    delays = min(2 * units, LONGEST_DEFAULT_DELAY) if delays is None else checks.whole("delays", delays)
+    steps = max(10 * units, 5000) if steps is None else checks.whole("steps", steps, least=2)
+    inputs = np.zeros((WASHOUT + delays + 2 * steps, channels))
+    inputs[:, 0] = np.random.default_rng(checks.seed(random_state)).uniform(-1, 1, len(inputs))
+    states = reservoir.run([inputs])[0][-2 * steps :]
+    past = sliding_window_view(inputs[:-1, 0], delays)[-2 * steps :, ::-1]
+
+    readout = QRAccumulator.empty(units, delays, intercept=True).add(states[:steps], past[:steps]).solve(0)
+    recalled, true = (values - values.mean(axis=0) for values in (readout(states[steps:]), past[steps:]))
+    products = np.square(recalled).sum(axis=0) * np.square(true).sum(axis=0)
+    return MemoryCapacity(
+        np.square((recalled * true).sum(axis=0)) / np.maximum(products, np.finfo(float).tiny)
+    )
+
+
+def echo_state_check(
+    reservoir: Reservoir, series: ArrayLike, tolerance: float = 1e-6, random_state: Any = 0
+) -> EchoStateCheck:
+    """Whether, driven by this series, the reservoir forgets the state that it started from.
+
+    That depends on the input as well as on the spectral radius: a strong input makes a radius above 1 forget.
+    """
+    inputs, tolerance = as_sequence("series", series), checks.number("tolerance", tolerance, above=True)
+    fitted = _fitted(reservoir, inputs)
+    quiet = Reservoir.from_weights(
+        fitted.recurrent_weights_.astype(float),
+        fitted.input_weights_,
+        fitted.bias_,
+        fitted.leak_rate_,
+        activation=fitted.activation,
+    )
+    state = np.random.default_rng(checks.seed(random_state)).uniform(
+        -1, 1, (STARTING_STATES, len(quiet.bias_))
+    )
+    distances = []
+    for piece in np.array_split(inputs, -(-len(inputs) // WASHOUT)):
+        states, state = quiet.run(np.stack([piece] * STARTING_STATES), state=state, return_state=True)
+        distances.append(np.ptp(states, axis=0).max(axis=1))
+    apart = np.flatnonzero(np.concatenate(distances) > tolerance)
+    forgotten_after = int(apart[-1]) + 2 if len(apart) else 1
+    return EchoStateCheck(
+        np.concatenate(distances), forgotten_after if forgotten_after <= len(inputs) else None
+    )
+
+
+def _fitted(reservoir: Reservoir, series: Floats) -> Reservoir:
+    if not isinstance(reservoir, Reservoir):
+        raise checks.refuse("reservoir", reservoir, "a Reservoir, such as a fitted estimator's reservoir_")
+    return reservoir if reservoir.__sklearn_is_fitted__() else clone(reservoir).fit([series])

@@ -1,0 +1,233 @@
+"""Forecasting in one call."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from echowell import checks, progress
+from echowell.arrays import Floats, Integers
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+from echowell.estimators.base import Estimator, learnt
+from echowell.estimators.forecast.layout import Layout
+from echowell.estimators.forecast.model import Ending, ForecastModel, end_of, standardised
+from echowell.estimators.forecast.timeline import Timeline
+from echowell.estimators.series import as_series, holds_many
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """Forecasts from many origins, beside what happened. The arrays are (origins, horizon[, channels])."""
+
+    origins: Integers
+    """For each forecast, the steps that it had seen, which is the index of its first step."""
+    forecasts: Floats
+    actuals: Floats
+    coverage: float | None
+    """The share of actual values inside their intervals; None if the model has no intervals."""
+
+    @property
+    def mse(self) -> float:
+        return float(np.square(self.forecasts - self.actuals).mean())
+
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt(self.mse))
+
+    @property
+    def mae(self) -> float:
+        return float(np.abs(self.forecasts - self.actuals).mean())
+
+
+class Forecaster(Estimator[ForecastModel]):
+    """Forecasts a series from its past. An array or pandas object is one series; a list of them is many.
+
+    Every setting left at "auto" is chosen by cross-validation over contiguous stretches of the series.
+
+    Args:
+        horizon: The steps to forecast.
+        mode: "direct" has a readout for each step ahead; "closed_loop" forecasts one step and feeds it back.
+        reservoir: A `Reservoir`, a list of them for a deep stack, or "passthrough" for lags alone.
+            "auto" uses one if it helps.
+        lags: How many of the latest values the readout sees, beside the reservoir's state.
+        degree: Above 1, it also sees products of up to this many lags, as in NVAR.
+        detrend: Work relative to the mean of the latest lags, so that the level may drift.
+        shared: Forecast each channel from its own past alone, with the same weights for all.
+        square_root: Work on the square root of the height above the lowest value, for skewed channels.
+        jitter: Also train on copies with this much noise, in standard deviations, to steady a closed loop.
+        standardize: Standardise each channel over the training series.
+        ridge: The penalty on the readout's weights.
+        random_state: The seed, for the jitter and for a reservoir that has none.
+    """
+
+    def __init__(
+        self,
+        horizon: int = 1,
+        *,
+        mode: str = "auto",
+        reservoir: Any = "auto",
+        lags: int | str = "auto",
+        degree: int = 1,
+        detrend: bool | str = "auto",
+        shared: bool | str = "auto",
+        square_root: bool | str = "auto",
+        jitter: float | str = "auto",
+        standardize: bool = True,
+        ridge: float | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.horizon = horizon
+        self.mode = mode
+        self.reservoir = reservoir
+        self.lags = lags
+        self.degree = degree
+        self.detrend = detrend
+        self.shared = shared
+        self.square_root = square_root
+        self.jitter = jitter
+        self.standardize = standardize
+        self.ridge = ridge
+        self.random_state = random_state
+
+    def fit(self, series: Any, inputs: Any = None) -> Self:
+        """Learn from `series`, (time,) or (time, channels).
+
+        `inputs` are values that are known in advance, such as holidays: a row for each step of the
+        series, and optionally `horizon` more for `forecast` to use.
+        """
+        self._model = ForecastModel.fit(
+            self, _timeline("series", series, inputs), _layouts("series", series), holds_many(series)
+        )
+        return self
+
+    def forecast(self, history: Any = None, inputs: Any = None) -> Any:
+        """The `horizon` steps after the training series, or after `history`, in the form in which it came.
+
+        `inputs` are those of the steps to forecast; with a history, those of the history and then those.
+        """
+        ending = self._ending(history, inputs)
+        return self._dressed(self._fitted.forecast(ending.origins), ending)
+
+    def forecast_interval(
+        self, coverage: float = 0.9, history: Any = None, inputs: Any = None
+    ) -> tuple[Any, Any]:
+        """Lower and upper limits, each shaped like `forecast`, from rolling-origin errors in training."""
+        margin, ending = self._fitted.margin(coverage), self._ending(history, inputs)
+        forecasts = self._fitted.forecast(ending.origins)
+        return self._dressed(forecasts - margin, ending), self._dressed(forecasts + margin, ending)
+
+    def backtest(
+        self,
+        series: Any,
+        inputs: Any = None,
+        *,
+        start: int | None = None,
+        stride: int = 1,
+        coverage: float = 0.9,
+    ) -> Backtest:
+        """Forecast from origin after origin of one series, seeing only what came before each. Nothing is refitted.
+
+        `start` is the first step to forecast. By default `series` is the training series followed by
+        later data, and the backtest begins with that later data.
+        """
+        model = self._fitted
+        if holds_many(series):
+            raise EchowellError("backtest takes one series, not a list: call it for each")
+        raw = self._checked("series", series, inputs)
+        horizon, steps = model.design.plan.horizon, raw.values.steps
+        start = model.trained_steps if start is None else checks.whole("start", start)
+        origins = np.arange(start, steps - horizon + 1, checks.whole("stride", stride))
+        if not len(origins):
+            raise EchowellError(
+                f"series has {steps} steps, too few to forecast {horizon} from step {start}: "
+                "pass the training series followed by later data, or set start"
+            )
+        with progress.stage("Backtesting"):
+            warped = model.forecast(
+                model.design.origins(standardised(raw, model.values, model.inputs), origins - 1)
+            )
+        forecasts, actuals, covered = model.in_units(warped), raw.ahead(origins - 1, horizon), None
+        if model.margins is not None:
+            lower, upper = (model.in_units(warped + sign * model.margin(coverage)) for sign in (-1, 1))
+            covered = float(((lower <= actuals) & (actuals <= upper)).mean())
+        shape = forecasts.shape[:2] if np.ndim(series) == 1 else forecasts.shape
+        return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered)
+
+    mode_ = learnt("design.plan.mode")
+    reservoir_ = learnt("design.stack.as_setting")
+    lags_ = learnt("design.plan.lags")
+    detrend_ = learnt("design.plan.detrend")
+    shared_ = learnt("design.plan.shared")
+    square_root_ = learnt("design.plan.square_root")
+    jitter_ = learnt("design.plan.jitter")
+    ridge_ = learnt("ridge")
+
+    def _checked(self, name: str, series: Any, inputs: Any) -> Timeline:
+        """A series other than the training one, which it must resemble."""
+        model = self._fitted
+        self._check_inputs(inputs, needed=bool(model.design.inputs))
+        trained = model.ending.layouts[0].names
+        for layout in _layouts(name, series):
+            if trained and layout.names and len(trained) > 1 and layout.names != trained:
+                raise EchowellError(
+                    f"{name} must have the columns {trained}, in that order; got {layout.names}"
+                )
+        return _timeline(name, series, inputs, model.values.channels, model.design.inputs)
+
+    def _check_inputs(self, inputs: Any, needed: bool) -> None:
+        design = self._fitted.design
+        if inputs is not None and not design.inputs:
+            raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
+        if inputs is None and needed:
+            raise EchowellError(
+                f"the model was fitted with inputs: pass inputs that cover the next {design.plan.horizon} steps"
+            )
+
+    def _ending(self, history: Any, inputs: Any) -> Ending:
+        model = self._fitted
+        horizon, ending = model.design.plan.horizon, model.ending
+        if history is not None:
+            timeline = standardised(self._checked("history", history, inputs), model.values, model.inputs)
+            ending = end_of(model.design, timeline, _layouts("history", history), holds_many(history))
+            if not ending.future_known:
+                raise EchowellError(
+                    f"inputs must have a row for each step of history, and then {horizon} more"
+                )
+            return ending
+        self._check_inputs(inputs, needed=not ending.future_known)
+        if inputs is None:
+            return ending
+        future = as_series("inputs", inputs, model.design.inputs)
+        if len(future) != len(ending.layouts) or (future.lengths != horizon).any():
+            raise EchowellError(
+                f"inputs must have {horizon} rows for each series, one for each step to forecast; got {future.lengths.tolist()}"
+            )
+        known = ending.origins.known.copy()
+        known[:, 1:] = np.resize(model.inputs.apply(future.values), known[:, 1:].shape)
+        return replace(ending, origins=replace(ending.origins, known=known))
+
+    def _dressed(self, warped: Floats, ending: Ending) -> Any:
+        values = self._fitted.in_units(warped)
+        dressed = [layout.dress(each) for layout, each in zip(ending.layouts, values, strict=True)]
+        return dressed if ending.many else dressed[0]
+
+
+def _layouts(name: str, series: Any) -> list[Layout]:
+    if not holds_many(series):
+        return [Layout.of(series, name)]
+    return [Layout.of(each, f"{name}[{index}]") for index, each in enumerate(series)]
+
+
+def _timeline(
+    name: str, series: Any, inputs: Any, channels: int | None = None, input_channels: int | None = None
+) -> Timeline:
+    values = as_series(name, series, channels)
+    if inputs is None:
+        return Timeline(values, Batch(np.empty((values.steps, 0)), values.offsets))
+    known = as_series("inputs", inputs, input_channels)
+    if len(known) != len(values) or (known.lengths < values.lengths).any():
+        raise EchowellError(
+            f"inputs must have a row for each step of {name}; got {known.lengths.tolist()} rows for {values.lengths.tolist()} steps"
+        )
+    return Timeline(values, known)

@@ -1,0 +1,127 @@
+"""A fitted forecaster."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from echowell import checks, progress
+from echowell.arrays import Floats
+from echowell.engine import Batch, Origins
+from echowell.errors import EchowellError
+from echowell.estimators.base import given_ridge
+from echowell.estimators.forecast.choosing import SCORED_VALUES, choose_plan, lag_options
+from echowell.estimators.forecast.design import Design
+from echowell.estimators.forecast.layout import Layout
+from echowell.estimators.forecast.timeline import Timeline
+from echowell.estimators.forecast.validation import Folds, Validation
+from echowell.estimators.scaling import Scaler
+from echowell.estimators.step_model import warn_if_clipped
+from echowell.readout.accumulators import accumulator_for
+from echowell.readout.linear import Linear
+
+# Settings, the ridge and the intervals come from the latest steps; the readout is fitted on all.
+VALIDATED_VALUES = 100_000
+RESIDUAL_VALUES = 200_000
+FEWEST_RESIDUALS = 5
+QUANTILES = 201
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What is needed to go on from the end of some series."""
+
+    origins: Origins
+    layouts: list[Layout]
+    many: bool
+    future_known: bool
+
+
+@dataclass(frozen=True)
+class ForecastModel:
+    values: Scaler
+    inputs: Scaler
+    design: Design
+    linear: Linear
+    ridge: float
+    bounds: Floats
+    margins: Floats | None
+    """(QUANTILES, horizon, channels): evenly spaced quantiles of the absolute, warped residuals."""
+    trained_steps: int
+    ending: Ending
+
+    def __post_init__(self) -> None:
+        if self.linear.weights.shape != self.design.shape:
+            raise EchowellError("the reservoir does not fit the readout")
+
+    @classmethod
+    def fit(cls, settings: Any, raw: Timeline, layouts: list[Layout], many: bool) -> Self:
+        ridge, seed = given_ridge(settings.ridge), checks.seed(settings.random_state)
+        standardize = checks.flag("standardize", settings.standardize)
+        scalers = Scaler.fit(raw.values.values, standardize), Scaler.fit(raw.known.values, standardize)
+        timeline = standardised(raw, *scalers)
+        recent = timeline.tail(VALIDATED_VALUES // timeline.values.channels)
+        folds = Folds.of(recent, lag_options(settings, recent)[-1])
+
+        with progress.stage("Choosing settings"):
+            plan = choose_plan(settings, folds, ridge, seed)
+            design = Design.draw(plan, settings.reservoir, timeline, seed)
+            validation = Validation(design, folds, seed)
+            if ridge is None:
+                ridge = validation.cross_validate(None, SCORED_VALUES[plan.mode], refine=True).ridge
+                kind = accumulator_for(None)
+            else:
+                kind = accumulator_for(ridge)
+            margins = _margins(validation.rolling_residuals(ridge, RESIDUAL_VALUES))
+
+        statistics = kind.empty(*design.shape, intercept=True)
+        runs = timeline.values.channels // design.channels
+        with progress.stage("Fitting", timeline.values.steps * runs) as advance:
+            for steps, features, targets, weight in design.rows(timeline, seed):
+                statistics.add(features, targets, np.full(len(steps), weight))
+                advance(len(steps) * weight)
+        ending = end_of(design, timeline, layouts, many)
+        linear, bounds = statistics.solve(ridge), design.bounds(timeline)
+        return cls(*scalers, design, linear, ridge, bounds, margins, int(raw.values.lengths[0]), ending)
+
+    def forecast(self, origins: Origins) -> Floats:
+        """(origins, horizon, channels), warped."""
+        forecasts, clipped = next(self.design.forecast(origins, [self.linear], self.bounds))
+        warn_if_clipped(clipped)
+        return forecasts
+
+    def margin(self, coverage: float) -> Floats:
+        place = checks.number("coverage", coverage, most=1, above=True) * (QUANTILES - 1)
+        if self.margins is None:
+            raise EchowellError(
+                "the training series was too short for intervals at this horizon: shorten the horizon"
+            )
+        lower, upper = self.margins[int(np.floor(place))], self.margins[int(np.ceil(place))]
+        return lower + (upper - lower) * (place % 1)  # type: ignore[no-any-return]
+
+    def in_units(self, warped: Floats) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self.values.undo(self.design.warp.undo(warped))
+        if not np.isfinite(values).all():
+            raise EchowellError("the forecast overflowed: the history is far larger than the training series")
+        return values
+
+
+def standardised(raw: Timeline, values: Scaler, inputs: Scaler) -> Timeline:
+    known: Batch = replace(raw.known, values=inputs.apply(raw.known.values))
+    return replace(raw.with_values(values.apply(raw.values.values)), known=known)
+
+
+def end_of(design: Design, timeline: Timeline, layouts: list[Layout], many: bool) -> Ending:
+    spare = (timeline.known.lengths - timeline.values.lengths).min()
+    origins = design.origins(timeline, timeline.values.offsets[1:] - 1)
+    return Ending(
+        origins, layouts, many, future_known=bool(not design.inputs or spare >= design.plan.horizon)
+    )
+
+
+def _margins(residuals: Floats) -> Floats | None:
+    if np.isfinite(residuals).sum(axis=0).min() < FEWEST_RESIDUALS:
+        return None
+    # Weibull's plotting positions give the promised coverage of a new residual, even from a few old ones.
+    return np.nanquantile(np.abs(residuals), np.linspace(0, 1, QUANTILES), axis=0, method="weibull")

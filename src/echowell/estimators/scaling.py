@@ -1,0 +1,44 @@
+"""Standardising the channels of a series."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from echowell.arrays import Floats
+from echowell.errors import EchowellError
+
+# A channel that varies by less than this share of its size holds nothing but rounding.
+CONSTANT_SPREAD = 1e-14
+
+
+@dataclass(frozen=True)
+class Scaler:
+    mean: Floats
+    spread: Floats
+
+    def __post_init__(self) -> None:
+        if self.mean.shape != self.spread.shape or not np.isfinite([self.mean, self.spread]).all():
+            raise EchowellError("the values are too large to standardise: scale them down")
+
+    @classmethod
+    def fit(cls, values: Floats, standardize: bool) -> Self:
+        if not standardize:
+            return cls(np.zeros(values.shape[1]), np.ones(values.shape[1]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
+            size = np.abs(mean)
+            varies = np.ptp(values, axis=0) > CONSTANT_SPREAD * size
+        return cls(mean, np.where(varies & (spread > 0), spread, np.where(size > 0, size, 1.0)))
+
+    @property
+    def channels(self) -> int:
+        return len(self.mean)
+
+    def apply(self, values: Floats) -> Floats:
+        scaled = values - self.mean
+        scaled /= self.spread
+        return scaled
+
+    def undo(self, values: Floats) -> Floats:
+        return values * self.spread + self.mean

@@ -1,0 +1,98 @@
+"""One row of features for each whole sequence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from echowell import checks, engine, progress
+from echowell.arrays import Floats
+from echowell.checks import is_auto
+from echowell.engine import POOLINGS, Batch, Request
+from echowell.errors import EchowellError
+from echowell.estimators.scaling import Scaler
+from echowell.readout.linear import Linear
+from echowell.reservoir.sequences import as_batch
+from echowell.reservoir.stack import Stack, first_layer
+
+POOLING = ("mean", "max", "positive", "change")
+RESERVOIR = {"topology": "multiscale", "spectral_radius": 1.3, "bias_scaling": 0.3, "dtype": "float32"}
+INPUT_SCALING = 2.0
+# The readout costs the cube of the fewer of rows and features, so many rows get fewer units.
+UNITS, MANY_ROWS, UNITS_FOR_MANY_ROWS = 4000, 4000, 1000
+BLOCK_SEQUENCES = 512
+
+
+@dataclass(frozen=True)
+class SequenceFeatures:
+    scaler: Scaler
+    differences: bool
+    stack: Stack
+    pooling: tuple[str, ...]
+    bidirectional: bool
+
+    def __post_init__(self) -> None:
+        if self.scaler.channels != self.stack.channels:
+            raise EchowellError("the reservoir does not fit its inputs")
+
+    @classmethod
+    def draw(cls, settings: Any, batch: Batch) -> Self:
+        """From the settings of a sequence estimator, and its training sequences."""
+        pooling = (
+            POOLING if is_auto(settings.pooling) else checks.choices("pooling", settings.pooling, POOLINGS)
+        )
+        bidirectional = checks.flag("bidirectional", settings.bidirectional)
+        if is_auto(settings.differences):
+            first = first_layer(settings.reservoir)
+            differences = first is not None and not first._is_per_channel
+        else:
+            differences = checks.flag("differences", settings.differences)
+
+        inputs = _with_differences(batch) if differences else batch
+        scaler = Scaler.fit(inputs.values, checks.flag("standardize", settings.standardize))
+        inputs = replace(inputs, values=scaler.apply(inputs.values))
+        varying = max(1, np.count_nonzero(np.ptp(inputs.values, axis=0)))
+        stack = Stack.draw(
+            settings.reservoir,
+            inputs,
+            checks.seed(settings.random_state),
+            units=(UNITS_FOR_MANY_ROWS if len(batch) > MANY_ROWS else UNITS) // (1 + bidirectional),
+            input_scaling=float(INPUT_SCALING / np.sqrt(varying)),
+            timescale=max(1.0, float(np.median(batch.lengths)) / 2),
+            **RESERVOIR,
+        )
+        return cls(scaler, differences, stack, pooling, bidirectional)
+
+    @property
+    def channels(self) -> int:
+        return self.scaler.channels // (1 + self.differences)
+
+    @property
+    def size(self) -> int:
+        return self.stack.network.units * len(self.pooling) * (1 + self.bidirectional)
+
+    def for_training(self, batch: Batch) -> Floats:
+        return np.concatenate(list(self._blocks(batch, noisy=True)))
+
+    def read_out(self, sequences: Any, linear: Linear) -> Floats:
+        return np.concatenate(
+            [linear(block) for block in self._blocks(as_batch(sequences, self.channels), noisy=False)]
+        )
+
+    def _blocks(self, batch: Batch, noisy: bool) -> Iterator[Floats]:
+        with progress.stage(f"Reading {len(batch):,} sequences", batch.steps) as advance:
+            for start in range(0, len(batch), BLOCK_SEQUENCES):
+                block = batch.part(start, start + BLOCK_SEQUENCES)
+                inputs = _with_differences(block) if self.differences else block
+                inputs = replace(inputs, values=self.scaler.apply(inputs.values))
+                request = Request(self.pooling, noise=self.stack.noise(start) if noisy else None)
+                directions = (inputs, inputs.reversed()) if self.bidirectional else (inputs,)
+                yield np.hstack([engine.run(self.stack.network, each, request).pooled for each in directions])
+                advance(block.steps)
+
+
+def _with_differences(batch: Batch) -> Batch:
+    differences = np.diff(batch.values, axis=0, prepend=batch.values[:1])
+    differences[batch.offsets[:-1]] = 0
+    return replace(batch, values=np.hstack([batch.values, differences]))

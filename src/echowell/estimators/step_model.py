@@ -1,0 +1,137 @@
+"""A fitted map from a series of inputs to an output at every step."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from echowell import engine
+from echowell.arrays import Booleans, Floats, Integers
+from echowell.engine import Batch, Loop, Origins, Request
+from echowell.errors import EchowellError, EchowellWarning
+from echowell.estimators.scaling import Scaler
+from echowell.estimators.series import sweep
+from echowell.readout.held_out import SplitStatistics
+from echowell.readout.linear import Linear
+from echowell.reservoir.stack import Stack
+
+# A free run may leave the range that it was trained on by this share of that range.
+RANGE_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class StepFeatures:
+    """The readout sees the state, and beside it what drove the reservoir: any fed-back outputs, then the inputs."""
+
+    inputs: Scaler
+    outputs: Scaler
+    feedback: bool
+    stack: Stack
+
+    @property
+    def size(self) -> int:
+        return self.stack.units + self.stack.channels
+
+    def drive(self, inputs: Batch, targets: Floats | None, before: Floats | None = None) -> Batch:
+        """With feedback, each step gets the standardised target of the step before: teacher forcing."""
+        values = self.inputs.apply(inputs.values)
+        if self.feedback and targets is not None:
+            previous = np.roll(targets, 1, axis=0)
+            previous[inputs.offsets[:-1]] = 0 if before is None else before
+            values = np.hstack([previous, values])
+        return replace(inputs, values=values)
+
+    def blocks(
+        self, drive: Batch, *, noisy: bool = False, state: Floats | None = None
+    ) -> Iterator[tuple[Integers, Floats]]:
+        for steps, states in sweep(self.stack, drive, noisy=noisy, state=state):
+            yield steps, np.hstack([states, drive.values[steps]])
+
+
+@dataclass(frozen=True)
+class StepModel:
+    features: StepFeatures
+    linear: Linear
+    """To standardised outputs."""
+    ridge: float
+    washout: int
+    flat_outputs: bool
+    extremes: Floats
+    """(2, outputs): the least and largest standardised target."""
+    statistics: SplitStatistics | None
+
+    def __post_init__(self) -> None:
+        self.linear.check_features(self.features.size)
+        if not self.extremes.shape == (2, self.features.outputs.channels) == (2, len(self.linear.intercept)):
+            raise EchowellError("the outputs do not fit the readout")
+
+    def require_statistics(self) -> SplitStatistics:
+        if self.statistics is None:
+            raise EchowellError(
+                "this model kept no statistics to learn further from: fit it with updatable=True"
+            )
+        return self.statistics
+
+    def as_given(self, standardised: Floats) -> Floats:
+        """Outputs in the units and shape that the training outputs had."""
+        outputs = self.features.outputs.undo(standardised)
+        if not np.isfinite(outputs).all():
+            raise EchowellError(
+                "the outputs overflowed: the inputs are far larger than those seen in training"
+            )
+        return outputs[:, 0] if self.flat_outputs else outputs
+
+    def run(
+        self, inputs: Batch, state: Floats | None = None, before: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The standardised output at every step, and each series' last state."""
+        stack, drive = self.features.stack, self.features.drive(inputs, None)
+        state = np.zeros((len(inputs), stack.units)) if state is None else state
+        if self.features.feedback:
+            return self._run_free(
+                drive, state, np.zeros(len(self.linear.intercept)) if before is None else before
+            )
+        outputs = drive.values @ self.linear.weights[stack.units :] + self.linear.intercept
+        if not stack.layers:
+            return outputs, state
+        request = Request(
+            keep=np.ones(drive.steps, bool), readout=self.linear.weights[: stack.units], state=state
+        )
+        result = engine.run(stack.network, drive, request)
+        return outputs + result.kept, result.state
+
+    def _run_free(self, drive: Batch, state: Floats, before: Floats) -> tuple[Floats, Floats]:
+        stack, outputs = self.features.stack, len(before)
+        loop = Loop(
+            feedback=np.eye(stack.channels),
+            level=np.zeros((stack.channels, outputs)),
+            weights=stack.padded(self.linear.weights.T).T,
+            intercept=self.linear.intercept,
+            products=np.empty((0, 1), np.int64),
+            bounds=widened(self.extremes),
+        )
+        runs = [
+            engine.generate(
+                stack.network, loop, Origins(stack.padded(start[None]), before[None, None], known[None])
+            )
+            for start, known in zip(state, drive.sequences(), strict=True)
+        ]
+        warn_if_clipped(np.concatenate([run.clipped[0] for run in runs]))
+        return np.concatenate([run.outputs[0] for run in runs]), np.array(
+            [run.state[0, : stack.units] for run in runs]
+        )
+
+
+def widened(extremes: Floats) -> Floats:
+    return extremes + RANGE_MARGIN * (extremes[1] - extremes[0]) * np.array([[-1], [1]])  # type: ignore[no-any-return]
+
+
+def warn_if_clipped(clipped: Booleans) -> None:
+    if clipped.any():
+        warnings.warn(
+            f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of {clipped.size:,} "
+            "steps, and was held at its edge: distrust what follows them, or raise ridge or the reservoir's noise",
+            EchowellWarning,
+            stacklevel=4,
+        )
