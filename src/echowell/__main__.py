@@ -1,0 +1,3 @@
+from echowell.cli import main
+
+main()

@@ -1,0 +1,60 @@
+"""The command line: arguments, progress and tables. Commands import the library only when they run."""
+
+import os
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import typer
+
+from echowell import __version__
+from echowell.cli import forecast, models, reproduce
+from echowell.errors import EchowellError
+from echowell.progress import show_progress
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in models.train, models.predict, models.evaluate, models.info, forecast.forecast:
+    app.command()(command)
+app.add_typer(reproduce.app, name="reproduce")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"echowell {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Print the version and exit."
+    ),
+) -> None:
+    """Echo state networks for text and time series."""
+
+
+def main() -> None:
+    """Run a command. A user's mistake is one message and a non-zero exit, never a traceback."""
+    try:
+        with warnings.catch_warnings(), show_progress():
+            warnings.showwarning = _show_warning
+            app(prog_name="echowell")
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except EchowellError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        _fail(f"out of memory ({error}): use fewer units or less data")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(1)
