@@ -136,7 +136,8 @@ def run_forecaster(task: Task, seed: int, **settings: Any) -> dict[str, Any]:
         model.forecast()
     with warnings.catch_warnings(action="ignore", category=EchowellWarning):
         test = model.backtest(task.series, start=task.origins.start, stride=task.origins.step)
-    chosen = f"{model.mode_}, {model.lags_} lags, {'no' if model.reservoir_ == 'passthrough' else 'with'} reservoir"
+    reservoir = "no" if model.reservoir_ == "passthrough" else "with"
+    chosen = f"{model.mode_}, {model.lags_} lags, {reservoir} reservoir"
     facts = {"90% coverage": test.coverage, "fit seconds": seconds, "clipped": bool(caught), "chosen": chosen}
     return scored(task, test.forecasts) | facts
 
@@ -177,7 +178,8 @@ def forecasting(folder: Path, seeds: int) -> dict[str, Any]:
         if free_run:
             errors, clipped = zip(*((run["NMSE"], run["clipped"]) for run in runs["echowell"]), strict=True)
             print(
-                f"over {len(errors)} seeds: median NMSE {median(errors):.3g}, worst {max(errors):.3g}, {sum(clipped)} clipped"
+                f"over {len(errors)} seeds: median NMSE {median(errors):.3g}, worst {max(errors):.3g}, "
+                f"{sum(clipped)} clipped"
             )
         print(flush=True)
         results[name] = runs

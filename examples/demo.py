@@ -18,9 +18,7 @@ def embedding_flags() -> list[str]:
         with show_progress():
             TextClassifier(reservoir="passthrough").fit(["yes", "no"], [True, False])
     except EchowellError as error:
-        print(
-            f"\n{error}.\nThe model hub is out of reach, so the demo uses the hash embedding, which is less accurate."
-        )
+        print(f"\n{error}.\nSo the demo uses the hash embedding, which is less accurate.")
         return ["--embedding", "hash"]
     return []
 

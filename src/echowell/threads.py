@@ -18,7 +18,7 @@ _holders = 0
 
 
 def available() -> int:
-    """The cores that this process may use. `NUMBA_NUM_THREADS` overrides it, and joblib's workers set that."""
+    """The cores that this process may use, or `NUMBA_NUM_THREADS`, which joblib sets for its workers."""
     import numba
 
     return int(numba.config.NUMBA_NUM_THREADS)

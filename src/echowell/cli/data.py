@@ -24,7 +24,7 @@ class Examples:
 def read_examples(
     path: str, text_column: str | None, label_column: str | None, kind: str | None = None, columns: Any = None
 ) -> Examples:
-    """Examples with their answers, for the estimator named `kind` and from its `columns`, if it has been trained."""
+    """Examples with their answers. `kind` and `columns` are those of the model, if there is one yet."""
     from echowell.io.cases import holds_cases, read_cases
     from echowell.io.texts import read_labelled_texts
 

@@ -35,7 +35,7 @@ def mackey_glass(steps: int, delay: int = 17, random_state: Any = None) -> Float
 
 
 def lorenz(steps: int, time_step: float = 0.02, random_state: Any = None) -> Floats:
-    """(steps, 3) of the Lorenz system with sigma = 10, rho = 28 and beta = 8/3. The seed sets where it starts."""
+    """(steps, 3) of the Lorenz system with sigma = 10, rho = 28 and beta = 8/3, from a random start."""
     times = LORENZ_SETTLING + checks.number("time_step", time_step, above=True) * np.arange(
         checks.whole("steps", steps)
     )

@@ -41,7 +41,7 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, for `echowell.load`. An existing file is replaced whole or not at all."""
+        """Write the model to one file, for `echowell.load`. An old file is replaced whole or not at all."""
         self._save(path, notes={})
 
     def _save(self, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:

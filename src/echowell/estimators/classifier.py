@@ -61,7 +61,7 @@ Model = TypeVar("Model", bound=Scorer)
 class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The most likely label of each row."""
-        return self.classes_[self._fitted.scores(X).argmax(axis=1)]
+        return np.asarray(self.classes_[self._fitted.scores(X).argmax(axis=1)])
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes), in the order of `classes_`, calibrated on rows left out in training."""

@@ -20,10 +20,8 @@ def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
     """The sorted classes, and a 0 or 1 for each row and class."""
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise checks.refuse("labels", labels, "a list with one label for each row")
-    if (
-        getattr(labels, "shape", ())[1:] == (1,)
-        or (getattr(labels, "ndim", 1) == 1
-        and hasattr(labels, "dtype"))
+    if getattr(labels, "shape", ())[1:] == (1,) or (
+        getattr(labels, "ndim", 1) == 1 and hasattr(labels, "dtype")
     ):
         labels = np.asarray(labels).ravel()
     given = list(labels if getattr(labels, "ndim", 1) == 1 else np.asarray(labels))
@@ -43,6 +41,6 @@ def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
             f"labels has only one class, {classes[0].item()!r}: give examples of at least two"
         )
     if rows > FEW_ROWS and len(classes) > rows / 2:
-        message = f"labels has {len(classes)} classes for {rows} rows: check that it holds classes, not ids or amounts"
+        message = f"labels has {len(classes)} classes for {rows} rows: check that they are not ids or amounts"
         warnings.warn(message, EchowellWarning, stacklevel=3)
     return classes, (indices[:, None] == np.arange(len(classes))).astype(float)

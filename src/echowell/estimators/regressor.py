@@ -14,7 +14,7 @@ from echowell.checks import is_auto
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, given_ridge, learnt
-from echowell.estimators.scaling import Scaler
+from echowell.estimators.scaling import Scaler, per_channel
 from echowell.estimators.search import descend
 from echowell.estimators.series import as_series, holds_many, is_flat
 from echowell.estimators.step_model import StepFeatures, StepModel
@@ -96,7 +96,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Any:
-        """The output at every step, each series starting from rest. Its first `washout_` steps are less exact."""
+        """The output at every step. Each series starts from rest, so its first `washout_` are less exact."""
         model = self._fitted
         inputs = as_series("X", X, model.features.inputs.channels)
         outputs = model.as_given(model.run(inputs)[0])
@@ -136,11 +136,10 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels))
         sample, sample_outputs = inputs.head(SEARCH_STEPS), outputs.head(SEARCH_STEPS)
         drive = unfinished.drive(sample, unfinished.outputs.apply(sample_outputs.values))
-        varying = max(1, np.count_nonzero(np.ptp(drive.values, axis=0)))
 
         @cache
         def draw(dynamics: _Dynamics) -> StepFeatures:
-            defaults = asdict(dynamics) | {"input_scaling": float(dynamics.input_scaling / np.sqrt(varying))}
+            defaults = asdict(dynamics) | {"input_scaling": per_channel(dynamics.input_scaling, drive.values)}
             return replace(unfinished, stack=Stack.draw(self.reservoir, drive, seed, **RESERVOIR, **defaults))
 
         if is_auto(self.washout):

@@ -1,5 +1,6 @@
 """Standardising the channels of a series."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -42,3 +43,9 @@ class Scaler:
 
     def undo(self, values: Floats) -> Floats:
         return values * self.spread + self.mean
+
+
+def per_channel(input_scaling: float, values: Floats) -> float:
+    """The scaling at which all of these channels together drive a unit as hard as one channel would."""
+    varying = int(np.count_nonzero(np.ptp(values, axis=0)))
+    return input_scaling / math.sqrt(max(1, varying))

@@ -13,7 +13,7 @@ MARGIN = 0.005
 def descend(
     start: Candidate, options: Iterable[tuple[str, Sequence[Any]]], loss: Callable[[Candidate], float]
 ) -> Candidate:
-    """Try each field's values in turn, keeping the best so far. `start` is a dataclass; `loss` should cache."""
+    """Try each field's values in turn, keeping the best. `start` is a dataclass; `loss` should cache."""
     best = start
     for name, values in options:
         for candidate in [replace(best, **{name: value}) for value in values]:  # type: ignore[type-var]

@@ -11,7 +11,7 @@ from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import POOLINGS, Batch, Request
 from echowell.errors import EchowellError
-from echowell.estimators.scaling import Scaler
+from echowell.estimators.scaling import Scaler, per_channel
 from echowell.readout.linear import Linear
 from echowell.reservoir.sequences import as_batch
 from echowell.reservoir.stack import Stack, first_layer
@@ -52,13 +52,12 @@ class SequenceFeatures:
         inputs = _with_differences(batch) if differences else batch
         scaler = Scaler.fit(inputs.values, checks.flag("standardize", settings.standardize))
         inputs = replace(inputs, values=scaler.apply(inputs.values))
-        varying = max(1, np.count_nonzero(np.ptp(inputs.values, axis=0)))
         stack = Stack.draw(
             settings.reservoir,
             inputs,
             checks.seed(settings.random_state),
             units=(UNITS_FOR_MANY_ROWS if len(batch) > MANY_ROWS else UNITS) // (1 + bidirectional),
-            input_scaling=float(INPUT_SCALING / np.sqrt(varying)),
+            input_scaling=per_channel(INPUT_SCALING, inputs.values),
             timescale=max(1.0, float(np.median(batch.lengths)) / 2),
             **RESERVOIR,
         )

@@ -22,7 +22,7 @@ RANGE_MARGIN = 0.1
 
 @dataclass(frozen=True)
 class StepFeatures:
-    """The readout sees the state, and beside it what drove the reservoir: any fed-back outputs, then the inputs."""
+    """The readout sees the state and what drove it: any fed-back outputs, then the inputs."""
 
     inputs: Scaler
     outputs: Scaler
@@ -124,14 +124,15 @@ class StepModel:
 
 
 def widened(extremes: Floats) -> Floats:
-    return extremes + RANGE_MARGIN * (extremes[1] - extremes[0]) * np.array([[-1], [1]])  # type: ignore[no-any-return]
+    return np.asarray(extremes + RANGE_MARGIN * (extremes[1] - extremes[0]) * np.array([[-1], [1]]))
 
 
 def warn_if_clipped(clipped: Booleans) -> None:
     if clipped.any():
         warnings.warn(
-            f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of {clipped.size:,} "
-            "steps, and was held at its edge: distrust what follows them, or raise ridge or the reservoir's noise",
+            f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of "
+            f"{clipped.size:,} steps, and was held at its edge: distrust what follows them, or raise ridge "
+            "or the reservoir's noise",
             EchowellWarning,
             stacklevel=4,
         )

@@ -36,7 +36,7 @@ class TextFeatures:
         return self.stack.network.units * len(self.pooling)
 
     def blocks(self, texts: list[str], *, noisy: bool = False) -> Iterator[tuple[Integers, Floats]]:
-        """Rows and their features. Texts of like length go together, which fills the batches and the lanes."""
+        """Rows and their features. Texts of like length go together, to fill the batches and the lanes."""
         sizes = np.array([len(text) + 1 for text in texts])
         order = np.argsort(sizes, kind="stable")
         block_of = np.cumsum(np.maximum(sizes[order], BLOCK_CHARACTERS // BLOCK_TEXTS)) // BLOCK_CHARACTERS

@@ -79,7 +79,7 @@ def decode(node: Any, classes: Mapping[str, Any]) -> Any:
             matrix.check_format(full_check=True)
             return matrix
     kind = classes[node["type"]]
-    if dataclasses.is_dataclass(kind):
+    if not hasattr(kind, "_fitted_field"):
         return kind(**fields)
     fitted = fields.pop(kind._fitted_field)
     estimator = kind(**fields)

@@ -112,10 +112,10 @@ class GramAccumulator(Accumulator):
     def root(self) -> Floats:
         # Not Cholesky, which fails when there are fewer rows than columns.
         values, vectors = eigendecomposition(self.triangle.copy(order="F"))
-        return np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r")
+        return np.asarray(np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r"))
 
     def squared_error(self, linear: Linear) -> float:
-        """A readout's sum of squared residuals over these rows: its part about their mean, and at the mean."""
+        """A readout's sum of squared residuals over these rows: the part about their mean, and at it."""
         to_residual = np.vstack([linear.weights, -np.eye(len(linear.intercept))])
         upper = (to_residual * blas.dtrmm(1.0, self.triangle, to_residual)).sum()
         scatter = 2 * upper - self.squares() @ np.square(to_residual).sum(axis=1)
@@ -143,7 +143,7 @@ class QRAccumulator(Accumulator):
     """Keeps R of [X Y] = Q R: twice the work, and accurate down to a ridge of 0."""
 
     def squares(self) -> Floats:
-        return np.einsum("ij,ij->j", self.triangle, self.triangle)  # type: ignore[no-any-return]
+        return np.asarray(np.einsum("ij,ij->j", self.triangle, self.triangle))
 
     def root(self) -> Floats:
         return self.triangle
@@ -158,10 +158,8 @@ class QRAccumulator(Accumulator):
             return self.linear(weights / scale[:, None])
         penalty = np.zeros_like(self.triangle)
         penalty[np.diag_indices(count)] = np.sqrt(ridge) * scale
-        factor = stack_triangle(penalty, self.triangle, triangular=True)[:count]
-        return self.linear(
-            scipy.linalg.solve_triangular(factor[:, :count], factor[:, count:], check_finite=False)
-        )
+        top = stack_triangle(penalty, self.triangle, triangular=True)[:count]
+        return self.linear(scipy.linalg.solve_triangular(top[:, :count], top[:, count:], check_finite=False))
 
     def _add_rows(self, rows: Floats) -> None:
         self.triangle = stack_triangle(self.triangle, rows, triangular=False)
@@ -201,7 +199,7 @@ def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
 
 
 def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
-    """Of a Gram matrix, given as its upper triangle. Rounding can make an eigenvalue negative; that is undone."""
+    """Of a Gram matrix, given as its upper triangle. An eigenvalue that rounds below 0 becomes 0."""
     values, vectors = scipy.linalg.eigh(
         upper, lower=False, driver="evd", overwrite_a=True, check_finite=False
     )

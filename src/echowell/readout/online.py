@@ -68,7 +68,7 @@ class OnlineReadout:
         growth = self.forgetting ** -(np.arange(1, len(rows) + 1)[:, None] / 2)
         rows = rows * growth
         spread = solve_triangular(self.factor[:size, :size], rows[:, :size].T, trans="T", check_finite=False)
-        lower = np.linalg.qr(np.vstack([spread, np.eye(len(rows))]), mode="r").T
+        lower = np.asarray(np.linalg.qr(np.vstack([spread, np.eye(len(rows))]), mode="r")).T
         residuals = rows[:, size:] - spread.T @ self.factor[:size, size:]
         errors = np.diag(lower)[:, None] * solve_triangular(lower, residuals, lower=True, check_finite=False)
         factor = stack_triangle(self.factor.copy(order="F"), rows, triangular=False) / growth[-1]
@@ -76,7 +76,9 @@ class OnlineReadout:
 
     def _solution(self) -> Floats:
         size = self.features + 1
-        return solve_triangular(self.factor[:size, :size], self.factor[:size, size:], check_finite=False)  # type: ignore[no-any-return]
+        return np.asarray(
+            solve_triangular(self.factor[:size, :size], self.factor[:size, size:], check_finite=False)
+        )
 
     def _penalised(self, share: float) -> Self:
         penalty = np.zeros_like(self.factor, order="F")

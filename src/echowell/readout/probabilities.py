@@ -10,7 +10,7 @@ LOG_SHARPNESS_RANGE = (-2.0, 12.0)
 
 
 def probabilities(scores: Floats, sharpness: float) -> Floats:
-    return np.exp(log_softmax(sharpness * scores, axis=1))  # type: ignore[no-any-return]
+    return np.asarray(np.exp(log_softmax(sharpness * scores, axis=1)))
 
 
 def calibrate(scores: Floats, targets: Floats, weights: Floats) -> float:

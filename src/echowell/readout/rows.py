@@ -73,7 +73,7 @@ def leave_one_out(
     def predict(ridge: float) -> Floats:
         leverage = weights[rows] * (1 / weights.sum() + squares @ (1 / (path.values + ridge)))
         residuals = centred_targets - rotated @ path.coordinates(ridge)
-        return targets[rows] - residuals / np.maximum(1 - leverage, np.finfo(float).eps)[:, None]
+        return np.asarray(targets[rows] - residuals / np.maximum(1 - leverage, np.finfo(float).eps)[:, None])
 
     candidates = path.ridges(*DECADES)
     if ridge is None:
@@ -129,10 +129,10 @@ class _Dual:
             self.features /= self.scale
 
     def kernel(self) -> Floats:
-        return blas.dsyrk(1.0, self.features.T, trans=True)  # type: ignore[no-any-return]
+        return np.asarray(blas.dsyrk(1.0, self.features.T, trans=True))
 
     def to_weights(self, coefficients: Floats) -> Floats:
-        return self.features.T @ coefficients / self.scale[:, None]
+        return np.asarray(self.features.T @ coefficients / self.scale[:, None])
 
     def linear(self, weights: Floats) -> Linear:
         return Linear(weights, self.target_mean - self.feature_mean @ weights)

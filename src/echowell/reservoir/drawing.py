@@ -29,7 +29,8 @@ def draw_network(
     units, dtype = checks.whole("units", given.units), _dtype(given.dtype)
 
     recurrent = _recurrent(given, units, for_recurrent)
-    gains, leak = np.ones(units), np.ones(units)
+    gains: Floats = np.ones(units)
+    leak: Floats = np.ones(units)
     if given.topology == "multiscale":
         connections = _connections(given.connections, given.density, units)
         timescale = checks.number("timescale", given.timescale, least=1)
@@ -124,7 +125,9 @@ def _connections(connections: Any, density: Any, units: int) -> float:
 
 def _periods(given: SimpleNamespace, units: int, generator: Generator) -> Floats:
     """`oscillators` is the periods themselves, or how many to draw from `period_range`."""
-    oscillators = max(1, units // UNITS_PER_OSCILLATOR) if is_auto(given.oscillators) else given.oscillators
+    oscillators: Any = (
+        max(1, units // UNITS_PER_OSCILLATOR) if is_auto(given.oscillators) else given.oscillators
+    )
     listed = isinstance(oscillators, list | tuple | np.ndarray)
     count = checks.whole(
         "the number of oscillators", len(oscillators) if listed else oscillators, most=units // 2

@@ -140,7 +140,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return reservoir._draw(channels=inputs.shape[1] if inputs.ndim == 2 else 1)
 
     def fit(self, sequences: Any, y: None = None) -> Self:
-        """Draw the weights for as many channels as these sequences have, and adapt them if `plasticity` is set."""
+        """Draw the weights for these sequences' channels, and adapt them if `plasticity` is set."""
         batch = as_batch(sequences)
         warn_if_transposed(batch)
         return self._fit(batch)

@@ -36,7 +36,7 @@ class Stack:
 
     @classmethod
     def draw(cls, setting: Any, sample: Batch, seed: int, **defaults: Any) -> Self:
-        """Fit copies of the reservoirs in `setting` to a sample of their input, with `defaults` for "auto"."""
+        """Fit copies of the reservoirs in `setting` to a sample of input, with `defaults` for "auto"."""
         layers: list[Reservoir] = []
         seeds = itertools.chain([seed], np.random.SeedSequence(seed).generate_state(len(_templates(setting))))
         for template, layer_seed in zip(_templates(setting), seeds, strict=False):
@@ -60,11 +60,11 @@ class Stack:
         return sum(layer._network.units for layer in self.layers)
 
     def padded(self, columns: Floats) -> Floats:
-        """Columns that begin with those of `units`, made to fit `network`: zeros for the copy of the input."""
+        """Columns that begin with those of `units`, made to fit `network`: zeros for a copied input."""
         return columns if self.layers else np.pad(columns, ((0, 0), (self.channels, 0)))
 
     def noise(self, salt: int) -> Noise | None:
-        """The noise to train with. Each piece of the work brings its own salt, so that none repeats another's."""
+        """The noise to train with. Each piece of the work has its own salt, so that no noise repeats."""
         scales = [np.full(layer._network.units, float(layer.noise)) for layer in self.layers]
         if not any(scale.any() for scale in scales):
             return None

@@ -28,8 +28,8 @@ def nonzero_radius(matrix: csr_array) -> float:
     radius = spectral_radius(matrix)
     if radius == 0:
         raise EchowellError(
-            f"the {matrix.nnz} recurrent weights among {matrix.shape[0]} units form no loop, so they cannot be "
-            "scaled to spectral_radius: raise connections or density, or set spectral_radius=0"
+            f"the {matrix.nnz} recurrent weights among {matrix.shape[0]} units form no loop, so they "
+            "cannot be scaled to spectral_radius: raise connections or density, or set spectral_radius=0"
         )
     return radius
 
@@ -45,7 +45,7 @@ def cycle(units: int) -> csr_array:
 
 
 def _block_diagonal(units: int, connections: float, draw: Callable[[int, int], Floats]) -> csr_array:
-    """Dense blocks of `connections` units, and a smaller one of the rest. `draw` gives (count, size, size)."""
+    """Dense blocks of `connections` units, and one of the rest. `draw` gives (count, size, size)."""
     size = _block_size(connections)
     parts = []
     for count, width in (units // size, size), (1, units % size):

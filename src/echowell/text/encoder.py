@@ -50,7 +50,7 @@ class OnnxEncoder:
         runtime = _runtime(self.name, self.revision)
         if runtime.digest != self.digest:
             raise EchowellError(
-                f"the embedding {self.name} has changed since this model was trained: restore it, or train again"
+                f"the embedding {self.name} has changed since training: restore it, or train again"
             )
         windows_of_texts = runtime.windows(texts, self.window)
         windows = [window for windows in windows_of_texts for window in windows]

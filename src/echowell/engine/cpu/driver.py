@@ -66,12 +66,12 @@ class _Job:
         # multiplied here, or neither, in which case each chunk is multiplied when its turn comes.
         narrow = request.noise is None and batch.channels <= NARROW_CHANNELS
         self.weights = Weights.of(network, fuse_inputs=narrow)
+        table_rows = min(batch.steps, TABLE_BYTES // (units * dtype.itemsize))
         self.source: Floats | None = None
         if narrow:
             self.source = plain(batch.values, dtype)
-        elif request.noise is None and batch.ids is not None:
-            if len(batch.values) <= min(batch.steps, TABLE_BYTES // (units * dtype.itemsize)):
-                self.source = self._drives(batch.values)
+        elif request.noise is None and batch.ids is not None and len(batch.values) <= table_rows:
+            self.source = self._drives(batch.values)
 
         self.running = [name for name in RUNNING if name in request.pooling]
         keep = np.zeros(0, bool) if request.keep is None else request.keep

@@ -53,7 +53,7 @@ def _transpose_drives(
     for tile in range(first, last, np.uint64(TILE)):
         for lane in range(len(width)):
             row = np.uint64(rows[lane])
-            for unit in range(np.uint64(tile), min(np.uint64(tile + TILE), last)):
+            for unit in range(np.uint64(tile), np.minimum(np.uint64(tile + TILE), last)):
                 drive[unit - first, lane] = drives[row, unit]
 
 

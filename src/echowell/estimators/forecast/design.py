@@ -19,6 +19,7 @@ from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch, Loop, Origins, Request
 from echowell.estimators.forecast.timeline import Timeline
 from echowell.estimators.forecast.warp import Warp, skewed
+from echowell.estimators.scaling import per_channel
 from echowell.estimators.series import sweep
 from echowell.estimators.step_model import widened
 from echowell.readout.linear import Linear
@@ -70,7 +71,7 @@ class Design:
         warp = Warp.fit(values, applies if applies.any() else applies | plan.square_root)
         design = cls(plan, warp, Stack((), 0), timeline.known.channels)
         drive = design._drive(design._prepare(timeline))
-        scaling = float(plan.input_scaling / np.sqrt(max(1, np.count_nonzero(np.ptp(drive.values, axis=0)))))
+        scaling = per_channel(plan.input_scaling, drive.values)
         setting = reservoir if plan.has_reservoir else PASSTHROUGH
         stack = Stack.draw(setting, drive, seed, input_scaling=scaling, leak_rate=plan.leak_rate, **RESERVOIR)
         return replace(design, stack=stack)
@@ -97,7 +98,7 @@ class Design:
     def rows(
         self, timeline: Timeline, seed: int, share: float = 1
     ) -> Iterator[tuple[Integers, Floats, Floats, float]]:
-        """Blocks of training rows, from a random share of the steps: the steps, features, targets and their weight.
+        """Training rows from a random share of the steps, in blocks: steps, features, targets and weight.
 
         With jitter, noisy copies of the series teach the readout to steer back to the clean one.
         """
@@ -144,7 +145,7 @@ class Design:
     def forecast(
         self, origins: Origins, readouts: list[Linear], bounds: Floats
     ) -> Iterator[tuple[Floats, Booleans]]:
-        """For each readout: (origins, horizon, channels), still warped, and where the bounds held the loop back."""
+        """For each readout: (origins, horizon, channels), still warped, and where the loop was clipped."""
         if self.plan.mode == CLOSED_LOOP:
             known = np.concatenate([origins.known[:, :-1], origins.known[:, 1:]], axis=2)
             start = Origins(self.stack.padded(origins.state), origins.recent, known)
@@ -175,7 +176,7 @@ class Design:
         return forecasts.reshape(len(self.warp.applies), -1, self.plan.horizon).transpose(1, 2, 0)
 
     def _level(self, recent: Floats) -> Floats:
-        return self.plan.detrend * recent.mean(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        return np.asarray(self.plan.detrend * recent.mean(axis=1, keepdims=True))
 
     def _levels(self, batch: Batch) -> Floats:
         """The same for every step at once, from running sums."""

@@ -126,7 +126,7 @@ class Forecaster(Estimator[ForecastModel]):
         stride: int = 1,
         coverage: float = 0.9,
     ) -> Backtest:
-        """Forecast from origin after origin of one series, seeing only what came before each. Nothing is refitted.
+        """Forecast from origin after origin of one series, from what came before each, without refitting.
 
         `start` is the first step to forecast. By default `series` is the training series followed by
         later data, and the backtest begins with that later data.
@@ -181,7 +181,7 @@ class Forecaster(Estimator[ForecastModel]):
             raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
         if inputs is None and needed:
             raise EchowellError(
-                f"the model was fitted with inputs: pass inputs that cover the next {design.plan.horizon} steps"
+                f"the model was fitted with inputs: pass inputs for the next {design.plan.horizon} steps"
             )
 
     def _ending(self, history: Any, inputs: Any) -> Ending:
@@ -201,7 +201,8 @@ class Forecaster(Estimator[ForecastModel]):
         future = as_series("inputs", inputs, model.design.inputs)
         if len(future) != len(ending.layouts) or (future.lengths != horizon).any():
             raise EchowellError(
-                f"inputs must have {horizon} rows for each series, one for each step to forecast; got {future.lengths.tolist()}"
+                f"inputs must have {horizon} rows for each series, one for each step to forecast; "
+                f"got {future.lengths.tolist()}"
             )
         known = ending.origins.known.copy()
         known[:, 1:] = np.resize(model.inputs.apply(future.values), known[:, 1:].shape)
@@ -228,6 +229,7 @@ def _timeline(
     known = as_series("inputs", inputs, input_channels)
     if len(known) != len(values) or (known.lengths < values.lengths).any():
         raise EchowellError(
-            f"inputs must have a row for each step of {name}; got {known.lengths.tolist()} rows for {values.lengths.tolist()} steps"
+            f"inputs must have a row for each step of {name}; "
+            f"got {known.lengths.tolist()} rows for {values.lengths.tolist()} steps"
         )
     return Timeline(values, known)

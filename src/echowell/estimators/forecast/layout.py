@@ -1,4 +1,4 @@
-"""The form in which a series came, so that its forecast goes back in the same: pandas with its dates continued."""
+"""The form in which a series came, for its forecast to go back in: pandas, with the dates continued."""
 
 from dataclasses import dataclass
 from typing import Any, Self

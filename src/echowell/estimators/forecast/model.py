@@ -97,7 +97,7 @@ class ForecastModel:
                 "the training series was too short for intervals at this horizon: shorten the horizon"
             )
         lower, upper = self.margins[int(np.floor(place))], self.margins[int(np.ceil(place))]
-        return lower + (upper - lower) * (place % 1)  # type: ignore[no-any-return]
+        return np.asarray(lower + (upper - lower) * (place % 1))
 
     def in_units(self, warped: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):

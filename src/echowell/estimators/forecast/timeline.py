@@ -23,7 +23,7 @@ class Timeline:
         return series, steps - self.values.offsets[series]
 
     def behind(self, steps: Integers, lags: int) -> Floats:
-        """(steps, lags, channels), up to and including each step. Before its start, a series holds its first value."""
+        """(steps, lags, channels), ending at each step. Before its start, a series holds its first value."""
         _, times = self.locate(steps)
         return self.values.values[steps[:, None] - np.minimum(np.arange(lags)[::-1], times[:, None])]
 

@@ -44,7 +44,7 @@ class Folds:
         return cls(timeline, of_step, np.flatnonzero((times >= first) & (times < lengths - 1)))
 
     def origins(self, fold: int, values: int, horizon: int) -> Integers:
-        """Enough for about this many forecast values. Drawn at random, since a stride could lock on to a season."""
+        """Enough for about this many forecast values. Random, since a stride could lock on to a season."""
         steps = self.eligible[self.of_step[self.eligible] == fold]
         count = max(FEWEST_ORIGINS, values // (horizon * self.timeline.values.channels))
         return np.sort(np.random.default_rng(fold).permutation(steps)[:count])
@@ -90,7 +90,7 @@ class Validation:
 
         if ridge is not None:
             return scores([ridge])[0]
-        # Forecasts are dear, so they start from the ridge that fits the held-out rows best, which is cheap to find.
+        # Forecasts are dear, so start from the ridge that best fits the held-out rows, which is cheap.
         candidates = next(iter(paths.values())).ridges(*DECADES)[::RIDGES_PER_DECADE].tolist()
         held_out = [
             sum(
@@ -102,7 +102,7 @@ class Validation:
         return _climb(scores, candidates, int(np.argmin(held_out)), refine)
 
     def rolling_residuals(self, ridge: float, values: int) -> Floats:
-        """(origins, horizon, channels), warped: each later fold forecast by a readout from those before it."""
+        """(origins, horizon, channels), warped: later folds, forecast by a readout from those before."""
         timeline, horizon = self.folds.timeline, self.design.plan.horizon
         origins = {
             fold: self.folds.origins(fold, values, horizon) for fold in range(FIRST_ROLLING_FOLD, FOLDS)
@@ -128,7 +128,7 @@ class Validation:
         return {fold: everything.select(fold_of_run == fold) for fold in origins}
 
     def _within_fold(self, steps: Integers, fold: int) -> Floats:
-        """What followed each origin; NaN once that is in the next fold, which a closed loop was trained on."""
+        """What followed each origin; NaN once that is in the next fold, which was trained on."""
         horizon, of_step = self.design.plan.horizon, self.folds.of_step
         inside = of_step[np.minimum(steps[:, None] + np.arange(horizon), len(of_step) - 1)] == fold
         return np.where(inside[..., None], self.folds.timeline.ahead(steps, horizon), np.nan)

@@ -4,6 +4,7 @@ It spreads out the values near the floor, where such a series decides what it do
 the least value seen, so that it does not depend on units, and goes on below that as a straight line.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -42,8 +43,5 @@ class Warp:
 
 
 def _root(heights: Floats) -> Floats:
-    return (
-        np.sqrt(np.maximum(heights, 0) + OFFSET)
-        - np.sqrt(OFFSET)
-        + np.minimum(heights, 0) / (2 * np.sqrt(OFFSET))
-    )  # type: ignore[no-any-return]
+    floor = math.sqrt(OFFSET)
+    return np.asarray(np.sqrt(np.maximum(heights, 0) + OFFSET) - floor + np.minimum(heights, 0) / (2 * floor))

@@ -32,7 +32,7 @@ def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, fol
     by_rank, by_weight, traces = figure.subplots(1, 3, width_ratios=(1, 1, 1.6))
     by_rank.scatter(np.arange(1, len(ranked) + 1), errors, s=12, c=colours)
     by_rank.set(xlabel="trial, sorted (red: failed)", ylabel="log2 maximum test error")
-    by_rank.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    by_rank.xaxis.get_major_locator().set_params(integer=True)
     by_weight.scatter(np.log2([trial.mean_abs_output_weight for trial in ranked]), errors, s=12, c=colours)
     by_weight.set(xlabel="log2 mean absolute output weight", ylabel="log2 maximum test error")
     _trace(traces, experiment, seed, ranked[len(ranked) // 2])

@@ -71,13 +71,13 @@ def run_trial(experiment: Experiment, seed: int, index: int) -> Trial:
         total_error += errors.mean() * len(batch)
         worst_error = max(worst_error, errors.max())
         for criterion in failed:
-            failed[criterion] += np.count_nonzero(~task.successes(outputs, targets, criterion))
+            failed[criterion] += int((~task.successes(outputs, targets, criterion)).sum())
 
     return Trial(
         index=index,
         test_runs=experiment.test_runs,
-        failed_runs=int(failed["threshold"]),
-        failed_runs_argmax=int(failed["argmax"]),
+        failed_runs=failed["threshold"],
+        failed_runs_argmax=failed["argmax"],
         mean_abs_train_error=train_error,
         mean_abs_test_error=float(total_error / experiment.test_runs),
         max_abs_test_error=float(worst_error),
@@ -127,7 +127,7 @@ def train(experiment: Experiment, network: Network, seeds: Seeds) -> tuple[Linea
 
 
 def kept_steps(experiment: Experiment, runs: range) -> Booleans:
-    """(runs, steps): all of the pattern, cue and recall, and a window of the wait that moves on with each run."""
+    """(runs, steps): the pattern, cue and recall, and a window of the wait that moves on with each run."""
     pattern = MemoryTask(experiment.task, experiment.length).pattern_steps
     keep = np.ones((len(runs), experiment.length + 2 * pattern), bool)
     if window := experiment.kept_waiting_steps:
