@@ -25,7 +25,9 @@ FEWEST_STEPS = 12
 LONGEST_LAGS, FIRST_LAGS, FEW_LAGS = 512, 32, 4
 MOST_LAG_FEATURES = 1024
 JITTER = 0.02
-DYNAMICS = {"leak_rate": (0.9, 0.3, 0.1), "input_scaling": (0.3, 1.0)}
+DYNAMICS = {"leak_rate": (0.9, 0.3, 0.1), "input_scaling": (0.3, 0.1, 1.0)}
+# Settings carry over from a small reservoir to a large one, whose folds cost eight times as much.
+SEARCH_UNITS, UNITS = 400, 1000
 SEARCH_ROWS = 15_000
 # Forecast values scored in each fold. A closed loop pays for each with a step of the reservoir.
 SCORED_VALUES = {DIRECT: 200_000, CLOSED_LOOP: 10_000}
@@ -71,6 +73,7 @@ def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> 
         modes[0],
         degree=degree,
         has_reservoir=False,
+        units=SEARCH_UNITS,
         **{name: each[0] for name, each in options.items()},
     )
     start = replace(
@@ -87,11 +90,24 @@ def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> 
         options["jitter"] = _jitter(settings, mode)
         plan = replace(linear, mode=mode, has_reservoir=has_reservoir, jitter=options["jitter"][0])
         if has_reservoir:
+            plan = min(plan, _steady(plan, options), key=loss)
             plan = tuned(plan, "lags", "square_root", "jitter", "detrend")
             if not finalists or common_loss(plan) < HOPELESS * min(map(common_loss, finalists)):
                 plan = tuned(plan, "shared", *DYNAMICS)
         finalists.append(plan)
-    return finalists[0] if len(set(finalists)) == 1 else min(finalists, key=common_loss)
+    best = finalists[0] if len(set(finalists)) == 1 else min(finalists, key=common_loss)
+    return replace(best, units=UNITS)
+
+
+def _steady(plan: Plan, options: dict[str, list[Any]]) -> Plan:
+    """What suits a chaotic series. From a linear model's best, no one change at a time leads there."""
+    return replace(
+        plan,
+        lags=min(options["lags"]),
+        detrend=min(options["detrend"]),
+        square_root=max(options["square_root"]),
+        jitter=max(options["jitter"]),
+    )
 
 
 def _modes(settings: Any, timeline: Timeline, horizon: int) -> tuple[str, ...]:

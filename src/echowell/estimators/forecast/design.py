@@ -27,7 +27,7 @@ from echowell.reservoir import lags as nvar
 from echowell.reservoir.stack import PASSTHROUGH, Stack
 
 DIRECT, CLOSED_LOOP = MODES = ("direct", "closed_loop")
-RESERVOIR = {"units": 500, "spectral_radius": 0.9, "bias_scaling": 0.3}
+RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 0.3}
 WASHOUT = 50
 JITTERED_COPIES = 2
 # A lag is divided by its age to this power, so that the ridge holds old lags back more than recent ones.
@@ -47,6 +47,7 @@ class Plan:
     square_root: bool
     jitter: float
     has_reservoir: bool
+    units: int
     input_scaling: float
     leak_rate: float
 
@@ -73,7 +74,8 @@ class Design:
         drive = design._drive(design._prepare(timeline))
         scaling = per_channel(plan.input_scaling, drive.values)
         setting = reservoir if plan.has_reservoir else PASSTHROUGH
-        stack = Stack.draw(setting, drive, seed, input_scaling=scaling, leak_rate=plan.leak_rate, **RESERVOIR)
+        chosen = {"units": plan.units, "input_scaling": scaling, "leak_rate": plan.leak_rate}
+        stack = Stack.draw(setting, drive, seed, **chosen, **RESERVOIR)
         return replace(design, stack=stack)
 
     @property

@@ -60,7 +60,7 @@ class Validation:
                 self.statistics[fold].add(features[rows], targets[rows], np.full(rows.sum(), weight))
 
     def cross_validate(self, ridge: float | None, values: int, *, refine: bool = False) -> Score:
-        """The least mean squared error over ridges, with each fold forecast by a readout from the others."""
+        """The least loss over ridges, with each fold forecast by a readout from the others."""
         training = {
             fold: self._merged([other for other in range(FOLDS) if other != fold]) for fold in range(FOLDS)
         }
@@ -72,21 +72,14 @@ class Validation:
         starts = self._starts(origins)
 
         def scores(ridges: list[float]) -> list[Score]:
-            totals, counts = (
-                np.zeros((len(ridges), self.design.plan.horizon)),
-                np.zeros(self.design.plan.horizon),
-            )
+            errors: list[list[Floats]] = [[] for _ in ridges]
             for fold, steps in origins.items():
                 actual = self._within_fold(steps, fold)
-                counts += np.isfinite(actual[..., 0]).sum(axis=0)
                 readouts = [_readout(training[fold], paths[fold], ridge) for ridge in ridges]
-                for total, (forecast, _) in zip(
-                    totals, self.design.forecast(starts[fold], readouts, self.bounds), strict=True
-                ):
-                    total += np.nansum(np.square(self.design.warp.undo(forecast) - actual), axis=(0, 2))
-            # Each step ahead counts the same, though the later ones have fewer origins.
-            losses = (totals[:, counts > 0] / counts[counts > 0]).mean(axis=1)
-            return [Score(float(loss), ridge) for loss, ridge in zip(losses, ridges, strict=True)]
+                forecasts = self.design.forecast(starts[fold], readouts, self.bounds)
+                for each, (forecast, _) in zip(errors, forecasts, strict=True):
+                    each.append(np.square(self.design.warp.undo(forecast) - actual).mean(axis=2))
+            return [Score(_loss(np.vstack(each)), ridge) for each, ridge in zip(errors, ridges, strict=True)]
 
         if ridge is not None:
             return scores([ridge])[0]
@@ -132,6 +125,16 @@ class Validation:
         horizon, of_step = self.design.plan.horizon, self.folds.of_step
         inside = of_step[np.minimum(steps[:, None] + np.arange(horizon), len(of_step) - 1)] == fold
         return np.where(inside[..., None], self.folds.timeline.ahead(steps, horizon), np.nan)
+
+
+def _loss(squares: Floats) -> float:
+    """From squared errors, (origins, horizon), that are NaN where the truth is not known.
+
+    It averages each forecast's root mean square. The plain mean square is ruled by the few forecasts that
+    meet an event that no other fold holds, and so prefers a flat line to a model that is usually right.
+    """
+    known = np.isfinite(squares).sum(axis=1)
+    return float(np.sqrt(np.nansum(squares, axis=1) * known).sum() / max(known.sum(), 1)) ** 2
 
 
 def _climb(
