@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse import issparse
 
 from echowell.arrays import Floats
@@ -101,6 +102,17 @@ def finite(name: str, value: Any) -> Floats:
         found = "NaN" if np.isnan(rows[place]) else "infinity"
         raise EchowellError(f"{name} has {found} in row {place[0]}: fill it in or remove it")
     return array
+
+
+def narrowed(name: str, array: Floats, dtype: DTypeLike) -> Floats:
+    """The array in this precision, copied only if it is in another."""
+    try:
+        with np.errstate(over="raise"):
+            return array.astype(dtype, copy=False)
+    except FloatingPointError:
+        raise EchowellError(
+            f"{name} are too large for {np.dtype(dtype)}: scale them down, or set dtype='float64'"
+        ) from None
 
 
 def sample_weight(value: Any, rows: int) -> Floats:

@@ -51,9 +51,13 @@ def work_through(jobs: Sequence[Job], work: Callable[[Job], Iterator[None]]) -> 
     stopped = threading.Event()
 
     def finish(job: Job) -> None:
-        for _ in work(job):
-            if stopped.is_set():
-                return
+        try:
+            for _ in work(job):
+                if stopped.is_set():
+                    return
+        except BaseException:
+            stopped.set()  # The caller would not hear of it until every earlier job had finished.
+            raise
 
     workers = min(available(), len(jobs))
     if workers <= 1:

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
@@ -34,6 +35,9 @@ def entry_point(function: Function) -> Function:
         try:
             return compiled(*arguments)
         except OSError:  # Compiled but not saved, as on a full disk: the code is in memory now.
+            return compiled(*arguments)
+        except (EOFError, UnpicklingError):  # A file of the cache was cut short, as by a crash.
+            compiled.recompile()  # This empties the cache's index.
             return compiled(*arguments)
 
     return cast(Function, call)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from echowell import threads
+from echowell import checks, threads
 from echowell.arrays import Floats, Integers
 from echowell.engine.batch import Batch
 from echowell.engine.cpu.groups import Group, form_groups
@@ -35,6 +35,8 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
             f"the reservoir's state overflowed on sequence {overflowed.argmax()}: scale the inputs down, "
             "or lower spectral_radius if the activation is not tanh"
         )
+    if request.readout is not None and not np.isfinite(result.kept).all():
+        raise EchowellError("the readout overflowed: scale the inputs down")
     return result
 
 
@@ -69,7 +71,7 @@ class _Job:
         table_rows = min(batch.steps, TABLE_BYTES // (units * dtype.itemsize))
         self.source: Floats | None = None
         if narrow:
-            self.source = plain(batch.values, dtype)
+            self.source = plain(checks.narrowed("the inputs", batch.values, dtype), dtype)
         elif request.noise is None and batch.ids is not None and len(batch.values) <= table_rows:
             self.source = self._drives(batch.values)
 
@@ -88,8 +90,9 @@ class _Job:
         )
 
     def _drives(self, inputs: Floats) -> Floats:
+        inputs = checks.narrowed("the inputs", inputs, self.network.dtype)
         with np.errstate(over="ignore", invalid="ignore"):  # An overflow is reported once, by `run`.
-            return inputs.astype(self.network.dtype, copy=False) @ self.network.input_weights.T
+            return inputs @ self.network.input_weights.T
 
     def advance_group(self, group: Group) -> Iterator[None]:
         sequences, lanes = group

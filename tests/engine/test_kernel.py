@@ -1,0 +1,235 @@
+from dataclasses import astuple, replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+
+from echowell import engine, threads
+from echowell.engine import ACTIVATIONS, POOLINGS, Batch, Network, Noise, Request, reference
+from echowell.engine.cpu import driver
+from echowell.engine.cpu.groups import form_groups
+from echowell.errors import EchowellError
+
+TOLERANCE = {np.float64: 1e-12, np.float32: 1e-5}
+# One sequence that runs alone, then full groups of lanes, and one that is only partly filled.
+LENGTHS = np.random.default_rng(0).permutation([250, 1, *range(2, 12), *[5, 6, 7] * 21])
+# Channels, and the rows of a table of tokens: one that is projected once, and one too long to be worth it.
+INPUTS = {
+    "one channel": (1, None),
+    "narrow": (driver.NARROW_CHANNELS, None),
+    "wide": (driver.NARROW_CHANNELS + 1, None),
+    "narrow tokens": (3, 11),
+    "wide tokens": (40, 11),
+    "rare tokens": (40, 1000),
+}
+
+
+def make_batch(channels, tokens=None, lengths=LENGTHS):
+    rng, steps = np.random.default_rng(1), sum(lengths)
+    ids = None if tokens is None else rng.integers(tokens, size=steps)
+    return Batch.of_lengths(rng.normal(size=(tokens or steps, channels)), lengths, ids)
+
+
+def everything(network, batch):
+    state = np.random.default_rng(2).uniform(-1, 1, (len(batch), network.units))
+    return Request(POOLINGS, keep=np.ones(batch.steps, bool), state=state)
+
+
+def assert_matches_reference(network, batch, request):
+    fast, plain = engine.run(network, batch, request), reference.run(network, batch, request)
+    for ours, expected in zip(astuple(fast), astuple(plain), strict=True):
+        assert (ours.dtype, ours.shape[0], ours.size) == (network.dtype, len(expected), expected.size)
+        assert_allclose(ours.ravel(), expected.ravel(), rtol=0, atol=TOLERANCE[network.dtype.type])
+
+
+@pytest.fixture(autouse=True)
+def outputs_start_as_nan(monkeypatch):
+    """So that a row which the kernel fails to write cannot pass by holding an earlier result."""
+    make = driver.Sink
+
+    def spoilt(**arrays):
+        for name in "state", "pools", "kept":
+            arrays[name].fill(np.nan)
+        return make(**arrays)
+
+    monkeypatch.setattr(driver, "Sink", spoilt)
+
+
+@pytest.mark.parametrize("run", [reference.run, engine.run])
+def test_by_hand(run):
+    swap, inputs = csr_array([[0, 0.5], [-1, 0]]), np.array([[1.0], [2.0]])
+    network = Network(swap, inputs, np.array([0, 1.0]), np.array([1, 0.5]), (2,), ("identity",))
+    result = run(network, Batch.of([np.array([[1.0], [-2.0]])]), Request(POOLINGS, keep=np.ones(2, bool)))
+    assert result.kept.tolist() == [[1, 1.5], [-1.25, -1.25]]
+    assert dict(zip(POOLINGS, result.pooled.reshape(5, 2).tolist(), strict=True)) == {
+        "last": [-1.25, -1.25],
+        "mean": [-0.125, 0.125],
+        "max": [1, 1.5],
+        "positive": [0.5, 0.5],
+        "change": [1.625, 2.125],
+    }
+
+
+@pytest.mark.parametrize("itemsize", [4, 8])
+def test_the_lengths_used_here_reach_every_kind_of_group(itemsize):
+    groups = form_groups(LENGTHS, itemsize)
+    assert sorted(np.concatenate([group.sequences for group in groups])) == list(range(len(LENGTHS)))
+    assert any(lanes == 1 for _, lanes in groups)
+    assert any(1 < len(sequences) == lanes for sequences, lanes in groups)
+    assert any(len(sequences) < lanes for sequences, lanes in groups)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("kind", INPUTS)
+def test_every_kind_of_input(make_network, kind, dtype):
+    network, batch = make_network(INPUTS[kind][0], dtype), make_batch(*INPUTS[kind])
+    assert_matches_reference(network, batch, everything(network, batch))
+
+
+@pytest.mark.parametrize("kind", ["one channel", "wide", "wide tokens"])
+def test_chunks_of_time_join_up(make_network, monkeypatch, kind):
+    monkeypatch.setattr(driver, "CHUNK_SIZE", 3000)
+    network, batch = make_network(INPUTS[kind][0]), make_batch(*INPUTS[kind])
+    assert_matches_reference(network, batch, everything(network, batch))
+
+
+@pytest.mark.parametrize("channels", [2, 40])
+@pytest.mark.parametrize(
+    ("sizes", "activations"),
+    [*(((33,), (name,)) for name in ACTIVATIONS), ((1,), ("tanh",)), ((3, 35, 2), ACTIVATIONS)],
+)
+def test_activations_and_layers(make_network, channels, sizes, activations):
+    network, batch = make_network(channels, np.float64, sizes, activations), make_batch(channels)
+    assert_matches_reference(network, batch, everything(network, batch))
+
+
+@pytest.mark.parametrize(
+    "pooling", [(), *((name,) for name in POOLINGS), ("change", "last", "max", "change")]
+)
+def test_poolings_alone_and_in_any_order(make_network, pooling):
+    assert_matches_reference(make_network(2), make_batch(2), Request(pooling))
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("share", [0, 0.3])
+@pytest.mark.parametrize("outputs", [None, 3])
+def test_chosen_steps_and_the_readout(make_network, outputs, share, dtype):
+    rng, batch = np.random.default_rng(3), make_batch(2)
+    readout = outputs and rng.normal(size=(37, outputs))
+    request = Request(keep=rng.random(batch.steps) < share, readout=readout)
+    assert_matches_reference(make_network(2, dtype), batch, request)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("kind", ["one channel", "wide tokens"])
+def test_noise(make_network, monkeypatch, kind, dtype):
+    monkeypatch.setattr(driver, "CHUNK_SIZE", 3000)
+    network, batch = make_network(INPUTS[kind][0], dtype), make_batch(*INPUTS[kind])
+    noise = Noise(np.linspace(0, 0.5, network.units), seed=(4, 5))
+    assert_matches_reference(network, batch, replace(everything(network, batch), noise=noise))
+
+
+@pytest.mark.parametrize("length", [1, 300])
+def test_a_single_sequence(make_network, length):
+    network, batch = make_network(2), make_batch(2, lengths=[length])
+    assert_matches_reference(network, batch, everything(network, batch))
+
+
+def test_a_run_continued_from_its_state_equals_the_whole(make_network):
+    network, cases = make_network(2), np.random.default_rng(0).normal(size=(9, 20, 2))
+    middle = engine.run(network, Batch.of(cases[:, :7]), Request()).state
+    given = middle.copy()
+    end = engine.run(network, Batch.of(cases[:, 7:]), Request(state=given)).state
+    assert_array_equal(end, engine.run(network, Batch.of(cases), Request()).state)
+    assert_array_equal(given, middle)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("channels", [2, 40])
+def test_results_do_not_depend_on_batch_order_or_threads(make_network, monkeypatch, channels, dtype):
+    network, sequences = make_network(channels, dtype), make_batch(channels).sequences()
+
+    def pooled(sequences, workers):
+        monkeypatch.setattr(threads, "available", lambda: workers)
+        return engine.run(network, Batch.of(sequences), Request(POOLINGS)).pooled
+
+    # Wide inputs go through BLAS, which rounds according to the shape of the product.
+    tolerance = 0 if channels <= driver.NARROW_CHANNELS else TOLERANCE[dtype]
+    together = pooled(sequences, 1)
+    assert_array_equal(pooled(sequences, 3), together)
+    assert_allclose(pooled(sequences[::-1], 2)[::-1], together, rtol=0, atol=tolerance)
+    assert_allclose([pooled([each], 1)[0] for each in sequences], together, rtol=0, atol=tolerance)
+
+
+def doubling(dtype=np.float64, activation="identity"):
+    one = np.ones(1, dtype)
+    return Network(csr_array(2 * one[None]), one[None], 0 * one, one, (1,), (activation,))
+
+
+@pytest.mark.parametrize("activation", ["identity", "relu"])
+def test_overflow_names_the_sequence(activation):
+    with pytest.raises(EchowellError, match="overflowed on sequence 1"):
+        engine.run(
+            doubling(activation=activation), Batch.of([np.ones((5, 1)), np.ones((1100, 1))]), Request()
+        )
+
+
+def test_overflow_in_a_lane_that_has_finished_is_harmless():
+    batch = Batch.of([np.ones((2, 1)), *np.zeros((9, 1100, 1))])
+    assert engine.run(doubling(), batch, Request(("max",))).pooled[:, 0].tolist() == [3] + [0] * 9
+
+
+def test_overflow_in_the_readout_is_reported():
+    request = Request(keep=np.ones(40, bool), readout=np.array([[1e300]]))
+    with pytest.raises(EchowellError, match="readout overflowed"):
+        engine.run(doubling(), Batch.of([np.ones((40, 1))]), request)
+
+
+@pytest.mark.parametrize("channels", [2, 40])
+def test_inputs_too_large_for_float32_are_refused(make_network, channels):
+    sequences = np.zeros((2, 3, channels))
+    sequences[1, 1, 0] = 1e60
+    with pytest.raises(EchowellError, match="too large for float32"):
+        engine.run(make_network(channels, np.float32), Batch.of(sequences), Request())
+
+
+@pytest.mark.parametrize(
+    ("batch", "asked"),
+    [
+        (make_batch(3, lengths=[4]), Request()),
+        (make_batch(2, lengths=[4, 0]), Request()),
+        (Batch.of_lengths(np.ones((3, 2)), [4]), Request()),
+        (Batch.of_lengths(np.ones((3, 2)), [2], np.array([0, 3])), Request()),
+        (Batch.of_lengths(np.ones((3, 2)), [2], np.array([-1, 0])), Request()),
+        (make_batch(2, lengths=[4]), Request(keep=np.ones(5, bool))),
+        (make_batch(2, lengths=[4]), Request(state=np.ones((1, 36)))),
+        (make_batch(2, lengths=[4]), Request(readout=np.ones((38, 1)))),
+    ],
+)
+def test_nothing_out_of_bounds_reaches_the_kernel(make_network, batch, asked):
+    with pytest.raises(EchowellError, match="does not fit"):
+        engine.run(make_network(2), batch, asked)
+
+
+@pytest.mark.parametrize(
+    "change", [{"bias": np.ones(36)}, {"bias": np.ones(37, np.float32)}, {"leak": np.full(37, np.nan)}]
+)
+def test_inconsistent_weights_are_refused(make_network, change):
+    with pytest.raises(EchowellError, match="finite and agree"):
+        replace(make_network(2), **change)
+
+
+@pytest.mark.parametrize("ids", [None, np.arange(6)[::-1]])
+def test_cutting_and_reversing_a_batch(ids):
+    values = np.arange(6.0)[:, None]
+    batch = Batch.of_lengths(values if ids is None else values[::-1], [3, 1, 2], ids)
+
+    def listed(batch):
+        return [sequence[:, 0].tolist() for sequence in batch.sequences()]
+
+    assert batch.times.tolist() == [0, 1, 2, 0, 0, 1]
+    assert listed(batch.reversed()) == [[2, 1, 0], [3], [5, 4]]
+    assert listed(batch.part(1, 9)) == [[3], [4, 5]]
+    assert listed(batch.head(4)) == [[0, 1, 2], [3]]
+    assert listed(batch.head(5)) == [[0, 1, 2], [3], [4]]
