@@ -1,5 +1,6 @@
 """From a reservoir's settings to its weights."""
 
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,14 +28,14 @@ def draw_network(
     # A generator for each matrix, so that changing one setting leaves the other matrices as they were.
     for_recurrent, for_inputs, for_bias, for_blocks = np.random.default_rng(seed).spawn(4)
     units, dtype = checks.whole("units", given.units), _dtype(given.dtype)
+    _check_topology_settings(given)
 
     recurrent = _recurrent(given, units, for_recurrent)
     gains: Floats = np.ones(units)
     leak: Floats = np.ones(units)
     if given.topology == "multiscale":
         connections = _connections(given.connections, given.density, units)
-        timescale = checks.number("timescale", given.timescale, least=1)
-        gains, leak = topologies.block_gains_and_leaks(for_blocks, units, connections, timescale)
+        gains, leak = topologies.block_gains_and_leaks(for_blocks, units, connections, float(given.timescale))
     if not is_auto(given.leak_rate):
         leak = checks.number_for_each("leak_rate", given.leak_rate, units, "units", most=1, above=True)
 
@@ -51,6 +52,8 @@ def draw_network(
     bias = for_bias.uniform(-1, 1, units) if given.bias is None else _supplied("bias", given.bias, (units,))
     if not is_auto(given.bias_scaling):
         bias = bias * checks.number("bias_scaling", given.bias_scaling)
+    for weights in recurrent.data, inputs, bias:
+        checks.narrowed("the reservoir's weights", weights, dtype)
     return Network(
         recurrent.astype(dtype),
         inputs.astype(dtype),
@@ -62,11 +65,27 @@ def draw_network(
 
 
 def _dtype(value: Any) -> str:
-    try:
+    with suppress(TypeError, ValueError):
         value = np.dtype(value).name
-    except (TypeError, ValueError):
-        value = str(value)
     return checks.choice("dtype", value, ("float32", "float64"))
+
+
+def _check_topology_settings(given: SimpleNamespace) -> None:
+    """All of them, so that a mistake does not lie hidden until the topology is changed."""
+    if not (is_auto(given.topology) and given.recurrent_weights is not None):
+        checks.choice("topology", given.topology, TOPOLOGIES)
+    checks.number("timescale", given.timescale, least=1)
+    checks.number("bulk_radius", given.bulk_radius, most=1)
+    checks.number_for_each("period_range", given.period_range, 2, "ends of the range", above=True)
+    if _is_listed(given.oscillators):
+        count = max(1, len(given.oscillators))
+        checks.number_for_each("oscillators", given.oscillators, count, "periods", above=True)
+    elif not is_auto(given.oscillators):
+        checks.whole("oscillators", given.oscillators)
+
+
+def _is_listed(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def _supplied(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
@@ -82,8 +101,7 @@ def _recurrent(given: SimpleNamespace, units: int, generator: Generator) -> csr_
     if given.recurrent_weights is not None:
         return _supplied_recurrent(given.recurrent_weights, units, given.spectral_radius)
     radius = checks.number("spectral_radius", given.spectral_radius)
-    topology = checks.choice("topology", given.topology, TOPOLOGIES)
-    connections = _connections(given.connections, given.density, units)
+    topology, connections = given.topology, _connections(given.connections, given.density, units)
     if radius == 0:
         return csr_array((units, units))
     if topology == "cycle":
@@ -94,8 +112,9 @@ def _recurrent(given: SimpleNamespace, units: int, generator: Generator) -> csr_
         return radius * topologies.blocks(generator, units, connections)
     if topology == "oscillator":
         periods = _periods(given, units, generator)
-        bulk_radius = checks.number("bulk_radius", given.bulk_radius, most=1)
-        return radius * topologies.oscillator(generator, units, connections, periods, bulk_radius)
+        return radius * topologies.oscillator(
+            generator, units, connections, periods, float(given.bulk_radius)
+        )
     return radius * topologies.random(generator, units, connections)
 
 
@@ -128,11 +147,11 @@ def _periods(given: SimpleNamespace, units: int, generator: Generator) -> Floats
     oscillators: Any = (
         max(1, units // UNITS_PER_OSCILLATOR) if is_auto(given.oscillators) else given.oscillators
     )
-    listed = isinstance(oscillators, list | tuple | np.ndarray)
-    count = checks.whole(
-        "the number of oscillators", len(oscillators) if listed else oscillators, most=units // 2
-    )
-    if listed:
-        return checks.number_for_each("oscillators", oscillators, count, "oscillators", above=True)
-    low, high = checks.number_for_each("period_range", given.period_range, 2, "ends of the range", above=True)
-    return topologies.stratified(generator, count, low, high)
+    count = len(oscillators) if _is_listed(oscillators) else int(oscillators)
+    if 2 * count > units:
+        raise EchowellError(
+            f"oscillators take two units each, so {count} of them need {2 * count} units; got units={units}"
+        )
+    if _is_listed(oscillators):
+        return np.array(oscillators, float)
+    return topologies.stratified(generator, count, *np.full(2, given.period_range, float))

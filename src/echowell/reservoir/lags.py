@@ -22,7 +22,13 @@ def nvar_features(series: ArrayLike, lags: int = 2, degree: int = 2, stride: int
     values = as_sequence("series", series)
     back = checks.whole("stride", stride) * np.arange(checks.whole("lags", lags))[::-1]
     lagged = values[np.maximum(np.arange(len(values))[:, None] - back, 0)].reshape(len(values), -1)
-    return np.hstack([lagged, multiply(lagged, factors(lagged.shape[1], checks.whole("degree", degree)))])
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = multiply(lagged, factors(lagged.shape[1], checks.whole("degree", degree)))
+    if (overflowed := ~np.isfinite(products).all(axis=1)).any():
+        raise EchowellError(
+            f"the products of series overflow in row {overflowed.argmax()}: scale it down, or lower degree"
+        )
+    return np.hstack([lagged, products])
 
 
 def count_products(entries: int, degree: int) -> int:

@@ -169,8 +169,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
             With `pooling`, (sequences, units); with `steps`, (sequences, steps, units). Otherwise
             every state: a list of (time, units) arrays for a list, or a 3-D array for an array.
         """
-        check_is_fitted(self)
-        network = self._network
+        network = self._fitted_network()
         batch = as_batch(sequences, network.channels)
         start = None if state is None else _starting_states(state, len(batch), network.units)
         if pooling is not None and steps is not None:
@@ -196,22 +195,26 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
 
     @property
     def recurrent_weights_(self) -> csr_array:
-        return self._network.recurrent
+        return self._fitted_network().recurrent
 
     @property
     def input_weights_(self) -> Floats:
-        return self._network.input_weights
+        return self._fitted_network().input_weights
 
     @property
     def bias_(self) -> Floats:
-        return self._network.bias
+        return self._fitted_network().bias
 
     @property
     def leak_rate_(self) -> Floats:
-        return self._network.leak
+        return self._fitted_network().leak
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_network")
+
+    def _fitted_network(self) -> Network:
+        check_is_fitted(self)
+        return self._network
 
     def _with_defaults(self, **defaults: Any) -> Self:
         """An unfitted copy with these values where this one has "auto". Estimators choose through it."""
@@ -267,7 +270,10 @@ def _starting_states(state: ArrayLike, sequences: int, units: int) -> Floats:
 
 def _chosen_steps(steps: Any, batch: Batch) -> Integers:
     """(sequences, steps): each chosen step's place in the flat batch."""
-    indices, shortest = np.asarray(steps), int(batch.lengths.min())
+    try:
+        indices, shortest = np.asarray(steps), int(batch.lengths.min())
+    except ValueError:  # Nested lists of unequal lengths.
+        raise checks.refuse("steps", steps, "a list of whole numbers") from None
     if indices.ndim != 1 or indices.dtype.kind not in "iu" or not len(indices):
         raise checks.refuse("steps", steps, "a list of whole numbers")
     if indices.min() < -shortest or indices.max() >= shortest:

@@ -1,7 +1,6 @@
 """From the forms in which users hold sequences to a checked batch."""
 
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def as_sequence(name: str, value: Any, channels: int | None = None) -> Floats:
 
 def as_batch(sequences: Any, channels: int | None = None, name: str = "sequences") -> Batch:
     """A batch from a list of sequences, a 3-D array, or a 2-D array or table of one-channel cases."""
-    if isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable):
+    if isinstance(sequences, str | bytes) or not np.iterable(sequences):
         raise checks.refuse(name, sequences, "a list of sequences, or a 2-D or 3-D array")
     cases = checks.numeric(name, sequences) if getattr(sequences, "ndim", 1) > 1 else list(sequences)
     if len(cases) == 0:

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from echowell import EchowellError, Reservoir, engine
+from echowell.engine import Batch, Request
+from echowell.reservoir.stack import Stack
+
+SEQUENCES = [np.random.default_rng(length).normal(size=(length, 2)) for length in (9, 1, 30)]
+BATCH = Batch.of(SEQUENCES)
+
+
+def states(stack, batch=BATCH):
+    return engine.run(stack.network, batch, Request(keep=np.ones(batch.steps, bool))).kept
+
+
+@pytest.mark.parametrize("first_dtype", ["float64", "float32"])
+def test_a_stack_equals_its_layers_run_one_after_another(first_dtype):
+    layers = [
+        Reservoir(15, leak_rate=0.3, dtype=first_dtype),
+        Reservoir(7, activation="relu", bias_scaling=1),
+        Reservoir(4, topology="cycle", plasticity=0.2),
+    ]
+    stack, below, expected = Stack.draw(layers, BATCH, seed=0), SEQUENCES, []
+    for layer in stack.layers:
+        weights = layer.recurrent_weights_.astype(float), layer.input_weights_, layer.bias_, layer.leak_rate_
+        below = Reservoir.from_weights(*weights, activation=layer.activation).run(below)
+        expected.append(np.concatenate(below))
+    assert_allclose(states(stack), np.hstack(expected), rtol=0, atol=1e-12)
+    assert set(np.count_nonzero(stack.layers[1].input_weights_, axis=1)) == {10}
+
+
+def test_the_seed_reaches_each_layer_that_has_none_and_the_templates_stay_unfitted():
+    shared, own = Reservoir(6), Reservoir(6, random_state=5)
+
+    def weights(seed):
+        layers = Stack.draw([shared, shared, own], BATCH, seed).layers
+        return np.array([layer.recurrent_weights_.toarray() for layer in layers])
+
+    assert_array_equal(weights(0), weights(0))
+    assert (weights(0) != weights(1)).any(axis=(1, 2)).tolist() == [True, True, False]
+    assert (weights(0)[0] != weights(0)[1]).any()
+    assert vars(shared) == vars(Reservoir(6))
+
+
+def test_defaults_fill_only_what_is_auto():
+    (layer,) = Stack.draw(Reservoir(leak_rate=0.2), BATCH, 0, units=8, leak_rate=0.7).layers
+    assert layer.leak_rate_.tolist() == [0.2] * 8
+
+
+def test_a_reversed_batch_is_the_backward_half_of_a_bidirectional_reservoir():
+    stack = Stack.draw(Reservoir(6), BATCH, 0)
+    backwards = stack.layers[0].run([sequence[::-1] for sequence in SEQUENCES])
+    assert_array_equal(states(stack, BATCH.reversed()), np.concatenate(backwards))
+
+
+def test_passthrough_copies_the_input():
+    assert_array_equal(states(Stack.draw("passthrough", BATCH, 0)), BATCH.values)
+
+
+def test_each_layer_has_its_own_noise():
+    assert Stack.draw(Reservoir(2), BATCH, 0).noise(salt=0) is None
+    noise = Stack.draw([Reservoir(2), Reservoir(1, noise=0.1)], BATCH, 0).noise(salt=0)
+    assert noise.scale.tolist() == [0, 0, 0.1]
+
+
+@pytest.mark.parametrize("setting", [[], 100, "deep", [Reservoir(), "passthrough"]])
+def test_anything_else_is_refused(setting):
+    with pytest.raises(EchowellError, match=r"reservoir must be .* a Reservoir or a list"):
+        Stack.draw(setting, BATCH, 0)
