@@ -113,6 +113,12 @@ class MemoryTask:
         and for real targets, that is the threshold again.
         """
         given, wanted = checks.numeric("outputs", outputs), checks.finite("targets", targets)
+        run_shape = (self.length + 2 * self.pattern_steps,) * bool(self.pattern_steps) + (self.outputs,)
+        if not (wanted.ndim and wanted.size and (wanted.shape[1:] or (1,)) == run_shape):
+            raise EchowellError(
+                f"targets must have shape (runs, {', '.join(map(str, run_shape))}), as they come from "
+                f"generate; got {wanted.shape}"
+            )
         if given.shape != wanted.shape and (*given.shape, 1) != wanted.shape:
             raise EchowellError(f"outputs must have the targets' shape, {wanted.shape}; got {given.shape}")
         given = given.reshape(wanted.shape)

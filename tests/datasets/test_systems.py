@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from echowell import EchowellError
+from echowell.datasets import lorenz, mackey_glass, narma
+
+
+def derivative(values, time_step):
+    """Central differences of fourth order, for all but two steps at each end."""
+    return (values[:-4] - 8 * values[1:-3] + 8 * values[3:-1] - values[4:]) / (12 * time_step)
+
+
+@pytest.mark.parametrize("delay", [17, 30])
+def test_mackey_glass_obeys_its_equation(delay):
+    x = mackey_glass(300, delay, random_state=0)
+    now, then = x[delay + 2 : -2], x[2 : -delay - 2]
+    assert x.shape == (300,)
+    assert x.std() > 0.2
+    # A delay that is out by a tenth of a step leaves more than this.
+    assert_allclose(derivative(x[delay:], 1), 0.2 * then / (1 + then**10) - 0.1 * now, rtol=0, atol=1e-3)
+
+
+def test_lorenz_obeys_its_equations():
+    points = lorenz(1000, time_step=0.002, random_state=0)
+    x, y, z = points[2:-2].T
+    assert points.shape == (1000, 3)
+    assert x.std() > 2
+    expected = np.column_stack([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z])
+    assert_allclose(derivative(points, 0.002), expected, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("order", "steps", "a", "b", "d"), [(10, 100_000, 0.3, 0.05, 0.1), (30, 1000, 0.2, 0.04, 0.001)]
+)
+def test_narma_obeys_its_equation_and_never_runs_away(order, steps, a, b, d):
+    u, y = narma(steps, order, random_state=1)
+    assert u.shape == y.shape == (steps,)
+    assert 0 <= u.min() < 0.49 < u.max() <= 0.5
+    assert y.max() < 2
+    sums, last = np.convolve(y[:-1], np.ones(order), "valid"), y[order - 1 : -1]
+    assert_allclose(
+        y[order:], a * last + b * last * sums + 1.5 * u[order:] * u[1 : 1 - order] + d, rtol=1e-12
+    )
+
+
+@pytest.mark.parametrize("system", [mackey_glass, lorenz, narma])
+def test_seeds_and_mistakes(system):
+    first = system(1, random_state=0)
+    assert_array_equal(system(1, random_state=0), first)
+    assert not np.array_equal(system(1, random_state=1), first)
+    with pytest.raises(EchowellError, match="steps must be a whole number"):
+        system(0)
