@@ -84,6 +84,8 @@ def memory(
         _print_settings(experiments, as_json)
         return
 
+    if out.is_file():
+        raise EchowellError(f"cannot write results to {out}: it is a file; give --out a folder")
     out.mkdir(parents=True, exist_ok=True)
     check_writable(out / "results.json")
     outcomes = list(

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,7 +27,13 @@ BY_NAME = {experiment.name: experiment for group in GROUPS.values() for experime
 
 def select(names: Sequence[str], changes: dict[str, Any]) -> list[Experiment]:
     """The named experiments and groups, each once, with these settings changed."""
-    return list(dict.fromkeys(_changed(experiment, changes) for name in names for experiment in _find(name)))
+    originals = {_changed(each, changes): each for name in names for each in _find(name)}
+    # Experiments that only their lengths told apart would now share a name, and so a figure.
+    uses = Counter(changed.name for changed in originals)
+    return [
+        replace(changed, variant=f"from{original.length}") if uses[changed.name] > 1 else changed
+        for changed, original in originals.items()
+    ]
 
 
 def _find(name: str) -> tuple[Experiment, ...]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from echowell import checks
 from echowell.datasets import MemoryTask
+from echowell.errors import EchowellError
 
 # "pinv" is the report's Eq. 3, with Matlab's cut-off; "eq4" its normal equations; and "qr" solves
 # the same problem as Eq. 4 without forming them.
@@ -67,6 +68,16 @@ class Experiment:
             checks.whole(name, getattr(self, name))
         for name in "oscillators", "kept_waiting_steps", "kept_settling_steps":
             checks.whole(name, getattr(self, name), least=0)
+        # The reservoir checks these too, but only when its turn comes, which may be hours into a run.
+        checks.number("spectral_radius", self.spectral_radius)
+        checks.number("leak_rate", self.leak_rate, most=1, above=True)
+        for scaling in self.input_scaling:
+            checks.number("input_scaling", scaling)
+        if 2 * self.oscillators > self.units:
+            raise EchowellError(
+                f"{self.name} has {self.oscillators} oscillators of two units each, but only {self.units} "
+                "units: raise units, or lower oscillators"
+            )
         groups = len(CHANNEL_GROUPS[self.task])
         if len(self.input_scaling) not in (1, groups):
             raise checks.refuse("input_scaling", self.input_scaling, f"1 or {groups} numbers for {self.task}")

@@ -22,7 +22,8 @@ SHOWN_RUN = 11
 def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, folder: Path) -> None:
     task = MemoryTask(experiment.task, experiment.length)
     ranked = sorted(trials, key=lambda trial: trial.max_abs_test_error)
-    errors = np.log2([max(trial.max_abs_test_error, np.finfo(float).tiny) for trial in ranked])
+    sizes = [(trial.max_abs_test_error, trial.mean_abs_output_weight) for trial in ranked]
+    errors, weights = np.log2(np.maximum(sizes, np.finfo(float).tiny)).T
     colours = ["tab:red" if trial.failed else "tab:blue" for trial in ranked]
 
     figure = Figure(figsize=(13, 3.6), layout="constrained")
@@ -32,13 +33,15 @@ def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, fol
     by_rank, by_weight, traces = figure.subplots(1, 3, width_ratios=(1, 1, 1.6))
     by_rank.scatter(np.arange(1, len(ranked) + 1), errors, s=12, c=colours)
     by_rank.set(xlabel="trial, sorted (red: failed)", ylabel="log2 maximum test error")
-    by_rank.xaxis.get_major_locator().set_params(integer=True)
-    by_weight.scatter(np.log2([trial.mean_abs_output_weight for trial in ranked]), errors, s=12, c=colours)
+    by_rank.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    by_weight.scatter(weights, errors, s=12, c=colours)
     by_weight.set(xlabel="log2 mean absolute output weight", ylabel="log2 maximum test error")
     _trace(traces, experiment, seed, ranked[len(ranked) // 2])
     traces.set_title(f"{TRACED_UNITS} units in the median trial", fontsize="medium")
     figure.savefig(folder / f"{experiment.name}.png", dpi=110)
 
+    contrast = folder / f"{experiment.name}-failing-and-successful.png"
+    contrast.unlink(missing_ok=True)  # An earlier run's would pass for this one's.
     if task.pattern_steps and ranked[-1].failed and not ranked[0].failed:
         figure = Figure(figsize=(13, 3.6), layout="constrained")
         figure.suptitle(f"{experiment.name}: {TRACED_UNITS} units in the worst and the best trial")
@@ -46,7 +49,7 @@ def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, fol
             _trace(axes, experiment, seed, trial)
             outcome = "failing" if trial.failed else "successful"
             axes.set_title(f"{outcome}: maximum error {trial.max_abs_test_error:.2g}", fontsize="medium")
-        figure.savefig(folder / f"{experiment.name}-failing-and-successful.png", dpi=110)
+        figure.savefig(contrast, dpi=110)
 
 
 def _trace(axes: Axes, experiment: Experiment, seed: int, trial: Trial) -> None:
