@@ -19,6 +19,8 @@ __all__ = ["EchoStateCheck", "MemoryCapacity", "echo_state_check", "memory_capac
 WASHOUT = 200
 LONGEST_DEFAULT_DELAY = 1000
 STARTING_STATES = 8
+# The noise that an unfitted reservoir is fitted to, which only plasticity makes use of.
+SAMPLE_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,14 @@ def memory_capacity(
     They are fitted on `steps` steps and scored on as many others. The defaults are twice as many delays as
     units, up to 1,000, and ten times as many steps, at least 5,000. The noise goes into the first channel.
     """
-    reservoir = _fitted(reservoir, np.random.default_rng(0).uniform(-1, 1, (1000, 1)))
+    seed, sample = checks.seed(random_state), np.zeros((SAMPLE_STEPS, _channels(reservoir) or 1))
+    sample[:, 0] = np.random.default_rng(0).uniform(-1, 1, SAMPLE_STEPS)
+    reservoir = _fitted(reservoir, sample, seed)
     units, channels = reservoir.input_weights_.shape
     delays = min(2 * units, LONGEST_DEFAULT_DELAY) if delays is None else checks.whole("delays", delays)
     steps = max(10 * units, 5000) if steps is None else checks.whole("steps", steps, least=2)
     inputs = np.zeros((WASHOUT + delays + 2 * steps, channels))
-    inputs[:, 0] = np.random.default_rng(checks.seed(random_state)).uniform(-1, 1, len(inputs))
+    inputs[:, 0] = np.random.default_rng(seed).uniform(-1, 1, len(inputs))
     states = reservoir.run([inputs])[0][-2 * steps :]
     past = sliding_window_view(inputs[:-1, 0], delays)[-2 * steps :, ::-1]
 
@@ -75,8 +79,9 @@ def echo_state_check(
 
     That depends on the input as well as on the spectral radius: a strong input makes a radius above 1 forget.
     """
-    inputs, tolerance = as_sequence("series", series), checks.number("tolerance", tolerance, above=True)
-    fitted = _fitted(reservoir, inputs)
+    inputs = as_sequence("series", series, _channels(reservoir))
+    seed, tolerance = checks.seed(random_state), checks.number("tolerance", tolerance, above=True)
+    fitted = _fitted(reservoir, inputs, seed)
     quiet = Reservoir.from_weights(
         fitted.recurrent_weights_.astype(float),
         fitted.input_weights_,
@@ -84,9 +89,7 @@ def echo_state_check(
         fitted.leak_rate_,
         activation=fitted.activation,
     )
-    state = np.random.default_rng(checks.seed(random_state)).uniform(
-        -1, 1, (STARTING_STATES, len(quiet.bias_))
-    )
+    state = np.random.default_rng(seed).uniform(-1, 1, (STARTING_STATES, len(quiet.bias_)))
     distances = []
     for piece in np.array_split(inputs, -(-len(inputs) // WASHOUT)):
         states, state = quiet.run(np.stack([piece] * STARTING_STATES), state=state, return_state=True)
@@ -98,7 +101,24 @@ def echo_state_check(
     )
 
 
-def _fitted(reservoir: Reservoir, series: Floats) -> Reservoir:
+def _channels(reservoir: Reservoir) -> int | None:
+    """How many channels the reservoir takes, unless that is still open."""
     if not isinstance(reservoir, Reservoir):
         raise checks.refuse("reservoir", reservoir, "a Reservoir, such as a fitted estimator's reservoir_")
-    return reservoir if reservoir.__sklearn_is_fitted__() else clone(reservoir).fit([series])
+    if reservoir.__sklearn_is_fitted__():
+        return int(reservoir.input_weights_.shape[1])
+    if reservoir.input_weights is not None:
+        return int(as_sequence("input_weights", reservoir.input_weights).shape[1])
+    return (
+        checks.numeric("input_scaling", reservoir.input_scaling).size if reservoir._is_per_channel else None
+    )
+
+
+def _fitted(reservoir: Reservoir, series: Floats, seed: int) -> Reservoir:
+    """The reservoir itself, or a fitted copy. The seed reaches one that has none."""
+    if reservoir.__sklearn_is_fitted__():
+        return reservoir
+    copy: Reservoir = clone(reservoir)
+    if copy.random_state is None:
+        copy.random_state = seed
+    return copy.fit([series])
