@@ -13,6 +13,7 @@ from echowell.io.model_file import write_tree
 from echowell.reservoir import Reservoir
 
 Model = TypeVar("Model")
+NESTED = "reservoir__"
 
 
 class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
@@ -33,10 +34,17 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. `reservoir__units` and the like also work when `reservoir` is "auto"."""
-        if checks.is_auto(params.get("reservoir", self.reservoir)) and any(
-            name.startswith("reservoir__") for name in params
-        ):
-            params["reservoir"] = Reservoir()
+        reservoir = params.get("reservoir", self.reservoir)
+        nested = {
+            name.removeprefix(NESTED): value for name, value in params.items() if name.startswith(NESTED)
+        }
+        if nested and checks.is_auto(reservoir):
+            # Set here as well, so that a misspelt name fails before "auto" is replaced.
+            params["reservoir"] = Reservoir().set_params(**nested)
+        elif nested and not isinstance(reservoir, Reservoir):
+            raise checks.refuse(
+                "reservoir", reservoir, f"'auto' or one Reservoir for {NESTED}{min(nested)} to apply"
+            )
         super().set_params(**params)
         return self
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from echowell import progress
+from echowell import checks, progress
 from echowell.arrays import Array, Floats
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, learnt
+from echowell.estimators.labels import as_labels
 from echowell.readout.linear import Linear
 from echowell.readout.probabilities import calibrate, calibrated_loss, probabilities
 from echowell.readout.rows import leave_one_out
@@ -71,6 +73,15 @@ class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
         """(rows, classes) raw scores. For two classes, as in scikit-learn, the second's minus the first's."""
         scores = self._fitted.scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy. Unlike scikit-learn's, it also takes labels such as 2.5."""
+        predicted = self.predict(X).tolist()
+        labels = as_labels(y, len(predicted))
+        if labels and isinstance(labels[0], str) != isinstance(predicted[0], str):
+            raise checks.refuse("labels[0]", labels[0], f"of the same kind as the class {predicted[0]!r}")
+        right = [label == prediction for label, prediction in zip(labels, predicted, strict=True)]
+        return float(np.average(right, weights=checks.sample_weight(sample_weight, len(right))))
 
     classes_: Array = learnt("readout.classes")
     ridge_ = learnt("readout.ridge")

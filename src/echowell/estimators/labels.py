@@ -3,7 +3,7 @@
 import math
 import numbers
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,17 @@ from echowell.errors import EchowellError, EchowellWarning
 FEW_ROWS = 20
 
 
-def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
-    """The sorted classes, and a 0 or 1 for each row and class."""
-    if isinstance(labels, str) or not isinstance(labels, Iterable):
+def is_column(values: Any) -> bool:
+    """Whether iterating gives one value a row. A dictionary would give its keys, and a set has no order."""
+    return (
+        isinstance(values, Iterable)
+        and not isinstance(values, str | bytes | Mapping | Set)
+        and getattr(values, "ndim", 1) > 0
+    )
+
+
+def as_labels(labels: Any, rows: int) -> list[Any]:
+    if not is_column(labels):
         raise checks.refuse("labels", labels, "a list with one label for each row")
     if getattr(labels, "shape", ())[1:] == (1,) or (
         getattr(labels, "ndim", 1) == 1 and hasattr(labels, "dtype")
@@ -34,11 +42,19 @@ def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
             raise checks.refuse(f"labels[{row}]", label, "one string, finite number or boolean")
         if isinstance(label, str) != isinstance(given[0], str):
             raise checks.refuse(f"labels[{row}]", label, f"of the same kind as labels[0], {given[0]!r}")
+    return given
 
-    classes, indices = np.unique(np.array(given), return_inverse=True)
+
+def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
+    """The sorted classes, and a 0 or 1 for each row and class."""
+    given = as_labels(labels, rows)
+    array = np.array(given)
+    if array.tolist() != given:  # NumPy rounds some large integers, and drops a string's final NULs.
+        array = np.array(given, object)
+    classes, indices = np.unique(array, return_inverse=True)
     if len(classes) < 2:
         raise EchowellError(
-            f"labels has only one class, {classes[0].item()!r}: give examples of at least two"
+            f"labels has only one class, {classes.tolist()[0]!r}: give examples of at least two"
         )
     if rows > FEW_ROWS and len(classes) > rows / 2:
         message = f"labels has {len(classes)} classes for {rows} rows: check that they are not ids or amounts"

@@ -1,5 +1,6 @@
 """The classic echo state network: an output at every step."""
 
+import math
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -16,7 +17,7 @@ from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, given_ridge, learnt
 from echowell.estimators.scaling import Scaler, per_channel
 from echowell.estimators.search import descend
-from echowell.estimators.series import as_series, holds_many, is_flat
+from echowell.estimators.series import as_series, holds_many, is_flat, series_names
 from echowell.estimators.step_model import StepFeatures, StepModel
 from echowell.estimators.stream import Stream
 from echowell.readout.held_out import SplitStatistics
@@ -74,17 +75,12 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from inputs `X`, (time, channels), and outputs `y`, (time,) or (time, outputs)."""
-        updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
-        model = self._first_model(X, y)
-        keep = model.features.size <= UPDATABLE_FEATURES if updatable is None else updatable
-        self._model = model if keep else replace(model, statistics=None)
-        return self
+        return self._start(X, y, UPDATABLE_FEATURES)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn from more series, each with its own washout. To go on with the same series, use `stream`."""
         if not self.__sklearn_is_fitted__():
-            self._model = self._first_model(X, y)
-            return self
+            return self._start(X, y, math.inf)
         model = self._model
         inputs, outputs = _paired(X, y, model.features)
         statistics = model.require_statistics().copy()
@@ -99,6 +95,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         """The output at every step. Each series starts from rest, so its first `washout_` are less exact."""
         model = self._fitted
         inputs = as_series("X", X, model.features.inputs.channels)
+        series_names("X", X, model.features.input_names)
         outputs = model.as_given(model.run(inputs)[0])
         if not holds_many(X):
             return outputs
@@ -125,6 +122,13 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
     ridge_ = learnt("ridge")
     washout_ = learnt("washout")
 
+    def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
+        updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
+        model = self._first_model(X, _by_series(X, y))
+        keep = model.features.size <= updatable_features if updatable is None else updatable
+        self._model = model if keep else replace(model, statistics=None)
+        return self
+
     def _first_model(self, X: Any, y: Any) -> StepModel:
         inputs, outputs = _paired(X, y, None)
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
@@ -133,7 +137,8 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
             checks.flag("feedback", self.feedback),
         )
         scalers = Scaler.fit(inputs.values, standardize), Scaler.fit(outputs.values, standardize)
-        unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels))
+        names = series_names("X", X), series_names("y", y)
+        unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels), *names)
         sample, sample_outputs = inputs.head(SEARCH_STEPS), outputs.head(SEARCH_STEPS)
         drive = unfinished.drive(sample, unfinished.outputs.apply(sample_outputs.values))
 
@@ -174,11 +179,18 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         )
 
 
+def _by_series(X: Any, y: Any) -> Any:
+    """Beside a 3-D `X`, a 2-D `y` is (series, time)."""
+    return list(np.asarray(y)) if getattr(X, "ndim", 0) == 3 and getattr(y, "ndim", 0) == 2 else y
+
+
 def _paired(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch, Batch]:
-    if getattr(X, "ndim", 0) == 3 and getattr(y, "ndim", 0) == 2:
-        y = list(np.asarray(y))
+    y = _by_series(X, y)
     inputs = as_series("X", X, features.inputs.channels if features else None)
     outputs = as_series("y", y, features.outputs.channels if features else None)
+    if features:
+        series_names("X", X, features.input_names)
+        series_names("y", y, features.output_names)
     if len(inputs) != len(outputs):
         raise EchowellError(
             f"X has {len(inputs)} series and y has {len(outputs)}: give outputs for each series"

@@ -30,6 +30,8 @@ class Scaler:
             mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
             size = np.abs(mean)
             varies = np.ptp(values, axis=0) > CONSTANT_SPREAD * size
+        # A constant's mean is off by a rounding, which the readout's own standardising would magnify.
+        mean = np.where(varies, mean, values[0])
         return cls(mean, np.where(varies & (spread > 0), spread, np.where(size > 0, size, 1.0)))
 
     @property

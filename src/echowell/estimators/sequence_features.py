@@ -11,6 +11,7 @@ from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import POOLINGS, Batch, Request
 from echowell.errors import EchowellError
+from echowell.estimators.columns import Names, agreed_names
 from echowell.estimators.scaling import Scaler, per_channel
 from echowell.readout.linear import Linear
 from echowell.reservoir.sequences import as_batch
@@ -31,13 +32,15 @@ class SequenceFeatures:
     stack: Stack
     pooling: tuple[str, ...]
     bidirectional: bool
+    names: Names
 
     def __post_init__(self) -> None:
+        checks.choices("pooling", self.pooling, POOLINGS)
         if self.scaler.channels != self.stack.channels:
             raise EchowellError("the reservoir does not fit its inputs")
 
     @classmethod
-    def draw(cls, settings: Any, batch: Batch) -> Self:
+    def draw(cls, settings: Any, batch: Batch, names: Names) -> Self:
         """From the settings of a sequence estimator, and its training sequences."""
         pooling = (
             POOLING if is_auto(settings.pooling) else checks.choices("pooling", settings.pooling, POOLINGS)
@@ -61,7 +64,7 @@ class SequenceFeatures:
             timescale=max(1.0, float(np.median(batch.lengths)) / 2),
             **RESERVOIR,
         )
-        return cls(scaler, differences, stack, pooling, bidirectional)
+        return cls(scaler, differences, stack, pooling, bidirectional, names)
 
     @property
     def channels(self) -> int:
@@ -75,9 +78,13 @@ class SequenceFeatures:
         return np.concatenate(list(self._blocks(batch, noisy=True)))
 
     def read_out(self, sequences: Any, linear: Linear) -> Floats:
-        return np.concatenate(
-            [linear(block) for block in self._blocks(as_batch(sequences, self.channels), noisy=False)]
-        )
+        batch = as_batch(sequences, self.channels)
+        channel_names(sequences, self.names)
+        with np.errstate(over="ignore", invalid="ignore"):
+            outputs = np.concatenate([linear(block) for block in self._blocks(batch, noisy=False)])
+        for row in np.flatnonzero(~np.isfinite(outputs).all(axis=1)):
+            raise EchowellError(f"sequences[{row}] is far larger than those seen in training: scale it down")
+        return outputs
 
     def _blocks(self, batch: Batch, noisy: bool) -> Iterator[Floats]:
         with progress.stage(f"Reading {len(batch):,} sequences", batch.steps) as advance:
@@ -89,6 +96,11 @@ class SequenceFeatures:
                 directions = (inputs, inputs.reversed()) if self.bidirectional else (inputs,)
                 yield np.hstack([engine.run(self.stack.network, each, request).pooled for each in directions])
                 advance(block.steps)
+
+
+def channel_names(sequences: Any, expected: Names = None) -> Names:
+    """The columns of one table of cases are steps, not channels."""
+    return agreed_names("each sequence", sequences if getattr(sequences, "ndim", 1) == 1 else (), expected)
 
 
 def _with_differences(batch: Batch) -> Batch:

@@ -13,7 +13,7 @@ from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, Model, given_ridge, learnt
 from echowell.estimators.classifier import Classifier, ClassReadout
 from echowell.estimators.labels import encode_labels
-from echowell.estimators.sequence_features import SequenceFeatures
+from echowell.estimators.sequence_features import SequenceFeatures, channel_names
 from echowell.readout.linear import Linear
 from echowell.readout.rows import leave_one_out
 from echowell.reservoir.sequences import as_batch, warn_if_transposed
@@ -96,7 +96,7 @@ class SequenceClassifier(Classifier[SequenceClassModel], SequenceEstimator[Seque
         warn_if_transposed(batch)
         classes, targets = encode_labels(y, len(batch))
         weights = checks.sample_weight(sample_weight, len(batch))
-        features = SequenceFeatures.draw(self, batch)
+        features = SequenceFeatures.draw(self, batch, channel_names(X))
         table = features.for_training(batch)
         readout = ClassReadout.fit(table, classes, targets, weights, ridge, standardize=self.standardize)
         self._model = SequenceClassModel(features, readout)
@@ -116,7 +116,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator[SequenceValueModel]): 
                 f"y must have one row for each of the {len(batch)} sequences; got shape {given.shape}"
             )
         targets, weights = given.reshape(len(batch), -1), checks.sample_weight(sample_weight, len(batch))
-        features = SequenceFeatures.draw(self, batch)
+        features = SequenceFeatures.draw(self, batch, channel_names(X))
         table = features.for_training(batch)
         with progress.stage("Solving the readout"):
             fit = leave_one_out(table, targets, weights, standardize=self.standardize, ridge=ridge)

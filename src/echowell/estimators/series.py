@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from echowell import engine
+from echowell import checks, engine
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch, Request
 from echowell.errors import EchowellError
+from echowell.estimators.columns import Names, agreed_names
 from echowell.reservoir.sequences import as_sequence
 from echowell.reservoir.stack import Stack
 
@@ -25,6 +26,8 @@ def holds_many(series: Any) -> bool:
 
 
 def as_series(name: str, series: Any, channels: int | None = None) -> Batch:
+    if series is None:
+        raise checks.refuse(name, series, "an array with a row for each step, or a list of such arrays")
     if not holds_many(series):
         values = as_sequence(name, series, channels)
         return Batch.of_lengths(values, [len(values)])
@@ -32,6 +35,10 @@ def as_series(name: str, series: Any, channels: int | None = None) -> Batch:
         raise EchowellError(f"{name} is empty: pass at least one series")
     channels = as_sequence(f"{name}[0]", series[0], channels).shape[1]
     return Batch.of([as_sequence(f"{name}[{index}]", each, channels) for index, each in enumerate(series)])
+
+
+def series_names(name: str, series: Any, expected: Names = None) -> Names:
+    return agreed_names(name, series if holds_many(series) else [series], expected)
 
 
 def is_flat(series: Any) -> bool:

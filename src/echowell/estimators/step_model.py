@@ -10,6 +10,7 @@ from echowell import engine
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch, Loop, Origins, Request
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.estimators.columns import Names
 from echowell.estimators.scaling import Scaler
 from echowell.estimators.series import sweep
 from echowell.readout.held_out import SplitStatistics
@@ -28,6 +29,8 @@ class StepFeatures:
     outputs: Scaler
     feedback: bool
     stack: Stack
+    input_names: Names
+    output_names: Names
 
     @property
     def size(self) -> int:
@@ -62,8 +65,14 @@ class StepModel:
     statistics: SplitStatistics | None
 
     def __post_init__(self) -> None:
-        self.linear.check_features(self.features.size)
-        if not self.extremes.shape == (2, self.features.outputs.channels) == (2, len(self.linear.intercept)):
+        features = self.features
+        self.linear.check_features(features.size)
+        if (
+            features.stack.channels
+            != features.inputs.channels + features.feedback * features.outputs.channels
+        ):
+            raise EchowellError("the reservoir does not fit its inputs")
+        if not self.extremes.shape == (2, features.outputs.channels) == (2, len(self.linear.intercept)):
             raise EchowellError("the outputs do not fit the readout")
 
     def require_statistics(self) -> SplitStatistics:
@@ -83,15 +92,17 @@ class StepModel:
         return outputs[:, 0] if self.flat_outputs else outputs
 
     def run(
-        self, inputs: Batch, state: Floats | None = None, before: Floats | None = None
+        self, inputs: Batch, state: Floats | None = None, before: Floats | None = None, elapsed: int = 0
     ) -> tuple[Floats, Floats]:
-        """The standardised output at every step, and each series' last state."""
+        """The standardised output at every step, and each series' last state.
+
+        To go on with a series, give its `state`, the output `before` and the steps that have `elapsed`.
+        """
         stack, drive = self.features.stack, self.features.drive(inputs, None)
         state = np.zeros((len(inputs), stack.units)) if state is None else state
         if self.features.feedback:
-            return self._run_free(
-                drive, state, np.zeros(len(self.linear.intercept)) if before is None else before
-            )
+            before = np.zeros(len(self.linear.intercept)) if before is None else before
+            return self._run_free(drive, state, before, max(0, self.washout - elapsed))
         outputs = drive.values @ self.linear.weights[stack.units :] + self.linear.intercept
         if not stack.layers:
             return outputs, state
@@ -101,7 +112,7 @@ class StepModel:
         result = engine.run(stack.network, drive, request)
         return outputs + result.kept, result.state
 
-    def _run_free(self, drive: Batch, state: Floats, before: Floats) -> tuple[Floats, Floats]:
+    def _run_free(self, drive: Batch, state: Floats, before: Floats, washout: int) -> tuple[Floats, Floats]:
         stack, outputs = self.features.stack, len(before)
         loop = Loop(
             feedback=np.eye(stack.channels),
@@ -117,7 +128,8 @@ class StepModel:
             )
             for start, known in zip(state, drive.sequences(), strict=True)
         ]
-        warn_if_clipped(np.concatenate([run.clipped[0] for run in runs]))
+        # The readout never learnt the washout, so straying there is expected and says nothing of the rest.
+        warn_if_clipped(np.concatenate([run.clipped[0, washout:] for run in runs]))
         return np.concatenate([run.outputs[0] for run in runs]), np.array(
             [run.state[0, : stack.units] for run in runs]
         )

@@ -11,6 +11,7 @@ from echowell.arrays import Floats
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator
+from echowell.estimators.columns import agreed_names
 from echowell.estimators.step_model import StepModel
 from echowell.readout.online import OnlineReadout
 from echowell.reservoir.sequences import as_sequence
@@ -37,7 +38,7 @@ class Stream:
         """The outputs for the next steps. With `advance=False` the stream stays where it is, so that
         the same chunk can go to `learn` once its true outputs are known."""
         inputs = self._batch(chunk)
-        outputs, state = self._model.run(inputs, self._state, self._last_output)
+        outputs, state = self._model.run(inputs, self._state, self._last_output, self._steps)
         predicted = self._model.as_given(outputs)
         if advance:
             self._state, self._last_output, self._steps = state, outputs[-1], self._steps + inputs.steps
@@ -51,6 +52,7 @@ class Stream:
         model, features = self._model, self._model.features
         inputs = self._batch(chunk)
         targets = features.outputs.apply(as_sequence("outputs", outputs, features.outputs.channels))
+        agreed_names("outputs", [outputs], features.output_names)
         if len(targets) != inputs.steps:
             raise EchowellError(
                 f"chunk has {inputs.steps} steps and outputs has {len(targets)}: give one for each"
@@ -84,4 +86,5 @@ class Stream:
 
     def _batch(self, chunk: ArrayLike) -> Batch:
         values = as_sequence("chunk", chunk, self._model.features.inputs.channels)
+        agreed_names("chunk", [chunk], self._model.features.input_names)
         return Batch.of_lengths(values, [len(values)])

@@ -1,6 +1,6 @@
 """Text classification: embedding, reservoir, pooling, readout."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from echowell.engine import POOLINGS, Batch, Request
 from echowell.errors import EchowellError
 from echowell.estimators.base import given_ridge, learnt
 from echowell.estimators.classifier import Classifier, ClassReadout
-from echowell.estimators.labels import encode_labels
+from echowell.estimators.labels import encode_labels, is_column
 from echowell.reservoir.stack import Stack
 from echowell.text import Embedding, open_embedding
 
@@ -30,6 +30,11 @@ class TextFeatures:
     embedding: Embedding
     stack: Stack
     pooling: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        checks.choices("pooling", self.pooling, POOLINGS)
+        if self.embedding.width != self.stack.channels:
+            raise EchowellError("the reservoir does not fit the embedding")
 
     @property
     def size(self) -> int:
@@ -131,7 +136,7 @@ class TextClassifier(Classifier[TextModel]):
 
 
 def as_texts(texts: Any) -> list[str]:
-    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+    if not is_column(texts):
         raise checks.refuse("texts", texts, "a list of strings (for one text, pass [text])")
     if getattr(texts, "ndim", 1) > 1:
         table = np.asarray(texts)
