@@ -32,14 +32,23 @@ def encode(value: Any) -> Any:
     if hasattr(value, "get_params"):
         settings = value.get_params(deep=False)
         return _node(
-            type(value).__name__,
+            _class_name(value),
             **settings,
             **{value._fitted_field: getattr(value, value._fitted_field, None)},
         )
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return _node(type(value).__name__, **fields)
+        return _node(_class_name(value), **fields)
     return _encode_other(value)
+
+
+def _class_name(value: Any) -> str:
+    kind = type(value)
+    if not kind.__module__.startswith("echowell."):
+        raise EchowellError(
+            f"cannot save a {kind.__name__}: a model file holds only echowell's own classes. Use pickle"
+        )
+    return kind.__name__
 
 
 def _encode_other(value: Any) -> Any:

@@ -15,8 +15,8 @@ from echowell.errors import EchowellError
 from echowell.io.atomic import write_atomically
 
 FORMAT_VERSION = 1
-# In the JSON, {ARRAY: name} stands for the array of that name.
-ARRAY = "$array"
+# In the JSON, {ARRAY: name} stands for the array of that name, and {TRANSPOSED: name} for its transpose.
+ARRAY, TRANSPOSED = "$array", "$transposed"
 # A safetensors file opens with the size of its JSON header, in this many bytes.
 SIZE_BYTES = 8
 
@@ -26,8 +26,10 @@ def write_tree(path: str | os.PathLike[str], tree: Any) -> None:
 
     def set_aside(array: Array) -> dict[str, str]:
         name = str(len(arrays))
-        arrays[name] = np.asarray(array, order="C")
-        return {ARRAY: name}
+        # BLAS rounds differently in each order, so a Fortran array must come back as one to predict the same.
+        is_fortran = np.isfortran(array)
+        arrays[name] = np.asarray(array.T if is_fortran else array, order="C")
+        return {TRANSPOSED if is_fortran else ARRAY: name}
 
     model = json.dumps(tree, default=set_aside)
     metadata = {"format": "echowell", "version": str(FORMAT_VERSION), "model": model}
@@ -37,6 +39,8 @@ def write_tree(path: str | os.PathLike[str], tree: Any) -> None:
 def read_tree(path: str | os.PathLike[str]) -> Any:
     if not Path(path).exists():
         raise FileNotFoundError(f"there is no model file {path}: check the path, or train a model first")
+    if Path(path).is_dir():
+        raise EchowellError(f"cannot load {path}: it is a folder; give the name of a model file")
     content = Path(path).read_bytes()
     try:
         arrays = safetensors.numpy.load(content)
@@ -57,8 +61,14 @@ def read_tree(path: str | os.PathLike[str]) -> Any:
     model = metadata.get("model", "")
     if metadata.get("checksum") != _checksum(model, arrays):
         raise damaged(path, "its checksum does not match")
+
+    def restore(node: dict[str, Any]) -> Any:
+        if TRANSPOSED in node:
+            return arrays[node[TRANSPOSED]].T
+        return arrays[node[ARRAY]] if ARRAY in node else node
+
     try:
-        return json.loads(model, object_hook=lambda node: arrays[node[ARRAY]] if ARRAY in node else node)
+        return json.loads(model, object_hook=restore)
     except (KeyError, TypeError, ValueError):
         raise damaged(path, "its description does not match its arrays") from None
 
