@@ -1,5 +1,7 @@
 """Texts to sequences of token vectors."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from echowell import checks
@@ -13,6 +15,11 @@ DEFAULT_EMBEDDING = "Xenova/all-MiniLM-L6-v2"
 def open_embedding(name: Any) -> Embedding:
     if checks.is_auto(name):
         return OnnxEncoder.open(DEFAULT_EMBEDDING)
-    if not (isinstance(name, str) or hasattr(name, "__fspath__")):
-        raise checks.refuse("embedding", name, "'auto', 'hash', a Hugging Face id or a folder")
-    return HashEmbedding() if name == HashEmbedding.name else OnnxEncoder.open(str(name))
+    if isinstance(name, str) and name == HashEmbedding.name:
+        return HashEmbedding()
+    expected = "'auto', 'hash', a Hugging Face id or a folder"
+    if not (isinstance(name, str | os.PathLike) and name):
+        raise checks.refuse("embedding", name, expected)
+    if Path(name).is_file():
+        raise checks.refuse("embedding", name, f"{expected}, not a file")
+    return OnnxEncoder.open(os.fspath(name))

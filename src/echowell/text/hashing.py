@@ -16,6 +16,8 @@ from echowell.engine import Batch
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 # Every text begins with this token, so that even an empty one has a step.
 START = ""
+# Phones and word processors curl the quotes and lengthen the dashes that keyboards type plain.
+PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 @cache
@@ -26,7 +28,8 @@ def _token_pattern() -> re.Pattern[str]:
 
 
 def tokenize(text: str) -> list[str]:
-    return [START, *_token_pattern().findall(unicodedata.normalize("NFKC", text).casefold())]
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(PLAIN_PUNCTUATION)
+    return [START, *_token_pattern().findall(plain)]
 
 
 @dataclass(frozen=True)

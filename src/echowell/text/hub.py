@@ -32,10 +32,12 @@ def fetch(model: str, filename: str, revision: str | None) -> Path:
             f"embedding must be 'hash', a Hugging Face id or a folder; got {model!r}"
         ) from None
     except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
+        # The client reports a refusal, such as a proxy's 403, as a lost connection that the refusal caused.
+        answer = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
         if isinstance(error, errors.RemoteEntryNotFoundError):
             cause = "the model has no such file, and only encoders exported to ONNX can be used"
-        elif isinstance(error, errors.HfHubHTTPError):
-            cause = f"the hub answered {error.response.status_code}; check the name and your access"
+        elif isinstance(answer, errors.HfHubHTTPError):
+            cause = f"the hub answered {answer.response.status_code}; check the name and your access"
         else:
             cause = f"the hub is out of reach ({type(error).__name__}); check the connection"
         raise UnavailableError(
