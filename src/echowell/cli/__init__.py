@@ -1,5 +1,6 @@
 """The command line: arguments, progress and tables. Commands import the library only when they run."""
 
+import io
 import os
 import sys
 import warnings
@@ -37,6 +38,8 @@ def _options(
 
 def main() -> None:
     """Run a command. A user's mistake is one message and a non-zero exit, never a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe's code page cannot hold every label.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with warnings.catch_warnings(), show_progress():
             warnings.showwarning = _show_warning

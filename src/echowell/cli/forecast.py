@@ -7,6 +7,7 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
+from echowell.cli.data import refuse_ts
 from echowell.cli.models import Seed, Units, check_output
 from echowell.cli.output import AsJson, print_csv, print_json
 from echowell.cli.reports import describe
@@ -21,7 +22,7 @@ def forecast(
         str,
         Argument(metavar="DATA", help="A CSV or TSV file with a row for each step; - for standard input."),
     ],
-    horizon: Annotated[int, Option(min=1, help="The steps to forecast.")],
+    horizon: Annotated[int, Option(min=1, max=10**6, help="The steps to forecast.")],
     column: Annotated[
         list[str] | None, Option(help="A column to forecast; repeat for more. [default: all numbers]")
     ] = None,
@@ -51,6 +52,7 @@ def forecast(
         check_output(plot, data)
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise EchowellError(f"--plot must name a .png, .svg or .pdf file; got {plot}")
+    refuse_ts(data, "a forecast needs a table with a row for each step: for cases, use `echowell train`")
     table = read_series(
         data, column or (), input_column or (), date_column, cast(Any, date_order), cast(Any, decimal)
     )

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from echowell.cli.data import LabelColumn, TextColumn, read_examples, read_inputs
+from echowell.cli.data import LabelColumn, Needs, TextColumn, read_examples, read_inputs
 from echowell.cli.output import AsJson, print_csv, print_facts, print_json
 from echowell.cli.reports import describe, print_score, score
 from echowell.errors import EchowellError
@@ -16,7 +16,9 @@ Data = Annotated[
     str,
     Argument(metavar="DATA", help="Texts (CSV, TSV, TREC) or series (.ts, UCR's TSV); - for standard input."),
 ]
-Units = Annotated[int | None, Option(min=1, help="The size of the reservoir. [default: automatic]")]
+Units = Annotated[
+    int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")
+]
 Seed = Annotated[int, Option(min=0, help="The seed of the reservoir.")]
 
 
@@ -41,18 +43,21 @@ def train(
 
     started = time.perf_counter()
     check_output(output, data, test)
+    if data == test == "-":
+        raise EchowellError("standard input can be read only once: give DATA or --test as a file")
     examples = read_examples(data, text_column, label_column)
+    kind = examples.needs.kind
     # Read now, so that a fault in it does not come to light only after the training.
-    testing = test and read_examples(test, text_column, label_column, examples.kind, examples.columns)
-    model = getattr(echowell, examples.kind)(random_state=seed)
+    testing = None if test is None else read_examples(test, text_column, label_column, examples.needs)
+    model = getattr(echowell, kind)(random_state=seed)
     if units is not None:
         model.set_params(reservoir__units=units)
     if embedding is not None:
-        if examples.kind != "TextClassifier":
+        if kind != "TextClassifier":
             raise EchowellError(f"--embedding is for texts, and {data} holds time series: leave it out")
         model.set_params(embedding=embedding)
     model.fit(examples.inputs, examples.answers)
-    model._save(output, notes={"columns": examples.columns})
+    model._save(output, notes={"columns": examples.needs.columns})
 
     estimates = {name: value for name, value in describe(model).items() if name.startswith("leave_one_out")}
     summary = {
@@ -81,8 +86,8 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Print a prediction for each row. Plain text, one text a line, will do too."""
-    model, columns = _load(model_path)
-    inputs = read_inputs(data, text_column, type(model).__name__, columns)
+    model, needs = _load(model_path)
+    inputs = read_inputs(data, text_column, needs)
     if probabilities:
         if not hasattr(model, "classes_"):
             raise EchowellError(
@@ -113,8 +118,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled data, class by class."""
-    model, columns = _load(model_path)
-    result = score(model, read_examples(data, text_column, label_column, type(model).__name__, columns))
+    model, needs = _load(model_path)
+    result = score(model, read_examples(data, text_column, label_column, needs))
     (print_json if as_json else print_score)(result)
 
 
@@ -137,8 +142,8 @@ def check_output(output: Path, *sources: str | None) -> None:
         raise EchowellError(f"{output} is the data itself, and would be overwritten: choose another name")
 
 
-def _load(path: Path) -> tuple[Any, Any]:
-    """A model that predicts row by row, and the columns that it was trained on."""
+def _load(path: Path) -> tuple[Any, Needs]:
+    """A model that predicts row by row, and what it needs of a file."""
     from echowell.estimators.loading import load_with_notes
 
     model, notes = load_with_notes(path)
@@ -146,4 +151,7 @@ def _load(path: Path) -> tuple[Any, Any]:
         raise EchowellError(
             f"{path} holds a model of steps ({kind}), not of rows: open it in Python with echowell.load"
         )
-    return model, notes.get("columns")
+    if kind == "TextClassifier":
+        return model, Needs(kind, columns=notes.get("columns"))
+    classes = model.classes_.tolist() if kind == "SequenceClassifier" else None
+    return model, Needs(kind, channels=model._fitted.features.channels, classes=classes)

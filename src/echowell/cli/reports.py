@@ -7,7 +7,7 @@ from typing import Any
 
 from echowell.cli.data import Examples
 from echowell.cli.output import print_facts, print_table
-from echowell.errors import EchowellWarning
+from echowell.errors import EchowellError, EchowellWarning
 
 RESERVOIR_FACTS = (
     "units",
@@ -48,7 +48,7 @@ def _setting(reservoir: Any, name: str) -> Any:
     if name == "dtype":
         return reservoir.leak_rate_.dtype.name
     if np.ndim(value) == 0:
-        return value
+        return "as supplied" if value == "auto" else value  # Fitting settles all that it draws.
     least, most = float(np.min(value)), float(np.max(value))
     return float(f"{least:.6g}") if least == most else f"{least:.3g} to {most:.3g}"
 
@@ -58,6 +58,11 @@ def score(model: Any, examples: Examples) -> dict[str, Any]:
 
     predicted = model.predict(examples.inputs)
     if not hasattr(model, "classes_"):
+        if predicted.size != len(predicted):
+            raise EchowellError(
+                f"the model predicts {predicted.shape[1]} numbers for each case, and a .ts file holds one: "
+                "score it in Python"
+            )
         return {
             "rows": len(predicted),
             "rmse": float(metrics.root_mean_squared_error(examples.answers, predicted)),

@@ -30,6 +30,11 @@ class Cases:
     targets: NDArray[np.float64] | None
 
 
+def is_ts_file(path: str | Path) -> bool:
+    """Whether the file is in the .ts format. A pipe can still be read afterwards."""
+    return _is_ts(peek_source(path))
+
+
 def holds_cases(path: str | Path) -> bool:
     """Whether the file holds time-series cases rather than texts. A pipe can still be read afterwards."""
     source = peek_source(path)
