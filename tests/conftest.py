@@ -1,6 +1,14 @@
+import io
+import json
+import sys
+import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from echowell import EchowellWarning
+from echowell.cli import main
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +18,47 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the public data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """The default embedding, downloaded if need be."""
+    from echowell.text import open_embedding
+    from echowell.text.hub import UnavailableError
+
+    try:
+        return open_embedding("auto")
+    except UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs a command in this process, in an empty folder. It must succeed unless `fails` is set."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more, stdin=b"", fails=False):
+        monkeypatch.setattr(sys, "argv", ["echowell", *command.split(), *map(str, more)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        monkeypatch.setattr("echowell.io.source._peeked", {})
+        with (
+            warnings.catch_warnings(action="always", category=EchowellWarning),
+            pytest.raises(SystemExit) as exit_,
+        ):
+            main()
+        result = Run(exit_.value.code or 0, *capsys.readouterr())
+        assert bool(result.status) == fails, result
+        return result
+
+    return run
