@@ -1,0 +1,91 @@
+import csv
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from numpy.testing import assert_allclose
+
+from echowell import Forecaster, Reservoir
+
+STEPS = 70
+DAYS = [date(2023, 12, 20) + timedelta(step) for step in range(STEPS + 3)]
+WEEKLY = 1200 + 100 * np.sin(2 * np.pi * np.arange(STEPS + 3) / 7)
+SALES = (WEEKLY + np.random.default_rng(0).normal(0, 3, STEPS + 3)).round(2)[:STEPS]
+FORECAST = "forecast - --horizon 3 --units 10 --mode direct"
+
+
+def table(day="%Y-%m-%d", delimiter=",", marks=("", ".")):
+    spelling = str.maketrans(dict(zip(",.", marks, strict=True)))
+    rows = [
+        (when.strftime(day), f"{value:,.2f}".translate(spelling))
+        for when, value in zip(DAYS, SALES, strict=False)
+    ]
+    return "\n".join(map(delimiter.join, [("date", "sales"), *rows])).encode()
+
+
+def test_the_forecast_continues_the_dates_and_the_pattern(cli):
+    header, *rows = csv.reader(cli(FORECAST, stdin=table()).out.splitlines())
+    assert header == ["date", "sales", "sales_lower", "sales_upper"]
+    assert [row[0] for row in rows] == ["2024-02-28", "2024-02-29", "2024-03-01"]
+    forecast, lower, upper = np.array([row[1:] for row in rows], float).T
+    assert_allclose(forecast, WEEKLY[STEPS:], atol=20)
+    assert ((lower < forecast) & (forecast < upper)).all()
+
+
+def test_json_holds_what_python_gives(cli):
+    result = cli(f"{FORECAST} --json --seed 4 --coverage 0.5", stdin=table()).json
+    model = Forecaster(3, mode="direct", reservoir=Reservoir(10), random_state=4).fit(SALES)
+    parts = [result["columns"]["sales"][part] for part in ("forecast", "lower", "upper")]
+    assert_allclose(parts, [model.forecast(), *model.forecast_interval(0.5)])
+    assert (result["dates"][0], result["coverage"], result["settings"]["units"]) == ("2024-02-28", 0.5, 10)
+
+
+def test_spellings_of_numbers_and_dates_give_the_same_result(cli):
+    expected = cli(FORECAST, stdin=table()).out
+    for content in (
+        table("%d.%m.%Y", ";", (".", ",")),
+        table("%d/%m/%y", ";", ("", ",")),
+        table("%m/%d/%Y", "\t", (",", ".")),
+        table("%d %b %Y"),
+        table("%Y%m%d"),
+    ):
+        assert cli(FORECAST, stdin=content).out == expected
+
+
+def test_day_and_month_are_never_guessed(cli):
+    rows = [f"01/{month:02}/2024,{month * 1.5}" for month in range(1, 13)]
+    content = "\n".join(["date,sales", *rows]).encode()
+    assert "--date-order" in cli("forecast - --horizon 1", stdin=content, fails=True).err
+    for order, following in ("dmy", "2025-01"), ("mdy", "2024-01-13"):
+        result = cli(f"forecast - --horizon 1 --units 10 --json --date-order {order}", stdin=content).json
+        assert result["dates"][0].startswith(following)
+
+
+def test_known_inputs_and_no_dates(cli):
+    offers = np.r_[np.random.default_rng(0).integers(0, 2, STEPS), 1, 0, 1]
+    rows = [f"{10.5 + 5 * offer if step < STEPS else ''},{offer}" for step, offer in enumerate(offers)]
+    content = "\n".join(["sales,offer", *rows]).encode()
+    result = cli(f"{FORECAST} --input-column offer --json", stdin=content).json
+    assert result["steps"] == [71, 72, 73]
+    assert_allclose(result["columns"]["sales"]["forecast"], [15.5, 10.5, 15.5], atol=0.5)
+    run = cli("forecast - --horizon 4 --input-column offer", stdin=content, fails=True)
+    assert "has inputs for 3 steps after its last value, and --horizon is 4" in run.err
+
+
+def test_the_plot_shows_the_forecast_at_the_right(cli):
+    cli(f"{FORECAST} --plot sales.png", stdin=table())
+    picture = imread("sales.png")
+    blue = (picture[..., 2] - picture[..., 0] > 0.4)[len(picture) // 4 :]  # Below the legend.
+    assert blue.any()
+    assert blue.any(axis=0).argmax() > 0.85 * blue.shape[1]
+
+
+@pytest.mark.parametrize(("flags", "names"), [("", ["a", "$b$"]), ("--column 2", ["$b$"])])
+def test_columns_are_chosen_and_plotted(cli, flags, names):
+    content = "\n".join(["a,$b$", *(f"{value:.2f},{-value:.2f}" for value in SALES)]).encode()
+    columns = cli(f"{FORECAST} --json --plot all.svg {flags}", stdin=content).json["columns"]
+    assert list(columns) == names
+    assert_allclose(columns["$b$"]["forecast"], -WEEKLY[STEPS:], atol=20)
+    assert Path("all.svg").read_text().count('id="axes_') == len(names)

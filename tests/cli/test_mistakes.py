@@ -1,0 +1,95 @@
+"""A user's mistake is one message and a non-zero exit. A traceback would escape the `cli` fixture."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+MODELS = Path(__file__).parents[1] / "fixtures" / "models"
+FILES = {
+    "texts.csv": "text,label\ngood,a\nbad,b\nfine,a\n",
+    "one_class.csv": "text,label\ngood,a\nbad,a\n",
+    "no_label.csv": "text,label\ngood,a\nbad,\n",
+    "empty.csv": "",
+    "classes.ts": "@classLabel true a b\n@data\n1,2,3:4,5,6:a\n3,2,1:6,5,4:b\n",
+    "targets.ts": "@targetLabel true\n@data\n1,2,3:4,5,6:1.5\n",
+    "typo.ts": "@classLabel true a b\n@data\n1,2,3:a\n3,x,1:b\n",
+    "one_channel.tsv": "1\t0.5\t0.6\t0.7\n2\t0.1\t0.2\t0.3\n",
+    "sales.csv": "date,sales\n2024-01-01,1.5\n2024-01-02,3.5\n2024-01-03,2.5\n",
+    "repeat.csv": "date,sales\n2024-01-01,1.5\n2024-01-02,3.5\n2024-01-02,2.5\n",
+    "old.esn": "an earlier model",
+}
+TRAIN = "train -o old.esn --units 10"
+MISTAKES = {
+    f"{TRAIN} missing.csv": "missing.csv: no such file",
+    f"{TRAIN} empty.csv": "empty.csv: there is nothing to read",
+    f"{TRAIN} no_label.csv": "no_label.csv, line 3: 'bad' has no label",
+    f"{TRAIN} one_class.csv --embedding hash": "only one class, 'a'",
+    f"{TRAIN} texts.csv --text-column body": "'body'",
+    f"{TRAIN} texts.csv --embedding hash --test missing.csv": "missing.csv: no such file",
+    f"{TRAIN} texts.csv --embedding hash --test=": "Give the path of a readable file",
+    f"{TRAIN} texts.csv --embedding texts.csv": "a Hugging Face id or a folder, not a file",
+    f"{TRAIN} - --test -": "standard input can be read only once",
+    f"{TRAIN} typo.ts": "typo.ts, line 4: 'x' is not a finite number",
+    f"{TRAIN} classes.ts --embedding hash": "--embedding is for texts",
+    f"{TRAIN} classes.ts --label-column 1": "--label-column are for texts",
+    f"{TRAIN} classes.ts --test one_channel.tsv": "cases of 1 channel(s), and the model reads 2",
+    "train texts.csv -o texts.csv": "texts.csv is the data itself",
+    "train texts.csv -o nowhere/model.esn": "there is no folder nowhere",
+    "train texts.csv -o .": "it is a folder",
+    "info missing.esn": "there is no model file missing.esn",
+    "info .": "it is a folder",
+    "predict texts.csv text_hash.esn": "texts.csv: it is cut short, or is not a model file",
+    "predict text_hash.esn classes.ts": "the model reads texts",
+    "evaluate text_hash.esn classes.ts": "the model reads texts",
+    "predict sequence_classifier.esn texts.csv": "The model reads time series",
+    "predict sequence_classifier.esn one_channel.tsv": "cases of 1 channel(s), and the model reads 2",
+    "evaluate sequence_classifier.esn classes.ts --label-column 1": "--label-column are for texts",
+    "evaluate sequence_classifier.esn targets.ts": "targets.ts has no class labels",
+    "evaluate sequence_regressor.esn classes.ts": "classes.ts has no numeric targets",
+    "evaluate sequence_regressor.esn targets.ts": "the model predicts 2 numbers for each case",
+    "predict sequence_regressor.esn targets.ts --probabilities": "--probabilities is for classifiers",
+    "predict esn_regressor.esn sales.csv": "open it in Python",
+    "forecast sales.csv --horizon 1": "has 3 steps",
+    "forecast repeat.csv --horizon 1": "repeat.csv, line 4",
+    "forecast classes.ts --horizon 1": "for cases, use `echowell train`",
+    "forecast sales.csv --horizon 1 --column price": "'price'",
+    "forecast sales.csv --horizon 1 --date-order us": "--date-order is 'us'",
+    "forecast sales.csv --horizon 1 --plot sales.bmp": "--plot must name a .png, .svg or .pdf file",
+}
+
+
+@pytest.mark.parametrize(("command", "message"), MISTAKES.items(), ids=MISTAKES)
+def test_one_message_and_no_file_touched(cli, command, message):
+    shutil.copytree(MODELS, ".", dirs_exist_ok=True)
+    for name, content in FILES.items():
+        Path(name).write_text(content)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    run = cli(command, fails=True)
+    (error,) = (line for line in run.err.splitlines() if line.startswith(("error: ", "warning: ")))
+    assert message in error
+    assert (run.status, run.out) == (1, "")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("train data.csv", "--output"),
+        ("train data.csv -o model.esn --units 0", "--units"),
+        ("train data.csv -o model.esn --units 10000000000000000000000", "--units"),
+        ("train data.csv -o model.esn --unit 5", "--unit"),
+        ("forecast data.csv --horizon 1 --coverage 90", "--coverage"),
+    ],
+)
+def test_a_bad_flag_is_named(cli, command, flag):
+    run = cli(command, fails=True)
+    assert (run.status, run.out) == (2, "")
+    assert flag in run.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*.esn")), ids=lambda path: path.stem)
+def test_info_describes_every_kind_of_model(cli, path):
+    facts = cli("info --json", path).json
+    assert "auto" not in facts.values()
+    assert cli("info", path).out.split()[:2] == ["estimator", facts["estimator"]]
