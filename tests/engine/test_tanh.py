@@ -31,9 +31,8 @@ def test_within_four_ulp(dtype, smallest):
     assert_array_equal(kernel_tanh(-values), -kernel_tanh(values))
 
 
-@pytest.mark.xfail(reason="rare float64 inputs near 0.53 are off by slightly more than 4 ulp")
-def test_the_worst_known_input_is_within_four_ulp():
-    assert worst_ulp(np.array([0.5272468893914053])) <= 4
+def test_inputs_where_the_numerator_cancels_most():
+    assert worst_ulp(np.array([0.5206531599106946, 0.5272468893914053])) <= 4
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -59,12 +59,13 @@ def tanh(_: Any, lanes: Any) -> Typed:
         r = multiply_add(builder.fsub(rounded, rounder), constant(-HALF_LN2), size)
         square = builder.fmul(r, r)
         p = multiply_add(builder.fmul(r, square), polynomial(precision.odd, square), r)
-        q = polynomial((1, *precision.even), square)
+        # Rounding q itself would be magnified past 4 ulp where the numerator cancels.
+        q_less_one = builder.fmul(square, polynomial(precision.even, square))
         shift = ir.Constant(integers, [precision.mantissa_bits] * lanes.count)
         s = builder.bitcast(builder.shl(builder.bitcast(rounded, integers), shift), lanes.llvm)
         less, more = builder.fsub(s, constant(1)), builder.fadd(s, constant(1))
-        numerator = multiply_add(more, p, builder.fmul(less, q))
-        denominator = multiply_add(less, p, builder.fmul(more, q))
+        numerator = builder.fadd(less, multiply_add(more, p, builder.fmul(less, q_less_one)))
+        denominator = builder.fadd(more, multiply_add(less, p, builder.fmul(more, q_less_one)))
         return lanes.call(builder, "copysign", builder.fdiv(numerator, denominator), values[0])
 
     return lanes(lanes), emit
