@@ -4,6 +4,7 @@ First the best linear model is found, which is cheap. Then a reservoir is put be
 is kept only if it helps: so the forecaster does not lose to autoregression.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -23,16 +24,19 @@ from echowell.reservoir.stack import first_layer, leaves_open
 
 FEWEST_STEPS = 12
 LONGEST_LAGS, FIRST_LAGS, FEW_LAGS = 512, 32, 4
-MOST_LAG_FEATURES = 1024
+MOST_LAG_FEATURES = 600
 JITTER = 0.02
 DYNAMICS = {"leak_rate": (0.9, 0.3, 0.1), "input_scaling": (0.3, 0.1, 1.0)}
 # Settings carry over from a small reservoir to a large one, whose folds cost eight times as much.
 SEARCH_UNITS, UNITS = 400, 1000
-SEARCH_ROWS = 15_000
+# Too few rows would favour few lags, and rows are cheap without a reservoir.
+SEARCH_ROWS, LINEAR_SEARCH_ROWS = 15_000, 100_000
 # Forecast values scored in each fold. A closed loop pays for each with a step of the reservoir.
 SCORED_VALUES = {DIRECT: 200_000, CLOSED_LOOP: 10_000}
 # A reservoir that starts this much worse than the best so far is not tuned further.
 HOPELESS = 1.25
+# A larger kind of model must cut the loss to this share, since folds of one period flatter it.
+WORTHWHILE = 0.98
 
 
 def lag_options(settings: Any, timeline: Timeline) -> list[int]:
@@ -49,21 +53,22 @@ def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> 
     all_lags = options["lags"]
 
     @cache
-    def loss_on(plan: Plan, values: int) -> float:
+    def loss_on(plan: Plan, values: int, most_rows: int) -> float:
         lagged = plan.lags * (1 if plan.shared else timeline.values.channels)
         if lagged + count_products(lagged, degree) > MOST_LAG_FEATURES:
             return np.inf
         rows = timeline.values.steps * (timeline.values.channels if plan.shared else 1)
         design = Design.draw(plan, settings.reservoir, timeline, seed)
-        score = Validation(design, folds, seed, min(1, SEARCH_ROWS / rows)).cross_validate(ridge, values)
-        return score.loss
+        return Validation(design, folds, seed, min(1, most_rows / rows)).cross_validate(ridge, values).loss
 
     def loss(plan: Plan) -> float:
-        return loss_on(plan, SCORED_VALUES[plan.mode])
+        return loss_on(
+            plan, SCORED_VALUES[plan.mode], SEARCH_ROWS if plan.has_reservoir else LINEAR_SEARCH_ROWS
+        )
 
     def common_loss(plan: Plan) -> float:
-        """The same origins for every mode."""
-        return loss_on(plan, min(SCORED_VALUES[mode] for mode in modes))
+        """The same origins and rows for every kind of model."""
+        return loss_on(plan, min(SCORED_VALUES[mode] for mode in modes), SEARCH_ROWS)
 
     def tuned(plan: Plan, *names: str) -> Plan:
         return descend(plan, [(name, options[name]) for name in names], loss)
@@ -81,7 +86,8 @@ def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> 
         lags=min(all_lags, key=lambda lags: abs(lags - (FIRST_LAGS if degree == 1 else 1))),
         jitter=_jitter(settings, modes[0])[0],
     )
-    linear = tuned(start, "shared", "lags", "detrend", "lags", "square_root")
+    linears = [tuned(replace(start, shared=shared), "lags", "detrend") for shared in options["shared"]]
+    linear = tuned(_simplest(linears, loss), "lags", "square_root")
     options["lags"] = sorted({linear.lags, *(lags for lags in all_lags if lags == FEW_LAGS)})
 
     has_reservoir = first_layer(settings.reservoir) is not None
@@ -91,12 +97,18 @@ def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> 
         plan = replace(linear, mode=mode, has_reservoir=has_reservoir, jitter=options["jitter"][0])
         if has_reservoir:
             plan = min(plan, _steady(plan, options), key=loss)
-            plan = tuned(plan, "lags", "square_root", "jitter", "detrend")
             if not finalists or common_loss(plan) < HOPELESS * min(map(common_loss, finalists)):
-                plan = tuned(plan, "shared", *DYNAMICS)
+                plan = tuned(plan, "lags", "square_root", "jitter", "detrend", *DYNAMICS)
         finalists.append(plan)
-    best = finalists[0] if len(set(finalists)) == 1 else min(finalists, key=common_loss)
-    return replace(best, units=UNITS)
+    return replace(_simplest(finalists, common_loss), units=UNITS)
+
+
+def _simplest(plans: list[Plan], loss: Callable[[Plan], float]) -> Plan:
+    """The first, unless the best of the others is clearly better."""
+    if len(set(plans)) == 1:
+        return plans[0]
+    rival = min(plans[1:], key=loss)
+    return rival if loss(rival) < WORTHWHILE * loss(plans[0]) else plans[0]
 
 
 def _steady(plan: Plan, options: dict[str, list[Any]]) -> Plan:
@@ -105,6 +117,7 @@ def _steady(plan: Plan, options: dict[str, list[Any]]) -> Plan:
         plan,
         lags=min(options["lags"]),
         detrend=min(options["detrend"]),
+        shared=min(options["shared"]),
         square_root=max(options["square_root"]),
         jitter=max(options["jitter"]),
     )
@@ -116,7 +129,7 @@ def _modes(settings: Any, timeline: Timeline, horizon: int) -> tuple[str, ...]:
         raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
     if is_auto(settings.mode):
         return (DIRECT,) if horizon == 1 else MODES if 3 * horizon <= longest else (CLOSED_LOOP,)
-    if checks.choice("mode", settings.mode, MODES) == DIRECT and 2 * horizon > longest:
+    if checks.choice("mode", settings.mode, ("auto", *MODES)) == DIRECT and 2 * horizon > longest:
         raise EchowellError(
             f"series has {longest} steps, and direct mode needs twice the horizon of {horizon}: "
             "shorten the horizon, or use mode='closed_loop'"

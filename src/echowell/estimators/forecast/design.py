@@ -124,10 +124,11 @@ class Design:
                     features = self._features(states, recent, seen.inputs(steps, plan.reach))
                     yield steps % timeline.values.steps, features, targets, 1 / (copies * share)
 
-    def bounds(self, timeline: Timeline) -> Floats:
-        """How far from its level a closed loop may go: a little further than the series did."""
+    def bounds(self, timeline: Timeline, seen: Booleans | bool = True) -> Floats:
+        """How far from its level a closed loop may go: a little further than it did at the steps seen."""
         batch = self._prepare(timeline).values
-        changes = (batch.values[1:] - self._levels(batch)[:-1])[batch.times[1:] > 0]
+        counted = (batch.times > 0) & np.resize(seen, batch.steps)
+        changes = (batch.values[1:] - self._levels(batch)[:-1])[counted[1:]]
         return widened(np.array([changes.min(axis=0), changes.max(axis=0)]))
 
     def origins(self, timeline: Timeline, steps: Integers) -> Origins:

@@ -90,21 +90,22 @@ def _zone(zone: Any) -> str:
 
 
 def _frequency(index: Any, name: str) -> str:
-    import pandas as pd
-
-    if frequency := index.freqstr or (
-        len(index) > 2 and index.is_monotonic_increasing and index.inferred_freq
-    ):
-        _check_even(name, index, index[1:] > index[:-1])
-        return str(frequency)
     _check_even(name, index, index[1:] > index[:-1])
+    if frequency := index.freqstr or _inferred(index):
+        return str(frequency)
     # Find the longest start that has a frequency; the row after it is the one to name.
     even, uneven = 2, len(index)
     while uneven - even > 1:
         middle = (even + uneven) // 2
-        even, uneven = (middle, uneven) if pd.infer_freq(index[:middle]) else (even, middle)
+        even, uneven = (middle, uneven) if _inferred(index[:middle]) else (even, middle)
     _check_even(name, index, np.arange(1, len(index)) < even)
     raise EchowellError(f"{name} has too few dates to tell their frequency: set one with asfreq")
+
+
+def _inferred(index: Any) -> str | None:
+    """Not `infer_freq`, whose return type differs between versions of pandas."""
+    frequency: str | None = type(index)(index, freq="infer").freqstr
+    return frequency
 
 
 def _check_even(name: str, index: Any, is_even: Any) -> None:

@@ -11,7 +11,7 @@ from echowell.engine import Batch, Origins
 from echowell.errors import EchowellError
 from echowell.estimators.base import given_ridge
 from echowell.estimators.forecast.choosing import SCORED_VALUES, choose_plan, lag_options
-from echowell.estimators.forecast.design import Design
+from echowell.estimators.forecast.design import CLOSED_LOOP, Design
 from echowell.estimators.forecast.layout import Layout
 from echowell.estimators.forecast.timeline import Timeline
 from echowell.estimators.forecast.validation import Folds, Validation
@@ -25,6 +25,9 @@ VALIDATED_VALUES = 100_000
 RESIDUAL_VALUES = 200_000
 FEWEST_RESIDUALS = 5
 QUANTILES = 201
+# Folds say little about a closed loop's best ridge. The median of loops with these multiples of it is more
+# accurate than any one of them, and outvotes one that runs away.
+RIDGE_FACTORS = np.logspace(-1.5, 1.5, 7).tolist()
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class ForecastModel:
     values: Scaler
     inputs: Scaler
     design: Design
-    linear: Linear
+    readouts: list[Linear]
     ridge: float
     bounds: Floats
     margins: Floats | None
@@ -51,7 +54,7 @@ class ForecastModel:
     ending: Ending
 
     def __post_init__(self) -> None:
-        if self.linear.weights.shape != self.design.shape:
+        if {linear.weights.shape for linear in self.readouts} != {self.design.shape}:
             raise EchowellError("the reservoir does not fit the readout")
 
     @classmethod
@@ -67,11 +70,10 @@ class ForecastModel:
             plan = choose_plan(settings, folds, ridge, seed)
             design = Design.draw(plan, settings.reservoir, timeline, seed)
             validation = Validation(design, folds, seed)
+            kind = accumulator_for(ridge)
+            factors = RIDGE_FACTORS if ridge is None and plan.mode == CLOSED_LOOP else [1.0]
             if ridge is None:
                 ridge = validation.cross_validate(None, SCORED_VALUES[plan.mode], refine=True).ridge
-                kind = accumulator_for(None)
-            else:
-                kind = accumulator_for(ridge)
             margins = _margins(validation.rolling_residuals(ridge, RESIDUAL_VALUES))
 
         statistics = kind.empty(*design.shape, intercept=True)
@@ -81,14 +83,14 @@ class ForecastModel:
                 statistics.add(features, targets, np.full(len(steps), weight))
                 advance(len(steps) * weight)
         ending = end_of(design, timeline, layouts, many)
-        linear, bounds = statistics.solve(ridge), design.bounds(timeline)
-        return cls(*scalers, design, linear, ridge, bounds, margins, int(raw.values.lengths[0]), ending)
+        readouts, bounds = [statistics.solve(ridge * factor) for factor in factors], design.bounds(timeline)
+        return cls(*scalers, design, readouts, ridge, bounds, margins, int(raw.values.lengths[0]), ending)
 
     def forecast(self, origins: Origins) -> Floats:
         """(origins, horizon, channels), warped."""
-        forecasts, clipped = next(self.design.forecast(origins, [self.linear], self.bounds))
-        warn_if_clipped(clipped)
-        return forecasts
+        forecasts, clipped = zip(*self.design.forecast(origins, self.readouts, self.bounds), strict=True)
+        warn_if_clipped(np.mean(clipped, axis=0) > 0.5)
+        return np.asarray(np.median(forecasts, axis=0))
 
     def margin(self, coverage: float) -> Floats:
         place = checks.number("coverage", coverage, most=1, above=True) * (QUANTILES - 1)

@@ -52,7 +52,7 @@ class Folds:
 
 class Validation:
     def __init__(self, design: Design, folds: Folds, seed: int, share: float = 1) -> None:
-        self.design, self.folds, self.bounds = design, folds, design.bounds(folds.timeline)
+        self.design, self.folds = design, folds
         self.statistics = [GramAccumulator.empty(*design.shape, intercept=True) for _ in range(FOLDS)]
         for steps, features, targets, weight in design.rows(folds.timeline, seed, share):
             for fold in np.unique(folds.of_step[steps]):
@@ -68,15 +68,19 @@ class Validation:
         origins = {fold: steps for fold, steps in origins.items() if len(steps) and training[fold].weight}
         if not origins:
             return Score(np.inf, 1.0 if ridge is None else ridge)
-        paths = {fold: RidgePath.of(training[fold], standardize=False) for fold in origins}
+        paths = {fold: RidgePath.of(training[fold]) for fold in origins}
         starts = self._starts(origins)
+        # From the other folds alone, or a plan that cannot follow a trend out of its range would look good.
+        bounds = {
+            fold: self.design.bounds(self.folds.timeline, self.folds.of_step != fold) for fold in origins
+        }
 
         def scores(ridges: list[float]) -> list[Score]:
             errors: list[list[Floats]] = [[] for _ in ridges]
             for fold, steps in origins.items():
                 actual = self._within_fold(steps, fold)
                 readouts = [_readout(training[fold], paths[fold], ridge) for ridge in ridges]
-                forecasts = self.design.forecast(starts[fold], readouts, self.bounds)
+                forecasts = self.design.forecast(starts[fold], readouts, bounds[fold])
                 for each, (forecast, _) in zip(errors, forecasts, strict=True):
                     each.append(np.square(self.design.warp.undo(forecast) - actual).mean(axis=2))
             return [Score(_loss(np.vstack(each)), ridge) for each, ridge in zip(errors, ridges, strict=True)]
@@ -105,8 +109,8 @@ class Validation:
         for fold, start in self._starts(origins).items():
             earlier = self._merged(list(range(fold)))
             if earlier.weight:
-                readout = _readout(earlier, RidgePath.of(earlier, standardize=False), ridge)
-                forecast, _ = next(self.design.forecast(start, [readout], self.bounds))
+                readout = _readout(earlier, RidgePath.of(earlier), ridge)
+                forecast, _ = next(self.design.forecast(start, [readout], self.design.bounds(timeline)))
                 residuals.append(self.design.warp.apply(timeline.ahead(origins[fold], horizon)) - forecast)
         return np.concatenate(residuals)
 

@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_index_equal
+
+from echowell import EchowellError, Forecaster, load
+
+VALUES = np.sin(np.arange(60) / 2)
+
+
+def fitted(series):
+    return Forecaster(4, reservoir="passthrough", lags=4, mode="direct").fit(series)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020-01-31", periods=64, freq="ME", name="month"),
+        pd.date_range("2020-01-01", periods=64, freq="B"),
+        pd.date_range("2021-03-25 13:00", periods=64, freq="h", tz="Europe/Berlin"),  # The clocks change.
+        pd.period_range("2001Q1", periods=64, freq="Q"),
+        pd.timedelta_range("0s", periods=64, freq="250ms", unit="ns"),
+        pd.Index(1900 + 2 * np.arange(64)),
+    ],
+    ids=["month ends", "business days", "zoned", "quarters", "durations", "years"],
+)
+def test_the_index_is_continued_even_after_saving(index, tmp_path):
+    model = fitted(pd.Series(VALUES, index[:60].tolist(), name="sales").rename_axis(index.name))
+    model.save(tmp_path / "model.esn")
+    for forecast in model.forecast(), load(tmp_path / "model.esn").forecast(), *model.forecast_interval():
+        assert forecast.name == "sales"
+        assert forecast.index.name == index.name
+        assert forecast.index.tolist() == index[60:].tolist()
+
+
+def test_a_frame_comes_back_with_its_columns_which_must_stay_in_order():
+    frame = pd.DataFrame({"a": VALUES, "b": -VALUES})
+    model = fitted(frame)
+    assert_index_equal(model.forecast(frame[:30]).index, pd.Index([30, 31, 32, 33]))
+    assert model.forecast().columns.tolist() == ["a", "b"]
+    with pytest.raises(EchowellError, match="in that order"):
+        model.forecast(frame[["b", "a"]])
+
+
+@pytest.mark.parametrize(
+    ("rows", "named"),
+    [([*range(20), *range(21, 61)], 20), ([*range(20), *range(19, 59)], 20), (range(60, 0, -1), 1)],
+    ids=["gap", "repeat", "descending"],
+)
+def test_uneven_dates_are_refused_by_row(rows, named):
+    dates = pd.date_range("2020-01-01", periods=61)[list(rows)]
+    with pytest.raises(EchowellError, match=f"in row {named} follows"):
+        fitted(pd.Series(VALUES, dates))
