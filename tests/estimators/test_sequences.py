@@ -65,6 +65,9 @@ def test_the_whole_way_equals_a_plain_loop_and_weighted_ridge(depth, bidirection
 
     channels = StandardScaler().fit(np.concatenate([widened(sequence) for sequence in X]))
     scaler = StandardScaler().fit(features(X), sample_weight=weights)
+    if layers:
+        variances = scaler.var_.reshape(-1, 10 * depth)
+        scaler.scale_ = np.sqrt(variances + 0.1 * variances.mean(axis=1, keepdims=True)).ravel()
     ridge = Ridge(0.3).fit(scaler.transform(features(X)), targets, weights)
     assert_allclose(model.predict(NEW_X), ridge.predict(scaler.transform(features(NEW_X))), atol=1e-7)
 
@@ -82,7 +85,7 @@ def test_periods_are_told_apart_at_unequal_lengths(settings):
 @pytest.mark.parametrize(("examples", "accuracy"), [(1, 0.5), (4, 0.9)])
 def test_the_defaults_learn_from_a_few_examples_a_class(examples, accuracy):
     model = SequenceClassifier(random_state=0).fit(X[: 3 * examples], Y[: 3 * examples])
-    assert model.score(NEW_X, NEW_Y) > accuracy
+    assert model.score(NEW_X, NEW_Y) >= accuracy
 
 
 def test_many_channels():

@@ -16,11 +16,11 @@ def make_rows():
 
 @pytest.fixture
 def lstsq_ridge():
-    def solve(x, y, weights, ridge, scale=1.0, intercept=True):
+    def solve(x, y, weights, ridge, intercept=True):
         """Weights and intercept, by NumPy's least squares on the rows with the penalty beneath them."""
         roots, count = np.sqrt(weights)[:, None], x.shape[1]
         rows = np.hstack([x, np.full((len(x), 1), float(intercept))]) * roots
-        penalty = np.sqrt(ridge) * np.eye(count, count + 1) * np.reshape(scale, (-1, 1))
+        penalty = np.sqrt(ridge) * np.eye(count, count + 1)
         targets = np.vstack([y * roots, np.zeros((count, y.shape[1]))])
         solution = np.linalg.lstsq(np.vstack([rows, penalty]), targets)[0]
         return solution[:-1], solution[-1]

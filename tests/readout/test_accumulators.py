@@ -36,15 +36,6 @@ def test_against_least_squares(make_rows, lstsq_ridge, monkeypatch, kind, interc
 
 
 @each_kind
-def test_standardising_penalises_by_the_spread_and_ignores_a_constant(make_rows, lstsq_ridge, kind):
-    x, y, weights = make_rows(50, 6)
-    x[:, 0] = 0.1
-    spread = np.sqrt(np.cov(x.T, aweights=weights, ddof=0).diagonal())
-    expected = lstsq_ridge(x, y, weights, 2.0, scale=[1, *spread[1:]])
-    assert_solution(statistics(kind, x, y, weights).solve(2.0, standardize=True), *expected)
-
-
-@each_kind
 def test_whole_weights_are_repeated_rows(make_rows, kind):
     (x, y, _), counts = make_rows(30, 4), np.arange(30) % 3
     repeated = statistics(kind, x.repeat(counts, axis=0), y.repeat(counts, axis=0)).solve(2.0)

@@ -8,48 +8,42 @@ from echowell.readout.held_out import SplitStatistics
 primal_and_dual = pytest.mark.parametrize("shape", [(25, 12), (14, 20)], ids=["primal", "dual"])
 
 
-def spread(x, weights):
-    return np.sqrt(np.cov(x.T, aweights=weights, ddof=0).diagonal())
-
-
 @pytest.fixture
 def left_out(lstsq_ridge):
-    def predict(x, y, weights, ridge, scale=1.0):
+    def predict(x, y, weights, ridge):
         """By brute force, for the rows that have weight."""
         kept = np.flatnonzero(weights)
-        fits = (lstsq_ridge(x, y, weights * (np.arange(len(x)) != row), ridge, scale) for row in kept)
+        fits = (lstsq_ridge(x, y, weights * (np.arange(len(x)) != row), ridge) for row in kept)
         return np.array([x[row] @ slopes + offset for row, (slopes, offset) in zip(kept, fits, strict=True)])
 
     return predict
 
 
 @primal_and_dual
-@pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("ridge", [3.0, 1e-7])
-def test_a_given_ridge(make_rows, lstsq_ridge, shape, standardize, ridge):
+def test_a_given_ridge(make_rows, lstsq_ridge, shape, ridge):
     x, y, weights = make_rows(*shape)
-    slopes, intercept = lstsq_ridge(x, y, weights, ridge, spread(x, weights) if standardize else 1)
-    solved = readout.solve(x, y, weights, ridge, standardize=standardize)
-    scored = readout.leave_one_out(x, y, weights, ridge=ridge, standardize=standardize).linear
+    slopes, intercept = lstsq_ridge(x, y, weights, ridge)
+    solved = readout.solve(x, y, weights, ridge)
+    scored = readout.leave_one_out(x, y, weights, ridge=ridge).linear
     for linear in solved, scored:
         assert_allclose(linear.weights, slopes, rtol=0, atol=1e-9)
         assert_allclose(linear.intercept, intercept, rtol=0, atol=1e-9)
 
 
 @primal_and_dual
-@pytest.mark.parametrize("standardize", [False, True])
-def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, shape, standardize):
+def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
-    result = readout.leave_one_out(x, y, weights, ridge=3.0, standardize=standardize)
+    result = readout.leave_one_out(x, y, weights, ridge=3.0)
     assert result.rows.tolist() == np.flatnonzero(weights).tolist()
-    expected = left_out(x, y, weights, 3.0, spread(x, weights) if standardize else 1)
+    expected = left_out(x, y, weights, 3.0)
     assert_allclose(result.predictions, expected, rtol=0, atol=1e-10)
 
 
 @primal_and_dual
 def test_the_automatic_ridge_is_the_best_by_brute_force(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
-    chosen, kept = readout.leave_one_out(x, y, weights, standardize=False).ridge, weights > 0
+    chosen, kept = readout.leave_one_out(x, y, weights).ridge, weights > 0
     ridges = chosen * np.logspace(-2, 2, 13)
     losses = [weights[kept] @ ((left_out(x, y, weights, ridge) - y[kept]) ** 2).sum(1) for ridge in ridges]
     assert ridges[np.argmin(losses)] == pytest.approx(chosen)
@@ -57,16 +51,14 @@ def test_the_automatic_ridge_is_the_best_by_brute_force(make_rows, left_out, sha
 
 def test_the_choice_follows_the_loss_given(make_rows):
     rows = make_rows(25, 12)
-    flattest = readout.leave_one_out(
-        *rows, standardize=True, loss=lambda predicted, *_: predicted.var(0).sum()
-    )
-    assert flattest.ridge > 100 * readout.leave_one_out(*rows, standardize=True).ridge
+    flattest = readout.leave_one_out(*rows, loss=lambda predicted, *_: predicted.var(0).sum())
+    assert flattest.ridge > 100 * readout.leave_one_out(*rows).ridge
 
 
 def test_many_rows_are_scored_on_a_sample_but_all_fitted(make_rows, left_out, monkeypatch):
     monkeypatch.setattr(readout, "SCORED_ROWS", 10)
     x, y, _ = make_rows(30, 4)
-    result = readout.leave_one_out(x, y, np.ones(30), ridge=3.0, standardize=False)
+    result = readout.leave_one_out(x, y, np.ones(30), ridge=3.0)
     assert len(set(result.rows)) == 10
     assert_allclose(result.predictions, left_out(x, y, np.ones(30), 3.0)[result.rows], rtol=0, atol=1e-10)
 
@@ -74,7 +66,7 @@ def test_many_rows_are_scored_on_a_sample_but_all_fitted(make_rows, left_out, mo
 @pytest.mark.parametrize("shape", [(1, 3), (5, 2), (3, 9)])
 def test_constant_features_give_the_mean(shape):
     y = np.arange(shape[0], dtype=float)[:, None]
-    result = readout.leave_one_out(np.full(shape, 0.1), y, np.ones(len(y)), standardize=True)
+    result = readout.leave_one_out(np.full(shape, 0.1), y, np.ones(len(y)))
     assert_allclose(result.linear(np.full(shape, 0.2)), y.mean(), atol=1e-10)
     assert np.isfinite(result.predictions).all()
 

@@ -14,7 +14,10 @@ from echowell.estimators.base import Estimator, learnt
 from echowell.estimators.labels import as_labels
 from echowell.readout.linear import Linear
 from echowell.readout.probabilities import calibrate, calibrated_loss, probabilities
-from echowell.readout.rows import leave_one_out
+from echowell.readout.rows import DECADES, leave_one_out
+
+# Leaving a row out of a class this small removes most of the class, and then every ridge looks as bad.
+FEW_EXAMPLES, DECADES_FOR_FEW = 2, (-2, -1)
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,16 @@ class ClassReadout:
         targets: Floats,
         weights: Floats,
         ridge: float | None,
-        *,
-        standardize: bool,
     ) -> Self:
+        few = targets[weights > 0].sum(axis=0).max() <= FEW_EXAMPLES
         with progress.stage("Solving the readout"):
             fit = leave_one_out(
-                features, targets, weights, standardize=standardize, ridge=ridge, loss=calibrated_loss
+                features,
+                targets,
+                weights,
+                ridge=ridge,
+                loss=calibrated_loss,
+                decades=DECADES_FOR_FEW if few else DECADES,
             )
         targets, weights = targets[fit.rows], weights[fit.rows]
         sharpness = calibrate(fit.predictions, targets, weights)

@@ -30,7 +30,7 @@ class Scaler:
             mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
             size = np.abs(mean)
             varies = np.ptp(values, axis=0) > CONSTANT_SPREAD * size
-        # A constant's mean is off by a rounding, which the readout's own standardising would magnify.
+        # A constant's mean is off by a rounding, which standardising the features would magnify.
         mean = np.where(varies, mean, values[0])
         return cls(mean, np.where(varies & (spread > 0), spread, np.where(size > 0, size, 1.0)))
 

@@ -23,6 +23,11 @@ INPUT_SCALING = 2.0
 # The readout costs the cube of the fewer of rows and features, so many rows get fewer units.
 UNITS, MANY_ROWS, UNITS_FOR_MANY_ROWS = 4000, 4000, 1000
 BLOCK_SEQUENCES = 512
+# This share of its pooling's mean variance is added to each feature's. Among a few sequences some features
+# barely vary by chance, and would swamp the rest once scaled up.
+VARIANCE_FLOOR = 0.1
+# A feature that varies by less than this share of its mean holds only rounding: do not magnify it.
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -74,8 +79,20 @@ class SequenceFeatures:
     def size(self) -> int:
         return self.stack.network.units * len(self.pooling) * (1 + self.bidirectional)
 
-    def for_training(self, batch: Batch) -> Floats:
-        return np.concatenate(list(self._blocks(batch, noisy=True)))
+    def for_training(self, batch: Batch, weights: Floats, standardize: bool) -> tuple[Floats, Floats]:
+        """The features, and what each has been divided by."""
+        table = np.concatenate(list(self._blocks(batch, noisy=True)), dtype=float)
+        if not standardize:
+            return table, np.ones(self.size)
+        shares = weights / weights.sum()
+        mean = shares @ table
+        variances = (shares @ np.square(table - mean)).reshape(-1, self.stack.network.units)
+        if self.stack.layers:
+            variances += VARIANCE_FLOOR * variances.mean(axis=1, keepdims=True)
+        spread = np.sqrt(variances.ravel())
+        spread[spread <= ROUNDING * np.abs(mean)] = 1
+        table /= spread
+        return table, spread
 
     def read_out(self, sequences: Any, linear: Linear) -> Floats:
         batch = as_batch(sequences, self.channels)

@@ -1,6 +1,6 @@
 """One label, or one vector of numbers, for each sequence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -97,9 +97,9 @@ class SequenceClassifier(Classifier[SequenceClassModel], SequenceEstimator[Seque
         classes, targets = encode_labels(y, len(batch))
         weights = checks.sample_weight(sample_weight, len(batch))
         features = SequenceFeatures.draw(self, batch, channel_names(X))
-        table = features.for_training(batch)
-        readout = ClassReadout.fit(table, classes, targets, weights, ridge, standardize=self.standardize)
-        self._model = SequenceClassModel(features, readout)
+        table, spread = features.for_training(batch, weights, self.standardize)
+        readout = ClassReadout.fit(table, classes, targets, weights, ridge)
+        self._model = SequenceClassModel(features, replace(readout, linear=_unscaled(readout.linear, spread)))
         return self
 
 
@@ -117,12 +117,14 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator[SequenceValueModel]): 
             )
         targets, weights = given.reshape(len(batch), -1), checks.sample_weight(sample_weight, len(batch))
         features = SequenceFeatures.draw(self, batch, channel_names(X))
-        table = features.for_training(batch)
+        table, spread = features.for_training(batch, weights, self.standardize)
         with progress.stage("Solving the readout"):
-            fit = leave_one_out(table, targets, weights, standardize=self.standardize, ridge=ridge)
+            fit = leave_one_out(table, targets, weights, ridge=ridge)
         squares = np.square(fit.predictions - targets[fit.rows]).mean(axis=1)
         rmse = float(np.sqrt(np.average(squares, weights=weights[fit.rows])))
-        self._model = SequenceValueModel(features, fit.linear, fit.ridge, given.ndim == 1, rmse)
+        self._model = SequenceValueModel(
+            features, _unscaled(fit.linear, spread), fit.ridge, given.ndim == 1, rmse
+        )
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -131,3 +133,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator[SequenceValueModel]): 
         return outputs[:, 0] if model.flat_targets else outputs
 
     ridge_ = learnt("ridge")
+
+
+def _unscaled(linear: Linear, spread: Floats) -> Linear:
+    return replace(linear, weights=linear.weights / spread[:, None])

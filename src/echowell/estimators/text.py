@@ -120,9 +120,7 @@ class TextClassifier(Classifier[TextModel]):
         table = np.empty((len(texts), features.size), stack.network.dtype)
         for rows, block in features.blocks(texts, noisy=True):
             table[rows] = block
-        self._model = TextModel(
-            features, ClassReadout.fit(table, classes, targets, weights, ridge, standardize=False)
-        )
+        self._model = TextModel(features, ClassReadout.fit(table, classes, targets, weights, ridge))
         return self
 
     embedding_ = learnt("features.embedding.name")

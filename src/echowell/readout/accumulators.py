@@ -15,8 +15,6 @@ from echowell.readout.linear import Linear
 
 # Forming XᵀX squares the condition number, so a ridge below this is lost in its rounding.
 SMALLEST_GRAM_RIDGE = 1e-6
-# A column that varies by less than this share of its mean holds only rounding: do not magnify it.
-CONSTANT_SPREAD = 1e-6
 BLOCK_ROWS = 2048
 QR_PANEL = 64
 
@@ -76,12 +74,6 @@ class Accumulator(ABC):
         self.weight, self.mean = total, self.mean + shift * (weight / total)
         return row
 
-    def scale(self, standardize: bool) -> Floats:
-        """What to divide each feature by before the ridge applies."""
-        if not standardize:
-            return np.ones(self.features)
-        return usable_spread(np.sqrt(self.squares() / self.weight), self.mean)[: self.features]
-
     def linear(self, weights: Floats) -> Linear:
         return Linear(weights, self.mean[self.features :] - self.mean[: self.features] @ weights)
 
@@ -94,7 +86,7 @@ class Accumulator(ABC):
         """A triangular R with RᵀR = [X Y]ᵀ [X Y]."""
 
     @abstractmethod
-    def solve(self, ridge: float, *, standardize: bool = False) -> Linear: ...
+    def solve(self, ridge: float) -> Linear: ...
 
     @abstractmethod
     def _add_rows(self, rows: Floats) -> None: ...
@@ -122,15 +114,13 @@ class GramAccumulator(Accumulator):
         # Rounding can take a tiny sum below zero, and it must not win that way.
         return float(abs(scatter) + self.weight * np.square(self.mean @ to_residual + linear.intercept).sum())
 
-    def normal_equations(self, scale: Floats) -> tuple[Floats, Floats]:
-        """The upper triangle of XᵀX, and XᵀY, with each feature divided by its scale."""
-        rows = self.triangle[: self.features] / scale[:, None]
-        rows[:, : self.features] /= scale
+    def normal_equations(self) -> tuple[Floats, Floats]:
+        """Copies of the upper triangle of XᵀX, and of XᵀY."""
+        rows = self.triangle[: self.features].copy(order="F")
         return rows[:, : self.features], rows[:, self.features :]
 
-    def solve(self, ridge: float, *, standardize: bool = False) -> Linear:
-        scale = self.scale(standardize)
-        return self.linear(solve_shifted(*self.normal_equations(scale), ridge) / scale[:, None])
+    def solve(self, ridge: float) -> Linear:
+        return self.linear(solve_shifted(*self.normal_equations(), ridge))
 
     def _add_rows(self, rows: Floats) -> None:
         self.triangle = blas.dsyrk(1.0, rows.T, 1.0, self.triangle, overwrite_c=True)
@@ -148,16 +138,16 @@ class QRAccumulator(Accumulator):
     def root(self) -> Floats:
         return self.triangle
 
-    def solve(self, ridge: float, *, standardize: bool = False) -> Linear:
+    def solve(self, ridge: float) -> Linear:
         """A ridge of 0 gives the pseudo-inverse, with Matlab's cut-off for small singular values."""
-        count, scale = self.features, self.scale(standardize)
+        count = self.features
         if ridge == 0:
             cutoff = max(self.weight, count) * np.finfo(float).eps
-            factor, right = self.triangle[:count, :count] / scale, self.triangle[:count, count:]
+            factor, right = self.triangle[:count, :count].copy(order="F"), self.triangle[:count, count:]
             weights = scipy.linalg.lstsq(factor, right, cutoff, overwrite_a=True, check_finite=False)[0]
-            return self.linear(weights / scale[:, None])
+            return self.linear(weights)
         penalty = np.zeros_like(self.triangle)
-        penalty[np.diag_indices(count)] = np.sqrt(ridge) * scale
+        penalty[np.diag_indices(count)] = np.sqrt(ridge)
         top = stack_triangle(penalty, self.triangle, triangular=True)[:count]
         return self.linear(scipy.linalg.solve_triangular(top[:, :count], top[:, count:], check_finite=False))
 
@@ -171,11 +161,6 @@ class QRAccumulator(Accumulator):
 def accumulator_for(ridge: float | None) -> type[Accumulator]:
     """None stands for a ridge that is still to be chosen."""
     return QRAccumulator if ridge is not None and ridge < SMALLEST_GRAM_RIDGE else GramAccumulator
-
-
-def usable_spread(spread: Floats, mean: Floats) -> Floats:
-    """Standard deviations to divide by: 1 for a column that is constant."""
-    return np.where(spread > CONSTANT_SPREAD * np.abs(mean), spread, 1.0)
 
 
 def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:

@@ -64,7 +64,7 @@ class SplitStatistics:
             raise EchowellError(
                 "ridge was a number when this model was first fitted: set it to a number again"
             )
-        path = RidgePath.of(self.kept, standardize=False)
+        path = RidgePath.of(self.kept)
         if not held.weight:  # Just a few rows so far.
             return Choice(float(path.ridges(0, 0)[0]), np.inf)
         candidates = path.ridges(*DECADES)

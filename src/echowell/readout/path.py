@@ -15,16 +15,15 @@ RIDGES_PER_DECADE = 3
 class RidgePath:
     values: Floats
     directions: Floats
-    """V, with any scaling of the features folded in."""
+    """V"""
     projections: Floats
     """Vᵀ XᵀY"""
 
     @classmethod
-    def of(cls, statistics: GramAccumulator, standardize: bool) -> Self:
-        scale = statistics.scale(standardize)
-        gram, cross = statistics.normal_equations(scale)
+    def of(cls, statistics: GramAccumulator) -> Self:
+        gram, cross = statistics.normal_equations()
         values, vectors = eigendecomposition(gram)
-        return cls(values, vectors / scale[:, None], vectors.T @ cross)
+        return cls(values, vectors, vectors.T @ cross)
 
     def ridges(self, lowest_decade: int, highest_decade: int) -> Floats:
         """Candidates around the mean eigenvalue, largest first, so that a tie goes to the safer one."""

@@ -16,7 +16,6 @@ from echowell.readout.accumulators import (
     accumulator_for,
     eigendecomposition,
     solve_shifted,
-    usable_spread,
 )
 from echowell.readout.linear import Linear
 from echowell.readout.path import RidgePath
@@ -41,15 +40,15 @@ def squared_loss(predictions: Floats, targets: Floats, weights: Floats) -> float
     return float(weights @ np.square(predictions - targets).sum(axis=1))
 
 
-def solve(features: Floats, targets: Floats, weights: Floats, ridge: float, *, standardize: bool) -> Linear:
+def solve(features: Floats, targets: Floats, weights: Floats, ridge: float) -> Linear:
     kind = accumulator_for(ridge)
     if kind is GramAccumulator and len(features) < features.shape[1]:
-        dual = _Dual(features, targets, weights, standardize)
+        dual = _Dual(features, targets, weights)
         return dual.linear(dual.to_weights(solve_shifted(dual.kernel(), dual.targets, ridge)))
     statistics = kind.empty(features.shape[1], targets.shape[1], intercept=True).add(
         features, targets, weights
     )
-    return statistics.solve(ridge, standardize=standardize)
+    return statistics.solve(ridge)
 
 
 def leave_one_out(
@@ -57,16 +56,19 @@ def leave_one_out(
     targets: Floats,
     weights: Floats,
     *,
-    standardize: bool,
     ridge: float | None = None,
     loss: Loss = squared_loss,
+    decades: tuple[int, int] = DECADES,
 ) -> LeftOut:
-    """Fit with the ridge that has the least leave-one-out loss, or with the one given."""
+    """Fit with the ridge that has the least leave-one-out loss, or with the one given.
+
+    The candidates span these `decades` around the mean eigenvalue.
+    """
     rows = np.flatnonzero(weights)
     if len(rows) > SCORED_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, SCORED_ROWS, replace=False))
     decompose = _decompose_dual if len(features) < features.shape[1] else _decompose_primal
-    path, rotated, finish = decompose(features, targets, weights, standardize, rows)
+    path, rotated, finish = decompose(features, targets, weights, rows)
     centred_targets = targets[rows] - np.average(targets, axis=0, weights=weights)
     squares = np.square(rotated)
 
@@ -75,38 +77,32 @@ def leave_one_out(
         residuals = centred_targets - rotated @ path.coordinates(ridge)
         return np.asarray(targets[rows] - residuals / np.maximum(1 - leverage, np.finfo(float).eps)[:, None])
 
-    candidates = path.ridges(*DECADES)
     if ridge is None:
+        candidates = path.ridges(*decades)
         ridge = float(min(candidates, key=lambda ridge: loss(predict(ridge), targets[rows], weights[rows])))
-    # Below the candidates, 1 - h is lost in rounding.
-    predictions = predict(max(ridge, candidates[-1]))
-    if accumulator_for(ridge) is GramAccumulator or ridge >= candidates[-1]:
+    least = path.ridges(*DECADES)[-1]  # Below it, 1 - h is lost in rounding.
+    predictions = predict(max(ridge, least))
+    if accumulator_for(ridge) is GramAccumulator or ridge >= least:
         return LeftOut(finish(ridge), ridge, rows, predictions)
-    return LeftOut(
-        solve(features, targets, weights, ridge, standardize=standardize), ridge, rows, predictions
-    )
+    return LeftOut(solve(features, targets, weights, ridge), ridge, rows, predictions)
 
 
 _Decomposition = tuple[RidgePath, Floats, Callable[[float], Linear]]
 """The path, the scored rows in its basis, and the readout for a ridge."""
 
 
-def _decompose_primal(
-    features: Floats, targets: Floats, weights: Floats, standardize: bool, rows: Integers
-) -> _Decomposition:
+def _decompose_primal(features: Floats, targets: Floats, weights: Floats, rows: Integers) -> _Decomposition:
     count = features.shape[1]
     statistics = GramAccumulator.empty(count, targets.shape[1], intercept=True).add(
         features, targets, weights
     )
-    path = RidgePath.of(statistics, standardize)
+    path = RidgePath.of(statistics)
     rotated = (features[rows] - statistics.mean[:count]) @ path.directions
     return path, rotated, lambda ridge: statistics.linear(path.weights(ridge))
 
 
-def _decompose_dual(
-    features: Floats, targets: Floats, weights: Floats, standardize: bool, rows: Integers
-) -> _Decomposition:
-    dual = _Dual(features, targets, weights, standardize)
+def _decompose_dual(features: Floats, targets: Floats, weights: Floats, rows: Integers) -> _Decomposition:
+    dual = _Dual(features, targets, weights)
     values, vectors = eigendecomposition(dual.kernel())
     path = RidgePath(values, vectors, vectors.T @ dual.targets)
     rotated = vectors[rows] * np.sqrt(values) / np.sqrt(weights[rows])[:, None]
@@ -115,24 +111,19 @@ def _decompose_dual(
 
 
 class _Dual:
-    """Centred, scaled and weighted rows, with the way back from dual coefficients to a readout."""
+    """Centred and weighted rows, with the way back from dual coefficients to a readout."""
 
-    def __init__(self, features: Floats, targets: Floats, weights: Floats, standardize: bool) -> None:
+    def __init__(self, features: Floats, targets: Floats, weights: Floats) -> None:
         shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
         self.feature_mean, self.target_mean = shares @ features, shares @ targets
         self.features, self.targets = features - self.feature_mean, (targets - self.target_mean) * roots
         self.features *= roots
-        self.scale: Floats = np.ones(features.shape[1])
-        if standardize:
-            spread = np.sqrt(np.einsum("ij,ij->j", self.features, self.features) / weights.sum())
-            self.scale = usable_spread(spread, self.feature_mean)
-            self.features /= self.scale
 
     def kernel(self) -> Floats:
         return np.asarray(blas.dsyrk(1.0, self.features.T, trans=True))
 
     def to_weights(self, coefficients: Floats) -> Floats:
-        return np.asarray(self.features.T @ coefficients / self.scale[:, None])
+        return np.asarray(self.features.T @ coefficients)
 
     def linear(self, weights: Floats) -> Linear:
         return Linear(weights, self.target_mean - self.feature_mean @ weights)
