@@ -50,10 +50,8 @@ def classification(folder: Path, names: tuple[str, ...], seeds: int) -> dict[str
             read_cases(next((folder / name).glob(f"{name}_{part}.ts*"))) for part in ("TRAIN", "TEST")
         )
         runs: dict[str, list[tuple[float, float]]] = {model: [] for model in CLASSIFIERS}
-        for seed in (
-            0,
-            *range(seeds),
-        ):  # The first round only warms up. Models take turns, to share any noise.
+        # The first round only warms up. Models take turns, to share any noise.
+        for seed in 0, *range(seeds):
             for model, classify in CLASSIFIERS.items():
                 started = time.perf_counter()
                 predicted = classify(train, test, seed)

@@ -55,6 +55,13 @@ def reservoirpy_forecasts(
     )
     split, end = train * 4 // 5, train - reach
 
+    def forecast(reservoir: Any, readout: Any, state: Floats) -> Floats:
+        steps = [readout.step(state)]
+        reservoir.state = {"out": state}
+        while free_run and len(steps) < horizon:
+            steps.append(readout.step(reservoir.step(steps[-1])))
+        return np.reshape(steps, (horizon, -1))
+
     candidates = []
     for leak, scaling in product(LEAKS, INPUT_SCALINGS):
         bias = np.random.default_rng(seed).uniform(-0.3, 0.3, UNITS)
@@ -66,19 +73,17 @@ def reservoirpy_forecasts(
             readout = Ridge(ridge=ridge).fit(
                 states[WASHOUT : split - reach], targets[WASHOUT : split - reach]
             )
-            error = np.square(states[split:end] @ readout.Wout + readout.bias - targets[split:end]).mean()
-            candidates.append((error, ridge, reservoir, states))
+            if free_run:
+                errors = [
+                    forecast(reservoir, readout, states[origin - 1]) - values[origin : origin + horizon]
+                    for origin in range(split, train - horizon + 1, horizon // 10)
+                ]
+            else:
+                errors = states[split:end] @ readout.Wout + readout.bias - targets[split:end]
+            candidates.append((np.square(errors).mean(), ridge, reservoir, states))
     _, ridge, reservoir, states = min(candidates, key=lambda candidate: candidate[0])
     readout = Ridge(ridge=ridge).fit(states[WASHOUT:end], targets[WASHOUT:end])
-
-    forecasts = []
-    for origin in origins:
-        steps = [readout.step(states[origin - 1])]
-        reservoir.state = {"out": states[origin - 1]}
-        while free_run and len(steps) < horizon:
-            steps.append(readout.step(reservoir.step(steps[-1])))
-        forecasts.append(np.reshape(steps, (horizon, -1)))
-    return np.array(forecasts) * spread + mean
+    return np.array([forecast(reservoir, readout, states[origin - 1]) for origin in origins]) * spread + mean
 
 
 def seasonal_naive(series: Floats, train: int, horizon: int, origins: range, season: int) -> Floats:

@@ -11,13 +11,14 @@ from echowell.engine import Batch, Origins
 from echowell.errors import EchowellError
 from echowell.estimators.base import given_ridge
 from echowell.estimators.forecast.choosing import SCORED_VALUES, choose_plan, lag_options
+from echowell.estimators.forecast.committee import committee, consensus
 from echowell.estimators.forecast.design import CLOSED_LOOP, Design
 from echowell.estimators.forecast.layout import Layout
 from echowell.estimators.forecast.timeline import Timeline
 from echowell.estimators.forecast.validation import Folds, Validation
 from echowell.estimators.scaling import Scaler
 from echowell.estimators.step_model import warn_if_clipped
-from echowell.readout.accumulators import accumulator_for
+from echowell.readout.accumulators import GramAccumulator, accumulator_for
 from echowell.readout.linear import Linear
 
 # Settings, the ridge and the intervals come from the latest steps; the readout is fitted on all.
@@ -25,9 +26,6 @@ VALIDATED_VALUES = 100_000
 RESIDUAL_VALUES = 200_000
 FEWEST_RESIDUALS = 5
 QUANTILES = 201
-# Folds say little about a closed loop's best ridge. The median of loops with these multiples of it is more
-# accurate than any one of them, and outvotes one that runs away.
-RIDGE_FACTORS = np.logspace(-1.5, 1.5, 7).tolist()
 
 
 @dataclass(frozen=True)
@@ -70,8 +68,7 @@ class ForecastModel:
             plan = choose_plan(settings, folds, ridge, seed)
             design = Design.draw(plan, settings.reservoir, timeline, seed)
             validation = Validation(design, folds, seed)
-            kind = accumulator_for(ridge)
-            factors = RIDGE_FACTORS if ridge is None and plan.mode == CLOSED_LOOP else [1.0]
+            kind, by_committee = accumulator_for(ridge), ridge is None and plan.mode == CLOSED_LOOP
             if ridge is None:
                 ridge = validation.cross_validate(None, SCORED_VALUES[plan.mode], refine=True).ridge
             margins = _margins(validation.rolling_residuals(ridge, RESIDUAL_VALUES))
@@ -83,14 +80,21 @@ class ForecastModel:
                 statistics.add(features, targets, np.full(len(steps), weight))
                 advance(len(steps) * weight)
         ending = end_of(design, timeline, layouts, many)
-        readouts, bounds = [statistics.solve(ridge * factor) for factor in factors], design.bounds(timeline)
+        if by_committee and isinstance(statistics, GramAccumulator):
+            readouts = committee(statistics, design.stack.units, ridge, seed)
+        else:
+            readouts = [statistics.solve(ridge)]
+        bounds = design.bounds(timeline)
         return cls(*scalers, design, readouts, ridge, bounds, margins, int(raw.values.lengths[0]), ending)
 
     def forecast(self, origins: Origins) -> Floats:
         """(origins, horizon, channels), warped."""
         forecasts, clipped = zip(*self.design.forecast(origins, self.readouts, self.bounds), strict=True)
         warn_if_clipped(np.mean(clipped, axis=0) > 0.5)
-        return np.asarray(np.median(forecasts, axis=0))
+        if len(forecasts) == 1:
+            return np.asarray(forecasts[0])
+        warp = self.design.warp
+        return warp.apply(consensus([warp.undo(each) for each in forecasts]))
 
     def margin(self, coverage: float) -> Floats:
         place = checks.number("coverage", coverage, most=1, above=True) * (QUANTILES - 1)
