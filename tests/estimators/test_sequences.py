@@ -199,3 +199,8 @@ def test_an_overflow_is_an_error():
 def test_mistakes(arguments, message):
     with pytest.raises(EchowellError, match=message):
         small(SequenceRegressor).fit(*arguments)
+
+
+def test_a_channel_that_never_varied_in_training_is_ignored():
+    model = small(SequenceRegressor).fit([np.c_[each, np.zeros(len(each))] for each in X], Y)
+    assert_array_equal(*(model.predict([np.c_[X[0], np.full(len(X[0]), value)]]) for value in (0, 5)))

@@ -88,8 +88,9 @@ def forecast(
             name: {part: values[:, place] for part, values in parts.items()}
             for place, name in enumerate(table.names)
         }
+        covered = coverage if "lower" in parts else None
         print_json(
-            {f"{index}s": labels, "columns": columns, "coverage": coverage, "settings": describe(model)}
+            {f"{index}s": labels, "columns": columns, "coverage": covered, "settings": describe(model)}
         )
         return
     header = [index, *(name + PARTS[part] for name in table.names for part in parts)]

@@ -19,20 +19,24 @@ class Scaler:
     spread: Floats
 
     def __post_init__(self) -> None:
-        if self.mean.shape != self.spread.shape or not np.isfinite([self.mean, self.spread]).all():
-            raise EchowellError("the values are too large to standardise: scale them down")
+        if self.mean.shape != self.spread.shape or not (np.isfinite(self.mean) & (self.spread > 0)).all():
+            raise EchowellError("the channels' means and spreads are not valid")
 
     @classmethod
-    def fit(cls, values: Floats, standardize: bool) -> Self:
+    def fit(cls, values: Floats, standardize: bool, *, mute_constants: bool = False) -> Self:
+        """A muted channel becomes 0 whatever its later values, since nothing was learnt of their effect."""
         if not standardize:
             return cls(np.zeros(values.shape[1]), np.ones(values.shape[1]))
         with np.errstate(over="ignore", invalid="ignore"):
             mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
             size = np.abs(mean)
             varies = np.ptp(values, axis=0) > CONSTANT_SPREAD * size
+        if not np.isfinite([mean, spread]).all():
+            raise EchowellError("the values are too large to standardise: scale them down")
         # A constant's mean is off by a rounding, which standardising the features would magnify.
         mean = np.where(varies, mean, values[0])
-        return cls(mean, np.where(varies & (spread > 0), spread, np.where(size > 0, size, 1.0)))
+        for_constants = np.inf if mute_constants else np.where(size > 0, size, 1.0)
+        return cls(mean, np.where(varies & (spread > 0), spread, for_constants))
 
     @property
     def channels(self) -> int:

@@ -58,7 +58,9 @@ class SequenceFeatures:
             differences = checks.flag("differences", settings.differences)
 
         inputs = _with_differences(batch) if differences else batch
-        scaler = Scaler.fit(inputs.values, checks.flag("standardize", settings.standardize))
+        scaler = Scaler.fit(
+            inputs.values, checks.flag("standardize", settings.standardize), mute_constants=True
+        )
         inputs = replace(inputs, values=scaler.apply(inputs.values))
         stack = Stack.draw(
             settings.reservoir,

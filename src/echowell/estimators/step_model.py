@@ -143,8 +143,8 @@ def warn_if_clipped(clipped: Booleans) -> None:
     if clipped.any():
         warnings.warn(
             f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of "
-            f"{clipped.size:,} steps, and was held at its edge: distrust what follows them, or raise ridge "
-            "or the reservoir's noise",
+            f"{clipped.size:,} steps, and was held at its edge: distrust what follows them. A shorter "
+            "run, a larger ridge or a forecaster's direct mode is steadier",
             EchowellWarning,
             stacklevel=4,
         )

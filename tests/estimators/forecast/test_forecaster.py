@@ -144,3 +144,37 @@ def test_a_free_run_that_diverges_is_held_and_reported():
 def test_impossible_requests_are_refused(settings, steps, message):
     with pytest.raises(EchowellError, match=message):
         small(20, **settings).fit(autoregressive(steps))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_random_walk_is_not_pulled_back_to_its_old_level(seed):
+    walk = np.random.default_rng(seed).normal(size=400).cumsum()
+    test = Forecaster(12, mode="direct", reservoir="passthrough").fit(walk[:120]).backtest(walk)
+    assert test.mse < 4 * np.square(test.actuals - walk[test.origins - 1, None]).mean()
+
+
+def test_a_short_series_gets_no_reservoir_unless_asked():
+    series = mackey_glass(60, random_state=0)
+    assert Forecaster(3).fit(series).reservoir_ == "passthrough"
+    assert small(3).fit(series).reservoir_.units == 40
+
+
+def test_each_of_many_series_gets_intervals_of_its_own_size():
+    many = [level * np.random.default_rng(level).normal(1, 0.1, 600) for level in (10, 50, 1000)]
+    model = Forecaster(2, reservoir="passthrough", lags=16).fit([each[:300] for each in many])
+    assert all(0.8 < model.backtest(each, start=300).coverage < 0.97 for each in many)
+    lower, upper = model.forecast_interval()
+    assert np.ptp([lower[0], upper[0]]) < np.ptp([lower[2], upper[2]]) / 20
+
+
+def test_an_input_that_never_varied_in_training_is_ignored():
+    model = small(3, mode="direct").fit(autoregressive(200), np.zeros(200))
+    assert_allclose(model.forecast(inputs=np.ones(3)), model.forecast(inputs=np.zeros(3)))
+
+
+def test_a_backtest_of_another_series_needs_its_start():
+    series = autoregressive(400)
+    model = small(3, mode="direct").fit(series[:100])
+    with pytest.raises(EchowellError, match="set start"):
+        model.backtest(series[100:])
+    assert model.backtest(series[100:], start=10).origins[0] == 10

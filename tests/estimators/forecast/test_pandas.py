@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil.tz import tzoffset
 from pandas.testing import assert_index_equal
 
 from echowell import EchowellError, Forecaster, load
@@ -21,8 +22,19 @@ def fitted(series):
         pd.period_range("2001Q1", periods=64, freq="Q"),
         pd.timedelta_range("0s", periods=64, freq="250ms", unit="ns"),
         pd.Index(1900 + 2 * np.arange(64)),
+        pd.date_range("2020-01-15", periods=64, freq=pd.DateOffset(months=1)),
+        pd.date_range("2020-01-01", periods=64, tz=tzoffset(None, -3 * 3600)),
     ],
-    ids=["month ends", "business days", "zoned", "quarters", "durations", "years"],
+    ids=[
+        "month ends",
+        "business days",
+        "zoned",
+        "quarters",
+        "durations",
+        "years",
+        "mid-month",
+        "unnamed zone",
+    ],
 )
 def test_the_index_is_continued_even_after_saving(index, tmp_path):
     model = fitted(pd.Series(VALUES, index[:60].tolist(), name="sales").rename_axis(index.name))
@@ -51,3 +63,22 @@ def test_uneven_dates_are_refused_by_row(rows, named):
     dates = pd.date_range("2020-01-01", periods=61)[list(rows)]
     with pytest.raises(EchowellError, match=f"in row {named} follows"):
         fitted(pd.Series(VALUES, dates))
+
+
+def test_a_custom_week_is_continued():
+    index = pd.date_range("2024-01-04", periods=64, freq=pd.offsets.CustomBusinessDay(weekmask="1111110"))
+    assert fitted(pd.Series(VALUES, index[:60])).forecast().index.tolist() == index[60:].tolist()
+
+
+def test_inputs_must_agree_in_columns_and_dates():
+    dates = pd.date_range("2020-01-01", periods=70)
+    series = pd.Series(VALUES, dates[:60])
+    inputs = pd.DataFrame(np.random.default_rng(0).random((70, 2)), dates, ["price", "offer"])
+    model = fitted(series).fit(series, inputs[:60])
+    assert model.forecast(inputs=inputs[60:64]).equals(model.forecast(inputs=inputs[60:64].to_numpy()))
+    with pytest.raises(EchowellError, match="in that order"):
+        model.forecast(inputs=inputs[60:64][["offer", "price"]])
+    with pytest.raises(EchowellError, match=r"inputs has 2020-03-02.* in row 0"):
+        model.forecast(inputs=inputs[61:65])
+    with pytest.raises(EchowellError, match=r"inputs has 2020-01-01.* in row 0"):
+        model.fit(series[10:], inputs)

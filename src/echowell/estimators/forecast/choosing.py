@@ -16,7 +16,7 @@ from echowell.checks import is_auto
 from echowell.errors import EchowellError
 from echowell.estimators.forecast.design import CLOSED_LOOP, DIRECT, MODES, Design, Plan
 from echowell.estimators.forecast.timeline import Timeline
-from echowell.estimators.forecast.validation import Folds, Validation
+from echowell.estimators.forecast.validation import FOLDS, Folds, Validation
 from echowell.estimators.forecast.warp import skewed
 from echowell.estimators.search import descend
 from echowell.reservoir.lags import count_products
@@ -37,6 +37,10 @@ SCORED_VALUES = {DIRECT: 200_000, CLOSED_LOOP: 10_000}
 HOPELESS = 1.25
 # A larger kind of model must cut the loss to this share, since folds of one period flatter it.
 WORTHWHILE = 0.98
+# With fewer steps to validate on, a reservoir would win by chance about half of the time.
+FEWEST_STEPS_FOR_RESERVOIR = 100
+# A series wanders if this share of its variance lies between the means of its fifths.
+WANDERING = 0.25
 
 
 def lag_options(settings: Any, timeline: Timeline) -> list[int]:
@@ -90,7 +94,8 @@ def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> 
     linear = tuned(_simplest(linears, loss), "lags", "square_root")
     options["lags"] = sorted({linear.lags, *(lags for lags in all_lags if lags == FEW_LAGS)})
 
-    has_reservoir = first_layer(settings.reservoir) is not None
+    too_short = is_auto(settings.reservoir) and len(folds.eligible) < FEWEST_STEPS_FOR_RESERVOIR
+    has_reservoir = first_layer(settings.reservoir) is not None and not too_short
     finalists = [linear] if is_auto(settings.reservoir) or not has_reservoir else []
     for mode in modes:
         options["jitter"] = _jitter(settings, mode)
@@ -137,6 +142,15 @@ def _modes(settings: Any, timeline: Timeline, horizon: int) -> tuple[str, ...]:
     return (settings.mode,)
 
 
+def _wanders(timeline: Timeline) -> bool:
+    between = total = np.zeros(timeline.values.channels)
+    for values in timeline.values.sequences():
+        parts = np.array_split(values - values.mean(axis=0), min(FOLDS, len(values)))
+        between = between + sum(len(part) * part.mean(axis=0) ** 2 for part in parts)
+        total = total + len(values) * values.var(axis=0)
+    return bool((between > WANDERING * total).any())
+
+
 def _jitter(settings: Any, mode: str) -> list[float]:
     if not is_auto(settings.jitter):
         return [checks.number("jitter", settings.jitter)]
@@ -146,8 +160,9 @@ def _jitter(settings: Any, mode: str) -> list[float]:
 def _options(settings: Any, timeline: Timeline) -> dict[str, list[Any]]:
     """The values to try for each setting, the usual one first."""
     automatic = {
-        # A tie goes to detrending: folds of one series say little about how far its level will drift later.
-        "detrend": [True, False],
+        # Folds say little about how far the level will drift later: even a random walk seems to return to
+        # its own mean. So detrending wins a tie, and has no rival where the level has already wandered.
+        "detrend": [True] if _wanders(timeline) else [True, False],
         "shared": [True, False] if timeline.values.channels > 1 else [False],
         "square_root": [False, True] if skewed(timeline.values.values).any() else [False],
     }

@@ -10,10 +10,10 @@ from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, learnt
-from echowell.estimators.forecast.layout import Layout
-from echowell.estimators.forecast.model import Ending, ForecastModel, end_of, standardised
+from echowell.estimators.forecast.layout import Layout, check_same_dates
+from echowell.estimators.forecast.model import Ending, ForecastModel, end_of, scales_of, standardised
 from echowell.estimators.forecast.timeline import Timeline
-from echowell.estimators.series import as_series, holds_many
+from echowell.estimators.series import as_series, holds_many, series_names
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,10 @@ class Forecaster(Estimator[ForecastModel]):
         `inputs` are values that are known in advance, such as holidays: a row for each step of the
         series, and optionally `horizon` more for `forecast` to use.
         """
-        self._model = ForecastModel.fit(
-            self, _timeline("series", series, inputs), _layouts("series", series), holds_many(series)
-        )
+        timeline = _timeline("series", series, inputs)
+        layouts = _layouts("series", series, inputs, checks.whole("horizon", self.horizon))
+        names = series_names("series", series), series_names("inputs", inputs)
+        self._model = ForecastModel.fit(self, timeline, layouts, holds_many(series), names)
         return self
 
     def forecast(self, history: Any = None, inputs: Any = None) -> Any:
@@ -110,11 +111,11 @@ class Forecaster(Estimator[ForecastModel]):
         return self._dressed(self._fitted.forecast(ending.origins), ending)
 
     def forecast_interval(
-        self, coverage: float = 0.9, history: Any = None, inputs: Any = None
+        self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None
     ) -> tuple[Any, Any]:
         """Lower and upper limits, each shaped like `forecast`, from rolling-origin errors in training."""
         margin, ending = self._fitted.margin(coverage), self._ending(history, inputs)
-        forecasts = self._fitted.forecast(ending.origins)
+        forecasts, margin = self._fitted.forecast(ending.origins), margin * ending.scales
         return self._dressed(forecasts - margin, ending), self._dressed(forecasts + margin, ending)
 
     def backtest(
@@ -136,7 +137,9 @@ class Forecaster(Estimator[ForecastModel]):
             raise EchowellError("backtest takes one series, not a list: call it for each")
         raw = self._checked("series", series, inputs)
         horizon, steps = model.design.plan.horizon, raw.values.steps
-        start = model.trained_steps if start is None else checks.whole("start", start)
+        _layouts("series", series, inputs, horizon)
+        timeline = standardised(raw, model.values, model.inputs)
+        start = self._end_of_training(timeline) if start is None else checks.whole("start", start)
         origins = np.arange(start, steps - horizon + 1, checks.whole("stride", stride))
         if not len(origins):
             raise EchowellError(
@@ -144,12 +147,12 @@ class Forecaster(Estimator[ForecastModel]):
                 "pass the training series followed by later data, or set start"
             )
         with progress.stage("Backtesting"):
-            warped = model.forecast(
-                model.design.origins(standardised(raw, model.values, model.inputs), origins - 1)
-            )
+            warped = model.forecast(model.design.origins(timeline, origins - 1))
         forecasts, actuals, covered = model.in_units(warped), raw.ahead(origins - 1, horizon), None
         if model.margins is not None:
-            lower, upper = (model.in_units(warped + sign * model.margin(coverage)) for sign in (-1, 1))
+            before = replace(timeline, values=timeline.values.head(start))
+            margin = model.margin(coverage) * scales_of(model.design, before, model.relative_margins)
+            lower, upper = (model.in_units(warped + sign * margin) for sign in (-1, 1))
             covered = float(((lower <= actuals) & (actuals <= upper)).mean())
         shape = forecasts.shape[:2] if np.ndim(series) == 1 else forecasts.shape
         return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered)
@@ -163,22 +166,30 @@ class Forecaster(Estimator[ForecastModel]):
     jitter_ = learnt("design.plan.jitter")
     ridge_ = learnt("ridge")
 
+    def _end_of_training(self, timeline: Timeline) -> int:
+        model = self._fitted
+        steps, trained = model.trained_steps, model.ending.origins.recent
+        if len(model.ending.layouts) == 1 and timeline.values.steps >= steps:
+            recent = model.design.origins(timeline, np.array([steps - 1])).recent
+            if np.allclose(recent, trained, atol=1e-4):
+                return steps
+        raise EchowellError(
+            "series does not begin with the one series that the model was fitted on: "
+            "pass that followed by later data, or set start to the first step to forecast"
+        )
+
     def _checked(self, name: str, series: Any, inputs: Any) -> Timeline:
         """A series other than the training one, which it must resemble."""
         model = self._fitted
         self._check_inputs(inputs, needed=bool(model.design.inputs))
-        trained = model.ending.layouts[0].names
-        for layout in _layouts(name, series):
-            if trained and layout.names and len(trained) > 1 and layout.names != trained:
-                raise EchowellError(
-                    f"{name} must have the columns {trained}, in that order; got {layout.names}"
-                )
+        series_names(name, series, model.names)
         return _timeline(name, series, inputs, model.values.channels, model.design.inputs)
 
     def _check_inputs(self, inputs: Any, needed: bool) -> None:
         design = self._fitted.design
         if inputs is not None and not design.inputs:
             raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
+        series_names("inputs", inputs, self._fitted.input_names)
         if inputs is None and needed:
             raise EchowellError(
                 f"the model was fitted with inputs: pass inputs for the next {design.plan.horizon} steps"
@@ -189,7 +200,8 @@ class Forecaster(Estimator[ForecastModel]):
         horizon, ending = model.design.plan.horizon, model.ending
         if history is not None:
             timeline = standardised(self._checked("history", history, inputs), model.values, model.inputs)
-            ending = end_of(model.design, timeline, _layouts("history", history), holds_many(history))
+            layouts = _layouts("history", history, inputs, horizon)
+            ending = end_of(model.design, timeline, layouts, holds_many(history), model.relative_margins)
             if not ending.future_known:
                 raise EchowellError(
                     f"inputs must have a row for each step of history, and then {horizon} more"
@@ -204,6 +216,8 @@ class Forecaster(Estimator[ForecastModel]):
                 f"inputs must have {horizon} rows for each series, one for each step to forecast; "
                 f"got {future.lengths.tolist()}"
             )
+        for layout, each in zip(ending.layouts, _listed(inputs), strict=True):
+            layout.check_future_dates(each)
         known = ending.origins.known.copy()
         known[:, 1:] = np.resize(model.inputs.apply(future.values), known[:, 1:].shape)
         return replace(ending, origins=replace(ending.origins, known=known))
@@ -214,10 +228,17 @@ class Forecaster(Estimator[ForecastModel]):
         return dressed if ending.many else dressed[0]
 
 
-def _layouts(name: str, series: Any) -> list[Layout]:
+def _listed(series: Any) -> list[Any]:
+    return list(series) if holds_many(series) else [series]
+
+
+def _layouts(name: str, series: Any, inputs: Any, horizon: int) -> list[Layout]:
+    if inputs is not None:
+        for each, its_inputs in zip(_listed(series), _listed(inputs), strict=True):
+            check_same_dates(getattr(each, "index", None), its_inputs)
     if not holds_many(series):
-        return [Layout.of(series, name)]
-    return [Layout.of(each, f"{name}[{index}]") for index, each in enumerate(series)]
+        return [Layout.of(series, name, horizon)]
+    return [Layout.of(each, f"{name}[{index}]", horizon) for index, each in enumerate(series)]
 
 
 def _timeline(

@@ -5,35 +5,34 @@ from typing import Any, Self
 
 import numpy as np
 
-from echowell.arrays import Floats
+from echowell.arrays import Array, Floats
 from echowell.errors import EchowellError
 
 
 @dataclass(frozen=True)
 class Continuation:
-    """How a pandas index goes on, in plain values that a model file can hold."""
+    """The pandas index of the steps to forecast, in plain values that a model file can hold."""
 
     kind: str
     """"dates", "periods", "durations" or "numbers"."""
-    last: Any
-    step: Any
+    places: Array
     name: Any
-    zone: str | None = None
     unit: str | None = None
+    zone: str | None = None
 
     @classmethod
-    def of(cls, index: Any, name: str) -> Self:
+    def of(cls, index: Any, name: str, horizon: int) -> Self:
         import pandas as pd
 
-        label = None if index.name is None else str(index.name)
+        label, ahead = None if index.name is None else str(index.name), np.arange(1, horizon + 1)
         if isinstance(index, pd.PeriodIndex):
             _check_even(name, index, np.diff(index.asi8) == index.freq.n)
-            return cls("periods", int(index.asi8[-1]), index.freqstr, label)
+            return cls("periods", index.asi8[-1] + index.freq.n * ahead, label, index.freqstr)
         if isinstance(index, pd.DatetimeIndex):
-            frequency = _frequency(index, name)
-            return cls(
-                "dates", index[-1].isoformat(), frequency, label, index.tz and _zone(index.tz), index.unit
+            dates = pd.date_range(
+                index[-1], periods=horizon + 1, freq=_frequency(index, name), unit=index.unit
             )
+            return cls("dates", dates.asi8[1:], label, index.unit, _zone(index[-1]))
         if index.dtype.kind not in "iufm":
             raise EchowellError(
                 f"{name} has an index of {index.dtype}, which cannot be continued: convert it with "
@@ -44,19 +43,20 @@ class Continuation:
         steps = np.diff(places)
         step = np.sort(steps)[(len(steps) - 1) // 2].item() if len(steps) else 1
         _check_even(name, index, np.isclose(steps, step, rtol=1e-3, atol=0) & (places[1:] > places[:-1]))
-        return cls("durations" if timed else "numbers", places[-1].item(), step, label)
+        return cls("durations" if timed else "numbers", places[-1].item() + step * ahead, label)
 
-    def following(self, count: int) -> Any:
+    @property
+    def index(self) -> Any:
         import pandas as pd
 
         if self.kind == "periods":
-            last = pd.Period(ordinal=self.last, freq=self.step)
-            return pd.period_range(last + 1, periods=count, name=self.name)
+            return pd.PeriodIndex.from_ordinals(self.places, freq=self.unit, name=self.name)
         if self.kind == "dates":
-            last = pd.Timestamp(self.last).tz_convert(self.zone) if self.zone else pd.Timestamp(self.last)
-            return pd.date_range(last, periods=count + 1, freq=self.step, name=self.name, unit=self.unit)[1:]
-        places = self.last + self.step * np.arange(1, count + 1)
-        return pd.Index(places.astype("m8[ns]") if self.kind == "durations" else places, name=self.name)
+            dates = pd.DatetimeIndex(self.places.astype(f"M8[{self.unit}]"), name=self.name)
+            return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
+        return pd.Index(
+            self.places.astype("m8[ns]") if self.kind == "durations" else self.places, name=self.name
+        )
 
 
 @dataclass(frozen=True)
@@ -66,18 +66,22 @@ class Layout:
     continuation: Continuation | None = None
 
     @classmethod
-    def of(cls, series: Any, name: str) -> Self:
+    def of(cls, series: Any, name: str, horizon: int) -> Self:
         if not hasattr(series, "iloc"):
             return cls(np.ndim(series) == 1)
         names = [series.name] if series.ndim == 1 else list(series.columns)
-        return cls(series.ndim == 1, names, Continuation.of(series.index, name))
+        return cls(series.ndim == 1, names, Continuation.of(series.index, name, horizon))
+
+    def check_future_dates(self, inputs: Any) -> None:
+        if self.continuation is not None:
+            check_same_dates(self.continuation.index, inputs)
 
     def dress(self, values: Floats) -> Any:
         if self.continuation is None or self.names is None:
             return values[:, 0] if self.flat else values
         import pandas as pd
 
-        index = self.continuation.following(len(values))
+        index = self.continuation.index
         return (
             pd.Series(values[:, 0], index, name=self.names[0])
             if self.flat
@@ -85,14 +89,33 @@ class Layout:
         )
 
 
-def _zone(zone: Any) -> str:
-    return str(getattr(zone, "key", None) or getattr(zone, "zone", None) or zone)
+def check_same_dates(index: Any, inputs: Any) -> None:
+    """Inputs are matched to steps by position, so where both have dates, those must agree."""
+    theirs: Any = getattr(inputs, "index", None)
+    if {type(index).__name__, type(theirs).__name__} in ({"DatetimeIndex"}, {"PeriodIndex"}):
+        for row in np.flatnonzero(theirs[: len(index)] != index):
+            raise EchowellError(
+                f"inputs has {theirs[row]} in row {row}, where the step is {index[row]}: reindex it"
+            )
 
 
-def _frequency(index: Any, name: str) -> str:
+def _zone(date: Any) -> str | None:
+    """Its name, or failing that its offset."""
+    if date.tz is None:
+        return None
+    return str(getattr(date.tz, "key", None) or getattr(date.tz, "zone", None) or date.isoformat()[-6:])
+
+
+def _frequency(index: Any, name: str) -> Any:
+    import pandas as pd
+
     _check_even(name, index, index[1:] > index[:-1])
-    if frequency := index.freqstr or _inferred(index):
-        return str(frequency)
+    if frequency := index.freq or _inferred(index):
+        return frequency
+    # pandas infers months only from their first or last days.
+    months = set(np.diff(12 * index.year + index.month).tolist())
+    if len(months) == len(set(index.day)) == len(set(index.time)) == 1:
+        return pd.DateOffset(months=months.pop())
     # Find the longest start that has a frequency; the row after it is the one to name.
     even, uneven = 2, len(index)
     while uneven - even > 1:
@@ -102,10 +125,9 @@ def _frequency(index: Any, name: str) -> str:
     raise EchowellError(f"{name} has too few dates to tell their frequency: set one with asfreq")
 
 
-def _inferred(index: Any) -> str | None:
+def _inferred(index: Any) -> Any:
     """Not `infer_freq`, whose return type differs between versions of pandas."""
-    frequency: str | None = type(index)(index, freq="infer").freqstr
-    return frequency
+    return type(index)(index, freq="infer").freq
 
 
 def _check_even(name: str, index: Any, is_even: Any) -> None:

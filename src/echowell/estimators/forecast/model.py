@@ -10,6 +10,7 @@ from echowell.arrays import Floats
 from echowell.engine import Batch, Origins
 from echowell.errors import EchowellError
 from echowell.estimators.base import given_ridge
+from echowell.estimators.columns import Names
 from echowell.estimators.forecast.choosing import SCORED_VALUES, choose_plan, lag_options
 from echowell.estimators.forecast.committee import committee, consensus
 from echowell.estimators.forecast.design import CLOSED_LOOP, Design
@@ -26,6 +27,7 @@ VALIDATED_VALUES = 100_000
 RESIDUAL_VALUES = 200_000
 FEWEST_RESIDUALS = 5
 QUANTILES = 201
+LEAST_SCALE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Ending:
 
     origins: Origins
     layouts: list[Layout]
+    scales: Floats
+    """(series, 1, channels): what the margins are multiplied by."""
     many: bool
     future_known: bool
 
@@ -42,12 +46,16 @@ class Ending:
 class ForecastModel:
     values: Scaler
     inputs: Scaler
+    names: Names
+    input_names: Names
     design: Design
     readouts: list[Linear]
     ridge: float
     bounds: Floats
     margins: Floats | None
     """(QUANTILES, horizon, channels): evenly spaced quantiles of the absolute, warped residuals."""
+    relative_margins: bool
+    """Learnt from many series, they are in units of each one's restlessness."""
     trained_steps: int
     ending: Ending
 
@@ -56,10 +64,15 @@ class ForecastModel:
             raise EchowellError("the reservoir does not fit the readout")
 
     @classmethod
-    def fit(cls, settings: Any, raw: Timeline, layouts: list[Layout], many: bool) -> Self:
+    def fit(
+        cls, settings: Any, raw: Timeline, layouts: list[Layout], many: bool, names: tuple[Names, Names]
+    ) -> Self:
         ridge, seed = given_ridge(settings.ridge), checks.seed(settings.random_state)
         standardize = checks.flag("standardize", settings.standardize)
-        scalers = Scaler.fit(raw.values.values, standardize), Scaler.fit(raw.known.values, standardize)
+        scalers = (
+            Scaler.fit(raw.values.values, standardize),
+            Scaler.fit(raw.known.values, standardize, mute_constants=True),
+        )
         timeline = standardised(raw, *scalers)
         recent = timeline.tail(VALIDATED_VALUES // timeline.values.channels)
         folds = Folds.of(recent, lag_options(settings, recent)[-1])
@@ -71,7 +84,9 @@ class ForecastModel:
             kind, by_committee = accumulator_for(ridge), ridge is None and plan.mode == CLOSED_LOOP
             if ridge is None:
                 ridge = validation.cross_validate(None, SCORED_VALUES[plan.mode], refine=True).ridge
-            margins = _margins(validation.rolling_residuals(ridge, RESIDUAL_VALUES))
+            relative = len(layouts) > 1
+            scales = scales_of(design, recent, relative)[:, 0]
+            margins = _margins(validation.rolling_residuals(ridge, RESIDUAL_VALUES, scales))
 
         statistics = kind.empty(*design.shape, intercept=True)
         runs = timeline.values.channels // design.channels
@@ -79,13 +94,13 @@ class ForecastModel:
             for steps, features, targets, weight in design.rows(timeline, seed):
                 statistics.add(features, targets, np.full(len(steps), weight))
                 advance(len(steps) * weight)
-        ending = end_of(design, timeline, layouts, many)
+        ending = end_of(design, timeline, layouts, many, relative)
         if by_committee and isinstance(statistics, GramAccumulator):
             readouts = committee(statistics, design.stack.units, ridge, seed)
         else:
             readouts = [statistics.solve(ridge)]
-        bounds = design.bounds(timeline)
-        return cls(*scalers, design, readouts, ridge, bounds, margins, int(raw.values.lengths[0]), ending)
+        bounds, length = design.bounds(timeline), int(raw.values.lengths[0])
+        return cls(*scalers, *names, design, readouts, ridge, bounds, margins, relative, length, ending)
 
     def forecast(self, origins: Origins) -> Floats:
         """(origins, horizon, channels), warped."""
@@ -100,7 +115,8 @@ class ForecastModel:
         place = checks.number("coverage", coverage, most=1, above=True) * (QUANTILES - 1)
         if self.margins is None:
             raise EchowellError(
-                "the training series was too short for intervals at this horizon: shorten the horizon"
+                "the training series was too short for intervals: they need about 20 steps, "
+                "and more than three times the horizon"
             )
         lower, upper = self.margins[int(np.floor(place))], self.margins[int(np.ceil(place))]
         return np.asarray(lower + (upper - lower) * (place % 1))
@@ -118,12 +134,18 @@ def standardised(raw: Timeline, values: Scaler, inputs: Scaler) -> Timeline:
     return replace(raw.with_values(values.apply(raw.values.values)), known=known)
 
 
-def end_of(design: Design, timeline: Timeline, layouts: list[Layout], many: bool) -> Ending:
+def end_of(design: Design, timeline: Timeline, layouts: list[Layout], many: bool, relative: bool) -> Ending:
     spare = (timeline.known.lengths - timeline.values.lengths).min()
     origins = design.origins(timeline, timeline.values.offsets[1:] - 1)
-    return Ending(
-        origins, layouts, many, future_known=bool(not design.inputs or spare >= design.plan.horizon)
-    )
+    future_known = bool(not design.inputs or spare >= design.plan.horizon)
+    return Ending(origins, layouts, scales_of(design, timeline, relative), many, future_known)
+
+
+def scales_of(design: Design, timeline: Timeline, relative: bool) -> Floats:
+    if not relative:
+        return np.ones((len(timeline.values), 1, timeline.values.channels))
+    warped = timeline.with_values(design.warp.apply(timeline.values.values))
+    return np.asarray(np.maximum(warped.restlessness(), LEAST_SCALE)[:, None])
 
 
 def _margins(residuals: Floats) -> Floats | None:

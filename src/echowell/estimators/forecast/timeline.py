@@ -39,6 +39,12 @@ class Timeline:
         wanted = (self.known.offsets[series] + times)[:, None] + np.arange(horizon + 1)
         return self.known.values[np.minimum(wanted, self.known.offsets[series + 1, None] - 1)]
 
+    def restlessness(self) -> Floats:
+        """(series, channels): the mean absolute change in a step."""
+        return np.array(
+            [np.abs(np.diff(each, axis=0, prepend=each[:1])).mean(axis=0) for each in self.values.sequences()]
+        )
+
     def with_values(self, values: Floats) -> Self:
         return replace(self, values=replace(self.values, values=values))
 

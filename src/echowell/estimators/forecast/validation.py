@@ -98,8 +98,11 @@ class Validation:
         ]
         return _climb(scores, candidates, int(np.argmin(held_out)), refine)
 
-    def rolling_residuals(self, ridge: float, values: int) -> Floats:
-        """(origins, horizon, channels), warped: later folds, forecast by a readout from those before."""
+    def rolling_residuals(self, ridge: float, values: int, scales: Floats) -> Floats:
+        """(origins, horizon, channels): later folds, forecast by a readout from those before.
+
+        They are warped, and divided by their series' row of `scales`.
+        """
         timeline, horizon = self.folds.timeline, self.design.plan.horizon
         origins = {
             fold: self.folds.origins(fold, values, horizon) for fold in range(FIRST_ROLLING_FOLD, FOLDS)
@@ -111,7 +114,8 @@ class Validation:
             if earlier.weight:
                 readout = _readout(earlier, RidgePath.of(earlier), ridge)
                 forecast, _ = next(self.design.forecast(start, [readout], self.design.bounds(timeline)))
-                residuals.append(self.design.warp.apply(timeline.ahead(origins[fold], horizon)) - forecast)
+                actual = self.design.warp.apply(timeline.ahead(origins[fold], horizon))
+                residuals.append((actual - forecast) / scales[timeline.locate(origins[fold])[0], None])
         return np.concatenate(residuals)
 
     def _merged(self, folds: list[int]) -> GramAccumulator:
