@@ -115,7 +115,7 @@ class ForecastModel:
         place = checks.number("coverage", coverage, most=1, above=True) * (QUANTILES - 1)
         if self.margins is None:
             raise EchowellError(
-                "the training series was too short for intervals: they need about 20 steps, "
+                "the training series was too short for intervals: they need about 15 steps, "
                 "and more than three times the horizon"
             )
         lower, upper = self.margins[int(np.floor(place))], self.margins[int(np.ceil(place))]
