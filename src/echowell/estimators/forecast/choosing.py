@@ -1,7 +1,7 @@
 """Settling a forecaster's "auto" settings by cross-validation on its training series.
 
 First the best linear model is found, which is cheap. Then a reservoir is put beside it, in each mode, and
-is kept only if it helps: so the forecaster does not lose to autoregression.
+is kept only if it does better on the folds.
 """
 
 from collections.abc import Callable

@@ -133,10 +133,7 @@ class Design:
 
     def origins(self, timeline: Timeline, steps: Integers) -> Origins:
         """Where forecasts made at these ascending steps begin. The state is that of the step before."""
-        prepared = self._prepare(timeline)
-        runs = (
-            steps + timeline.values.steps * np.arange(timeline.values.channels // self.channels)[:, None]
-        ).ravel()
+        prepared, runs = self._prepare(timeline), self._runs(timeline, steps)
         state = np.zeros((len(runs), self.stack.units))
         if self.stack.layers:
             started = prepared.locate(runs)[1] > 0
@@ -144,6 +141,10 @@ class Design:
             keep[runs[started] - 1] = True
             state[started] = engine.run(self.stack.network, self._drive(prepared), Request(keep=keep)).kept
         return Origins(state, prepared.behind(runs, self.plan.lags), prepared.inputs(runs, self.plan.horizon))
+
+    def recent(self, timeline: Timeline, steps: Integers) -> Floats:
+        """The lags of `origins`, without running the reservoir."""
+        return self._prepare(timeline).behind(self._runs(timeline, steps), self.plan.lags)
 
     def forecast(
         self, origins: Origins, readouts: list[Linear], bounds: Floats
@@ -171,6 +172,11 @@ class Design:
     def _prepare(self, timeline: Timeline) -> Timeline:
         warped = timeline.with_values(self.warp.apply(timeline.values.values))
         return warped.by_channel() if self.plan.shared else warped
+
+    def _runs(self, timeline: Timeline, steps: Integers) -> Integers:
+        """Where these steps are once prepared: with shared weights, once for each channel."""
+        copies = np.arange(timeline.values.channels // self.channels)
+        return np.asarray((steps + timeline.values.steps * copies[:, None]).ravel())
 
     def _joined(self, forecasts: Floats) -> Floats:
         """Undo `by_channel`."""

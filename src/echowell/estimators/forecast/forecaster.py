@@ -170,7 +170,7 @@ class Forecaster(Estimator[ForecastModel]):
         model = self._fitted
         steps, trained = model.trained_steps, model.ending.origins.recent
         if len(model.ending.layouts) == 1 and timeline.values.steps >= steps:
-            recent = model.design.origins(timeline, np.array([steps - 1])).recent
+            recent = model.design.recent(timeline, np.array([steps - 1]))
             if np.allclose(recent, trained, atol=1e-4):
                 return steps
         raise EchowellError(

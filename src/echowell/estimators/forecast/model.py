@@ -54,8 +54,6 @@ class ForecastModel:
     bounds: Floats
     margins: Floats | None
     """(QUANTILES, horizon, channels): evenly spaced quantiles of the absolute, warped residuals."""
-    relative_margins: bool
-    """Learnt from many series, they are in units of each one's restlessness."""
     trained_steps: int
     ending: Ending
 
@@ -100,7 +98,12 @@ class ForecastModel:
         else:
             readouts = [statistics.solve(ridge)]
         bounds, length = design.bounds(timeline), int(raw.values.lengths[0])
-        return cls(*scalers, *names, design, readouts, ridge, bounds, margins, relative, length, ending)
+        return cls(*scalers, *names, design, readouts, ridge, bounds, margins, length, ending)
+
+    @property
+    def relative_margins(self) -> bool:
+        """Learnt from many series, the margins are in units of each one's restlessness."""
+        return len(self.ending.layouts) > 1
 
     def forecast(self, origins: Origins) -> Floats:
         """(origins, horizon, channels), warped."""
