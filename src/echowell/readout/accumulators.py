@@ -11,6 +11,7 @@ from scipy.linalg import blas, lapack
 
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
+from echowell.readout.algebra import add_gram, eigendecomposition, solve_shifted
 from echowell.readout.linear import Linear
 
 # Forming XᵀX squares the condition number, so a ridge below this is lost in its rounding.
@@ -123,7 +124,7 @@ class GramAccumulator(Accumulator):
         return self.linear(solve_shifted(*self.normal_equations(), ridge))
 
     def _add_rows(self, rows: Floats) -> None:
-        self.triangle = blas.dsyrk(1.0, rows.T, 1.0, self.triangle, overwrite_c=True)
+        self.triangle = add_gram(self.triangle, rows)
 
     def _add_triangle(self, triangle: Floats) -> None:
         self.triangle += triangle
@@ -163,29 +164,8 @@ def accumulator_for(ridge: float | None) -> type[Accumulator]:
     return QRAccumulator if ridge is not None and ridge < SMALLEST_GRAM_RIDGE else GramAccumulator
 
 
-def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
-    """Solve (A + ridge I) x = right, for the symmetric A whose upper triangle is given, and is spoilt."""
-    upper[np.diag_indices(len(upper))] += ridge
-    solution: Floats
-    _, solution, failed = lapack.dposv(upper, right)
-    if failed:  # Rounding outweighs the ridge, and Cholesky meets a negative pivot.
-        work, _ = lapack.dsysv_lwork(len(upper))
-        *_, solution, failed = lapack.dsysv(upper, right, int(work), overwrite_a=True)
-    if failed:
-        raise EchowellError(f"ridge={ridge:g} is too small for these features: raise it")
-    return solution
-
-
 def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
     """R of the triangle `top` stacked on `bottom`, written over `top`."""
     panel = min(QR_PANEL, len(top), len(bottom))
     factor: Floats = lapack.dtpqrt(len(bottom) if triangular else 0, panel, top, bottom, overwrite_a=True)[0]
     return factor
-
-
-def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
-    """Of a Gram matrix, given as its upper triangle. An eigenvalue that rounds below 0 becomes 0."""
-    values, vectors = scipy.linalg.eigh(
-        upper, lower=False, driver="evd", overwrite_a=True, check_finite=False
-    )
-    return np.maximum(values, 0), vectors

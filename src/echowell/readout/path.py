@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from echowell.arrays import Floats
-from echowell.readout.accumulators import GramAccumulator, eigendecomposition
+from echowell.readout.accumulators import GramAccumulator
+from echowell.readout.algebra import eigendecomposition
 
 RIDGES_PER_DECADE = 3
 

@@ -8,15 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
 from echowell.arrays import Floats, Integers
-from echowell.readout.accumulators import (
-    GramAccumulator,
-    accumulator_for,
-    eigendecomposition,
-    solve_shifted,
-)
+from echowell.readout.accumulators import GramAccumulator, accumulator_for
+from echowell.readout.algebra import add_gram, eigendecomposition, solve_shifted
 from echowell.readout.linear import Linear
 from echowell.readout.path import RidgePath
 
@@ -120,7 +115,7 @@ class _Dual:
         self.features *= roots
 
     def kernel(self) -> Floats:
-        return np.asarray(blas.dsyrk(1.0, self.features.T, trans=True))
+        return add_gram(np.zeros((len(self.features),) * 2, order="F"), self.features.T)
 
     def to_weights(self, coefficients: Floats) -> Floats:
         return np.asarray(self.features.T @ coefficients)
