@@ -9,14 +9,14 @@ from typing import Any, NoReturn
 import typer
 
 from echowell import __version__
-from echowell.cli import forecast, models, reproduce
+from echowell.cli import evaluate, forecast, info, predict, reproduce, train
 from echowell.errors import EchowellError
 from echowell.progress import show_progress
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in models.train, models.predict, models.evaluate, models.info, forecast.forecast:
+for command in train.train, predict.predict, evaluate.evaluate, info.info, forecast.forecast:
     app.command()(command)
 app.add_typer(reproduce.app, name="reproduce")
 

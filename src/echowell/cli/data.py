@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -35,6 +36,21 @@ class Examples:
     answers: Any
     needs: Needs
     """Those of a model that learns from these examples."""
+
+
+def load_model(path: Path) -> tuple[Any, Needs]:
+    """A model that predicts row by row, and what it needs of a file."""
+    from echowell.estimators.loading import load_with_notes
+
+    model, notes = load_with_notes(path)
+    if (kind := type(model).__name__) in ("ESNRegressor", "Forecaster"):
+        raise EchowellError(
+            f"{path} holds a model of steps ({kind}), not of rows: open it in Python with echowell.load"
+        )
+    if kind == "TextClassifier":
+        return model, Needs(kind, columns=notes.get("columns"))
+    classes = model.classes_.tolist() if kind == "SequenceClassifier" else None
+    return model, Needs(kind, channels=model._fitted.features.channels, classes=classes)
 
 
 def read_examples(

@@ -8,9 +8,9 @@ from typing import Annotated, Any, cast
 from typer import Argument, Option
 
 from echowell.cli.data import refuse_ts
-from echowell.cli.models import Seed, Units, check_output
-from echowell.cli.output import AsJson, print_csv, print_json
-from echowell.cli.reports import describe
+from echowell.cli.info import describe
+from echowell.cli.options import Seed, Units
+from echowell.cli.output import AsJson, check_output, print_csv, print_json
 from echowell.errors import EchowellError, EchowellWarning
 
 PLOTTED_HORIZONS, FEWEST_PLOTTED_STEPS, MOST_PLOTTED_COLUMNS = 5, 150, 12

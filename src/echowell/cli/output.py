@@ -4,9 +4,12 @@ import csv
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from echowell.errors import EchowellError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 
@@ -41,3 +44,13 @@ def plain(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(plain, value))
     return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def check_output(output: Path, *sources: str | None) -> None:
+    from echowell.io.atomic import check_writable
+
+    check_writable(output)
+    if output.exists() and any(
+        source and Path(source).exists() and output.samefile(source) for source in sources
+    ):
+        raise EchowellError(f"{output} is the data itself, and would be overwritten: choose another name")
