@@ -13,7 +13,6 @@ from echowell.engine.cpu.layout import Memory, Weights, plain, width_of
 from echowell.engine.cpu.step import RUNNING
 from echowell.engine.network import Network
 from echowell.engine.request import Request, Result
-from echowell.errors import EchowellError
 
 # Up to this many channels, multiplying by the input weights inside the kernel beats BLAS.
 NARROW_CHANNELS = 32
@@ -24,39 +23,10 @@ CHUNK_SIZE = 2**22
 
 
 def run(network: Network, batch: Batch, request: Request) -> Result:
-    """Run every sequence of the batch. `reference.run` says what that means."""
-    _check_shapes(network, batch, request)
+    """`engine.run` without its checks, which must have been made."""
     job = _Job(network, batch, request)
     threads.work_through(form_groups(job.lengths, network.dtype.itemsize), job.advance_group)
-    result = job.result()
-    overflowed = ~np.isfinite(result.state).all(axis=1) | ~np.isfinite(result.pooled).all(axis=1)
-    if overflowed.any():
-        raise EchowellError(
-            f"the reservoir's state overflowed on sequence {overflowed.argmax()}: scale the inputs down, "
-            "or lower spectral_radius if the activation is not tanh"
-        )
-    if request.readout is not None and not np.isfinite(result.kept).all():
-        raise EchowellError("the readout overflowed: scale the inputs down")
-    return result
-
-
-def _check_shapes(network: Network, batch: Batch, request: Request) -> None:
-    """The kernel checks no bounds. Users' mistakes get better messages from the layers above."""
-    ids, rows = batch.ids, len(batch.values)
-    if not (
-        batch.channels == network.channels
-        and batch.offsets[0] == 0
-        and (batch.lengths > 0).all()
-        and (
-            rows == batch.steps
-            if ids is None
-            else len(ids) == batch.steps and 0 <= ids.min() <= ids.max() < rows
-        )
-        and (request.keep is None or request.keep.shape == (batch.steps,))
-        and (request.readout is None or len(request.readout) == network.units)
-        and (request.state is None or request.state.shape == (len(batch), network.units))
-    ):
-        raise EchowellError("the batch or the request does not fit the reservoir")
+    return job.result()
 
 
 class _Job:
@@ -91,7 +61,7 @@ class _Job:
 
     def _drives(self, inputs: Floats) -> Floats:
         inputs = checks.narrowed("the inputs", inputs, self.network.dtype)
-        with np.errstate(over="ignore", invalid="ignore"):  # An overflow is reported once, by `run`.
+        with np.errstate(over="ignore", invalid="ignore"):  # An overflow is reported once, by `engine.run`.
             return inputs @ self.network.input_weights.T
 
     def advance_group(self, group: Group) -> Iterator[None]:

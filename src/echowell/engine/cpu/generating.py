@@ -7,7 +7,7 @@ import numpy as np
 
 from echowell import threads
 from echowell.arrays import Booleans, Floats, Integers
-from echowell.engine.cpu.compiling import entry_point, part
+from echowell.compiling import entry_point, part
 from echowell.engine.cpu.driver import CHUNK_SIZE
 from echowell.engine.cpu.groups import Group, form_groups
 from echowell.engine.cpu.lanes import Width, broadcast, load, store

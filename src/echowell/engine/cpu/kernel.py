@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from echowell.arrays import Floats, Integers
-from echowell.engine.cpu.compiling import entry_point, part
+from echowell.compiling import entry_point, part
 from echowell.engine.cpu.lanes import Width
 from echowell.engine.cpu.layout import Memory, Weights
 from echowell.engine.cpu.step import read_out, step

@@ -7,7 +7,7 @@ Every width does the same arithmetic in the same order: a sequence's result does
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.engine.cpu.compiling import part
+from echowell.compiling import part
 from echowell.engine.cpu.lanes import (
     Width,
     absolute,

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
@@ -11,8 +11,11 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Numba watches only the file that defines a function, not those of the functions that it calls.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+@cache
+def _checksum(folder: Path) -> int:
+    """Numba watches only the file that defines a function, not those of the functions that it calls."""
+    return zlib.crc32(b"".join(path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))]))
 
 
 def part(function: Function) -> Function:
@@ -22,8 +25,11 @@ def part(function: Function) -> Function:
 
 
 def entry_point(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL, and is cached on disk if possible."""
-    function.__qualname__ += f"_{_SOURCES:08x}"
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk if possible.
+
+    The parts that it calls must be in its own folder, where a change to any file renews the cache.
+    """
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
     options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     try:
         compiled = numba.njit(function, cache=True, **options)
