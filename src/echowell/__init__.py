@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from echowell.estimators.text import TextClassifier
     from echowell.reservoir import Reservoir
     from echowell.reservoir.lags import nvar_features
+    from echowell.text.cache import embedding_cache
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "TextClassifier",
     "datasets",
     "diagnostics",
+    "embedding_cache",
     "load",
     "nvar_features",
     "plots",
@@ -42,6 +44,7 @@ _HOMES = {
     "SequenceRegressor": "estimators.sequences",
     "Reservoir": "reservoir",
     "TextClassifier": "estimators.text",
+    "embedding_cache": "text.cache",
     "load": "estimators.loading",
     "nvar_features": "reservoir.lags",
 }

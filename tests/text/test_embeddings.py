@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError
 from echowell.text import open_embedding
-from echowell.text.encoder import FILES
+from echowell.text.onnx_encoder import FILES
 from echowell.text.hashing import HashEmbedding, tokenize
 from echowell.text.hub import fetch
 
@@ -74,7 +74,7 @@ def test_a_folder_that_is_no_encoder(tmp_path):
         open_embedding(tmp_path)
 
 
-@pytest.mark.parametrize("name", [None, 3, "", "not a/model/id", __file__], ids=range(5))
+@pytest.mark.parametrize("name", [None, 3, "", "not a/model/id"], ids=range(4))
 def test_a_name_that_is_no_embedding(name):
     with pytest.raises(EchowellError, match=r"embedding must be .*'hash', a Hugging Face id or a folder"):
         open_embedding(name)

@@ -29,7 +29,7 @@ from echowell.readout.held_out import SplitStatistics
 from echowell.readout.linear import Linear
 from echowell.reservoir import Reservoir
 from echowell.reservoir.stack import Stack
-from echowell.text.encoder import OnnxEncoder
+from echowell.text.onnx_encoder import OnnxEncoder
 from echowell.text.hashing import HashEmbedding
 
 # The only classes that a file can make us build. Each checks its own fields as it is built.

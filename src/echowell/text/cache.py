@@ -1,0 +1,115 @@
+"""Encoders' outputs, kept on disk so that the next reservoir does not pay for them again.
+
+They are rows of one SQLite file, which any number of threads and processes can share.
+"""
+
+import hashlib
+import os
+import sqlite3
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Floats, Integers
+from echowell.errors import EchowellError, EchowellWarning
+
+WAIT_SECONDS = 120
+# The vectors have a table of their own, so that noting a use does not write them again.
+SCHEMA = """
+    CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, data BLOB);
+    CREATE TABLE IF NOT EXISTS uses (key BLOB PRIMARY KEY, time REAL, bytes INTEGER) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS by_time ON uses (time, bytes);
+"""
+
+_cache: ContextVar["Cache | None"] = ContextVar("cache", default=None)
+
+
+@contextmanager
+def embedding_cache(folder: str | os.PathLike[str], gigabytes: float = 20.0) -> Iterator[None]:
+    """Inside the `with` block, keep encoders' outputs in this folder and use those that are there.
+
+    Beyond `gigabytes`, those unused for longest are dropped. Results are the same with or without it.
+    """
+    size = int(checks.number("gigabytes", gigabytes, above=True) * 1e9)
+    if Path(folder).is_file():
+        raise EchowellError(f"cannot keep the embedding cache in {folder}: it is a file; give a folder")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with using(Cache(Path(folder).resolve() / "embeddings.sqlite", size)):
+        yield
+
+
+@contextmanager
+def using(cache: "Cache | None") -> Iterator[None]:
+    token = _cache.set(cache)
+    try:
+        yield
+    finally:
+        _cache.reset(token)
+
+
+def current() -> "Cache | None":
+    return _cache.get()
+
+
+@dataclass(frozen=True)
+class Cache:
+    path: Path
+    most_bytes: int
+
+    def encoded(
+        self, encoder: str, windows: Sequence[Integers], encode: Callable[[list[Integers]], list[Floats]]
+    ) -> list[Floats]:
+        """The vectors of each window of token ids. `encode` is called for those that are not here."""
+        keys = [hashlib.sha256(encoder.encode() + window.tobytes()).digest()[:16] for window in windows]
+        found: dict[bytes, bytes] = {}
+
+        def look_up(database: sqlite3.Connection) -> None:
+            for key in keys:
+                found.update(database.execute("SELECT key, data FROM vectors WHERE key = ?", [key]))
+
+        self._transact(look_up)
+        missing = {key: window for key, window in zip(keys, windows, strict=True) if key not in found}
+        made = encode(list(missing.values())) if missing else []
+        new = {key: vectors.tobytes() for key, vectors in zip(missing, made, strict=True)}
+        self._transact(lambda database: self._store(database, found, new))
+        found |= new
+        return [
+            np.frombuffer(found[key], np.float32).reshape(len(window), -1)
+            for key, window in zip(keys, windows, strict=True)
+        ]
+
+    def _store(self, database: sqlite3.Connection, used: dict[bytes, bytes], new: dict[bytes, bytes]) -> None:
+        now = time.time()
+        database.executemany("UPDATE uses SET time = ? WHERE key = ?", [(now, key) for key in used])
+        database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", new.items())
+        sizes = [(key, now, len(data)) for key, data in new.items()]
+        database.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", sizes)
+        pages, free, page_bytes = (
+            database.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        excess, dropped = (pages - free) * page_bytes - self.most_bytes, []
+        for key, size in database.execute("SELECT key, bytes FROM uses ORDER BY time"):
+            if excess <= 0:
+                break
+            excess -= size
+            dropped.append([key])
+        for table in "vectors", "uses":
+            database.executemany(f"DELETE FROM {table} WHERE key = ?", dropped)
+
+    def _transact(self, work: Callable[[sqlite3.Connection], None]) -> None:
+        """A full disk or a damaged file costs only time, so it is no reason to stop."""
+        try:
+            with closing(sqlite3.connect(self.path, timeout=WAIT_SECONDS)) as database, database:
+                database.executescript(SCHEMA)
+                work(database)
+        except sqlite3.Error as error:
+            message = f"the embedding cache {self.path} was not used ({error}): delete it, or make room"
+            warnings.warn(message, EchowellWarning, stacklevel=1)

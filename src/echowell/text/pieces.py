@@ -1,0 +1,71 @@
+"""A pretrained model's own tokens, which are words and pieces of words."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from echowell.arrays import Integers
+
+UNKNOWN_TOKENS = ("[UNK]", "<unk>")
+# A word that takes this many tokens for each of its letters is being spelt out: the model does not know it.
+SPELT_OUT, SHORTEST_SPELT_WORD = 0.7, 3
+
+
+class Pieces:
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        probe = tokenizer.encode("a")
+        words = np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
+        self.opening, self.closing = probe.ids[: words[0]], probe.ids[words[-1] + 1 :]
+
+    def windows(self, texts: Sequence[str], size: float, max_tokens: int | None) -> list[list[Integers]]:
+        """Each text's token ids, in windows of even length with the model's own marks around each."""
+        return [
+            self._cut(encoding.ids[:max_tokens], size, self.opening, self.closing, filler=0)
+            for encoding in self.tokenizer.encode_batch_fast(_valid(texts), add_special_tokens=False)
+        ]
+
+    def starts(self, text: str, size: float, max_tokens: int | None) -> Integers:
+        """For each token of `windows`, a place in the text within its word, or -1 for a mark."""
+        offsets = self.tokenizer.encode(_valid([text])[0], add_special_tokens=False).offsets[:max_tokens]
+        # Some tokenizers count the space before a word as part of it.
+        places = [start + (end - start > 1 and text[start].isspace()) for start, end in offsets]
+        marks = [-1] * len(self.opening), [-1] * len(self.closing)
+        return np.concatenate(self._cut(places, size, *marks, filler=-1))
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        """The share of words that the model has no token for, or can only spell out."""
+        unknown_ids, verdicts = {self.tokenizer.token_to_id(token) for token in UNKNOWN_TOKENS}, []
+        encodings = self.tokenizer.encode_batch(_valid(texts), add_special_tokens=False)
+        for text, encoding in zip(texts, encodings, strict=True):
+            words = defaultdict(list)
+            for word, token, offsets in zip(encoding.word_ids, encoding.ids, encoding.offsets, strict=True):
+                words[word].append((token, *offsets))
+            for tokens in words.values():
+                if letters := sum(map(str.isalpha, text[tokens[0][1] : tokens[-1][2]])):
+                    spelt = len(tokens) >= max(SHORTEST_SPELT_WORD, SPELT_OUT * letters)
+                    verdicts.append(spelt or any(token in unknown_ids for token, *_ in tokens))
+        return float(np.mean(verdicts or 0))
+
+    @staticmethod
+    def _cut(
+        tokens: list[int], size: float, opening: list[int], closing: list[int], filler: int
+    ) -> list[Integers]:
+        count = max(1, math.ceil(len(tokens) / (size - len(opening) - len(closing))))
+        length, longer = divmod(len(tokens), count)
+        bounds = [index * length + min(index, longer) for index in range(count + 1)]
+        return [
+            np.array(opening + tokens[start:stop] + closing or [filler], np.int64)
+            for start, stop in pairwise(bounds)
+        ]
+
+
+def _valid(texts: Sequence[str]) -> list[str]:
+    """The tokenizer refuses a lone surrogate, which a Python string may hold."""
+    return [text.encode(errors="replace").decode() for text in texts]

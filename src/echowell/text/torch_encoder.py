@@ -1,0 +1,138 @@
+"""Any Hugging Face encoder, run by PyTorch: up to a chosen layer, in bfloat16, or on a GPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from echowell import checks, devices
+from echowell.arrays import Integers
+from echowell.errors import EchowellError
+from echowell.extras import require
+from echowell.text.encoder import Encoder, batches
+from echowell.text.hub import digest, fetch, locate, once_for_files
+from echowell.text.pieces import Pieces
+
+PRECISIONS = ("float32", "bfloat16")
+WINDOW_TOKENS = 512
+BATCH_TOKENS, GPU_BATCH_TOKENS = 1024, 16_384
+# The files of a folder that decide its vectors.
+FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", "tokenizer.json", "vocab.*", "*.model")
+
+
+@dataclass(frozen=True)
+class TorchEncoder(Encoder):
+    layer: int | None
+    """The last layer that is run, counted from 1, or None for them all."""
+    precision: str
+
+    def __post_init__(self) -> None:
+        checks.choice("precision", self.precision, PRECISIONS)
+
+    @classmethod
+    def open(cls, name: str, layer: int | None, precision: str) -> Self:
+        name, revision = locate(name)
+        runtime = _runtime(name, revision, layer, precision)
+        return cls(name, revision, runtime.digest, runtime.width, runtime.window, layer, precision)
+
+    def _load(self) -> "_Runtime":
+        return _runtime(self.name, self.revision, self.layer, self.precision)
+
+
+class _Runtime:
+    def __init__(
+        self, name: str, revision: str | None, layer: int | None, precision: str, device: Any
+    ) -> None:
+        self.torch = require("torch", extra="torch", purpose=f"the embedding {name}")
+        transformers = require("transformers", extra="torch", purpose=f"the embedding {name}")
+
+        def load(kind: Any, **options: Any) -> Any:
+            options |= {"revision": revision, "trust_remote_code": False}
+            try:
+                return kind.from_pretrained(name, local_files_only=True, **options)
+            except (OSError, ValueError):
+                return kind.from_pretrained(name, **options)
+
+        with _quiet(transformers):
+            config = load(transformers.AutoConfig)
+            if layer is not None:  # The layers above it are never built.
+                config.num_hidden_layers = checks.whole("layer", layer, most=config.num_hidden_layers)
+            model = load(transformers.AutoModel, config=config, dtype=getattr(self.torch, precision))
+            tokenizer = _tokenizer(transformers, name, revision)
+        self.model = (model.get_encoder() if config.is_encoder_decoder else model).eval().to(device or "cpu")
+        self.device, self.padding = device, tokenizer.pad_token_id or 0
+        self.pieces = Pieces(tokenizer.backend_tokenizer)
+        positions = getattr(config, "max_position_embeddings", WINDOW_TOKENS)
+        self.window = min(WINDOW_TOKENS, positions, tokenizer.model_max_length)
+        self.digest = revision or digest(*_files(name, revision))
+        _, self.width = self.encode(self.pieces.windows(["a"], self.window, None)[0])[0].shape
+
+    def encode(self, windows: list[Integers]) -> list[Any]:
+        vectors = {}
+        for batch in batches(windows, BATCH_TOKENS if self.device is None else GPU_BATCH_TOKENS):
+            vectors.update(zip(batch, self._run([windows[index] for index in batch]), strict=True))
+        return [vectors[index] for index in range(len(windows))]
+
+    def _run(self, windows: list[Integers]) -> list[Any]:
+        lengths = np.array([len(window) for window in windows])
+        real = np.arange(lengths.max()) < lengths[:, None]
+        ids = np.full(real.shape, self.padding)
+        ids[real] = np.concatenate(windows)
+        try:
+            with self.torch.inference_mode():
+                inputs, mask = (self.torch.as_tensor(each, device=self.device) for each in (ids, real))
+                states = self.model(input_ids=inputs, attention_mask=mask.long()).last_hidden_state
+                flat = states[mask].float()
+        except self.torch.OutOfMemoryError:
+            if len(windows) == 1:
+                raise EchowellError("the GPU has no memory left for the encoder: use device='cpu'") from None
+        else:
+            if self.device is None:
+                return np.split(flat.numpy(), np.cumsum(lengths)[:-1])
+            return list(flat.split(lengths.tolist()))
+        # Outside the handler, whose traceback would hold on to the memory.
+        return self._run(windows[: len(windows) // 2]) + self._run(windows[len(windows) // 2 :])
+
+
+def _tokenizer(transformers: Any, name: str, revision: str | None) -> Any:
+    """Without its files, transformers builds an empty tokenizer rather than fail."""
+    for local in True, False:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, local_files_only=local, trust_remote_code=False
+        )
+        if len(tokenizer) > len(tokenizer.all_special_ids) + 1:
+            return tokenizer
+    raise ValueError("it has no tokenizer")
+
+
+@contextmanager
+def _quiet(transformers: Any) -> Iterator[None]:
+    """It would list the weights of every layer and head that we leave out."""
+    logging = transformers.utils.logging
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
+def _files(name: str, revision: str | None) -> list[Path]:
+    config = fetch(name, "config.json", revision)
+    return [config] if revision else sorted(path for pattern in FILES for path in config.parent.glob(pattern))
+
+
+def _runtime(name: str, revision: str | None, layer: int | None, precision: str) -> _Runtime:
+    files = _files(name, revision)
+    try:
+        return once_for_files(files, _Runtime, name, revision, layer, precision, devices.current())
+    except EchowellError:
+        raise
+    except Exception as error:  # Loading fails in many ways, with no narrower base.
+        raise EchowellError(f"cannot load the embedding {name} as a text encoder: {error}") from error

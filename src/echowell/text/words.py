@@ -1,0 +1,43 @@
+"""Words and marks, in any language. Saved models depend on these exact rules."""
+
+import re
+import unicodedata
+from functools import cache
+
+import numpy as np
+
+from echowell.arrays import Integers
+
+# Chinese and Japanese put no spaces between words, so each of their characters is a token.
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+# Phones and word processors curl the quotes and lengthen the dashes that keyboards type plain.
+PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+
+
+@cache
+def pattern() -> re.Pattern[str]:
+    """A word, which is the group "word", or any other character that is not a space."""
+    # \w leaves out combining marks, without which words in Indic scripts fall apart.
+    marks = "".join(mark for mark in map(chr, range(0x10000)) if unicodedata.category(mark).startswith("M"))
+    return re.compile(rf"(?P<word>(?:[^\W{UNSPACED}]+|[{marks}])+)|\S")
+
+
+def plain(text: str, *, keep_case: bool = False) -> str:
+    if text.isascii():
+        return text if keep_case else text.lower()
+    text = unicodedata.normalize("NFKC", text)
+    return (text if keep_case else text.casefold()).translate(PLAIN_PUNCTUATION)
+
+
+def split(text: str, *, keep_case: bool = False) -> list[str]:
+    return [match[0] for match in pattern().finditer(plain(text, keep_case=keep_case))]
+
+
+def starts(text: str, *, keep_case: bool = False) -> Integers:
+    """Where in `text` each token of `split` begins. Making it plain may have moved them."""
+    found = [match.start() for match in pattern().finditer(plain(text, keep_case=keep_case))]
+    # Token by token, since normalising joins a letter and its accent.
+    tokens = list(re.finditer(rf"{pattern().pattern}|\s", text))
+    ends = np.cumsum([len(plain(token[0], keep_case=keep_case)) for token in tokens])
+    owners = np.searchsorted(ends, found, side="right").clip(max=len(tokens) - 1)
+    return np.array([tokens[owner].start() for owner in owners], np.int64)
