@@ -51,7 +51,7 @@ def cli(capsys, monkeypatch, tmp_path):
     def run(command, *more, stdin=b"", fails=False):
         monkeypatch.setattr(sys, "argv", ["echowell", *command.split(), *map(str, more)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        monkeypatch.setattr("echowell.io.source._peeked", {})
+        monkeypatch.setattr("echowell.io.opening._peeked", {})
         with (
             warnings.catch_warnings(action="always", category=EchowellWarning),
             pytest.raises(SystemExit) as exit_,

@@ -9,7 +9,7 @@ import pytest
 from echowell.errors import EchowellError
 from echowell.io.cases import holds_cases, read_cases
 from echowell.io.series import read_series
-from echowell.io.texts import read_labelled_texts, read_texts
+from echowell.io.texts import read_labelled_texts, stream_texts
 
 TRIALS = 40
 SAMPLES = [
@@ -55,7 +55,7 @@ def test_damaged_files(tmp_path, sample):
     path = tmp_path / "data.csv"
     for _ in range(TRIALS):
         path.write_bytes(damaged(sample, generator))
-        for read in (holds_cases, read_texts, read_labelled_texts):
+        for read in (holds_cases, lambda path: list(stream_texts(path)), read_labelled_texts):
             with suppress(EchowellError):
                 read(path)
         with suppress(EchowellError):

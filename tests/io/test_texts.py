@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.texts import LabelledTexts, read_labelled_texts, read_texts
+from echowell.io.texts import LabelledTexts, read_labelled_texts, stream_texts
 
 TEXTS = ["Fine, really", "Dull", "A joy", "Too long"]
 LABELS = ["pos", "neg", "pos", "neg"]
@@ -14,13 +14,8 @@ BODY = '"Fine, really",pos\nDull,neg\nA joy,pos\nToo long,neg\n'
 TREC = "NUM:dist How far is it , then ?\nHUM:desc Who was Galileo ?\n"
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="data.csv"):
-        (tmp_path / name).write_bytes(text.encode())
-        return tmp_path / name
-
-    return write
+def read_texts(*arguments, **options):
+    return [text for piece in stream_texts(*arguments, **options) for text in piece.texts]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +112,7 @@ def test_labels_that_look_like_slips_are_reported(write):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('text,label\n"a\nb",x\nc,\n', "line 4: 'c' has no label"),
+        ('text,label\n"a\nb",x\nc,y,z\n', "line 4: 3 cells"),
         ("text,label\nFine, really,pos\n", "line 2: 3 cells, where line 1 has 2"),
         ('text,label\na,x\n"b,y\nc,x\n', "line 3: a quote mark"),
         ('text,label\na,x\n"b,y\nc,x\nd",y\n', "line 3: a quote mark"),

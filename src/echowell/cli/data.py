@@ -80,11 +80,13 @@ def read_examples(
 
 def read_inputs(path: str, text_column: str | None, needs: Needs) -> list[Any]:
     from echowell.io.cases import is_ts_file
-    from echowell.io.texts import read_texts
+    from echowell.io.texts import stream_texts
 
     if needs.kind == "TextClassifier":
         refuse_ts(path, "the model reads texts: pass a file of texts")
-        return read_texts(path, text_column, preferred=needs.columns)
+        return [
+            text for piece in stream_texts(path, text_column, preferred=needs.columns) for text in piece.texts
+        ]
     is_table = not is_ts_file(path)
     cases = _read_cases(path, text_column is not None, needs)
     # A table has no way to say that it is unlabelled, and would lose its first step unnoticed.

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from echowell.errors import EchowellError
 from echowell.io.case_values import WrittenCase, read_sequences, read_value
 from echowell.io.numbers import is_missing, is_number
+from echowell.io.opening import STANDARD_INPUT, Paths, expand
 from echowell.io.rows import NO_DELIMITER, find_delimiter, split_rows
-from echowell.io.source import Source, peek_source, quote, read_source
+from echowell.io.source import JSON_OPENING, Source, peek_source, quote, read_source
 
 COMMENT_MARKS = ("#", "%")
 PEEKED_LINES = 5
@@ -30,18 +31,20 @@ class Cases:
     targets: NDArray[np.float64] | None
 
 
-def is_ts_file(path: str | Path) -> bool:
+def is_ts_file(path: Paths) -> bool:
     """Whether the file is in the .ts format. A pipe can still be read afterwards."""
-    return _is_ts(peek_source(path))
+    return _is_ts(_opening(path))
 
 
-def holds_cases(path: str | Path) -> bool:
+def holds_cases(path: Paths) -> bool:
     """Whether the file holds time-series cases rather than texts. A pipe can still be read afterwards."""
-    source = peek_source(path)
+    source = _opening(path)
     if _is_ts(source):
         return True
+    if JSON_OPENING.match(source.text):
+        return False
     try:
-        cases = _ucr_cases(replace(source, text="\n".join(source.lines[:PEEKED_LINES])))
+        cases = _ucr_cases(replace(source, text="\n".join(source.lines[:PEEKED_LINES]), is_last=True))
     except EchowellError:
         return False
     first = next((case for case in cases if any(case.channels[0])), cases[0])
@@ -58,6 +61,12 @@ def read_cases(path: str | Path) -> Cases:
     if len(cases) > 1 and cases[0].answer.casefold() in LABEL_HEADINGS:
         source.warn("a header was skipped", [cases.pop(0).line])
     return Cases(read_sequences(source, cases), _labels(source, cases, declared=[]), None)
+
+
+def _opening(paths: Paths) -> Source:
+    """The first block of the first file. A folder has none."""
+    path = expand(paths)[0]
+    return Source(path, "") if path != STANDARD_INPUT and Path(path).is_dir() else peek_source(path)
 
 
 def _statements(source: Source) -> list[tuple[int, str]]:

@@ -3,11 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
+from echowell.errors import EchowellError
+from echowell.io import limits
 from echowell.io.source import Source, quote
 
 # Ties go to the earliest: commas are the likeliest to stand inside texts and numbers.
@@ -16,7 +18,7 @@ DELIMITERS = "\t;|,"
 NO_DELIMITER = "\0"
 SAMPLE_ROWS = 100
 # The most that csv.field_size_limit takes on every platform.
-LONGEST_CELL = 2**31 - 1
+FIELD_SIZE_LIMIT = 2**31 - 1
 
 EXCEL_HINT = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\t ]*', re.IGNORECASE)
 CODE_FENCE = re.compile(r"```\w*\s*")
@@ -48,7 +50,7 @@ def count_names(cells: list[str], names: Collection[str]) -> int:
 @contextmanager
 def _long_cells() -> Iterator[None]:
     """Lift the csv module's limit on a cell's length, which is shared by the whole process."""
-    usual_limit = csv.field_size_limit(LONGEST_CELL)
+    usual_limit = csv.field_size_limit(FIELD_SIZE_LIMIT)
     try:
         yield
     finally:
@@ -68,24 +70,42 @@ def find_delimiter(source: Source, names: Collection[str] = ()) -> str:
     return best if any(scores[best]) else NO_DELIMITER
 
 
-@_long_cells()
 def split_rows(source: Source, delimiter: str) -> list[Row]:
-    """The rows that hold something."""
-    lines = _table_lines(source)
-    # A lone "" is how CSV writers tell an empty cell from an empty line.
-    rows = [row for row in _split(source, lines, delimiter) if any(row.cells) or lines[row.line - 1] == '""']
+    """The rows of a whole file that hold something."""
+    (rows,) = stream_rows([source], delimiter)
     if not rows:
-        raise source.error("every row is empty. Check that the data was saved in full.")
+        raise no_rows(source)
     return rows
+
+
+def no_rows(source: Source) -> EchowellError:
+    return source.error("every row is empty. Check that the data was saved in full.")
+
+
+def stream_rows(blocks: Iterable[Source], delimiter: str) -> Iterator[list[Row]]:
+    """For each block, the rows that end in it and hold something."""
+    waiting: list[str] = []
+    is_plain = had_quotes = False
+    for block in blocks:
+        lines, first = waiting + _table_lines(block), block.first_line - len(waiting)
+        split = None if is_plain else _split_quoted(block, lines, first, delimiter)
+        if split is None:
+            if had_quotes and not is_plain:
+                block.warn("quote marks were read as CSV's at first, and as text from here on", [first])
+            is_plain, split = True, (_split_plainly(lines, first, delimiter), [])
+        rows, waiting = split
+        had_quotes = had_quotes or any('"' in line for line in lines[: len(lines) - len(waiting)])
+        # A lone "" is how CSV writers tell an empty cell from an empty line.
+        yield [row for row in rows if any(row.cells) or lines[row.line - first] == '""']
 
 
 def _table_lines(source: Source) -> list[str]:
     """The lines, with Excel's hint and a Markdown fence blanked so that the rest keep their numbers."""
     lines = list(source.lines)
-    if EXCEL_HINT.fullmatch(lines[0]):
+    if source.first_line == 1 and (EXCEL_HINT.fullmatch(lines[0]) or CODE_FENCE.fullmatch(lines[0])):
         lines[0] = ""
-    if CODE_FENCE.fullmatch(lines[0]) and CODE_FENCE.fullmatch(lines[-1]):
-        lines[0] = lines[-1] = ""
+    if source.is_last and CODE_FENCE.fullmatch(lines[-1]):
+        lines[-1] = ""
     return lines
 
 
@@ -108,31 +128,40 @@ def _is_unquoted_tsv(lines: list[str]) -> bool:
     )
 
 
-def _split(source: Source, lines: list[str], delimiter: str) -> list[Row]:
-    if delimiter == "\t" and _is_unquoted_tsv(lines):
-        return _split_plainly(lines, delimiter)
+@_long_cells()
+def _split_quoted(
+    block: Source, lines: list[str], first: int, delimiter: str
+) -> tuple[list[Row], list[str]] | None:
+    """The rows, and the lines of one that goes on in the next block. None if quote marks are no syntax."""
+    # A block's last line may open a cell that the next block closes.
+    if delimiter == "\t" and '"' in block.text and _is_unquoted_tsv(lines if block.is_last else lines[:-1]):
+        return None
     rows: list[Row] = []
     reader = csv.reader(
         (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
     )
-    start = 1
+    done = 0
     try:
         for cells in reader:
-            rows.append(Row(start, [cell.strip() for cell in cells]))
-            start = reader.line_num + 1
+            rows.append(Row(first + done, list(map(str.strip, cells))))
+            done = reader.line_num
     except csv.Error:
-        # Where a comma is no delimiter, files are often written with no quoting at all.
-        if delimiter in ("\t", NO_DELIMITER):
-            return _split_plainly(lines, delimiter)
-        raise source.error(_quote_problem(lines[start - 1]), start) from None
-    for row in _swallowing_rows(rows, delimiter):
-        raise source.error(_quote_problem(lines[row.line - 1]), row.line)
-    return rows
+        is_open = reader.line_num == len(lines) and not block.is_last
+        if not is_open or sum(map(len, lines[done:])) + len(lines) - done > limits.LONGEST_CELL:
+            # Where a comma is no delimiter, files are often written with no quoting at all.
+            if delimiter in ("\t", NO_DELIMITER):
+                return None
+            otherwise = f" If it is, {limits.TOO_LONG}" if is_open else ""
+            raise block.error(_quote_problem(lines[done]) + otherwise, first + done) from None
+    if len(rows) < done:
+        for row in _swallowing_rows(rows, delimiter):
+            raise block.error(_quote_problem(lines[row.line - first]), row.line)
+    return rows, lines[done:]
 
 
-def _split_plainly(lines: list[str], delimiter: str) -> list[Row]:
+def _split_plainly(lines: list[str], first: int, delimiter: str) -> list[Row]:
     return [
-        Row(number, [cell.strip() for cell in line.split(delimiter)]) for number, line in enumerate(lines, 1)
+        Row(number, list(map(str.strip, line.split(delimiter)))) for number, line in enumerate(lines, first)
     ]
 
 

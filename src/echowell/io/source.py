@@ -1,36 +1,39 @@
 """A user's file, or standard input, as decoded text that can name its lines in messages."""
 
 import codecs
-import gzip
+import io
 import re
-import sys
 import unicodedata
 import warnings
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.io import limits
+from echowell.io.opening import name_of, open_bytes, suffix_of
 
-STANDARD_INPUT = "-"
 LINES_NAMED = 5
 CHARACTERS_QUOTED = 60
 SAMPLE_SIZE = 4096
+# Text is decoded this many characters at a time, and the first block settles a file's layout.
+BLOCK_SIZE = 2**20
 # Random bytes are about 10% control characters, and text has next to none.
 MOST_CONTROL_SHARE = 0.05
 
-GZIP_MAGIC = b"\x1f\x8b"
+ZIP_MAGIC = b"PK\x03\x04"
+PARQUET_MAGIC = b"PAR1\x15"
 OTHER_FORMATS = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1\x15": "a Parquet file",
+    ZIP_MAGIC: "an Excel workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind, or one with a password",
+    PARQUET_MAGIC: "a Parquet file",
     b"%PDF-": "a PDF document",
     b"\x93NUMPY": "a NumPy array",
-    b'{"': "JSON",
-    b'[{"': "JSON",
 }
+JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+SAVE_AS_TEXT = "Save it as CSV or plain text in UTF-8."
 # UTF-32 comes first because its little-endian mark begins with that of UTF-16.
 WIDE_ENCODINGS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
@@ -42,34 +45,58 @@ WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) 
 OTHER_SCRIPT = re.compile("[\udc80-\udcff]{4}")
 CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
-# A pipe can be read only once, so what `peek_source` takes from one waits here for `read_source`.
-_peeked: dict[str, bytes] = {}
+
+class Notes:
+    """The rules that were applied to a file, each to become one warning however many blocks it touched."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._first: defaultdict[str, list[int]] = defaultdict(list)
+
+    def add(self, rule: str, lines: Sequence[int]) -> None:
+        if lines:
+            self._counts[rule] += len(lines)
+            self._first[rule] += lines[: LINES_NAMED - len(self._first[rule])]
+
+    def issue(self, name: str, unit: str) -> None:
+        for rule, count in self._counts.items():
+            first = ", ".join(map(str, self._first[rule])) + (", ..." if count > LINES_NAMED else "")
+            place = f"{unit} {first}" if count == 1 else f"{count:,} {unit}s: {first}"
+            warnings.warn(f"{name}: {rule} ({place}).", EchowellWarning, stacklevel=3)
 
 
 @dataclass(frozen=True)
 class Source:
-    """Decoded text with LF line ends. `suffix` is in lower case and looks through `.gz`."""
+    """Decoded text with LF line ends: a whole file, or one block of it."""
 
     name: str
     suffix: str
-    text: str
+    text: str = ""
+    first_line: int = 1
+    is_last: bool = True
+    unit: str = "line"
+    """What the file's places are counted in."""
+    notes: Notes | None = None
+    """Where warnings wait until the file has been read. Without it they are given at once."""
 
     @cached_property
     def lines(self) -> list[str]:
         # Not splitlines(), which also breaks at characters that occur inside texts, such as U+0085.
         return self.text.removesuffix("\n").split("\n")
 
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        return enumerate(self.lines, self.first_line)
+
     def error(self, problem: str, line: int | None = None) -> EchowellError:
-        place = self.name if line is None else f"{self.name}, line {line}"
+        place = self.name if line is None else f"{self.name}, {self.unit} {line}"
         return EchowellError(f"{place}: {problem}")
 
     def warn(self, rule: str, lines: Sequence[int]) -> None:
         """Say which lines a rule was applied to, if there are any."""
-        if not lines:
-            return
-        first = ", ".join(map(str, lines[:LINES_NAMED])) + (", ..." if len(lines) > LINES_NAMED else "")
-        place = f"line {first}" if len(lines) == 1 else f"{len(lines)} lines: {first}"
-        warnings.warn(f"{self.name}: {rule} ({place}).", EchowellWarning, stacklevel=2)
+        notes = self.notes or Notes()
+        notes.add(rule, lines)
+        if self.notes is None:
+            notes.issue(self.name, self.unit)
 
 
 def quote(value: str) -> str:
@@ -78,63 +105,60 @@ def quote(value: str) -> str:
 
 
 def read_source(path: str | Path) -> Source:
-    """Read a whole file, or standard input for "-"."""
-    return _decode(path, _read_bytes(path))
+    """Read a whole file of plain or delimited text, or standard input for "-"."""
+    source = Source(name_of(path), suffix_of(path), read_text(path))
+    if not source.text:
+        raise nothing_to_read(source)
+    if JSON_OPENING.match(source.text):
+        raise source.error(f"this is JSON. {SAVE_AS_TEXT}")
+    return source
+
+
+def read_text(path: str | Path) -> str:
+    notes, blocks, size = Notes(), [], 0
+    source = Source(name_of(path), suffix_of(path), notes=notes)
+    with open_bytes(path) as stream:
+        for block in decode_blocks(source, stream):
+            blocks.append(block.text)
+            if (size := size + len(block.text)) > limits.LARGEST_WHOLE:
+                raise source.error(limits.TOO_LARGE)
+    notes.issue(source.name, source.unit)
+    return "".join(blocks)
 
 
 def peek_source(path: str | Path) -> Source:
-    """Read a file to learn its format, leaving its contents and its warnings for `read_source`."""
-    data = _read_bytes(path)
-    if str(path) == STANDARD_INPUT or not Path(path).is_file():
-        _peeked[str(path)] = data
-    with warnings.catch_warnings(action="ignore", category=EchowellWarning):
-        return _decode(path, data)
+    """A file's first block, with no text for a workbook or Parquet. The next reader still gets it all."""
+    source = Source(name_of(path), suffix_of(path), notes=Notes())
+    with open_bytes(path, peek=True) as stream:
+        if stream.peek().startswith((ZIP_MAGIC, PARQUET_MAGIC)):
+            return source
+        return next(decode_blocks(source, stream), source)
 
 
-def _read_bytes(path: str | Path) -> bytes:
-    if str(path) in _peeked:
-        return _peeked.pop(str(path))
-    if str(path) == STANDARD_INPUT:
-        return sys.stdin.buffer.read()
-    try:
-        return Path(path).read_bytes()
-    except FileNotFoundError:
-        raise FileNotFoundError(f"{path}: no such file. Check the name and the folder.") from None
-    except OSError as error:
-        raise EchowellError(f"{path}: {error.strerror}. Give the path of a readable file.") from None
+def nothing_to_read(source: Source) -> EchowellError:
+    return source.error("there is nothing to read. Check that the data was saved in full.")
 
 
-def _decode(path: str | Path, data: bytes) -> Source:
-    name = "standard input" if str(path) == STANDARD_INPUT else str(path)
-    suffix = Path(name.lower().removesuffix(".gz")).suffix
-    text = _characters(name, _decompress(name, data))
-    source = Source(name, suffix, text.replace("\r\n", "\n").replace("\r", "\n"))
-    if not source.text:
-        raise source.error("there is nothing to read. Check that the data was saved in full.")
-    return Source(name, suffix, _repair(source))
-
-
-def _decompress(name: str, data: bytes) -> bytes:
-    try:
-        return gzip.decompress(data) if data.startswith(GZIP_MAGIC) else data
-    except (OSError, EOFError, zlib.error):
-        raise EchowellError(f"{name}: the gzip data is damaged or cut short. Copy the file again.") from None
-
-
-def _characters(name: str, data: bytes) -> str:
-    fix = "Save it as CSV or plain text in UTF-8."
+def decode_blocks(source: Source, stream: io.BufferedReader) -> Iterator[Source]:
+    """Copies of `source`, each with the next block of text. Only a line beyond the limit is cut in two."""
+    sample = stream.peek()[:SAMPLE_SIZE]
     for magic, kind in OTHER_FORMATS.items():
-        if data.startswith(magic):
-            raise EchowellError(f"{name}: this is {kind}. {fix}")
-    encoding = _encoding(data[:SAMPLE_SIZE])
+        if sample.startswith(magic):
+            raise source.error(f"this is {kind}. {SAVE_AS_TEXT}")
+    encoding = _encoding(sample)
+    reader = io.TextIOWrapper(stream, encoding, "surrogateescape" if encoding == "utf-8" else "strict")
     try:
-        text = data.decode(encoding, "surrogateescape" if encoding == "utf-8" else "strict")
-    except UnicodeDecodeError as error:
-        raise EchowellError(f"{name}: byte {error.start} is not valid {encoding.upper()}. {fix}") from None
-    sample = text[:SAMPLE_SIZE]
-    if len(CONTROL.findall(sample)) > MOST_CONTROL_SHARE * len(sample):
-        raise EchowellError(f"{name}: this is a binary file. {fix}")
-    return text.lstrip("\ufeff")
+        text, line = reader.read(BLOCK_SIZE), 1
+        if len(CONTROL.findall(text[:SAMPLE_SIZE])) > MOST_CONTROL_SHARE * len(text[:SAMPLE_SIZE]):
+            raise source.error(f"this is a binary file. {SAVE_AS_TEXT}")
+        while text:
+            text += reader.readline(limits.LONGEST_CELL)
+            following = reader.read(BLOCK_SIZE)
+            block = replace(source, text=text, first_line=line, is_last=not following)
+            yield replace(block, text=_repair(block))
+            text, line = following, line + text.count("\n")
+    except UnicodeDecodeError:
+        raise source.error(f"this is not valid {encoding.upper()}. {SAVE_AS_TEXT}") from None
 
 
 def _encoding(sample: bytes) -> str:
@@ -154,11 +178,12 @@ def _repair(source: Source) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:
-        garbled = [number for number, line in enumerate(source.lines, 1) if OTHER_SCRIPT.search(line)]
+        garbled = [number for number, line in source.numbered() if OTHER_SCRIPT.search(line)]
         source.warn("text was read as Windows-1252 and may be garbled; save the file as UTF-8", garbled)
         text = text.translate(WESTERN)
     if "\0" in text:
-        padded = [number for number, line in enumerate(source.lines, 1) if "\0" in line]
+        padded = [number for number, line in source.numbered() if "\0" in line]
         source.warn("NUL characters were removed", padded)
         text = text.replace("\0", "")
-    return unicodedata.normalize("NFC", text)
+    # Files that were joined end to end each bring their own byte order mark.
+    return unicodedata.normalize("NFC", text.lstrip("\ufeff").replace("\n\ufeff", "\n"))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from echowell.errors import EchowellError
 from echowell.io.rows import Row, name_key
 from echowell.io.source import Source, quote
 
@@ -10,7 +11,9 @@ from echowell.io.source import Source, quote
 MOST_TITLE_ROWS = 30
 COLUMNS_LISTED = 20
 # Names of columns that only tell rows apart, as keys.
-COUNTER_NAMES = frozenset({"id", "idx", "index", "row", "no", "no.", "nr", "#", "unnamed: 0"})
+COUNTER_NAMES = frozenset(
+    {"id", "idx", "index", "row", "no", "no.", "nr", "#", "unnamed: 0", "index level 0"}
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Table:
     names: list[str]
     columns: list[list[str]]
     lines: list[int]
+    delimiter: str | None = ","
+    """The one to write it back with. None for lines of text, which have no columns of their own."""
 
     def find(self, name: str) -> int | None:
         """The index of the column of that name, if there is one. An exact match wins."""
@@ -50,27 +55,37 @@ class Table:
 
 
 def build_table(source: Source, header: Row | None, body: Sequence[Row]) -> Table:
-    """Pad short rows, refuse long ones and leave out empty columns at the right."""
-    if header:
-        source.warn(
-            "repeats of the header were skipped", [row.line for row in body if row.cells == header.cells]
-        )
-        body = [row for row in body if row.cells != header.cells]
-    if not body:
-        raise source.error("there is a header but no data. Add rows below it.")
-    first = header or body[0]
-    for row in body:
-        if any(row.cells[len(first.cells) :]):
-            raise source.error(
-                f"{len(row.cells)} cells, where line {first.line} has {len(first.cells)}; the last is "
-                f"{quote(row.cells[-1])}. Put quotes around any cell that holds the delimiter.",
-                row.line,
-            )
-    names = list(header.cells) if header else [""] * len(first.cells)
-    columns = [
-        [row.cells[index] if index < len(row.cells) else "" for row in body] for index in range(len(names))
-    ]
-    while len(names) > 1 and not names[-1] and not any(columns[-1]):
-        del names[-1], columns[-1]
-    names = [name or str(number) for number, name in enumerate(names, 1)]
+    """A whole file's table, less empty columns at the right."""
+    if not body or (header and all(row.cells == header.cells for row in body)):
+        raise no_data(source)
+    table = fill_table(source, header or body[0], body, has_header=header is not None)
+    while len(table.names) > 1 and table.names[-1] == str(len(table.names)) and not any(table.columns[-1]):
+        del table.names[-1], table.columns[-1]
+    return table
+
+
+def no_data(source: Source) -> EchowellError:
+    return source.error("there is a header but no data. Add rows below it.")
+
+
+def fill_table(source: Source, top: Row, body: Sequence[Row], *, has_header: bool) -> Table:
+    """Rows as wide as `top`, the header or else the first row. Short ones are padded, long ones refused."""
+    width = len(top.cells)
+    if has_header and (repeats := [row.line for row in body if row.cells == top.cells]):
+        source.warn("repeats of the header were skipped", repeats)
+        body = [row for row in body if row.cells != top.cells]
+    rows = [row.cells if len(row.cells) == width else _fit(source, top, row) for row in body]
+    names = [(has_header and name) or str(number) for number, name in enumerate(top.cells, 1)]
+    columns = [[cells[index] for cells in rows] for index in range(width)]
     return Table(source, names, columns, [row.line for row in body])
+
+
+def _fit(source: Source, top: Row, row: Row) -> list[str]:
+    width = len(top.cells)
+    if any(row.cells[width:]):
+        raise source.error(
+            f"{len(row.cells)} cells, where {source.unit} {top.line} has {width}; the last is "
+            f"{quote(row.cells[-1])}. Put quotes around any cell that holds the delimiter.",
+            row.line,
+        )
+    return row.cells[:width] + [""] * (width - len(row.cells))

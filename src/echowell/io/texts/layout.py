@@ -1,29 +1,17 @@
-"""Lay out a file of texts as a table: TREC's lines, or delimited rows with or without a header."""
+"""Lay out rows of texts as tables: where the titles end, and whether there is a header."""
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from echowell.io.rows import DELIMITERS, SAMPLE_ROWS, Row, count_names, find_delimiter, name_key, split_rows
+from echowell.io.rows import DELIMITERS, SAMPLE_ROWS, Row, count_names, name_key, no_rows
 from echowell.io.source import Source, quote
-from echowell.io.table import MOST_TITLE_ROWS, Table, build_table
+from echowell.io.table import MOST_TITLE_ROWS, Table, fill_table, no_data
 
-TREC_LINE = re.compile(r"(?P<fine>(?P<coarse>[A-Z]+):[a-z_]+)(?:[^\S\t]+(?P<text>[^\t]*))?")
-TREC_COLUMNS = ["text", "coarse", "fine"]
-TREC_CLASSES = ("ABBR:", "DESC:", "ENTY:", "HUM:", "LOC:", "NUM:")
 # As a share of the rows. Among many texts, one may well be the word "text".
 MOST_DISTINCT_LABELS = 0.8
 # Up to two words that do not read as a sentence or a number.
 COLUMN_NAME = re.compile(r"(?:[^\W\d][\w.:-]*(?: [\w()]+)?)?")
-
-
-def is_trec(source: Source) -> bool:
-    """Whether most lines read `COARSE:fine question`."""
-    sample = [line.strip() for line in source.lines[:SAMPLE_ROWS] if line.strip()]
-    # A lone "URGENT:call me" is a text, not a pattern.
-    if len(sample) == 1 and not sample[0].startswith(TREC_CLASSES):
-        return False
-    return sum(bool(TREC_LINE.fullmatch(line)) for line in sample) > len(sample) / 2
 
 
 def starts_with_header(source: Source, names: Collection[str]) -> bool:
@@ -32,27 +20,26 @@ def starts_with_header(source: Source, names: Collection[str]) -> bool:
     return count_names(cells, names) > 0 and all(COLUMN_NAME.fullmatch(cell) for cell in cells)
 
 
-def read_text_table(source: Source, names: Collection[str]) -> Table:
-    """The table in a file of texts. `names` are the keys of names that mark a row as the header."""
-    if is_trec(source):
-        return _trec_table(source)
-    rows = split_rows(source, find_delimiter(source, names))
+def lay_out(source: Source, batches: Iterator[list[Row]], names: Collection[str]) -> Iterator[Table]:
+    """A table for each batch. `names` are the keys of names that mark a row as the header."""
+    rows: list[Row] = []
+    for batch in batches:
+        rows += batch
+        if len(rows) >= SAMPLE_ROWS:
+            break
+    if not rows:
+        raise no_rows(source)
     named = _named_header(rows, names)
     start = _first_full_row(rows) if named is None else named
     source.warn("rows above the table were skipped", [row.line for row in rows[:start]])
-    if named is not None or _guess_header(source, rows[start], rows[start + 1 :]):
-        return build_table(source, rows[start], rows[start + 1 :])
-    return build_table(source, None, rows[start:])
-
-
-def _trec_table(source: Source) -> Table:
-    rows = []
-    for number, line in enumerate(source.lines, 1):
-        if match := TREC_LINE.fullmatch(line.strip()):
-            rows.append(Row(number, [match[name] or "" for name in TREC_COLUMNS]))
-        elif line.strip():
-            raise source.error(f"{quote(line)} has no label. Write it as 'COARSE:fine question'.", number)
-    return build_table(source, Row(0, TREC_COLUMNS), rows)
+    top = rows[start]
+    has_header = named is not None or _guess_header(source, top, rows[start + 1 :])
+    first = fill_table(source, top, rows[start + has_header :], has_header=has_header)
+    if not first.lines:
+        raise no_data(source)
+    yield first
+    for batch in batches:
+        yield fill_table(source, top, batch, has_header=has_header)
 
 
 def _named_header(rows: list[Row], names: Collection[str]) -> int | None:

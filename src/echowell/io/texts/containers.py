@@ -1,0 +1,118 @@
+"""Parquet files and Excel workbooks, read in batches of rows by the libraries of the extra `tables`."""
+
+import io
+import os
+import shutil
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from echowell.errors import EchowellError
+from echowell.extras import require
+from echowell.io import limits
+from echowell.io.opening import BUFFER_SIZE, GZIP_MAGIC, is_pipe
+from echowell.io.rows import Row
+from echowell.io.source import Source, quote
+from echowell.io.table import Table
+from echowell.io.texts.cells import BATCH_ROWS, as_cell
+
+MOST_SHEET_ROWS = 2**20
+
+
+@contextmanager
+def seekable(path: str, stream: io.BufferedReader) -> Iterator[IO[bytes]]:
+    """Both formats keep their index at the end, so a pipe or gzip goes through a temporary file."""
+    if not is_pipe(path):
+        with Path(path).open("rb") as file:
+            if not file.peek().startswith(GZIP_MAGIC):
+                yield file
+                return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield copy
+
+
+def parquet_tables(source: Source, file: IO[bytes]) -> Iterator[Table]:
+    parquet = require("pyarrow.parquet", extra="tables", purpose=f"reading {source.name}, a Parquet file,")
+    with _blamed_on(source, "Parquet file"):
+        size = file.seek(0, os.SEEK_END)
+        # Without a buffer, a whole group of rows is read at once, and that may be the whole file.
+        reader = parquet.ParquetFile(file, buffer_size=BUFFER_SIZE, pre_buffer=False)
+        groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+        if limits.expands_too_far(size, sum(group.total_byte_size for group in groups)):
+            raise source.error(limits.TOO_EXPANDED)
+        done = 0
+        for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
+            columns = [list(map(as_cell, _python_values(column))) for column in batch.columns]
+            rows = list(range(done + 1, done + 1 + len(batch)))
+            yield Table(source, list(map(as_cell, batch.schema.names)), columns, rows)
+            done += len(batch)
+
+
+def _python_values(column: Any) -> Any:
+    # Python's own times cannot hold nanoseconds.
+    return (column.cast("string") if str(column.type).startswith("time") else column).to_pylist()
+
+
+def workbook_rows(source: Source, file: IO[bytes]) -> Iterator[list[Row]]:
+    """Batches of the rows of the first visible sheet that has any. A formula gives its saved result."""
+    with _blamed_on(source, "Excel workbook"), closing(_open_workbook(source, file)) as book:
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        filled = [sheet for sheet in sheets if next(_sheet_rows(sheet), None)]
+        if not filled:
+            return
+        rows = _sheet_rows(filled[0])
+        batch = _quietly_take(rows)
+        if len(filled) > 1:
+            rule = f"of {len(filled)} sheets only the first, {quote(filled[0].title)}, was read"
+            source.warn(rule, [batch[0].line])
+        # A sheet leaves out the empty cells that end a row, even those of the header.
+        width = max(len(row.cells) for row in batch)
+        yield [Row(line, cells + [""] * (width - len(cells))) for line, cells in batch]
+        while batch := _quietly_take(rows):
+            yield batch
+
+
+def _open_workbook(source: Source, file: IO[bytes]) -> Any:
+    with zipfile.ZipFile(file) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise source.error("this is a zip archive but no Excel workbook. Unpack it, or save it as CSV.")
+        if sum(part.file_size for part in archive.infolist()) > limits.LARGEST_WHOLE:
+            raise source.error(limits.TOO_LARGE)
+    openpyxl = require("openpyxl", extra="tables", purpose=f"reading {source.name}, an Excel workbook,")
+    with warnings.catch_warnings(action="ignore"):
+        return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    from openpyxl.utils.escape import unescape
+
+    sheet.reset_dimensions()  # Some programs write a wrong size, and the rows beyond it would be lost.
+    for number, values in enumerate(islice(sheet.values, MOST_SHEET_ROWS), 1):
+        cells = [as_cell(unescape(value) if isinstance(value, str) else value) for value in values]
+        if any(cells):
+            yield Row(number, cells)
+
+
+def _quietly_take(rows: Iterator[Row]) -> list[Row]:
+    """openpyxl warns of styles and extensions that it would lose on saving."""
+    with warnings.catch_warnings(action="ignore"):
+        return list(islice(rows, BATCH_ROWS))
+
+
+@contextmanager
+def _blamed_on(source: Source, kind: str) -> Iterator[None]:
+    """On damaged files these libraries raise errors of every type."""
+    try:
+        yield
+    except EchowellError:
+        raise
+    except Exception as error:
+        reason = quote(str(error) or type(error).__name__)
+        raise source.error(f"the {kind} is damaged or cut short ({reason}). Save it again.") from None

@@ -1,0 +1,67 @@
+"""Files with one text a line: TREC's, fastText's and plain text."""
+
+import re
+
+from echowell.io.rows import SAMPLE_ROWS
+from echowell.io.source import Source, quote
+from echowell.io.table import Table
+from echowell.io.texts.cells import as_cell
+
+TREC_LINE = re.compile(r"(?P<fine>(?P<coarse>[A-Z]+):[a-z_]+)(?:[^\S\t]+(?P<text>[^\t]*))?")
+TREC_COLUMNS = ["text", "coarse", "fine"]
+TREC_CLASSES = ("ABBR:", "DESC:", "ENTY:", "HUM:", "LOC:", "NUM:")
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+# With a delimiter in it, as in __label__a,"some text", the word is rather two cells of a table.
+CLEAR_FASTTEXT_LABEL = re.compile(r'(?<!\S)__label__[^\s,;|"]+(?!\S)')
+
+
+def is_trec(source: Source) -> bool:
+    """Whether most lines read `COARSE:fine question`."""
+    sample = _sample(source)
+    # A lone "URGENT:call me" is a text, not a pattern.
+    if len(sample) == 1 and not sample[0].startswith(TREC_CLASSES):
+        return False
+    return sum(bool(TREC_LINE.fullmatch(line)) for line in sample) > len(sample) / 2
+
+
+def is_fasttext(source: Source) -> bool:
+    """Whether most lines hold a word `__label__name`."""
+    sample = _sample(source)
+    return sum(bool(CLEAR_FASTTEXT_LABEL.search(line)) for line in sample) >= max(1, len(sample) / 2)
+
+
+def trec_table(block: Source) -> Table:
+    matches, numbers = [], []
+    for number, line in block.numbered():
+        if match := TREC_LINE.fullmatch(line.strip()):
+            matches.append(match)
+            numbers.append(number)
+        elif line.strip():
+            raise block.error(f"{quote(line)} has no label. Write it as 'COARSE:fine question'.", number)
+    columns = [[match[name] or "" for match in matches] for name in TREC_COLUMNS]
+    return Table(block, TREC_COLUMNS, columns, numbers, delimiter=None)
+
+
+def fasttext_table(block: Source) -> Table:
+    texts, labels = [], []
+    for line in block.lines:
+        parts = FASTTEXT_LABEL.split(line)
+        texts.append("".join(parts[::2]).strip())
+        own = list(dict.fromkeys(parts[1::2]))
+        labels.append(as_cell(own) if len(own) > 1 else "".join(own))
+    return Table(block, ["text", "label"], [texts, labels], _numbers(block), delimiter=None)
+
+
+def plain_table(block: Source) -> Table:
+    if block.first_line == 1 and all("\t" in line for line in block.lines):
+        rule = "every line holds a tab but was read as one text; pass --text-column to pick a column"
+        block.warn(rule, [1])
+    return Table(block, ["text"], [list(map(str.strip, block.lines))], _numbers(block), delimiter=None)
+
+
+def _sample(source: Source) -> list[str]:
+    return [line.strip() for line in source.lines[:SAMPLE_ROWS] if line.strip()]
+
+
+def _numbers(block: Source) -> list[int]:
+    return list(range(block.first_line, block.first_line + len(block.lines)))
