@@ -1,6 +1,7 @@
-"""Synthetic tasks and systems, seeded, for any model to use."""
+"""Synthetic tasks and systems, seeded, and public text benchmarks, for any model to use."""
 
 from echowell.datasets.memory import MEMORY_TASKS, MemoryTask
 from echowell.datasets.systems import lorenz, mackey_glass, narma
+from echowell.datasets.texts import load_texts
 
-__all__ = ["MEMORY_TASKS", "MemoryTask", "lorenz", "mackey_glass", "narma"]
+__all__ = ["MEMORY_TASKS", "MemoryTask", "load_texts", "lorenz", "mackey_glass", "narma"]
