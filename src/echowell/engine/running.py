@@ -2,17 +2,25 @@
 
 import numpy as np
 
+from echowell import devices
 from echowell.engine.batch import Batch
 from echowell.engine.cpu import driver
 from echowell.engine.network import Network
 from echowell.engine.request import Request, Result
 from echowell.errors import EchowellError
+from echowell.extras import require
 
 
 def run(network: Network, batch: Batch, request: Request) -> Result:
     """Run every sequence of the batch. `reference.run` says what that means."""
     _check_shapes(network, batch, request)
-    result = driver.run(network, batch, request)
+    if (device := devices.current()) is None:
+        result = driver.run(network, batch, request)
+    else:
+        require("triton", extra="torch", purpose=f"device={str(device)!r}")
+        from echowell.engine.gpu import driver as gpu_driver
+
+        result = gpu_driver.run(network, batch, request, device)
     overflowed = ~np.isfinite(result.state).all(axis=1) | ~np.isfinite(result.pooled).all(axis=1)
     if overflowed.any():
         raise EchowellError(

@@ -1,0 +1,1 @@
+"""The engine on a GPU: a Triton kernel, fed by PyTorch."""

@@ -1,0 +1,149 @@
+"""Many steps of the recurrence in one launch.
+
+A program (a block of threads) runs a group of sequences, one in each lane, and shares nothing with other
+groups. It goes through a layer a tile at a time, with one thread for each unit of the tile. A thread reads
+all lanes of a neighbour in one load, since `scratch` is laid out (groups, 2, units, lanes). That is ordinary
+memory, but a group's part is small and is read by one multiprocessor, so it stays in that one's cache.
+
+A step reads one half of `scratch` and writes the other, from which it reads only the layers that it has
+finished. So the barrier after each layer is the only one that is needed.
+"""
+
+import triton.language as tl
+
+from echowell.engine.gpu.compiling import Kernel
+from echowell.engine.gpu.tanh import tanh
+from echowell.engine.network import ACTIVATIONS
+
+TANH, RELU = tl.constexpr(ACTIVATIONS.index("tanh")), tl.constexpr(ACTIVATIONS.index("relu"))
+# Weights that a thread fetches at once, to overlap their waits. It divides the usual 10 and 50 connections.
+UNROLL = tl.constexpr(5)
+
+
+@Kernel
+def advance(
+    # The network, as `weights.Weights` describes it.
+    layers: tl.tensor,
+    tile_starts: tl.tensor,
+    columns: tl.tensor,
+    recurrent: tl.tensor,
+    bias: tl.tensor,
+    leak: tl.tensor,
+    units: int,
+    # For each lane: its sequence, the place of its first step in the chunk, and its steps, longest first.
+    sequences: tl.tensor,
+    starts: tl.tensor,
+    counts: tl.tensor,
+    # A step's input is its row of `source`, or the one that `rows` names. Without weights it is W_in u.
+    source: tl.tensor,
+    rows: tl.tensor,
+    input_weights: tl.tensor,
+    channels: int,
+    # For each step, its row of `kept`, or -1.
+    destinations: tl.tensor,
+    kept: tl.tensor,
+    # Each is (sequences, units). What was not asked for is None, and is compiled away.
+    state: tl.tensor,
+    mean: tl.tensor,
+    largest: tl.tensor,
+    positive: tl.tensor,
+    change: tl.tensor,
+    scratch: tl.tensor,
+    # Programs may share a group's tiles, along the grid's second axis, only for one step of one layer.
+    first_step: int,
+    end_step: int,
+    first_layer: int,
+    end_layer: int,
+    TILE: tl.constexpr,
+    LANES: tl.constexpr,
+) -> None:
+    group = tl.program_id(0)
+    thread, lane = tl.arange(0, TILE)[:, None], tl.arange(0, LANES)[None, :]
+    own = tl.load(sequences + group * LANES + lane) * units
+    start = tl.load(starts + group * LANES + lane)
+    count = tl.load(counts + group * LANES + lane)
+    longest = tl.load(counts + group * LANES)
+    scratch += group * 2 * units * LANES
+
+    for step in range(first_step, tl.minimum(end_step, longest)):
+        live = step < count
+        before = (step & 1) * units
+        after = units - before
+        row = start + step
+        if destinations is not None:
+            destination = tl.load(destinations + row, live, -1)
+        if rows is not None:
+            row = tl.load(rows + row, live, 0)
+
+        for layer in range(first_layer, end_layer):
+            first = tl.load(layers + 4 * layer)
+            end = tl.load(layers + 4 * layer + 1)
+            first_tile = tl.load(layers + 4 * layer + 2)
+            activation = tl.load(layers + 4 * layer + 3)
+
+            for tile in range(tl.program_id(1), (end - first + TILE - 1) // TILE, tl.num_programs(1)):
+                unit = first + tile * TILE + thread
+                real = unit < end
+                wanted = real & live
+                if input_weights is None:
+                    # Fetched now and used late, since it comes from far. It is read once, so skip the cache.
+                    drive = tl.load(source + row * units + unit, wanted, 0, cache_modifier=".cg")
+                rate, offset = tl.load(leak + unit, real, 0), tl.load(bias + unit, real, 0)
+                old = tl.load(scratch + (before + unit) * LANES + lane, real, 0)
+
+                total = tl.full((TILE, LANES), 0, scratch.dtype.element_ty)
+                first_entry = tl.load(tile_starts + first_tile + tile)
+                width = (tl.load(tile_starts + first_tile + tile + 1) - first_entry).to(tl.int32)
+                entry = first_entry * TILE + thread
+                for _ in range(0, width, UNROLL):
+                    for ahead in tl.static_range(UNROLL):
+                        column = tl.load(columns + entry + ahead * TILE).to(tl.int32)
+                        half = tl.where(column < first, after, before)
+                        neighbour = tl.load(scratch + (half + column) * LANES + lane)
+                        total += tl.load(recurrent + entry + ahead * TILE) * neighbour
+                    entry += UNROLL * TILE
+
+                if input_weights is None:
+                    total += drive
+                else:
+                    for channel in range(channels):
+                        weight = tl.load(input_weights + channel * units + unit, real, 0)
+                        total += weight * tl.load(source + row * channels + channel, live, 0)
+                new = (1 - rate) * old + rate * _activate(total + offset, activation)
+
+                tl.store(scratch + (after + unit) * LANES + lane, new, real)
+                tl.store(state + own + unit, new, real & (step == count - 1))
+                if destinations is not None:
+                    tl.store(kept + destination * units + unit, new, real & (destination >= 0))
+                _pool(mean, largest, positive, change, own + unit, wanted, old, new)
+            tl.debug_barrier()
+
+
+@Kernel
+def _activate(total: tl.tensor, activation: tl.tensor) -> tl.tensor:
+    if activation == TANH:
+        total = tanh(total)
+    elif activation == RELU:
+        total = tl.where(total < 0, 0, total)  # Unlike tl.maximum, this keeps a NaN.
+    return total
+
+
+@Kernel
+def _pool(
+    mean: tl.tensor,
+    largest: tl.tensor,
+    positive: tl.tensor,
+    change: tl.tensor,
+    place: tl.tensor,
+    wanted: tl.tensor,
+    old: tl.tensor,
+    new: tl.tensor,
+) -> None:
+    if mean is not None:
+        tl.store(mean + place, tl.load(mean + place, wanted) + new, wanted)
+    if largest is not None:
+        tl.store(largest + place, tl.maximum(tl.load(largest + place, wanted), new), wanted)
+    if positive is not None:
+        tl.store(positive + place, tl.load(positive + place, wanted) + (new > 0).to(new.dtype), wanted)
+    if change is not None:
+        tl.store(change + place, tl.load(change + place, wanted) + tl.abs(new - old), wanted)
