@@ -36,11 +36,11 @@ def _resolve(device: Any) -> Any:
     if device == "cpu":
         return None
     torch = require("torch", extra="torch", purpose=f"device={device!r}")
-    found = torch.cuda.device_count()
-    if (torch.device(device).index or 0) >= found:
+    found, index = torch.cuda.device_count(), int(device.partition(":")[2] or 0)
+    if index >= found:
         cause = f"finds {found} CUDA GPU(s)" if torch.version.cuda else "was built without CUDA"
         raise EchowellError(
             f"device={device!r} asks for a GPU that is not there: PyTorch {torch.__version__} {cause}. "
             "Use device='cpu'"
         )
-    return torch.device(device)
+    return torch.device("cuda", index) if ":" in device else torch.device("cuda")

@@ -19,7 +19,7 @@ def add_gram(upper: Floats, rows: Floats) -> Floats:
     if devices.current() is None:
         operand, transposed = (rows, True) if np.isfortran(rows) else (rows.T, False)
         return np.asarray(blas.dsyrk(1.0, operand, 1.0, upper, trans=transposed, overwrite_c=True))
-    there = _sent(rows)
+    there = _sent(rows).double()
     upper += (there.T @ there).tril().cpu().numpy().T
     return upper
 
@@ -79,7 +79,8 @@ class Cholesky:
         if isinstance(self._lower, np.ndarray):
             right = right.astype(self._lower.dtype, copy=False)
             return np.asarray(scipy.linalg.cho_solve((self._lower.T, False), right, check_finite=False))
-        return np.asarray(_sent(right).to(self._lower).cholesky_solve(self._lower).cpu())
+        columns = _sent(right).to(self._lower).reshape(len(right), -1)
+        return np.asarray(columns.cholesky_solve(self._lower).cpu()).reshape(right.shape)
 
     def quadratic(self, rows: Floats) -> Floats:
         """x (A + ridge I)⁻¹ xᵀ for each row x."""
@@ -96,4 +97,5 @@ class Cholesky:
 def _sent(array: Floats) -> Any:
     import torch
 
-    return torch.from_numpy(np.require(array, requirements="W")).to(devices.current())
+    shareable = array.flags.writeable and min(array.strides) >= 0
+    return torch.from_numpy(array if shareable else array.copy()).to(devices.current())
