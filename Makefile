@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 DATA ?= ../shared/data/series
+TREC ?= ../shared/data/text/trec
 
-.PHONY: demo test lint bench-series
+.PHONY: demo test lint bench-series gpu
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo.py
@@ -16,6 +17,11 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# Fails where there is no GPU.
+gpu: $(VENV)/.installed-dev
+	ECHOWELL_REQUIRE_GPU=1 $(VENV)/bin/python -m pytest tests/gpu
+	$(VENV)/bin/python benchmarks/gpu.py $(TREC) $(ARGS)
 
 # aeon holds Numba and NumPy back, so the peers get an environment of their own.
 bench-series: .venv-peers/.installed

@@ -1,0 +1,123 @@
+"""The GPU's two targets: the recurrence beside a batched PyTorch loop with dense weights, and TREC with BERT.
+
+Times are medians after a first run, which compiles. Both sides of a comparison start and end in NumPy, with
+their weights already on the GPU. The exit status is not 0 if there is no GPU, or if a target is missed.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from echowell import EchowellError, Reservoir, TextClassifier, devices
+from echowell.arrays import Floats
+from echowell.cli.output import print_table
+
+# Units, sequences and steps.
+SIZES = (100, 256, 1000), (1000, 256, 1000), (5000, 256, 1000)
+LEAK, ROUNDS = 0.5, 5
+TARGET_RATIO, TARGET_SECONDS = 5, 2
+BERT, TEXT_UNITS = "google-bert/bert-base-uncased", 5000
+
+
+def medians(*runs: Callable[[], object]) -> Floats:
+    """Every run ends by fetching its result, so the GPU has finished when the clock is read."""
+    seconds = np.empty((ROUNDS, len(runs)))
+    for turn in np.ndindex(seconds.shape):
+        started = time.perf_counter()
+        runs[turn[1]]()
+        seconds[turn] = time.perf_counter() - started
+    return np.median(seconds, axis=0)
+
+
+def time_recurrence(device: Any, units: int, count: int, steps: int, dtype: str) -> Floats:
+    """The seconds to each sequence's mean state: ours, and the loop's."""
+    sequences = np.random.default_rng(0).random((count, steps, 2)).astype(dtype)
+    reservoir = Reservoir(units, spectral_radius=0.9, leak_rate=LEAK, dtype=dtype, random_state=0)
+    reservoir.fit(sequences)
+    arrays = reservoir.recurrent_weights_.toarray().T, reservoir.input_weights_.T, reservoir.bias_
+    recurrent, input_weights, bias = (torch.tensor(array, device=device) for array in arrays)
+
+    def ours() -> Floats:
+        with devices.using(device):
+            return reservoir.run(sequences, pooling="mean")
+
+    @torch.inference_mode()
+    def loop() -> Floats:
+        state, total = recurrent.new_zeros((2, count, units))
+        for inputs in torch.from_numpy(sequences).to(device).transpose(0, 1).contiguous():
+            state.lerp_(torch.addmm(bias, inputs, input_weights).addmm_(state, recurrent).tanh_(), LEAK)
+            total += state
+        return (total / steps).cpu().numpy()
+
+    np.testing.assert_allclose(ours(), loop(), rtol=0, atol=1e-12 if dtype == "float64" else 1e-4)
+    return medians(ours, loop)
+
+
+def read_trec(path: Path) -> tuple[list[str], list[str]]:
+    rows = [line.split(" ", 1) for line in path.read_text("latin-1").split("\n") if line]
+    return [question for _, question in rows], [label.partition(":")[0] for label, _ in rows]
+
+
+def time_trec(device: Any, folder: Path, embedding: str, units: int) -> tuple[float, float]:
+    """The seconds to fit and then predict the test set, and the accuracy."""
+    train, (texts, labels) = (read_trec(folder / name) for name in ("train_5500.label", "TREC_10.label"))
+    settings = {"embedding": embedding, "ngrams": False, "pooling": "mean", "ridge": 1.0, "device": device}
+    template = Reservoir(
+        units,
+        connections=min(50, units // 10),
+        spectral_radius=0.5,
+        leak_rate=0.1,
+        input_scaling=0.1,
+        bias_scaling=0.0,
+        dtype="float32",
+    )
+    first = TextClassifier(reservoir=template, random_state=0, **settings).fit(*train)
+    accuracy, drawn = first.score(texts, labels), first.reservoir_
+    given = Reservoir.from_weights(drawn.recurrent_weights_, drawn.input_weights_, leak_rate=0.1)
+    [seconds] = medians(lambda: TextClassifier(reservoir=given, **settings).fit(*train).predict(texts))
+    return seconds, accuracy
+
+
+def report(device: Any, trec: Path, embedding: str) -> bool:
+    """Print the times, and say whether they meet the targets."""
+    rows, met = [], []
+    for size in SIZES:
+        for dtype in "float32", "float64":
+            ours, loop = time_recurrence(device, *size, dtype)
+            met.append(loop / ours >= TARGET_RATIO)
+            times = f"{ours * 1e3:.1f}", f"{loop * 1e3:.1f}", f"{loop / ours:.1f}"
+            rows.append([" x ".join(map(str, size)), dtype, *times, "met" if met[-1] else "missed"])
+    print_table(
+        ["units x sequences x steps", "dtype", "ours, ms", "loop, ms", "ratio", f"{TARGET_RATIO}x"], rows
+    )
+    seconds, accuracy = time_trec(device, trec, embedding, TEXT_UNITS)
+    met.append(seconds <= TARGET_SECONDS)
+    print(
+        f"TREC, {embedding}, {TEXT_UNITS:,} units: {seconds:.2f} s, accuracy {accuracy:.3f}. "
+        f"The target of {TARGET_SECONDS} s on an H100 is {'met' if met[-1] else 'missed'}."
+    )
+    return all(met)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trec", type=Path, help="the folder of train_5500.label and TREC_10.label")
+    parser.add_argument("--embedding", default=BERT, help="BERT's folder, where the hub is out of reach")
+    arguments = parser.parse_args()
+    try:
+        with devices.using("cuda"):
+            device = devices.current()
+        print(f"{torch.cuda.get_device_name(device)}, PyTorch {torch.__version__}")
+        sys.exit(not report(device, arguments.trec, arguments.embedding))
+    except (EchowellError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
