@@ -88,3 +88,21 @@ def test_new_axes_are_made_if_none_are_given():
 def test_mistakes(call, message):
     with pytest.raises(EchowellError, match=message):
         call()
+
+
+def test_confusion_shades_shares_and_writes_counts():
+    axes = plots.confusion([2, 2, 10], [2, 10, 10], [3, 1, 5], axes=Figure().subplots())
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["2", "10"]
+    assert axes.images[0].get_array().tolist() == [[0.75, 0.25], [0, 1]]
+    assert {text.get_position(): text.get_text() for text in axes.texts} == {
+        (0, 0): "3",
+        (1, 0): "1",
+        (1, 1): "5",
+    }
+
+
+def test_confusion_of_many_classes_keeps_the_most_mistaken(monkeypatch):
+    monkeypatch.setattr(plots, "MOST_CLASSES_DRAWN", 2)
+    axes = plots.confusion(list("abcd"), list("abdd"), axes=Figure().subplots())
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["c", "d"]
+    assert axes.get_title() == "the 2 most mistaken of 4 classes"

@@ -5,20 +5,24 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.dates import ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 from echowell import checks
 from echowell.arrays import Array, Floats
+from echowell.io.escaping import printable
 from echowell.reservoir import Reservoir
 from echowell.reservoir.sequences import as_sequence
 
-__all__ = ["forecast", "spectrum", "states"]
+__all__ = ["confusion", "forecast", "spectrum", "states"]
 
 # The margin above a forecast, as a share of its range, in which the legend hides no data.
 LEGEND_ROOM = 0.18
+MOST_CLASSES_DRAWN, MOST_CLASSES_COUNTED, LONGEST_TICK = 200, 60, 32
 
 
 def states(states: ArrayLike, units: int = 8, *, axes: Axes | None = None) -> Axes:
@@ -97,6 +101,62 @@ def forecast(
     return axes
 
 
+def confusion(
+    true: Any, predicted: Any, counts: ArrayLike | None = None, *, axes: Axes | None = None
+) -> Axes:
+    """How often each true class was taken for each other, shaded by the share of the true class's rows.
+
+    `counts` are the rows that each pair of labels stands for. Only the 200 most mistaken classes are drawn.
+    """
+    true, predicted = ([str(label) for label in labels] for labels in (true, predicted))
+    if not true or len(true) != len(predicted):
+        raise checks.refuse("predicted", predicted, f"one label for each of the {len(true)} true ones")
+    labels = sorted({*true, *predicted}, key=lambda label: (label.isdigit() and len(label), label))
+    place = {label: index for index, label in enumerate(labels)}
+    pairs = [[place[label] for label in side] for side in (true, predicted)]
+    weights = checks.sample_weight(counts, len(true))
+    whole = scipy.sparse.csr_array((weights, tuple(pairs)), shape=(len(labels), len(labels)))
+    totals = whole.sum(axis=1)
+    mistakes = totals + whole.sum(axis=0) - 2 * whole.diagonal()
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES_DRAWN])
+    table = whole[shown][:, shown].toarray()
+    shares = table / np.where(totals > 0, totals, 1)[shown, None]
+    axes = axes or _new_axes(confusion_size(len(labels)))
+    # The square root keeps a mistake of a few percent visible beside a full diagonal.
+    image = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
+    bar = axes.inset_axes((1.02, 0, 0.3 / confusion_size(len(labels))[0], 1))
+    axes.figure.colorbar(image, cax=bar, format=PercentFormatter(1), label="share of the true class")
+    _write_confusion(axes, [labels[index] for index in shown], table, shares)
+    if len(shown) < len(labels):
+        axes.set_title(f"the {len(shown)} most mistaken of {len(labels):,} classes")
+    return axes
+
+
+def confusion_size(classes: int) -> tuple[float, float]:
+    """In inches, for a figure on which every label can be read."""
+    side = 5 + (0.25 if classes <= MOST_CLASSES_COUNTED else 0.125) * min(classes, MOST_CLASSES_DRAWN)
+    return side + 1, side
+
+
+def _write_confusion(axes: Axes, labels: list[str], table: Floats, shares: Floats) -> None:
+    size = 10 if len(labels) <= 10 else 7
+    half = LONGEST_TICK // 2  # Long labels often differ only at one end.
+    ticks = [text if len(text) <= LONGEST_TICK else f"{text[:half]}…{text[1 - half :]}" for text in labels]
+    ticks = list(map(printable, ticks))
+    upright = sum(map(len, ticks)) > LONGEST_TICK
+    axes.set_xticks(range(len(ticks)), ticks, parse_math=False, fontsize=size, rotation=90 * upright)
+    axes.set_yticks(range(len(ticks)), ticks, parse_math=False, fontsize=size)
+    axes.set(xlabel="predicted", ylabel="true")
+    if len(labels) <= MOST_CLASSES_COUNTED:
+        for row, column in np.argwhere(table):
+            colour = "white" if shares[row, column] > 0.35 else "black"
+            text = f"{table[row, column]:.10g}"
+            fitting = size if len(labels) <= 10 else min(size, 26 / len(text))
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=fitting)
+    else:
+        axes.grid(color="0.5", alpha=0.15, linewidth=0.4)
+
+
 def _times(times: Any, steps: int) -> Array:
     if times is None:
         return np.arange(steps)
@@ -113,7 +173,7 @@ def _limits(interval: Any, steps: int) -> Floats:
     return limits.reshape(2, steps)
 
 
-def _new_axes() -> Axes:
+def _new_axes(size: tuple[float, float] | None = None) -> Axes:
     from matplotlib import pyplot
 
-    return pyplot.subplots(layout="constrained")[1]
+    return pyplot.subplots(figsize=size, layout="constrained")[1]

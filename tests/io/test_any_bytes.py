@@ -1,17 +1,19 @@
 """Whatever a file holds, a reader gives a sound result or raises echowell's own error."""
 
-import random
+import gzip
+import io
 from contextlib import suppress
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from echowell.errors import EchowellError
 from echowell.io.cases import holds_cases, read_cases
 from echowell.io.series import read_series
 from echowell.io.texts import read_labelled_texts, stream_texts
 
-TRIALS = 40
 SAMPLES = [
     b'text,label\n"a, b",x\nc,y\nd,x\n',
     b"NUM:dist How far ?\nHUM:desc Who ?\n",
@@ -21,9 +23,15 @@ SAMPLES = [
     b"date,a\n2024-01-01T01:00+01:00,1\n2024-01-01T03:00+02:00,2\n",
     b"Year,Month,a\n2023,11,1\n2023,12,2\n2024,1,3\n",
     b"x\n1,5\n2\n",
+    b'{"text": "a", "label": ["x", 1]}\n{"text": "\\ud800", "label": null}\n',
+    b'[{"text": "a", "label": 1.0},\n "b"]',
+    b'{"text": {"0": "a"}, "label": {"0": "x"}}',
+    b"__label__x __label__y a\nb __label__x\n",
+    b'text\tlabel\n"a\nb"\tx\nc"\ty\n',
+    gzip.compress(b"text,label\na,x\n", mtime=0),
 ]
 PIECES = [
-    *(bytes([byte]) for byte in b'\n\r\t ,;|:"?@-.019eq\0\xff'),
+    *(bytes([byte]) for byte in b'\n\r\t ,;|:"?@[]{}-.019eq\0\xff'),
     *(
         b"",
         b'""',
@@ -40,26 +48,68 @@ PIECES = [
 ]
 
 
-def damaged(sample, generator):
+EDITS = st.lists(
+    st.tuples(
+        st.floats(0, 1), st.sampled_from([0, 1, 4, 100]), st.sampled_from(PIECES) | st.binary(max_size=3)
+    ),
+    min_size=1,
+    max_size=4,
+)
+quick = settings(
+    max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+pytestmark = pytest.mark.filterwarnings("ignore::echowell.errors.EchowellWarning")
+
+
+def damaged(sample, edits):
     data = bytearray(sample)
-    for _ in range(generator.randint(1, 4)):
-        start = generator.randint(0, len(data))
-        data[start : start + generator.choice([0, 0, 1, 4, 100])] = generator.choice(PIECES)
+    for place, length, piece in edits:
+        start = round(place * len(data))
+        data[start : start + length] = piece
     return bytes(data)
 
 
-@pytest.mark.filterwarnings("ignore::echowell.errors.EchowellWarning")
-@pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
-def test_damaged_files(tmp_path, sample):
-    generator = random.Random(0)
-    path = tmp_path / "data.csv"
-    for _ in range(TRIALS):
-        path.write_bytes(damaged(sample, generator))
-        for read in (holds_cases, lambda path: list(stream_texts(path)), read_labelled_texts):
-            with suppress(EchowellError):
-                read(path)
+def read_every_way(path):
+    with suppress(EchowellError):
+        holds_cases(path)
+    with suppress(EchowellError):
+        for piece in stream_texts(path):
+            assert {len(column) for column in piece.table.columns} == {len(piece.texts)}
+            "".join(piece.texts).encode()
+    with suppress(EchowellError):
+        data = read_labelled_texts(path)
+        assert 0 < len(data.texts) == len(data.labels)
+        assert "" not in data.labels
+    with suppress(EchowellError):
+        assert all(np.isfinite(sequence).all() for sequence in read_cases(path).sequences)
+    for input_columns in ([], ["2"]):
         with suppress(EchowellError):
-            assert all(np.isfinite(sequence).all() for sequence in read_cases(path).sequences)
-        for input_columns in ([], ["2"]):
-            with suppress(EchowellError):
-                assert np.isfinite(read_series(path, input_columns=input_columns).values).all()
+            assert np.isfinite(read_series(path, input_columns=input_columns).values).all()
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
+@quick
+@given(EDITS, st.sampled_from([8, 1000]))
+def test_damaged_files(write, monkeypatch, sample, edits, block_size):
+    monkeypatch.setattr("echowell.io.source.BLOCK_SIZE", block_size)
+    read_every_way(write(damaged(sample, edits)))
+
+
+@pytest.mark.parametrize("name", ["data.txt", "data.csv", "data.json"])
+@quick
+@given(st.binary() | st.lists(st.sampled_from(PIECES)).map(b"".join))
+def test_any_bytes(write, name, content):
+    read_every_way(write(content, name))
+
+
+@pytest.fixture(scope="module", params=["to_parquet", "to_excel"])
+def container(request):
+    frame, file = pytest.importorskip("pandas").DataFrame({"text": ["a", "b"], "label": [1, 2]}), io.BytesIO()
+    getattr(frame, request.param)(file)
+    return file.getvalue()
+
+
+@quick
+@given(st.floats(0, 1), st.binary(min_size=1, max_size=3))
+def test_damaged_parquet_and_workbooks(write, container, place, piece):
+    read_every_way(write(damaged(container, [(place, len(piece), piece)])))

@@ -147,6 +147,7 @@ def test_bad_columns_are_refused(write):
         ("URGENT:call me\n", ["URGENT:call me"]),
         ('text\nFine, really\n"Dull, too"\n', ["Fine, really", "Dull, too"]),
         ("id,text\n7,Dull\n", ["Dull"]),
+        ("The customer's full name,text\nAnn,Dull\n", ["Dull"]),
     ],
 )
 def test_plain_text_from_a_file_and_standard_input(write, monkeypatch, content, texts):

@@ -1,20 +1,34 @@
 """Reading a file as whatever a model needs: texts, or time-series cases."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+from echowell.cli.output import print_message
 from echowell.errors import EchowellError, EchowellWarning
 
 if TYPE_CHECKING:
     from echowell.io.cases import Cases
+    from echowell.io.opening import Paths
+    from echowell.io.table import Table
 
+Files = Annotated[
+    list[str],
+    Argument(
+        metavar="DATA...",
+        help="Files, patterns or folders of texts, or series (.ts, UCR's TSV); - for standard input.",
+    ),
+]
 TextColumn = Annotated[str | None, Option(help="The column of texts, by name or number from 1.")]
 LabelColumn = Annotated[str | None, Option(help="The column of labels. In TREC's format: coarse or fine.")]
+LabelSeparator = Annotated[
+    str | None, Option(metavar="MARK", help="What stands between the labels of a text that has several.")
+]
+Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: the model's]")]
 NO_COLUMNS = "--text-column and --label-column are for texts: leave them out"
 
 
@@ -28,6 +42,7 @@ class Needs:
     """For texts: the names of the text and label columns that it was trained on."""
     channels: int | None = None
     classes: list[Any] | None = None
+    label_separator: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +53,7 @@ class Examples:
     """Those of a model that learns from these examples."""
 
 
-def load_model(path: Path) -> tuple[Any, Needs]:
+def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
     """A model that predicts row by row, and what it needs of a file."""
     from echowell.estimators.loading import load_with_notes
 
@@ -47,27 +62,100 @@ def load_model(path: Path) -> tuple[Any, Needs]:
         raise EchowellError(
             f"{path} holds a model of steps ({kind}), not of rows: open it in Python with echowell.load"
         )
+    if device is not None:
+        model.set_params(device=device)
     if kind == "TextClassifier":
-        return model, Needs(kind, columns=notes.get("columns"))
+        return model, Needs(kind, notes.get("columns"), label_separator=notes.get("label_separator"))
     classes = model.classes_.tolist() if kind == "SequenceClassifier" else None
     return model, Needs(kind, channels=model._fitted.features.channels, classes=classes)
 
 
-def read_examples(
-    path: str, text_column: str | None, label_column: str | None, needs: Needs | None = None
-) -> Examples:
-    """Examples with their answers. `needs` are those of the model, if there is one yet."""
+def stream_examples(
+    paths: "Paths",
+    text_column: str | None,
+    label_column: str | None,
+    needs: Needs | None = None,
+    label_separator: str | None = None,
+) -> Iterator[Examples]:
+    """Examples with their answers, in pieces. `needs` are those of the model, if there is one yet."""
     from echowell.io.cases import holds_cases
-    from echowell.io.texts import read_labelled_texts
+    from echowell.io.opening import expand
+    from echowell.io.texts import stream_labelled_texts
 
     kind, has_columns = needs and needs.kind, text_column is not None or label_column is not None
-    if kind == "TextClassifier" or (kind is None and (has_columns or not holds_cases(path))):
-        refuse_ts(path, "the model reads texts: pass a file of texts" if kind else NO_COLUMNS)
-        texts = read_labelled_texts(
-            path, text_column, label_column, preferred=needs.columns if needs else None
+    if kind != "TextClassifier" and (kind is not None or (not has_columns and holds_cases(paths))):
+        if label_separator is not None:
+            raise EchowellError("--label-separator is for texts: leave it out")
+        yield from (_case_examples(path, has_columns, needs) for path in expand(paths))
+        return
+    refuse_ts(paths, "the model reads texts: pass a file of texts" if kind else NO_COLUMNS)
+    if needs and label_separator is None:
+        label_separator = needs.label_separator
+    announced = None
+    for piece in stream_labelled_texts(
+        paths,
+        text_column,
+        label_column,
+        preferred=needs.columns if needs else None,
+        label_separator=label_separator,
+    ):
+        columns = piece.text_column, piece.label_column
+        if columns != announced:
+            announce_columns(*(announced := columns))
+        yield Examples(
+            piece.texts, piece.labels, Needs("TextClassifier", columns, label_separator=label_separator)
         )
-        columns = texts.text_column, texts.label_column
-        return Examples(texts.texts, texts.labels, Needs("TextClassifier", columns))
+
+
+def read_examples(
+    paths: "Paths",
+    text_column: str | None,
+    label_column: str | None,
+    needs: Needs | None = None,
+    label_separator: str | None = None,
+) -> Examples:
+    """All that `stream_examples` gives."""
+    pieces = list(stream_examples(paths, text_column, label_column, needs, label_separator))
+    inputs = [each for piece in pieces for each in piece.inputs]
+    return Examples(inputs, [each for piece in pieces for each in piece.answers], pieces[0].needs)
+
+
+def stream_inputs(
+    paths: "Paths", text_column: str | None, needs: Needs
+) -> Iterator[tuple[list[Any], "Table | None"]]:
+    """What to predict for, in pieces, each with its rows if the file is a table of texts."""
+    from echowell.io.opening import expand
+    from echowell.io.texts import stream_texts
+
+    if needs.kind != "TextClassifier":
+        yield from ((_case_inputs(path, text_column is not None, needs), None) for path in expand(paths))
+        return
+    refuse_ts(paths, "the model reads texts: pass a file of texts")
+    announced = None
+    for piece in stream_texts(paths, text_column, preferred=needs.columns):
+        table = piece.table if piece.table.delimiter else None
+        if table and piece.text_column != announced:
+            announce_columns(announced := piece.text_column)
+        yield piece.texts, table
+
+
+def announce_columns(text: str, label: str | None = None) -> None:
+    print_message(
+        f"Texts from column {text!r}" + ("" if label is None else f", labels from column {label!r}")
+    )
+
+
+def refuse_ts(paths: "Paths", because: str) -> None:
+    """The other readers would take its tags for a title, and its cases for texts or steps."""
+    from echowell.io.cases import is_ts_file
+    from echowell.io.opening import expand
+
+    if is_ts_file(path := expand(paths)[0]):
+        raise EchowellError(f"{path} holds time-series cases in the .ts format, and {because}")
+
+
+def _case_examples(path: str, has_columns: bool, needs: Needs | None) -> Examples:
+    kind = needs and needs.kind
     cases = _read_cases(path, has_columns, needs)
     channels = cases.sequences[0].shape[1]
     if cases.labels is not None and kind != "SequenceRegressor":
@@ -78,17 +166,11 @@ def read_examples(
     raise EchowellError(f"{path} has no {missing}: pass a file that has them, or use `echowell predict`")
 
 
-def read_inputs(path: str, text_column: str | None, needs: Needs) -> list[Any]:
+def _case_inputs(path: str, has_columns: bool, needs: Needs) -> list[Any]:
     from echowell.io.cases import is_ts_file
-    from echowell.io.texts import stream_texts
 
-    if needs.kind == "TextClassifier":
-        refuse_ts(path, "the model reads texts: pass a file of texts")
-        return [
-            text for piece in stream_texts(path, text_column, preferred=needs.columns) for text in piece.texts
-        ]
     is_table = not is_ts_file(path)
-    cases = _read_cases(path, text_column is not None, needs)
+    cases = _read_cases(path, has_columns, needs)
     # A table has no way to say that it is unlabelled, and would lose its first step unnoticed.
     if is_table and cases.labels and _look_like_values(cases.labels, needs.classes or []):
         warnings.warn(
@@ -98,14 +180,6 @@ def read_inputs(path: str, text_column: str | None, needs: Needs) -> list[Any]:
             stacklevel=1,
         )
     return cases.sequences
-
-
-def refuse_ts(path: str, because: str) -> None:
-    """The other readers would take its tags for a title, and its cases for texts or steps."""
-    from echowell.io.cases import is_ts_file
-
-    if is_ts_file(path):
-        raise EchowellError(f"{path} holds time-series cases in the .ts format, and {because}")
 
 
 def _read_cases(path: str, has_columns: bool, needs: Needs | None) -> "Cases":

@@ -1,83 +1,67 @@
 """`echowell evaluate`."""
 
 import warnings
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
 
-from echowell.cli.data import Examples, LabelColumn, TextColumn, load_model, read_examples
-from echowell.cli.options import Data, ModelPath
-from echowell.cli.output import AsJson, print_facts, print_json, print_table
+from typer import Option
+
+from echowell.cli.data import (
+    Device,
+    Examples,
+    Files,
+    LabelColumn,
+    LabelSeparator,
+    TextColumn,
+    load_model,
+    stream_examples,
+)
+from echowell.cli.options import ModelPath
+from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.progress import stage
+
+MISTAKES = 5
+CHARACTERS_SHOWN = 80
 
 
 def evaluate(
     model_path: ModelPath,
-    data: Data,
+    data: Files,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    label_separator: LabelSeparator = None,
+    mistakes: Annotated[
+        int, Option(min=0, metavar="N", help="How many of the most confident mistakes to show.")
+    ] = MISTAKES,
+    confusion: Annotated[
+        Path | None, Option(metavar="PICTURE", help="Draw the confusion matrix, as .png, .svg or .pdf.")
+    ] = None,
+    device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled data, class by class."""
-    model, needs = load_model(model_path)
-    result = score(model, read_examples(data, text_column, label_column, needs))
+    model, needs = load_model(model_path, device)
+    if confusion is not None:
+        check_picture("--confusion", confusion, *data)
+        if not hasattr(model, "classes_") or getattr(model, "multilabel_", False):
+            raise EchowellError("--confusion is for models that predict one label for each row: leave it out")
+    result = score(model, stream_examples(data, text_column, label_column, needs, label_separator), mistakes)
+    if confusion is not None:
+        _draw(result, confusion)
     (print_json if as_json else print_score)(result)
 
 
-def score(model: Any, examples: Examples) -> dict[str, Any]:
-    from sklearn import metrics
+def score(model: Any, examples: Examples | Iterable[Examples], mistakes: int = MISTAKES) -> dict[str, Any]:
+    """The model's measures on examples, which may come in pieces."""
+    from echowell.cli.scores import class_scores, regression_scores
 
-    predicted = model.predict(examples.inputs)
-    if not hasattr(model, "classes_"):
-        if predicted.size != len(predicted):
-            raise EchowellError(
-                f"the model predicts {predicted.shape[1]} numbers for each case, and a .ts file holds one: "
-                "score it in Python"
-            )
-        return {
-            "rows": len(predicted),
-            "rmse": float(metrics.root_mean_squared_error(examples.answers, predicted)),
-            "mae": float(metrics.mean_absolute_error(examples.answers, predicted)),
-        }
-    classes = [str(label) for label in model.classes_.tolist()]
-    true, predicted = _as_classes(examples.answers, classes), [str(label) for label in predicted.tolist()]
-    labels = sorted({*true, *predicted})
-    columns = metrics.precision_recall_fscore_support(true, predicted, labels=labels, zero_division=0.0)
-    return {
-        "rows": len(true),
-        "accuracy": float(metrics.accuracy_score(true, predicted)),
-        "macro_f1": float(columns[2].mean()),
-        "per_class": {
-            label: {
-                "precision": float(precision),
-                "recall": float(recall),
-                "f1": float(f1),
-                "rows": int(rows),
-            }
-            for label, precision, recall, f1, rows in zip(labels, *columns, strict=True)
-        },
-    }
-
-
-def _as_classes(labels: Sequence[str], classes: list[str]) -> list[str]:
-    """A file holds only text, so its 1.0 or TRUE is the model's 1 or True."""
-
-    def meaning(label: str) -> float | str:
-        try:
-            return float({"true": "1", "false": "0"}.get(label.lower(), label))
-        except ValueError:
-            return label
-
-    by_meaning, known = {meaning(label): label for label in classes}, set(classes)
-    matched = [label if label in known else by_meaning.get(meaning(label), label) for label in labels]
-    if unknown := Counter(label for label in matched if label not in known):
-        warnings.warn(
-            f"{unknown.total():,} of {len(labels):,} rows have a label that the model never saw, such as "
-            f"{unknown.most_common(1)[0][0]!r}. They count as mistakes",
-            EchowellWarning,
-            stacklevel=1,
-        )
-    return matched
+    pieces = [examples] if isinstance(examples, Examples) else examples
+    with stage("Evaluating"):
+        if hasattr(model, "classes_"):
+            return class_scores(model, pieces, mistakes)
+        return regression_scores(model, pieces)
 
 
 def print_score(result: dict[str, Any]) -> None:
@@ -89,6 +73,45 @@ def print_score(result: dict[str, Any]) -> None:
         for label, scores in result["per_class"].items()
     )
     print_table(["class", "precision", "recall", "F1", "rows"], rows)
-    print(
-        f"\naccuracy {result['accuracy']:.2%} on {result['rows']:,} rows; macro F1 {result['macro_f1']:.3f}"
-    )
+    if result["mistakes"]:
+        print("\nThe most confident mistakes:")
+        _print_mistakes(result["mistakes"])
+    print(f"\nexpected calibration error {result['expected_calibration_error']:.3f}")
+    if "micro_f1" in result:
+        print(f"micro F1 {result['micro_f1']:.3f}; Hamming loss {result['hamming_loss']:.4f}")
+    name = "accuracy of whole sets of labels" if "micro_f1" in result else "accuracy"
+    print(f"{name} {result['accuracy']:.2%} on {result['rows']:,} rows; macro F1 {result['macro_f1']:.3f}")
+
+
+def _print_mistakes(mistakes: list[dict[str, Any]]) -> None:
+    rows = []
+    for mistake in mistakes:
+        text = " ".join(mistake.get("text", "").split())
+        shown = text if len(text) <= CHARACTERS_SHOWN else text[: CHARACTERS_SHOWN - 3] + "..."
+        labels = (plain(mistake[name]) or "(none)" for name in ("label", "prediction"))
+        rows.append([mistake["row"], *labels, f"{mistake['confidence']:.3f}", shown])
+    header = ["row", "label", "prediction", "confidence", "text"][: 5 if "text" in mistakes[0] else 4]
+    print_table(header, (row[: len(header)] for row in rows), left=(1, 2, 4))
+
+
+def _draw(result: dict[str, Any], path: Path) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    from echowell import plots
+    from echowell.io.atomic import open_atomically
+
+    cells = [(true, *pair) for true, row in result["confusion"].items() for pair in row.items()]
+    figure = Figure(figsize=plots.confusion_size(len(result["per_class"])), layout="constrained")
+    plots.confusion(*zip(*cells, strict=True), axes=figure.subplots())
+    kind = path.suffix[1:].lower()
+    # An SVG file that keeps its text as text is shown in the viewer's fonts, which cover every script.
+    with (
+        rc_context({"svg.fonttype": "none"}),
+        warnings.catch_warnings(record=True, action="always") as caught,
+        open_atomically(path) as file,
+    ):
+        figure.savefig(file, format=kind, dpi=120, bbox_inches="tight")
+    if kind != "svg" and any("missing from" in str(warning.message) for warning in caught or ()):
+        message = f"the font lacks some of the labels' letters, which {path} shows as boxes: draw a .svg file"
+        warnings.warn(message, EchowellWarning, stacklevel=1)

@@ -1,6 +1,5 @@
 """`echowell forecast`."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -10,7 +9,7 @@ from typer import Argument, Option
 from echowell.cli.data import refuse_ts
 from echowell.cli.info import describe
 from echowell.cli.options import Seed, Units
-from echowell.cli.output import AsJson, check_output, print_csv, print_json
+from echowell.cli.output import AsJson, check_picture, print_csv, print_json, print_message
 from echowell.errors import EchowellError, EchowellWarning
 
 PLOTTED_HORIZONS, FEWEST_PLOTTED_STEPS, MOST_PLOTTED_COLUMNS = 5, 150, 12
@@ -49,9 +48,7 @@ def forecast(
     from echowell.io.series import read_series
 
     if plot is not None:
-        check_output(plot, data)
-        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise EchowellError(f"--plot must name a .png, .svg or .pdf file; got {plot}")
+        check_picture("--plot", plot, data)
     refuse_ts(data, "a forecast needs a table with a row for each step: for cases, use `echowell train`")
     table = read_series(
         data, column or (), input_column or (), date_column, cast(Any, date_order), cast(Any, decimal)
@@ -66,9 +63,8 @@ def forecast(
     labels = (
         table.calendar.labels(future.start, future.stop) if table.calendar else [step + 1 for step in future]
     )
-    print(
-        f"Forecasting {', '.join(table.names)} from {steps:,} steps, {table.calendar or 'with no dates'}",
-        file=sys.stderr,
+    print_message(
+        f"Forecasting {', '.join(table.names)} from {steps:,} steps, {table.calendar or 'with no dates'}"
     )
 
     model = Forecaster(horizon, mode=mode, random_state=seed)

@@ -3,13 +3,14 @@
 import csv
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from echowell.errors import EchowellError
+from echowell.io.escaping import no_formula, no_sequences, printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 
@@ -19,25 +20,33 @@ def print_json(result: dict[str, Any]) -> None:
 
 
 def print_csv(rows: Iterable[Sequence[Any]]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        [no_sequences(no_formula(str(cell))) for cell in row] for row in rows
+    )
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """The first column is set to the left and the rest to the right. No cell is ever cut or wrapped."""
+def print_message(message: str) -> None:
+    """On standard error, which keeps it out of the results."""
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Collection[int] = (0,)) -> None:
+    """The columns in `left` are set to the left and the rest to the right. No cell is cut or wrapped."""
     from rich.cells import cell_len
 
-    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    for first, *rest in lines:
-        pads = [" " * (width - cell_len(cell)) for cell, width in zip([first, *rest], widths, strict=True)]
-        print(first + pads[0], *(pad + cell for pad, cell in zip(pads[1:], rest, strict=True)), sep="  ")
+    for line in lines:
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = (cell + pads[at] if at in left else pads[at] + cell for at, cell in enumerate(line))
+        print("  ".join(cells).rstrip())
 
 
 def print_facts(facts: dict[str, Any]) -> None:
     width = max(map(len, facts))
     for name, value in facts.items():
-        print(f"{name.replace('_', ' '):{width}}  {plain(value)}")
+        print(printable(f"{name.replace('_', ' '):{width}}  {plain(value)}"))
 
 
 def plain(value: Any) -> str:
@@ -48,9 +57,15 @@ def plain(value: Any) -> str:
 
 def check_output(output: Path, *sources: str | None) -> None:
     from echowell.io.atomic import check_writable
+    from echowell.io.texts.formats import find_files
 
     check_writable(output)
-    if output.exists() and any(
-        source and Path(source).exists() and output.samefile(source) for source in sources
-    ):
+    files = (file for source in sources if source and output.exists() for file in find_files(source))
+    if any(Path(file).exists() and output.samefile(file) for file in files):
         raise EchowellError(f"{output} is the data itself, and would be overwritten: choose another name")
+
+
+def check_picture(flag: str, picture: Path, *sources: str) -> None:
+    check_output(picture, *sources)
+    if picture.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise EchowellError(f"{flag} must name a .png, .svg or .pdf file; got {picture}")

@@ -1,44 +1,153 @@
 """`echowell predict`."""
 
-from typing import Annotated
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from echowell.cli.data import TextColumn, load_model, read_inputs
-from echowell.cli.options import Data, ModelPath
-from echowell.cli.output import AsJson, print_csv, print_json
+from echowell.cli.data import Device, Files, LabelSeparator, TextColumn, load_model, stream_inputs
+from echowell.cli.options import ModelPath
+from echowell.cli.output import AsJson, check_output
 from echowell.errors import EchowellError
+from echowell.io.escaping import no_formula, no_sequences, printable
+from echowell.progress import stage
+
+if TYPE_CHECKING:
+    from echowell.cli.predictions import Predictor
+    from echowell.io.table import Table
+    from echowell.io.writers import Write
+
+LABEL_SEPARATOR = "|"
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
+UNWRITTEN_SUFFIXES = (".parquet", ".xls", ".ods", ".gz", ".zip", ".esn")
+
+Inputs = Iterable[tuple[list[Any], "Table | None"]]
 
 
 def predict(
     model_path: ModelPath,
-    data: Data,
+    data: Files,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write to a .csv, .tsv, .xlsx, .jsonl or .json file."),
+    ] = None,
     text_column: TextColumn = None,
-    probabilities: Annotated[
-        bool, Option("--probabilities", help="Print CSV with every class's probability.")
-    ] = False,
+    labels_only: Annotated[bool, Option("--labels-only", help="Leave out the input's own columns.")] = False,
+    top: Annotated[
+        int | None, Option(min=1, metavar="K", help="Add the K likeliest labels and their probabilities.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(min=0, max=1, metavar="P", help="Answer 'unsure' below this probability.")
+    ] = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
+    explain: Annotated[bool, Option("--explain", help="Add what each token gave to the score.")] = False,
+    label_separator: LabelSeparator = None,
+    device: Device = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a prediction for each row. Plain text, one text a line, will do too."""
-    model, needs = load_model(model_path)
-    inputs = read_inputs(data, text_column, needs)
-    if probabilities:
-        if not hasattr(model, "classes_"):
-            raise EchowellError(
-                f"--probabilities is for classifiers, and {model_path} predicts numbers: leave it out"
-            )
-        table = model.predict_proba(inputs)
-        predictions = model.classes_[table.argmax(axis=1)].tolist()
-        if as_json:
-            print_json({"predictions": predictions, "classes": model.classes_, "probabilities": table})
-        else:
-            rows = (
-                [label, *(f"{share:.4f}" for share in row)]
-                for label, row in zip(predictions, table, strict=True)
-            )
-            print_csv([["prediction", *model.classes_.tolist()], *rows])
-    elif as_json:
-        print_json({"predictions": model.predict(inputs)})
+    """Add a prediction to each row of a table. Plain text, one text a line, gives one label a line."""
+    from echowell.cli.predictions import Predictor
+    from echowell.io.atomic import open_atomically
+
+    suffix = _format(output, [*data, str(model_path)], as_json)
+    model, needs = load_model(model_path, device)
+    separator = label_separator or needs.label_separator or LABEL_SEPARATOR
+    predictor = Predictor(model, top, threshold, probabilities, explain, separator)
+    _check(predictor, model_path)
+    inputs: Inputs = stream_inputs(data, text_column, needs)
+    if labels_only:
+        inputs = ((piece, None) for piece, _ in inputs)
+    with ExitStack() as stack:
+        # A bar that stayed on the terminal would be drawn over the results.
+        if output or not sys.stderr.isatty():
+            stack.enter_context(stage("Predicting"))
+        _write(predictor, inputs, suffix, stack.enter_context(open_atomically(output)) if output else None)
+
+
+def _format(output: Path | None, sources: list[str], as_json: bool) -> str:
+    """The suffix that stands for the format to write."""
+    suffix = output.suffix.lower() if output else ""
+    if suffix in UNWRITTEN_SUFFIXES:
+        raise EchowellError(f"cannot write {output}: name a .csv, .tsv, .xlsx, .jsonl or .json file")
+    if output:
+        check_output(output, *sources)
+    if as_json and suffix in TABLE_SUFFIXES:
+        raise EchowellError(f"--json writes one JSON object, and {output} names another format: drop one")
+    return ".json" if as_json else suffix
+
+
+def _check(predictor: "Predictor", model_path: Path) -> None:
+    flags = {
+        "--probabilities": predictor.probabilities,
+        "--top": predictor.top is not None,
+        "--threshold": predictor.threshold is not None,
+    }
+    for flag in filter(flags.get, flags):
+        if not predictor.classes:
+            raise EchowellError(f"{flag} is for classifiers, and {model_path} predicts numbers: leave it out")
+    if predictor.explain and not hasattr(predictor.model, "explain"):
+        raise EchowellError(f"--explain is for texts, and {model_path} reads time series: leave it out")
+
+
+def _write(predictor: "Predictor", inputs: Inputs, suffix: str, file: IO[bytes] | None) -> None:
+    from echowell.io import writers
+
+    write = _writer(file)
+    if suffix == ".json":
+        fixed = {"classes": predictor.classes} if predictor.probabilities else {}
+        writers.write_json_lists(write, fixed, (predictor.answers(piece) for piece, _ in inputs))
+        return
+    rest = _results(predictor, inputs)
+    table, names, first = next(rest)
+    pieces = (zip(*columns, strict=True) for columns in chain([first], (later for _, _, later in rest)))
+    if suffix in (".jsonl", ".ndjson"):
+        writers.write_json_lines(write, names, pieces)
+    elif file and suffix == ".xlsx":
+        writers.write_workbook(file, names, pieces)
+    elif table is None and predictor.is_brief and suffix not in TABLE_SUFFIXES:
+        # A regressor's line of numbers is no formula, though it may begin with a minus sign.
+        inert = no_formula if predictor.classes else str
+        for rows in pieces:
+            write("".join(printable(inert(cell)) + "\n" for (cell,) in rows))
     else:
-        for row in model.predict(inputs).reshape(len(inputs), -1).tolist():
-            print(*row, sep=",")
+        own = (table and table.delimiter) or ","
+        delimiter = {".tsv": "\t", ".csv": ";" if own == ";" else ","}.get(suffix, own)
+        writers.write_delimited(write, names, pieces, delimiter)
+
+
+def _writer(file: IO[bytes] | None) -> "Write":
+    if file is None:
+        return lambda text: print(no_sequences(text), end="", flush=True)
+    return lambda text: file.write(text.encode(errors="replace"))
+
+
+def _results(
+    predictor: "Predictor", inputs: Inputs
+) -> Iterator[tuple["Table | None", list[str], list[list[str]]]]:
+    """Each piece's table, if it has one, and the names and columns to write for it."""
+    expected = None
+    for piece, table in inputs:
+        own = table.names if table else []
+        expected = own if expected is None else expected
+        if own != expected:
+            raise EchowellError(
+                f"{table.source.name if table else 'a later file'} has other columns than the first file: "
+                "predict them one at a time, or pass --labels-only"
+            )
+        names, added = zip(*predictor.columns(predictor.answers(piece)), strict=True)
+        yield table, _distinct([*own, *names]), [*(table.columns if table else []), *added]
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """With a number after each name that came before, such as an earlier run's `prediction`."""
+    seen: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in seen:
+            candidate = f"{name}_{(number := number + 1)}"
+        seen[candidate] = None
+    return list(seen)

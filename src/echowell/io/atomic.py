@@ -3,7 +3,10 @@
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from echowell.errors import EchowellError
 
@@ -20,21 +23,31 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    with open_atomically(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def open_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file to write in pieces, which takes the place of `path` only if the block ends without an error."""
     check_writable(path)
     target = Path(path).resolve()
     if target.exists() and not target.is_file():  # A device or a pipe, which renaming would destroy.
-        Path(path).write_bytes(content)
+        with Path(path).open("wb") as file:
+            yield file
         return
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with temporary.open("xb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
     except OSError as error:
+        if error.errno is None or error.filename not in (None, str(temporary)):  # It is about another file.
+            raise
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         temporary.unlink(missing_ok=True)

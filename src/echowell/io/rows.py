@@ -70,6 +70,13 @@ def find_delimiter(source: Source, names: Collection[str] = ()) -> str:
     return best if any(scores[best]) else NO_DELIMITER
 
 
+@_long_cells()
+def sample_rows(source: Source, delimiter: str) -> list[list[str]]:
+    """The cells of the first rows, however their quote marks are placed."""
+    lines = (line for line in _table_lines(source) if line.strip())
+    return list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), SAMPLE_ROWS))
+
+
 def split_rows(source: Source, delimiter: str) -> list[Row]:
     """The rows of a whole file that hold something."""
     (rows,) = stream_rows([source], delimiter)

@@ -53,7 +53,7 @@ def stream_labelled_texts(
     if label_separator == "":
         raise EchowellError("--label-separator is empty: give the mark between labels, such as '|'")
     wanted = Wanted(text_column, label_column, weight_column, group_column, preferred or (None, None))
-    spellings = Spellings()
+    spellings, has_labels = Spellings(), False
     for path in find_files(paths):
         tables = stream_tables(path, wanted, may_be_plain=False)
         first = next(tables)
@@ -64,8 +64,9 @@ def stream_labelled_texts(
         for table in chain([first], tables):
             labels = read_labels(table, label, label_separator)
             spellings.add(table, labels)
+            has_labels = has_labels or any(own is not None for own in labels)
             yield from _labelled_pieces(table, labels, text, label, weight, group)
-    if spellings.is_empty:
+    if not has_labels:
         raise first.source.error(
             f"no row has a label in column {quote(first.names[label])}. "
             "Add the labels, or pass another --label-column."

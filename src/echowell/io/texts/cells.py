@@ -12,28 +12,34 @@ LARGEST_WHOLE_FLOAT = 2**53
 
 
 class Typed(str):
-    """A cell that was a number, a truth value, a list or an object, and still knows it."""
+    """A cell that was a number, a truth value, a null, a list or an object, and still knows it."""
 
     value: Any
+
+
+def typed(text: str, value: Any) -> Typed:
+    cell = Typed(text)
+    cell.value = value
+    return cell
+
+
+NULL = typed("", None)
 
 
 def as_cell(value: Any) -> str:
     if isinstance(value, str):
         return value.strip() if value.isascii() and "\r" not in value and "\0" not in value else _clean(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
+        return NULL
     if isinstance(value, bytes):
         return _clean(value.decode(errors="replace"))
     if isinstance(value, list | dict):
-        cell = Typed(_clean(json.dumps(value, ensure_ascii=False, default=str)))
-    elif isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-        # A column of whole numbers with a gap in it is saved as floats.
-        is_whole = isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_WHOLE_FLOAT
-        cell = Typed(int(value) if is_whole else value)
-    else:
-        return str(value)
-    cell.value = value
-    return cell
+        return typed(_clean(json.dumps(value, ensure_ascii=False, default=str)), value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_WHOLE_FLOAT:
+        return typed(str(int(value)), value)  # A column of whole numbers with a gap in it is saved as floats.
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return typed(str(value), value)
+    return str(value)
 
 
 def _clean(text: str) -> str:

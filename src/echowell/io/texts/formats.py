@@ -22,7 +22,7 @@ from echowell.io.table import Table
 from echowell.io.texts import containers, folders, lines
 from echowell.io.texts.columns import Wanted
 from echowell.io.texts.json_rows import json_tables
-from echowell.io.texts.layout import lay_out, starts_with_header
+from echowell.io.texts.layout import has_named_columns, lay_out, starts_with_header
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -83,7 +83,7 @@ def _text_tables(
         yield from json_tables(chain([head], rest))
         return
     blocks = chain([_whole_lines(head)], map(_whole_lines, rest))
-    has_header = starts_with_header(head, wanted.text_keys)
+    has_header = starts_with_header(head, wanted.text_keys) or has_named_columns(head, wanted.text_keys)
     if lines.is_trec(head):
         yield from map(lines.trec_table, blocks)
     elif lines.is_fasttext(head) and not has_header:

@@ -73,10 +73,6 @@ class Spellings:
         self._counts: Counter[str] = Counter()
         self._places: dict[str, tuple[str, str]] = {}
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._counts
-
     def add(self, table: Table, labels: Sequence[Label | None]) -> None:
         if len(self._counts) > MOST_SPELLINGS:
             return

@@ -4,12 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from echowell.io.rows import DELIMITERS, SAMPLE_ROWS, Row, count_names, name_key, no_rows
+from echowell.io.rows import (
+    DELIMITERS,
+    SAMPLE_ROWS,
+    Row,
+    count_names,
+    find_delimiter,
+    name_key,
+    no_rows,
+    sample_rows,
+)
 from echowell.io.source import Source, quote
 from echowell.io.table import MOST_TITLE_ROWS, Table, fill_table, no_data
 
 # As a share of the rows. Among many texts, one may well be the word "text".
 MOST_DISTINCT_LABELS = 0.8
+# As a share of the rows. Plain sentences seldom agree so well in their numbers of commas.
+LEAST_FULL_ROWS = 0.7
 # Up to two words that do not read as a sentence or a number.
 COLUMN_NAME = re.compile(r"(?:[^\W\d][\w.:-]*(?: [\w()]+)?)?")
 
@@ -18,6 +29,16 @@ def starts_with_header(source: Source, names: Collection[str]) -> bool:
     """Whether the first line is nothing but column names, one of them among `names`."""
     cells = [cell.strip(' "') for cell in re.split(f"[{DELIMITERS}]", source.lines[0])]
     return count_names(cells, names) > 0 and all(COLUMN_NAME.fullmatch(cell) for cell in cells)
+
+
+def has_named_columns(source: Source, names: Collection[str]) -> bool:
+    """Whether a row near the top holds one of `names`, and most rows below it have as many cells."""
+    rows = sample_rows(source, find_delimiter(source, names))
+    for index, cells in enumerate(rows[:MOST_TITLE_ROWS]):
+        if len(cells) > 1 and count_names(cells, names):
+            below = rows[index + 1 :]
+            return sum(len(later) == len(cells) for later in below) > LEAST_FULL_ROWS * len(below)
+    return False
 
 
 def lay_out(source: Source, batches: Iterator[list[Row]], names: Collection[str]) -> Iterator[Table]:

@@ -1,0 +1,107 @@
+"""What `predict` says of each input, as lists for JSON and as columns for a table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from echowell.io.texts.cells import NULL, typed
+
+UNSURE = "unsure"
+MULTILABEL_THRESHOLD = 0.5
+TOKENS_SHOWN = 10
+
+Answers = dict[str, list[Any]]
+Columns = list[tuple[str, list[str]]]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: Any
+    top: int | None
+    threshold: float | None
+    probabilities: bool
+    explain: bool
+    separator: str
+
+    @cached_property
+    def classes(self) -> list[Any]:
+        return list(self.model.classes_.tolist()) if hasattr(self.model, "classes_") else []
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether there is nothing to say but the prediction."""
+        return not (self.top or self.probabilities or self.explain)
+
+    def answers(self, inputs: list[Any]) -> Answers:
+        """A prediction is a label, None if unsure, a list of labels, or a regressor's numbers."""
+        if not self.classes:
+            return {"predictions": self.model.predict(inputs).tolist()}
+        table = self.model.predict_proba(inputs)
+        best = [self.classes[index] for index in table.argmax(axis=1)]
+        answers: Answers = {}
+        if getattr(self.model, "multilabel_", False):
+            chosen = table >= (MULTILABEL_THRESHOLD if self.threshold is None else self.threshold)
+            answers["predictions"] = [
+                [self.classes[index] for index in np.flatnonzero(row)] for row in chosen
+            ]
+        else:
+            sure = table.max(axis=1) >= (self.threshold or 0)
+            answers["predictions"] = [label if ok else None for label, ok in zip(best, sure, strict=True)]
+        if self.top:
+            answers["top"] = [self._ranked(row) for row in table]
+        if self.probabilities:
+            answers["probabilities"] = table.tolist()
+        if self.explain:
+            answers["explanations"] = [
+                [(token, float(part)) for token, part in self.model.explain(text, label)]
+                for text, label in zip(inputs, best, strict=True)
+            ]
+        return answers
+
+    def columns(self, answers: Answers) -> Columns:
+        columns: Columns = [("prediction", [self._cell(each) for each in answers["predictions"]])]
+        for rank in range(min(self.top or 0, len(self.classes))):
+            pairs = [ranked[rank] if rank < len(ranked) else None for ranked in answers["top"]]
+            columns.append((f"top_{rank + 1}", [_label(pair[0]) if pair else NULL for pair in pairs]))
+            columns.append((f"probability_{rank + 1}", [_share(pair[1]) if pair else NULL for pair in pairs]))
+        if self.probabilities:
+            shares = zip(*answers["probabilities"], strict=True)
+            columns += [(str(name), list(map(_share, next(shares)))) for name in self.classes]
+        if self.explain:
+            columns.append(("explanation", [_explanation(parts) for parts in answers["explanations"]]))
+        return columns
+
+    def _ranked(self, row: Any) -> list[tuple[Any, float]]:
+        order = np.argsort(-row, kind="stable")[: self.top]
+        return [(self.classes[at], float(row[at])) for at in order if row[at] >= (self.threshold or 0)]
+
+    @cached_property
+    def _unsure(self) -> str:
+        word = UNSURE
+        while word in self.classes:
+            word = f"({word})"
+        return typed(word, None)
+
+    def _cell(self, prediction: Any) -> str:
+        if isinstance(prediction, list):
+            return typed((self.separator if self.classes else ",").join(map(str, prediction)), prediction)
+        return self._unsure if prediction is None else _label(prediction)
+
+
+def _label(label: Any) -> str:
+    return label if isinstance(label, str) else typed(str(label), label)
+
+
+def _share(probability: float) -> str:
+    return typed(f"{probability:.4f}", probability)
+
+
+def _explanation(parts: list[tuple[str, float]]) -> str:
+    """The weightiest tokens, and the sum of the rest, so that it still adds up to the score."""
+    ranked = sorted(parts, key=lambda part: -abs(part[1]))
+    shown = [f"{token} ({contribution:+.3f})" for token, contribution in ranked[:TOKENS_SHOWN]]
+    if rest := ranked[TOKENS_SHOWN:]:
+        shown.append(f"{len(rest):,} more ({sum(contribution for _, contribution in rest):+.3f})")
+    return typed(", ".join(shown), parts)

@@ -1,0 +1,30 @@
+"""Keep users' text inert in what we write: no formula for a spreadsheet, no command for a terminal."""
+
+import re
+
+FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+# Signs alone and plain numbers are not calculated.
+HARMLESS = re.compile(r"[-+]+|[-+](?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?%?")
+# The other C1 controls start no sequence, and are common in text that was once Windows-1252.
+SEQUENCE_STARTS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\x90\x98\x9b\x9d-\x9f]")
+# With the marks that reorder or break a line.
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def no_formula(cell: str) -> str:
+    """With an apostrophe before what a spreadsheet would calculate."""
+    return "'" + cell if FORMULA.match(cell) and not HARMLESS.fullmatch(cell) else cell
+
+
+def no_sequences(text: str) -> str:
+    """With what a terminal would obey spelled out, as in `\\x1b`. Tabs and line feeds stay."""
+    return SEQUENCE_STARTS.sub(_spelled, text)
+
+
+def printable(text: str) -> str:
+    """On one line, with every control character spelled out."""
+    return CONTROLS.sub(_spelled, text)
+
+
+def _spelled(match: re.Match[str]) -> str:
+    return ascii(match[0])[1:-1]
