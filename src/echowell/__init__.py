@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from echowell.reservoir import Reservoir
     from echowell.reservoir.lags import nvar_features
     from echowell.text.cache import embedding_cache
+    from echowell.tuning.search import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "nvar_features",
     "plots",
     "show_progress",
+    "tune",
 ]
 
 # Imported on first use: scikit-learn and Numba take a second, which `echowell --help` should not wait for.
@@ -47,6 +49,7 @@ _HOMES = {
     "embedding_cache": "text.cache",
     "load": "estimators.loading",
     "nvar_features": "reservoir.lags",
+    "tune": "tuning.search",
 }
 
 

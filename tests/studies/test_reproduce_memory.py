@@ -148,3 +148,13 @@ def test_a_mistake_is_one_message_before_any_work(reproduce, tmp_path, arguments
     assert len(errors.splitlines()) == 1
     assert message in errors
     assert not (tmp_path / "out").exists()
+
+
+def test_a_schedulers_workers_give_the_same_results(cli, results, scheduler, started, monkeypatch):
+    command = f"reproduce memory {TINY} --trials 2 --scheduler {scheduler} --json"
+    there = [each | {"seconds": None} for each in cli(command).json["experiments"]]
+    monkeypatch.setattr(runner, "ALONE_ABOVE_UNITS", 10)
+    assert cli(f"{command} --trials 5").json["experiments"][0]["trials"] == 5
+    assert not started
+    assert there == results(TINY)
+    assert "not both" in cli(f"{command} --workers 2", fails=True).err

@@ -5,12 +5,15 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 from joblib import Parallel, delayed
 
 from echowell import progress, threads
+from echowell.distributed import connect
 from echowell.io.atomic import write_atomically
 from echowell.studies.memory.experiment import Experiment
 from echowell.studies.memory.trial import Trial, run_trial
@@ -33,7 +36,12 @@ class _Job(NamedTuple):
 
 
 def run_experiments(
-    experiments: Sequence[Experiment], trials: int, seed: int, folder: Path, workers: int | None = None
+    experiments: Sequence[Experiment],
+    trials: int,
+    seed: int,
+    folder: Path,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> list[list[Trial]]:
     """The trials of each experiment. Those already recorded in `folder` are not run again."""
     jobs = [
@@ -46,8 +54,15 @@ def run_experiments(
     missing = [job for row in jobs for job in row if _recorded(job) is None]
     # The slowest first, so that no worker is left with one at the end.
     missing.sort(key=lambda job: -_cost(job.experiment))
-    with progress.stage("Running trials", sum(_cost(job.experiment) for job in missing)) as advance:
-        for job in _finish_all(missing, workers or threads.available()):
+    with (
+        nullcontext() if scheduler is None else connect(scheduler) as client,
+        progress.stage("Running trials", sum(_cost(job.experiment) for job in missing)) as advance,
+    ):
+        for job in (
+            _finish_all(missing, workers or threads.available())
+            if client is None
+            else _finish_on(client, missing)
+        ):
             advance(_cost(job.experiment))
     return [[_read(job.record) for job in row] for row in jobs]
 
@@ -59,10 +74,42 @@ def _finish_all(jobs: list[_Job], workers: int) -> Iterator[_Job]:
     yield from (_finish(job) for job in jobs if job.alone)
 
 
+def _finish_on(client: Any, jobs: list[_Job]) -> Iterator[_Job]:
+    """The records are written here, so the workers need not see this disk."""
+    from distributed import as_completed
+
+    def finish(placed: list[tuple[_Job, str | None]]) -> Iterator[_Job]:
+        futures = {
+            client.submit(
+                partial(_run, job),
+                key=f"trial-{uuid4().hex}",
+                workers=worker,
+                allow_other_workers=bool(worker),
+            ): job
+            for job, worker in placed
+        }
+        for future in as_completed(futures):
+            yield _record(futures[future], future.result())
+
+    yield from finish([(job, None) for job in jobs if not job.alone])
+    alone = [job for job in jobs if job.alone]
+    while alone:
+        wave = list(zip(alone, list(client.nthreads()) or [None], strict=False))
+        yield from finish(wave)
+        del alone[: len(wave)]
+
+
 def _finish(job: _Job) -> _Job:
+    return _record(job, _run(job))
+
+
+def _run(job: _Job) -> Trial:
     # BLAS rounds differently with each number of threads, and readout weights of 1e11 make that visible.
     with nullcontext() if job.alone else threads.serial_blas():
-        trial = run_trial(job.experiment, job.seed, job.index_of_trial)
+        return run_trial(job.experiment, job.seed, job.index_of_trial)
+
+
+def _record(job: _Job, trial: Trial) -> _Job:
     job.record.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(job.record, json.dumps(asdict(trial)).encode())
     return job

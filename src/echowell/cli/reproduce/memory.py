@@ -1,17 +1,15 @@
-"""`echowell reproduce`: the papers' experiments."""
+"""`echowell reproduce memory`."""
 
 import json
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from echowell import progress
 from echowell.cli.output import AsJson, plain, print_json, print_table
+from echowell.cli.reproduce.folder import Out, prepare
 from echowell.errors import EchowellError
-
-app = typer.Typer(no_args_is_help=True, help="Run the experiments of a paper.", rich_markup_mode=None)
 
 COLUMNS = {
     "failed_trials": "failed",
@@ -26,7 +24,6 @@ COLUMNS = {
 REPORT_TRIALS = 100
 
 
-@app.command()
 def memory(
     names: Annotated[
         list[str] | None,
@@ -38,11 +35,12 @@ def memory(
     ] = None,
     trials: Annotated[int, Option(min=1, help="Trials of each experiment. The report ran 100.")] = 3,
     seed: Annotated[int, Option(min=0, help="Each trial's seed follows from this and its number.")] = 0,
-    out: Annotated[Path, Option(help="The folder for results and figures. A run resumes from it.")] = Path(
-        "results/memory"
-    ),
+    out: Out = Path("results/memory"),
     workers: Annotated[
         int | None, Option(min=1, help="Trials at a time. [default: one for each core]")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
     ] = None,
     solver: Annotated[str | None, Option(help="pinv (the report's Eq. 3), eq4 or qr.")] = None,
     length: Annotated[int | None, Option(help="Override the length, T or T0.")] = None,
@@ -60,7 +58,7 @@ def memory(
     as_json: AsJson = False,
 ) -> None:
     """Jaeger's long short-term memory benchmarks (2012), beside the report's figures."""
-    from echowell.io.atomic import check_writable, write_atomically
+    from echowell.io.atomic import write_atomically
     from echowell.studies.memory import catalogue, runner
     from echowell.studies.memory.figures import save_figures
     from echowell.studies.memory.summary import summarise
@@ -84,12 +82,15 @@ def memory(
         _print_settings(experiments, as_json)
         return
 
-    if out.is_file():
-        raise EchowellError(f"cannot write results to {out}: it is a file; give --out a folder")
-    out.mkdir(parents=True, exist_ok=True)
-    check_writable(out / "results.json")
+    if workers is not None and scheduler is not None:
+        raise EchowellError("give --workers or --scheduler, not both: a scheduler has its own workers")
+    prepare(out)
     outcomes = list(
-        zip(experiments, runner.run_experiments(experiments, trials, seed, out, workers), strict=True)
+        zip(
+            experiments,
+            runner.run_experiments(experiments, trials, seed, out, workers, scheduler),
+            strict=True,
+        )
     )
     summaries = [summarise(*outcome) for outcome in outcomes]
     result = {"seed": seed, "experiments": summaries}

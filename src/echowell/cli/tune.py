@@ -1,0 +1,128 @@
+"""`echowell tune`."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from echowell.cli.data import LabelColumn, TextColumn, read_examples, refuse_ts
+from echowell.cli.options import Seed, Units
+from echowell.cli.output import AsJson, check_output, plain, print_facts, print_json, print_table
+from echowell.errors import EchowellError
+
+TRIALS, SHOWN_TRIALS = 40, 5
+
+
+def tune(
+    data: Annotated[
+        str, Argument(metavar="DATA", help="Labelled texts or cases; with --horizon, a table to forecast.")
+    ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="MODEL", help="Where to save the tuned model.")
+    ] = None,
+    trials: Annotated[
+        int | None, Option(min=1, help="Trials in all. [default: 40, or no limit with --seconds]")
+    ] = None,
+    seconds: Annotated[float | None, Option(help="Start no trial after this much searching.")] = None,
+    validation: Annotated[
+        str | None, Option(metavar="DATA", help="A file to score trials on. [default: a fifth of DATA]")
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep each trial in this file, and resume from it.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
+    ] = None,
+    embedding: Annotated[str | None, Option(help="For texts, as in `echowell train`.")] = None,
+    preset: Annotated[str | None, Option(help="For texts: fast, default or accurate.")] = None,
+    device: Annotated[str | None, Option(help="cpu, cuda or cuda:N. [default: cpu]")] = None,
+    units: Units = None,
+    seed: Seed = 0,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    horizon: Annotated[
+        int | None, Option(min=1, max=10**6, help="Tune a forecaster of this many steps.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, Option(help="A column to forecast; repeat for more. [default: all numbers]")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search for the best settings on validation data, and train a model with them."""
+    import echowell
+
+    started = time.perf_counter()
+    for path in filter(None, (output, checkpoint)):
+        check_output(path, data, validation)
+    if output and checkpoint and output.resolve() == checkpoint.resolve():
+        raise EchowellError("--output and --checkpoint name the same file: give each its own")
+    if data == validation == "-":
+        raise EchowellError("standard input can be read only once: give DATA or --validation as a file")
+
+    if horizon is None:
+        if column:
+            raise EchowellError("--column is for forecasts: add --horizon, or use --text-column")
+        examples = read_examples(data, text_column, label_column)
+        model, training = getattr(echowell, examples.needs.kind)(), (examples.inputs, examples.answers)
+        held = validation and read_examples(validation, text_column, label_column, examples.needs)
+        validation_data = (held.inputs, held.answers) if held else None
+        notes = {"columns": examples.needs.columns}
+    else:
+        if text_column or label_column:
+            raise EchowellError("--text-column and --label-column are for texts: use --column with --horizon")
+        model, training, notes = echowell.Forecaster(horizon), (_series(data, column), None), {}
+        validation_data = (_series(validation, column), None) if validation else None
+    _set(model, units, embedding=embedding, preset=preset, device=device, random_state=seed)
+
+    model = echowell.tune(
+        model,
+        *training,
+        trials=trials or (TRIALS if seconds is None else None),
+        seconds=seconds,
+        validation_data=validation_data,
+        checkpoint=checkpoint,
+        scheduler=scheduler,
+    )
+    if output is not None:
+        model._save(output, notes=notes)
+    summary = {"model": output and str(output), "seconds": time.perf_counter() - started}
+    if as_json:
+        print_json(asdict(model.tuning_) | summary)
+    else:
+        _print(model.tuning_, summary)
+
+
+def _series(path: str, columns: list[str] | None) -> Any:
+    from echowell.io.series import read_series
+
+    refuse_ts(path, "a forecast needs a table with a row for each step: leave out --horizon")
+    return read_series(path, columns or ()).values
+
+
+def _set(model: Any, units: int | None, **settings: Any) -> None:
+    for name, value in settings.items():
+        if value is not None:
+            if name not in model.get_params():
+                raise EchowellError(f"--{name} is no setting of a {type(model).__name__}: leave it out")
+            model.set_params(**{name: value})
+    if units is not None:
+        model.set_params(reservoir__units=units)
+
+
+def _print(tuning: Any, summary: dict[str, Any]) -> None:
+    defaults, sign = tuning.trials[0], 1 if tuning.metric == "nrmse" else -1
+    scored = [trial for trial in tuning.trials if trial.error is None]
+    shown = sorted(scored, key=lambda trial: (trial is not tuning.best, sign * trial.score))[:SHOWN_TRIALS]
+    names = list(tuning.trials[-1].settings)
+    print_table(
+        ["trial", tuning.metric, *(name.removeprefix("reservoir__").replace("_", " ") for name in names)],
+        (
+            [trial.number, f"{trial.score:.4f}", *(plain(trial.settings.get(name, "auto")) for name in names)]
+            for trial in (shown if defaults in shown else [*shown, defaults])
+        ),
+    )
+    print("\nThe best trial is first, and trial 0 is untuned. The scores are on the validation data.\n")
+    counts = {"trials": len(tuning.trials), "failed_trials": len(tuning.trials) - len(scored)}
+    print_facts(counts | summary | {"model": summary["model"] or "not saved: give -o MODEL"})

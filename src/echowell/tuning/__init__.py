@@ -1,0 +1,1 @@
+"""Bayesian search over an estimator's open settings. `search.tune` is the way in."""

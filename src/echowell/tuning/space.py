@@ -1,0 +1,124 @@
+"""Which settings are searched, and over what: those left at "auto", around what the defaults came to."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from echowell import checks
+from echowell.checks import is_auto
+from echowell.errors import EchowellError
+from echowell.estimators.base import NESTED
+from echowell.estimators.sequences import SequenceEstimator
+from echowell.reservoir import Reservoir
+from echowell.reservoir.reservoir import SCALES
+from echowell.reservoir.stack import _templates, first_layer
+from echowell.tuning.proposals import Options, Range, Space
+
+DYNAMICS = {
+    "spectral_radius": Range(0.05, 1.7),
+    "leak_rate": Range(0.02, 1.0, log=True),
+    "bias_scaling": Range(-0.5, 2.0, least=0.0),
+}
+# These are searched from the defaults' value divided by the factor to the same multiplied by it.
+FACTORS = {"input_scaling": 10.0, "timescale": 10.0, "ridge": 1000.0}
+# Stands in where the defaults went without a reservoir.
+INPUT_SCALING = 0.3
+POOLINGS = ("auto", "mean", "max", "last")
+LOG_ABOVE_RATIO = 10
+
+
+def anchors_of(model: Any) -> dict[str, float]:
+    """What the fitted defaults chose, for the ranges that depend on the data."""
+    anchors = {"ridge": float(model.ridge_) or 1.0, "input_scaling": INPUT_SCALING}
+    if (layer := first_layer(model.reservoir_)) is not None:
+        if layer.input_weights is None:
+            anchors["input_scaling"] = float(np.max(layer.input_scaling))
+        if layer.topology == "multiscale":
+            anchors["timescale"] = float(layer.timescale)
+    return anchors
+
+
+def open_space(estimator: Any, anchors: Mapping[str, float], given: Space) -> Space:
+    space: dict[str, Range | Options] = {}
+    dimensions = DYNAMICS | {name: _around(anchors[name], FACTORS[name]) for name in anchors}
+    ridges = dimensions.pop("ridge")
+    if "timescale" in anchors:  # One leak for all would undo the blocks' own.
+        del dimensions["leak_rate"]
+        dimensions["timescale"] = dimensions["timescale"]._replace(least=1.0)
+    for name, dimension in dimensions.items():
+        if _open_layers(_templates(estimator.reservoir), name):
+            space[NESTED + name] = dimension
+    if isinstance(estimator, SequenceEstimator) and is_auto(estimator.pooling):
+        space["pooling"] = Options(POOLINGS)
+    # Otherwise each fit picks its own ridge, from all candidates at once.
+    if not space and not given and is_auto(estimator.ridge):
+        space["ridge"] = ridges
+    if not space and not given:
+        raise EchowellError(
+            "there is nothing to tune: leave the ridge or some of the reservoir's settings at 'auto', "
+            "or name settings in space"
+        )
+    return {**space, **given}
+
+
+def given_space(estimator: Any, space: Any) -> Space:
+    if space is None:
+        return {}
+    if not isinstance(space, Mapping):
+        raise checks.refuse("space", space, "a dictionary from settings to (low, high) or to lists of values")
+    known = set(estimator.get_params(deep=False))
+    if first_layer(estimator.reservoir) is not None:
+        known |= {NESTED + name for name in Reservoir().get_params()}
+    for name in space:
+        checks.choice("each name in space", name, sorted(known))
+    return {name: _dimension(name, values) for name, values in space.items()}
+
+
+def configured(estimator: Any, settings: Mapping[str, Any], forced: Space) -> Any:
+    """An unfitted copy. In a deep stack, a setting goes to the layers that leave it open, unless `forced`."""
+    own = {name: value for name, value in settings.items() if not name.startswith(NESTED)}
+    model = clone(clone(estimator).set_params(**own))
+    layers = _templates(model.reservoir)
+    for key in settings.keys() - own.keys():
+        name = key.removeprefix(NESTED)
+        for layer in layers if key in forced else _open_layers(layers, name):
+            layer.set_params(**{name: settings[key]})
+            if is_auto(model.reservoir):
+                model.reservoir = layer
+    return model
+
+
+def _open_layers(layers: list[Reservoir], name: str) -> list[Reservoir]:
+    """A deeper layer's inputs are states, for which the first layer's input scaling means nothing."""
+    supplied = [weights for weights, scale in SCALES.items() if scale == name]
+    return [
+        layer
+        for layer in (layers[:1] if name == "input_scaling" else layers)
+        if is_auto(getattr(layer, name)) and all(getattr(layer, weights) is None for weights in supplied)
+    ]
+
+
+def _around(centre: float, factor: float) -> Range:
+    return Range(centre / factor, centre * factor, log=True)
+
+
+def _dimension(name: str, values: Any) -> Range | Options:
+    if isinstance(values, list) and values:
+        return Options(values)
+    if (
+        isinstance(values, tuple)
+        and len(values) == 2
+        and all(isinstance(end, numbers.Real) and math.isfinite(end) for end in values)
+        and values[0] < values[1]
+    ):
+        # A range of (0, 1) for a radius means every number between, not two.
+        whole = all(isinstance(end, numbers.Integral) for end in values) and name.endswith(
+            ("units", "lags", "degree", "washout", "layer", "max_tokens", "oscillators")
+        )
+        low, high = map(int, values) if whole else map(float, values)
+        return Range(low, high, log=low > 0 and high >= LOG_ABOVE_RATIO * low)
+    raise checks.refuse(f"space[{name!r}]", values, "a tuple (low, high) or a list of values")
