@@ -62,3 +62,18 @@ def cli(capsys, monkeypatch, tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A real scheduler and two worker processes, on loopback. A worker that dies is started again."""
+    from distributed import LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0}
+    with LocalCluster(**options, dashboard_address="127.0.0.1:0", silence_logs=50, memory_limit=0) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def scheduler(cluster):
+    return cluster.scheduler_address

@@ -7,9 +7,10 @@ from echowell.errors import EchowellError, EchowellWarning
 from echowell.progress import show_progress
 
 if TYPE_CHECKING:
-    from echowell import datasets, diagnostics, plots
+    from echowell import datasets, diagnostics, distributed, plots
     from echowell.estimators.forecast.forecaster import Forecaster
     from echowell.estimators.loading import load
+    from echowell.estimators.merging import merge
     from echowell.estimators.regressor import ESNRegressor
     from echowell.estimators.sequences import SequenceClassifier, SequenceRegressor
     from echowell.estimators.text import TextClassifier
@@ -30,8 +31,10 @@ __all__ = [
     "TextClassifier",
     "datasets",
     "diagnostics",
+    "distributed",
     "embedding_cache",
     "load",
+    "merge",
     "nvar_features",
     "plots",
     "show_progress",
@@ -48,6 +51,7 @@ _HOMES = {
     "TextClassifier": "estimators.text",
     "embedding_cache": "text.cache",
     "load": "estimators.loading",
+    "merge": "estimators.merging",
     "nvar_features": "reservoir.lags",
     "tune": "tuning.search",
 }

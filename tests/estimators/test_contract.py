@@ -233,7 +233,7 @@ def test_labels_come_back_as_given(case, names, tmp_path):
         (["a"] * 24, "only one class, 'a': give examples"),
         ([0, 1, np.nan] * 8, r"labels\[2\] must be one string, finite number or boolean"),
         (["a", None] * 12, r"labels\[1\] must be one string"),
-        (["a", 1] * 12, r"labels\[1\] must be of the same kind"),
+        (["a", 1] * 12, "must be of the same kind as .a.; got 1"),
         (dict(enumerate(LABELS)), "labels must be a list"),
         (np.array(1), "labels must be a list"),
     ],

@@ -45,7 +45,7 @@ def test_a_result_does_not_depend_on_its_batch(model, monkeypatch):
     texts = [*TEXTS, "", "the wind " * 30]
     alone = np.concatenate([model.decision_function([text]) for text in texts])
     assert_allclose(model.decision_function(texts[::-1]), alone[::-1], atol=1e-4)
-    monkeypatch.setattr("echowell.estimators.text.BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr("echowell.estimators.text.rows.SHARD_CHARACTERS", 40)
     assert_allclose(model.decision_function(texts), alone, atol=1e-4)
 
 
@@ -74,7 +74,7 @@ def test_without_a_reservoir_it_is_weighted_ridge_on_mean_vectors():
         return [vectors.mean(axis=0, dtype=float) for vectors in HashEmbedding().embed(texts).sequences()]
 
     weights, texts = np.arange(1, 13), ["the dog eats soup", "warm rain"]
-    model = hashed(reservoir="passthrough", ridge=2.0).fit(TEXTS, LABELS, sample_weight=weights)
+    model = hashed(reservoir="passthrough", ngrams=False, ridge=2.0).fit(TEXTS, LABELS, sample_weight=weights)
     ridge = Ridge(2.0).fit(means(TEXTS), np.repeat(np.eye(3), 4, axis=0), weights)
     assert_allclose(model.decision_function(texts), ridge.predict(means(texts)), atol=1e-9)
 
@@ -112,5 +112,5 @@ def test_what_is_not_texts_is_named_and_spoils_nothing(texts, message):
 
 
 def test_scoring_against_labels_of_another_kind_is_refused():
-    with pytest.raises(EchowellError, match=r"labels\[0\] must be of the same kind"):
+    with pytest.raises(EchowellError, match="every label must be of the same kind"):
         hashed().fit(TEXTS[:2], [0, 1]).score(TEXTS[:2], ["0", "1"])

@@ -1,6 +1,7 @@
 """What every estimator has in common."""
 
 import os
+from copy import copy
 from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
 
@@ -20,6 +21,7 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
     """All that `fit` learns is one frozen object, assigned last: a call that fails changes nothing."""
 
     reservoir: Any
+    device: Any
     _model: Model
     _fitted_field = "_model"
 
@@ -55,7 +57,9 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
     def _save(self, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
         """`notes` are the command line's own, such as the names of the columns that it trained on."""
         self._fitted  # noqa: B018
-        write_tree(path, {"estimator": encode(self), "notes": notes, "written_by": __version__})
+        portable = copy(self)
+        portable.device = "cpu"  # The machine that loads it may have no GPU.
+        write_tree(path, {"estimator": encode(portable), "notes": notes, "written_by": __version__})
 
 
 def learnt(path: str) -> Any:

@@ -11,9 +11,13 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Array, Floats
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.limits import MOST_CLASSES
 
 # Above this many rows, labels that hardly ever repeat are ids or measurements rather than classes.
 FEW_ROWS = 20
+# One example of each class is a way to train, up to a point. Beyond it, such labels are refused.
+MANY_ROWS, UNIQUE_SHARE = 200, 0.9
+NOT_IDS = "check that they are not ids or amounts"
 
 
 def is_column(values: Any) -> bool:
@@ -35,28 +39,58 @@ def as_labels(labels: Any, rows: int) -> list[Any]:
     given = list(labels if getattr(labels, "ndim", 1) == 1 else np.asarray(labels))
     if len(given) != rows:
         raise EchowellError(f"there are {len(given)} labels for {rows} rows: give one label for each row")
-    for row, label in enumerate(given):
-        if not (
-            isinstance(label, str | np.bool_) or (isinstance(label, numbers.Real) and math.isfinite(label))
-        ):
-            raise checks.refuse(f"labels[{row}]", label, "one string, finite number or boolean")
-        if isinstance(label, str) != isinstance(given[0], str):
-            raise checks.refuse(f"labels[{row}]", label, f"of the same kind as labels[0], {given[0]!r}")
+    check_same_kind([check_label(row, label) for row, label in enumerate(given)])
     return given
+
+
+def check_label(row: int, label: Any) -> Any:
+    if not (isinstance(label, str | np.bool_) or (isinstance(label, numbers.Real) and math.isfinite(label))):
+        raise checks.refuse(f"labels[{row}]", label, "one string, finite number or boolean")
+    return label
+
+
+def check_same_kind(labels: list[Any]) -> None:
+    for label in labels:
+        if isinstance(label, str) != isinstance(labels[0], str):
+            first, other = _as_array(labels[:1]).tolist()[0], _as_array([label]).tolist()[0]
+            raise checks.refuse("every label", other, f"of the same kind as {first!r}")
+
+
+def as_classes(labels: list[Any]) -> Array:
+    """The distinct labels, sorted."""
+    check_same_kind(labels)
+    return np.unique(_as_array(labels))
+
+
+def check_class_limit(classes: int) -> None:
+    if classes > MOST_CLASSES:
+        raise EchowellError(f"labels has over {MOST_CLASSES:,} classes, which is the limit: {NOT_IDS}")
+
+
+def check_class_count(classes: Array, rows: int, *, single_label: bool = True, complete: bool = True) -> None:
+    """The rows are not `complete` if more may be added."""
+    check_class_limit(len(classes))
+    if not single_label:
+        return
+    if complete and len(classes) < 2:
+        raise EchowellError(
+            f"labels has only one class, {classes.tolist()[0]!r}: give examples of at least two"
+        )
+    message = f"labels has {len(classes):,} classes for {rows:,} rows: {NOT_IDS}"
+    if rows > MANY_ROWS and len(classes) > UNIQUE_SHARE * rows:
+        raise EchowellError(message)
+    if rows > FEW_ROWS and len(classes) > rows / 2:
+        warnings.warn(message, EchowellWarning, stacklevel=4)
 
 
 def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
     """The sorted classes, and a 0 or 1 for each row and class."""
-    given = as_labels(labels, rows)
-    array = np.array(given)
-    if array.tolist() != given:  # NumPy rounds some large integers, and drops a string's final NULs.
-        array = np.array(given, object)
-    classes, indices = np.unique(array, return_inverse=True)
-    if len(classes) < 2:
-        raise EchowellError(
-            f"labels has only one class, {classes.tolist()[0]!r}: give examples of at least two"
-        )
-    if rows > FEW_ROWS and len(classes) > rows / 2:
-        message = f"labels has {len(classes)} classes for {rows} rows: check that they are not ids or amounts"
-        warnings.warn(message, EchowellWarning, stacklevel=3)
+    classes, indices = np.unique(_as_array(as_labels(labels, rows)), return_inverse=True)
+    check_class_count(classes, rows)
     return classes, (indices[:, None] == np.arange(len(classes))).astype(float)
+
+
+def _as_array(labels: list[Any]) -> Array:
+    array = np.array(labels)
+    # NumPy rounds some large integers, and drops a string's final NULs.
+    return array if array.tolist() == labels else np.array(labels, object)

@@ -21,7 +21,11 @@ from echowell.estimators.sequences import (
     SequenceValueModel,
 )
 from echowell.estimators.step_model import StepFeatures, StepModel
-from echowell.estimators.text import TextClassifier, TextFeatures, TextModel
+from echowell.estimators.text import TextClassifier
+from echowell.estimators.text.features import TextFeatures
+from echowell.estimators.text.model import TextModel
+from echowell.estimators.text.ngram_model import NgramModel
+from echowell.estimators.text.summary import Sample, Summary
 from echowell.io.codec import decode
 from echowell.io.model_file import damaged, read_tree
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
@@ -29,13 +33,17 @@ from echowell.readout.held_out import SplitStatistics
 from echowell.readout.linear import Linear
 from echowell.reservoir import Reservoir
 from echowell.reservoir.stack import Stack
-from echowell.text.onnx_encoder import OnnxEncoder
 from echowell.text.hashing import HashEmbedding
+from echowell.text.onnx_encoder import OnnxEncoder
+from echowell.text.static import StaticTable
+from echowell.text.torch_encoder import TorchEncoder
+from echowell.text.vectors import WordVectors
 
 # The only classes that a file can make us build. Each checks its own fields as it is built.
 SAVED_CLASSES = (
     *(Network, Reservoir, Stack, Linear, ClassReadout, Scaler),
-    *(TextClassifier, TextModel, TextFeatures, HashEmbedding, OnnxEncoder),
+    *(TextClassifier, TextModel, TextFeatures, NgramModel, Summary, Sample),
+    *(HashEmbedding, OnnxEncoder, TorchEncoder, StaticTable, WordVectors),
     *(SequenceClassifier, SequenceRegressor, SequenceClassModel, SequenceValueModel, SequenceFeatures),
     *(ESNRegressor, StepModel, StepFeatures, SplitStatistics, GramAccumulator, QRAccumulator),
     *(Forecaster, ForecastModel, Design, Plan, Warp, Ending, Origins, Layout, Continuation),

@@ -22,6 +22,8 @@ def encode(value: Any) -> Any:
         return value
     if isinstance(value, list):
         return [encode(item) for item in value]
+    if isinstance(value, Mapping):
+        return _node("mapping", items=[list(item) for item in value.items()])
     if isinstance(value, tuple | range):
         return _node("tuple", items=list(value))
     if issparse(value):
@@ -81,6 +83,8 @@ def decode(node: Any, classes: Mapping[str, Any]) -> Any:
     match node["type"]:
         case "tuple":
             return tuple(fields["items"])
+        case "mapping":
+            return dict(fields["items"])
         case "objects":
             return np.array(fields["items"], fields["dtype"])
         case "sparse":

@@ -13,6 +13,7 @@ from echowell import checks, engine
 from echowell.arrays import Floats
 from echowell.engine import Batch, Network, Noise, Request
 from echowell.errors import EchowellError
+from echowell.limits import MOST_UNITS
 from echowell.reservoir.plasticity import SAMPLE_STEPS
 from echowell.reservoir.reservoir import PLAIN_VALUES, Reservoir
 
@@ -100,6 +101,12 @@ class Stack:
 
 def first_layer(setting: Any) -> Reservoir | None:
     return next(iter(_templates(setting)), None)
+
+
+def planned_units(setting: Any, default: int) -> int:
+    """The units that the setting asks for, known before anything is drawn."""
+    units = (layer._with_defaults(units=default).units for layer in _templates(setting))
+    return sum(checks.whole("units", each, most=MOST_UNITS) for each in units)
 
 
 def leaves_open(setting: Any, name: str) -> bool:

@@ -1,0 +1,5 @@
+"""Text classification: embedding, reservoir, pooling and readout, with n-grams beside them."""
+
+from echowell.estimators.text.classifier import TextClassifier
+
+__all__ = ["TextClassifier"]

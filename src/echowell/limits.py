@@ -1,0 +1,41 @@
+"""Refusing at once what cannot fit in memory, rather than being killed an hour later."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from echowell.errors import EchowellError
+
+MOST_UNITS = 1_000_000
+MOST_CLASSES = 10_000
+# A container's limit, in version 2 and version 1 of Linux's control groups.
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def total_memory() -> float:
+    """In bytes. It is infinite where the system does not say."""
+    sizes = [float("inf")]
+    with suppress(AttributeError, OSError, ValueError):
+        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for path in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            sizes.append(int(Path(path).read_text()))
+    return min(sizes)
+
+
+def require_memory(size: float, purpose: str, fix: str = "use fewer units") -> None:
+    # Asking the system takes longer than a small call does.
+    if size > 2**26 and size > (total := total_memory()):
+        raise EchowellError(
+            f"{purpose} needs about {size / 2**30:,.1f} GiB of memory, and this machine has "
+            f"{total / 2**30:,.1f} GiB: {fix}"
+        )
+
+
+def require_readout_memory(rows: int, features: int, outputs: int = 1) -> None:
+    """For a readout that holds its rows while they are the fewer, and else their Gram matrix."""
+    side = min(rows, features + outputs)
+    # The rows or the Gram matrix, a centred or shifted copy, and a factor, in float64.
+    require_memory(
+        8 * side * (2 * (features + outputs) + side), f"a readout of {features:,} features on {rows:,} rows"
+    )
