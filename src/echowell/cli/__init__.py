@@ -9,14 +9,23 @@ from typing import Any, NoReturn
 import typer
 
 from echowell import __version__
-from echowell.cli import evaluate, forecast, info, predict, reproduce, train
+from echowell.cli import evaluate, forecast, info, merge, predict, reproduce, train, tune
+from echowell.cli.output import print_message
 from echowell.errors import EchowellError
 from echowell.progress import show_progress
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in train.train, predict.predict, evaluate.evaluate, info.info, forecast.forecast:
+for command in (
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    info.info,
+    merge.merge,
+    forecast.forecast,
+    tune.tune,
+):
     app.command()(command)
 app.add_typer(reproduce.app, name="reproduce")
 
@@ -55,9 +64,9 @@ def main() -> None:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print_message(f"warning: {message}")
 
 
 def _fail(message: str) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    print_message(f"error: {message}")
     sys.exit(1)

@@ -51,6 +51,8 @@ class Examples:
     answers: Any
     needs: Needs
     """Those of a model that learns from these examples."""
+    weights: list[float] | None = None
+    groups: list[str] | None = None
 
 
 def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
@@ -76,6 +78,8 @@ def stream_examples(
     label_column: str | None,
     needs: Needs | None = None,
     label_separator: str | None = None,
+    weight_column: str | None = None,
+    group_column: str | None = None,
 ) -> Iterator[Examples]:
     """Examples with their answers, in pieces. `needs` are those of the model, if there is one yet."""
     from echowell.io.cases import holds_cases
@@ -98,13 +102,14 @@ def stream_examples(
         label_column,
         preferred=needs.columns if needs else None,
         label_separator=label_separator,
+        weight_column=weight_column,
+        group_column=group_column,
     ):
         columns = piece.text_column, piece.label_column
         if columns != announced:
             announce_columns(*(announced := columns))
-        yield Examples(
-            piece.texts, piece.labels, Needs("TextClassifier", columns, label_separator=label_separator)
-        )
+        own = Needs("TextClassifier", columns, label_separator=label_separator)
+        yield Examples(piece.texts, piece.labels, own, piece.weights, piece.groups)
 
 
 def read_examples(

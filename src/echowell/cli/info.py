@@ -29,8 +29,10 @@ def describe(model: Any) -> dict[str, Any]:
     """The settings that a fitted model uses, with whatever "auto" came to."""
     facts: dict[str, Any] = {"estimator": type(model).__name__}
     for name, value in model.get_params(deep=False).items():
-        if name not in ("reservoir", "random_state", "updatable"):
+        if name not in ("reservoir", "random_state", "updatable", "device") and value is not None:
             facts[name] = getattr(model, f"{name}_", value)
+    if "preset" in facts:
+        facts |= _of_texts(model._fitted)
     if model.reservoir_ == "passthrough":
         facts["reservoir"] = "passthrough"
     else:
@@ -40,10 +42,28 @@ def describe(model: Any) -> dict[str, Any]:
             facts[name] = values if len(values) > 1 else values[0]
     if hasattr(model, "classes_"):
         facts["classes"] = model.classes_.tolist()
-        facts["leave_one_out_accuracy"] = model._fitted.readout.held_out_accuracy
-    elif hasattr(model._fitted, "held_out_rmse"):
-        facts["leave_one_out_rmse"] = model._fitted.held_out_rmse
-    return facts
+    return facts | estimates(model)
+
+
+def estimates(model: Any) -> dict[str, float]:
+    """How well the model did on rows that it had not learnt from."""
+    fitted = model._fitted
+    if hasattr(model, "held_out_accuracy_"):
+        return {"held_out_accuracy": model.held_out_accuracy_}
+    if hasattr(model, "classes_"):
+        return {"leave_one_out_accuracy": fitted.readout.held_out_accuracy}
+    return {"leave_one_out_rmse": fitted.held_out_rmse} if hasattr(fitted, "held_out_rmse") else {}
+
+
+def _of_texts(fitted: Any) -> dict[str, Any]:
+    layer = getattr(fitted.features.embedding, "layer", None)
+    return {
+        **({} if layer is None else {"layer": layer}),
+        "ngrams": len(fitted.ngrams.buckets) if fitted.ngrams else 0,
+        "ngram_share": fitted.ngram_share,
+        "multilabel": fitted.labelling != "single",
+        "updatable": fitted.summary is not None,
+    }
 
 
 def _setting(reservoir: Any, name: str) -> Any:

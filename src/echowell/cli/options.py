@@ -1,9 +1,11 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from echowell.errors import EchowellError
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by `echowell train`.")]
 Data = Annotated[
@@ -14,3 +16,19 @@ Units = Annotated[
     int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")
 ]
 Seed = Annotated[int, Option(min=0, help="The seed of the reservoir.")]
+# Flags whose settings have other names.
+SETTINGS = {"seed": "random_state", "units": "reservoir__units", "input_scaling": "reservoir__input_scaling"}
+
+
+def apply_settings(model: Any, **flags: Any) -> None:
+    """Those flags that were given, which are not None."""
+    for flag, value in flags.items():
+        if value is not None:
+            name, value = (
+                ("class_weight", "balanced") if flag == "balanced" else (SETTINGS.get(flag, flag), value)
+            )
+            if name.partition("__")[0] not in model.get_params():
+                raise EchowellError(
+                    f"--{flag.replace('_', '-')} is for texts, and the data is time series: leave it out"
+                )
+            model.set_params(**{name: value})

@@ -1,0 +1,42 @@
+"""`echowell merge`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from echowell.cli.info import estimates
+from echowell.cli.output import AsJson, print_facts, print_json
+from echowell.errors import EchowellError
+
+
+def merge(
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="Text models trained with --updatable or --like.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    as_json: AsJson = False,
+) -> None:
+    """Combine models of separate shards into the model of all their rows."""
+    import echowell
+    from echowell.estimators.loading import load_with_notes
+    from echowell.io.atomic import check_writable
+
+    check_writable(output)
+    if len({path.resolve() for path in models}) < len(models):
+        raise EchowellError("a model is named twice, and its rows would count twice: name each once")
+    notes: list[dict[str, Any]] = []
+
+    def loaded() -> Iterator[Any]:
+        for path in models:
+            model, own = load_with_notes(path)
+            notes.append(own)
+            yield model
+
+    merged = echowell.merge(loaded())
+    merged._save(output, notes[0])
+    summary = {"model": str(output), "train_rows": merged._updatable_model().summary.rows}
+    (print_json if as_json else print_facts)(
+        summary | {"classes": merged.classes_.tolist()} | estimates(merged)
+    )
