@@ -24,13 +24,13 @@ def part(function: Function) -> Function:
     return cast(Function, numba.njit(function, error_model="numpy", **options))
 
 
-def entry_point(function: Function) -> Function:
+def entry_point(function: Function, *, allocates: bool = True) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk if possible.
 
     The parts that it calls must be in its own folder, where a change to any file renews the cache.
     """
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
-    options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": allocates}
     try:
         compiled = numba.njit(function, cache=True, **options)
     except RuntimeError:  # There is no folder that can be written.
@@ -47,3 +47,8 @@ def entry_point(function: Function) -> Function:
             return compiled(*arguments)
 
     return cast(Function, call)
+
+
+def kernel(function: Function) -> Function:
+    """An entry point that makes no arrays. Counting no references, it compiles and runs faster."""
+    return entry_point(function, allocates=False)

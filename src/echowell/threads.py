@@ -46,7 +46,9 @@ def serial_blas() -> Iterator[None]:
                 _limit.close()
 
 
-def work_through(jobs: Sequence[Job], work: Callable[[Job], Iterator[None]]) -> None:
+def work_through(
+    jobs: Sequence[Job], work: Callable[[Job], Iterator[None]], *, parallel: bool = True
+) -> None:
     """Run `work` on every job, on all cores. It yields wherever it can be stopped by Ctrl-C or an error."""
     stopped = threading.Event()
 
@@ -60,7 +62,7 @@ def work_through(jobs: Sequence[Job], work: Callable[[Job], Iterator[None]]) -> 
             raise
 
     workers = min(available(), len(jobs))
-    if workers <= 1:
+    if workers <= 1 or not parallel:
         for job in jobs:
             finish(job)
         return

@@ -7,18 +7,20 @@ from scipy.sparse import csr_array
 
 from echowell import engine, threads
 from echowell.engine import ACTIVATIONS, POOLINGS, Batch, Network, Noise, Request, reference
-from echowell.engine.cpu import driver
+from echowell.engine.cpu import feeding, whole
+from echowell.engine.cpu.denormals import X86
 from echowell.engine.cpu.groups import form_groups
+from echowell.engine.cpu.layout import full_lanes
 from echowell.errors import EchowellError
 
 TOLERANCE = {np.float64: 1e-12, np.float32: 1e-5}
 # One sequence that runs alone, then full groups of lanes, and one that is only partly filled.
 LENGTHS = np.random.default_rng(0).permutation([250, 1, *range(2, 12), *[5, 6, 7] * 21])
-# Channels, and the rows of a table of tokens: one that is projected once, and one too long to be worth it.
+# Channels, and the rows of a table of tokens.
 INPUTS = {
     "one channel": (1, None),
-    "narrow": (driver.NARROW_CHANNELS, None),
-    "wide": (driver.NARROW_CHANNELS + 1, None),
+    "narrow": (feeding.NARROW_CHANNELS, None),
+    "wide": (feeding.NARROW_CHANNELS + 1, None),
     "narrow tokens": (3, 11),
     "wide tokens": (40, 11),
     "rare tokens": (40, 1000),
@@ -46,14 +48,14 @@ def assert_matches_reference(network, batch, request):
 @pytest.fixture(autouse=True)
 def outputs_start_as_nan(monkeypatch):
     """So that a row which the kernel fails to write cannot pass by holding an earlier result."""
-    make = driver.Sink
+    make = whole.Sink
 
     def spoilt(**arrays):
-        for name in "state", "pools", "kept":
+        for name in "state", "pooled", "kept":
             arrays[name].fill(np.nan)
         return make(**arrays)
 
-    monkeypatch.setattr(driver, "Sink", spoilt)
+    monkeypatch.setattr(whole, "Sink", spoilt)
 
 
 @pytest.mark.parametrize("run", [reference.run, engine.run])
@@ -71,13 +73,58 @@ def test_by_hand(run):
     }
 
 
-@pytest.mark.parametrize("itemsize", [4, 8])
-def test_the_lengths_used_here_reach_every_kind_of_group(itemsize):
-    groups = form_groups(LENGTHS, itemsize)
+@pytest.fixture(autouse=True)
+def two_cores_for_any_size(monkeypatch):
+    monkeypatch.setattr(threads, "available", lambda: 2)
+    monkeypatch.setattr("echowell.engine.cpu.groups.THREADED_SIZE", 0)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_the_lengths_used_here_reach_every_kind_of_group(dtype):
+    groups = form_groups(LENGTHS, full_lanes(np.dtype(dtype)))
     assert sorted(np.concatenate([group.sequences for group in groups])) == list(range(len(LENGTHS)))
-    assert any(lanes == 1 for _, lanes in groups)
-    assert any(1 < len(sequences) == lanes for sequences, lanes in groups)
-    assert any(len(sequences) < lanes for sequences, lanes in groups)
+    assert any(group.lanes == 1 for group in groups)
+    assert any(1 < len(group.sequences) == group.lanes for group in groups)
+    assert any(len(group.sequences) < group.lanes for group in groups)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "cores", "lanes"),
+    [
+        ([50] * 16, 1, [16]),
+        ([50] * 16, 8, [1] * 16),
+        ([50] * 3, 1, [1] * 3),
+        ([900, 800, *[5] * 16], 1, [1, 1, 16]),
+    ],
+)
+def test_sequences_run_alone_where_lanes_or_cores_would_idle(monkeypatch, lengths, cores, lanes):
+    monkeypatch.setattr(threads, "available", lambda: cores)
+    assert [group.lanes for group in form_groups(np.array(lengths), 16)] == lanes
+
+
+@pytest.mark.parametrize("table_rows", [0, 4, 1000])
+@pytest.mark.parametrize("vocabulary", [11, 30_000])
+def test_the_commonest_tokens_are_multiplied_once(make_network, monkeypatch, vocabulary, table_rows):
+    network, batch = make_network(40), make_batch(40, vocabulary)
+    batch = replace(batch, ids=np.minimum(np.random.default_rng(0).geometric(0.4, batch.steps), 10))
+    monkeypatch.setattr(feeding, "TABLE_BYTES", table_rows * network.units * 8)
+    multiplied, drives = [], feeding.Feeder._drives
+    monkeypatch.setattr(
+        feeding.Feeder, "_drives", lambda self, rows: multiplied.append(len(rows)) or drives(self, rows)
+    )
+    assert_matches_reference(network, batch, everything(network, batch))
+    assert sum(multiplied) == min(table_rows, 10) + (batch.ids > table_rows).sum()
+
+
+@pytest.mark.skipif(not X86, reason="only x86 slows down on denormals")
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("sequences", [1, 32])
+def test_a_state_that_decays_skips_the_denormals(dtype, sequences):
+    network, tiny = replace(doubling(dtype), recurrent=csr_array([[0.5]], dtype=dtype)), np.finfo(dtype).tiny
+    batch = Batch.of([np.array([[2 * tiny], [0], [0]], dtype)] * sequences)
+    kept = engine.run(network, batch, Request(keep=np.ones(batch.steps, bool))).kept
+    assert kept.ravel().tolist() == [2 * tiny, tiny, 0] * sequences
+    assert tiny / 2 > 0, "the caller's own arithmetic must be left as it was"
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -89,7 +136,7 @@ def test_every_kind_of_input(make_network, kind, dtype):
 
 @pytest.mark.parametrize("kind", ["one channel", "wide", "wide tokens"])
 def test_chunks_of_time_join_up(make_network, monkeypatch, kind):
-    monkeypatch.setattr(driver, "CHUNK_SIZE", 3000)
+    monkeypatch.setattr(feeding, "CHUNK_SIZE", 3000)
     network, batch = make_network(INPUTS[kind][0]), make_batch(*INPUTS[kind])
     assert_matches_reference(network, batch, everything(network, batch))
 
@@ -97,7 +144,7 @@ def test_chunks_of_time_join_up(make_network, monkeypatch, kind):
 @pytest.mark.parametrize("channels", [2, 40])
 @pytest.mark.parametrize(
     ("sizes", "activations"),
-    [*(((33,), (name,)) for name in ACTIVATIONS), ((1,), ("tanh",)), ((3, 35, 2), ACTIVATIONS)],
+    [*(((33,), (name,)) for name in ACTIVATIONS), ((1,), ("tanh",)), ((3, 75, 2), ACTIVATIONS)],
 )
 def test_activations_and_layers(make_network, channels, sizes, activations):
     network, batch = make_network(channels, np.float64, sizes, activations), make_batch(channels)
@@ -124,7 +171,7 @@ def test_chosen_steps_and_the_readout(make_network, outputs, share, dtype):
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("kind", ["one channel", "wide tokens"])
 def test_noise(make_network, monkeypatch, kind, dtype):
-    monkeypatch.setattr(driver, "CHUNK_SIZE", 3000)
+    monkeypatch.setattr(feeding, "CHUNK_SIZE", 3000)
     network, batch = make_network(INPUTS[kind][0], dtype), make_batch(*INPUTS[kind])
     noise = Noise(np.linspace(0, 0.5, network.units), seed=(4, 5))
     assert_matches_reference(network, batch, replace(everything(network, batch), noise=noise))
@@ -155,7 +202,7 @@ def test_results_do_not_depend_on_batch_order_or_threads(make_network, monkeypat
         return engine.run(network, Batch.of(sequences), Request(POOLINGS)).pooled
 
     # Wide inputs go through BLAS, which rounds according to the shape of the product.
-    tolerance = 0 if channels <= driver.NARROW_CHANNELS else TOLERANCE[dtype]
+    tolerance = 0 if channels <= feeding.NARROW_CHANNELS else TOLERANCE[dtype]
     together = pooled(sequences, 1)
     assert_array_equal(pooled(sequences, 3), together)
     assert_allclose(pooled(sequences[::-1], 2)[::-1], together, rtol=0, atol=tolerance)
@@ -231,5 +278,6 @@ def test_cutting_and_reversing_a_batch(ids):
     assert batch.times.tolist() == [0, 1, 2, 0, 0, 1]
     assert listed(batch.reversed()) == [[2, 1, 0], [3], [5, 4]]
     assert listed(batch.part(1, 9)) == [[3], [4, 5]]
+    assert listed(batch.spans(np.array([1, 2]), np.array([4, 3]))) == [[1, 2, 3], [2]]
     assert listed(batch.head(4)) == [[0, 1, 2], [3]]
     assert listed(batch.head(5)) == [[0, 1, 2], [3], [4]]

@@ -38,7 +38,7 @@ class Batch:
 
     @property
     def lengths(self) -> Integers:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def steps(self) -> int:
@@ -64,6 +64,13 @@ class Batch:
         return type(self)(
             self.values[self.rows(np.arange(steps))], np.append(self.offsets[self.offsets < steps], steps)
         )
+
+    def spans(self, starts: Integers, stops: Integers) -> Self:
+        """A sequence for each run of steps. They may overlap."""
+        lengths = stops - starts
+        offsets = _offsets(lengths)
+        steps = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return type(self)(self.values[self.rows(steps)], offsets)
 
     def rows(self, steps: Integers) -> Integers:
         """The rows of `values` that hold the inputs of these steps."""

@@ -21,7 +21,8 @@ POOL: dict[str, Callable[[Floats], Floats]] = {
     "last": lambda states: states[-1],
     "mean": lambda states: states[1:].mean(axis=0),
     "max": lambda states: states[1:].max(axis=0),
-    "positive": lambda states: (states[1:] > 0).mean(axis=0),
+    # Not "above 0": a state that decays would stick at the least denormal number, by rounding alone.
+    "positive": lambda states: (states[1:] >= np.finfo(states.dtype).tiny).mean(axis=0),
     "change": lambda states: np.abs(np.diff(states, axis=0)).mean(axis=0),
 }
 

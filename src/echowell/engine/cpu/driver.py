@@ -1,113 +1,118 @@
-"""Runs a batch through the kernel: in groups across threads, and in chunks along time."""
+"""Runs a batch on the CPU. Long sequences that would leave lanes or cores idle are cut into pieces.
 
-from collections.abc import Iterator
+A reservoir that forgets reaches the same state from any start. So a piece starts from the state that a
+warm-up over the steps before it reaches, and all the pieces run at once. Each such guess is then checked
+against the state in which the piece before it ended. Where they differ by more than rounding, the piece
+is run again from the right state, and so on in order.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from echowell import checks, threads
-from echowell.arrays import Floats, Integers
+from echowell import threads
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine.batch import Batch
-from echowell.engine.cpu.groups import Group, form_groups
-from echowell.engine.cpu.kernel import Chunk, Sink, advance
-from echowell.engine.cpu.layout import Memory, Weights, plain, width_of
-from echowell.engine.cpu.step import RUNNING
+from echowell.engine.cpu import whole
+from echowell.engine.cpu.feeding import NARROW_CHANNELS
+from echowell.engine.cpu.forgetting import steps_to_forget
+from echowell.engine.cpu.groups import duration, form_groups
+from echowell.engine.cpu.layout import full_lanes
 from echowell.engine.network import Network
 from echowell.engine.request import Request, Result
 
-# Up to this many channels, multiplying by the input weights inside the kernel beats BLAS.
-NARROW_CHANNELS = 32
-# The drives of a table of tokens are computed once, if they fit in this.
-TABLE_BYTES = 2**28
-# Units times lanes times steps in a chunk. It bounds the drives in memory and the wait after Ctrl-C.
-CHUNK_SIZE = 2**22
+SHORTEST_PIECE = 128
+# A sequence is not worth the planning below this many steps, or this many units times steps.
+SHORTEST_CUT, SMALLEST_CUT = 1024, 2**19
+# Cutting must promise to take at most this share of the time, since seams may fail.
+WORTHWHILE = 0.75
+# Two states are the same if they differ by at most this many roundings.
+SEAM_ROUNDINGS = 32
 
 
 def run(network: Network, batch: Batch, request: Request) -> Result:
     """`engine.run` without its checks, which must have been made."""
-    job = _Job(network, batch, request)
-    threads.work_through(form_groups(job.lengths, network.dtype.itemsize), job.advance_group)
-    return job.result()
+    counts, overlap = _plan(network, batch, request)
+    if not overlap:
+        return whole.run(network, batch, request)
+
+    owners, firsts = np.repeat(np.arange(len(batch)), counts), np.cumsum(counts) - counts
+    pieces = replace(batch, offsets=_cuts(batch, counts))
+    seams = np.setdiff1d(np.arange(len(pieces)), firsts)
+    starts = np.zeros((len(pieces), network.units), network.dtype)
+    if request.state is not None:
+        starts[:] = request.state[owners]
+    ends = pieces.offsets[seams]
+    begins = np.maximum(ends - overlap, batch.offsets[owners[seams]])
+    starts[seams] = whole.run(network, batch.spans(begins, ends), Request(state=starts[seams])).state
+
+    result = whole.run(network, pieces, replace(request, state=starts))
+    _mend(network, pieces, request, result, starts, seams)
+    state = result.state[firsts + counts - 1]
+    return Result(state, _joined(result, request.pooling, pieces.lengths, firsts, state), result.kept)
 
 
-class _Job:
-    def __init__(self, network: Network, batch: Batch, request: Request) -> None:
-        self.network, self.batch, self.request, self.lengths = network, batch, request, batch.lengths
-        dtype, units = network.dtype, network.units
+def _plan(network: Network, batch: Batch, request: Request) -> tuple[Integers, int]:
+    """How many pieces to cut each sequence into, and the steps of a warm-up: 0 for no cutting."""
+    lengths, lanes = batch.lengths, full_lanes(network.dtype)
+    longest = lengths.max(initial=0)
+    # Noise is drawn in order; and a warm-up would repeat the product that wide inputs spend their time on.
+    unsuited = request.noise is not None or batch.channels > NARROW_CHANNELS
+    if unsuited or longest < SHORTEST_CUT or longest * network.units < SMALLEST_CUT:
+        return lengths, 0
+    counts = np.maximum(1, lengths // max(SHORTEST_PIECE, batch.steps // (lanes * threads.available())))
+    if counts.max() == 1:
+        return counts, 0
+    uncut, cut, warm_up_step = (
+        duration(form_groups(each, lanes))
+        for each in (lengths, np.diff(_cuts(batch, counts)), np.ones(counts.sum() - len(batch), np.int64))
+    )
+    # One more for the trial that finds the overlap.
+    affordable = min(longest, (WORTHWHILE * uncut - cut) / (warm_up_step + 1))
+    return counts, steps_to_forget(network, batch, int(batch.offsets[lengths.argmax()]), int(affordable))
 
-        # The drive has three sources: narrow inputs that the kernel multiplies as it goes, a table
-        # multiplied here, or neither, in which case each chunk is multiplied when its turn comes.
-        narrow = request.noise is None and batch.channels <= NARROW_CHANNELS
-        self.weights = Weights.of(network, fuse_inputs=narrow)
-        table_rows = min(batch.steps, TABLE_BYTES // (units * dtype.itemsize))
-        self.source: Floats | None = None
-        if narrow:
-            self.source = plain(checks.narrowed("the inputs", batch.values, dtype), dtype)
-        elif request.noise is None and batch.ids is not None and len(batch.values) <= table_rows:
-            self.source = self._drives(batch.values)
 
-        self.running = [name for name in RUNNING if name in request.pooling]
-        keep = np.zeros(0, bool) if request.keep is None else request.keep
-        self.destinations = np.where(keep, np.cumsum(keep) - 1, -1)
-        readout = np.empty((0, units)) if request.readout is None else request.readout.T
-        self.sink = Sink(
-            state=np.empty((len(batch), units), dtype),
-            pools=np.empty((len(self.running), len(batch), units), dtype),
-            pool_slots=np.array(
-                [self.running.index(name) if name in self.running else -1 for name in RUNNING]
-            ),
-            kept=np.empty((np.count_nonzero(keep), len(readout) or units), dtype),
-            readout=plain(readout, dtype),
-        )
+def _cuts(batch: Batch, counts: Integers) -> Integers:
+    """The offsets of pieces of nearly equal length."""
+    owners = np.repeat(np.arange(len(batch)), counts)
+    numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    return np.append(batch.offsets[owners] + batch.lengths[owners] * numbers // counts[owners], batch.steps)
 
-    def _drives(self, inputs: Floats) -> Floats:
-        inputs = checks.narrowed("the inputs", inputs, self.network.dtype)
-        with np.errstate(over="ignore", invalid="ignore"):  # An overflow is reported once, by `engine.run`.
-            return inputs @ self.network.input_weights.T
 
-    def advance_group(self, group: Group) -> Iterator[None]:
-        sequences, lanes = group
-        memory = Memory.of(self.weights, lanes, len(self.running), len(self.sink.readout))
-        if self.request.state is not None:
-            memory.state[:, : len(sequences)] = self.request.state[sequences].T
-        if "max" in self.running:
-            memory.pools[self.running.index("max")] = -np.inf
-        width = width_of(lanes, self.network.dtype)
-        for chunk in self._chunks(group):
-            advance(width, self.weights, memory, chunk, self.sink)
-            yield
+def _mend(
+    network: Network, pieces: Batch, request: Request, result: Result, starts: Floats, seams: Integers
+) -> None:
+    """Run again, in order, each piece that did not start where the one before it ended."""
+    # A unit that is always small may carry a large readout weight, so it is held to its own size.
+    unit_sizes = np.nan_to_num(np.abs(result.state), posinf=0).max(axis=0)
+    tolerance = SEAM_ROUNDINGS * np.finfo(network.dtype).eps
+    keep: Booleans = np.zeros(pieces.steps, bool) if request.keep is None else request.keep
+    kept_before = np.append(0, np.cumsum(np.add.reduceat(keep, pieces.offsets[:-1], dtype=np.int64)))
+    for piece in seams.tolist():
+        right = result.state[piece - 1]
+        with np.errstate(invalid="ignore", over="ignore"):
+            if (
+                np.abs(starts[piece] - right) <= tolerance * np.minimum(unit_sizes, np.abs(right).max())
+            ).all():
+                continue
+        asked = replace(request, state=right[None], keep=keep[slice(*pieces.offsets[piece : piece + 2])])
+        again = whole.run(network, pieces.part(piece, piece + 1), asked)
+        result.state[piece], result.pooled[piece] = again.state[0], again.pooled[0]
+        result.kept[kept_before[piece] : kept_before[piece + 1]] = again.kept
 
-    def _chunks(self, group: Group) -> Iterator[Chunk]:
-        sequences, lanes = group
-        starts, lengths = self.batch.offsets[sequences], self.lengths[sequences]
-        noise = self.request.noise
-        generators = [] if noise is None else [noise.generator(int(sequence)) for sequence in sequences]
-        stride = max(1, CHUNK_SIZE // (self.network.units * lanes))
-        for begin in range(0, lengths[0], stride):
-            times = np.arange(begin, min(begin + stride, lengths[0]))[:, None]
-            live = times < lengths
-            steps = starts + np.minimum(times, lengths - 1)
-            rows = np.zeros((len(times), lanes), np.int64)
-            if self.source is not None:
-                source = self.source
-                rows[:, : len(sequences)] = self.batch.rows(steps)
-            else:
-                source = self._drives(self.batch.values[self.batch.rows(steps[live])])
-                rows[:, : len(sequences)][live] = np.arange(len(source))
-                for lane, generator in enumerate(generators):
-                    assert noise is not None
-                    own = rows[live[:, lane], lane]
-                    source[own] += noise.draw(generator, len(own))
-            yield Chunk(source, rows, self._destinations(steps, live), sequences, lengths - 1 - begin)
 
-    def _destinations(self, steps: Integers, live: np.ndarray) -> Integers:
-        if self.request.keep is None:
-            return steps[:0]
-        return np.where(live, self.destinations[steps], -1)
-
-    def result(self) -> Result:
-        state, lengths = self.sink.state, self.lengths[:, None].astype(self.network.dtype)
-        pools = {"last": state}
-        for name, total in zip(self.running, self.sink.pools, strict=True):
-            pools[name] = total if name == "max" else total / lengths
-        pooled = np.hstack([state[:, :0], *(pools[name] for name in self.request.pooling)])
-        return Result(state, pooled, self.sink.kept)
+def _joined(
+    result: Result, pooling: tuple[str, ...], lengths: Integers, firsts: Integers, last: Floats
+) -> Floats:
+    """The poolings of whole sequences, from those of their pieces."""
+    units = last.shape[1]
+    joined = np.empty((len(last), len(pooling), units), last.dtype)
+    for index, name in enumerate(pooling):
+        parts = result.pooled[:, index * units : (index + 1) * units]
+        if name in whole.AVERAGED:
+            with np.errstate(invalid="ignore", over="ignore"):  # `engine.run` reports an overflow.
+                totals = np.add.reduceat(parts * lengths[:, None], firsts)
+                joined[:, index] = totals / np.add.reduceat(lengths, firsts)[:, None]
+        else:
+            joined[:, index] = last if name == "last" else np.maximum.reduceat(parts, firsts)
+    return joined.reshape(len(last), len(pooling) * units)

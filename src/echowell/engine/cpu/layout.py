@@ -1,64 +1,123 @@
-"""The network and its working memory, laid out as the kernel reads them."""
+"""The network and its working memory, laid out as the kernel reads them.
+
+Memory is (places, lanes), and is worked through in vectors. There are two layouts:
+
+- A group has one sequence in each lane, so a vector is one unit. A weight costs one broadcast and a
+  multiply-add, with no gather.
+- A sequence on its own has one lane, so a vector is a slice of neighbouring units. Each layer is padded
+  to whole slices, and each slice's rows to the same number of weights (the sliced ELLPACK format).
+"""
 
 import math
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from echowell.arrays import Array, Floats, Integers
-from echowell.engine.cpu.lanes import Width
+from echowell.compiling import kernel
+from echowell.engine.cpu.lanes import VECTOR_BYTES, item, put, width
+from echowell.engine.cpu.shuffles import CACHE_LINE
 from echowell.engine.network import ACTIVATIONS, Network
-
-CACHE_LINE = 64
-# The activation runs over flat memory in vectors of this size, however many lanes there are.
-ACTIVATION_BYTES = 128
 
 
 def plain(array: ArrayLike, dtype: DTypeLike) -> Array:
     """A C-ordered, writable array: Numba would compile the kernel again for any other kind."""
-    return np.require(array, dtype, ["C", "A", "W", "E"])
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.behaved else array.copy()
 
 
 def aligned_zeros(dtype: DTypeLike, *shape: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector straddles two, and end in room for one more."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    padded = np.zeros(size + CACHE_LINE + ACTIVATION_BYTES, np.uint8)
-    start = -padded.ctypes.data % CACHE_LINE
-    return padded[start : start + size].view(dtype).reshape(shape)
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    padded = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, padded, -padded.ctypes.data % CACHE_LINE)
 
 
-def width_of(lanes: int, dtype: np.dtype[np.floating]) -> Width:
-    return (dtype.type(0),) * lanes
+def full_lanes(dtype: np.dtype[np.floating]) -> int:
+    return VECTOR_BYTES // dtype.itemsize
+
+
+def room_for(count: int, lanes: int, dtype: np.dtype[np.floating]) -> int:
+    """The places that `count` numbers in each lane take, when they fill whole vectors."""
+    return count + -count % (full_lanes(dtype) // lanes)
 
 
 class Weights(NamedTuple):
+    lanes: int
     row_starts: Integers
+    """For each vector of the state, where its weights start."""
     columns: Integers
     recurrent: Floats
     inputs: Floats
-    """(units, channels), with no channels if the inputs come already multiplied by the input weights."""
+    """(vectors, channels, units in a vector), with no channels if the inputs come already multiplied."""
     bias: Floats
     leak: Floats
-    layer_bounds: Integers
-    activations: Integers
-    activation_width: Width
+    layers: Integers
+    """For each layer: its first unit, its size, its first place and its activation."""
 
     @classmethod
-    def of(cls, network: Network, fuse_inputs: bool) -> Self:
-        dtype = network.dtype
-        return cls(
-            # Unsigned, so that Numba adds no test for a negative index.
-            plain(network.recurrent.indptr, np.uint64),
-            plain(network.recurrent.indices, np.uint32),
-            plain(network.recurrent.data, dtype),
-            plain(network.input_weights if fuse_inputs else network.input_weights[:, :0], dtype),
-            plain(network.bias, dtype),
-            plain(network.leak, dtype),
-            np.array(network.layer_bounds, np.uint64),
-            np.array([ACTIVATIONS.index(name) for name in network.activations], np.int64),
-            width_of(ACTIVATION_BYTES // dtype.itemsize, dtype),
+    def of(cls, network: Network, lanes: int, fuse_inputs: bool) -> Self:
+        dtype, matrix, sizes = network.dtype, network.recurrent, network.layer_sizes
+        units = [0, *accumulate(sizes)]
+        places = [0, *accumulate(room_for(size, lanes, dtype) for size in sizes)]
+        activations = map(ACTIVATIONS.index, network.activations)
+        inputs = network.input_weights if fuse_inputs else network.input_weights[:, :0]
+        by_unit = cls(
+            lanes,
+            plain(matrix.indptr, np.int64),
+            plain(matrix.indices, np.uint32),
+            *(plain(array, dtype) for array in (matrix.data, inputs[:, :, None], network.bias, network.leak)),
+            np.array([*zip(units, sizes, places, activations, strict=False)], np.int64),
         )
+        return by_unit if lanes > 1 else by_unit._sliced(np.concatenate(_ranges(places, sizes)), places[-1])
+
+    def _sliced(self, places: Integers, size: int) -> Self:
+        dtype, channels = self.leak.dtype, self.inputs.shape[1]
+        units = full_lanes(dtype)
+        counts, starts = np.zeros(size, np.int64), np.zeros(size // units + 1, np.int64)
+        counts[places] = self.row_starts[1:] - self.row_starts[:-1]
+        np.cumsum(units * counts.reshape(-1, units).max(axis=1), out=starts[1:])
+        sliced = self._replace(
+            row_starts=starts,
+            columns=np.zeros(starts[-1], np.uint32),
+            recurrent=aligned_zeros(dtype, starts[-1]),
+            inputs=np.zeros((size // units, channels, units), dtype),
+            bias=np.zeros(size, dtype),
+            leak=np.zeros(size, dtype),
+        )
+        _fill_slices(self, sliced, places)
+        return sliced
+
+    def placed(self, rows: Floats) -> Floats:
+        """Rows with a column for each unit, given one for each place."""
+        placed = np.zeros((len(rows), len(self.leak)), self.leak.dtype)
+        for unit, size, place, _ in self.layers.tolist():
+            placed[:, place : place + size] = rows[:, unit : unit + size]
+        return placed
+
+    def unplaced(self, rows: Floats) -> Floats:
+        return np.hstack([rows[:, place : place + size] for _, size, place, _ in self.layers])
+
+
+def _ranges(starts: list[int], sizes: tuple[int, ...]) -> list[Integers]:
+    return [np.arange(start, start + size) for start, size in zip(starts, sizes, strict=False)]
+
+
+@kernel
+def _fill_slices(source: Weights, target: Weights, places: Integers) -> None:
+    units = width(source.leak)
+    for unit in range(len(places)):
+        place = places[unit]
+        vector, lane = place // units, place % units
+        target.bias[place], target.leak[place] = source.bias[unit], source.leak[unit]
+        for channel in range(source.inputs.shape[1]):
+            target.inputs[vector, channel, lane] = source.inputs[unit, channel, 0]
+        slot = target.row_starts[vector] + lane
+        for entry in range(source.row_starts[unit], source.row_starts[unit + 1]):
+            put(target.columns, slot, item(places, item(source.columns, entry)))
+            put(target.recurrent, slot, item(source.recurrent, entry))
+            slot += units
 
 
 class Memory(NamedTuple):
@@ -68,11 +127,15 @@ class Memory(NamedTuple):
     drive: Floats
     state: Floats
     pools: Floats
-    """(running poolings, units, lanes)"""
+    """(running poolings * places, lanes)"""
     outputs: Floats
+    tile: Floats
+    """A square of vectors, to transpose through."""
 
     @classmethod
-    def of(cls, weights: Weights, lanes: int, pools: int = 0, outputs: int = 0) -> Self:
-        units, channels = weights.inputs.shape
-        shapes = (channels,), (units,), (units,), (pools, units), (outputs,)
-        return cls(*(aligned_zeros(weights.leak.dtype, *shape, lanes) for shape in shapes))
+    def of(cls, weights: Weights, pools: int = 0, outputs: int = 0) -> Self:
+        lanes, places, dtype = weights.lanes, len(weights.leak), weights.leak.dtype
+        sizes = weights.inputs.shape[1], places, places, pools * places, outputs, lanes
+        bounds = [0, *accumulate(room_for(size, lanes, dtype) for size in sizes)]
+        whole = aligned_zeros(dtype, bounds[-1], lanes)
+        return cls(*(whole[start:stop] for start, stop in pairwise(bounds)))

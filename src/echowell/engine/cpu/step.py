@@ -1,24 +1,24 @@
-"""One step of the recurrence for a group of sequences, one in each lane.
+"""One step of the recurrence, in either of the layouts of `layout.py`.
 
-States are laid out (units, lanes), so a weight costs one broadcast and a multiply-add, with no gather.
-Every width does the same arithmetic in the same order: a sequence's result does not depend on its group.
+Both do the same arithmetic in the same order, so a sequence's state does not depend on its group.
 """
-
-import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.compiling import part
 from echowell.engine.cpu.lanes import (
-    Width,
     absolute,
     broadcast,
+    constant,
     is_positive,
+    item,
     load,
     maximum,
     multiply_add,
     store,
+    width,
 )
 from echowell.engine.cpu.layout import Memory, Weights
+from echowell.engine.cpu.shuffles import gather, sum_of
 from echowell.engine.cpu.tanh import tanh
 from echowell.engine.network import ACTIVATIONS
 
@@ -26,99 +26,95 @@ TANH, RELU = ACTIVATIONS.index("tanh"), ACTIVATIONS.index("relu")
 # The poolings that need work at every step. `slots` gives each one's place in memory.pools, or -1.
 RUNNING = ("mean", "max", "positive", "change")
 MEAN, MAX, POSITIVE, CHANGE = range(len(RUNNING))
-# Units transposed at a time: few enough that their lanes stay in the first-level cache.
-TILE = 32
 
 
 @part
-def step(
-    width: Width, weights: Weights, memory: Memory, slots: Integers, drives: Floats, rows: Integers
-) -> None:
-    """Advance memory.state. The input is memory.inputs, or else lane i's is `drives[rows[i]]`."""
-    for layer in range(len(weights.activations)):
-        first, last = weights.layer_bounds[layer], weights.layer_bounds[layer + 1]
-        if weights.inputs.shape[1] == 0:
-            _transpose_drives(width, drives, rows, memory.drive, first, last)
-        _sum_drives(width, weights, memory, first, last)
-        _activate(
-            weights.activation_width, weights.activations[layer], memory.drive, (last - first) * len(width)
-        )
-        _leak_and_pool(width, weights.leak, memory, slots, first, last)
+def step(weights: Weights, memory: Memory, slots: Integers) -> None:
+    """Advance memory.state, for memory.inputs; or for memory.drive, if the weights have no channels."""
+    lanes, size = weights.lanes, width(weights.leak)
+    for layer in range(len(weights.layers)):
+        place = weights.layers[layer, 2]
+        first, last = place * lanes // size, ((place + weights.layers[layer, 1]) * lanes + size - 1) // size
+        if lanes == 1:
+            _sum_slices(weights, memory.inputs, memory.state, memory.drive, first, last)
+        else:
+            _sum_units(weights, memory.inputs, memory.state, memory.drive, first, last)
+        _update(weights.leak, weights.layers[layer, 3], memory, slots, first, last)
 
 
 @part
-def _transpose_drives(
-    width: Width, drives: Floats, rows: Integers, drive: Floats, first: int, last: int
-) -> None:
-    for tile in range(first, last, np.uint64(TILE)):
-        for lane in range(len(width)):
-            row = np.uint64(rows[lane])
-            for unit in range(np.uint64(tile), np.minimum(np.uint64(tile + TILE), last)):
-                drive[unit - first, lane] = drives[row, unit]
-
-
-@part
-def _sum_drives(width: Width, weights: Weights, memory: Memory, first: int, last: int) -> None:
-    row_starts, columns, recurrent, input_weights, bias = weights[:5]
-    inputs, drive, state = memory[:3]
-    channels = input_weights.shape[1]
+def _sum_units(weights: Weights, inputs: Floats, state: Floats, drive: Floats, first: int, last: int) -> None:
+    _, row_starts, columns, recurrent, input_weights, bias, _, _ = weights
+    channels, size = input_weights.shape[1], width(state)
     for unit in range(first, last):
-        total = broadcast(bias[unit], width)
+        total = broadcast(bias, unit)
         if channels == 0:
-            total = total + load(drive, unit - first, width)
+            total = total + load(drive, unit * size)
         for channel in range(channels):
-            weight = broadcast(input_weights[unit, channel], width)
-            total = multiply_add(weight, load(inputs, channel, width), total)
-        for entry in range(row_starts[unit], row_starts[unit + np.uint64(1)]):
-            total = multiply_add(
-                broadcast(recurrent[entry], width), load(state, columns[entry], width), total
-            )
-        store(drive, unit - first, total)
+            weight = broadcast(input_weights, unit * channels + channel)
+            total = multiply_add(weight, load(inputs, channel * size), total)
+        for entry in range(item(row_starts, unit), item(row_starts, unit + 1)):
+            total = multiply_add(broadcast(recurrent, entry), load(state, item(columns, entry) * size), total)
+        store(drive, unit * size, total)
 
 
 @part
-def _activate(width: Width, activation: int, drive: Floats, size: int) -> None:
-    vectors = (np.int64(size) + len(width) - 1) // len(width)
-    if activation == TANH:
-        for index in range(vectors):
-            store(drive, index, tanh(load(drive, index, width)))
-    elif activation == RELU:
-        for index in range(vectors):
-            store(drive, index, maximum(broadcast(0, width), load(drive, index, width)))
-
-
-@part
-def _leak_and_pool(
-    width: Width, leak: Floats, memory: Memory, slots: Integers, first: int, last: int
+def _sum_slices(
+    weights: Weights, inputs: Floats, state: Floats, drive: Floats, first: int, last: int
 ) -> None:
-    _, drive, state, pools, _ = memory
-    units = len(leak)
-    mean, largest, positive, change = slots[MEAN], slots[MAX], slots[POSITIVE], slots[CHANGE]
-    for unit in range(first, last):
-        rate, old = broadcast(leak[unit], width), load(state, unit, width)
-        new = multiply_add(rate, load(drive, unit - first, width), (broadcast(1, width) - rate) * old)
-        store(state, unit, new)
-        if mean >= 0:
-            store(pools, mean * units + unit, load(pools, mean * units + unit, width) + new)
-        if largest >= 0:
-            store(pools, largest * units + unit, maximum(load(pools, largest * units + unit, width), new))
-        if positive >= 0:
-            store(
-                pools, positive * units + unit, load(pools, positive * units + unit, width) + is_positive(new)
-            )
-        if change >= 0:
-            store(
-                pools, change * units + unit, load(pools, change * units + unit, width) + absolute(new - old)
-            )
+    _, row_starts, columns, recurrent, input_weights, bias, _, _ = weights
+    channels, size = input_weights.shape[1], width(state)
+    for vector in range(first, last):
+        total = load(bias, vector * size)
+        if channels == 0:
+            total = total + load(drive, vector * size)
+        for channel in range(channels):
+            weight = load(input_weights, (vector * channels + channel) * size)
+            total = multiply_add(weight, broadcast(inputs, channel), total)
+        entry = item(row_starts, vector)
+        while entry < item(row_starts, vector + 1):
+            total = multiply_add(load(recurrent, entry), gather(state, columns, entry), total)
+            entry += size
+        store(drive, vector * size, total)
 
 
 @part
-def read_out(width: Width, readout: Floats, features: Floats, outputs: Floats) -> None:
-    """Set outputs (outputs, lanes) to readout (outputs, features) times features (features, lanes)."""
+def _update(leak: Floats, activation: int, memory: Memory, slots: Integers, first: int, last: int) -> None:
+    _, drive, state, pools, _, _ = memory
+    size, alone = width(state), state.shape[1] == 1
+    mean, largest = item(slots, MEAN) * state.size, item(slots, MAX) * state.size
+    positive, change = item(slots, POSITIVE) * state.size, item(slots, CHANGE) * state.size
+    for vector in range(first, last):
+        at = vector * size
+        target = load(drive, at)
+        if activation == TANH:
+            target = tanh(target)
+        elif activation == RELU:
+            target = maximum(constant(0, leak), target)
+        rate, old = load(leak, at) if alone else broadcast(leak, vector), load(state, at)
+        new = multiply_add(rate, target, (constant(1, leak) - rate) * old)
+        store(state, at, new)
+        if mean >= 0:
+            store(pools, mean + at, load(pools, mean + at) + new)
+        if largest >= 0:
+            store(pools, largest + at, maximum(load(pools, largest + at), new))
+        if positive >= 0:
+            store(pools, positive + at, load(pools, positive + at) + is_positive(new))
+        if change >= 0:
+            store(pools, change + at, load(pools, change + at) + absolute(new - old))
+
+
+@part
+def read_out(readout: Floats, features: Floats, outputs: Floats) -> None:
+    """Set outputs (outputs, lanes) to readout (outputs, places) times features (places, lanes)."""
+    size, places = width(features), readout.shape[1]
     for output in range(len(readout)):
-        total = broadcast(0, width)
-        for feature in range(readout.shape[1]):
-            total = multiply_add(
-                broadcast(readout[output, feature], width), load(features, feature, width), total
-            )
-        store(outputs, output, total)
+        total, row = constant(0, features), output * places
+        if features.shape[1] == 1:
+            for vector in range(places // size):
+                total = multiply_add(load(readout, row + vector * size), load(features, vector * size), total)
+            outputs[output, 0] = sum_of(total)
+        else:
+            for place in range(places):
+                total = multiply_add(broadcast(readout, row + place), load(features, place * size), total)
+            store(outputs, output * size, total)

@@ -1,8 +1,8 @@
 """A vector tanh whose relative error stays small near 0, which the memory tasks depend on.
 
-Write |x| = k ln(2)/2 + r with k a whole number, and s = 2^k. Then
+Write x = k ln(2)/2 + r with k a whole number, and s = 2^k. Then
 
-    tanh |x| = ((s - 1) q + (s + 1) p) / ((s + 1) q + (s - 1) p)    where tanh r = p / q.
+    tanh x = ((s - 1) q + (s + 1) p) / ((s + 1) q + (s - 1) p)    where tanh r = p / q.
 
 p / q is a Padé approximant, exact to rounding because |r| < 0.174. For small x, k is 0 and the result
 is p / q itself. Going through a series for expm1 instead takes a third more instructions.
@@ -53,10 +53,11 @@ def tanh(_: Any, lanes: Any) -> Typed:
                 total = multiply_add(total, at, constant(coefficient))
             return total
 
-        size = lanes.call(builder, "fabs", values[0])
-        size = builder.select(builder.fcmp_ordered(">", size, constant(SATURATED)), constant(SATURATED), size)
-        rounded = multiply_add(size, constant(1 / HALF_LN2), rounder)
-        r = multiply_add(builder.fsub(rounded, rounder), constant(-HALF_LN2), size)
+        x = values[0]
+        for beyond, limit in (">", constant(SATURATED)), ("<", constant(-SATURATED)):
+            x = builder.select(builder.fcmp_ordered(beyond, x, limit), limit, x)
+        rounded = multiply_add(x, constant(1 / HALF_LN2), rounder)
+        r = multiply_add(builder.fsub(rounded, rounder), constant(-HALF_LN2), x)
         square = builder.fmul(r, r)
         p = multiply_add(builder.fmul(r, square), polynomial(precision.odd, square), r)
         # Rounding q itself would be magnified past 4 ulp where the numerator cancels.
@@ -66,6 +67,6 @@ def tanh(_: Any, lanes: Any) -> Typed:
         less, more = builder.fsub(s, constant(1)), builder.fadd(s, constant(1))
         numerator = builder.fadd(less, multiply_add(more, p, builder.fmul(less, q_less_one)))
         denominator = builder.fadd(more, multiply_add(less, p, builder.fmul(more, q_less_one)))
-        return lanes.call(builder, "copysign", builder.fdiv(numerator, denominator), values[0])
+        return builder.fdiv(numerator, denominator)
 
     return lanes(lanes), emit
