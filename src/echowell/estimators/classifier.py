@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from echowell import checks, progress
+from echowell import checks, devices, progress
 from echowell.arrays import Array, Floats
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, learnt
@@ -70,15 +70,15 @@ Model = TypeVar("Model", bound=Scorer)
 class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The most likely label of each row."""
-        return np.asarray(self.classes_[self._fitted.scores(X).argmax(axis=1)])
+        return np.asarray(self.classes_[self._scores(X).argmax(axis=1)])
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes), in the order of `classes_`, calibrated on rows left out in training."""
-        return probabilities(self._fitted.scores(X), self._fitted.readout.sharpness)
+        return probabilities(self._scores(X), self._fitted.readout.sharpness)
 
     def decision_function(self, X: Any) -> Floats:
         """(rows, classes) raw scores. For two classes, as in scikit-learn, the second's minus the first's."""
-        scores = self._fitted.scores(X)
+        scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
@@ -92,3 +92,7 @@ class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
 
     classes_: Array = learnt("readout.classes")
     ridge_ = learnt("readout.ridge")
+
+    def _scores(self, X: Any) -> Floats:
+        with devices.using(self.device):
+            return self._fitted.scores(X)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from echowell import checks, progress
+from echowell import checks, devices, progress
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import Batch
@@ -51,6 +51,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         ridge: The penalty on the readout's weights. "auto" chooses it on held-out stretches.
         updatable: Keep the statistics that `partial_fit` and a stream's `learn` go on from. "auto" does up
             to 1,100 features, and always for a model that `partial_fit` started.
+        device: "cpu", "cuda" or "cuda:N". It is not saved. Streams and free runs use the CPU.
         random_state: The seed, for a reservoir that has none.
     """
 
@@ -63,6 +64,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         standardize: bool = True,
         ridge: float | str = "auto",
         updatable: bool | str = "auto",
+        device: str = "cpu",
         random_state: Any = None,
     ) -> None:
         self.reservoir = reservoir
@@ -71,6 +73,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         self.standardize = standardize
         self.ridge = ridge
         self.updatable = updatable
+        self.device = device
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -84,11 +87,12 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         model = self._model
         inputs, outputs = _paired(X, y, model.features)
         statistics = model.require_statistics().copy()
-        _accumulate(statistics, model.features, inputs, outputs, model.washout)
         seen = np.vstack([model.extremes, model.features.outputs.apply(outputs.values)])
-        self._model = _solved(
-            model.features, statistics, given_ridge(self.ridge), model.washout, model.flat_outputs, seen
-        )
+        with devices.using(self.device):
+            _accumulate(statistics, model.features, inputs, outputs, model.washout)
+            self._model = _solved(
+                model.features, statistics, given_ridge(self.ridge), model.washout, model.flat_outputs, seen
+            )
         return self
 
     def predict(self, X: Any) -> Any:
@@ -96,7 +100,8 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         model = self._fitted
         inputs = as_series("X", X, model.features.inputs.channels)
         series_names("X", X, model.features.input_names)
-        outputs = model.as_given(model.run(inputs)[0])
+        with devices.using(self.device):
+            outputs = model.as_given(model.run(inputs)[0])
         if not holds_many(X):
             return outputs
         return np.array(inputs.split(outputs)) if isinstance(X, np.ndarray) else inputs.split(outputs)
@@ -105,10 +110,9 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         """R² over the steps after the washout."""
         model = self._fitted
         inputs, outputs = _paired(X, y, model.features)
-        predicted, counted = (
-            model.features.outputs.undo(model.run(inputs)[0]),
-            _after_washout(inputs, model.washout),
-        )
+        with devices.using(self.device):
+            predicted = model.features.outputs.undo(model.run(inputs)[0])
+        counted = _after_washout(inputs, model.washout)
         return float(r2_score(outputs.values[counted], predicted[counted]))
 
     def stream(self, forgetting: float = 1.0) -> Stream:
@@ -124,7 +128,8 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
 
     def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
         updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
-        model = self._first_model(X, _by_series(X, y))
+        with devices.using(self.device):
+            model = self._first_model(X, _by_series(X, y))
         keep = model.features.size <= updatable_features if updatable is None else updatable
         self._model = model if keep else replace(model, statistics=None)
         return self

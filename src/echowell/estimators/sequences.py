@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from echowell import checks, progress
+from echowell import checks, devices, progress
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, Model, given_ridge, learnt
@@ -53,6 +53,7 @@ class SequenceEstimator(Estimator[Model]):
         differences: bool | str = "auto",
         standardize: bool = True,
         ridge: float | str = "auto",
+        device: str = "cpu",
         random_state: Any = None,
     ) -> None:
         """Sequences come as a list of (time, channels) arrays of any lengths, a 3-D array, or a 2-D array
@@ -67,6 +68,7 @@ class SequenceEstimator(Estimator[Model]):
                 reservoir's input weights or scalings are given channel by channel, or there is none.
             standardize: Standardise each input channel, and each pooled feature, over the training set.
             ridge: The penalty on the readout's weights. "auto" chooses it by leave-one-out.
+            device: "cpu", "cuda" or "cuda:N". It is not saved.
             random_state: The seed, for a reservoir that has none.
         """
         self.reservoir = reservoir
@@ -75,6 +77,7 @@ class SequenceEstimator(Estimator[Model]):
         self.differences = differences
         self.standardize = standardize
         self.ridge = ridge
+        self.device = device
         self.random_state = random_state
 
     reservoir_ = learnt("features.stack.as_setting")
@@ -96,9 +99,10 @@ class SequenceClassifier(Classifier[SequenceClassModel], SequenceEstimator[Seque
         warn_if_transposed(batch)
         classes, targets = encode_labels(y, len(batch))
         weights = checks.sample_weight(sample_weight, len(batch))
-        features = SequenceFeatures.draw(self, batch, channel_names(X))
-        table, spread = features.for_training(batch, weights, self.standardize)
-        readout = ClassReadout.fit(table, classes, targets, weights, ridge)
+        with devices.using(self.device):
+            features = SequenceFeatures.draw(self, batch, channel_names(X))
+            table, spread = features.for_training(batch, weights, self.standardize)
+            readout = ClassReadout.fit(table, classes, targets, weights, ridge)
         self._model = SequenceClassModel(features, replace(readout, linear=_unscaled(readout.linear, spread)))
         return self
 
@@ -116,10 +120,11 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator[SequenceValueModel]): 
                 f"y must have one row for each of the {len(batch)} sequences; got shape {given.shape}"
             )
         targets, weights = given.reshape(len(batch), -1), checks.sample_weight(sample_weight, len(batch))
-        features = SequenceFeatures.draw(self, batch, channel_names(X))
-        table, spread = features.for_training(batch, weights, self.standardize)
-        with progress.stage("Solving the readout"):
-            fit = leave_one_out(table, targets, weights, ridge=ridge)
+        with devices.using(self.device):
+            features = SequenceFeatures.draw(self, batch, channel_names(X))
+            table, spread = features.for_training(batch, weights, self.standardize)
+            with progress.stage("Solving the readout"):
+                fit = leave_one_out(table, targets, weights, ridge=ridge)
         squares = np.square(fit.predictions - targets[fit.rows]).mean(axis=1)
         rmse = float(np.sqrt(np.average(squares, weights=weights[fit.rows])))
         self._model = SequenceValueModel(
@@ -129,7 +134,8 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator[SequenceValueModel]): 
 
     def predict(self, X: Any) -> Floats:
         model = self._fitted
-        outputs = model.features.read_out(X, model.linear)
+        with devices.using(self.device):
+            outputs = model.features.read_out(X, model.linear)
         return outputs[:, 0] if model.flat_targets else outputs
 
     ridge_ = learnt("ridge")

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from echowell import checks, progress
+from echowell import checks, devices, progress
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
@@ -58,6 +58,7 @@ class Forecaster(Estimator[ForecastModel]):
         jitter: Also train on copies with this much noise, in standard deviations, to steady a closed loop.
         standardize: Standardise each channel over the training series.
         ridge: The penalty on the readout's weights.
+        device: "cpu", "cuda" or "cuda:N". It is not saved. A closed loop's own steps use the CPU.
         random_state: The seed, for the jitter and for a reservoir that has none.
     """
 
@@ -75,6 +76,7 @@ class Forecaster(Estimator[ForecastModel]):
         jitter: float | str = "auto",
         standardize: bool = True,
         ridge: float | str = "auto",
+        device: str = "cpu",
         random_state: Any = None,
     ) -> None:
         self.horizon = horizon
@@ -88,6 +90,7 @@ class Forecaster(Estimator[ForecastModel]):
         self.jitter = jitter
         self.standardize = standardize
         self.ridge = ridge
+        self.device = device
         self.random_state = random_state
 
     def fit(self, series: Any, inputs: Any = None) -> Self:
@@ -99,7 +102,8 @@ class Forecaster(Estimator[ForecastModel]):
         timeline = _timeline("series", series, inputs)
         layouts = _layouts("series", series, inputs, checks.whole("horizon", self.horizon))
         names = series_names("series", series), series_names("inputs", inputs)
-        self._model = ForecastModel.fit(self, timeline, layouts, holds_many(series), names)
+        with devices.using(self.device):
+            self._model = ForecastModel.fit(self, timeline, layouts, holds_many(series), names)
         return self
 
     def forecast(self, history: Any = None, inputs: Any = None) -> Any:
@@ -107,15 +111,17 @@ class Forecaster(Estimator[ForecastModel]):
 
         `inputs` are those of the steps to forecast; with a history, those of the history and then those.
         """
-        ending = self._ending(history, inputs)
-        return self._dressed(self._fitted.forecast(ending.origins), ending)
+        with devices.using(self.device):
+            ending = self._ending(history, inputs)
+            return self._dressed(self._fitted.forecast(ending.origins), ending)
 
     def forecast_interval(
         self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None
     ) -> tuple[Any, Any]:
         """Lower and upper limits, each shaped like `forecast`, from rolling-origin errors in training."""
-        margin, ending = self._fitted.margin(coverage), self._ending(history, inputs)
-        forecasts, margin = self._fitted.forecast(ending.origins), margin * ending.scales
+        with devices.using(self.device):
+            margin, ending = self._fitted.margin(coverage), self._ending(history, inputs)
+            forecasts, margin = self._fitted.forecast(ending.origins), margin * ending.scales
         return self._dressed(forecasts - margin, ending), self._dressed(forecasts + margin, ending)
 
     def backtest(
@@ -146,7 +152,7 @@ class Forecaster(Estimator[ForecastModel]):
                 f"series has {steps} steps, too few to forecast {horizon} from step {start}: "
                 "pass the training series followed by later data, or set start"
             )
-        with progress.stage("Backtesting"):
+        with devices.using(self.device), progress.stage("Backtesting"):
             warped = model.forecast(model.design.origins(timeline, origins - 1))
         forecasts, actuals, covered = model.in_units(warped), raw.ahead(origins - 1, horizon), None
         if model.margins is not None:

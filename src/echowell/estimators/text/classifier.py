@@ -215,10 +215,6 @@ class TextClassifier(Classifier[TextModel]):
     def _is_binary(self) -> bool:
         return len(self.classes_) == 2 and not self.multilabel_
 
-    def _scores(self, X: Any) -> Floats:
-        with devices.using(self.device):
-            return self._fitted.scores(X)
-
     def _tally(self, rows: Rows) -> Array:
         check_same_kind([self.classes_[0], *(label for own in rows.labels[:1] for label in each(own))])
         scores, labels = self._scores(rows.texts), self.classes_.tolist()
