@@ -122,6 +122,12 @@ def test_lists_are_several_labels(write, make):
     assert read_labelled_texts(path).labels == [("x", "y"), ("x",), ()]
 
 
+def test_a_missing_text_is_reported(write):
+    with pytest.warns(EchowellWarning, match=r"read as empty texts \(line 3\)"):
+        data = read_labelled_texts(write('```\n{"text": "a", "label": 1}\n{"label": 2}\n```', "data.jsonl"))
+    assert data.texts == ["a", ""]
+
+
 def test_other_ways_to_write_several_labels(write):
     assert read_labelled_texts(write("__label__x __label__y a\n\n__label__x b\n")).labels == [("x", "y"), "x"]
     assert read_labelled_texts(write("text,label\na,\"['x', 'y']\"\nb,[]\n")).labels == [("x", "y"), ()]
@@ -151,10 +157,10 @@ def test_labels_that_differ_in_spaces_across_files(write):
         read_labelled_texts(paths)
 
 
-def test_a_workbook_with_a_title_a_note_and_a_second_sheet(write):
+def test_a_workbook_with_a_title_a_note_and_a_cover_sheet(write):
     rows = [["Tickets"], [], ["text", "label"], ["one_x000D_\ntwo", 1], ["three", 2.0, None, "check"]]
     with pytest.warns(EchowellWarning) as caught:
-        data = read_labelled_texts(write(workbook(rows, [["other"]])))
+        data = read_labelled_texts(write(workbook([["Exported on Monday"]], rows)))
     assert (data.texts, data.labels) == (["one\ntwo", "three"], ["1", "2"])
     assert ["of 2 sheets" in str(each.message) for each in caught] == [True, False]
 

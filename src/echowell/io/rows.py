@@ -1,6 +1,7 @@
 """Split delimited text into rows of cells: which delimiter, and whether quote marks are syntax."""
 
 import csv
+import gc
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -55,6 +56,18 @@ def _long_cells() -> Iterator[None]:
         yield
     finally:
         csv.field_size_limit(usual_limit)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Rows hold no cycles, and searching them for some as they are made doubles the time to read a file."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @_long_cells()
@@ -136,6 +149,7 @@ def _is_unquoted_tsv(lines: list[str]) -> bool:
 
 
 @_long_cells()
+@_no_collection()
 def _split_quoted(
     block: Source, lines: list[str], first: int, delimiter: str
 ) -> tuple[list[Row], list[str]] | None:
@@ -158,7 +172,7 @@ def _split_quoted(
             # Where a comma is no delimiter, files are often written with no quoting at all.
             if delimiter in ("\t", NO_DELIMITER):
                 return None
-            otherwise = f" If it is, {limits.TOO_LONG}" if is_open else ""
+            otherwise = f" Or else {limits.TOO_LONG}" if is_open else ""
             raise block.error(_quote_problem(lines[done]) + otherwise, first + done) from None
     if len(rows) < done:
         for row in _swallowing_rows(rows, delimiter):
@@ -166,6 +180,7 @@ def _split_quoted(
     return rows, lines[done:]
 
 
+@_no_collection()
 def _split_plainly(lines: list[str], first: int, delimiter: str) -> list[Row]:
     return [
         Row(number, list(map(str.strip, line.split(delimiter)))) for number, line in enumerate(lines, first)

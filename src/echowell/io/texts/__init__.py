@@ -8,7 +8,7 @@ from echowell.errors import EchowellError
 from echowell.io.opening import Paths
 from echowell.io.source import quote
 from echowell.io.table import Table
-from echowell.io.texts.cells import BATCH_ROWS
+from echowell.io.texts.cells import BATCH_ROWS, NULL
 from echowell.io.texts.columns import Wanted, pick_labelled, pick_text
 from echowell.io.texts.formats import find_files, stream_tables
 from echowell.io.texts.labels import Label, Spellings, read_labels, read_weight
@@ -125,6 +125,10 @@ def _labelled_pieces(
     )
     kept = [row for row, own in enumerate(labels) if own is not None]
     found, texts = [own for own in labels if own is not None], table.columns[text]
+    table.source.warn(
+        f"rows with no value in column {quote(table.names[text])} were read as empty texts",
+        [table.lines[row] for row in kept if texts[row] is NULL],
+    )
     for part in _parts(len(kept)):
         yield LabelledTexts(
             _plain([texts[row] for row in kept[part]]),

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -16,9 +16,9 @@ from echowell.errors import EchowellError
 from echowell.extras import require
 from echowell.io import limits
 from echowell.io.opening import BUFFER_SIZE, GZIP_MAGIC, is_pipe
-from echowell.io.rows import Row
+from echowell.io.rows import Row, count_names
 from echowell.io.source import Source, quote
-from echowell.io.table import Table
+from echowell.io.table import MOST_TITLE_ROWS, Table
 from echowell.io.texts.cells import BATCH_ROWS, as_cell
 
 MOST_SHEET_ROWS = 2**20
@@ -60,22 +60,22 @@ def _python_values(column: Any) -> Any:
     return (column.cast("string") if str(column.type).startswith("time") else column).to_pylist()
 
 
-def workbook_rows(source: Source, file: IO[bytes]) -> Iterator[list[Row]]:
-    """Batches of the rows of the first visible sheet that has any. A formula gives its saved result."""
+def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> Iterator[list[Row]]:
+    """Batches of rows from the first sheet with one of `names` near its top, or else the first with rows."""
     with _blamed_on(source, "Excel workbook"), closing(_open_workbook(source, file)) as book:
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        filled = [sheet for sheet in sheets if next(_sheet_rows(sheet), None)]
-        if not filled:
+        visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+        tops = {sheet: top for sheet in visible if (top := _take(_sheet_rows(sheet), MOST_TITLE_ROWS))}
+        if not tops:
             return
-        rows = _sheet_rows(filled[0])
-        batch = _quietly_take(rows)
-        if len(filled) > 1:
-            rule = f"of {len(filled)} sheets only the first, {quote(filled[0].title)}, was read"
-            source.warn(rule, [batch[0].line])
+        sheet = max(tops, key=lambda sheet: any(count_names(row.cells, names) for row in tops[sheet]))
+        rows = _sheet_rows(sheet)
+        batch = _take(rows, BATCH_ROWS)
+        if len(tops) > 1:
+            source.warn(f"of {len(tops)} sheets only {quote(sheet.title)} was read", [batch[0].line])
         # A sheet leaves out the empty cells that end a row, even those of the header.
         width = max(len(row.cells) for row in batch)
         yield [Row(line, cells + [""] * (width - len(cells))) for line, cells in batch]
-        while batch := _quietly_take(rows):
+        while batch := _take(rows, BATCH_ROWS):
             yield batch
 
 
@@ -100,10 +100,10 @@ def _sheet_rows(sheet: Any) -> Iterator[Row]:
             yield Row(number, cells)
 
 
-def _quietly_take(rows: Iterator[Row]) -> list[Row]:
-    """openpyxl warns of styles and extensions that it would lose on saving."""
+def _take(rows: Iterator[Row], count: int) -> list[Row]:
+    """Quietly: openpyxl warns of styles and extensions that it would lose on saving."""
     with warnings.catch_warnings(action="ignore"):
-        return list(islice(rows, BATCH_ROWS))
+        return list(islice(rows, count))
 
 
 @contextmanager

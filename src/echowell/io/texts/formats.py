@@ -69,7 +69,8 @@ def _tables(source: Source, path: str, wanted: Wanted, may_be_plain: bool) -> It
             if opening.startswith(PARQUET_MAGIC):
                 yield from containers.parquet_tables(source, file)
             else:
-                yield from lay_out(source, containers.workbook_rows(source, file), wanted.keys)
+                rows = containers.workbook_rows(source, file, wanted.text_keys)
+                yield from lay_out(source, rows, wanted.keys)
 
 
 def _text_tables(

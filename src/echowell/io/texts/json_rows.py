@@ -10,7 +10,8 @@ from echowell.io.source import Source, quote
 from echowell.io.table import Table
 from echowell.io.texts.cells import as_cell
 
-BETWEEN_VALUES = re.compile(r"[\s,]*")
+# With the fence of a Markdown code block.
+BETWEEN_VALUES = re.compile(r"[\s,]*(?:```\w*\s*)?")
 ROWS_WANTED = 'Write an object for each row, such as {"text": "Fine", "label": "pos"}.'
 
 Located = list[tuple[int, Any]]
@@ -62,7 +63,7 @@ def _values(blocks: Iterable[Source]) -> Iterator[tuple[Source, Located]]:
 
 def _problem(text: str, error: Exception, is_last: bool) -> str:
     reason = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else "too deep or long"
-    otherwise = "" if is_last else f" If it is, {limits.TOO_LONG}"
+    otherwise = "" if is_last else f" Or else {limits.TOO_LONG}"
     shown = quote(text.partition("\n")[0])
     return f"{shown} is not valid JSON ({reason}). {ROWS_WANTED}{otherwise}"
 
