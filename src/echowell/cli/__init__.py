@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from echowell import __version__
+from echowell import __version__, interrupts
 from echowell.cli import evaluate, forecast, info, merge, predict, reproduce, train, tune
 from echowell.cli.output import print_message
 from echowell.errors import EchowellError
@@ -53,6 +53,10 @@ def main() -> None:
         with warnings.catch_warnings(), show_progress():
             warnings.showwarning = _show_warning
             app(prog_name="echowell")
+    except SystemExit as exit_:  # Typer has turned Ctrl-C into this.
+        if exit_.code == interrupts.INTERRUPTED:
+            interrupts.leave_if_busy()
+        raise
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except EchowellError as error:

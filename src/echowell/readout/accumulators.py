@@ -7,17 +7,22 @@ from typing import Self
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
-from echowell.readout.algebra import add_gram, eigendecomposition, solve_shifted
+from echowell.readout.algebra import (
+    add_gram,
+    eigendecomposition,
+    least_squares,
+    solve_shifted,
+    stack_triangle,
+)
 from echowell.readout.linear import Linear
 
 # Forming XᵀX squares the condition number, so a ridge below this is lost in its rounding.
 SMALLEST_GRAM_RIDGE = 1e-6
 BLOCK_ROWS = 2048
-QR_PANEL = 64
 
 
 @dataclass(eq=False)
@@ -145,8 +150,7 @@ class QRAccumulator(Accumulator):
         if ridge == 0:
             cutoff = max(self.weight, count) * np.finfo(float).eps
             factor, right = self.triangle[:count, :count].copy(order="F"), self.triangle[:count, count:]
-            weights = scipy.linalg.lstsq(factor, right, cutoff, overwrite_a=True, check_finite=False)[0]
-            return self.linear(weights)
+            return self.linear(least_squares(factor, right, cutoff))
         penalty = np.zeros_like(self.triangle)
         penalty[np.diag_indices(count)] = np.sqrt(ridge)
         top = stack_triangle(penalty, self.triangle, triangular=True)[:count]
@@ -162,10 +166,3 @@ class QRAccumulator(Accumulator):
 def accumulator_for(ridge: float | None) -> type[Accumulator]:
     """None stands for a ridge that is still to be chosen."""
     return QRAccumulator if ridge is not None and ridge < SMALLEST_GRAM_RIDGE else GramAccumulator
-
-
-def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
-    """R of the triangle `top` stacked on `bottom`, written over `top`."""
-    panel = min(QR_PANEL, len(top), len(bottom))
-    factor: Floats = lapack.dtpqrt(len(bottom) if triangular else 0, panel, top, bottom, overwrite_a=True)[0]
-    return factor

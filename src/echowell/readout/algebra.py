@@ -7,18 +7,26 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg import blas, lapack
 
 from echowell import devices
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
+from echowell.interrupts import interruptibly
+from echowell.readout import lapack
+
+QR_PANEL = 64
+PRECISIONS = {"float32": "s", "float64": "d"}
 
 
 def add_gram(upper: Floats, rows: Floats) -> Floats:
     """A + rowsᵀ rows, written over A."""
     if devices.current() is None:
-        operand, transposed = (rows, True) if np.isfortran(rows) else (rows.T, False)
-        return np.asarray(blas.dsyrk(1.0, operand, 1.0, upper, trans=transposed, overwrite_c=True))
+        (count, size), one, upper = rows.shape, np.ones(1), lapack.operand(upper)
+        _check_square(upper, size)
+        given, transposed = (rows, "T") if np.isfortran(rows) else (rows.T, "N")
+        given = lapack.operand(given)
+        lapack.call("dsyrk", "U", transposed, size, count, one, given, max(1, len(given)), one, upper, size)
+        return upper
     there = _sent(rows).double()
     upper += (there.T @ there).tril().cpu().numpy().T
     return upper
@@ -30,8 +38,8 @@ def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
         return factor.solve(right)
     # Rounding outweighs the ridge, and Cholesky met a negative pivot.
     upper[np.diag_indices(len(upper))] += ridge
-    work, _ = lapack.dsysv_lwork(len(upper))
-    *_, solution, failed = lapack.dsysv(upper, right, int(work), overwrite_a=True)
+    work, _ = scipy.linalg.lapack.dsysv_lwork(len(upper))
+    *_, solution, failed = scipy.linalg.lapack.dsysv(upper, right, int(work), overwrite_a=True)
     if failed:
         raise EchowellError(f"ridge={ridge:g} is too small for these features: raise it")
     return np.asarray(solution)
@@ -40,14 +48,43 @@ def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
 def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
     """Of a Gram matrix, which may be spoilt. An eigenvalue that rounds below 0 becomes 0."""
     if devices.current() is None:
-        values, vectors = scipy.linalg.eigh(
-            upper, lower=False, driver="evd", overwrite_a=True, check_finite=False
-        )
+        size, vectors = len(upper), lapack.operand(upper)
+        _check_square(vectors, size)
+        values = np.empty(size)
+        _with_workspace("dsyevd", ("V", "U", size, vectors, size, values), sized_integers=True)
     else:
         import torch
 
         values, vectors = (part.cpu().numpy() for part in torch.linalg.eigh(_sent(upper), UPLO="U"))
     return np.maximum(values, 0), vectors
+
+
+def least_squares(square: Floats, right: Floats, cutoff: float) -> Floats:
+    """By the pseudo-inverse, without singular values below `cutoff` times the largest. A may be spoilt."""
+    square, solution, (size, count) = lapack.operand(square), np.array(right, float, order="F"), right.shape
+    _check_square(square, size)
+    values, rank = np.empty(size), np.zeros(1, np.int32)
+    _with_workspace(
+        "dgelsd", (size, size, count, square, size, solution, size, values, np.array(float(cutoff)), rank)
+    )
+    return solution
+
+
+def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
+    """R of the triangle `top` stacked on `bottom`, written over `top`."""
+    top, bottom, (count, size) = lapack.operand(top), np.array(bottom, float, order="F"), bottom.shape
+    _check_square(top, size)
+    panel = min(QR_PANEL, size, count)
+    reflectors, work = np.empty((2, panel * size))
+    shape = count, size, count if triangular else 0, panel
+    lapack.succeeds("dtpqrt", *shape, top, size, bottom, count, reflectors, panel, work)
+    return top
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """left @ right, for matrices so large that Ctrl-C should not wait for it."""
+    is_large = max(left.size, right.size) >= lapack.LARGE_ENTRIES
+    return interruptibly(lambda: left @ right) if is_large else left @ right
 
 
 class Cholesky:
@@ -62,10 +99,9 @@ class Cholesky:
         if devices.current() is None:
             shifted = upper.copy(order="F")
             shifted[np.diag_indices(len(shifted))] += ridge
-            factor, failed = lapack.get_lapack_funcs("potrf", [shifted])(
-                shifted, clean=False, overwrite_a=True
-            )
-            return None if failed else cls(factor.T)
+            _check_square(shifted, size := len(shifted))
+            name = PRECISIONS[shifted.dtype.name] + "potrf"
+            return cls(shifted.T) if lapack.succeeds(name, "U", size, shifted, size) else None
         import torch
 
         there = _sent(upper).triu()
@@ -85,13 +121,33 @@ class Cholesky:
     def quadratic(self, rows: Floats) -> Floats:
         """x (A + ridge I)⁻¹ xᵀ for each row x."""
         if isinstance(self._lower, np.ndarray):
-            columns = rows.astype(self._lower.dtype, copy=False).T
-            half = scipy.linalg.solve_triangular(self._lower.T, columns, trans="T", check_finite=False)
+            upper, (count, size), dtype = self._lower.T, rows.shape, self._lower.dtype
+            _check_square(upper, size)
+            half, name = np.array(rows.T, dtype, order="F"), PRECISIONS[dtype.name] + "trsm"
+            lapack.call(name, "L", "U", "T", "N", size, count, np.ones(1, dtype), upper, size, half, size)
             return np.asarray(np.einsum("ij,ij->j", half, half))
         import torch
 
         there = torch.linalg.solve_triangular(self._lower, _sent(rows).to(self._lower).T, upper=False)
         return np.asarray(there.square().sum(dim=0).cpu())
+
+
+def _check_square(matrix: Floats, size: int) -> None:
+    if matrix.shape != (size, size):
+        raise EchowellError("the readout's statistics do not agree in shape")
+
+
+def _with_workspace(name: str, arguments: tuple[Any, ...], *, sized_integers: bool = False) -> None:
+    """The first call only asks how much room the routine would like."""
+
+    def run(reals: Floats, integers: Any, asking: bool) -> bool:
+        sizes = (-1, -1) if asking else (len(reals), len(integers))
+        return lapack.succeeds(name, *arguments, reals, sizes[0], integers, *sizes[1 : 1 + sized_integers])
+
+    reals, integers = np.zeros(1), np.zeros(1, np.int32)
+    run(reals, integers, asking=True)
+    if not run(np.empty(int(reals[0])), np.empty(integers[0], np.int32), asking=False):
+        raise EchowellError("the readout could not be solved: scale the data down, or raise ridge")
 
 
 def _sent(array: Floats) -> Any:

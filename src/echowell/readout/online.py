@@ -15,7 +15,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from echowell.arrays import Floats
-from echowell.readout.accumulators import Accumulator, stack_triangle
+from echowell.readout.accumulators import Accumulator
+from echowell.readout.algebra import stack_triangle
 from echowell.readout.linear import Linear
 
 BLOCK_ROWS = 128

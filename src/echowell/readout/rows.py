@@ -11,7 +11,7 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.readout.accumulators import GramAccumulator, accumulator_for
-from echowell.readout.algebra import add_gram, eigendecomposition, solve_shifted
+from echowell.readout.algebra import add_gram, eigendecomposition, product, solve_shifted
 from echowell.readout.linear import Linear
 from echowell.readout.path import RidgePath
 
@@ -92,7 +92,7 @@ def _decompose_primal(features: Floats, targets: Floats, weights: Floats, rows: 
         features, targets, weights
     )
     path = RidgePath.of(statistics)
-    rotated = (features[rows] - statistics.mean[:count]) @ path.directions
+    rotated = product(features[rows] - statistics.mean[:count], path.directions)
     return path, rotated, lambda ridge: statistics.linear(path.weights(ridge))
 
 

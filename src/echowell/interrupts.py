@@ -1,0 +1,53 @@
+"""Letting Ctrl-C through during one long call into compiled code, which Python would wait for."""
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+# A signal may land on another thread, and then the main one hears of it only when it wakes.
+WAKE_SECONDS = 0.1
+INTERRUPTED = 130
+
+_running: set[Future[Any]] = set()
+
+
+def interruptibly(call: Callable[[], Result]) -> Result:
+    """`call` must release the GIL. After Ctrl-C it runs on to its end, unheeded."""
+    if threading.current_thread() is not threading.main_thread():
+        return call()
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        _running.add(future)
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+        finally:
+            _running.discard(future)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not future.done():
+        wait([future], WAKE_SECONDS)
+    return future.result()
+
+
+def leave_if_busy() -> None:
+    """End an interrupted process now, if an orderly exit would have to wait for a call."""
+    if _running:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(INTERRUPTED)
+
+
+@atexit.register
+def _finish() -> None:
+    """BLAS frees its buffers as the process ends, and a call that still used them would crash it."""
+    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        leave_if_busy()
+    wait(_running.copy())
