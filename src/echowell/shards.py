@@ -5,10 +5,12 @@ import tempfile
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import reduce
 from itertools import islice
 from typing import Generic, TypeVar
 
+from echowell import threads
 from echowell.errors import EchowellError
 
 Shard, Result = TypeVar("Shard"), TypeVar("Result")
@@ -29,8 +31,15 @@ class Shards(ABC, Generic[Shard]):
     def waves(self, skip: int) -> Iterator[tuple[int, "Shards[Shard]"]]:
         """The shards after the first `skip`, as many as are worked on at once, each time with their count."""
 
+    def threaded(self) -> "Shards[Shard]":
+        """The same shards, several at a time, for functions that use one core and release the GIL."""
+        return self
+
 
 class InMemory(Shards[Shard]):
+    _is_threaded = False
+    _owner: object = None
+
     def __init__(self, shards: Iterable[Shard]) -> None:
         self._shards = list(shards)
 
@@ -38,10 +47,18 @@ class InMemory(Shards[Shard]):
         return iter(self._shards)
 
     def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
-        return type(self)(map(function, self))  # type: ignore[arg-type,return-value]
+        return type(self)(self._results(function))  # type: ignore[arg-type,return-value]
 
     def total(self, function: Callable[[Shard], Result], add: Callable[[Result, Result], Result]) -> Result:
-        return reduce(add, map(function, self))
+        return reduce(add, self._results(function))
+
+    def threaded(self) -> Shards[Shard]:
+        view = copy(self)
+        view._is_threaded, view._owner = True, self  # The owner closes any file.
+        return view
+
+    def _results(self, function: Callable[[Shard], Result]) -> Iterator[Result]:
+        return threads.in_order(function, self) if self._is_threaded else map(function, self)
 
     def waves(self, skip: int) -> Iterator[tuple[int, Shards[Shard]]]:
         return ((1, InMemory([shard])) for shard in islice(self, skip, None))

@@ -1,27 +1,43 @@
 """How many cores we use, and how we keep BLAS from using the same ones at the same time."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
-Job = TypeVar("Job")
+Job, Outcome = TypeVar("Job"), TypeVar("Outcome")
+# Each job in hand holds its input and its result.
+MOST_AHEAD = 4
 
 _lock = threading.Lock()
 _limit = ExitStack()
 _holders = 0
+_one_core = ContextVar("one_core", default=False)
 
 
 def available() -> int:
     """The cores that this process may use, or `NUMBA_NUM_THREADS`, which joblib sets for its workers."""
     import numba
 
-    return int(numba.config.NUMBA_NUM_THREADS)
+    return 1 if _one_core.get() else int(numba.config.NUMBA_NUM_THREADS)
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For a task that runs beside others, one to a core."""
+    token = _one_core.set(True)
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _one_core.reset(token)
 
 
 @cache
@@ -44,6 +60,18 @@ def serial_blas() -> Iterator[None]:
             _holders -= 1
             if _holders == 0:
                 _limit.close()
+
+
+def in_order(work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Outcome]:
+    """As `map`, on several cores, and never more than a few jobs ahead of the caller."""
+    workers, pending = min(available(), MOST_AHEAD), deque[Future[Outcome]]()
+    with ThreadPoolExecutor(workers) as pool:
+        for job in jobs:
+            pending.append(pool.submit(work, job))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def work_through(

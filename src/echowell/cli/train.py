@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 from echowell.cli.data import (
     Examples,
@@ -192,7 +192,7 @@ def _texts(pieces: Iterable[Examples]) -> Any:
 
 def _checked_output(output: Path | None, checkpoint: Path | None, sources: list[str | None]) -> Path:
     if output is None:
-        raise EchowellError("give -o MODEL, the file to save the model in")
+        raise BadParameter("give the file to save the model in", param_hint="--output")
     for path in filter(None, (output, checkpoint)):
         check_output(path, *sources)
     if checkpoint and checkpoint.resolve() == output.resolve():

@@ -86,9 +86,7 @@ def _differences(first: TextClassifier, second: TextClassifier) -> Iterator[tupl
     own, other = _described(first), _described(second)
     yield from ((name, value, other.get(name)) for name, value in own.items() if value != other.get(name))
     features = first._fitted.features, second._fitted.features
-    for name, (left, right) in zip(
-        ("input centre", *_WEIGHTS), zip(*map(_arrays, features), strict=True), strict=True
-    ):
+    for name, (left, right) in zip(_WEIGHTS, zip(*map(_arrays, features), strict=True), strict=True):
         if left.shape != right.shape or not np.allclose(
             left, right, ROUNDING, ROUNDING * np.abs(left).max(initial=0)
         ):
@@ -100,9 +98,7 @@ _WEIGHTS = ("connections", "recurrent weights", "input weights", "bias", "leak")
 
 def _arrays(features: Any) -> list[Any]:
     network = features.stack.network
-    centre = np.zeros(0) if features.centre is None else features.centre
     return [
-        centre,
         network.recurrent.indices,
         network.recurrent.data,
         network.input_weights,

@@ -1,9 +1,10 @@
 """A pretrained model's own tokens, which are words and pieces of words."""
 
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,20 @@ class Pieces:
             for encoding in self.tokenizer.encode_batch_fast(_valid(texts), add_special_tokens=False)
         ]
 
+    def whole(self, texts: Sequence[str], max_tokens: int | None) -> list[list[int]]:
+        """Each text's token ids as one window. Without an encoder's pass, tokenising is most of the work."""
+        if type(self.tokenizer.pre_tokenizer).__name__ != "BertPreTokenizer":
+            return [window.tolist() for (window,) in self.windows(texts, math.inf, max_tokens)]
+        # Here no token spans a space, so each distinct word need be tokenised only once.
+        split = [text.split(" ") for text in texts]
+        distinct = list(set(chain.from_iterable(split)))
+        encodings = self.tokenizer.encode_batch_fast(_valid(distinct), add_special_tokens=False)
+        ids = {word: encoding.ids for word, encoding in zip(distinct, encodings, strict=True)}.__getitem__
+        return [
+            [*self.opening, *islice(chain.from_iterable(map(ids, words)), max_tokens), *self.closing] or [0]
+            for words in split
+        ]
+
     def starts(self, text: str, size: float, max_tokens: int | None) -> Integers:
         """For each token of `windows`, a place in the text within its word, or -1 for a mark."""
         offsets = self.tokenizer.encode(_valid([text])[0], add_special_tokens=False).offsets[:max_tokens]
@@ -48,7 +63,7 @@ class Pieces:
             for word, token, offsets in zip(encoding.word_ids, encoding.ids, encoding.offsets, strict=True):
                 words[word].append((token, *offsets))
             for tokens in words.values():
-                if letters := sum(map(str.isalpha, text[tokens[0][1] : tokens[-1][2]])):
+                if letters := sum(map(_letters, text[tokens[0][1] : tokens[-1][2]])):
                     spelt = len(tokens) >= max(SHORTEST_SPELT_WORD, SPELT_OUT * letters)
                     verdicts.append(spelt or any(token in unknown_ids for token, *_ in tokens))
         return float(np.mean(verdicts or 0))
@@ -64,6 +79,13 @@ class Pieces:
             np.array(opening + tokens[start:stop] + closing or [filler], np.int64)
             for start, stop in pairwise(bounds)
         ]
+
+
+def _letters(character: str) -> int:
+    """A Chinese, Japanese or Korean character is a syllable, so a token for each is not spelling."""
+    if character.isalpha():
+        return 2 if unicodedata.east_asian_width(character) == "W" else 1
+    return unicodedata.category(character) in ("Mn", "Mc")
 
 
 def _valid(texts: Sequence[str]) -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -46,8 +47,8 @@ class StaticTable:
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
         table = self._table()
-        tokens = [whole for (whole,) in table.pieces.windows(texts, math.inf, max_tokens)]
-        ids = np.concatenate(tokens)
+        tokens = table.pieces.whole(texts, max_tokens)
+        ids = np.fromiter(chain.from_iterable(tokens), np.int64)
         is_used = np.bincount(ids, minlength=len(table.vectors)) > 0
         return Batch.of_lengths(table.vectors[is_used], list(map(len, tokens)), (np.cumsum(is_used) - 1)[ids])
 

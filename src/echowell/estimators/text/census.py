@@ -38,13 +38,16 @@ class Census:
     def of(cls, rows: Rows) -> Self:
         keys, groups = hashes(rows.texts), np.empty(0, np.uint64) if rows.groups is None else rows.groups
         _, least = np.unique(keys, return_index=True)
-        labels = repr([sorted(map(str, each(label))) for label in rows.labels]).encode(errors="replace")
+        counts = Counter(rows.labels)
+        names = {label: repr(sorted(map(str, each(label)))) for label in counts}
+        labels = "".join(map(names.__getitem__, rows.labels)).encode(errors="replace")
+        multilabel = any(isinstance(label, frozenset) for label in counts)
         return cls(
             rows=len(keys),
             characters=characters(rows.texts),
             weight=float(rows.weights.sum()),
-            labels=Counter(label for own in rows.labels for label in each(own)),
-            multilabel=any(isinstance(label, frozenset) for label in rows.labels),
+            labels=Counter(label for own in rows.labels for label in each(own)) if multilabel else counts,
+            multilabel=multilabel,
             groups=np.unique(groups[rows.weights > 0] if len(groups) else groups)[:COUNTED_GROUPS],
             texts=[(int(keys[row]), rows.texts[row][:SAMPLE_CHARACTERS]) for row in least[:SAMPLE_TEXTS]],
             digest=hashlib.sha256(

@@ -1,7 +1,7 @@
 """One row of features for each text. They follow from the settings, not from the data, so shards agree."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,16 +28,13 @@ class TextFeatures:
     pooling: tuple[str, ...]
     bidirectional: bool = False
     max_tokens: int | None = None
-    centre: Floats | None = None
-    """What is subtracted from every token's vector, with the automatic input scaling."""
 
     def __post_init__(self) -> None:
         checks.choices("pooling", self.pooling, POOLINGS)
         checks.flag("bidirectional", self.bidirectional)
         if self.max_tokens is not None:
             checks.whole("max_tokens", self.max_tokens)
-        width = self.embedding.width
-        if width != self.stack.channels or (self.centre is not None and self.centre.shape != (width,)):
+        if self.embedding.width != self.stack.channels:
             raise EchowellError("the reservoir does not fit the embedding")
 
     @classmethod
@@ -46,12 +43,9 @@ class TextFeatures:
         preset, seed = preset_of(settings), checks.seed(settings.random_state)
         embedding = open_embedding(preset.embedding, layer=preset.layer, precision=settings.precision)
         defaults: dict[str, Any] = {"units": preset.units // (1 + bool(settings.bidirectional)), **RESERVOIR}
-        centre = None
         if leaves_open(settings.reservoir, "input_scaling"):
-            typical = embedding.typical_vectors()
-            centre = typical.mean(axis=0, dtype=np.float32)
             # Weights uniform in ±a have variance a²/3, so W_in u has variance a² ‖u‖² / 3.
-            mean_square = typical.var(axis=0, dtype=float).sum() or 1.0
+            mean_square = np.square(embedding.typical_vectors(), dtype=float).sum(axis=1).mean() or 1.0
             defaults["input_scaling"] = float(f"{DRIVE_SPREAD * np.sqrt(3 / mean_square):.3g}")
 
         sample = Batch.of([np.zeros((1, embedding.width), np.float32)])
@@ -62,10 +56,10 @@ class TextFeatures:
         )
         if any(getattr(layer, "plasticity", None) for layer in layers):
             with devices.using("cpu"):
-                sample = _centred(embedding.embed(texts), centre)
+                sample = embedding.embed(texts)
         stack = Stack.draw(settings.reservoir, sample, seed, **defaults)
         pooling = pooling_of(settings)
-        return cls(embedding, stack, pooling, settings.bidirectional, settings.max_tokens, centre)
+        return cls(embedding, stack, pooling, settings.bidirectional, settings.max_tokens)
 
     @property
     def size(self) -> int:
@@ -73,7 +67,6 @@ class TextFeatures:
 
     def directions(self, batch: Batch) -> tuple[Batch, ...]:
         """What the reservoir reads, given what the embedding gave."""
-        batch = _centred(batch, self.centre)
         return (batch, batch.reversed()) if self.bidirectional else (batch,)
 
     def pooled(self, batch: Batch, noise_salt: int | None = None) -> Floats:
@@ -123,12 +116,3 @@ def tables(many: Sequence[TextFeatures], texts: Sequence[str]) -> list[Floats]:
 def characters(texts: Sequence[str]) -> int:
     """The work that `blocks` reports for these texts."""
     return sum(map(len, texts)) + len(texts)
-
-
-def _centred(batch: Batch, centre: Floats | None) -> Batch:
-    if centre is None:
-        return batch
-    values: Any = batch.values
-    return replace(
-        batch, values=values - (centre if isinstance(values, np.ndarray) else values.new_tensor(centre))
-    )

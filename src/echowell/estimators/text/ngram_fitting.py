@@ -67,10 +67,10 @@ def shard_of(rows: Rows, classes: Array, max_tokens: int | None, mean_weight: fl
 
 
 def by_ridge(shards: Shards[Shard], held: Sample, folds: list[Fold], loss: Loss) -> tuple[NgramModel, Floats]:
-    totals = _dense(shards.total(_frequencies, _add_frequencies))
+    totals = _dense(shards.threaded().total(_frequencies, _add_frequencies))
     vocabulary = commonest(totals, 1 if np.count_nonzero(totals) <= FEW_NGRAMS else 2, held.targets.shape[1])
     del totals
-    shards = shards.map(partial(_restricted, vocabulary))
+    shards = shards.threaded().map(partial(_restricted, vocabulary)).threaded()
     grams, scores = held.ngrams, np.empty_like(held.targets)
     assert grams is not None
 

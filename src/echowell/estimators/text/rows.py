@@ -25,7 +25,7 @@ class Rows:
     """As hashes."""
 
     def select(self, indices: Iterable[int]) -> Self:
-        chosen = np.fromiter(indices, np.int64)
+        chosen = list(indices)
         return type(self)(
             [self.texts[index] for index in chosen],
             [self.labels[index] for index in chosen],
@@ -35,15 +35,17 @@ class Rows:
 
     def split(self) -> Iterator[Self]:
         """Shards of a bounded size, and at least one."""
+        if len(self.texts) <= SHARD_ROWS and sum(map(len, self.texts[:-1])) < SHARD_CHARACTERS:
+            yield self
+            return
         for part in bounded(zip(self.texts, range(len(self.texts)), strict=True)):
             yield self.select(index for _, index in part)
-        if not self.texts:
-            yield self
 
     def targets(self, classes: Array) -> csr_array:
         """(rows, classes): 1 where a row has that label."""
         columns = {label: column for column, label in enumerate(classes)}
-        found = [[columns[label] for label in each(own) if label in columns] for own in self.labels]
+        known = {own: [columns[label] for label in each(own) if label in columns] for own in set(self.labels)}
+        found = [known[own] for own in self.labels]
         starts = np.cumsum([0, *map(len, found)])
         indices = np.fromiter((column for own in found for column in own), np.int64)
         return csr_array((np.ones(len(indices), np.float32), indices, starts), (len(found), len(classes)))

@@ -15,7 +15,7 @@ from echowell.estimators.text.ngram_fitting import Fold, Shard
 from echowell.estimators.text.summary import Sample, Summary
 from echowell.readout import rows, walking
 from echowell.readout.linear import Linear
-from echowell.readout.mixing import mix
+from echowell.readout.mixing import mix, share_of_spread
 from echowell.shards import Shards
 
 # As a share of the mean eigenvalue, where there are too few examples to leave one out.
@@ -61,6 +61,7 @@ def solve(
         ngrams, ngram_scores = ngram_fitting.by_counts(whole, None if included else summary, held, folds)
 
     sharpness, share, offsets, _ = mix(scores, ngram_scores, held.targets, held.weights, multilabel)
+    influence = share_of_spread(scores, ngram_scores, share)
     # With the offsets in the intercept, a label is predicted where its score is above 0.
     linear = Linear((1 - share) * linear.weights, (1 - share) * linear.intercept + offsets / sharpness)
     scores = (
@@ -72,7 +73,7 @@ def solve(
         right = held.targets[np.arange(len(held)), scores.argmax(axis=1)]
     readout = ClassReadout(classes, linear, ridge, sharpness, float(np.average(right, weights=held.weights)))
     return TextModel(
-        features, readout, labelling, ngrams and ngrams.times(share), share, whole, given.validation
+        features, readout, labelling, ngrams and ngrams.times(share), influence, whole, given.validation
     )
 
 

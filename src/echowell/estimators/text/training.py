@@ -139,7 +139,7 @@ def train(job: Job) -> TextModel:
             each.rows for each in (summary, *held)
         )
         evidence = evidence._replace(
-            ngram_shards=lambda: job.shards.map(partial(reader.ngram_shard, mean_weight))
+            ngram_shards=lambda: job.shards.threaded().map(partial(reader.ngram_shard, mean_weight))
         )
     model = solve(reader.features, classes, labelling, ridge, evidence)
     if checkpoint:
@@ -159,7 +159,7 @@ def _classes(job: Job, census: Census) -> tuple[Array, str]:
                 "the model was fitted on one label for each text, and cannot learn sets: fit anew"
             )
         labelling, rows = job.earlier.labelling, rows + job.earlier.summary.rows
-        labels = [*job.earlier.readout.classes, *labels]
+        labels = [*job.earlier.readout.classes.tolist(), *labels]
     if not labels:
         raise EchowellError("every set of labels is empty: give some texts a label")
     classes = as_classes(labels)
