@@ -24,7 +24,7 @@ def refuse(name: str, value: object, expected: str) -> EchowellError:
 
 def _range(least: float, most: float, above: bool) -> str:
     lower = f"above {least:g}" if above else f"of at least {least:g}"
-    return lower if most == math.inf else f"{lower} and at most {most:g}"
+    return lower if most == math.inf else f"{lower} and at most {most:,.15g}"
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, above: bool = False) -> float:

@@ -32,10 +32,24 @@ def require_memory(size: float, purpose: str, fix: str = "use fewer units") -> N
         )
 
 
-def require_readout_memory(rows: int, features: int, outputs: int = 1) -> None:
-    """For a readout that holds its rows while they are the fewer, and else their Gram matrix."""
+def require_reservoir_memory(units: int, connections: float, channels: int) -> None:
+    # As it is drawn, a weight is in float64 with a copy, and a recurrent one has an index too.
+    size = units * (32 * connections + 16 * channels)
+    purpose = (
+        f"a reservoir of {units:,} units, with {connections:,.0f} connections and {channels:,} inputs each,"
+    )
+    require_memory(size, purpose, "use fewer units or connections")
+
+
+def require_readout_memory(rows: int, features: int, outputs: int = 1, *, keeps_rows: bool = False) -> None:
+    """Unless it `keeps_rows`, a readout holds them only while they are smaller than their Gram matrix."""
     side = min(rows, features + outputs)
     # The rows or the Gram matrix, a centred or shifted copy, and a factor, in float64.
-    require_memory(
-        8 * side * (2 * (features + outputs) + side), f"a readout of {features:,} features on {rows:,} rows"
-    )
+    size = 8 * (2 * (rows if keeps_rows else side) * (features + outputs) + side**2)
+    require_memory(size, f"a readout of {features:,} features on {rows:,} rows")
+
+
+def require_statistics_memory(features: int, outputs: int, copies: int, fix: str = "use fewer units") -> None:
+    """For a readout that holds this many Gram matrices at once, however few the rows."""
+    purpose = f"a readout of {features:,} features and {outputs:,} output(s)"
+    require_memory(8 * copies * (features + outputs) ** 2, purpose, fix)

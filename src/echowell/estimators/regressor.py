@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from echowell import checks, devices, progress
+from echowell import checks, devices, limits, progress
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import Batch
@@ -17,11 +17,11 @@ from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, given_ridge, learnt
 from echowell.estimators.scaling import Scaler, per_channel
 from echowell.estimators.search import descend
-from echowell.estimators.series import as_series, holds_many, is_flat, series_names
+from echowell.estimators.series import as_series, by_channel, holds_many, is_flat, series_names, sweep
 from echowell.estimators.step_model import StepFeatures, StepModel
 from echowell.estimators.stream import Stream
-from echowell.readout.held_out import SplitStatistics
-from echowell.reservoir.stack import Stack, leaves_open
+from echowell.readout.held_out import SplitStatistics, selection
+from echowell.reservoir.stack import Stack, leaves_open, planned_units
 
 RESERVOIR = {"units": 500, "spectral_radius": 0.9, "bias_scaling": 0.3}
 OPTIONS = {"input_scaling": (0.1, 1.0), "leak_rate": (0.6, 0.3, 0.1)}
@@ -29,6 +29,8 @@ SEARCH_STEPS = 10_000
 LONGEST_WASHOUT = 100
 # "auto" keeps the statistics up to this many features, where they take 20 MB.
 UPDATABLE_FEATURES = 1100
+# The kept and the held-out statistics, and three more while one is eigendecomposed.
+GRAM_MATRICES = 5
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,8 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
             checks.flag("standardize", self.standardize),
             checks.flag("feedback", self.feedback),
         )
+        size = planned_units(self.reservoir, int(RESERVOIR["units"])) + inputs.channels
+        limits.require_statistics_memory(size + feedback * outputs.channels, outputs.channels, GRAM_MATRICES)
         scalers = Scaler.fit(inputs.values, standardize), Scaler.fit(outputs.values, standardize)
         names = series_names("X", X), series_names("y", y)
         unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels), *names)
@@ -205,7 +209,9 @@ def _paired(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch, Batch
             f"series {index} has {inputs.lengths[index]} steps in X and {outputs.lengths[index]} in y: "
             "give an output for every step"
         )
-    return inputs, outputs
+    return replace(inputs, values=by_channel(inputs.values)), replace(
+        outputs, values=by_channel(outputs.values)
+    )
 
 
 def _after_washout(batch: Batch, washout: int) -> np.ndarray:
@@ -224,10 +230,13 @@ def _accumulate(
     numbers = statistics.rows + np.cumsum(counted) - 1
     targets = features.outputs.apply(outputs.values)
     with progress.stage(f"Reading {inputs.steps:,} steps", inputs.steps) as advance:
-        for steps, rows in features.blocks(features.drive(inputs, targets), noisy=True):
-            learnt_from = counted[steps]
-            statistics.add(rows[learnt_from], targets[steps[learnt_from]], numbers[steps[learnt_from]])
+        drive = features.drive(inputs, targets)
+        others = np.ascontiguousarray(np.hstack([drive.values, targets]))
+        for steps, states in sweep(features.stack, drive, noisy=True):
+            chosen = selection(counted[steps])
+            statistics.add(states[chosen], others.take(steps[chosen], axis=0), numbers[steps[chosen]])
             advance(len(steps))
+            del states  # Or it would be held while the next block is made.
 
 
 def _solved(

@@ -6,16 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from echowell import checks, engine, progress
+from echowell import checks, engine, limits, progress
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import POOLINGS, Batch, Request
 from echowell.errors import EchowellError
 from echowell.estimators.columns import Names, agreed_names
 from echowell.estimators.scaling import Scaler, per_channel
+from echowell.estimators.series import by_channel
 from echowell.readout.linear import Linear
 from echowell.reservoir.sequences import as_batch
-from echowell.reservoir.stack import Stack, first_layer
+from echowell.reservoir.stack import Stack, first_layer, planned_units
 
 POOLING = ("mean", "max", "positive", "change")
 RESERVOIR = {"topology": "multiscale", "spectral_radius": 1.3, "bias_scaling": 0.3, "dtype": "float32"}
@@ -57,7 +58,13 @@ class SequenceFeatures:
         else:
             differences = checks.flag("differences", settings.differences)
 
-        inputs = _with_differences(batch) if differences else batch
+        units = (UNITS_FOR_MANY_ROWS if len(batch) > MANY_ROWS else UNITS) // (1 + bidirectional)
+        size = (
+            (planned_units(settings.reservoir, units) or batch.channels) * len(pooling) * (1 + bidirectional)
+        )
+        limits.require_readout_memory(len(batch), size, keeps_rows=True)
+
+        inputs = _inputs(batch, differences)
         scaler = Scaler.fit(
             inputs.values, checks.flag("standardize", settings.standardize), mute_constants=True
         )
@@ -66,7 +73,7 @@ class SequenceFeatures:
             settings.reservoir,
             inputs,
             checks.seed(settings.random_state),
-            units=(UNITS_FOR_MANY_ROWS if len(batch) > MANY_ROWS else UNITS) // (1 + bidirectional),
+            units=units,
             input_scaling=per_channel(INPUT_SCALING, inputs.values),
             timescale=max(1.0, float(np.median(batch.lengths)) / 2),
             **RESERVOIR,
@@ -109,7 +116,7 @@ class SequenceFeatures:
         with progress.stage(f"Reading {len(batch):,} sequences", batch.steps) as advance:
             for start in range(0, len(batch), BLOCK_SEQUENCES):
                 block = batch.part(start, start + BLOCK_SEQUENCES)
-                inputs = _with_differences(block) if self.differences else block
+                inputs = _inputs(block, self.differences)
                 inputs = replace(inputs, values=self.scaler.apply(inputs.values))
                 request = Request(self.pooling, noise=self.stack.noise(start) if noisy else None)
                 directions = (inputs, inputs.reversed()) if self.bidirectional else (inputs,)
@@ -122,7 +129,10 @@ def channel_names(sequences: Any, expected: Names = None) -> Names:
     return agreed_names("each sequence", sequences if getattr(sequences, "ndim", 1) == 1 else (), expected)
 
 
-def _with_differences(batch: Batch) -> Batch:
-    differences = np.diff(batch.values, axis=0, prepend=batch.values[:1])
-    differences[batch.offsets[:-1]] = 0
-    return replace(batch, values=np.hstack([batch.values, differences]))
+def _inputs(batch: Batch, with_differences: bool) -> Batch:
+    values = batch.values
+    if with_differences:
+        differences = np.diff(values, axis=0, prepend=values[:1])
+        differences[batch.offsets[:-1]] = 0
+        values = np.hstack([values, differences])
+    return replace(batch, values=by_channel(values))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.sparse import csr_array, issparse
 
-from echowell import checks
+from echowell import checks, limits
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import ACTIVATIONS, Network
@@ -27,8 +27,11 @@ def draw_network(
     given = SimpleNamespace(**settings)
     # A generator for each matrix, so that changing one setting leaves the other matrices as they were.
     for_recurrent, for_inputs, for_bias, for_blocks = np.random.default_rng(seed).spawn(4)
-    units, dtype = checks.whole("units", given.units), _dtype(given.dtype)
+    units, dtype = checks.whole("units", given.units, most=limits.MOST_UNITS), _dtype(given.dtype)
     _check_topology_settings(given)
+    drawn = given.recurrent_weights is None and given.topology != "cycle"
+    links = _connections(given.connections, given.density, units) if drawn else 1
+    limits.require_reservoir_memory(units, links, channels)
 
     recurrent = _recurrent(given, units, for_recurrent)
     gains: Floats = np.ones(units)
@@ -36,13 +39,16 @@ def draw_network(
     if given.topology == "multiscale":
         connections = _connections(given.connections, given.density, units)
         gains, leak = topologies.block_gains_and_leaks(for_blocks, units, connections, float(given.timescale))
-    if not is_auto(given.leak_rate):
+    if isinstance(given.leak_rate, float) and 0 < given.leak_rate <= 1:  # Checked once, not for each unit.
+        leak = np.full(units, given.leak_rate)
+    elif not is_auto(given.leak_rate):
         leak = checks.number_for_each("leak_rate", given.leak_rate, units, "units", most=1, above=True)
 
     if given.input_weights is not None:
         inputs = _supplied("input_weights", given.input_weights, (units, channels))
     elif input_connections is None:
-        inputs = gains[:, None] * for_inputs.uniform(-1, 1, (units, channels))
+        inputs = for_inputs.uniform(-1, 1, (units, channels))
+        inputs *= gains[:, None]
     else:
         sparse = topologies.sparse_uniform(for_inputs, units, channels, min(input_connections, channels))
         inputs = gains[:, None] * sparse.toarray()
@@ -52,7 +58,7 @@ def draw_network(
     bias = for_bias.uniform(-1, 1, units) if given.bias is None else _supplied("bias", given.bias, (units,))
     if not is_auto(given.bias_scaling):
         bias = bias * checks.number("bias_scaling", given.bias_scaling)
-    for weights in recurrent.data, inputs, bias:
+    for weights in recurrent.data, np.array([inputs.min(initial=0), inputs.max(initial=0)]), bias:
         checks.narrowed("the reservoir's weights", weights, dtype)
     return Network(
         recurrent.astype(dtype),

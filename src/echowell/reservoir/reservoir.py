@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from echowell import checks, engine
+from echowell import checks, engine, limits
 from echowell.arrays import Floats, Integers
 from echowell.checks import is_auto
 from echowell.engine import POOLINGS, Batch, Network, Noise, Request
@@ -179,14 +179,17 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         states: Any
         if pooling is not None:
             request = replace(request, pooling=checks.choices("pooling", pooling, POOLINGS))
+            _require_states(network, len(batch) * len(request.pooling), "fewer sequences at a time")
             result = engine.run(network, batch, request)
             states = result.pooled
         elif steps is not None:
             chosen, keep = _chosen_steps(steps, batch), np.zeros(batch.steps, bool)
             keep[chosen] = True
+            _require_states(network, 2 * chosen.size, "fewer steps, or fewer sequences at a time")
             result = engine.run(network, batch, replace(request, keep=keep))
             states = result.kept[np.searchsorted(np.flatnonzero(keep), chosen)]
         else:
+            _require_states(network, batch.steps, "pooling or steps, or a piece at a time with state")
             result = engine.run(network, batch, replace(request, keep=np.ones(batch.steps, bool)))
             states = batch.split(result.kept)
             if getattr(sequences, "ndim", 1) > 1:
@@ -259,6 +262,11 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         # Salted with the state, so that a run which is continued does not meet the same noise again.
         salt = 0 if state is None else zlib.crc32(state.tobytes())
         return Noise(np.full(self._network.units, self.noise), (checks.seed(self.random_state), salt))
+
+
+def _require_states(network: Network, count: int, instead: str) -> None:
+    size = count * network.units * network.dtype.itemsize
+    limits.require_memory(size, f"keeping {count:,} states of {network.units:,} units", f"run with {instead}")
 
 
 def _starting_states(state: ArrayLike, sequences: int, units: int) -> Floats:

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from echowell import engine
+from echowell import engine, limits
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch, Loop, Origins, Request
 from echowell.estimators.forecast.timeline import Timeline
@@ -24,7 +24,7 @@ from echowell.estimators.series import sweep
 from echowell.estimators.step_model import widened
 from echowell.readout.linear import Linear
 from echowell.reservoir import lags as nvar
-from echowell.reservoir.stack import PASSTHROUGH, Stack
+from echowell.reservoir.stack import PASSTHROUGH, Stack, planned_units
 
 DIRECT, CLOSED_LOOP = MODES = ("direct", "closed_loop")
 RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 0.3}
@@ -32,6 +32,13 @@ WASHOUT = 50
 JITTERED_COPIES = 2
 # A lag is divided by its age to this power, so that the ridge holds old lags back more than recent ones.
 LAG_DECAY = 0.5
+# For each of five folds: its statistics, those of the others and their eigenvectors. And LAPACK's room.
+GRAM_MATRICES = 17
+
+
+def require_memory(features: int, outputs: int) -> None:
+    fix = "use fewer units or lags, a shorter horizon, or shared=True"
+    limits.require_statistics_memory(features, outputs, GRAM_MATRICES, fix)
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,7 @@ class Design:
         drive = design._drive(design._prepare(timeline))
         scaling = per_channel(plan.input_scaling, drive.values)
         setting = reservoir if plan.has_reservoir else PASSTHROUGH
+        require_memory(planned_units(setting, plan.units) + design.shape[0], design.shape[1])
         chosen = {"units": plan.units, "input_scaling": scaling, "leak_rate": plan.leak_rate}
         stack = Stack.draw(setting, drive, seed, **chosen, **RESERVOIR)
         return replace(design, stack=stack)

@@ -13,7 +13,7 @@ from echowell.estimators.base import given_ridge
 from echowell.estimators.columns import Names
 from echowell.estimators.forecast.choosing import SCORED_VALUES, choose_plan, lag_options
 from echowell.estimators.forecast.committee import committee, consensus
-from echowell.estimators.forecast.design import CLOSED_LOOP, Design
+from echowell.estimators.forecast.design import CLOSED_LOOP, Design, require_memory
 from echowell.estimators.forecast.layout import Layout
 from echowell.estimators.forecast.timeline import Timeline
 from echowell.estimators.forecast.validation import Folds, Validation
@@ -21,6 +21,7 @@ from echowell.estimators.scaling import Scaler
 from echowell.estimators.step_model import warn_if_clipped
 from echowell.readout.accumulators import GramAccumulator, accumulator_for
 from echowell.readout.linear import Linear
+from echowell.reservoir.stack import planned_units
 
 # Settings, the ridge and the intervals come from the latest steps; the readout is fitted on all.
 VALIDATED_VALUES = 100_000
@@ -67,6 +68,7 @@ class ForecastModel:
     ) -> Self:
         ridge, seed = given_ridge(settings.ridge), checks.seed(settings.random_state)
         standardize = checks.flag("standardize", settings.standardize)
+        require_memory(planned_units(settings.reservoir, 1), 1)  # Now, and not after the linear models.
         scalers = (
             Scaler.fit(raw.values.values, standardize),
             Scaler.fit(raw.known.values, standardize, mute_constants=True),
