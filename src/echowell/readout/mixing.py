@@ -65,5 +65,12 @@ def mix(first: Floats, second: Floats | None, targets: Floats, weights: Floats, 
     return Mixture(float(np.exp(best.x[0]) * total), float(share * gain / total), offsets, float(best.fun))
 
 
+def share_of_spread(first: Floats, second: Floats | None, share: float) -> float:
+    """The second's part in how the scores vary. Flat scores can have a large `share` and decide nothing."""
+    if second is None:
+        return 0.0
+    return share * _spread(second) / (share * _spread(second) + (1 - share) * _spread(first))
+
+
 def _spread(scores: Floats) -> float:
     return float(np.sqrt(scores.var(axis=0).mean())) or 1.0
