@@ -4,8 +4,10 @@ Every task is a pure function of its inputs, and the scheduler knows how each in
 worker dies its tasks are simply run again, and no shard can be counted twice.
 """
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from copy import deepcopy
 from functools import reduce
@@ -61,11 +63,36 @@ def is_collection(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
 
 
+def _check_collection(value: Any) -> None:
+    if not hasattr(value, "map_partitions"):
+        raise EchowellError(f"give Dask's texts as a DataFrame, Series or Bag, not as {type(value).__name__}")
+
+
+def partitions_of(collection: Any) -> list[Any]:
+    # Optimising joins small files by the size of the columns read, so two columns would no longer line up.
+    _check_collection(collection)
+    return list(collection.to_delayed(optimize_graph=False))
+
+
+def own_core() -> AbstractContextManager[None]:
+    """A cluster's worker runs a task on each of its cores, so inside one, keep to one core."""
+    from echowell import threads
+
+    try:
+        sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError):
+        return nullcontext()
+    # The tokenizer's threads have no other switch.
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    return threads.one_core()
+
+
 def map_texts(function: Callable[[Any], Any], texts: Any) -> Any:
     """A lazy Bag or Series with the function's result for each text. Of a DataFrame, that is its "text"."""
-    if not hasattr(texts, "dtype") and not hasattr(texts, "columns"):
+    _check_collection(texts)
+    if not hasattr(texts, "ndim"):
         return texts.map_partitions(_for_bag, constant(function))
-    if hasattr(texts, "columns"):
+    if texts.ndim == 2:
         if "text" not in texts.columns:
             raise EchowellError("the DataFrame has no column 'text': select the column of texts")
         texts = texts["text"]
@@ -73,7 +100,7 @@ def map_texts(function: Callable[[Any], Any], texts: Any) -> Any:
 
 
 def _for_bag(texts: Any, function: Callable[[Any], Any]) -> list[Any]:
-    results = function(list(texts))
+    results = _called(function, list(texts))
     return list(results.tolist() if hasattr(results, "tolist") else results)
 
 
@@ -145,12 +172,14 @@ class _Box:
 
 
 def _called(function: Callable[[Any], Any], shard: Any) -> Any:
-    return function(shard)
+    with own_core():
+        return function(shard)
 
 
 def _joined(add: Callable[[Any, Any], Any], first: Any, *rest: Any) -> Any:
     # The worker may have to hand out the first result again.
-    return reduce(add, rest, deepcopy(first))
+    with own_core():
+        return reduce(add, rest, deepcopy(first))
 
 
 def _wave_size() -> int:

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from echowell.engine import Network, Origins
+from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator
 from echowell.estimators.classifier import ClassReadout
 from echowell.estimators.forecast.design import Design, Plan
@@ -57,6 +58,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
     tree = read_tree(path)
+    if isinstance(tree, dict) and "progress" in tree:
+        raise EchowellError(f"{path} is the checkpoint of an unfinished fit: repeat that fit to finish it")
     try:
         estimator = decode(tree["estimator"], {kind.__name__: kind for kind in SAVED_CLASSES})
         if not (isinstance(estimator, Estimator) and estimator.__sklearn_is_fitted__()):

@@ -11,16 +11,18 @@ import numpy as np
 from echowell import checks, devices
 from echowell.errors import EchowellError
 from echowell.estimators.base import given_ridge
-from echowell.estimators.labels import as_classes
+from echowell.estimators.labels import as_classes, check_class_limit
 from echowell.estimators.text import TextClassifier
 from echowell.estimators.text.model import TextModel
 from echowell.estimators.text.solving import Evidence, solve
 from echowell.estimators.text.summary import Sample, Summary
+from echowell.readout.accumulators import SMALLEST_GRAM_RIDGE
 from echowell.reservoir.stack import Stack
 from echowell.text.static import PREFIX
 
 # The same settings give the same weights to this, on any processor.
 ROUNDING = 1e-4
+WEIGHTS = ("connections", "recurrent weights", "input weights", "bias", "leak")
 
 
 def merge(models: Iterable[TextClassifier]) -> TextClassifier:
@@ -46,8 +48,8 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
             continue
         for name, own, other in _differences(first, model):
             raise EchowellError(
-                f"model {number} cannot be merged with model 1: they differ in {name} ({other} against {own}). "
-                "Fit every shard with the same settings and random_state, or with `train --like`"
+                f"model {number} cannot be merged with model 1: they differ in {name} ({other} against "
+                f"{own}). Fit every shard with the same settings and random_state, or with `train --like`"
             )
         merged = _Part.of(model._fitted).added_to(merged)
     if first is None or merged is None:
@@ -71,7 +73,8 @@ class _Part:
         return cls(model.readout.classes, model.summary, model.validation)
 
     def added_to(self, other: "_Part") -> "_Part":
-        classes = as_classes([*other.classes, *self.classes])
+        classes = as_classes([*other.classes.tolist(), *self.classes.tolist()])
+        check_class_limit(len(classes))
         summaries, validations = [], []
         for part in other, self:
             columns = np.searchsorted(classes, part.classes), len(classes)
@@ -86,14 +89,11 @@ def _differences(first: TextClassifier, second: TextClassifier) -> Iterator[tupl
     own, other = _described(first), _described(second)
     yield from ((name, value, other.get(name)) for name, value in own.items() if value != other.get(name))
     features = first._fitted.features, second._fitted.features
-    for name, (left, right) in zip(_WEIGHTS, zip(*map(_arrays, features), strict=True), strict=True):
+    for name, (left, right) in zip(WEIGHTS, zip(*map(_arrays, features), strict=True), strict=True):
         if left.shape != right.shape or not np.allclose(
             left, right, ROUNDING, ROUNDING * np.abs(left).max(initial=0)
         ):
             yield f"the reservoir's {name}", "one set", "another"
-
-
-_WEIGHTS = ("connections", "recurrent weights", "input weights", "bias", "leak")
 
 
 def _arrays(features: Any) -> list[Any]:
@@ -123,6 +123,8 @@ def _described(model: TextClassifier) -> dict[str, Any]:
         **_reservoir_settings(features.stack),
         "ngrams": fitted.ngrams is not None,
         "ridge": model.ridge,
+        f"being fitted with a ridge below {SMALLEST_GRAM_RIDGE:g}": fitted.summary
+        and fitted.summary.tiny_ridge,
         "class_weight": model.class_weight,
         "the form of the labels": fitted.labelling,
     }

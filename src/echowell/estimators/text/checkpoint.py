@@ -30,7 +30,9 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], data: bytes, settings: Any) -> None:
         """`data` is a digest of the rows. The file is only for these rows and these settings."""
         check_writable(path)
-        described = json.dumps(encode(settings), default=lambda array: array.tolist())
+        described = json.dumps(
+            encode(settings), default=lambda array: hashlib.sha256(array.tobytes()).hexdigest()
+        )
         self._identity = {"data": data.hex(), "settings": hashlib.sha256(described.encode()).hexdigest()}
         self._path, self._due = Path(path), time.monotonic() + EVERY_SECONDS
 
@@ -39,13 +41,19 @@ class Checkpoint:
 
         if not self._path.exists():
             return None
-        tree = read_tree(self._path)
+        try:
+            tree = read_tree(self._path)
+        except EchowellError as error:
+            raise EchowellError(
+                f"{self._path} is not a checkpoint, or is damaged: choose another name, or delete it"
+            ) from error
         if not (isinstance(tree, dict) and "progress" in tree):
             raise EchowellError(f"{self._path} is a model, not a checkpoint: choose another name")
         for name, expected in self._identity.items():
             if tree.get(name) != expected:
                 raise EchowellError(
-                    f"the checkpoint {self._path} is of a fit with other {name}: repeat that fit, or delete it"
+                    f"the checkpoint {self._path} is of a fit with other {name}: "
+                    "repeat that fit, or delete it"
                 )
         try:
             progress: Progress = decode(

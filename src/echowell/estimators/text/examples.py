@@ -54,7 +54,7 @@ def indicator_width(y: Any) -> int | None:
             for cell in row
         )
         return len(y[0]) if is_binary and len(y[0]) > 1 else None
-    is_matrix = getattr(y, "ndim", 1) == 2 and not distributed.is_collection(y) and y.shape[1] > 1
+    is_matrix = getattr(y, "ndim", 1) == 2 and y.shape[1] > 1
     return int(y.shape[1]) if is_matrix else None
 
 
@@ -131,7 +131,7 @@ def _labels_of(y: Any) -> Iterator[Any]:
             raise checks.refuse(
                 "labels", y, "one column, or a matrix of 0 and 1 with a column for each label"
             )
-        return (frozenset(row.tolist()) for row in np.split(matrix.indices, matrix.indptr[1:-1]))
+        return (frozenset(row.tolist()) for row in np.split(matrix.indices, matrix.indptr[1:])[:-1])
     if not is_column(y):
         raise checks.refuse("labels", y, "a list with one label for each row")
     return map(_checked_label, enumerate(np.asarray(y).ravel() if hasattr(y, "shape") else y))
@@ -187,7 +187,9 @@ def _on_cluster(*columns: Any) -> Shards[Rows]:
                 "beside Dask's texts, the labels, weights and groups must be Dask's too, in the same "
                 "partitions: take them from one DataFrame"
             )
-    partitions = [[None] * count if column is None else column.to_delayed() for column in columns]
+    partitions = [
+        [None] * count if column is None else distributed.partitions_of(column) for column in columns
+    ]
     shards = distributed.OnCluster(
         [dask.delayed(_partition)(*parts) for parts in zip(*partitions, strict=True)]
     )

@@ -188,7 +188,8 @@ def _features(job: Job, census: Census, classes: int) -> TextFeatures:
 def _identity(job: Job) -> list[Any]:
     """The settings that a checkpoint depends on."""
     settings = job.settings.get_params(deep=False) | {"device": None, "updatable": job.updatable}
-    return list(settings.items())
+    earlier = job.earlier and (job.earlier.features, job.earlier.readout.classes)
+    return [*settings.items(), job.features, earlier]
 
 
 def _read(
