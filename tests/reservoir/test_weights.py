@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from echowell import EchowellError, Reservoir
+from echowell.reservoir import topologies
 from echowell.reservoir.spectrum import spectral_radius
 from echowell.reservoir.topologies import cycle
 
@@ -152,3 +153,13 @@ def test_plasticity_gives_every_unit_the_spread_asked_for(spread, dtype):
 
 def test_plasticity_leaves_silent_units_alone():
     assert_array_equal(recurrent(plasticity=0.2), recurrent())
+
+
+@pytest.mark.parametrize(
+    ("columns", "connections"), [(1, 1), (12, 12), (12, 9.5), (300, 0.3), (300, 0), (20_000, 50), (70, 51)]
+)
+def test_rows_drawn_at_once_are_those_that_numpy_chooses_one_by_one(monkeypatch, columns, connections):
+    at_once = topologies.sparse_uniform(np.random.default_rng(0), 40, columns, connections)
+    monkeypatch.setattr(topologies, "FEW_CONNECTIONS", -1)
+    one_by_one = topologies.sparse_uniform(np.random.default_rng(0), 40, columns, connections)
+    assert (at_once != one_by_one).nnz == 0

@@ -56,7 +56,9 @@ class Batch:
     def part(self, start: int, stop: int) -> Self:
         """Sequences `start` to `stop`."""
         offsets = self.offsets[start : stop + 1]
-        return type(self)(self.values[self.rows(np.arange(offsets[0], offsets[-1]))], offsets - offsets[0])
+        steps = slice(offsets[0], offsets[-1])
+        values = self.values[steps] if self.ids is None else self.values[self.rows(np.r_[steps])]
+        return type(self)(values, offsets - offsets[0])
 
     def head(self, steps: int) -> Self:
         """The first steps, wherever they end."""

@@ -14,8 +14,9 @@ from echowell.reservoir.sequences import as_sequence
 from echowell.reservoir.stack import Stack
 
 # States are held for only this many units times steps at once.
-BLOCK_SIZE = 2**22
+BLOCK_SIZE = 2**23
 BLOCK_SERIES = 64
+FEW_CHANNELS = 16
 
 
 def holds_many(series: Any) -> bool:
@@ -23,6 +24,11 @@ def holds_many(series: Any) -> bool:
     if isinstance(series, list | tuple):
         return any(getattr(item, "ndim", 0) > 0 for item in series)
     return getattr(series, "ndim", 0) == 3
+
+
+def by_channel(values: Floats) -> Floats:
+    """A few channels, each in one run of memory: NumPy then sums and scales them ten times as fast."""
+    return np.asfortranarray(values) if values.shape[1] <= FEW_CHANNELS else values
 
 
 def as_series(name: str, series: Any, channels: int | None = None) -> Batch:
@@ -71,6 +77,7 @@ def sweep(
                 result = engine.run(stack.network, Batch.of_lengths(batch.values[steps], lengths), request)
                 carried = result.state[unfinished]
                 yield steps, result.kept
+                del result
             else:
                 yield steps, np.empty((len(steps), 0))
             starts, ends = (starts + lengths)[unfinished], ends[unfinished]

@@ -122,17 +122,20 @@ class StepModel:
             products=np.empty((0, 1), np.int64),
             bounds=widened(self.extremes),
         )
-        runs = [
-            engine.generate(
-                stack.network, loop, Origins(stack.padded(start[None]), before[None, None], known[None])
+        generated, last = np.empty((drive.steps, outputs), stack.network.dtype), np.empty_like(state, float)
+        clipped = np.empty(drive.steps, bool)
+        for length in np.unique(drive.lengths):  # Series of one length can share lanes.
+            members = np.flatnonzero(drive.lengths == length)
+            steps = drive.offsets[members, None] + np.arange(length)
+            recent = np.broadcast_to(before, (len(members), 1, outputs))
+            run = engine.generate(
+                stack.network, loop, Origins(stack.padded(state[members]), recent, drive.values[steps])
             )
-            for start, known in zip(state, drive.sequences(), strict=True)
-        ]
+            generated[steps], clipped[steps] = run.outputs, run.clipped
+            last[members] = run.state[:, : stack.units]
         # The readout never learnt the washout, so straying there is expected and says nothing of the rest.
-        warn_if_clipped(np.concatenate([run.clipped[0, washout:] for run in runs]))
-        return np.concatenate([run.outputs[0] for run in runs]), np.array(
-            [run.state[0, : stack.units] for run in runs]
-        )
+        warn_if_clipped(clipped[drive.times >= washout])
+        return generated, last
 
 
 def widened(extremes: Floats) -> Floats:

@@ -46,19 +46,21 @@ class Accumulator(ABC):
         return cls(features, intercept, 0.0, np.zeros(size), np.zeros((size, size), order="F"))
 
     def add(self, features: Floats, targets: Floats, weights: Floats | None = None) -> Self:
+        """The columns are those of `features` and then of `targets`, which may begin with more features."""
+        # One spare row, for the shift of the mean.
+        room, split = np.empty((min(len(features), BLOCK_ROWS) + 1, len(self.mean))), features.shape[1]
         for start in range(0, len(features), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             count = len(features[block])
             row_weights = np.ones(count) if weights is None else weights[block]
             if not row_weights.any():
                 continue
-            # One spare row, for the shift of the mean.
-            rows = np.empty((count + 1, len(self.mean)))
-            rows[:-1, : self.features], rows[:-1, self.features :] = features[block], targets[block]
-            weight, mean = float(row_weights.sum()), self.mean
-            if self.centred:
-                mean = row_weights @ rows[:-1] / weight
-                rows[:-1] -= mean
+            rows, weight, mean = room[: count + 1], float(row_weights.sum()), np.zeros_like(self.mean)
+            for given, columns in (features[block], slice(split)), (targets[block], slice(split, None)):
+                if self.centred:
+                    # Not by NumPy's BLAS, whose threads would go on spinning while SciPy's work.
+                    mean[columns] = np.einsum("i,ij->j", row_weights, given) / weight
+                np.subtract(given, mean[columns], out=rows[:-1, columns])
             if weights is not None:
                 rows[:-1] *= np.sqrt(row_weights)[:, None]
             rows[-1] = self._shift_mean(weight, mean)

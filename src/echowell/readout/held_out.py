@@ -9,13 +9,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from echowell.arrays import Floats, Integers
+from echowell import threads
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.errors import EchowellError
 from echowell.readout.accumulators import Accumulator, GramAccumulator, accumulator_for
 from echowell.readout.path import RidgePath
 
 DECADES = (-12, 2)
 HELD_SHARE = 0.2
+
+
+def selection(rows: Booleans) -> Booleans | slice:
+    """These rows as a slice, which copies nothing, if they are consecutive."""
+    first, count = int(rows.argmax()) if len(rows) else 0, np.count_nonzero(rows)
+    return slice(first, first + count) if rows[first : first + count].all() else rows
 
 
 class Choice(NamedTuple):
@@ -55,8 +62,9 @@ class SplitStatistics:
             self.kept.add(features, targets)
             return
         is_held = np.frexp(numbers + 1.5)[0] >= 1 - HELD_SHARE / 2
-        self.kept.add(features[~is_held], targets[~is_held])
-        self.held.add(features[is_held], targets[is_held])
+        for part, rows in (self.kept, ~is_held), (self.held, is_held):
+            chosen = selection(rows)
+            part.add(features[chosen], targets[chosen])
 
     def choose_ridge(self, given: float | None = None) -> Choice:
         held = self.held
@@ -73,4 +81,5 @@ class SplitStatistics:
             Choice(float(ridge), held.squared_error(self.kept.linear(path.weights(ridge))))
             for ridge in ridges
         )
-        return min(choices, key=lambda choice: choice.error)
+        with threads.serial_blas():  # These thin products alternate between NumPy's threads and SciPy's.
+            return min(choices, key=lambda choice: choice.error)

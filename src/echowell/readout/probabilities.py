@@ -28,8 +28,13 @@ def _best_fit(scores: Floats, targets: Floats, weights: Floats) -> tuple[float, 
     doubt = 1 / (len(targets) + 2)
     softened = (targets * (1 - doubt) + doubt / targets.shape[1]) * (weights / weights.sum())[:, None]
 
+    # Only the softmax's denominator is not linear in the sharpness. Classes come first, for quick sums.
+    margins = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)
+    shares, slope = softened.sum(axis=1), (softened.T * margins).sum()
+
     def cross_entropy(log_sharpness: float) -> float:
-        return float(-(softened * log_softmax(np.exp(log_sharpness) * scores, axis=1)).sum())
+        sharpness = np.exp(log_sharpness)
+        return float((shares * np.log(np.exp(sharpness * margins).sum(axis=0))).sum() - sharpness * slope)
 
     best = minimize_scalar(cross_entropy, bounds=LOG_SHARPNESS_RANGE, options={"xatol": 0.01})
     return float(np.exp(best.x)), float(best.fun)

@@ -6,7 +6,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
-from echowell.arrays import Floats
+from echowell import threads
+from echowell.arrays import Floats, Integers
+from echowell.compiling import kernel
 
 DENSE_UNITS = 150
 # A random matrix has many eigenvalues close to its rim, and ARPACK, asked for just one, often returns
@@ -26,10 +28,23 @@ def spectral_radius(matrix: csr_array) -> float:
     _, parts = connected_components(matrix, connection="strong")
     sizes = np.bincount(parts)
     radius = float(np.abs(matrix.diagonal()[sizes[parts] == 1]).max(initial=0))
-    for part in np.flatnonzero(sizes > 1):
-        members = np.flatnonzero(parts == part)
-        radius = max(radius, _connected_radius(matrix[members][:, members]))
+    with threads.serial_blas():  # Its products are too small to share, and so round alike on any cores.
+        for part in np.flatnonzero(sizes > 1):
+            members = np.flatnonzero(parts == part)
+            radius = max(radius, _connected_radius(matrix[members][:, members]))
     return radius
+
+
+@kernel
+def _multiply_in_turns(row_starts: Integers, columns: Integers, weights: Floats, vectors: Floats) -> None:
+    """Set each of two vectors to the matrix times the other, `POWER` times. It rounds as SciPy does."""
+    for turn in range(POWER):
+        source, target = vectors[turn % 2], vectors[1 - turn % 2]
+        for row in range(len(source)):
+            total = 0.0
+            for entry in range(row_starts[row], row_starts[row + 1]):
+                total += weights[entry] * source[columns[entry]]
+            target[row] = total
 
 
 def _connected_radius(matrix: csr_array) -> float:
@@ -38,11 +53,12 @@ def _connected_radius(matrix: csr_array) -> float:
         # Near radius 1, the power neither overflows nor sinks below ARPACK's tolerance.
         scale = np.linalg.norm(matrix.data) / np.sqrt(units)
         scaled = matrix / scale
+        arrays = scaled.indptr.astype(np.uint64), scaled.indices.astype(np.uint32), scaled.data
 
         def power(vector: Floats) -> Floats:
-            for _ in range(POWER):
-                vector = scaled @ vector
-            return vector
+            vectors = np.array([vector.ravel()] * 2)
+            _multiply_in_turns(*arrays, vectors)
+            return np.asarray(vectors[POWER % 2])
 
         try:
             values = eigs(

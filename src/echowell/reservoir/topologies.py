@@ -7,21 +7,43 @@ import scipy.sparse
 from numpy.random import Generator
 from scipy.sparse import bsr_array, csr_array
 
-from echowell.arrays import Floats
+from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError
 from echowell.reservoir.spectrum import spectral_radius
 
 # The input gains of blocks run from one over this to this.
 GAIN_SPREAD = 7.0
+# Up to this many, all rows are drawn at once, at a cost that grows with its square.
+FEW_CONNECTIONS = 50
 
 
 def sparse_uniform(generator: Generator, rows: int, columns: int, connections: float) -> csr_array:
     """Weights uniform in [-1, 1], `connections` to a row. A fraction goes to rows picked at random."""
     whole, extra = divmod(round(rows * connections), rows)
     counts = whole + (generator.permutation(rows) < extra)
-    chosen = np.concatenate([np.sort(generator.choice(columns, count, replace=False)) for count in counts])
+    chosen = _choose_columns(generator, columns, counts)
     row_starts = np.concatenate([[0], np.cumsum(counts)])
     return csr_array((generator.uniform(-1, 1, len(chosen)), chosen, row_starts), shape=(rows, columns))
+
+
+def _choose_columns(generator: Generator, columns: int, counts: Integers) -> Integers:
+    """For each row in turn, what `generator.choice(columns, count, replace=False)` gives, sorted.
+
+    For few connections, one call makes the same draws as a call for each row: those of Floyd's algorithm,
+    and then those of a shuffle, which sorting would undo.
+    """
+    most = int(counts.max())
+    if most > FEW_CONNECTIONS:
+        return np.concatenate([np.sort(generator.choice(columns, count, replace=False)) for count in counts])
+    turns, counts = np.arange(most), counts[:, None]
+    used = turns < counts
+    # A draw whose top is 0 takes nothing from the generator.
+    tops, shuffling = np.where(used, columns - counts + turns, 0), np.maximum(counts - 1 - turns, 0)
+    chosen = generator.integers(np.hstack([tops, shuffling]), endpoint=True)[:, :most]
+    for turn in range(1, most):
+        taken = (chosen[:, :turn] == chosen[:, turn, None]).any(axis=1)
+        chosen[taken, turn] = tops[taken, turn]
+    return np.sort(np.where(used, chosen, columns))[used]
 
 
 def nonzero_radius(matrix: csr_array) -> float:
