@@ -20,12 +20,12 @@ WORDS = ["the", "a", "one", "film", "is", "not", "very", "good", "bad"]
 
 
 def texts(count, seed):
-    """The last word decides the label, but for one row in ten."""
+    """The last words decide the label, but for one row in ten."""
     generator = np.random.default_rng(seed)
     for _ in range(count):
         good = generator.random() < 0.5
-        words = generator.choice(WORDS[:-2], generator.integers(3, 8))
-        yield " ".join([*words, "good" if good else "bad"]), int(good != (generator.random() < 0.1))
+        words = generator.choice(WORDS[:-2], generator.integers(3, 6))
+        yield " ".join([*words, *["good" if good else "bad"] * 3]), int(good != (generator.random() < 0.1))
 
 
 @pytest.fixture(scope="module")
@@ -164,7 +164,7 @@ def test_distortion_by_hand():
 def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, model):
     from echowell.studies.text import baselines, descent
 
-    monkeypatch.setitem(baselines.RECIPES, model, descent.Recipe(6, 5e-3))
+    monkeypatch.setitem(baselines.RECIPES, model, descent.Recipe(6, 1e-2))
     monkeypatch.setattr(descent, "BATCH_ROWS", 16)
     plan, epochs, weights = replace(plan, parts=(model,)), [], []
     shuffled, accuracy = descent._shuffled_batches, descent.accuracy

@@ -25,7 +25,7 @@ class TextDataset(NamedTuple):
 
 CORPORA = {"trec6": "trec", "trec50": "trec", "sst2": "sst2", "imdb": "imdb", "ag_news": "ag_news"}
 # For each split, the names that its file may have, gzipped or not.
-FILES = {
+FILES: dict[str, dict[str, tuple[str, ...]]] = {
     "trec": {"train": ("train_5500.label",), "test": ("TREC_10.label",)},
     "sst2": {"train": ("train.tsv",), "validation": ("dev.tsv",), "test": ("test.tsv",)},
     "imdb": {"train": ("train.csv",), "test": ("test.csv",)},

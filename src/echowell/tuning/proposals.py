@@ -16,17 +16,18 @@ Point = dict[str, float]
 
 
 class Range(NamedTuple):
-    """Whole numbers if both ends are. A point below `least` means `least`, which so gets tried exactly."""
+    """Whole numbers if both ends are. A point below `least` means `instead`: one exact value to try too."""
 
     low: float
     high: float
     log: bool = False
     least: float = -math.inf
+    instead: Any = 0.0
 
-    def value(self, point: float) -> float:
-        if isinstance(point, int):
-            return point
-        return max(self.least, min(max(float(f"{point:.3g}"), self.low), self.high))
+    def value(self, point: float) -> Any:
+        if point < self.least:
+            return self.instead
+        return point if isinstance(point, int) else min(max(float(f"{point:.3g}"), self.low), self.high)
 
 
 class Options(NamedTuple):

@@ -85,7 +85,7 @@ class Bench:
     @property
     def _identity(self) -> list[Any]:
         embedding = self.embedding
-        content = getattr(embedding, "digest", embedding.name)
+        content = embedding.contextual, getattr(embedding, "digest", embedding.name)
         return [content, embedding.width, self.settings["precision"], self.max_tokens, self.plan.device]
 
     def _path(self, texts: list[str], suffix: str) -> Path:

@@ -19,6 +19,7 @@ def distortion(vectors: Floats, weights: Floats) -> float:
 def measure(bench: Bench, units: int, seed: int) -> float:
     def work() -> Record:
         vectors = np.concatenate(in_memory(next(bench.blocks(bench.corpus.fit))[0]).sequences())
+        vectors = vectors[vectors.any(axis=1)]  # A table may give zeros, which have no direction.
         chosen = vectors[np.random.default_rng(0).permutation(len(vectors))[:TOKENS]]
         reservoir = Reservoir(units, spectral_radius=0, random_state=seed)._draw(chosen.shape[1])
         return {"error": distortion(chosen, reservoir.input_weights_)}

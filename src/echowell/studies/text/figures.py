@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -33,7 +34,7 @@ def _panels(results: list[Record], across: str) -> Figure | None:
     if not datasets:
         return None
     figure = Figure(figsize=(2.6 + 3.4 * len(datasets), 3.8), layout="constrained")
-    legend = {}
+    legend: dict[str, Artist] = {}
     for axes, dataset in zip(figure.subplots(1, len(datasets), squeeze=False)[0], datasets, strict=True):
         own = [each for each in results if each["dataset"] == dataset]
         for model in MODELS:
@@ -49,7 +50,7 @@ def _panels(results: list[Record], across: str) -> Figure | None:
             axes.set_xlim(min(low, high / 12), high)  # So that a power of ten is in view.
         handles, labels = axes.get_legend_handles_labels()
         legend |= dict(zip(labels, handles, strict=True))
-    figure.legend(legend.values(), legend.keys(), loc="outside right center", fontsize="small", frameon=False)
+    figure.legend([*legend.values()], [*legend], loc="outside right center", fontsize="small", frameon=False)
     return figure
 
 
@@ -100,8 +101,9 @@ def _distortion(results: list[Record]) -> Figure | None:
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
     results = sorted(results, key=lambda each: each["units"])
-    axes.errorbar(
-        *([each[name] or 0 for each in results] for name in ("units", "error", "error_sd")), fmt="o-"
+    units, errors, spreads = (
+        [each[name] or 0 for each in results] for name in ("units", "error", "error_sd")
     )
+    axes.errorbar(units, errors, spreads, fmt="o-")
     axes.set(xlabel="units", ylabel="mean squared error", title="Distortion of cosine distances", ylim=0)
     return figure
