@@ -147,7 +147,12 @@ def _checked_text(numbered: tuple[int, Any]) -> str:
 def _checked_label(numbered: tuple[int, Any]) -> Any:
     row, label = numbered
     if isinstance(label, SETS):
-        return frozenset(check_label(row, each) for each in label)
+        own = frozenset(check_label(row, each) for each in label)
+        if len(own) < len(label) and own <= {0, 1}:
+            raise checks.refuse(
+                f"labels[{row}]", label, "a set of labels (for rows of 0 and 1, give np.array(list(y)))"
+            )
+        return own
     return check_label(row, label)
 
 
