@@ -1,5 +1,6 @@
 import hashlib
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError
 from echowell.text import open_embedding
-from echowell.text.onnx_encoder import FILES
 from echowell.text.hashing import HashEmbedding, tokenize
 from echowell.text.hub import fetch
+from echowell.text.onnx_encoder import FILES
 
 
 @pytest.mark.parametrize(
@@ -71,6 +72,16 @@ def test_a_folder_that_is_no_encoder(tmp_path):
     for name in FILES:
         (tmp_path / name).write_text("{}")
     with pytest.raises(EchowellError, match="not a usable ONNX text encoder"):
+        open_embedding(tmp_path)
+
+
+def test_an_export_that_gives_logits_is_refused(tmp_path, monkeypatch):
+    session = SimpleNamespace(get_outputs=lambda: [SimpleNamespace(name="logits")])
+    monkeypatch.setattr("onnxruntime.InferenceSession", lambda *_, **__: session)
+    (tmp_path / "onnx").mkdir()
+    for name in FILES:
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(EchowellError, match="logits, not vectors; set layer"):
         open_embedding(tmp_path)
 
 

@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import constants, errors
 
 from echowell import EchowellError, TextClassifier, load
-from echowell.text.encoder import _runtime
+from echowell.text import open_embedding
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -17,12 +17,29 @@ def offline(monkeypatch, tmp_path):
     """What HF_HUB_OFFLINE=1 and an empty HF_HOME come to. The client reads them only on import."""
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    _runtime.cache_clear()
 
 
 def test_training_names_the_cause_and_the_way_out():
     with pytest.raises(EchowellError, match=r"all-MiniLM-L6-v2: the hub is out of reach.*'hash' needs no"):
         TextClassifier().fit(["yes", "no"], [1, 0])
+
+
+@pytest.mark.parametrize("settings", [{"preset": "fast"}, {"preset": "accurate"}, {"layer": 2}], ids=str)
+def test_so_does_each_other_kind_of_embedding(settings):
+    with pytest.raises(EchowellError, match=r"cannot download .*: the hub is out of reach"):
+        TextClassifier(**settings).fit(["yes", "no"], [1, 0])
+
+
+def test_a_cached_model_needs_no_hub_unless_its_download_was_cut_short(bert, tmp_path):
+    cached, revision = tmp_path / "cache" / "models--tiny--bert", "a" * 40
+    shutil.copytree(bert, cached / "snapshots" / revision)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(revision)
+    embedding = open_embedding("tiny/bert")
+    assert (embedding.revision, embedding.embed(["the dog"]).values.shape) == (revision, (4, 16))
+    (cached / "snapshots" / revision / "model.safetensors").unlink()
+    with pytest.raises(EchowellError, match=r"cannot download .*tiny/bert: the hub is out of reach"):
+        open_embedding("tiny/bert", layer=1)
 
 
 def test_a_saved_model_opens_but_cannot_predict(cli):

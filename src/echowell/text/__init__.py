@@ -1,6 +1,7 @@
 """Texts to sequences of token vectors, and to n-grams."""
 
 import os
+import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,7 @@ from echowell.text.vectors import WordVectors
 
 DEFAULT_EMBEDDING = "Xenova/all-MiniLM-L6-v2"
 VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
+WITH_HEAD = re.compile(rb'"architectures":\s*\[\s*"\w+(For[A-Z]|LMHead)')
 
 
 class Embedding(Protocol):
@@ -39,7 +41,7 @@ class Embedding(Protocol):
         """For each of those vectors, its token's place in the text, or -1 if it stands for none."""
 
     def typical_vectors(self) -> Floats:
-        """A sample that shows their mean and spread, and is the same whatever the data."""
+        """A sample that shows their size, and is the same whatever the data."""
 
     def unknown_share(self, texts: Sequence[str]) -> float: ...
 
@@ -69,7 +71,9 @@ def open_embedding(name: Any, *, layer: int | None = None, precision: str = "flo
 
 def _is_exported(name: str) -> bool:
     model, revision = hub.locate(name)
-    hub.fetch(model, FILES[0], revision)
+    # The export of a model with a head, such as BertForMaskedLM, gives only what the head makes.
+    if WITH_HEAD.search(hub.fetch(model, FILES[0], revision).read_bytes()):
+        return False
     try:
         hub.fetch(model, FILES[-1], revision)
     except hub.UnavailableError as error:

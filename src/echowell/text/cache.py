@@ -8,6 +8,7 @@ import os
 import sqlite3
 import time
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
@@ -21,6 +22,7 @@ from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError, EchowellWarning
 
 WAIT_SECONDS = 120
+CHECKSUM_BYTES = 4
 # The vectors have a table of their own, so that noting a use does not write them again.
 SCHEMA = """
     CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, data BLOB);
@@ -38,9 +40,11 @@ def embedding_cache(folder: str | os.PathLike[str], gigabytes: float = 20.0) -> 
     Beyond `gigabytes`, those unused for longest are dropped. Results are the same with or without it.
     """
     size = int(checks.number("gigabytes", gigabytes, above=True) * 1e9)
-    if Path(folder).is_file():
-        raise EchowellError(f"cannot keep the embedding cache in {folder}: it is a file; give a folder")
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = "it is a file" if Path(folder).is_file() else error.strerror
+        raise EchowellError(f"cannot keep the embedding cache in {folder}: {cause}; give a folder") from error
     with using(Cache(Path(folder).resolve() / "embeddings.sqlite", size)):
         yield
 
@@ -72,16 +76,17 @@ class Cache:
 
         def look_up(database: sqlite3.Connection) -> None:
             for key in keys:
-                found.update(database.execute("SELECT key, data FROM vectors WHERE key = ?", [key]))
+                rows = database.execute("SELECT data FROM vectors WHERE key = ?", [key])
+                found.update((key, data) for (data,) in rows if _is_intact(data))
 
         self._transact(look_up)
         missing = {key: window for key, window in zip(keys, windows, strict=True) if key not in found}
         made = encode(list(missing.values())) if missing else []
-        new = {key: vectors.tobytes() for key, vectors in zip(missing, made, strict=True)}
+        new = {key: _sealed(vectors.tobytes()) for key, vectors in zip(missing, made, strict=True)}
         self._transact(lambda database: self._store(database, found, new))
         found |= new
         return [
-            np.frombuffer(found[key], np.float32).reshape(len(window), -1)
+            np.frombuffer(found[key], np.float32, offset=CHECKSUM_BYTES).reshape(len(window), -1)
             for key, window in zip(keys, windows, strict=True)
         ]
 
@@ -108,8 +113,19 @@ class Cache:
         """A full disk or a damaged file costs only time, so it is no reason to stop."""
         try:
             with closing(sqlite3.connect(self.path, timeout=WAIT_SECONDS)) as database, database:
+                if not self.path.stat().st_size:  # Without this, dropping rows never shrinks the file.
+                    database.execute("PRAGMA auto_vacuum = FULL")
                 database.executescript(SCHEMA)
                 work(database)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             message = f"the embedding cache {self.path} was not used ({error}): delete it, or make room"
             warnings.warn(message, EchowellWarning, stacklevel=1)
+
+
+def _sealed(data: bytes) -> bytes:
+    """SQLite notices damage to its own structure, but not to what it stores."""
+    return zlib.crc32(data).to_bytes(CHECKSUM_BYTES) + data
+
+
+def _is_intact(sealed: object) -> bool:
+    return isinstance(sealed, bytes) and sealed == _sealed(sealed[CHECKSUM_BYTES:])

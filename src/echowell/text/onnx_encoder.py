@@ -52,6 +52,8 @@ class _Runtime:
         # Threads that spin between calls would take the cores from the reservoir.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self.session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+        if self.session.get_outputs()[0].name.endswith("logits"):
+            raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
         self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
         self.positions = int(json.loads(config.read_bytes()).get("max_position_embeddings", WINDOW_TOKENS))
         self.digest = digest(tokenizer, model)

@@ -18,7 +18,7 @@ from echowell.text.pieces import Pieces
 
 PREFIX = "static:"
 FILES = ("tokenizer.json", "model.safetensors")
-# How the table's name ends in BERT and its kin, Model2Vec, sentence-transformers, ModernBERT, GPT-2, T5, Llama.
+# How the table's name ends in BERT, Model2Vec, sentence-transformers, ModernBERT, GPT-2, T5, Llama.
 TABLE_NAMES = (
     *("word_embeddings.weight", "embeddings", "embedding.weight", "tok_embeddings.weight"),
     *("wte.weight", "shared.weight", "embed_tokens.weight"),

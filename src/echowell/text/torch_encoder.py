@@ -19,8 +19,11 @@ from echowell.text.pieces import Pieces
 PRECISIONS = ("float32", "bfloat16")
 WINDOW_TOKENS = 512
 BATCH_TOKENS, GPU_BATCH_TOKENS = 1024, 16_384
+WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 # The files of a folder that decide its vectors.
-FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", "tokenizer.json", "vocab.*", "*.model")
+FILES = ("config.json", *WEIGHTS, "tokenizer*.json", "vocab.*", "merges.txt", "*.model")
+# Parts of a model that play no part in its tokens' vectors.
+UNUSED = ("pooler.", "decoder.")
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,19 @@ class _Runtime:
             config = load(transformers.AutoConfig)
             if layer is not None:  # The layers above it are never built.
                 config.num_hidden_layers = checks.whole("layer", layer, most=config.num_hidden_layers)
-            model = load(transformers.AutoModel, config=config, dtype=getattr(self.torch, precision))
+            dtype = getattr(self.torch, precision)
+            model, report = load(transformers.AutoModel, config=config, dtype=dtype, output_loading_info=True)
             tokenizer = _tokenizer(transformers, name, revision)
+        # They would be drawn at random, and anew at every load.
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith(UNUSED)):
+            raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
         self.model = (model.get_encoder() if config.is_encoder_decoder else model).eval().to(device or "cpu")
         self.device, self.padding = device, tokenizer.pad_token_id or 0
         self.pieces = Pieces(tokenizer.backend_tokenizer)
-        positions = getattr(config, "max_position_embeddings", WINDOW_TOKENS)
+        positions = max(0, getattr(config, "max_position_embeddings", 0)) or WINDOW_TOKENS
+        # RoBERTa and its kin number their positions from just after the padding's id.
+        if (unused := getattr(getattr(model, "embeddings", None), "padding_idx", None)) is not None:
+            positions -= unused + 1
         self.window = min(WINDOW_TOKENS, positions, tokenizer.model_max_length)
         self.digest = revision or digest(*_files(name, revision))
         _, self.width = self.encode(self.pieces.windows(["a"], self.window, None)[0])[0].shape
@@ -135,4 +145,8 @@ def _runtime(name: str, revision: str | None, layer: int | None, precision: str)
     except EchowellError:
         raise
     except Exception as error:  # Loading fails in many ways, with no narrower base.
+        has_weights = any(path for pattern in WEIGHTS for path in files[0].parent.glob(pattern))
+        if revision and isinstance(error, OSError) and not has_weights:
+            # Transformers says that there are none, whatever stopped their download. This names the cause.
+            fetch(name, "model.safetensors", revision)
         raise EchowellError(f"cannot load the embedding {name} as a text encoder: {error}") from error

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from itertools import chain
@@ -13,7 +14,13 @@ import numpy as np
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 
-FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
+# How files begin that are mistaken for word vectors.
+OTHER_FILES = {
+    (793712314).to_bytes(4, "little"): "it is a fastText model; give the .vec file that comes with it",
+    b"PK\x03\x04": "it is a zip archive; unpack it, and give one of its files",
+    codecs.BOM_UTF16_LE: "it is in UTF-16; save it as UTF-8",
+    codecs.BOM_UTF16_BE: "it is in UTF-16; save it as UTF-8",
+}
 LONGEST_LINE, LONGEST_WORD = 2**20, 4096
 Entries = Iterator[tuple[bytes, Floats]]
 
@@ -32,8 +39,11 @@ def read_vectors(path: Path) -> Entries:
 
 def _entries(file: IO[bytes]) -> Entries:
     first = file.readline(LONGEST_LINE).removeprefix(codecs.BOM_UTF8)
-    if first.startswith(FASTTEXT_MODEL):
-        raise ValueError("it is a fastText model; give the .vec file that comes with it")
+    for beginning, advice in OTHER_FILES.items():
+        if first.startswith(beginning):
+            raise ValueError(advice)
+    if not first:
+        raise ValueError("it is empty. Copy it again")
     lines, fields = iter(lambda: file.readline(LONGEST_LINE), b""), first.split()
     if len(fields) < 2:
         raise ValueError("its first line is neither a word and its numbers nor a count and a width")
@@ -44,8 +54,7 @@ def _entries(file: IO[bytes]) -> Entries:
     if not 0 < width < LONGEST_LINE or not promised:
         raise ValueError(f"its first line promises {promised} vectors of {width} numbers")
     start = file.tell()
-    numbers = file.read(LONGEST_WORD + 4 * width).partition(b" ")[2][: 4 * width].partition(b"\n")[0]
-    is_text = bool(numbers) and not numbers.translate(None, b"0123456789+-.eEnaif \t\r")
+    is_text = _is_text(file.read(LONGEST_WORD + 4 * width), width)
     file.seek(start)
     count = 0
     for entry in _text_entries(lines, width, first_line=2) if is_text else _binary_entries(file, width):
@@ -53,6 +62,12 @@ def _entries(file: IO[bytes]) -> Entries:
         yield entry
     if count != promised:
         raise ValueError(f"its first line promises {promised:,} words, and it has {count:,}. Copy it again")
+
+
+def _is_text(beginning: bytes, width: int) -> bool:
+    """Whether what follows the first word is figures. A float's bytes can pass for only a few."""
+    vector = re.split(rb"[ \t]", beginning, maxsplit=1)[-1][: 4 * width]
+    return bool(re.match(rb"[-+.0-9eEnaif \t\r]+(\n[^\0-\x08\x0e-\x1f]*)?\Z", vector))
 
 
 def _text_entries(lines: Iterator[bytes], width: int, first_line: int) -> Entries:

@@ -73,9 +73,20 @@ class _Table:
 
     def __init__(self, path: Path) -> None:
         folder = _converted(path)
-        self.digest = (folder / "digest").read_text()
+        try:
+            self._map(folder)
+        except (
+            FileNotFoundError,
+            EOFError,
+            ValueError,
+        ):  # Part of the cache was cleared, or lost in a crash.
+            shutil.rmtree(folder, ignore_errors=True)
+            self._map(_converted(path))
+
+    def _map(self, folder: Path) -> None:
+        self.digest, width = (folder / "digest").read_text().split()
         self.keys, self.order = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("keys", "order"))
-        self.vectors = np.memmap(folder / "vectors", np.float32, "r").reshape(len(self.keys), -1)
+        self.vectors = np.memmap(folder / "vectors", np.float32, "r").reshape(len(self.keys), int(width))
 
     def rows(self, tokens: list[str]) -> Integers:
         """Each token's row, or -1."""
@@ -112,7 +123,7 @@ def _converted(path: Path) -> Path:
         order = np.argsort(keys, kind="stable")  # Of a word that comes twice, the first is found.
         np.save(made / "keys.npy", keys[order])
         np.save(made / "order.npy", order)
-        (made / "digest").write_text(digest(path))
+        (made / "digest").write_text(f"{digest(path)} {len(vector)}")
         with suppress(OSError):  # Another process was first.
             made.rename(folder)
     for outdated in set(folder.parent.glob(f"{stem}-*")) - {folder}:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,8 +37,13 @@ def split(text: str, *, keep_case: bool = False) -> list[str]:
 def starts(text: str, *, keep_case: bool = False) -> Integers:
     """Where in `text` each token of `split` begins. Making it plain may have moved them."""
     found = [match.start() for match in pattern().finditer(plain(text, keep_case=keep_case))]
-    # Token by token, since normalising joins a letter and its accent.
+    # What each token adds to the one before it, since normalising may join an accent to that.
     tokens = list(re.finditer(rf"{pattern().pattern}|\s", text))
-    ends = np.cumsum([len(plain(token[0], keep_case=keep_case)) for token in tokens])
+    ends = np.cumsum(
+        [
+            len(plain(before + token, keep_case=keep_case)) - len(plain(before, keep_case=keep_case))
+            for before, token in pairwise(["", *(token[0] for token in tokens)])
+        ]
+    )
     owners = np.searchsorted(ends, found, side="right").clip(max=len(tokens) - 1)
     return np.array([tokens[owner].start() for owner in owners], np.int64)
