@@ -81,7 +81,7 @@ class _Runtime:
         _, self.width = self.encode(self.pieces.windows(["a"], self.window, None)[0])[0].shape
 
     def encode(self, windows: list[Integers]) -> list[Any]:
-        vectors = {}
+        vectors: dict[int, Any] = {}
         for batch in batches(windows, BATCH_TOKENS if self.device is None else GPU_BATCH_TOKENS):
             vectors.update(zip(batch, self._run([windows[index] for index in batch]), strict=True))
         return [vectors[index] for index in range(len(windows))]
