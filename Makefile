@@ -2,15 +2,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 DATA ?= ../shared/data/series
-TREC ?= ../shared/data/text/trec
+TEXTS ?= ../shared/data/text
+TREC ?= $(TEXTS)/trec
 
-.PHONY: demo test lint bench-series gpu
+.PHONY: demo test lint bench bench-series bench-text bench-scaling gpu
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo.py
 
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/python -m pytest
+	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
@@ -23,9 +24,19 @@ gpu: $(VENV)/.installed-dev
 	ECHOWELL_REQUIRE_GPU=1 $(VENV)/bin/python -m pytest tests/gpu
 	$(VENV)/bin/python benchmarks/gpu.py $(TREC) $(ARGS)
 
+bench: .venv-speed/.installed
+	.venv-speed/bin/python benchmarks/speed $(ARGS)
+
 # aeon holds Numba and NumPy back, so the peers get an environment of their own.
 bench-series: .venv-peers/.installed
 	.venv-peers/bin/python benchmarks/series.py $(DATA) $(ARGS)
+
+bench-text: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m pip install --quiet fasttext-community
+	$(VENV)/bin/python benchmarks/text.py $(TEXTS) $(ARGS)
+
+bench-scaling: $(VENV)/.installed-dev
+	$(VENV)/bin/python benchmarks/scaling.py --data-dir $(TEXTS) $(ARGS)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -34,6 +45,11 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(VENV)/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv-speed/.installed: pyproject.toml benchmarks/speed/requirements.txt
+	$(PYTHON) -m venv .venv-speed
+	.venv-speed/bin/python -m pip install --quiet --editable . -r benchmarks/speed/requirements.txt
 	touch $@
 
 .venv-peers/.installed: pyproject.toml

@@ -18,6 +18,7 @@ PRESETS = {
     "default": Preset(DEFAULT_EMBEDDING, units=4000),
     "accurate": Preset("intfloat/e5-base-v2", units=5000, layer=10),
 }
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 RESERVOIR = {"spectral_radius": 0.5, "leak_rate": 0.1, "bias_scaling": 1.0, "dtype": "float32"}
 # The standard deviation of W_in u that the automatic input scaling aims at, whatever the embedding.
 DRIVE_SPREAD = 1.0

@@ -45,7 +45,7 @@ def solve(
         held, folds = given.held_groups[0].sample.head(), [Fold(slice(None), (0, given.held_groups[1]))]
     else:
         held = summary.sample.head()
-        folds = ngram_fitting.folds_of(held, summary.rows)
+        folds = ngram_fitting.folds_of(held, summary.distinct_texts)
     included = given.validation is None and given.held_groups is None
 
     def loss(scores: Floats, part: slice = slice(None)) -> float:

@@ -126,6 +126,15 @@ class Summary:
     def weight(self) -> float:
         return self.statistics.weight if self.statistics else float(self.sample.weights.sum())
 
+    @property
+    def distinct_texts(self) -> int:
+        """Beyond the sample it is estimated, from the share of all hashes that the sample spans."""
+        return (
+            len(self.sample)
+            if self.statistics is None
+            else len(self.sample) * 2**64 // int(self.sample.keys[-1] | 1)
+        )
+
     def plus(self, other: Self) -> Self:
         """This one's statistics may be changed."""
         counts = None if self.counts is None else self.counts + other.counts

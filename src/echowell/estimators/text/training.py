@@ -18,7 +18,7 @@ from echowell.estimators.text.census import Census, weighted
 from echowell.estimators.text.checkpoint import Checkpoint, Progress
 from echowell.estimators.text.features import TextFeatures, characters, pooling_of
 from echowell.estimators.text.model import TextModel
-from echowell.estimators.text.presets import preset_of
+from echowell.estimators.text.presets import MULTILINGUAL, preset_of
 from echowell.estimators.text.rows import Rows, hashes
 from echowell.estimators.text.solving import Evidence, solve
 from echowell.estimators.text.summary import Sample, Summary
@@ -178,7 +178,7 @@ def _features(job: Job, census: Census, classes: int) -> TextFeatures:
     if (unknown := features.embedding.unknown_share(census.sample)) > 0.5:
         warnings.warn(
             f"{unknown:.0%} of the words are unknown to the embedding {features.embedding.name}. For another "
-            "language, set embedding to sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 or to 'hash'",
+            f"language, set embedding to {MULTILINGUAL} or to 'hash'",
             EchowellWarning,
             stacklevel=5,
         )
