@@ -36,7 +36,7 @@ def merge(
 
     merged = echowell.merge(loaded())
     merged._save(output, notes[0])
-    summary = {"model": str(output), "train_rows": merged._updatable_model().summary.rows}
+    summary = {"model": str(output), "train_rows": merged._fitted.summary and merged._fitted.summary.rows}
     (print_json if as_json else print_facts)(
         summary | {"classes": merged.classes_.tolist()} | estimates(merged)
     )

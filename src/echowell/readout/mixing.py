@@ -17,6 +17,8 @@ from echowell.readout.probabilities import LOG_SHARPNESS_RANGE
 # Beliefs that a few rows cannot overturn and many can: the logit of the second's share, once both are
 # scaled alike, and how far it and a label's own offset may stray.
 USUAL_LOGIT, LOGIT_SPREAD, OFFSET_SPREAD = -0.5, 1.0, 2.0
+# Held-out scores that are flatter than this next to the first's hold only noise, which must not be scaled up.
+MOST_GAIN = 2.0
 
 
 class Mixture(NamedTuple):
@@ -33,7 +35,7 @@ def mix(first: Floats, second: Floats | None, targets: Floats, weights: Floats, 
     doubt = 1 / (rows + 2)
     softened = targets * (1 - doubt) + doubt / (max(2, labels) if multilabel else labels)
     shares = (weights / weights.sum())[:, None]
-    gain = 1.0 if second is None else _spread(first) / _spread(second)
+    gain = 1.0 if second is None else min(MOST_GAIN, _spread(first) / _spread(second))
     gap = np.zeros(()) if second is None else gain * second - first
 
     def cost(parameters: Floats) -> tuple[float, Floats]:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.stats import trim_mean
 
 from echowell.arrays import Floats
-from echowell.readout.accumulators import GramAccumulator, solve_shifted
+from echowell.readout.accumulators import GramAccumulator
+from echowell.readout.algebra import solve_shifted
 from echowell.readout.linear import Linear
 
 RIDGE_FACTORS = np.logspace(-1.5, 1.5, 15)

@@ -12,7 +12,7 @@ from echowell.errors import EchowellError
 from echowell.estimators.text.features import TextFeatures
 from echowell.estimators.text.summary import Summary
 from echowell.io.atomic import check_writable
-from echowell.io.codec import decode, encode
+from echowell.io.codec import FAULTS, decode, encode
 from echowell.io.model_file import damaged, read_tree, write_tree
 
 # It is written at most this often, and so seldom that writing takes at most this share of the time.
@@ -59,7 +59,7 @@ class Checkpoint:
             progress: Progress = decode(
                 tree["progress"], {kind.__name__: kind for kind in (*SAVED_CLASSES, Progress)}
             )
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except FAULTS as error:
             raise damaged(self._path, f"it is inconsistent ({error})") from error
         return progress
 

@@ -14,7 +14,7 @@ from echowell.arrays import Array, Floats
 from echowell.errors import EchowellError
 from echowell.estimators.base import learnt
 from echowell.estimators.classifier import Classifier
-from echowell.estimators.labels import check_same_kind
+from echowell.estimators.labels import as_labels, check_same_kind
 from echowell.estimators.text.examples import indicator_width, open_examples
 from echowell.estimators.text.explaining import explain
 from echowell.estimators.text.model import TextModel
@@ -112,11 +112,14 @@ class TextClassifier(Classifier[TextModel]):
         """
         return self._start(X, y, sample_weight, groups, validation_data, checkpoint=checkpoint)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows, which may bring new labels. The earlier rows are not needed."""
-        if not self.__sklearn_is_fitted__():
-            return self._start(X, y, sample_weight, updatable=True)
-        return self._start(X, y, sample_weight, updatable=True, earlier=self._updatable_model())
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None) -> Self:
+        """Learn from more rows, which may bring new labels. The earlier rows are not needed.
+
+        `classes`, which scikit-learn's learners require, is optional: it names labels that are yet to come.
+        """
+        earlier = self._updatable_model() if self.__sklearn_is_fitted__() else None
+        expected = () if classes is None else tuple(as_labels(classes, len(classes)))
+        return self._start(X, y, sample_weight, updatable=True, earlier=earlier, expected_labels=expected)
 
     def predict(self, X: Any) -> Any:
         """The most likely label of each text. With multi-label, all that are likelier than not.
@@ -228,7 +231,7 @@ class TextClassifier(Classifier[TextModel]):
     def _updatable_model(self) -> TextModel:
         if self._fitted.summary is None:
             raise EchowellError(
-                "this model kept no statistics to learn further from: fit it with updatable=True (--updatable)"
+                "this model kept no statistics to learn further from: fit with updatable=True (--updatable)"
             )
         return self._fitted
 

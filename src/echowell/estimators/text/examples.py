@@ -195,7 +195,7 @@ def _on_cluster(*columns: Any) -> Shards[Rows]:
     partitions = [
         [None] * count if column is None else distributed.partitions_of(column) for column in columns
     ]
-    shards = distributed.OnCluster(
+    shards = distributed.OnCluster[Rows](
         [dask.delayed(_partition)(*parts) for parts in zip(*partitions, strict=True)]
     )
     return shards.persisted()

@@ -74,7 +74,7 @@ def _shares(pooling: str, states: Floats, leak: Floats) -> Floats:
 
 
 def _by_ngram(model: NgramModel, text: str, max_tokens: int | None, direction: Floats) -> Floats:
-    """For each token, and last for the end of the text. An n-gram is shared by its copies and their tokens."""
+    """For each token, and last for the text's end. An n-gram is shared by its copies and their tokens."""
     columns = columns_of(ngrams.by_token([text], max_tokens)[0], model.buckets)
     known, copies = np.unique(columns[columns >= 0], return_counts=True)
     scales = model.scales[known].astype(float)

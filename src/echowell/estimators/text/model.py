@@ -38,7 +38,8 @@ class TextModel:
     def __post_init__(self) -> None:
         self.readout.linear.check_features(self.features.size)
         checks.choice("labelling", self.labelling, LABELLINGS)
-        classes, samples = len(self.readout.classes), [self.summary and self.summary.sample, self.validation]
+        classes, samples = len(self.readout.classes), [self.validation]
+        samples += [self.summary.sample] if self.summary else []
         if (self.ngrams and len(self.ngrams.intercept) != classes) or any(
             (sample.features.shape[1], sample.targets.shape[1]) != (self.features.size, classes)
             for sample in samples

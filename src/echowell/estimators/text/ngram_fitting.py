@@ -179,10 +179,10 @@ def _frequencies(shard: Shard) -> Any:
 
 def _add_frequencies(total: Any, more: Any) -> Integers:
     """One shard's are its buckets and their counts. A sum has a count for every bucket, so it cannot grow."""
-    total = _dense(total)
+    dense = _dense(total)
     buckets, counts = more if isinstance(more, tuple) else (slice(None), more)
-    total[buckets] += counts
-    return total
+    dense[buckets] += counts
+    return dense
 
 
 def _dense(frequencies: Any) -> Integers:

@@ -14,7 +14,7 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "fast": Preset("static:sentence-transformers/all-MiniLM-L6-v2", units=800),
+    "fast": Preset("static:sentence-transformers/all-MiniLM-L6-v2", units=400),
     "default": Preset(DEFAULT_EMBEDDING, units=4000),
     "accurate": Preset("intfloat/e5-base-v2", units=5000, layer=10),
 }

@@ -91,6 +91,7 @@ class Job:
     """Those of another model, to use instead of drawing new ones."""
     earlier: TextModel | None = None
     """The model that is being updated."""
+    expected_labels: tuple[Any, ...] = ()
 
 
 def train(job: Job) -> TextModel:
@@ -125,7 +126,9 @@ def train(job: Job) -> TextModel:
     validation = None if job.validation is None else reader.validation(job.validation)
     summary, *held = _read(job.shards, reader, census, start, checkpoint)
     if not all(len(each.sample) for each in (summary, *held)):
-        raise EchowellError("sample_weight and class_weight leave no row to learn from")
+        raise EchowellError(
+            "sample_weight and class_weight leave no row to learn from, or no group to hold out"
+        )
 
     if earlier and earlier.summary:
         columns = np.searchsorted(classes, earlier.readout.classes)
@@ -151,7 +154,7 @@ def _classes(job: Job, census: Census) -> tuple[Array, str]:
     if not census.rows:
         raise EchowellError("texts is empty: give examples of at least two classes")
     labelling = "indicator" if job.indicator_width else "sets" if census.multilabel else "single"
-    labels = list(range(job.indicator_width) if job.indicator_width else census.labels)
+    labels = [*(range(job.indicator_width) if job.indicator_width else census.labels), *job.expected_labels]
     rows = census.rows
     if job.earlier and job.earlier.summary:
         if labelling != "single" and job.earlier.labelling == "single":
