@@ -12,6 +12,7 @@ from safetensors import safe_open
 from echowell import EchowellError, ESNRegressor, Reservoir, load
 from echowell.estimators.loading import SAVED_CLASSES
 from echowell.io.model_file import read_tree, write_tree
+from echowell.text import hub
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SCRIPT = runpy.run_path(str(FIXTURES / "write_models.py"))
@@ -34,15 +35,16 @@ def metadata(path):
 
 
 @pytest.mark.parametrize("name", SCRIPT["MODELS"])
-def test_a_model_from_an_earlier_version_predicts_the_same(name, request):
+def test_a_model_from_an_earlier_version_predicts_the_same(name, request, monkeypatch):
+    monkeypatch.chdir(MODELS)  # For the file of word vectors.
     model, record = load(MODELS / f"{name}.esn"), json.loads((MODELS / f"{name}.json").read_text())
     assert type(model).__name__ == record["estimator"]
     assert SCRIPT["plain_settings"](model).items() >= record["settings"].items()
-    if (
-        "minilm" in name
-        and request.getfixturevalue("minilm").revision != model._fitted.features.embedding.revision
-    ):
-        pytest.skip("the hub has a newer revision of the default embedding than this model was trained on")
+    if "minilm" in name:
+        request.getfixturevalue("minilm")  # It skips the test if the hub is out of reach.
+        saved = model._fitted.features.embedding
+        if hub.locate(saved.name.removeprefix("static:"))[1] != saved.revision:
+            pytest.skip("the hub has a newer revision of the embedding than this model was trained on")
     for call in record["calls"]:
         result = getattr(model, call["method"])(*call["arguments"])
         assert SCRIPT["plain"](result) == approximately(call["result"])
@@ -69,7 +71,7 @@ def test_a_changed_byte_anywhere_is_noticed(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": "2"}, "has format version 2, and this echowell reads up to 1: upgrade echowell"),
+        ({"version": "3"}, "has format version 3, and this echowell reads up to 2: upgrade echowell"),
         ({"format": "pt"}, "is not an echowell model: pass a file written by `save`"),
         ({"model": "{}"}, "its checksum does not match. Copy it again"),
     ],

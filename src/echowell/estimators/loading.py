@@ -5,8 +5,8 @@ from typing import Any
 
 from echowell.engine import Network, Origins
 from echowell.errors import EchowellError
-from echowell.estimators.base import Estimator
 from echowell.estimators.classifier import ClassReadout
+from echowell.estimators.consistency import check_consistent
 from echowell.estimators.forecast.design import Design, Plan
 from echowell.estimators.forecast.forecaster import Forecaster
 from echowell.estimators.forecast.layout import Continuation, Layout
@@ -27,7 +27,7 @@ from echowell.estimators.text.features import TextFeatures
 from echowell.estimators.text.model import TextModel
 from echowell.estimators.text.ngram_model import NgramModel
 from echowell.estimators.text.summary import Sample, Summary
-from echowell.io.codec import decode
+from echowell.io.codec import FAULTS, decode
 from echowell.io.model_file import damaged, read_tree
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.readout.held_out import SplitStatistics
@@ -49,6 +49,13 @@ SAVED_CLASSES = (
     *(ESNRegressor, StepModel, StepFeatures, SplitStatistics, GramAccumulator, QRAccumulator),
     *(Forecaster, ForecastModel, Design, Plan, Warp, Ending, Origins, Layout, Continuation),
 )
+MODELS = {
+    TextClassifier: TextModel,
+    SequenceClassifier: SequenceClassModel,
+    SequenceRegressor: SequenceValueModel,
+    ESNRegressor: StepModel,
+    Forecaster: ForecastModel,
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -62,8 +69,9 @@ def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
         raise EchowellError(f"{path} is the checkpoint of an unfinished fit: repeat that fit to finish it")
     try:
         estimator = decode(tree["estimator"], {kind.__name__: kind for kind in SAVED_CLASSES})
-        if not (isinstance(estimator, Estimator) and estimator.__sklearn_is_fitted__()):
+        if not isinstance(estimator._model, MODELS[type(estimator)]):
             raise ValueError("it holds no fitted estimator")
+        check_consistent(estimator._model)
         return estimator, dict(tree["notes"])
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except FAULTS as error:
         raise damaged(path, f"it is inconsistent, or needs a newer echowell ({error})") from error

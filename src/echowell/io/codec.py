@@ -12,7 +12,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from echowell.arrays import Array
 from echowell.errors import EchowellError
+from echowell.io.field_types import check_fields
+
+# What decoding a tree that makes no sense can raise.
+FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def encode(value: Any) -> Any:
@@ -88,14 +93,22 @@ def decode(node: Any, classes: Mapping[str, Any]) -> Any:
         case "objects":
             return np.array(fields["items"], fields["dtype"])
         case "sparse":
-            matrix = csr_array((fields["data"], fields["indices"], fields["indptr"]), fields["shape"])
-            matrix.check_format(full_check=True)
-            return matrix
+            return _sparse(**fields)
     kind = classes[node["type"]]
     if not hasattr(kind, "_fitted_field"):
+        check_fields(kind, fields)
         return kind(**fields)
     fitted = fields.pop(kind._fitted_field)
     estimator = kind(**fields)
     if fitted is not None:
         setattr(estimator, kind._fitted_field, fitted)
     return estimator
+
+
+def _sparse(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> csr_array:
+    # SciPy's check trusts the starts of the rows when the last is 0, and its products check nothing.
+    if {indices.dtype.kind, indptr.dtype.kind} != {"i"} or len(shape) != 2 or (np.diff(indptr) < 0).any():
+        raise ValueError("a sparse matrix has invalid indices")
+    matrix = csr_array((data, indices, indptr), shape)
+    matrix.check_format(full_check=True)
+    return matrix

@@ -14,7 +14,9 @@ from echowell.arrays import Array
 from echowell.errors import EchowellError
 from echowell.io.atomic import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Version 2 only added classes, and fields with defaults.
+READABLE_VERSIONS = ("1", "2")
 # In the JSON, {ARRAY: name} stands for the array of that name, and {TRANSPOSED: name} for its transpose.
 ARRAY, TRANSPOSED = "$array", "$transposed"
 # A safetensors file opens with the size of its JSON header, in this many bytes.
@@ -53,7 +55,7 @@ def read_tree(path: str | os.PathLike[str]) -> Any:
         raise EchowellError(
             f"{path} is not an echowell model: pass a file written by `save` or `echowell train`"
         )
-    if metadata.get("version") != str(FORMAT_VERSION):
+    if metadata.get("version") not in READABLE_VERSIONS:
         raise EchowellError(
             f"{path} has format version {metadata.get('version')}, and this echowell reads up to "
             f"{FORMAT_VERSION}: upgrade echowell"
@@ -69,7 +71,7 @@ def read_tree(path: str | os.PathLike[str]) -> Any:
 
     try:
         return json.loads(model, object_hook=restore)
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, RecursionError, TypeError, ValueError):
         raise damaged(path, "its description does not match its arrays") from None
 
 
