@@ -14,6 +14,7 @@ from functools import reduce
 from itertools import islice
 from typing import Any
 
+from echowell import threads
 from echowell.errors import EchowellError
 from echowell.extras import require
 from echowell.shards import InMemory, Result, Shard, Shards
@@ -76,8 +77,6 @@ def partitions_of(collection: Any) -> list[Any]:
 
 def own_core() -> AbstractContextManager[None]:
     """A cluster's worker runs a task on each of its cores, so inside one, keep to one core."""
-    from echowell import threads
-
     try:
         sys.modules["distributed"].get_worker()
     except (KeyError, ValueError):
