@@ -162,3 +162,13 @@ def test_a_constant_channel_is_harmless(constant):
 def test_mistakes(settings, x, y, message):
     with pytest.raises(EchowellError, match=message):
         small(**settings).fit(x, y)
+
+
+@pytest.mark.filterwarnings("ignore:the free run tried")
+def test_free_runs_of_many_series_are_those_of_each_alone():
+    rng = np.random.default_rng(0)
+    inputs = [rng.uniform(-1, 1, length) for length in rng.permutation([30] * 20 + [17, 45])]
+    model = ESNRegressor(reservoir=Reservoir(20), feedback=True, ridge=1.0, random_state=0)
+    model.fit(inputs, [np.cumsum(each) / 5 for each in inputs])
+    for together, each in zip(model.predict(inputs), inputs, strict=True):
+        np.testing.assert_allclose(together, model.predict(each), atol=1e-9)

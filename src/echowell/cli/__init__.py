@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import warnings
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
 import typer
@@ -50,7 +51,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe's code page cannot hold every label.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with warnings.catch_warnings(), show_progress():
+        # Importing the progress bars would be a third of the wait for help.
+        with warnings.catch_warnings(), nullcontext() if "--help" in sys.argv else show_progress():
             warnings.showwarning = _show_warning
             app(prog_name="echowell")
     except SystemExit as exit_:  # Typer has turned Ctrl-C into this.

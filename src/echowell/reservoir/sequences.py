@@ -43,9 +43,19 @@ def as_batch(sequences: Any, channels: int | None = None, name: str = "sequences
     first = as_sequence(f"{name}[0]", cases[0], channels)
     if isinstance(cases, np.ndarray) and np.isfinite(cases).all():
         return Batch.of_lengths(cases.reshape(-1, first.shape[1]), np.full(len(cases), len(first)))
+    if all(_is_like(case, first) for case in cases):  # One check of them all is far quicker than one of each.
+        batch = Batch.of([case.reshape(len(case), -1) for case in cases])
+        if np.isfinite(batch.values).all():
+            return batch
     return Batch.of(
         [as_sequence(f"{name}[{index}]", case, first.shape[1]) for index, case in enumerate(cases)]
     )
+
+
+def _is_like(case: Any, sequence: Floats) -> bool:
+    if type(case) is not np.ndarray or case.dtype != sequence.dtype or case.ndim == 0 or case.size == 0:
+        return False
+    return (case.shape[1:] or (1,)) == sequence.shape[1:]
 
 
 def warn_if_transposed(batch: Batch) -> None:

@@ -7,8 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
 from echowell import threads
-from echowell.arrays import Floats, Integers
-from echowell.compiling import kernel
+from echowell.engine.cpu.powers import power_of
 
 DENSE_UNITS = 150
 # A random matrix has many eigenvalues close to its rim, and ARPACK, asked for just one, often returns
@@ -35,31 +34,12 @@ def spectral_radius(matrix: csr_array) -> float:
     return radius
 
 
-@kernel
-def _multiply_in_turns(row_starts: Integers, columns: Integers, weights: Floats, vectors: Floats) -> None:
-    """Set each of two vectors to the matrix times the other, `POWER` times. It rounds as SciPy does."""
-    for turn in range(POWER):
-        source, target = vectors[turn % 2], vectors[1 - turn % 2]
-        for row in range(len(source)):
-            total = 0.0
-            for entry in range(row_starts[row], row_starts[row + 1]):
-                total += weights[entry] * source[columns[entry]]
-            target[row] = total
-
-
 def _connected_radius(matrix: csr_array) -> float:
     units = matrix.shape[0]
     if units > DENSE_UNITS:
         # Near radius 1, the power neither overflows nor sinks below ARPACK's tolerance.
         scale = np.linalg.norm(matrix.data) / np.sqrt(units)
-        scaled = matrix / scale
-        arrays = scaled.indptr.astype(np.uint64), scaled.indices.astype(np.uint32), scaled.data
-
-        def power(vector: Floats) -> Floats:
-            vectors = np.array([vector.ravel()] * 2)
-            _multiply_in_turns(*arrays, vectors)
-            return np.asarray(vectors[POWER % 2])
-
+        power = power_of(matrix / scale, POWER)
         try:
             values = eigs(
                 LinearOperator(matrix.shape, power, dtype=np.float64),

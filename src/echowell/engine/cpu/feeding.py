@@ -30,7 +30,8 @@ class Feeder:
         self.narrow = noise is None and batch.channels <= NARROW_CHANNELS
         # Whether the table serves every step. If not, `rows` is -1 for the others.
         self.complete = noise is None
-        nothing, rows = np.empty((0, network.units), network.dtype), np.empty(0, np.int64)
+        nothing = np.empty((0, network.units), network.dtype)
+        rows: Integers = np.empty(0, np.int64)
         if self.narrow:
             table = plain(checks.narrowed("the inputs", batch.values, network.dtype), network.dtype)
             rows = rows if batch.ids is None else plain(batch.ids, np.int64)

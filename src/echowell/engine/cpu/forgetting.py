@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from echowell.arrays import Floats
 from echowell.engine.batch import Batch
 from echowell.engine.cpu import whole
 from echowell.engine.network import Network
@@ -21,7 +22,7 @@ def steps_to_forget(network: Network, batch: Batch, start: int, most: int) -> in
     extrapolated. This is an estimate: a wrong one costs time, not accuracy.
     """
     rounding = math.log(np.finfo(network.dtype).eps)
-    states = np.outer([0, 0.5], np.random.default_rng(0).uniform(-1, 1, network.units))
+    states: Floats = np.outer([0, 0.5], np.random.default_rng(0).uniform(-1, 1, network.units))
     elapsed, gap = 0, 0.0
     while (steps := max(FIRST_TRIAL, elapsed // 2)) + elapsed <= most:
         begins = np.full(2, start + elapsed)

@@ -67,7 +67,10 @@ class Weights(NamedTuple):
             lanes,
             plain(matrix.indptr, np.int64),
             plain(matrix.indices, np.uint32),
-            *(plain(array, dtype) for array in (matrix.data, inputs[:, :, None], network.bias, network.leak)),
+            plain(matrix.data, dtype),
+            plain(inputs[:, :, None], dtype),
+            plain(network.bias, dtype),
+            plain(network.leak, dtype),
             np.array([*zip(units, sizes, places, activations, strict=False)], np.int64),
         )
         return by_unit if lanes > 1 else by_unit._sliced(np.concatenate(_ranges(places, sizes)), places[-1])

@@ -70,7 +70,7 @@ def transpose(_: Any, source: Any, start: Any, target: Any, place: Any) -> Typed
             parts = [builder.load(builder.bitcast(each, part.as_pointer()), align=4) for each in pointers]
             while len(parts) > 1:
                 both = [*range(2 * parts[0].type.count)]
-                parts = [shuffle(builder, *parts[k : k + 2], both) for k in range(0, len(parts), 2)]
+                parts = [shuffle(builder, parts[k], parts[k + 1], both) for k in range(0, len(parts), 2)]
             return parts[0]
 
         # The loads put each small square in its place, and rounds of interleaving transpose them all.

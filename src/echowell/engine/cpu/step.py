@@ -97,7 +97,8 @@ def _update(leak: Floats, activation: int, memory: Memory, slots: Integers, firs
         if mean >= 0:
             store(pools, mean + at, load(pools, mean + at) + new)
         if largest >= 0:
-            store(pools, largest + at, maximum(load(pools, largest + at), new))
+            # Without adding 0, LLVM makes this a masked store, which is very slow on AMD.
+            store(pools, largest + at, maximum(load(pools, largest + at), new) + constant(0, leak))
         if positive >= 0:
             store(pools, positive + at, load(pools, positive + at) + is_positive(new))
         if change >= 0:
