@@ -28,8 +28,7 @@ def interruptibly(call: Callable[[], Result]) -> Result:
             future.set_result(call())
         except BaseException as error:
             future.set_exception(error)
-        finally:
-            _running.discard(future)
+        _running.discard(future)
 
     threading.Thread(target=run, daemon=True).start()
     while not future.done():
@@ -39,7 +38,7 @@ def interruptibly(call: Callable[[], Result]) -> Result:
 
 def leave_if_busy() -> None:
     """End an interrupted process now, if an orderly exit would have to wait for a call."""
-    if _running:
+    if not all(future.done() for future in _running.copy()):
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(INTERRUPTED)

@@ -12,7 +12,10 @@ from typing import TypeVar
 import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
-Job, Outcome = TypeVar("Job"), TypeVar("Outcome")
+from echowell.interrupts import interruptibly
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
 # Each job in hand holds its input and its result.
 MOST_AHEAD = 4
 
@@ -94,8 +97,12 @@ def work_through(
         for job in jobs:
             finish(job)
         return
-    with serial_blas(), ThreadPoolExecutor(workers) as pool:
-        try:
+
+    def finish_all() -> None:
+        with serial_blas(), ThreadPoolExecutor(workers) as pool:
             list(pool.map(finish, jobs))
-        finally:
-            stopped.set()
+
+    try:
+        interruptibly(finish_all)  # A job that is compiling its kernel does not yield for seconds.
+    finally:
+        stopped.set()
