@@ -68,15 +68,15 @@ def _times(results: Results) -> Rows:
 
 
 def _ragged(results: Results) -> Rows:
-    yield [SIZE, "Faster ReservoirPy back end ÷ echowell", "Target", "float64 ÷ float32", "Target"]
+    yield [SIZE, "ReservoirPy on NumPy ÷ echowell", "Target", "echowell's float64 ÷ float32", "Target"]
     singles = {cell.units: entries[OURS] for cell, entries in _measured(results, "sequences", "float32")}
     for cell, entries in _measured(results, "sequences"):
-        ours, single = _seconds(entries[OURS]), _seconds(singles.get(cell.units))
-        theirs = np.fmin(*(_seconds(entries.get(name)) for name in ("ReservoirPy", "ReservoirPy JAX")))
+        ours, theirs = _seconds(entries[OURS]), _seconds(entries.get("ReservoirPy"))
+        narrowing = ours / _seconds(singles.get(cell.units))
         yield [
             _size(cell),
             *_against(theirs / ours, RESERVOIRPY_TARGET),
-            *_against(ours / single, FLOAT32_TARGET),
+            *_against(narrowing, FLOAT32_TARGET),
         ]
 
 

@@ -6,13 +6,13 @@ import sys
 import time
 from tempfile import TemporaryDirectory
 
-# A closed-loop forecaster compiles the most: both the recurrence and the loop.
+# A closed-loop forecaster compiles the most: the spectral radius, the recurrence and the loop.
 FIRST_FIT = """
 import numpy as np
 from echowell import Forecaster, Reservoir
 from numba.core import event
 with event.install_timer("numba:compiler_lock", print):
-    model = Forecaster(horizon=5, mode="closed_loop", reservoir=Reservoir(20), random_state=0)
+    model = Forecaster(horizon=5, mode="closed_loop", reservoir=Reservoir(200), random_state=0)
     model.fit(np.sin(np.arange(300) / 5)).forecast()
 """
 

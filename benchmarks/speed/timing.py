@@ -43,17 +43,21 @@ def measure(cell: Cell, workers: dict[str, Worker]) -> dict[str, dict[str, Any]]
 
 
 def _choose(cell: Cell, worker: Worker) -> tuple[dict[str, Any], Any]:
-    best, spent = None, 0.0
-    for variant in worker.ask("prepare", cell):
-        if spent > TRYING:
-            break
+    best, tried = None, {}
+    for variant in worker.ask("prepare", cell, limit=LIMIT):
+        if sum(filter(None, tried.values())) > TRYING:
+            tried[variant] = None
+            continue
         seconds, mebibytes, result = worker.ask("weigh", variant, limit=LIMIT)
         # A first call may compile or warm up. At ten times the size that is a small share, and is left in.
         if not cell.tenfold and (seconds < TIMING or worker.ask("describe").compiles):
             seconds, mebibytes, _ = worker.ask("weigh", variant, limit=LIMIT)
-        spent += seconds
+        tried[variant] = seconds
         if best is None or seconds < best[0]["rounds"][0]:
-            best = {"variant": variant, "rounds": [seconds], "mebibytes": mebibytes}, result
+            best = (
+                {"variant": variant, "rounds": [seconds], "mebibytes": mebibytes, "variants": tried},
+                result,
+            )
     return best
 
 

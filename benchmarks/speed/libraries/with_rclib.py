@@ -1,6 +1,7 @@
 """rclib, which draws its own weights. It threads its steps by OpenMP, which does not always pay."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ CONTROLLER = ThreadpoolController()
 
 
 def _threaded_or_not(run: Callable[[], Any]) -> Variants:
-    return {"all threads": run, "one thread": CONTROLLER.wrap(limits=1, user_api="openmp")(run)}
+    return {"one thread": CONTROLLER.wrap(limits=1, user_api="openmp")(run), "all threads": run}
 
 
 def _drawn(problem: Problem) -> Any:
@@ -49,10 +50,17 @@ def _last_by_predicting(model: Any, sequences: Any) -> Any:
     return np.array(states)
 
 
+def _either_loop(run: Callable[[Any], Any]) -> Variants:
+    loops = {"stepping": _last, "predicting": _last_by_predicting}
+    variants = {name: _threaded_or_not(partial(run, last)) for name, last in loops.items()}
+    return {
+        f"{name}, {threads}": variants[name][threads] for threads in variants["stepping"] for name in loops
+    }
+
+
 def last_states(problem: Problem) -> Variants:
     model = _trained(problem)
-    variants = _threaded_or_not(lambda: _last_by_predicting(model, problem.ragged))
-    return variants | {"stepping": lambda: _last(model, problem.ragged)}
+    return _either_loop(lambda last: last(model, problem.ragged))
 
 
 def outputs(problem: Problem) -> Variants:
@@ -70,7 +78,7 @@ def fit_classifier(problem: Problem) -> Variants:
         features = last(_trained(problem), problem.cases)
         rclib._rclib.RidgeReadout(RIDGE, True).fit(features, problem.one_hot)
 
-    return {"predicting": lambda: fit(_last_by_predicting), "stepping": lambda: fit(_last)}
+    return _either_loop(fit)
 
 
 def fit_series(problem: Problem) -> Variants:

@@ -26,7 +26,7 @@ def _variants(problem: Problem, prepare: Any) -> Variants:
     return {
         f"{storage}, threads={threads}": partial(on, threads, run)
         for storage, run in runs.items()
-        for threads in (THREADS, 1)
+        for threads in ((THREADS, 1) if len(problem.cases) > 1 else (1, THREADS))
     }
 
 

@@ -51,7 +51,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe's code page cannot hold every label.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        # Importing the progress bars would be a third of the wait for help.
+        # Help should not wait for the progress bars to be imported.
         with warnings.catch_warnings(), nullcontext() if "--help" in sys.argv else show_progress():
             warnings.showwarning = _show_warning
             app(prog_name="echowell")
