@@ -1,3 +1,4 @@
+import dask.bag
 import pytest
 
 from echowell import EchowellError, Reservoir, load
@@ -54,6 +55,18 @@ def test_a_fit_resumes_without_reading_a_shard_twice(
     model = fixed(**settings).fit(*data, checkpoint=path, **more)
     assert (reading.shards, path.exists()) == (5, False)
     assert_same(model, fixed(**settings).fit(*data, **more), tolerance=1e-9)
+
+
+def test_a_dask_collection_resumes_after_its_last_wave(
+    fixed, corpus, reading, interrupt, assert_same, monkeypatch
+):
+    monkeypatch.setattr("echowell.distributed._wave_size", lambda: 2)
+    pairs = list(zip(*corpus(100), strict=True))
+    bag = dask.bag.from_sequence(pairs, npartitions=5)
+    with dask.config.set(scheduler="synchronous"):
+        model = fixed().fit(bag, checkpoint=interrupt(fixed(), bag))
+    assert reading.shards == 5
+    assert_same(model, fixed().fit(pairs))
 
 
 def test_a_fit_without_a_seed_resumes_with_the_weights_that_it_drew(fixed, corpus, interrupt, assert_same):

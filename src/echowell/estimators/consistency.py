@@ -107,7 +107,8 @@ def _check_texts(model: TextModel) -> None:
             sample is None
             or (
                 len(sample)
-                and (sample.keys.ndim, sample.keys.dtype) == (1, np.uint64)
+                and sample.keys.ndim == 1
+                and sample.keys.dtype == np.uint64
                 and (sample.ngrams is None) == (summary.counts is None)
                 and all(np.isfinite(array).all() for array in sample.rows)
             ),

@@ -43,7 +43,7 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
             raise EchowellError(
                 f"model {number} kept no statistics: fit it with updatable=True (--updatable)"
             )
-        if first is None:
+        if first is None or merged is None:
             first, merged = model, _Part.of(model._fitted)
             continue
         for name, own, other in _differences(first, model):
