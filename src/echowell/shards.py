@@ -13,7 +13,8 @@ from typing import Generic, TypeVar
 from echowell import threads
 from echowell.errors import EchowellError
 
-Shard, Result = TypeVar("Shard"), TypeVar("Result")
+Shard = TypeVar("Shard")
+Result = TypeVar("Result")
 
 
 class Shards(ABC, Generic[Shard]):
