@@ -80,8 +80,7 @@ def agreement(training: Split, test: Split, folder: Path) -> None:
 
     from echowell import TextClassifier
 
-    # Stripped, as a file's cells are, so that every fit has the same rows.
-    table = pd.DataFrame({"text": [text.strip() for text in training.texts], "label": training.labels})
+    table = pd.DataFrame({"text": training.texts, "label": training.labels})
     data = write(folder / "train.csv", zip(*training, strict=True))
     testing = "--test", write(folder / "test.csv", zip(*test, strict=True))
 

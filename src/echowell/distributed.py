@@ -64,14 +64,14 @@ def is_collection(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
 
 
-def _check_collection(value: Any) -> None:
+def check_collection(value: Any) -> None:
     if not hasattr(value, "map_partitions"):
         raise EchowellError(f"give Dask's texts as a DataFrame, Series or Bag, not as {type(value).__name__}")
 
 
 def partitions_of(collection: Any) -> list[Any]:
     # Optimising joins small files by the size of the columns read, so two columns would no longer line up.
-    _check_collection(collection)
+    check_collection(collection)
     return list(collection.to_delayed(optimize_graph=False))
 
 
@@ -84,27 +84,6 @@ def own_core() -> AbstractContextManager[None]:
     # The tokenizer's threads have no other switch.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     return threads.one_core()
-
-
-def map_texts(function: Callable[[Any], Any], texts: Any) -> Any:
-    """A lazy Bag or Series with the function's result for each text. Of a DataFrame, that is its "text"."""
-    _check_collection(texts)
-    if not hasattr(texts, "ndim"):
-        return texts.map_partitions(_for_bag, constant(function))
-    if texts.ndim == 2:
-        if "text" not in texts.columns:
-            raise EchowellError("the DataFrame has no column 'text': select the column of texts")
-        texts = texts["text"]
-    return texts.map_partitions(_for_series, constant(function), meta=("prediction", object))
-
-
-def _for_bag(texts: Any, function: Callable[[Any], Any]) -> list[Any]:
-    results = _called(function, list(texts))
-    return list(results.tolist() if hasattr(results, "tolist") else results)
-
-
-def _for_series(texts: Any, function: Callable[[Any], Any]) -> Any:
-    return type(texts)(_for_bag(texts, function), texts.index, object, "prediction")
 
 
 def waves(shards: Shards[Shard], skip: int) -> Iterator[tuple[int, Shards[Shard]]]:

@@ -115,7 +115,7 @@ def test_a_failed_download_leaves_nothing_and_can_be_tried_again(server, tmp_pat
         ("train.csv", b"a,b\n1,2\n", "column names text and label"),
         ("train.csv", b"text,label\n", "has no rows"),
         ("train.csv", b"text,label\ngood,pos\nbad\n", "row 2 is not"),
-        ("train.csv.gz", gzip.compress(b"text,label\ngood,pos\n")[:-9], "is damaged"),
+        ("train.csv.gz", gzip.compress(b"text,label\ngood,pos\n", mtime=0)[:-9], "is damaged"),
     ],
 )
 def test_a_faulty_folder_is_named(tmp_path, name, content, message):

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from whole_files import read_labelled_texts
 
 from echowell.errors import EchowellError
 from echowell.io.cases import holds_cases, read_cases
 from echowell.io.series import read_series
-from echowell.io.texts import read_labelled_texts, stream_texts
+from echowell.io.texts import stream_texts
 
 SAMPLES = [
     b'text,label\n"a, b",x\nc,y\nd,x\n',

@@ -5,11 +5,12 @@ import sys
 import zipfile
 
 import pytest
+from whole_files import read_labelled_texts
 
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.io.cases import holds_cases, is_ts_file
 from echowell.io.series import read_series
-from echowell.io.texts import read_labelled_texts, stream_texts
+from echowell.io.texts import stream_texts
 
 TEXTS, LABELS = ["Café, really", "NA", "007", "=1+1"], ["neg", "neg", "pos", "pos"]
 RECORDS = [{"id": row, "Text": TEXTS[row], "label": LABELS[row]} for row in range(4)]

@@ -57,7 +57,7 @@ def test_nul_padding_is_removed(read):
         (b"PAR1\x15\x04", "Parquet"),
         (b'{"text": "a", "label": "b"}\n', "JSON"),
         (bytes(range(256)), "binary file"),
-        (gzip.compress(b"text\n" * 100)[:-9], "cut short"),
+        (gzip.compress(b"text\n" * 100, mtime=0)[:-9], "cut short"),
         (TEXT.encode("utf-16")[:-1], "not valid UTF-16"),
     ],
 )

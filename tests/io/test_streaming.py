@@ -9,12 +9,13 @@ import tracemalloc
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from whole_files import read_labelled_texts
 
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.io.atomic import open_atomically
 from echowell.io.cases import holds_cases, is_ts_file
 from echowell.io.source import read_source
-from echowell.io.texts import read_labelled_texts, stream_labelled_texts
+from echowell.io.texts import stream_labelled_texts
 
 quick = settings(
     max_examples=25, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

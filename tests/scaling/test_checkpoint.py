@@ -3,7 +3,7 @@ import pytest
 
 from echowell import EchowellError, Reservoir, load
 from echowell.estimators.text import checkpoint
-from echowell.estimators.text.training import Reader
+from echowell.estimators.text.reading import Reader
 
 
 class Reading:

@@ -15,7 +15,7 @@ from distributed import Client
 from numpy.testing import assert_allclose
 
 from echowell import EchowellError, distributed, load, threads
-from echowell.estimators.text.training import Reader
+from echowell.estimators.text.reading import Reader
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def test_a_worker_that_is_killed_changes_nothing(
 ):
     def arm(victim):
         """The first worker to begin its second shard dies, with the result of its first."""
-        from echowell.estimators.text.training import Reader
+        from echowell.estimators.text.reading import Reader
 
         original, calls = Reader._of_part, []
 

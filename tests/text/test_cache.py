@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from echowell import EchowellError, EchowellWarning, Reservoir, devices, embedding_cache
-from echowell.estimators.text.features import TextFeatures, tables
+from echowell import EchowellError, EchowellWarning, devices, embedding_cache
 from echowell.text import open_embedding, torch_encoder
 from echowell.text.cache import Cache
 
@@ -65,17 +64,6 @@ def test_encoders_and_cuts_do_not_mix(bert, make_bert, tmp_path):
             assert_allclose(encoder.embed(TEXTS, cut).values, values, atol=1e-5)
     with embedding_cache(tmp_path / "device"), devices.using(torch.device("cpu")):
         assert_allclose(open_embedding(bert).embed(TEXTS).values, expected[2], atol=1e-5)
-
-
-def test_one_pass_feeds_many_reservoirs(small, bert, encoded):
-    many = [TextFeatures.draw(small(embedding=str(bert), reservoir=Reservoir(units))) for units in (10, 20)]
-    alone = [tables([features], TEXTS)[0] for features in many]
-    encoded.clear()
-    for table, expected in zip(tables(many, TEXTS), alone, strict=True):
-        assert_array_equal(table, expected)
-    assert len(encoded) == len(TEXTS) + 1
-    with pytest.raises(EchowellError, match="must have the same embedding"):
-        tables([many[0], TextFeatures.draw(small())], TEXTS)
 
 
 def test_the_longest_unused_go_and_the_file_keeps_to_its_size(tmp_path):

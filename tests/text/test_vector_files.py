@@ -89,7 +89,7 @@ def test_a_binary_vector_whose_bytes_begin_like_text(write, first):
         (b"0 3\n", "promises 0 vectors"),
         (as_binary()[:-1], "cut short"),
         (as_binary(table=TABLE * np.inf), "the vector of 'the' holds"),
-        (gzip.compress(as_text())[:-12], "damaged or cut short"),
+        (gzip.compress(as_text(), mtime=0)[:-12], "damaged or cut short"),
         (b"", "it is empty"),
         (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText model; give the \.vec file"),
         (b"PK\x03\x04 1 2", "zip archive"),

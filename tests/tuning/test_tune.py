@@ -225,7 +225,7 @@ def test_the_command_tunes_a_forecaster(cli, tmp_path):
     np.savetxt(tmp_path / "wave.csv", WAVE[:60], header="height", comments="")
     assert "nrmse" in cli("tune wave.csv --horizon 1 --units 10 --trials 2 -o model.esn").out
     assert echowell.load(tmp_path / "model.esn").forecast().shape == (1, 1)
-    assert "--embedding is no setting" in cli("tune wave.csv --horizon 1 --embedding hash", fails=True).err
+    assert "--embedding is for texts" in cli("tune wave.csv --horizon 1 --embedding hash", fails=True).err
 
 
 def test_texts_also_try_the_automatic_scaling_which_centres_their_vectors():

@@ -28,7 +28,7 @@ LabelColumn = Annotated[str | None, Option(help="The column of labels. In TREC's
 LabelSeparator = Annotated[
     str | None, Option(metavar="MARK", help="What stands between the labels of a text that has several.")
 ]
-Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: the model's]")]
+Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: cpu]")]
 NO_COLUMNS = "--text-column and --label-column are for texts: leave them out"
 
 

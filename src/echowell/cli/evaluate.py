@@ -53,11 +53,10 @@ def evaluate(
     (print_json if as_json else print_score)(result)
 
 
-def score(model: Any, examples: Examples | Iterable[Examples], mistakes: int = MISTAKES) -> dict[str, Any]:
-    """The model's measures on examples, which may come in pieces."""
-    from echowell.cli.scores import class_scores, regression_scores
+def score(model: Any, pieces: Iterable[Examples], mistakes: int = MISTAKES) -> dict[str, Any]:
+    """The model's measures on examples."""
+    from echowell.estimators.scores import class_scores, regression_scores
 
-    pieces = [examples] if isinstance(examples, Examples) else examples
     with stage("Evaluating"):
         if hasattr(model, "classes_"):
             return class_scores(model, pieces, mistakes)

@@ -6,9 +6,9 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
-from echowell.cli.data import refuse_ts
+from echowell.cli.data import Device, refuse_ts
 from echowell.cli.info import describe
-from echowell.cli.options import Seed, Units
+from echowell.cli.options import Seed, Units, apply_settings
 from echowell.cli.output import AsJson, check_picture, print_csv, print_json, print_message
 from echowell.errors import EchowellError, EchowellWarning
 
@@ -38,6 +38,7 @@ def forecast(
     ] = 0.9,
     units: Units = None,
     seed: Seed = 0,
+    device: Device = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the forecast, as .png, .svg or .pdf.")
     ] = None,
@@ -67,9 +68,8 @@ def forecast(
         f"Forecasting {', '.join(table.names)} from {steps:,} steps, {table.calendar or 'with no dates'}"
     )
 
-    model = Forecaster(horizon, mode=mode, random_state=seed)
-    if units is not None:
-        model.set_params(reservoir__units=units)
+    model = Forecaster(horizon, mode=mode)
+    apply_settings(model, seed=seed, units=units, device=device)
     parts = {"forecast": model.fit(table.values, table.inputs).forecast()}
     try:
         parts["lower"], parts["upper"] = model.forecast_interval(coverage)

@@ -8,10 +8,6 @@ from typer import Argument, Option
 from echowell.errors import EchowellError
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by `echowell train`.")]
-Data = Annotated[
-    str,
-    Argument(metavar="DATA", help="Texts (CSV, TSV, TREC) or series (.ts, UCR's TSV); - for standard input."),
-]
 Units = Annotated[
     int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")
 ]

@@ -65,6 +65,15 @@ def check_output(output: Path, *sources: str | None) -> None:
         raise EchowellError(f"{output} is the data itself, and would be overwritten: choose another name")
 
 
+def check_training_files(output: Path | None, checkpoint: Path | None, *sources: str | None) -> None:
+    for path in filter(None, (output, checkpoint)):
+        check_output(path, *sources)
+    if output and checkpoint and checkpoint.resolve() == output.resolve():
+        raise EchowellError("--output and --checkpoint name the same file: give each its own")
+    if sources.count("-") > 1:
+        raise EchowellError("standard input can be read only once: give the other data as files")
+
+
 def check_picture(flag: str, picture: Path, *sources: str) -> None:
     check_output(picture, *sources)
     if picture.suffix.lower() not in (".png", ".svg", ".pdf"):

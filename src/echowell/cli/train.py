@@ -21,7 +21,7 @@ from echowell.cli.data import (
 from echowell.cli.evaluate import print_score, score
 from echowell.cli.info import estimates
 from echowell.cli.options import Units, apply_settings
-from echowell.cli.output import AsJson, check_output, print_facts, print_json
+from echowell.cli.output import AsJson, check_training_files, print_facts, print_json
 from echowell.errors import EchowellError
 
 EMBEDDINGS = (
@@ -84,7 +84,9 @@ def train(
     from echowell.shards import OnDisk
 
     started = time.perf_counter()
-    output = _checked_output(output or update, checkpoint, [*data, test, validation])
+    if (output := output or update) is None:
+        raise BadParameter("give the file to save the model in", param_hint="--output")
+    check_training_files(output, checkpoint, *data, test, validation)
     settings = {
         "preset": preset,
         "embedding": embedding,
@@ -97,6 +99,8 @@ def train(
         "balanced": balanced or None,
         "seed": seed,
     }
+    if scheduler:
+        _refuse({"cache": cache}, "is on this machine, and does not go with --scheduler")
     if update:
         _refuse(
             {"like": like, "validation": validation, "group_column": group_column},
@@ -138,11 +142,7 @@ def train(
             stack.enter_context(echowell.distributed.connect(scheduler))
         if is_text:
             start = (
-                {"earlier": model._updatable_model()}
-                if update
-                else {"features": model._fitted.features}
-                if like
-                else {}
+                {"earlier": model._updatable_model()} if update else {"like": model._fitted} if like else {}
             )
             model._start(
                 _texts(counted),
@@ -159,6 +159,8 @@ def train(
         model._save(
             output, notes={"columns": first.needs.columns, "label_separator": first.needs.label_separator}
         )
+        if checkpoint is not None:
+            checkpoint.unlink(missing_ok=True)
         summary = {"model": str(output), "train_rows": counted.rows, **estimates(model)}
         summary["seconds"] = time.perf_counter() - started
         result = score(model, testing) if testing else {}
@@ -188,18 +190,6 @@ def _texts(pieces: Iterable[Examples]) -> Any:
     return Pieces(
         LabelledTexts(each.inputs, each.answers, "", "", each.weights, each.groups) for each in pieces
     )
-
-
-def _checked_output(output: Path | None, checkpoint: Path | None, sources: list[str | None]) -> Path:
-    if output is None:
-        raise BadParameter("give the file to save the model in", param_hint="--output")
-    for path in filter(None, (output, checkpoint)):
-        check_output(path, *sources)
-    if checkpoint and checkpoint.resolve() == output.resolve():
-        raise EchowellError("--output and --checkpoint name the same file: give each its own")
-    if sources.count("-") > 1:
-        raise EchowellError("standard input can be read only once: give the other data as files")
-    return output
 
 
 def _refuse(flags: dict[str, Any], reason: str) -> None:

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from echowell.cli.data import LabelColumn, TextColumn, read_examples, refuse_ts
-from echowell.cli.options import Seed, Units
-from echowell.cli.output import AsJson, check_output, plain, print_facts, print_json, print_table
+from echowell.cli.data import LabelColumn, LabelSeparator, TextColumn, read_examples, refuse_ts
+from echowell.cli.options import Seed, Units, apply_settings
+from echowell.cli.output import AsJson, check_training_files, plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError
 
 TRIALS, SHOWN_TRIALS = 40, 5
@@ -42,6 +42,7 @@ def tune(
     seed: Seed = 0,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    label_separator: LabelSeparator = None,
     horizon: Annotated[
         int | None, Option(min=1, max=10**6, help="Tune a forecaster of this many steps.")
     ] = None,
@@ -54,27 +55,22 @@ def tune(
     import echowell
 
     started = time.perf_counter()
-    for path in filter(None, (output, checkpoint)):
-        check_output(path, data, validation)
-    if output and checkpoint and output.resolve() == checkpoint.resolve():
-        raise EchowellError("--output and --checkpoint name the same file: give each its own")
-    if data == validation == "-":
-        raise EchowellError("standard input can be read only once: give DATA or --validation as a file")
+    check_training_files(output, checkpoint, data, validation)
 
     if horizon is None:
         if column:
             raise EchowellError("--column is for forecasts: add --horizon, or use --text-column")
-        examples = read_examples(data, text_column, label_column)
+        examples = read_examples(data, text_column, label_column, label_separator=label_separator)
         model, training = getattr(echowell, examples.needs.kind)(), (examples.inputs, examples.answers)
         held = validation and read_examples(validation, text_column, label_column, examples.needs)
         validation_data = (held.inputs, held.answers) if held else None
-        notes = {"columns": examples.needs.columns}
+        notes = {"columns": examples.needs.columns, "label_separator": label_separator}
     else:
-        if text_column or label_column:
+        if text_column or label_column or label_separator:
             raise EchowellError("--text-column and --label-column are for texts: use --column with --horizon")
         model, training, notes = echowell.Forecaster(horizon), (_series(data, column), None), {}
         validation_data = (_series(validation, column), None) if validation else None
-    _set(model, units, embedding=embedding, preset=preset, device=device, random_state=seed)
+    apply_settings(model, units=units, embedding=embedding, preset=preset, device=device, seed=seed)
 
     model = echowell.tune(
         model,
@@ -99,16 +95,6 @@ def _series(path: str, columns: list[str] | None) -> Any:
 
     refuse_ts(path, "a forecast needs a table with a row for each step: leave out --horizon")
     return read_series(path, columns or ()).values
-
-
-def _set(model: Any, units: int | None, **settings: Any) -> None:
-    for name, value in settings.items():
-        if value is not None:
-            if name not in model.get_params():
-                raise EchowellError(f"--{name} is no setting of a {type(model).__name__}: leave it out")
-            model.set_params(**{name: value})
-    if units is not None:
-        model.set_params(reservoir__units=units)
 
 
 def _print(tuning: Any, summary: dict[str, Any]) -> None:

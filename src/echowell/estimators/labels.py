@@ -90,6 +90,14 @@ def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
     return classes, (indices[:, None] == np.arange(len(classes))).astype(float)
 
 
+def meaning(label: str) -> float | str:
+    """A file holds only text, so its 1.0 or TRUE is a model's 1 or True."""
+    try:
+        return float({"true": "1", "false": "0"}.get(label.lower(), label))
+    except ValueError:
+        return label
+
+
 def _as_array(labels: list[Any]) -> Array:
     array = np.array(labels)
     # NumPy rounds some large integers, and drops a string's final NULs.

@@ -14,7 +14,8 @@ from echowell.estimators.base import given_ridge
 from echowell.estimators.labels import as_classes, check_class_limit
 from echowell.estimators.text import TextClassifier
 from echowell.estimators.text.model import TextModel
-from echowell.estimators.text.solving import Evidence, solve
+from echowell.estimators.text.reading import VALIDATION_ROWS
+from echowell.estimators.text.solving import Evidence, require_solving_memory, solve
 from echowell.estimators.text.summary import Sample, Summary
 from echowell.readout.accumulators import SMALLEST_GRAM_RIDGE
 from echowell.reservoir.stack import Stack
@@ -29,7 +30,7 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
     """The classifier of all the rows that these updatable classifiers were fitted on. They are not changed.
 
     They must have the same settings and `random_state`, and may have seen different labels. A row that two
-    of them saw counts twice. Given an iterator, only one of them is held at a time.
+    of them saw counts twice. Given an iterator, only the first and one other are held at a time.
     """
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise checks.refuse("models", models, "a list of fitted TextClassifiers")
@@ -51,6 +52,8 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
                 f"model {number} cannot be merged with model 1: they differ in {name} ({other} against "
                 f"{own}). Fit every shard with the same settings and random_state, or with `train --like`"
             )
+        rows = merged.summary.rows + model._fitted.summary.rows
+        require_solving_memory(rows, first._fitted.features.size, len(merged.classes), first.ridge)
         merged = _Part.of(model._fitted).added_to(merged)
     if first is None or merged is None:
         raise EchowellError("there are no models to merge")
@@ -81,7 +84,9 @@ class _Part:
             summaries.append(part.summary.widened(*columns))
             validations += [part.validation.widened(*columns)] if part.validation else []
         return _Part(
-            classes, Summary.plus(*summaries), reduce(Sample.plus, validations) if validations else None
+            classes,
+            Summary.plus(*summaries),
+            reduce(Sample.plus, validations).head(VALIDATION_ROWS) if validations else None,
         )
 
 

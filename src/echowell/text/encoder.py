@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from echowell import devices
+from echowell import devices, limits
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.text import cache
@@ -65,6 +65,9 @@ class Encoder(ABC):
         windows_of_texts = runtime.pieces.windows(texts, self.window, max_tokens)
         windows = [window for windows in windows_of_texts for window in windows]
         lengths = [sum(map(len, windows)) for windows in windows_of_texts]
+        limits.require_memory(
+            8 * sum(lengths) * self.width, f"a text of {max(lengths):,} tokens", "set max_tokens"
+        )
         if (kept := cache.current()) is None:
             vectors = runtime.encode(windows)
         else:

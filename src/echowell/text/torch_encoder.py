@@ -59,13 +59,13 @@ class _Runtime:
             except (OSError, ValueError):
                 return kind.from_pretrained(name, **options)
 
-        with _quiet(transformers):
+        with quiet(transformers):
             config = load(transformers.AutoConfig)
             if layer is not None:  # The layers above it are never built.
                 config.num_hidden_layers = checks.whole("layer", layer, most=config.num_hidden_layers)
             dtype = getattr(self.torch, precision)
             model, report = load(transformers.AutoModel, config=config, dtype=dtype, output_loading_info=True)
-            tokenizer = _tokenizer(transformers, name, revision)
+            tokenizer = load_tokenizer(transformers, name, revision)
         # They would be drawn at random, and anew at every load.
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith(UNUSED)):
             raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
@@ -107,7 +107,7 @@ class _Runtime:
         return self._run(windows[: len(windows) // 2]) + self._run(windows[len(windows) // 2 :])
 
 
-def _tokenizer(transformers: Any, name: str, revision: str | None) -> Any:
+def load_tokenizer(transformers: Any, name: str, revision: str | None) -> Any:
     """Without its files, transformers builds an empty tokenizer rather than fail."""
     for local in True, False:
         tokenizer = transformers.AutoTokenizer.from_pretrained(
@@ -119,7 +119,7 @@ def _tokenizer(transformers: Any, name: str, revision: str | None) -> Any:
 
 
 @contextmanager
-def _quiet(transformers: Any) -> Iterator[None]:
+def quiet(transformers: Any) -> Iterator[None]:
     """It would list the weights of every layer and head that we leave out."""
     logging = transformers.utils.logging
     verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

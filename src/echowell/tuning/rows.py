@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import is_classifier
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError
 from echowell.estimators.labels import as_labels, is_column
+from echowell.estimators.text.columns import labels_of
+from echowell.estimators.text.rows import each
 
 HELD_OUT = 0.2
 
@@ -43,7 +46,7 @@ class RowTask:
         groups = as_groups(options["groups"], len(X), "row") if "groups" in options else None
         if groups is None:
             # A text on both sides would reward learning it by heart.
-            keys = [each if isinstance(each, str) else row for row, each in enumerate(X)]
+            keys = [own if isinstance(own, str) else row for row, own in enumerate(X)]
             kept, held = hold_out(keys, _strata(y) if is_classifier(estimator) else None, seed)
         else:
             kept, held = hold_out(groups, None, seed)
@@ -63,17 +66,14 @@ class RowTask:
             return relative_error(predicted, checks.finite("y", y).reshape(len(X), -1), self.weights)
         shares, classes = model.predict_proba(X), model.classes_.tolist()
         if getattr(model, "multilabel_", False):
-            if getattr(y, "ndim", 1) == 2:
-                truth = np.asarray(y) != 0
-                wanted = truth.sum(axis=1)
-            else:
-                truth = np.array([[label in labels for label in classes] for labels in y])
-                wanted = np.array([len(set(labels)) for labels in y])
+            sets = [set(each(labels)) for labels in labels_of(y)]
+            truth = np.array([[label in labels for label in classes] for labels in sets])
+            wanted = np.array(list(map(len, sets)))
             given = shares >= 0.5
             total = self.weights @ (given.sum(axis=1) + wanted)
             metric, value = "micro_f1", 2 * self.weights @ (given & truth).sum(axis=1) / total if total else 1
         else:
-            truth = np.array([[label == each for each in classes] for label in as_labels(y, len(X))])
+            truth = np.array([[label == own for own in classes] for label in as_labels(y, len(X))])
             if not truth.any():
                 raise EchowellError(
                     "no label of the validation rows occurs in training: check the labels, and the groups"
@@ -131,19 +131,20 @@ def accepted(estimator: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _paired(name: str, X: Any, y: Any) -> tuple[Any, Any]:
+    y = y.toarray() if issparse(y) else y
     for part, values in (name, X), (f"the y of {name}" if name != "X" else "y", y):
         if not is_column(values):
             raise checks.refuse(part, values, "a list with one item for each row")
     if getattr(X, "shape", ())[1:] == (1,):  # A table whose one column holds the texts.
         X = [row[0] if isinstance(row[0], str) else row for row in np.asarray(X)]
-    X, y = (each if getattr(each, "ndim", 1) > 1 else list(each) for each in (X, y))
+    X, y = (own if getattr(own, "ndim", 1) > 1 else list(own) for own in (X, y))
     if len(X) != len(y) or not len(X):
         raise EchowellError(f"{name} has {len(X)} rows and {len(y)} answers: give an answer for each row")
     return X, y
 
 
 def _strata(y: Any) -> list[Hashable] | None:
-    if getattr(y, "shape", (0, 1))[1:] != (1,) or any(isinstance(each, Set | list | tuple) for each in y):
+    if getattr(y, "shape", (0, 1))[1:] != (1,) or any(isinstance(own, Set | list | tuple) for own in y):
         return None
     return as_labels(y, len(y))
 

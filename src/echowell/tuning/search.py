@@ -68,7 +68,7 @@ def tune(
     The copy's `tuning_` has the `metric`, all `trials` and the `best`. Trial 0 is the estimator as given.
 
     Args:
-        X, y: As for the estimator's `fit`. For a `Forecaster`, the series and its inputs, if any.
+        X, y: Inputs and their answers, in memory. For a `Forecaster`, the series and its inputs, if any.
         trials: How many to run in all, or None to go on until `seconds` have passed.
         seconds: No trial starts after this much searching.
         validation_data: A pair like `X, y` to score on, which is never trained on; for a `Forecaster`,

@@ -13,7 +13,6 @@ from echowell.checks import is_auto
 from echowell.errors import EchowellError
 from echowell.estimators.base import NESTED
 from echowell.estimators.sequences import SequenceEstimator
-from echowell.estimators.text import TextClassifier
 from echowell.reservoir import Reservoir
 from echowell.reservoir.reservoir import SCALES
 from echowell.reservoir.stack import _templates, first_layer
@@ -50,9 +49,6 @@ def open_space(estimator: Any, anchors: Mapping[str, float], given: Space) -> Sp
     if "timescale" in anchors:  # One leak for all would undo the blocks' own.
         del dimensions["leak_rate"]
         dimensions["timescale"] = dimensions["timescale"]._replace(least=1.0, instead=1.0)
-    if isinstance(estimator, TextClassifier):  # "auto" also centres the token vectors, which no number does.
-        usual = dimensions["input_scaling"]
-        dimensions["input_scaling"] = usual._replace(low=usual.low / 10, least=usual.low, instead="auto")
     for name, dimension in dimensions.items():
         if _open_layers(_templates(estimator.reservoir), name):
             space[NESTED + name] = dimension

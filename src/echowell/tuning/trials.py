@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from echowell.distributed import LARGE_GRAPHS
+from echowell.distributed import LARGE_GRAPHS, own_core
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.text import cache
 from echowell.tuning.journal import Entry
@@ -83,7 +83,7 @@ def _attempt_there(task: Task, candidate: Candidate, kept: cache.Cache | None, o
     if kept is not None and not kept.path.parent.is_dir():  # This worker does not see the caller's disk.
         kept = replace(kept, path=Path(get_worker().local_directory, own_cache, kept.path.name))
         kept.path.parent.mkdir(exist_ok=True)
-    with cache.using(kept):
+    with cache.using(kept), own_core():
         return attempt(task, candidate)
 
 

@@ -13,7 +13,7 @@ from echowell.arrays import Array
 from echowell.errors import EchowellError
 from echowell.estimators.labels import check_class_limit
 from echowell.estimators.text.features import characters
-from echowell.estimators.text.rows import Rows, each, hashes
+from echowell.estimators.text.rows import Rows, each
 
 SAMPLE_TEXTS, SAMPLE_CHARACTERS = 64, 1000
 # Beyond this many groups, a share of all hashes holds that share of the groups closely enough.
@@ -25,7 +25,6 @@ HELD_GROUPS = 0.2
 class Census:
     rows: int
     characters: int
-    weight: float
     labels: Counter[Any]
     multilabel: bool
     groups: Array
@@ -36,7 +35,7 @@ class Census:
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        keys, groups = hashes(rows.texts), np.empty(0, np.uint64) if rows.groups is None else rows.groups
+        keys, groups = rows.keys, np.empty(0, np.uint64) if rows.groups is None else rows.groups
         _, least = np.unique(keys, return_index=True)
         counts = Counter(rows.labels)
         names = {label: repr(sorted(map(str, each(label)))) for label in counts}
@@ -45,7 +44,6 @@ class Census:
         return cls(
             rows=len(keys),
             characters=characters(rows.texts),
-            weight=float(rows.weights.sum()),
             labels=Counter(label for own in rows.labels for label in each(own)) if multilabel else counts,
             multilabel=multilabel,
             groups=np.unique(groups[rows.weights > 0] if len(groups) else groups)[:COUNTED_GROUPS],
@@ -60,7 +58,6 @@ class Census:
         return type(self)(
             self.rows + other.rows,
             self.characters + other.characters,
-            self.weight + other.weight,
             labels,
             self.multilabel or other.multilabel,
             np.union1d(self.groups, other.groups)[:COUNTED_GROUPS],
@@ -80,7 +77,8 @@ class Census:
             return int(HELD_GROUPS * 2**64)
         return int(self.groups[round(HELD_GROUPS * (len(self.groups) - 1))]) if len(self.groups) else None
 
-    def class_weights(self, setting: Any, classes: Array) -> dict[Any, float]:
+    def class_weights(self, setting: Any, classes: Array | None) -> dict[Any, float]:
+        """`classes` is None if more may come, so that the setting may name any."""
         if setting is None:
             return {}
         if isinstance(setting, str) and setting == "balanced":
@@ -91,7 +89,7 @@ class Census:
             raise checks.refuse(
                 "class_weight", setting, "None, 'balanced' or a dictionary of weights by label"
             )
-        known = set(classes)
+        known = setting.keys() if classes is None else set(classes)
         if (unknown := setting.keys() - known) and known - setting.keys():
             raise EchowellError(
                 f"class_weight names {min(unknown, key=str)!r}, which is not among the labels"

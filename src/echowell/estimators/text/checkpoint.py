@@ -67,6 +67,3 @@ class Checkpoint:
         if (started := time.monotonic()) >= self._due:
             write_tree(self._path, {"progress": encode(progress), **self._identity})
             self._due = started + max(EVERY_SECONDS, (time.monotonic() - started) / TIME_SHARE)
-
-    def delete(self) -> None:
-        self._path.unlink(missing_ok=True)

@@ -1,22 +1,28 @@
 """The public text classifier."""
 
 import os
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from operator import add
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
 from echowell import checks, devices, distributed
-from echowell.arrays import Array, Floats
+from echowell.arrays import Array
 from echowell.errors import EchowellError
 from echowell.estimators.base import learnt
 from echowell.estimators.classifier import Classifier
 from echowell.estimators.labels import as_labels, check_same_kind
-from echowell.estimators.text.examples import indicator_width, open_examples
+from echowell.estimators.text.columns import indicator_width
+from echowell.estimators.text.examples import open_examples
 from echowell.estimators.text.explaining import explain
+from echowell.estimators.text.features import check_settings
+from echowell.estimators.text.lazy import map_texts
 from echowell.estimators.text.model import TextModel
 from echowell.estimators.text.rows import Rows, each
 from echowell.estimators.text.training import Job, train
@@ -49,7 +55,7 @@ class TextClassifier(Classifier[TextModel]):
         classes_: The labels, sorted.
         multilabel_: Whether a text may have any number of labels.
         ngram_share_: The n-grams' share of the scores, from 0 to 1.
-        held_out_accuracy_: On the validation data, held-out groups, or rows that were left out in turn.
+        held_out_accuracy_: On the validation data, held-out groups or left-out rows, with their weights.
         embedding_, reservoir_, pooling_, ridge_: The settings that were used.
     """
 
@@ -110,7 +116,10 @@ class TextClassifier(Classifier[TextModel]):
                 out together.
             checkpoint: A file in which to keep the work so far, and from which the same call resumes.
         """
-        return self._start(X, y, sample_weight, groups, validation_data, checkpoint=checkpoint)
+        self._start(X, y, sample_weight, groups, validation_data, checkpoint=checkpoint)
+        if checkpoint is not None:
+            Path(checkpoint).unlink(missing_ok=True)
+        return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None) -> Self:
         """Learn from more rows, which may bring new labels. The earlier rows are not needed.
@@ -127,7 +136,7 @@ class TextClassifier(Classifier[TextModel]):
         `X` may also be an iterator, the `Path` of a file, or a Dask collection, for a lazy result.
         """
         if distributed.is_collection(X):
-            return distributed.map_texts(self._for_workers().predict, X)
+            return map_texts(self._for_workers().predict, X)
         scores, labelling = self._scores(X), self._fitted.labelling
         if labelling == "sets":
             return [set(self.classes_[row > 0].tolist()) for row in scores]
@@ -136,18 +145,22 @@ class TextClassifier(Classifier[TextModel]):
     def predict_proba(self, X: Any) -> Any:
         """(texts, classes), in the order of `classes_`, calibrated on held-out rows."""
         if distributed.is_collection(X):
-            return distributed.map_texts(self._for_workers().predict_proba, X)
+            return map_texts(self._for_workers().predict_proba, X)
         scores, sharpness = self._scores(X), self._fitted.readout.sharpness
         return expit(sharpness * scores) if self.multilabel_ else probabilities(scores, sharpness)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any) -> Any:
         """(texts, classes) raw scores. For one of two classes, the second's minus the first's."""
+        if distributed.is_collection(X):
+            return map_texts(self._for_workers().decision_function, X)
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if self._is_binary else scores
 
-    def predict_top(self, X: Any, k: int = 3, threshold: float = 0.0) -> list[list[tuple[Any, float]]]:
+    def predict_top(self, X: Any, k: int = 3, threshold: float = 0.0) -> Any:
         """Each text's `k` likeliest (label, probability) pairs that reach `threshold`. None means unsure."""
         k, threshold = checks.whole("k", k), checks.number("threshold", threshold, most=1)
+        if distributed.is_collection(X):
+            return map_texts(partial(self._for_workers().predict_top, k=k, threshold=threshold), X)
         labels = self.classes_.tolist()
         return [
             [
@@ -175,7 +188,8 @@ class TextClassifier(Classifier[TextModel]):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, on anything that `fit` takes. With multi-label, a text's whole set must be right."""
-        right, total = open_examples(X, y, sample_weight).total(self._for_workers()._tally, add)
+        examples = open_examples(X, y, sample_weight, classes=self.classes_)
+        right, total = examples.total(self._for_workers()._tally, add)
         if not total:
             raise EchowellError("there are no texts to score")
         return float(right / total)
@@ -210,7 +224,10 @@ class TextClassifier(Classifier[TextModel]):
             if validation is not None:
                 is_pair = type(validation) in (tuple, list) and len(validation) == 2
                 validation = open_examples(*validation) if is_pair else open_examples(validation, None)
-            shards = open_examples(X, y, sample_weight, groups)
+            earlier = job.get("earlier")
+            if earlier is None and "like" not in job and (y is None or isinstance(X, Iterator)):
+                check_settings(self)  # Now, since a stream may be long and cannot be read again.
+            shards = open_examples(X, y, sample_weight, groups, earlier and earlier.readout.classes)
             self._model = train(Job(self, shards, indicator_width(y), validation=validation, **job))
         return self
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from echowell import checks, devices, engine, progress
+from echowell import checks, devices, engine
 from echowell.arrays import Floats, Integers
 from echowell.engine import POOLINGS, Batch, Request
 from echowell.errors import EchowellError
 from echowell.estimators.text.presets import DRIVE_SPREAD, RESERVOIR, preset_of
-from echowell.reservoir.stack import Stack, first_layer, leaves_open
+from echowell.reservoir.stack import Stack, first_layer, leaves_open, planned_units
 from echowell.text import Embedding, open_embedding
 
 # An encoder's vectors are held for only this much text at a time. A table's ids are far smaller, and a
@@ -101,16 +101,12 @@ def pooling_of(settings: Any) -> tuple[str, ...]:
     return ("mean",) if checks.is_auto(pooling) else checks.choices("pooling", pooling, POOLINGS)
 
 
-def tables(many: Sequence[TextFeatures], texts: Sequence[str]) -> list[Floats]:
-    """The table of each, from one pass of the embedding that they share."""
-    if len({(features.embedding, features.max_tokens) for features in many}) != 1:
-        raise EchowellError("features that share a pass must have the same embedding and max_tokens")
-    results = [np.empty((len(texts), features.size), features.stack.network.dtype) for features in many]
-    with progress.stage(f"Reading {len(texts):,} texts", characters(texts)) as advance:
-        for rows, batch in many[0].blocks(texts, advance):
-            for features, table in zip(many, results, strict=True):
-                table[rows] = features.pooled(batch)
-    return results
+def check_settings(settings: Any) -> None:
+    """Those that need no data. The embedding stays loaded."""
+    preset = preset_of(settings)
+    planned_units(settings.reservoir, preset.units)
+    pooling_of(settings)
+    open_embedding(preset.embedding, layer=preset.layer, precision=settings.precision)
 
 
 def characters(texts: Sequence[str]) -> int:

@@ -10,7 +10,7 @@ from echowell import checks, progress
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 from echowell.estimators.classifier import ClassReadout
-from echowell.estimators.text.examples import texts_of
+from echowell.estimators.text.columns import texts_of
 from echowell.estimators.text.features import TextFeatures, characters
 from echowell.estimators.text.ngram_model import NgramModel
 from echowell.estimators.text.rows import bounded

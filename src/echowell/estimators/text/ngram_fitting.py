@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from echowell.arrays import Array, Floats, Integers
 from echowell.estimators.text.ngram_model import TINY, NgramModel, commonest, evidence, restricted
-from echowell.estimators.text.rows import Rows, hashes
+from echowell.estimators.text.rows import Rows
 from echowell.estimators.text.summary import Sample, Summary, class_counts
 from echowell.readout.conjugate import solve_by_passes
 from echowell.shards import Shards
@@ -62,7 +62,7 @@ def folds_of(sample: Sample, rows: int) -> list[Fold]:
 
 def shard_of(rows: Rows, classes: Array, max_tokens: int | None, mean_weight: float) -> Shard:
     grams = scipy.sparse.vstack([ngrams.present(part.texts, max_tokens) for part in rows.split()], "csr")
-    keys = hashes(rows.texts) if rows.groups is None else rows.groups
+    keys = rows.keys if rows.groups is None else rows.groups
     return Shard(grams, rows.targets(classes), (rows.weights / mean_weight).astype(np.float32), keys)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -23,6 +24,11 @@ class Rows:
     weights: Floats
     groups: Array | None
     """As hashes."""
+
+    @cached_property
+    def keys(self) -> Array:
+        """The texts' hashes. Spaces around a text do not count, since a file's cells lose them."""
+        return hashes(map(str.strip, self.texts))
 
     def select(self, indices: Iterable[int]) -> Self:
         chosen = list(indices)

@@ -1,12 +1,13 @@
 """From a summary of the rows to a model: the ridge, the n-grams' share and the probabilities."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from echowell import progress
+from echowell import limits, progress
 from echowell.arrays import Array, Floats
+from echowell.estimators.base import given_ridge
 from echowell.estimators.classifier import FEW_EXAMPLES, ClassReadout
 from echowell.estimators.text import ngram_fitting
 from echowell.estimators.text.features import TextFeatures
@@ -14,6 +15,7 @@ from echowell.estimators.text.model import TextModel
 from echowell.estimators.text.ngram_fitting import Fold, Shard
 from echowell.estimators.text.summary import Sample, Summary
 from echowell.readout import rows, walking
+from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.readout.linear import Linear
 from echowell.readout.mixing import mix, share_of_spread
 from echowell.shards import Shards
@@ -32,6 +34,12 @@ class Evidence(NamedTuple):
     """More rows, which are held out until the choices are made, and the largest hash of their groups."""
     ngram_shards: Callable[[], Shards[Shard]] | None = None
     """The rows once more, if n-grams are to be fitted by ridge."""
+
+
+def require_solving_memory(rows: int, features: int, classes: int, ridge: Any) -> None:
+    limits.require_readout_memory(rows, features, classes)
+    if accumulator_for(given_ridge(ridge)) is QRAccumulator:  # It has no dual, however few the rows.
+        limits.require_statistics_memory(features, classes, copies=3)
 
 
 def solve(

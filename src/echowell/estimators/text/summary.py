@@ -12,13 +12,15 @@ from scipy.sparse import csr_array
 from echowell.arrays import Array, Floats, Integers
 from echowell.errors import EchowellError
 from echowell.estimators.text.features import TextFeatures
-from echowell.estimators.text.rows import Rows, hashes
+from echowell.estimators.text.rows import Rows
 from echowell.readout import walking
 from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator
 from echowell.text import ngrams
 
 # The ridge, the n-grams' share and the probabilities are fitted to this many rows, each left out in turn.
 SAMPLE_ROWS = 2000
+# Beyond this many counts of n-grams, the smaller half or more is dropped.
+MOST_COUNTS = 2**22
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,7 @@ class Sample:
         *,
         noisy: bool,
     ) -> Self:
-        keys, first, targets, weights = _distinct(
-            hashes(rows.texts), rows.targets(classes).toarray(), rows.weights
-        )
+        keys, first, targets, weights = _distinct(rows.keys, rows.targets(classes).toarray(), rows.weights)
         texts = [rows.texts[row] for row in first]
         table = features.table(texts, advance, int(keys[0]) if noisy and len(keys) else None)
         return cls(
@@ -137,7 +137,7 @@ class Summary:
 
     def plus(self, other: Self) -> Self:
         """This one's statistics may be changed."""
-        counts = None if self.counts is None else self.counts + other.counts
+        counts = None if self.counts is None else _pruned(self.counts + other.counts)
         if self.statistics and other.statistics:
             statistics = self.total().merged(other.total())
         elif self.statistics:
@@ -192,6 +192,13 @@ def class_counts(grams: csr_array, targets: Floats | csr_array, weights: Floats)
     )
     counts.sort_indices()
     return csr_array((counts.data, used[counts.indices], counts.indptr), (counts.shape[0], grams.shape[1]))
+
+
+def _pruned(counts: csr_array) -> csr_array:
+    if counts.nnz > MOST_COUNTS:
+        counts.data[counts.data <= np.median(counts.data)] = 0
+        counts.eliminate_zeros()
+    return counts
 
 
 def _distinct(keys: Array, targets: Floats, weights: Floats) -> tuple[Array, Integers, Floats, Floats]:

@@ -1,6 +1,6 @@
 """Read texts, with labels for training or without them for prediction, a few thousand rows at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
@@ -87,32 +87,6 @@ def stream_texts(
                 columns = [column[part] for column in table.columns]
                 rows = replace(table, columns=columns, lines=table.lines[part])
                 yield Texts(_plain(columns[text]), table.names[text], rows)
-
-
-def join_pieces(pieces: Iterable[LabelledTexts]) -> LabelledTexts:
-    """The pieces of one stream as a whole."""
-    parts = list(pieces)
-    return replace(
-        parts[0],
-        texts=[text for part in parts for text in part.texts],
-        labels=[label for part in parts for label in part.labels],
-        weights=parts[0].weights and [weight for part in parts for weight in part.weights or ()],
-        groups=parts[0].groups and [group for part in parts for group in part.groups or ()],
-    )
-
-
-def read_labelled_texts(
-    paths: Paths,
-    text_column: str | None = None,
-    label_column: str | None = None,
-    *,
-    preferred: tuple[str, str] | None = None,
-    **options: str | None,
-) -> LabelledTexts:
-    """All that `stream_labelled_texts` gives for the same arguments."""
-    return join_pieces(
-        stream_labelled_texts(paths, text_column, label_column, preferred=preferred, **options)
-    )
 
 
 def _labelled_pieces(

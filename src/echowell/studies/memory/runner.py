@@ -13,7 +13,7 @@ from uuid import uuid4
 from joblib import Parallel, delayed
 
 from echowell import progress, threads
-from echowell.distributed import connect
+from echowell.distributed import connect, own_core
 from echowell.io.atomic import write_atomically
 from echowell.studies.memory.experiment import Experiment
 from echowell.studies.memory.trial import Trial, run_trial
@@ -104,8 +104,10 @@ def _finish(job: _Job) -> _Job:
 
 
 def _run(job: _Job) -> Trial:
+    if job.alone:
+        return run_trial(job.experiment, job.seed, job.index_of_trial)
     # BLAS rounds differently with each number of threads, and readout weights of 1e11 make that visible.
-    with nullcontext() if job.alone else threads.serial_blas():
+    with threads.serial_blas(), own_core():
         return run_trial(job.experiment, job.seed, job.index_of_trial)
 
 

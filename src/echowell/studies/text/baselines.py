@@ -15,7 +15,7 @@ from echowell.studies.text.bench import Bench, outcome
 from echowell.studies.text.descent import Recipe, Rows
 from echowell.studies.text.records import Clock, Record
 from echowell.text import hub
-from echowell.text.torch_encoder import TorchEncoder, _quiet, _tokenizer
+from echowell.text.torch_encoder import TorchEncoder, load_tokenizer, quiet
 
 LSTM_UNITS, LSTM_LAYERS, LSTM_DROPOUT = 128, 2, 0.2
 RECIPES = {"lstm": Recipe(10, 1e-3), "fine-tuned": Recipe(3, 5e-5)}
@@ -79,8 +79,8 @@ def pretrained(bench: Bench, device: Any) -> tuple[Any, Reader]:
     encoder = TorchEncoder.open(
         hub.ORIGINALS.get(bench.embedding.name, bench.embedding.name), None, bench.plan.precision
     )
-    with _quiet(transformers):  # It would warn that the head is new.
-        tokenizer = _tokenizer(transformers, encoder.name, encoder.revision)
+    with quiet(transformers):  # It would warn that the head is new.
+        tokenizer = load_tokenizer(transformers, encoder.name, encoder.revision)
         model = transformers.AutoModelForSequenceClassification.from_pretrained(
             encoder.name,
             revision=encoder.revision,

@@ -4,17 +4,24 @@ import heapq
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from echowell.arrays import Array, Floats
-from echowell.cli.data import Examples
-from echowell.cli.predictions import MULTILABEL_THRESHOLD
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.estimators.labels import meaning
 
 CALIBRATION_BINS = 15
 MOST_UNKNOWN_LABELS = 10_000
+
+
+class Examples(Protocol):
+    @property
+    def inputs(self) -> list[Any]: ...
+
+    @property
+    def answers(self) -> Any: ...
 
 
 def regression_scores(model: Any, pieces: Iterable[Examples]) -> dict[str, Any]:
@@ -41,11 +48,11 @@ def class_scores(model: Any, pieces: Iterable[Examples], mistakes: int) -> dict[
 
 
 class _Labels:
-    """Matches a file's labels to the classes. A file holds only text, so its 1.0 or TRUE is a 1 or True."""
+    """Matches a file's labels to the classes."""
 
     def __init__(self, classes: list[str]) -> None:
         self._known = set(classes)
-        self._by_meaning = {_meaning(label): label for label in classes}
+        self._by_meaning = {meaning(label): label for label in classes}
         self._unknown: Counter[str] = Counter()
         self._unknown_rows = 0
 
@@ -54,7 +61,7 @@ class _Labels:
         if self._known.issuperset(labels):
             return labels
         labels = [
-            each if each in self._known else self._by_meaning.get(_meaning(each), each) for each in labels
+            each if each in self._known else self._by_meaning.get(meaning(each), each) for each in labels
         ]
         unknown = [label for label in labels if label not in self._known]
         self._unknown.update(unknown)
@@ -75,13 +82,6 @@ class _Labels:
                 EchowellWarning,
                 stacklevel=1,
             )
-
-
-def _meaning(label: str) -> float | str:
-    try:
-        return float({"true": "1", "false": "0"}.get(label.lower(), label))
-    except ValueError:
-        return label
 
 
 class _Tally:
@@ -116,7 +116,7 @@ class _Tally:
 
     def add_multilabel(self, piece: Examples, table: Floats) -> None:
         true = [sorted(self.labels.match(answer)) for answer in piece.answers]
-        chosen, applies = table >= MULTILABEL_THRESHOLD, np.zeros(table.shape, bool)
+        chosen, applies = table > 0.5, np.zeros(table.shape, bool)
         predicted = [sorted(self.classes[index] for index in np.flatnonzero(row)) for row in chosen]
         place = {label: index for index, label in enumerate(self.classes)}
         for row, labels in enumerate(true):
