@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, devices
 from echowell.readout import algebra
+from echowell.readout.accumulators import GramAccumulator
 
 ROWS = np.random.default_rng(0).normal(size=(20, 7))
 RIGHT = np.random.default_rng(1).normal(size=(7, 3))
@@ -60,3 +61,17 @@ def test_cholesky(both, dtype):
 def test_eigendecomposition(both):
     both(lambda: algebra.eigendecomposition(upper())[0])
     both(lambda: np.abs(algebra.eigendecomposition(upper())[1]))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("weights", [None, np.arange(20) % 3 / 2], ids=["plain", "weighted"])
+def test_statistics_in_blocks_and_in_turns(both, intercept, weights, monkeypatch):
+    monkeypatch.setattr(algebra, "DEVICE_ROWS", 6)
+
+    def statistics():
+        total = GramAccumulator.empty(5, 2, intercept=intercept)
+        total.add(ROWS[:, :5], ROWS[:, 5:], np.zeros(20))
+        total.add(ROWS[:, :5] + 1, ROWS[:, 5:], weights).add(ROWS[:3, :5], ROWS[:3, 5:])
+        return np.vstack([total.triangle, total.mean, np.full(7, total.weight)])
+
+    both(statistics)

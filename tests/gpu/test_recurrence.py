@@ -225,3 +225,11 @@ def test_full_sizes_agree_with_the_cpu_and_repeat_exactly(
     for ours, repeated, theirs in zip(first, again, expected, strict=True):
         assert_array_equal(ours, repeated)
         assert_allclose(ours, theirs, rtol=0, atol=1e-12 if dtype == np.float64 else 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_denormal_state_is_not_positive(run, dtype):
+    ones, tiny = np.ones(1, dtype), np.finfo(dtype).tiny
+    network = Network(csr_array((1, 1), dtype=dtype), ones[:, None], 0 * ones, ones, (1,), ("identity",))
+    batch = Batch.of([np.array([[tiny / 4], [tiny * 4]], dtype)])
+    assert run(network, batch, Request(("positive",))).pooled.item() == 0.5

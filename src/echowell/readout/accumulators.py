@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import blas
 
+from echowell import devices
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 from echowell.readout.algebra import (
     add_gram,
+    add_gram_on_device,
     eigendecomposition,
     least_squares,
     solve_shifted,
@@ -105,6 +108,15 @@ class Accumulator(ABC):
 
 class GramAccumulator(Accumulator):
     """Keeps [X Y]ᵀ [X Y]: the fast way, for an ordinary ridge."""
+
+    def add(self, features: Floats, targets: Floats, weights: Floats | None = None) -> Self:
+        if devices.current() is None:
+            return super().add(features, targets, weights)
+        weights = np.ones(len(features)) if weights is None else weights
+        if weights.any():
+            shift = partial(self._shift_mean, float(weights.sum()))
+            add_gram_on_device(self.triangle, [features, targets], weights, self.centred, shift)
+        return self
 
     def squares(self) -> Floats:
         return self.triangle.diagonal()

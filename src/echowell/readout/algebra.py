@@ -3,6 +3,7 @@
 A symmetric matrix is given as its upper triangle, in Fortran order so that BLAS works in place.
 """
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from echowell.errors import EchowellError
 from echowell.interrupts import interruptibly
 from echowell.readout import lapack
 
-QR_PANEL = 64
+QR_PANEL, DEVICE_ROWS = 64, 8192
 PRECISIONS = {"float32": "s", "float64": "d"}
 
 
@@ -28,8 +29,39 @@ def add_gram(upper: Floats, rows: Floats) -> Floats:
         lapack.call("dsyrk", "U", transposed, size, count, one, given, max(1, len(given)), one, upper, size)
         return upper
     there = _sent(rows).double()
-    upper += (there.T @ there).tril().cpu().numpy().T
-    return upper
+    return _add_upper(upper, there.T @ there)
+
+
+def add_gram_on_device(
+    upper: Floats,
+    columns: list[Floats],
+    weights: Floats,
+    centred: bool,
+    extra_row: Callable[[Floats], Floats],
+) -> Floats:
+    """As `add_gram`, for weighted rows about their mean and a row that follows from that mean.
+
+    The rows go to the GPU as they are, a block at a time, and only the finished sum comes back.
+    """
+    import torch
+
+    def blocks() -> Iterator[tuple[Any, Any]]:
+        for start in range(0, len(weights), DEVICE_ROWS):
+            block = slice(start, start + DEVICE_ROWS)
+            yield (
+                torch.hstack([_sent(each[block]).double() for each in columns]),
+                _sent(weights[block]).double(),
+            )
+
+    mean = _sent(np.zeros(len(upper)))
+    for rows, own in blocks() if centred else ():
+        mean += own @ rows / float(weights.sum())
+    row = _sent(extra_row(mean.cpu().numpy()))
+    total = torch.outer(row, row)
+    for rows, own in blocks():
+        rows.sub_(mean).mul_(own.sqrt()[:, None])
+        total.addmm_(rows.T, rows)
+    return _add_upper(upper, total)
 
 
 def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
@@ -130,6 +162,11 @@ class Cholesky:
 
         there = torch.linalg.solve_triangular(self._lower, _sent(rows).to(self._lower).T, upper=False)
         return np.asarray(there.square().sum(dim=0).cpu())
+
+
+def _add_upper(upper: Floats, symmetric: Any) -> Floats:
+    upper += symmetric.tril_().cpu().numpy().T
+    return upper
 
 
 def _check_square(matrix: Floats, size: int) -> None:

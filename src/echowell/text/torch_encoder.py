@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -70,6 +71,8 @@ class _Runtime:
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith(UNUSED)):
             raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
         self.model = (model.get_encoder() if config.is_encoder_decoder else model).eval().to(device or "cpu")
+        if device is None and precision == "float32":
+            multiply_by_onednn(self.torch, self.model)
         self.device, self.padding = device, tokenizer.pad_token_id or 0
         self.pieces = Pieces(tokenizer.backend_tokenizer)
         positions = max(0, getattr(config, "max_position_embeddings", 0)) or WINDOW_TOKENS
@@ -105,6 +108,18 @@ class _Runtime:
             return list(flat.split(lengths.tolist()))
         # Outside the handler, whose traceback would hold on to the memory.
         return self._run(windows[: len(windows) // 2]) + self._run(windows[len(windows) // 2 :])
+
+
+def multiply_by_onednn(torch: Any, model: Any) -> None:
+    """For float32 on a CPU. PyTorch would choose MKL, which leaves AVX-512 unused on AMD's processors."""
+
+    def forward(layer: Any, inputs: Any) -> Any:
+        return torch.nn.functional.linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()
+
+    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.forward = partial(forward, layer)
 
 
 def load_tokenizer(transformers: Any, name: str, revision: str | None) -> Any:

@@ -18,6 +18,7 @@ from echowell.engine.network import ACTIVATIONS
 TANH, RELU = tl.constexpr(ACTIVATIONS.index("tanh")), tl.constexpr(ACTIVATIONS.index("relu"))
 # Weights that a thread fetches at once, to overlap their waits. It divides the usual 10 and 50 connections.
 UNROLL = tl.constexpr(5)
+TINY_32, TINY_64 = tl.constexpr(2.0**-126), tl.constexpr(2.0**-1022)
 
 
 @Kernel
@@ -144,6 +145,8 @@ def _pool(
     if largest is not None:
         tl.store(largest + place, tl.maximum(tl.load(largest + place, wanted), new), wanted)
     if positive is not None:
-        tl.store(positive + place, tl.load(positive + place, wanted) + (new > 0).to(new.dtype), wanted)
+        # The CPU takes a denormal as zero, so a state that has decayed must not count here either.
+        above = new >= tl.full((), TINY_64 if new.dtype == tl.float64 else TINY_32, new.dtype)
+        tl.store(positive + place, tl.load(positive + place, wanted) + above.to(new.dtype), wanted)
     if change is not None:
         tl.store(change + place, tl.load(change + place, wanted) + tl.abs(new - old), wanted)

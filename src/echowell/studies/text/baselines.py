@@ -15,7 +15,7 @@ from echowell.studies.text.bench import Bench, outcome
 from echowell.studies.text.descent import Recipe, Rows
 from echowell.studies.text.records import Clock, Record
 from echowell.text import hub
-from echowell.text.torch_encoder import TorchEncoder, load_tokenizer, quiet
+from echowell.text.torch_encoder import TorchEncoder, load_tokenizer, multiply_by_onednn, quiet
 
 LSTM_UNITS, LSTM_LAYERS, LSTM_DROPOUT = 128, 2, 0.2
 RECIPES = {"lstm": Recipe(10, 1e-3), "fine-tuned": Recipe(3, 5e-5)}
@@ -89,6 +89,8 @@ def pretrained(bench: Bench, device: Any) -> tuple[Any, Reader]:
             local_files_only=True,
             ignore_mismatched_sizes=True,
         )
+    if device.type == "cpu" and bench.plan.precision == "float32":  # As the reservoirs' encoder does.
+        multiply_by_onednn(torch, model)
     longest = min(
         encoder.window, (bench.max_tokens or encoder.window) + tokenizer.num_special_tokens_to_add()
     )
