@@ -56,7 +56,7 @@ MISTAKES = {
     "predict text_hash.esn texts.csv -o out.parquet": "name a .csv, .tsv, .xlsx, .jsonl or .json file",
     "predict text_hash.esn texts.csv -o out.csv --json": "out.csv names another format",
     "predict text_hash.esn texts.csv missing.csv -o sales.csv": "error: missing.csv: no such file",
-    "predict text_hash.esn *.txt": "*.txt: no file matches",
+    "predict text_hash.esn *.jsonl": "*.jsonl: no file matches",
     "evaluate text_hash.esn texts.csv --confusion out.bmp": "--confusion must name a .png",
     "evaluate sequence_regressor.esn targets.ts --confusion out.png": "--confusion is for models that",
     "predict esn_regressor.esn sales.csv": "open it in Python",

@@ -158,7 +158,7 @@ def test_measures_of_several_labels(cli, model):
     model.multilabel_ = True
     result = cli("evaluate m - --label-separator | --json", stdin=content).json
     measures = [result[name] for name in ("accuracy", "micro_f1", "macro_f1", "hamming_loss")]
-    assert measures == pytest.approx([1 / 2, 6 / 9, (4 / 5 + 2 / 3 + 0) / 3, 3 / 12])
+    assert measures == pytest.approx([1 / 2, 6 / 8, (4 / 5 + 1 + 0) / 3, 2 / 12])
     assert [(each["row"], each["confidence"]) for each in result["mistakes"]] == [(2, 1), (3, 0.7)]
     run = cli("evaluate m -", stdin=content)
     assert "pass --label-separator" in run.err

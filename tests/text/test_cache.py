@@ -96,7 +96,7 @@ def test_two_processes_share_it(tmp_path):
         print(flush=True)
         input()
         for numbers in np.random.default_rng(int(sys.argv[2])).integers(20, size=(25, 3, 1)):
-            found = cache.encoded("bert", numbers, lambda new: [np.full((1, 10_000), n, "f4") for n in new])
+            found = cache.encoded("encoder", numbers, lambda new: [np.full((1, 10**4), n, "f4") for n in new])
             assert (np.vstack(found) == numbers).all()
     """
     command = [sys.executable, "-Werror::UserWarning", "-c", textwrap.dedent(script), tmp_path / "file"]

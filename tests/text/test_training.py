@@ -203,7 +203,6 @@ TEXTS, LABELS = ["a dog", "a cat", "rain", "snow"], ["x", "x", "y", "y"]
         ({}, {"sample_weight": [1, 1, np.inf, 1]}, "sample_weight"),
         ({}, {"sample_weight": [0, 0, 0, 0]}, "sample_weight"),
         ({"class_weight": {"x": 0, "y": 0}}, {}, "leave no row"),
-        ({"class_weight": {"X": 2}}, {}, "class_weight names 'X'"),
         ({"class_weight": {"x": -2}}, {}, r"class_weight\['x'\]"),
         ({"class_weight": "even"}, {}, "class_weight"),
         ({"ridge": -1}, {}, "ridge"),
@@ -254,3 +253,11 @@ def test_an_update_that_cannot_be_made(small):
         model.partial_fit(["fog"], [{"x", "y"}])
     with pytest.raises(EchowellError, match="of the same kind"):
         model.partial_fit(["fog"], [1])
+
+
+def test_a_weight_for_an_unknown_class_is_refused_unless_that_class_may_come(small, topics):
+    texts, labels = topics(40, "xy")
+    with pytest.raises(EchowellError, match="class_weight names 'z'"):
+        small(class_weight={"z": 2}).fit(texts, labels)
+    model = small(class_weight={"z": 2}, updatable=True).fit(texts, labels)
+    assert list(model.partial_fit(*topics(10, "z")).classes_) == ["x", "y", "z"]

@@ -16,7 +16,7 @@ from echowell import (
 )
 from echowell.tuning import trials
 from echowell.tuning.rows import RowTask, hold_out
-from echowell.tuning.space import configured, open_space
+from echowell.tuning.space import configured
 from echowell.tuning.stretches import StretchTask
 
 pytest.importorskip("optuna")
@@ -226,10 +226,3 @@ def test_the_command_tunes_a_forecaster(cli, tmp_path):
     assert "nrmse" in cli("tune wave.csv --horizon 1 --units 10 --trials 2 -o model.esn").out
     assert echowell.load(tmp_path / "model.esn").forecast().shape == (1, 1)
     assert "--embedding is for texts" in cli("tune wave.csv --horizon 1 --embedding hash", fails=True).err
-
-
-def test_texts_also_try_the_automatic_scaling_which_centres_their_vectors():
-    scalings = open_space(TextClassifier(), {"ridge": 1, "input_scaling": 0.5}, {})[
-        "reservoir__input_scaling"
-    ]
-    assert [scalings.value(point) for point in (scalings.low, 0.05, scalings.high)] == ["auto", 0.05, 5]

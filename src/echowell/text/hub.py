@@ -69,7 +69,9 @@ def fetch(model: str, filename: str, revision: str | None) -> Path:
 
 def once_for_files(files: Sequence[Path], load: Callable[..., Loaded], *arguments: Any) -> Loaded:
     """`load(*arguments)`, which is called again only once one of the files has changed."""
-    stamps = tuple((path, (status := path.stat()).st_size, status.st_mtime_ns) for path in files)
+    stamps = tuple(
+        (path, (status := path.stat()).st_size, status.st_mtime_ns, status.st_ino) for path in files
+    )
     with _loading:
         return cast(Loaded, _loaded(stamps, load, arguments))
 
