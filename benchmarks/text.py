@@ -28,6 +28,7 @@ OURS: dict[str, dict[str, Any]] = {
     "fast": {"preset": "fast"},
     "default": {},
     "accurate": {"preset": "accurate"},
+    "accurate-bfloat16": {"preset": "accurate", "precision": "bfloat16"},
     "no-reservoir": {"reservoir": "passthrough"},
     "no-ngrams": {"ngrams": False},
     "updatable": {"updatable": True},
@@ -120,10 +121,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/text-benchmark"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    sizes = [f"{options.rows} rows"] * bool(options.rows) + [f"{options.per_class} a class"] * bool(
-        options.per_class
-    )
-    part = " and ".join(sizes) or "all rows"
+    sizes = {"rows": options.rows, "a class": options.per_class}
+    part = " and ".join(f"{count} {name}" for name, count in sizes.items() if count) or "all rows"
 
     warnings.simplefilter("ignore", FutureWarning)
     for name in options.sets:

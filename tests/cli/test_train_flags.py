@@ -54,7 +54,9 @@ def test_an_update_with_a_new_label_is_one_fit_on_all_rows(cli):
     write("new.csv", slice(50, None))
     cli(f"train old.csv -o model.esn {SMALL} --updatable --no-ngrams --ridge 1")
     cli("train new.csv --update model.esn")
-    assert_allclose(scores(load("model.esn")), scores(small(ngrams=False, ridge=1).fit(TEXTS, LABELS)), atol=1e-4)
+    assert_allclose(
+        scores(load("model.esn")), scores(small(ngrams=False, ridge=1).fit(TEXTS, LABELS)), atol=1e-4
+    )
 
 
 def test_a_model_that_is_not_updatable_says_so_and_stays(cli):
