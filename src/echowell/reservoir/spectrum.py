@@ -1,12 +1,14 @@
 """The spectral radius of a sparse matrix. Memory peaks sharply at radius 1, so an estimate will not do."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import scipy.linalg
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
-from echowell import threads
+from echowell import limits, progress, threads
 from echowell.engine.cpu.powers import power_of
 
 DENSE_UNITS = 150
@@ -14,6 +16,8 @@ DENSE_UNITS = 150
 # the wrong one. So ask for several, of a power of the matrix, which spreads them apart.
 POWER, EIGENVALUES, BASIS_SIZE = 16, 12, 60
 TOLERANCE, RESTARTS = 1e-11, 100
+# From about here it takes seconds.
+SLOW_UNITS = 50_000
 
 
 def spectral_radius(matrix: csr_array) -> float:
@@ -27,7 +31,9 @@ def spectral_radius(matrix: csr_array) -> float:
     _, parts = connected_components(matrix, connection="strong")
     sizes = np.bincount(parts)
     radius = float(np.abs(matrix.diagonal()[sizes[parts] == 1]).max(initial=0))
-    with threads.serial_blas():  # Its products are too small to share, and so round alike on any cores.
+    title = f"Finding the spectral radius of {len(parts):,} units"
+    # BLAS's products here are too small to share, and so round alike on any cores.
+    with threads.serial_blas(), progress.stage(title) if len(parts) >= SLOW_UNITS else nullcontext():
         for part in np.flatnonzero(sizes > 1):
             members = np.flatnonzero(parts == part)
             radius = max(radius, _connected_radius(matrix[members][:, members]))
@@ -52,5 +58,5 @@ def _connected_radius(matrix: csr_array) -> float:
             )
             return float(scale * np.abs(values).max() ** (1 / POWER))
         except ArpackError:  # Many eigenvalues of one size, as in a long cycle.
-            pass
+            limits.require_memory(16 * units**2, f"the spectral radius of {units:,} units")
     return float(np.abs(scipy.linalg.eigvals(matrix.toarray())).max())

@@ -14,7 +14,6 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-Vector = Any
 Typed = tuple[Any, Callable[..., Any]]
 """What an intrinsic returns: its signature, and the function that emits its code."""
 
