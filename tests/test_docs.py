@@ -1,7 +1,12 @@
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+
+from echowell.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,6 +20,13 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def commands(page):
+    """The arguments of each `echowell` command in a shell block, with what is piped into it."""
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    found = re.findall(r'^(?:echo "(.*)" \| )?echowell (.*)', "".join(blocks), re.MULTILINE)
+    return [(shlex.split(arguments, comments=True), piped) for piped, arguments in found]
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -24,6 +36,29 @@ def anchors(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples(page)), {})
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/text.md", "docs/scaling.md"])
+def test_the_commands_run(page, cli, minilm):
+    shutil.copytree(ROOT / "examples", "examples")
+    for copy in "tickets", "new", "more", "part1", "part2":
+        shutil.copy("examples/tickets.csv", f"{copy}.csv")
+    Path("sales.csv").write_text("sales\n" + "".join(f"{step % 12 + step % 5}\n" for step in range(72)))
+    runs = [
+        cli("", *arguments, stdin=piped.encode())
+        for arguments, piped in commands(ROOT / page)
+        if "--scheduler" not in arguments
+    ]
+    assert any(run.out for run in runs)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name)
+def test_the_commands_that_take_long_at_least_parse(page):
+    for arguments, _ in commands(page):
+        command = get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[arguments.pop(0)]
+        assert command.make_context("echowell", arguments).params
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -45,11 +45,11 @@ def rows(text, delimiter=","):
 
 
 def test_a_table_keeps_its_rows_columns_and_delimiter(cli, model):
-    run = cli("predict m - --device cuda", stdin=TABLE)
+    run = cli("predict m - --keep-columns --device cuda", stdin=TABLE)
     assert run.out == "id;Review;prediction;prediction_2\n007;sure a;old;a\n8;maybe b;;b\n"
     assert "Texts from column 'Review'" in run.err
     assert model.device == "cuda"
-    assert cli("predict m - --labels-only", stdin=TABLE).out == "a\nb\n"
+    assert cli("predict m -", stdin=TABLE).out == "a\nb\n"
 
 
 def test_top_and_threshold(cli, model):
@@ -85,7 +85,10 @@ def test_pieces_and_files_join_into_one_result(cli, model, monkeypatch):
     monkeypatch.setattr("echowell.io.texts.BATCH_ROWS", 1)
     for name in "a.csv", "b.csv":
         Path(name).write_bytes(TABLE)
-    assert [row[-1] for row in rows(cli("predict m a.csv b.csv").out, ";")] == ["prediction_2", *"abab"]
+    assert [row[-1] for row in rows(cli("predict m a.csv b.csv --keep-columns").out, ";")] == [
+        "prediction_2",
+        *"abab",
+    ]
     assert cli("predict m *.csv --probabilities -o out.json").out == ""
     assert (
         json.loads(Path("out.json").read_text())["probabilities"] == [SHARES["sure a"], SHARES["maybe b"]] * 2
@@ -106,7 +109,7 @@ def test_json_lines_keep_their_types(cli, model):
 def test_no_formula_is_live(cli, model):
     model.classes_ = np.array(["a", "b", "@c"])
     content = f"text,=n\n=1+1,-5\n-2+3,+1.5e3\n{'long ' * 20}{ESCAPE},-\n".encode()
-    assert rows(cli("predict m -", stdin=content).out)[:3] == [
+    assert rows(cli("predict m - --keep-columns", stdin=content).out)[:3] == [
         ["text", "'=n", "prediction"],
         ["'=1+1", "-5", "'@c"],
         ["'-2+3", "+1.5e3", "'@c"],
@@ -127,7 +130,7 @@ def test_no_escape_sequence_reaches_the_terminal(cli, model, capsys):
     content = f"text,label\n{'long ' * 40},a\n{ESCAPE},\x9b2J\n".encode()
     runs = [
         cli(command, stdin=content)
-        for command in ("predict m -", "predict m - --labels-only", "evaluate m -")
+        for command in ("predict m -", "predict m - --keep-columns", "evaluate m -")
     ]
     runs.append(cli("evaluate m", ESCAPE, fails=True))
     print_facts({"classes": [ESCAPE]})

@@ -47,7 +47,7 @@ def test_train_evaluate_and_predict(cli, name, content):
     assert (result["accuracy"], result["rows"], result["train_rows"]) == (1, 12, 12)
     assert cli(f"evaluate model.esn {name} --json").json.items() <= result.items()
     expected = [label.upper()[:3] for label in LABELS] if name == "data.label" else LABELS
-    assert cli(f"predict model.esn {name} --labels-only").out.splitlines() == expected
+    assert cli(f"predict model.esn {name}").out.splitlines() == expected
     assert cli("predict model.esn - --json", stdin=content).json == {"predictions": expected}
 
 
@@ -95,7 +95,7 @@ def test_the_model_remembers_its_columns(cli):
     content = table([("x", "y", *row) for row in ROWS], header=("text", "label", "order", "drink"))
     cli(f"train - -o model.esn --text-column order --label-column 4 {SMALL}", stdin=content)
     assert cli("evaluate model.esn - --json", stdin=content).json["accuracy"] == 1
-    assert cli("predict model.esn - --labels-only", stdin=content).out.splitlines() == LABELS
+    assert cli("predict model.esn -", stdin=content).out.splitlines() == LABELS
 
 
 def test_a_file_is_scored_against_labels_that_python_gave_as_booleans(cli):
@@ -114,7 +114,7 @@ def test_warnings_and_progress_stay_out_of_the_results(cli):
 
 def test_a_new_process_predicts_the_same_and_writes_utf8_to_any_pipe(trained):
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
-    out = in_new_process("predict", "model.esn", "-", "--labels-only", input=table(), env=environment)
+    out = in_new_process("predict", "model.esn", "-", input=table(), env=environment)
     assert out.splitlines() == LABELS
 
 

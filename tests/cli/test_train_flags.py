@@ -71,7 +71,7 @@ def test_several_labels_in_a_cell(cli):
     sets = [{label, "hot"} if "pot" in text else {label} for text, label in zip(TEXTS, LABELS, strict=True)]
     write("all.csv", labels=["|".join(sorted(own)) for own in sets])
     cli(f"train all.csv -o model.esn {SMALL} --label-separator |")
-    predicted = cli("predict model.esn all.csv --labels-only").out.splitlines()
+    predicted = cli("predict model.esn all.csv").out.splitlines()
     assert [set(line.split("|")) - {""} for line in predicted] == small().fit(TEXTS, sets).predict(TEXTS)
 
 
@@ -89,3 +89,17 @@ def test_a_second_run_with_the_cache_skips_the_encoder(cli, minilm, monkeypatch)
     monkeypatch.setattr("echowell.text.onnx_encoder._Runtime.encode", None)
     cli(f"{command} --seed 1")
     assert load("model.esn").random_state == 1
+
+
+def test_like_does_not_replace_its_model(cli):
+    write("all.csv")
+    cli(f"train all.csv -o model.esn {SMALL} --updatable")
+    assert "use --update" in cli("train all.csv --like model.esn -o ./model.esn", fails=True).err
+
+
+def test_what_scripts_read_stays_as_it_was_released(cli):
+    write("all.csv", labels=[f"@{label}" for label in LABELS])
+    report = cli(f"train all.csv -o model.esn --json {SMALL}").json
+    assert report["leave_one_out_accuracy"] == cli("info model.esn --json").json["leave_one_out_accuracy"]
+    assert cli("predict model.esn all.csv").out.splitlines() == load("model.esn").predict(TEXTS).tolist()
+    assert cli("predict model.esn all.csv --probabilities").out.startswith("prediction,")

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
-from echowell import EchowellError, EchowellWarning, Reservoir, load
+from echowell import EchowellError, EchowellWarning, Reservoir, load, merge
 from echowell.estimators.text import summary
 
 EXACT = {"ngrams": False, "ridge": 0.01, "reservoir": Reservoir(30, dtype="float64")}
@@ -261,3 +261,38 @@ def test_a_weight_for_an_unknown_class_is_refused_unless_that_class_may_come(sma
         small(class_weight={"z": 2}).fit(texts, labels)
     model = small(class_weight={"z": 2}, updatable=True).fit(texts, labels)
     assert list(model.partial_fit(*topics(10, "z")).classes_) == ["x", "y", "z"]
+
+
+def test_validation_rows_are_given_up_when_a_new_label_comes(small, topics):
+    old, new = topics(60, "ab"), topics(90, "abc", seed=1)
+    model = small(updatable=True).fit(*old, validation_data=topics(60, "abc", seed=2))
+    with pytest.warns(EchowellWarning, match="validation rows lack the new labels"):
+        merged = merge([model, small(updatable=True).fit(*new)])
+    with pytest.warns(EchowellWarning, match="validation rows lack the new labels"):
+        model.partial_fit(*new)
+    expected = small(updatable=True).fit(*old).partial_fit(*new).predict_proba(new[0])
+    for each in model, merged:
+        assert_allclose(each.predict_proba(new[0]), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("own_group", range(5))
+def test_a_label_that_lies_in_one_group_is_predicted_where_it_belongs(small, topics, own_group):
+    texts, labels = topics(300, "abc")
+    groups = [own_group if label == "c" else row % 5 for row, label in enumerate(labels)]
+    model = small().fit(texts, [{label} for label in labels], groups=groups)
+    texts, labels = topics(150, "abc", seed=1)
+    assert model.score(texts, [{label} for label in labels]) > 0.9
+
+
+def test_groups_that_are_the_labels_cannot_be_held_out(small, topics):
+    texts, labels = topics(90, "abc")
+    with pytest.warns(EchowellWarning, match="share no label"):
+        model = small().fit(texts, labels, groups=labels)
+    assert model.held_out_accuracy_ == pytest.approx(small().fit(texts, labels).held_out_accuracy_, abs=0.1)
+
+
+def test_ids_are_counted_among_the_labels_that_rows_have(small, topics):
+    texts, _ = topics(256)
+    assert len(small().partial_fit(texts, np.arange(256) % 20, classes=np.arange(300)).classes_) == 300
+    with pytest.raises(EchowellError, match="256 classes for 256 rows"):
+        small().fit(texts, [{row} for row in range(256)])

@@ -13,9 +13,12 @@ from echowell.errors import EchowellError
 from echowell.io.escaping import no_formula, no_sequences, printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+# Released names for keys, which scripts may still read.
+ALIASES = {"held_out_accuracy": "leave_one_out_accuracy"}
 
 
 def print_json(result: dict[str, Any]) -> None:
+    result = result | {alias: result[name] for name, alias in ALIASES.items() if name in result}
     print(json.dumps(result, indent=2, allow_nan=False, default=lambda value: value.tolist()))
 
 

@@ -13,7 +13,7 @@ from echowell.cli.data import Device, Files, LabelSeparator, TextColumn, load_mo
 from echowell.cli.options import ModelPath
 from echowell.cli.output import AsJson, check_output
 from echowell.errors import EchowellError
-from echowell.io.escaping import no_formula, no_sequences, printable
+from echowell.io.escaping import no_sequences, printable
 from echowell.progress import stage
 
 if TYPE_CHECKING:
@@ -36,7 +36,10 @@ def predict(
         Option("--output", "-o", metavar="FILE", help="Write to a .csv, .tsv, .xlsx, .jsonl or .json file."),
     ] = None,
     text_column: TextColumn = None,
-    labels_only: Annotated[bool, Option("--labels-only", help="Leave out the input's own columns.")] = False,
+    keep_columns: Annotated[
+        bool | None,
+        Option("--keep-columns/--labels-only", help="Repeat the input's own columns. [default: with -o]"),
+    ] = None,
     top: Annotated[
         int | None, Option(min=1, metavar="K", help="Add the K likeliest labels and their probabilities.")
     ] = None,
@@ -49,7 +52,7 @@ def predict(
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add a prediction to each row of a table. Plain text, one text a line, gives one label a line."""
+    """Print a prediction for each row or line. With -o or --keep-columns, add it to the table."""
     from echowell.cli.predictions import Predictor
     from echowell.io.atomic import open_atomically
 
@@ -59,7 +62,7 @@ def predict(
     predictor = Predictor(model, top, threshold, probabilities, explain, separator)
     _check(predictor, model_path)
     inputs: Inputs = stream_inputs(data, text_column, needs)
-    if labels_only:
+    if not (output is not None if keep_columns is None else keep_columns):
         inputs = ((piece, None) for piece, _ in inputs)
     with ExitStack() as stack:
         # A bar that stayed on the terminal would be drawn over the results.
@@ -109,10 +112,8 @@ def _write(predictor: "Predictor", inputs: Inputs, suffix: str, file: IO[bytes] 
     elif file and suffix == ".xlsx":
         writers.write_workbook(file, names, pieces)
     elif table is None and predictor.is_brief and suffix not in TABLE_SUFFIXES:
-        # A regressor's line of numbers is no formula, though it may begin with a minus sign.
-        inert = no_formula if predictor.classes else str
         for rows in pieces:
-            write("".join(printable(inert(cell)) + "\n" for (cell,) in rows))
+            write("".join(printable(cell) + "\n" for (cell,) in rows))
     else:
         own = (table and table.delimiter) or ","
         delimiter = {".tsv": "\t", ".csv": ";" if own == ";" else ","}.get(suffix, own)

@@ -87,6 +87,10 @@ def train(
     if (output := output or update) is None:
         raise BadParameter("give the file to save the model in", param_hint="--output")
     check_training_files(output, checkpoint, *data, test, validation)
+    if like is not None and like.resolve() == output.resolve():
+        raise EchowellError(
+            f"--like would replace {like} and lose its rows: give another -o, or use --update"
+        )
     settings = {
         "preset": preset,
         "embedding": embedding,

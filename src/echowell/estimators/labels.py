@@ -67,26 +67,27 @@ def check_class_limit(classes: int) -> None:
         raise EchowellError(f"labels has over {MOST_CLASSES:,} classes, which is the limit: {NOT_IDS}")
 
 
-def check_class_count(classes: Array, rows: int, *, single_label: bool = True, complete: bool = True) -> None:
-    """The rows are not `complete` if more may be added."""
-    check_class_limit(len(classes))
-    if not single_label:
-        return
-    if complete and len(classes) < 2:
+def check_several_classes(classes: Array) -> None:
+    if len(classes) < 2:
         raise EchowellError(
             f"labels has only one class, {classes.tolist()[0]!r}: give examples of at least two"
         )
-    message = f"labels has {len(classes):,} classes for {rows:,} rows: {NOT_IDS}"
-    if rows > MANY_ROWS and len(classes) > UNIQUE_SHARE * rows:
+
+
+def check_not_ids(classes: int, rows: int) -> None:
+    message = f"labels has {classes:,} classes for {rows:,} rows: {NOT_IDS}"
+    if rows > MANY_ROWS and classes > UNIQUE_SHARE * rows:
         raise EchowellError(message)
-    if rows > FEW_ROWS and len(classes) > rows / 2:
+    if rows > FEW_ROWS and classes > rows / 2:
         warnings.warn(message, EchowellWarning, stacklevel=4)
 
 
 def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
     """The sorted classes, and a 0 or 1 for each row and class."""
     classes, indices = np.unique(_as_array(as_labels(labels, rows)), return_inverse=True)
-    check_class_count(classes, rows)
+    check_class_limit(len(classes))
+    check_several_classes(classes)
+    check_not_ids(len(classes), rows)
     return classes, (indices[:, None] == np.arange(len(classes))).astype(float)
 
 

@@ -15,7 +15,7 @@ from echowell.estimators.labels import as_classes, check_class_limit
 from echowell.estimators.text import TextClassifier
 from echowell.estimators.text.model import TextModel
 from echowell.estimators.text.reading import VALIDATION_ROWS
-from echowell.estimators.text.solving import Evidence, require_solving_memory, solve
+from echowell.estimators.text.solving import Evidence, covering, require_solving_memory, solve
 from echowell.estimators.text.summary import Sample, Summary
 from echowell.readout.accumulators import SMALLEST_GRAM_RIDGE
 from echowell.reservoir.stack import Stack
@@ -59,7 +59,9 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
         raise EchowellError("there are no models to merge")
     result, fitted = copy(first), first._fitted
     with devices.using(first.device):
-        evidence = Evidence(merged.summary, merged.validation)
+        evidence = Evidence(
+            merged.summary, covering(merged.validation, len(merged.validated), len(merged.classes))
+        )
         result._model = solve(
             fitted.features, merged.classes, fitted.labelling, given_ridge(first.ridge), evidence
         )
@@ -67,13 +69,20 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
 
 
 class _Part:
-    def __init__(self, classes: Any, summary: Summary, validation: Sample | None) -> None:
+    def __init__(
+        self, classes: Any, summary: Summary, validation: Sample | None, validated: set[Any]
+    ) -> None:
         self.classes, self.summary, self.validation = classes, summary, validation
+        self.validated = validated
+        """The classes of the models that had validation rows."""
 
     @classmethod
     def of(cls, model: TextModel) -> "_Part":
         assert model.summary is not None
-        return cls(model.readout.classes, model.summary, model.validation)
+        classes = model.readout.classes
+        return cls(
+            classes, model.summary, model.validation, set(classes.tolist() if model.validation else ())
+        )
 
     def added_to(self, other: "_Part") -> "_Part":
         classes = as_classes([*other.classes.tolist(), *self.classes.tolist()])
@@ -87,6 +96,7 @@ class _Part:
             classes,
             Summary.plus(*summaries),
             reduce(Sample.plus, validations).head(VALIDATION_ROWS) if validations else None,
+            self.validated | other.validated,
         )
 
 

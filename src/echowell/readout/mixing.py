@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
-from echowell.arrays import Floats
+from echowell.arrays import Booleans, Floats
 from echowell.readout.probabilities import LOG_SHARPNESS_RANGE
 
 # Beliefs that a few rows cannot overturn and many can: the logit of the second's share, once both are
@@ -29,12 +29,20 @@ class Mixture(NamedTuple):
     """The mean cross-entropy."""
 
 
-def mix(first: Floats, second: Floats | None, targets: Floats, weights: Floats, multilabel: bool) -> Mixture:
+def mix(
+    first: Floats,
+    second: Floats | None,
+    targets: Floats,
+    weights: Floats,
+    multilabel: bool,
+    judged: Booleans | bool = True,
+) -> Mixture:
+    """Only what is `judged` counts: a column of rows, or with many labels a table of rows and labels."""
     rows, labels = targets.shape
     # One imagined mistake softens the targets, or rows that are all right would ask for certainty.
     doubt = 1 / (rows + 2)
     softened = targets * (1 - doubt) + doubt / (max(2, labels) if multilabel else labels)
-    shares = (weights / weights.sum())[:, None]
+    shares = (weights / weights.sum())[:, None] * judged
     gain = 1.0 if second is None else min(MOST_GAIN, _spread(first) / _spread(second))
     gap = np.zeros(()) if second is None else gain * second - first
 

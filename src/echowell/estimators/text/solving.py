@@ -1,12 +1,14 @@
 """From a summary of the rows to a model: the ridge, the n-grams' share and the probabilities."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from echowell import limits, progress
-from echowell.arrays import Array, Floats
+from echowell.arrays import Array, Booleans, Floats
+from echowell.errors import EchowellWarning
 from echowell.estimators.base import given_ridge
 from echowell.estimators.classifier import FEW_EXAMPLES, ClassReadout
 from echowell.estimators.text import ngram_fitting
@@ -42,11 +44,27 @@ def require_solving_memory(rows: int, features: int, classes: int, ridge: Any) -
         limits.require_statistics_memory(features, classes, copies=3)
 
 
+def covering(validation: Sample | None, known: int, classes: int) -> Sample | None:
+    """The validation rows that a model of `known` classes kept, unless more classes have come since."""
+    if validation is None or known == classes:
+        return validation
+    message = (
+        "the kept validation rows lack the new labels: from now on, left-out training rows take their place"
+    )
+    warnings.warn(message, EchowellWarning, stacklevel=1)
+    return None
+
+
 def solve(
     features: TextFeatures, classes: Array, labelling: str, ridge: float | None, given: Evidence
 ) -> TextModel:
     """The summary's statistics may be changed."""
     summary, multilabel = given.summary, labelling != "single"
+    if given.held_groups and not (summary.seen & given.held_groups[0].seen).any():
+        message = "the held-out groups share no label with the others, so single rows are left out instead"
+        warnings.warn(message, EchowellWarning, stacklevel=1)
+        summary = summary.plus(given.held_groups[0])
+        given = given._replace(summary=summary, held_groups=None)
     if given.validation is not None:
         held, folds = given.validation, [Fold(slice(None), None)]
     elif given.held_groups is not None:
@@ -55,9 +73,10 @@ def solve(
         held = summary.sample.head()
         folds = ngram_fitting.folds_of(held, summary.distinct_texts)
     included = given.validation is None and given.held_groups is None
+    judged = _judged(held, summary.seen, multilabel, included)
 
     def loss(scores: Floats, part: slice = slice(None)) -> float:
-        return mix(scores, None, held.targets[part], held.weights[part], multilabel).loss
+        return mix(scores, None, held.targets[part], held.weights[part], multilabel, judged[part]).loss
 
     with progress.stage("Solving the readout"):
         whole, linear, ridge, scores = _dense(given, held, included, ridge, loss)
@@ -68,7 +87,7 @@ def solve(
     elif summary.counts is not None:
         ngrams, ngram_scores = ngram_fitting.by_counts(whole, None if included else summary, held, folds)
 
-    sharpness, share, offsets, _ = mix(scores, ngram_scores, held.targets, held.weights, multilabel)
+    sharpness, share, offsets, _ = mix(scores, ngram_scores, held.targets, held.weights, multilabel, judged)
     influence = share_of_spread(scores, ngram_scores, share)
     # With the offsets in the intercept, a label is predicted where its score is above 0.
     linear = Linear((1 - share) * linear.weights, (1 - share) * linear.intercept + offsets / sharpness)
@@ -83,6 +102,15 @@ def solve(
     return TextModel(
         features, readout, labelling, ngrams and ngrams.times(share), influence, whole, given.validation
     )
+
+
+def _judged(held: Sample, learnt: Booleans, multilabel: bool, included: bool) -> Booleans:
+    """Which held-out rows and labels say how the final model will do. A label on one side only does not."""
+    if included:
+        return np.ones((len(held), 1), bool)
+    if multilabel:
+        return np.broadcast_to(learnt & held.targets.any(axis=0), held.targets.shape)
+    return ~held.targets[:, ~learnt].any(axis=1, keepdims=True)
 
 
 def _dense(

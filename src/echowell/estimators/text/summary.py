@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csr_array
 
-from echowell.arrays import Array, Floats, Integers
+from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.errors import EchowellError
 from echowell.estimators.text.features import TextFeatures
 from echowell.estimators.text.rows import Rows
@@ -125,6 +125,13 @@ class Summary:
     @property
     def weight(self) -> float:
         return self.statistics.weight if self.statistics else float(self.sample.weights.sum())
+
+    @property
+    def seen(self) -> Booleans:
+        """For each class, whether any row has it."""
+        if self.statistics:
+            return self.statistics.mean[self.statistics.features :] > 0
+        return np.asarray(self.sample.targets.any(axis=0))
 
     @property
     def distinct_texts(self) -> int:

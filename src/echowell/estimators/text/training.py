@@ -11,7 +11,7 @@ from echowell import checks
 from echowell.arrays import Array
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.estimators.base import given_ridge
-from echowell.estimators.labels import as_classes, check_class_count
+from echowell.estimators.labels import as_classes, check_class_limit, check_not_ids, check_several_classes
 from echowell.estimators.text.census import Census
 from echowell.estimators.text.checkpoint import Checkpoint, Progress
 from echowell.estimators.text.features import TextFeatures, pooling_of
@@ -19,7 +19,7 @@ from echowell.estimators.text.model import TextModel
 from echowell.estimators.text.presets import MULTILINGUAL, preset_of
 from echowell.estimators.text.reading import Reader, read
 from echowell.estimators.text.rows import Rows
-from echowell.estimators.text.solving import Evidence, require_solving_memory, solve
+from echowell.estimators.text.solving import Evidence, covering, require_solving_memory, solve
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.reservoir.stack import planned_units
 from echowell.shards import Shards
@@ -82,7 +82,7 @@ def train(job: Job) -> TextModel:
     if earlier and earlier.summary:
         columns = np.searchsorted(classes, earlier.readout.classes)
         summary = earlier.summary.widened(columns, len(classes)).plus(summary)
-        validation = earlier.validation and earlier.validation.widened(columns, len(classes))
+        validation = covering(earlier.validation, len(earlier.readout.classes), len(classes))
     evidence = Evidence(summary, validation, None if last_held_group is None else (held[0], last_held_group))
     if ngrams and not job.updatable:
         weight, rows = np.sum([(each.weight, each.rows) for each in (summary, *held)], axis=0)
@@ -110,8 +110,14 @@ def _classes(job: Job, census: Census) -> tuple[Array, str]:
     if not labels:
         raise EchowellError("every set of labels is empty: give some texts a label")
     classes = as_classes(labels)
+    check_class_limit(len(classes))
     # A shard may hold a single class, and the rest may come later.
-    check_class_count(classes, rows, single_label=labelling == "single", complete=not job.updatable)
+    if labelling == "single" and not job.updatable:
+        check_several_classes(classes)
+    if (
+        census.labels.total() == census.rows
+    ):  # Rows with several labels may rightly have more than there are rows.
+        check_not_ids(len(census.labels), rows)
     return classes, labelling
 
 
