@@ -288,7 +288,7 @@ def test_groups_that_are_the_labels_cannot_be_held_out(small, topics):
     texts, labels = topics(90, "abc")
     with pytest.warns(EchowellWarning, match="share no label"):
         model = small().fit(texts, labels, groups=labels)
-    assert model.held_out_accuracy_ == pytest.approx(small().fit(texts, labels).held_out_accuracy_, abs=0.1)
+    assert model.held_out_accuracy_ == pytest.approx(small().fit(texts, labels).held_out_accuracy_, abs=0.02)
 
 
 def test_ids_are_counted_among_the_labels_that_rows_have(small, topics):

@@ -60,9 +60,9 @@ def folds_of(sample: Sample, rows: int) -> list[Fold]:
     ]
 
 
-def shard_of(rows: Rows, classes: Array, max_tokens: int | None, mean_weight: float) -> Shard:
+def shard_of(rows: Rows, classes: Array, max_tokens: int | None, mean_weight: float, by_group: bool) -> Shard:
     grams = scipy.sparse.vstack([ngrams.present(part.texts, max_tokens) for part in rows.split()], "csr")
-    keys = rows.keys if rows.groups is None else rows.groups
+    keys = rows.groups if by_group and rows.groups is not None else rows.keys
     return Shard(grams, rows.targets(classes), (rows.weights / mean_weight).astype(np.float32), keys)
 
 

@@ -41,8 +41,8 @@ class Reader:
             )
 
     def ngram_shard(self, mean_weight: float, rows: Rows) -> ngram_fitting.Shard:
-        counted = weighted(rows, self.class_weights)
-        return ngram_fitting.shard_of(counted, self.classes, self.features.max_tokens, mean_weight)
+        counted, by_group = weighted(rows, self.class_weights), self.last_held_group is not None
+        return ngram_fitting.shard_of(counted, self.classes, self.features.max_tokens, mean_weight, by_group)
 
     def validation(self, shards: Shards[Rows], updatable: bool) -> Sample:
         rows = weighted(shards.total(_first_by_hash, _first_of_both), self.class_weights)

@@ -60,11 +60,6 @@ def solve(
 ) -> TextModel:
     """The summary's statistics may be changed."""
     summary, multilabel = given.summary, labelling != "single"
-    if given.held_groups and not (summary.seen & given.held_groups[0].seen).any():
-        message = "the held-out groups share no label with the others, so single rows are left out instead"
-        warnings.warn(message, EchowellWarning, stacklevel=1)
-        summary = summary.plus(given.held_groups[0])
-        given = given._replace(summary=summary, held_groups=None)
     if given.validation is not None:
         held, folds = given.validation, [Fold(slice(None), None)]
     elif given.held_groups is not None:
@@ -110,7 +105,7 @@ def _judged(held: Sample, learnt: Booleans, multilabel: bool, included: bool) ->
         return np.ones((len(held), 1), bool)
     if multilabel:
         return np.broadcast_to(learnt & held.targets.any(axis=0), held.targets.shape)
-    return ~held.targets[:, ~learnt].any(axis=1, keepdims=True)
+    return np.asarray(held.targets[:, ~learnt].sum(axis=1, keepdims=True) == 0)
 
 
 def _dense(

@@ -59,7 +59,6 @@ def train(job: Job) -> TextModel:
     class_weights = census.class_weights(settings.class_weight, None if job.updatable else classes)
     if job.validation is not None and len(census.groups):
         raise EchowellError("give validation_data or groups, not both")
-    last_held_group = census.last_held_group()
     checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, census.digest, _identity(job))
     start = (checkpoint and checkpoint.read()) or Progress(_features(job, census, len(classes)))
     reader = Reader(
@@ -69,7 +68,7 @@ def train(job: Job) -> TextModel:
         ngrams=ngrams,
         counted=ngrams and job.updatable,
         tiny_ridge=tiny_ridge,
-        last_held_group=last_held_group,
+        last_held_group=census.last_held_group(),
         device=settings.device,
     )
     validation = None if job.validation is None else reader.validation(job.validation, job.updatable)
@@ -79,11 +78,16 @@ def train(job: Job) -> TextModel:
             "sample_weight and class_weight leave no row to learn from, or no group to hold out"
         )
 
+    if held and not (summary.seen & held[0].seen).any():
+        message = "the held-out groups share no label with the others, so single rows are left out instead"
+        warnings.warn(message, EchowellWarning, stacklevel=4)
+        summary, reader = summary.plus(held.pop()), replace(reader, last_held_group=None)
     if earlier and earlier.summary:
         columns = np.searchsorted(classes, earlier.readout.classes)
         summary = earlier.summary.widened(columns, len(classes)).plus(summary)
         validation = covering(earlier.validation, len(earlier.readout.classes), len(classes))
-    evidence = Evidence(summary, validation, None if last_held_group is None else (held[0], last_held_group))
+    held_groups = None if reader.last_held_group is None else (held[0], reader.last_held_group)
+    evidence = Evidence(summary, validation, held_groups)
     if ngrams and not job.updatable:
         weight, rows = np.sum([(each.weight, each.rows) for each in (summary, *held)], axis=0)
         hashed = partial(reader.ngram_shard, weight / rows)
