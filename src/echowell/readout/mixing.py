@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from echowell.arrays import Booleans, Floats
-from echowell.readout.probabilities import LOG_SHARPNESS_RANGE
+from echowell.readout.probabilities import LOG_SHARPNESS_RANGE, soften
 
 # Beliefs that a few rows cannot overturn and many can: the logit of the second's share, once both are
 # scaled alike, and how far it and a label's own offset may stray.
@@ -39,9 +39,7 @@ def mix(
 ) -> Mixture:
     """Only what is `judged` counts: a column of rows, or with many labels a table of rows and labels."""
     rows, labels = targets.shape
-    # One imagined mistake softens the targets, or rows that are all right would ask for certainty.
-    doubt = 1 / (rows + 2)
-    softened = targets * (1 - doubt) + doubt / (max(2, labels) if multilabel else labels)
+    softened = soften(targets, max(2, labels) if multilabel else labels)
     shares = (weights / weights.sum())[:, None] * judged
     gain = 1.0 if second is None else min(MOST_GAIN, _spread(first) / _spread(second))
     gap = np.zeros(()) if second is None else gain * second - first

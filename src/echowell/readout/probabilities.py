@@ -23,10 +23,14 @@ def calibrated_loss(scores: Floats, targets: Floats, weights: Floats) -> float:
     return _best_fit(scores, targets, weights)[1]
 
 
-def _best_fit(scores: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
-    # One imagined mistake softens the targets, or rows that are all right would ask for certainty.
+def soften(targets: Floats, outcomes: int) -> Floats:
+    """The targets with one imagined mistake, or rows that are all right would ask for certainty."""
     doubt = 1 / (len(targets) + 2)
-    softened = (targets * (1 - doubt) + doubt / targets.shape[1]) * (weights / weights.sum())[:, None]
+    return targets * (1 - doubt) + doubt / outcomes
+
+
+def _best_fit(scores: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
+    softened = soften(targets, targets.shape[1]) * (weights / weights.sum())[:, None]
 
     # Only the softmax's denominator is not linear in the sharpness. Classes come first, for quick sums.
     margins = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)

@@ -1,7 +1,6 @@
 """A readout from rows held in memory, with the ridge given or chosen by exact leave-one-out.
 
-A row's residual, had it been left out, is its residual over 1 - h, where h is its leverage. With fewer
-rows than features the dual is solved, whose matrix X Xᵀ is the smaller one.
+A row's residual, had it been left out, is its residual over 1 - h, where h is its leverage.
 """
 
 from collections.abc import Callable
@@ -11,7 +10,8 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.readout.accumulators import GramAccumulator, accumulator_for
-from echowell.readout.algebra import add_gram, eigendecomposition, product, solve_shifted
+from echowell.readout.algebra import eigendecomposition, product, solve_shifted
+from echowell.readout.dual import Dual
 from echowell.readout.linear import Linear
 from echowell.readout.path import RidgePath
 
@@ -38,8 +38,8 @@ def squared_loss(predictions: Floats, targets: Floats, weights: Floats) -> float
 def solve(features: Floats, targets: Floats, weights: Floats, ridge: float) -> Linear:
     kind = accumulator_for(ridge)
     if kind is GramAccumulator and len(features) < features.shape[1]:
-        dual = _Dual(features, targets, weights)
-        return dual.linear(dual.to_weights(solve_shifted(dual.kernel(), dual.targets, ridge)))
+        dual = Dual(features, targets, weights)
+        return dual.linear(solve_shifted(dual.kernel(), dual.targets, ridge))
     statistics = kind.empty(features.shape[1], targets.shape[1], intercept=True).add(
         features, targets, weights
     )
@@ -97,28 +97,9 @@ def _decompose_primal(features: Floats, targets: Floats, weights: Floats, rows: 
 
 
 def _decompose_dual(features: Floats, targets: Floats, weights: Floats, rows: Integers) -> _Decomposition:
-    dual = _Dual(features, targets, weights)
+    dual = Dual(features, targets, weights)
     values, vectors = eigendecomposition(dual.kernel())
     path = RidgePath(values, vectors, vectors.T @ dual.targets)
     rotated = vectors[rows] * np.sqrt(values) / np.sqrt(weights[rows])[:, None]
     primal_path = RidgePath(values, vectors, np.sqrt(values)[:, None] * path.projections)
-    return primal_path, rotated, lambda ridge: dual.linear(dual.to_weights(path.weights(ridge)))
-
-
-class _Dual:
-    """Centred and weighted rows, with the way back from dual coefficients to a readout."""
-
-    def __init__(self, features: Floats, targets: Floats, weights: Floats) -> None:
-        shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
-        self.feature_mean, self.target_mean = shares @ features, shares @ targets
-        self.features, self.targets = features - self.feature_mean, (targets - self.target_mean) * roots
-        self.features *= roots
-
-    def kernel(self) -> Floats:
-        return add_gram(np.zeros((len(self.features),) * 2, order="F"), self.features.T)
-
-    def to_weights(self, coefficients: Floats) -> Floats:
-        return np.asarray(self.features.T @ coefficients)
-
-    def linear(self, weights: Floats) -> Linear:
-        return Linear(weights, self.target_mean - self.feature_mean @ weights)
+    return primal_path, rotated, lambda ridge: dual.linear(path.weights(ridge))

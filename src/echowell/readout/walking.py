@@ -12,6 +12,7 @@ import numpy as np
 from echowell.arrays import Floats
 from echowell.readout.accumulators import Accumulator, GramAccumulator
 from echowell.readout.algebra import Cholesky, add_gram
+from echowell.readout.dual import Dual
 
 # Ridges are the mean eigenvalue times STEP to a whole power. Below the least, float32 cannot score them.
 STEP, LEAST_POWER, FIRST_POWER, MOST_POWER = 10**0.5, -8, -2, 6
@@ -72,24 +73,18 @@ def from_statistics(statistics: Accumulator, scored: Rows, *, included: bool) ->
 
 def from_rows(rows: Rows, scored: Rows, *, included: bool) -> HeldOut:
     """The same by the dual, for fewer rows than features. Rows that are `included` must be the first."""
-    shares, roots, count = (
-        rows.weights / rows.weights.sum(),
-        np.sqrt(rows.weights)[:, None],
-        len(scored.weights),
-    )
-    mean, target_mean = shares @ rows.features, shares @ rows.targets
-    centred = (rows.features - mean) * roots
-    kernel = add_gram(np.zeros((len(shares),) * 2, order="F"), centred.T)
+    dual, own = Dual(*rows), scored.weights
+    kernel = dual.kernel()
 
     @cache
     def predict(ridge: float) -> Floats | None:
         if (factor := Cholesky.of(kernel, ridge)) is None:
             return None
-        coefficients = factor.solve((rows.targets - target_mean) * roots)
+        coefficients = factor.solve(dual.targets)
         if not included:
-            return np.asarray((scored.features - mean) @ (centred.T @ coefficients) + target_mean)
-        slack = ridge * factor.quadratic(np.eye(count, len(shares))) - shares[:count]
-        return _left_out(scored.targets, ridge * (coefficients / roots)[:count], slack)
+            return dual.linear(coefficients)(scored.features)
+        slack = ridge * factor.quadratic(np.eye(len(own), len(kernel))) - own / rows.weights.sum()
+        return _left_out(scored.targets, ridge * coefficients[: len(own)] / np.sqrt(own)[:, None], slack)
 
     return HeldOut(float(kernel.diagonal().mean()) or 1.0, predict)
 

@@ -118,9 +118,8 @@ def _classes(job: Job, census: Census) -> tuple[Array, str]:
     # A shard may hold a single class, and the rest may come later.
     if labelling == "single" and not job.updatable:
         check_several_classes(classes)
-    if (
-        census.labels.total() == census.rows
-    ):  # Rows with several labels may rightly have more than there are rows.
+    # With several labels a row, there may rightly be more labels than rows.
+    if census.labels.total() == census.rows:
         check_not_ids(len(census.labels), rows)
     return classes, labelling
 
