@@ -75,11 +75,8 @@ class _Table:
         folder = _converted(path)
         try:
             self._map(folder)
-        except (
-            FileNotFoundError,
-            EOFError,
-            ValueError,
-        ):  # Part of the cache was cleared, or lost in a crash.
+        except (FileNotFoundError, EOFError, ValueError):
+            # Part of the cache was cleared, or lost in a crash.
             shutil.rmtree(folder, ignore_errors=True)
             self._map(_converted(path))
 
