@@ -43,11 +43,10 @@ def _panels(results: list[Record], across: str) -> Figure | None:
         caveat = "\n(differs from the slides: see the tables)" if any(each["caveats"] for each in own) else ""
         axes.set_title(TITLES[dataset] + caveat, fontsize="medium")
         axes.set(ylabel="test accuracy (%)", xlabel=across if across == "units" else "seconds of training")
-        if across == "seconds":
+        seconds = [each["seconds"] for each in own]
+        if across == "seconds" and max(seconds) > 10 * min(seconds):  # Then a power of ten is in view.
             axes.set_xscale("log")
             axes.tick_params(axis="x", which="minor", labelbottom=False)
-            low, high = axes.get_xlim()
-            axes.set_xlim(min(low, high / 12), high)  # So that a power of ten is in view.
         handles, labels = axes.get_legend_handles_labels()
         legend |= dict(zip(labels, handles, strict=True))
     figure.legend([*legend.values()], [*legend], loc="outside right center", fontsize="small", frameon=False)
