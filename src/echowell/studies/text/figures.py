@@ -43,6 +43,7 @@ def _panels(results: list[Record], across: str) -> Figure | None:
         caveat = "\n(differs from the slides: see the tables)" if any(each["caveats"] for each in own) else ""
         axes.set_title(TITLES[dataset] + caveat, fontsize="medium")
         axes.set(ylabel="test accuracy (%)", xlabel=across if across == "units" else "seconds of training")
+        axes.locator_params(axis="x", nbins=5)
         seconds = [each["seconds"] for each in own]
         if across == "seconds" and max(seconds) > 10 * min(seconds):  # Then a power of ten is in view.
             axes.set_xscale("log")
