@@ -23,7 +23,8 @@ def examples(page):
 def commands(page):
     """The arguments of each `echowell` command in a shell block, with what is piped into it."""
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    found = re.findall(r'^(?:echo "(.*)" \| )?echowell (.*)', "".join(blocks), re.MULTILINE)
+    lines = "".join(blocks).replace("\\\n", "")
+    found = re.findall(r'^(?:echo "(.*)" \| )?echowell (.*)', lines, re.MULTILINE)
     return [(shlex.split(arguments, comments=True), piped) for piped, arguments in found]
 
 
