@@ -26,7 +26,6 @@ CONNECT_SECONDS = 10
 FAN_IN = 4
 # A wave ends with its slowest task, so longer ones leave the workers idle for less of the time.
 TASKS_PER_THREAD = 4
-# Weights and rows travel in the graph on purpose: scattered data would be lost with its worker.
 LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "10GB"}
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
@@ -58,6 +57,17 @@ def connect(address: str) -> Iterator[Any]:
             yield client
     finally:
         _client.reset(token)
+
+
+def large_graphs() -> AbstractContextManager[Any]:
+    """No warning of them. Weights and rows travel in the graph: scattered, they would die with a worker."""
+    import dask
+
+    # There is no cluster then. And if it were imported inside the block, leaving would wipe its defaults.
+    if "distributed" not in sys.modules:
+        return nullcontext()
+    setting: AbstractContextManager[Any] = dask.config.set(LARGE_GRAPHS)
+    return setting
 
 
 def is_collection(value: Any) -> bool:
@@ -110,7 +120,7 @@ class OnCluster(Shards[Shard]):
         """The same, computed once and kept by the workers, which spill to disk."""
         import dask
 
-        with dask.config.set(LARGE_GRAPHS):
+        with large_graphs():
             return OnCluster(dask.persist(*self._partitions))
 
     def total(self, function: Callable[[Shard], Result], add: Callable[[Result, Result], Result]) -> Result:
@@ -119,7 +129,7 @@ class OnCluster(Shards[Shard]):
         level, join = self._applied(function), dask.delayed(_joined)
         while len(level) > 1:
             level = [join(add, *level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
-        with dask.config.set(LARGE_GRAPHS):
+        with large_graphs():
             result: Result = level[0].compute()
         return result
 

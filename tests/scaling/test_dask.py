@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 
 import dask
 import dask.array
@@ -212,3 +214,16 @@ def test_no_scheduler_and_no_workers(monkeypatch):
         distributed.connect(empty.scheduler_address),
     ):
         pass
+
+
+def test_a_program_that_never_imports_distributed_fits_and_predicts_on_threads():
+    program = """
+import dask.dataframe, pandas
+from echowell import TextClassifier
+rows = pandas.DataFrame({"text": ["charged twice", "it crashes"] * 4, "label": ["billing", "bug"] * 4})
+frame = dask.dataframe.from_pandas(rows, npartitions=2)
+model = TextClassifier(embedding="hash", preset="fast", random_state=0).fit(frame["text"], frame["label"])
+print(*model.predict(frame["text"]).compute()[:2])
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert run.stdout == "billing bug\n", run.stderr

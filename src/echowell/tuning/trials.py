@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from echowell.distributed import LARGE_GRAPHS, own_core
+from echowell.distributed import large_graphs, own_core
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.text import cache
 from echowell.tuning.journal import Entry
@@ -53,10 +53,9 @@ def on_workers(
     client: Any, task: Task, candidates: Iterator[Candidate], done: Callable[[Entry], None]
 ) -> None:
     """A trial for each worker. The next is drawn only when one has ended, so that it learns from that one."""
-    import dask
     from distributed import as_completed
 
-    with dask.config.set(LARGE_GRAPHS):  # Scattered, the data would be lost with its worker.
+    with large_graphs():
         sent = client.submit(pickle.loads, pickle.dumps(task), pure=False)
     kept, own_cache = cache.current(), f"embeddings-{sent.key}"
 
