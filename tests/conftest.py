@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import sys
 import warnings
 from dataclasses import dataclass
@@ -9,6 +10,9 @@ import pytest
 
 from echowell import EchowellWarning
 from echowell.cli import main
+
+# Some tests import ONNX Runtime themselves, before echowell can turn its telemetry off.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,14 +1,17 @@
 """An encoder that is exported to ONNX, which needs no PyTorch."""
 
+import ctypes
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from echowell import devices, threads
+from echowell import devices, forks, threads
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
@@ -44,6 +47,8 @@ class OnnxEncoder(Encoder):
 
 class _Runtime:
     def __init__(self, config: Path, tokenizer: Path, model: Path) -> None:
+        # ONNX Runtime reads this as it is imported. Without it, it reports its use to its maker.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer
 
@@ -51,13 +56,28 @@ class _Runtime:
         options.intra_op_num_threads = threads.available()
         # Threads that spin between calls would take the cores from the reservoir.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self.session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+        self._open = partial(
+            onnxruntime.InferenceSession, str(model), options, providers=["CPUExecutionProvider"]
+        )
+        self._session = self._open()
+        forks.in_child(self._abandon_session)
         if self.session.get_outputs()[0].name.endswith("logits"):
             raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
         self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
         self.positions = int(json.loads(config.read_bytes()).get("max_position_embeddings", WINDOW_TOKENS))
         self.digest = digest(tokenizer, model)
         _, self.width = self.encode(self.pieces.windows(["a"], WINDOW_TOKENS, None)[0])[0].shape
+
+    @property
+    def session(self) -> Any:
+        if self._session is None:
+            self._session = self._open()
+        return self._session
+
+    def _abandon_session(self) -> None:
+        """A forked child has none of the session's threads, and destroying it would wait for them."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        self._session = None
 
     def encode(self, windows: list[Integers]) -> list[Floats]:
         vectors: dict[int, Floats] = {}

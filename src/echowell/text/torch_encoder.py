@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from echowell import checks, devices
+from echowell import checks, devices, forks
 from echowell.arrays import Integers
 from echowell.errors import EchowellError
 from echowell.extras import require
@@ -52,6 +52,8 @@ class _Runtime:
     ) -> None:
         self.torch = require("torch", extra="torch", purpose=f"the embedding {name}")
         transformers = require("transformers", extra="torch", purpose=f"the embedding {name}")
+        # In a forked child, OpenMP would wait for ever for the threads that it started in the parent.
+        forks.in_child(partial(self.torch.set_num_threads, 1))
 
         def load(kind: Any, **options: Any) -> Any:
             options |= {"revision": revision, "trust_remote_code": False}
