@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from echowell import EchowellError, Reservoir, TextClassifier, devices
+from echowell import EchowellError, Reservoir, TextClassifier
 from echowell.arrays import Floats
 from echowell.cli.output import print_table
+from echowell.runtime import devices
 
 # Units, sequences and steps.
 SIZES = (100, 256, 1000), (1000, 256, 1000), (5000, 256, 1000)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from echowell.datasets import load_texts
-from echowell.datasets.texts import Split
+from echowell.datasets.text_benchmarks import Split
 
 PHRASE_WORDS, WARM_UP_ROWS = 6, 3000
 # This share of the texts gets a word made of two halves, so that the vocabulary never stops growing.

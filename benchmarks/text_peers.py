@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from echowell import threads
 from echowell.arrays import Array, Floats
-from echowell.datasets.texts import Split
-from echowell.text import open_embedding
+from echowell.datasets.text_benchmarks import Split
+from echowell.embeddings import open_embedding
+from echowell.runtime import threads
 
 Predictor = Callable[[list[str]], Array]
 # Punctuation and one-letter words are kept, which is worth up to two points to both n-gram peers.

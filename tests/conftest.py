@@ -35,8 +35,8 @@ def shared_data():
 @pytest.fixture(scope="session")
 def minilm():
     """The default embedding, downloaded if need be."""
-    from echowell.text import open_embedding
-    from echowell.text.hub import UnavailableError
+    from echowell.embeddings import open_embedding
+    from echowell.embeddings.hub import UnavailableError
 
     try:
         return open_embedding("auto")

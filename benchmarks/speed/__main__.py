@@ -27,7 +27,7 @@ LIBRARIES = {
 def machine() -> str:
     from llvmlite.binding import get_host_cpu_name
 
-    from echowell import threads
+    from echowell.runtime import threads
 
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

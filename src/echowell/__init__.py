@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.progress import show_progress
+from echowell.runtime.progress import show_progress
 
 if TYPE_CHECKING:
     from echowell import datasets, diagnostics, distributed, plots
+    from echowell.embeddings.cache import embedding_cache
     from echowell.estimators.forecast.forecaster import Forecaster
     from echowell.estimators.loading import load
-    from echowell.estimators.merging import merge
-    from echowell.estimators.regressor import ESNRegressor
-    from echowell.estimators.sequences import SequenceClassifier, SequenceRegressor
+    from echowell.estimators.sequence.sequence_estimators import SequenceClassifier, SequenceRegressor
+    from echowell.estimators.stepwise.regressor import ESNRegressor
     from echowell.estimators.text import TextClassifier
+    from echowell.estimators.text.merging import merge
     from echowell.reservoir import Reservoir
-    from echowell.reservoir.lags import nvar_features
-    from echowell.text.cache import embedding_cache
+    from echowell.reservoir.nvar import nvar_features
     from echowell.tuning.search import tune
 
 __version__ = "0.1.0"
@@ -43,16 +43,16 @@ __all__ = [
 
 # Imported on first use: scikit-learn and Numba take a second, which `echowell --help` should not wait for.
 _HOMES = {
-    "ESNRegressor": "estimators.regressor",
+    "ESNRegressor": "estimators.stepwise.regressor",
     "Forecaster": "estimators.forecast.forecaster",
-    "SequenceClassifier": "estimators.sequences",
-    "SequenceRegressor": "estimators.sequences",
+    "SequenceClassifier": "estimators.sequence.sequence_estimators",
+    "SequenceRegressor": "estimators.sequence.sequence_estimators",
     "Reservoir": "reservoir",
     "TextClassifier": "estimators.text",
-    "embedding_cache": "text.cache",
+    "embedding_cache": "embeddings.cache",
     "load": "estimators.loading",
-    "merge": "estimators.merging",
-    "nvar_features": "reservoir.lags",
+    "merge": "estimators.text.merging",
+    "nvar_features": "reservoir.nvar",
     "tune": "tuning.search",
 }
 

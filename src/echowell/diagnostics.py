@@ -12,7 +12,7 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.readout.accumulators import QRAccumulator
 from echowell.reservoir import Reservoir
-from echowell.reservoir.sequences import as_sequence
+from echowell.reservoir.inputs import as_sequence
 
 __all__ = ["EchoStateCheck", "MemoryCapacity", "echo_state_check", "memory_capacity"]
 

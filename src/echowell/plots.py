@@ -16,7 +16,7 @@ from echowell import checks
 from echowell.arrays import Array, Floats
 from echowell.io.escaping import printable
 from echowell.reservoir import Reservoir
-from echowell.reservoir.sequences import as_sequence
+from echowell.reservoir.inputs import as_sequence
 
 __all__ = ["confusion", "forecast", "spectrum", "states"]
 

@@ -14,7 +14,7 @@ import typer.main
 import echowell
 from echowell.cli import app
 from echowell.estimators.forecast.forecaster import Backtest
-from echowell.estimators.stream import Stream
+from echowell.estimators.stepwise.stream import Stream
 
 LISTING = Path(__file__).parents[1] / "fixtures" / "public_names.txt"
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import engine
 from echowell.engine import Loop, Origins, reference
-from echowell.engine.cpu import generating
+from echowell.engine.cpu import closed_loop
 from echowell.errors import EchowellError
 
 UNITS, CHANNELS = 37, 3
@@ -31,7 +31,7 @@ def make_loop(runs, lags, outputs, known, products):
 )
 @pytest.mark.parametrize("shape", [(1, 1, 0, 0), (3, 2, 2, 5)], ids=["plain", "lags, inputs and products"])
 def test_the_loop_matches_the_reference(make_network, monkeypatch, shape, runs, dtype, tolerance):
-    monkeypatch.setattr(generating, "CHUNK_SIZE", 300 * runs)
+    monkeypatch.setattr(closed_loop, "CHUNK_SIZE", 300 * runs)
     network = make_network(CHANNELS, dtype, (30, 7), ("tanh", "relu"))
     fast, plain = (module.generate(network, *make_loop(runs, *shape)) for module in (engine, reference))
     assert 0 < plain.clipped.mean() < 1

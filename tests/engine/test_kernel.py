@@ -5,13 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
-from echowell import engine, threads
+from echowell import engine
 from echowell.engine import ACTIVATIONS, POOLINGS, Batch, Network, Noise, Request, reference
-from echowell.engine.cpu import feeding, whole
+from echowell.engine.cpu import input_drive, uncut
 from echowell.engine.cpu.denormals import X86
 from echowell.engine.cpu.groups import form_groups
 from echowell.engine.cpu.layout import full_lanes
 from echowell.errors import EchowellError
+from echowell.runtime import threads
 
 TOLERANCE = {np.float64: 1e-12, np.float32: 1e-5}
 # One sequence that runs alone, then full groups of lanes, and one that is only partly filled.
@@ -19,8 +20,8 @@ LENGTHS = np.random.default_rng(0).permutation([250, 1, *range(2, 12), *[5, 6, 7
 # Channels, and the rows of a table of tokens.
 INPUTS = {
     "one channel": (1, None),
-    "narrow": (feeding.NARROW_CHANNELS, None),
-    "wide": (feeding.NARROW_CHANNELS + 1, None),
+    "narrow": (input_drive.NARROW_CHANNELS, None),
+    "wide": (input_drive.NARROW_CHANNELS + 1, None),
     "narrow tokens": (3, 11),
     "wide tokens": (40, 11),
     "rare tokens": (40, 1000),
@@ -48,14 +49,14 @@ def assert_matches_reference(network, batch, request):
 @pytest.fixture(autouse=True)
 def outputs_start_as_nan(monkeypatch):
     """So that a row which the kernel fails to write cannot pass by holding an earlier result."""
-    make = whole.Sink
+    make = uncut.Sink
 
     def spoilt(**arrays):
         for name in "state", "pooled", "kept":
             arrays[name].fill(np.nan)
         return make(**arrays)
 
-    monkeypatch.setattr(whole, "Sink", spoilt)
+    monkeypatch.setattr(uncut, "Sink", spoilt)
 
 
 @pytest.mark.parametrize("run", [reference.run, engine.run])
@@ -107,10 +108,10 @@ def test_sequences_run_alone_where_lanes_or_cores_would_idle(monkeypatch, length
 def test_the_commonest_tokens_are_multiplied_once(make_network, monkeypatch, vocabulary, table_rows):
     network, batch = make_network(40), make_batch(40, vocabulary)
     batch = replace(batch, ids=np.minimum(np.random.default_rng(0).geometric(0.4, batch.steps), 10))
-    monkeypatch.setattr(feeding, "TABLE_BYTES", table_rows * network.units * 8)
-    multiplied, drives = [], feeding.Feeder._drives
+    monkeypatch.setattr(input_drive, "TABLE_BYTES", table_rows * network.units * 8)
+    multiplied, drives = [], input_drive.Feeder._drives
     monkeypatch.setattr(
-        feeding.Feeder, "_drives", lambda self, rows: multiplied.append(len(rows)) or drives(self, rows)
+        input_drive.Feeder, "_drives", lambda self, rows: multiplied.append(len(rows)) or drives(self, rows)
     )
     assert_matches_reference(network, batch, everything(network, batch))
     assert sum(multiplied) == min(table_rows, 10) + (batch.ids > table_rows).sum()
@@ -136,7 +137,7 @@ def test_every_kind_of_input(make_network, kind, dtype):
 
 @pytest.mark.parametrize("kind", ["one channel", "wide", "wide tokens"])
 def test_chunks_of_time_join_up(make_network, monkeypatch, kind):
-    monkeypatch.setattr(feeding, "CHUNK_SIZE", 3000)
+    monkeypatch.setattr(input_drive, "CHUNK_SIZE", 3000)
     network, batch = make_network(INPUTS[kind][0]), make_batch(*INPUTS[kind])
     assert_matches_reference(network, batch, everything(network, batch))
 
@@ -171,7 +172,7 @@ def test_chosen_steps_and_the_readout(make_network, outputs, share, dtype):
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("kind", ["one channel", "wide tokens"])
 def test_noise(make_network, monkeypatch, kind, dtype):
-    monkeypatch.setattr(feeding, "CHUNK_SIZE", 3000)
+    monkeypatch.setattr(input_drive, "CHUNK_SIZE", 3000)
     network, batch = make_network(INPUTS[kind][0], dtype), make_batch(*INPUTS[kind])
     noise = Noise(np.linspace(0, 0.5, network.units), seed=(4, 5))
     assert_matches_reference(network, batch, replace(everything(network, batch), noise=noise))
@@ -202,7 +203,7 @@ def test_results_do_not_depend_on_batch_order_or_threads(make_network, monkeypat
         return engine.run(network, Batch.of(sequences), Request(POOLINGS)).pooled
 
     # Wide inputs go through BLAS, which rounds according to the shape of the product.
-    tolerance = 0 if channels <= feeding.NARROW_CHANNELS else TOLERANCE[dtype]
+    tolerance = 0 if channels <= input_drive.NARROW_CHANNELS else TOLERANCE[dtype]
     together = pooled(sequences, 1)
     assert_array_equal(pooled(sequences, 3), together)
     assert_allclose(pooled(sequences[::-1], 2)[::-1], together, rtol=0, atol=tolerance)

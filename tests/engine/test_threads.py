@@ -3,7 +3,7 @@ import itertools
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from echowell import threads
+from echowell.runtime import threads
 
 
 def blas_threads():

@@ -26,7 +26,7 @@ from echowell import (
     TextClassifier,
     load,
 )
-from echowell.io.codec import encode
+from echowell.modelfile.schema import encode
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.arange(24) % 3

@@ -10,9 +10,9 @@ import safetensors.numpy
 from safetensors import safe_open
 
 from echowell import EchowellError, ESNRegressor, Reservoir, load
+from echowell.embeddings import hub
 from echowell.estimators.loading import SAVED_CLASSES
-from echowell.io.model_file import read_tree, write_tree
-from echowell.text import hub
+from echowell.modelfile.container import read_tree, write_tree
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SCRIPT = runpy.run_path(str(FIXTURES / "write_models.py"))

@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
-from echowell import devices, engine
+from echowell import engine
 from echowell.engine import Batch, Network, reference
+from echowell.runtime import devices
 
 
 @pytest.fixture

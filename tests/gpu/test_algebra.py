@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from echowell import EchowellError, devices
+from echowell import EchowellError
 from echowell.readout import algebra
 from echowell.readout.accumulators import GramAccumulator
+from echowell.runtime import devices
 
 ROWS = np.random.default_rng(0).normal(size=(20, 7))
 RIGHT = np.random.default_rng(1).normal(size=(7, 3))

@@ -3,7 +3,8 @@ import sys
 import pytest
 import torch
 
-from echowell import EchowellError, devices, engine
+from echowell import EchowellError, engine
+from echowell.runtime import devices
 
 
 @pytest.mark.parametrize("name", ["gpu", "CUDA", "cuda:", "cuda:-1", "mps", None, 0, torch.device("meta")])

@@ -202,6 +202,6 @@ def test_a_file_with_no_label_at_all(write):
 def test_the_limits_on_unpacked_size(write, monkeypatch, kind):
     path = write(FORMATS[kind]())
     for limit in "FREE_EXPANSION", "MOST_EXPANSION", "LARGEST_WHOLE":
-        monkeypatch.setattr(f"echowell.io.limits.{limit}", 0)
+        monkeypatch.setattr(f"echowell.io.size_limits.{limit}", 0)
     with pytest.raises(EchowellError, match="limit"):
         read_labelled_texts(path)

@@ -41,7 +41,7 @@ WRITERS = {
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr("echowell.io.source.BLOCK_SIZE", 1000)
-    monkeypatch.setattr("echowell.io.limits.LONGEST_CELL", 5000)
+    monkeypatch.setattr("echowell.io.size_limits.LONGEST_CELL", 5000)
 
 
 @pytest.mark.parametrize("kind", ["csv", "tsv", "jsonl", "json"])
@@ -117,10 +117,10 @@ def test_the_limit_on_a_cell(write, small_blocks, kind, length):
 
 def test_the_limits_on_size(write, monkeypatch):
     path = write(gzip.compress(delimited("a" * 50_000).encode()))
-    monkeypatch.setattr("echowell.io.limits.LARGEST_WHOLE", 100_000)
+    monkeypatch.setattr("echowell.io.size_limits.LARGEST_WHOLE", 100_000)
     with pytest.raises(EchowellError, match="more than the limit"):
         read_source(path)
-    monkeypatch.setattr("echowell.io.limits.FREE_EXPANSION", 100_000)
+    monkeypatch.setattr("echowell.io.size_limits.FREE_EXPANSION", 100_000)
     with pytest.raises(EchowellError, match="200 times its size"):
         read_labelled_texts(path)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from echowell.readout import rows as readout
-from echowell.readout.held_out import SplitStatistics
+from echowell.readout import leave_one_out as readout
+from echowell.readout.split_statistics import SplitStatistics
 
 primal_and_dual = pytest.mark.parametrize("shape", [(25, 12), (14, 20)], ids=["primal", "dual"])
 

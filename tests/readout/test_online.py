@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
-from echowell.readout.online import OnlineReadout
+from echowell.readout.recursive_least_squares import OnlineReadout
 
 START = 5
 

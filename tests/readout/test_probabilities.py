@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from echowell.readout.probabilities import calibrate, calibrated_loss, probabilities
+from echowell.readout.calibration import calibrate, calibrated_loss, probabilities
 
 
 def test_by_hand_and_without_overflow():

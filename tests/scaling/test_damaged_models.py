@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from echowell import EchowellError, load
 from echowell.cli.info import describe
-from echowell.io.model_file import read_tree, write_tree
+from echowell.modelfile.container import read_tree, write_tree
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 # A changed name of an encoder would be looked up on the hub.

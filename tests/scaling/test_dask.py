@@ -16,8 +16,10 @@ import pytest
 from distributed import Client
 from numpy.testing import assert_allclose
 
-from echowell import EchowellError, distributed, load, threads
+from echowell import EchowellError, distributed, load
 from echowell.estimators.text.reading import Reader
+from echowell.runtime import threads
+from echowell.runtime.cluster import OnCluster, constant
 
 
 @pytest.fixture
@@ -143,7 +145,7 @@ def test_a_task_keeps_to_one_core(client, monkeypatch):
             numba.config.NUMBA_NUM_THREADS = usual
 
     assert cores(None) == 64
-    assert distributed.OnCluster([distributed.constant(0)]).total(cores, max) == 1
+    assert OnCluster([constant(0)]).total(cores, max) == 1
 
 
 def test_files_are_read_on_the_workers(
@@ -198,7 +200,7 @@ def test_a_worker_that_is_killed_changes_nothing(
 def test_no_scheduler_and_no_workers(monkeypatch):
     from distributed import LocalCluster
 
-    monkeypatch.setattr(distributed, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("echowell.runtime.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with (
@@ -206,7 +208,7 @@ def test_no_scheduler_and_no_workers(monkeypatch):
             distributed.connect(f"tcp://127.0.0.1:{silent.getsockname()[1]}"),
         ):
             pass
-    monkeypatch.setattr(distributed, "CONNECT_SECONDS", 2)
+    monkeypatch.setattr("echowell.runtime.cluster.CONNECT_SECONDS", 2)
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=0, silence_logs=50, **options) as empty,

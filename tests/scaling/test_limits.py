@@ -9,8 +9,8 @@ from echowell import (
     SequenceClassifier,
     SequenceRegressor,
     TextClassifier,
-    limits,
 )
+from echowell.runtime import limits
 
 SERIES = np.sin(np.arange(3000) / 5)
 CASES, LABELS = SERIES.reshape(1000, 3), np.arange(1000) % 2

@@ -18,7 +18,7 @@ MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 # The system stops the write after 1,000 bytes: with an error, or by killing the process.
 SAVE = """
 import resource, signal, sys
-from echowell.io.model_file import read_tree, write_tree
+from echowell.modelfile.container import read_tree, write_tree
 signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
@@ -27,7 +27,8 @@ write_tree(sys.argv[3], read_tree(sys.argv[2]))
 # The call presses Ctrl-C itself, and never ends.
 ENDLESS = """
 import os, signal, threading
-from echowell import cli, interrupts
+from echowell import cli
+from echowell.runtime import interrupts
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def endless():
     interrupts.interruptibly(lambda: (os.kill(os.getpid(), signal.SIGINT), threading.Event().wait()))

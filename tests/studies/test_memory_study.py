@@ -127,7 +127,7 @@ def test_the_printed_angle(printed, angle):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("name", ["addition", "order2", "memory20"])
 def test_a_trial_equals_the_recipe_followed_plainly(monkeypatch, name, solver):
-    monkeypatch.setattr("echowell.datasets.memory.BLOCK_STEPS", 1)
+    monkeypatch.setattr("echowell.datasets.memory_tasks.BLOCK_STEPS", 1)
     task, seeds = MemoryTask(name, 10), Seeds.of(7, 2)
     experiment = Experiment(name, "tiny", 10, 12, 0.9, (1,), 0.5, 35, 33, solver, kept_waiting_steps=2)
 

@@ -162,12 +162,12 @@ def test_distortion_by_hand():
 
 @pytest.mark.parametrize("model", ["lstm", "fine-tuned"])
 def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, model):
-    from echowell.studies.text import baselines, descent
+    from echowell.studies.text import baselines, gradient_descent
 
-    monkeypatch.setitem(baselines.RECIPES, model, descent.Recipe(6, 1e-2))
-    monkeypatch.setattr(descent, "BATCH_ROWS", 16)
+    monkeypatch.setitem(baselines.RECIPES, model, gradient_descent.Recipe(6, 1e-2))
+    monkeypatch.setattr(gradient_descent, "BATCH_ROWS", 16)
     plan, epochs, weights = replace(plan, parts=(model,)), [], []
-    shuffled, accuracy = descent._shuffled_batches, descent.accuracy
+    shuffled, accuracy = gradient_descent._shuffled_batches, gradient_descent.accuracy
 
     def batches(lengths, epoch):
         epochs.append(epoch)
@@ -179,8 +179,8 @@ def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, mod
         weights.append(list(network.parameters())[-2].tolist())
         return accuracy(network, rows)
 
-    monkeypatch.setattr(descent, "_shuffled_batches", batches)
-    monkeypatch.setattr(descent, "accuracy", tested)
+    monkeypatch.setattr(gradient_descent, "_shuffled_batches", batches)
+    monkeypatch.setattr(gradient_descent, "accuracy", tested)
     with pytest.raises(KeyboardInterrupt):
         runner.run(plan, Records(tmp_path / "broken"))
     study = runner.run(plan, Records(tmp_path / "broken"))

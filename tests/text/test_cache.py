@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from echowell import EchowellError, EchowellWarning, devices, embedding_cache
-from echowell.text import open_embedding, torch_encoder
-from echowell.text.cache import Cache
+from echowell import EchowellError, EchowellWarning, embedding_cache
+from echowell.embeddings import open_embedding, torch_encoder
+from echowell.embeddings.cache import Cache
+from echowell.runtime import devices
 
 TEXTS = ["the dog barks", "", "warm soup", "the dog barks", "rain and " * 10]
 # Each window takes 40,000 bytes.
@@ -90,7 +91,7 @@ def test_damage_costs_only_time(tmp_path):
 def test_two_processes_share_it(tmp_path):
     script = """
         import pathlib, sys, numpy as np
-        from echowell.text.cache import Cache
+        from echowell.embeddings.cache import Cache
 
         cache = Cache(pathlib.Path(sys.argv[1]), 500_000)
         print(flush=True)

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 from echowell import Reservoir
+from echowell.embeddings import ngrams, words
 from echowell.estimators.text import ngram_fitting
 from echowell.estimators.text.ngram_model import commonest, restricted
-from echowell.text import ngrams, words
 
 WORD = 2**64 - 1
 AWKWARD = st.lists(st.sampled_from([*"aBßé\u0301中_1 \n\x1c\xa0.\0\ud800😀½", "word"])).map("".join)
@@ -56,8 +56,8 @@ def test_the_vocabulary_keeps_the_commonest_that_fit(monkeypatch):
 
 
 def test_the_readout_is_weighted_ridge_on_vectors_of_length_one(small, topics, monkeypatch):
-    monkeypatch.setattr("echowell.readout.conjugate.TOLERANCE", 1e-6)
-    monkeypatch.setattr("echowell.estimators.text.rows.SHARD_ROWS", 16)
+    monkeypatch.setattr("echowell.readout.conjugate_gradients.TOLERANCE", 1e-6)
+    monkeypatch.setattr("echowell.estimators.text.text_batch.SHARD_ROWS", 16)
     monkeypatch.setattr(ngram_fitting, "RIDGES", (0.7,))
     (texts, labels), weights = topics(45), np.random.default_rng(0).uniform(0.2, 5, 45)
     model = small().fit(texts, labels, weights)

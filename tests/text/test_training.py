@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from echowell import EchowellError, EchowellWarning, Reservoir, load, merge
-from echowell.estimators.text import summary
+from echowell.estimators.text import text_statistics
 
 EXACT = {"ngrams": False, "ridge": 0.01, "reservoir": Reservoir(30, dtype="float64")}
 
@@ -14,8 +14,8 @@ EXACT = {"ngrams": False, "ridge": 0.01, "reservoir": Reservoir(30, dtype="float
 def regime(request, monkeypatch):
     """Whether a summary keeps every row, or sums and a sample."""
     if request.param == "statistics":
-        monkeypatch.setattr(summary, "SAMPLE_ROWS", 20)
-        monkeypatch.setattr(summary.Sample.head, "__defaults__", (20,))
+        monkeypatch.setattr(text_statistics, "SAMPLE_ROWS", 20)
+        monkeypatch.setattr(text_statistics.Sample.head, "__defaults__", (20,))
     return request.param
 
 
@@ -113,7 +113,7 @@ def test_groups_and_validation_data_see_through_rows_that_leak(small, updatable)
 
 @pytest.mark.parametrize("updatable", [False, True])
 def test_copies_of_a_text_are_held_out_together(small, updatable, regime, monkeypatch):
-    monkeypatch.setattr("echowell.estimators.text.rows.SHARD_ROWS", 70)
+    monkeypatch.setattr("echowell.estimators.text.text_batch.SHARD_ROWS", 70)
     texts, labels, _ = copies(60)
     model = small(updatable=updatable).fit(texts[::5] * 4, np.tile(labels[::5], 4))
     assert model.held_out_accuracy_ < 0.75

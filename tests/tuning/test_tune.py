@@ -15,9 +15,9 @@ from echowell import (
     tune,
 )
 from echowell.tuning import trials
-from echowell.tuning.rows import RowTask, hold_out
+from echowell.tuning.row_validation import RowTask, hold_out
 from echowell.tuning.space import configured
-from echowell.tuning.stretches import StretchTask
+from echowell.tuning.stretch_validation import StretchTask
 
 pytest.importorskip("optuna")
 

@@ -9,11 +9,12 @@ from typing import Any, NoReturn
 
 import typer
 
-from echowell import __version__, interrupts
+from echowell import __version__
 from echowell.cli import evaluate, forecast, info, merge, predict, reproduce, train, tune
 from echowell.cli.output import print_message
 from echowell.errors import EchowellError
-from echowell.progress import show_progress
+from echowell.runtime import interrupts
+from echowell.runtime.progress import show_progress
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None

@@ -20,7 +20,7 @@ from echowell.cli.data import (
 from echowell.cli.options import ModelPath
 from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.progress import stage
+from echowell.runtime.progress import stage
 
 MISTAKES = 5
 CHARACTERS_SHOWN = 80
@@ -55,7 +55,7 @@ def evaluate(
 
 def score(model: Any, pieces: Iterable[Examples], mistakes: int = MISTAKES) -> dict[str, Any]:
     """The model's measures on examples."""
-    from echowell.estimators.scores import class_scores, regression_scores
+    from echowell.estimators.evaluation import class_scores, regression_scores
 
     with stage("Evaluating"):
         if hasattr(model, "classes_"):

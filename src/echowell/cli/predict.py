@@ -14,7 +14,7 @@ from echowell.cli.options import ModelPath
 from echowell.cli.output import AsJson, check_output
 from echowell.errors import EchowellError
 from echowell.io.escaping import no_sequences, printable
-from echowell.progress import stage
+from echowell.runtime.progress import stage
 
 if TYPE_CHECKING:
     from echowell.cli.predictions import Predictor

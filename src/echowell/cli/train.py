@@ -81,7 +81,7 @@ def train(
 ) -> None:
     """Train a model on labelled texts or time series. Texts need not fit in memory."""
     import echowell
-    from echowell.shards import OnDisk
+    from echowell.runtime.shards import OnDisk
 
     started = time.perf_counter()
     if (output := output or update) is None:
@@ -188,7 +188,7 @@ class _Counted:
 
 
 def _texts(pieces: Iterable[Examples]) -> Any:
-    from echowell.estimators.text.examples import Pieces
+    from echowell.estimators.text.sharding import Pieces
     from echowell.io.texts import LabelledTexts
 
     return Pieces(

@@ -4,8 +4,9 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-from echowell import __version__, progress
+from echowell import __version__
 from echowell.errors import EchowellError
+from echowell.runtime import progress
 
 TIMEOUT_SECONDS = 60
 BLOCK_BYTES = 2**18

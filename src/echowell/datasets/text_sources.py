@@ -10,8 +10,8 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from echowell.cache_folder import cache_folder
 from echowell.datasets.download import Source, download
+from echowell.runtime.cache_folder import cache_folder
 
 _TREC = "https://cogcomp.seas.upenn.edu/Data/QA/QC"
 _AG_NEWS = "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"

@@ -7,11 +7,11 @@ weights and b the bias. `reference` is the specification of `run` and `generate`
 """
 
 from echowell.engine.batch import Batch
-from echowell.engine.cpu.generating import generate
+from echowell.engine.cpu.closed_loop import generate
+from echowell.engine.dispatch import run
 from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.request import POOLINGS, Noise, Request, Result
-from echowell.engine.running import run
 
 __all__ = [
     "ACTIVATIONS",

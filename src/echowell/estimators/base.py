@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from echowell import __version__, checks
-from echowell.io.codec import encode
-from echowell.io.model_file import write_tree
+from echowell.modelfile.container import write_tree
+from echowell.modelfile.schema import encode
 from echowell.reservoir import Reservoir
 
 Model = TypeVar("Model")

@@ -7,15 +7,15 @@ import numpy as np
 
 from echowell import checks
 from echowell.engine import Network
-from echowell.estimators.classifier import ClassReadout
+from echowell.estimators.classification import ClassReadout
 from echowell.estimators.forecast.design import MODES
-from echowell.estimators.forecast.layout import Layout
-from echowell.estimators.forecast.model import QUANTILES, ForecastModel
-from echowell.estimators.labels import as_classes, check_label
+from echowell.estimators.forecast.forecast_layout import Layout
+from echowell.estimators.forecast.forecast_model import QUANTILES, ForecastModel
 from echowell.estimators.scaling import Scaler
-from echowell.estimators.sequences import SequenceClassModel, SequenceValueModel
-from echowell.estimators.step_model import StepModel
-from echowell.estimators.text.model import TextModel
+from echowell.estimators.sequence.sequence_estimators import SequenceClassModel, SequenceValueModel
+from echowell.estimators.stepwise.step_model import StepModel
+from echowell.estimators.targets import as_classes, check_label
+from echowell.estimators.text.text_model import TextModel
 from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator
 from echowell.reservoir.stack import Stack
 

@@ -3,42 +3,42 @@
 import os
 from typing import Any
 
+from echowell.embeddings.hash_embedding import HashEmbedding
+from echowell.embeddings.onnx_encoder import OnnxEncoder
+from echowell.embeddings.static_table import StaticTable
+from echowell.embeddings.torch_encoder import TorchEncoder
+from echowell.embeddings.word_vectors import WordVectors
 from echowell.engine import Network, Origins
 from echowell.errors import EchowellError
-from echowell.estimators.classifier import ClassReadout
+from echowell.estimators.classification import ClassReadout
 from echowell.estimators.consistency import check_consistent
 from echowell.estimators.forecast.design import Design, Plan
+from echowell.estimators.forecast.forecast_layout import Continuation, Layout
+from echowell.estimators.forecast.forecast_model import Ending, ForecastModel
 from echowell.estimators.forecast.forecaster import Forecaster
-from echowell.estimators.forecast.layout import Continuation, Layout
-from echowell.estimators.forecast.model import Ending, ForecastModel
 from echowell.estimators.forecast.warp import Warp
-from echowell.estimators.regressor import ESNRegressor
 from echowell.estimators.scaling import Scaler
-from echowell.estimators.sequence_features import SequenceFeatures
-from echowell.estimators.sequences import (
+from echowell.estimators.sequence.sequence_estimators import (
     SequenceClassifier,
     SequenceClassModel,
     SequenceRegressor,
     SequenceValueModel,
 )
-from echowell.estimators.step_model import StepFeatures, StepModel
+from echowell.estimators.sequence.sequence_features import SequenceFeatures
+from echowell.estimators.stepwise.regressor import ESNRegressor
+from echowell.estimators.stepwise.step_model import StepFeatures, StepModel
 from echowell.estimators.text import TextClassifier
-from echowell.estimators.text.features import TextFeatures
-from echowell.estimators.text.model import TextModel
 from echowell.estimators.text.ngram_model import NgramModel
-from echowell.estimators.text.summary import Sample, Summary
-from echowell.io.codec import FAULTS, decode
-from echowell.io.model_file import damaged, read_tree
+from echowell.estimators.text.text_features import TextFeatures
+from echowell.estimators.text.text_model import TextModel
+from echowell.estimators.text.text_statistics import Sample, Summary
+from echowell.modelfile.container import damaged, read_tree
+from echowell.modelfile.schema import FAULTS, decode
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
-from echowell.readout.held_out import SplitStatistics
 from echowell.readout.linear import Linear
+from echowell.readout.split_statistics import SplitStatistics
 from echowell.reservoir import Reservoir
 from echowell.reservoir.stack import Stack
-from echowell.text.hashing import HashEmbedding
-from echowell.text.onnx_encoder import OnnxEncoder
-from echowell.text.static import StaticTable
-from echowell.text.torch_encoder import TorchEncoder
-from echowell.text.vectors import WordVectors
 
 # The only classes that a file can make us build. Each checks its own fields as it is built.
 SAVED_CLASSES = (

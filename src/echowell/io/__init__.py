@@ -1,1 +1,1 @@
-"""Files: those that users bring, and saved models."""
+"""Reading and writing the files that users bring."""

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from echowell.errors import EchowellError
 from echowell.io.case_values import WrittenCase, read_sequences, read_value
+from echowell.io.delimited import NO_DELIMITER, find_delimiter, split_rows
 from echowell.io.numbers import is_missing, is_number
 from echowell.io.opening import STANDARD_INPUT, Paths, expand
-from echowell.io.rows import NO_DELIMITER, find_delimiter, split_rows
 from echowell.io.source import JSON_OPENING, Source, peek_source, quote, read_source
 
 COMMENT_MARKS = ("#", "%")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from echowell.errors import EchowellError
-from echowell.io import limits
+from echowell.io import size_limits
 
 STANDARD_INPUT = "-"
 GZIP_MAGIC = b"\x1f\x8b"
@@ -128,8 +128,8 @@ def _unzipped(name: str, packed: io.BufferedReader, raw: _Input) -> io.BufferedR
         except (gzip.BadGzipFile, EOFError, zlib.error):
             problem = "the gzip data is damaged or cut short. Copy the file again."
             raise EchowellError(f"{name}: {problem}") from None
-        if limits.expands_too_far(raw.position, unpacked):
-            raise EchowellError(f"{name}: {limits.TOO_EXPANDED}")
+        if size_limits.expands_too_far(raw.position, unpacked):
+            raise EchowellError(f"{name}: {size_limits.TOO_EXPANDED}")
         return data
 
     return _buffered(read)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from echowell.errors import EchowellError
 from echowell.io.calendar import Calendar
 from echowell.io.dates import ORDERS, DateOrder, read_dates
+from echowell.io.delimited import name_keys
 from echowell.io.numbers import MARKS, DecimalMark, read_numbers
-from echowell.io.rows import name_keys
 from echowell.io.series_table import (
     DATE_NAMES,
     find_date_columns,

@@ -5,8 +5,16 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise, zip_longest
 
 from echowell.io.dates import is_date
+from echowell.io.delimited import (
+    NO_DELIMITER,
+    SAMPLE_ROWS,
+    Row,
+    count_names,
+    find_delimiter,
+    name_key,
+    split_rows,
+)
 from echowell.io.numbers import DecimalMark, is_missing, is_number
-from echowell.io.rows import NO_DELIMITER, SAMPLE_ROWS, Row, count_names, find_delimiter, name_key, split_rows
 from echowell.io.source import Source, quote
 from echowell.io.table import COUNTER_NAMES, Table, build_table
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io import limits
+from echowell.io import size_limits
 from echowell.io.opening import name_of, open_bytes, suffix_of
 
 LINES_NAMED = 5
@@ -120,8 +120,8 @@ def read_text(path: str | Path) -> str:
     with open_bytes(path) as stream:
         for block in decode_blocks(source, stream):
             blocks.append(block.text)
-            if (size := size + len(block.text)) > limits.LARGEST_WHOLE:
-                raise source.error(limits.TOO_LARGE)
+            if (size := size + len(block.text)) > size_limits.LARGEST_WHOLE:
+                raise source.error(size_limits.TOO_LARGE)
     notes.issue(source.name, source.unit)
     return "".join(blocks)
 
@@ -152,7 +152,7 @@ def decode_blocks(source: Source, stream: io.BufferedReader) -> Iterator[Source]
         if len(CONTROL.findall(text[:SAMPLE_SIZE])) > MOST_CONTROL_SHARE * len(text[:SAMPLE_SIZE]):
             raise source.error(f"this is a binary file. {SAVE_AS_TEXT}")
         while text:
-            text += reader.readline(limits.LONGEST_CELL)
+            text += reader.readline(size_limits.LONGEST_CELL)
             following = reader.read(BLOCK_SIZE)
             block = replace(source, text=text, first_line=line, is_last=not following)
             yield replace(block, text=_repair(block))

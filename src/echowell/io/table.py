@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from echowell.errors import EchowellError
-from echowell.io.rows import Row, name_key
+from echowell.io.delimited import Row, name_key
 from echowell.io.source import Source, quote
 
 # How far down a header is looked for, below titles and export details.

@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from typing import IO, Any
 
 from echowell.errors import EchowellError
-from echowell.extras import require
 from echowell.io.escaping import no_formula
 from echowell.io.texts.cells import Typed
 from echowell.io.texts.containers import MOST_SHEET_ROWS
+from echowell.runtime.extras import require
 
 LONGEST_SHEET_CELL = 32_767
 # A spreadsheet keeps 15 digits, and would round a longer id.

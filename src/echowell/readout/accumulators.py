@@ -10,7 +10,6 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas
 
-from echowell import devices
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 from echowell.readout.algebra import (
@@ -22,6 +21,7 @@ from echowell.readout.algebra import (
     stack_triangle,
 )
 from echowell.readout.linear import Linear
+from echowell.runtime import devices
 
 # Forming XᵀX squares the condition number, so a ridge below this is lost in its rounding.
 SMALLEST_GRAM_RIDGE = 1e-6

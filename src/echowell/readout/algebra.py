@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from echowell import devices
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
-from echowell.interrupts import interruptibly
 from echowell.readout import lapack
+from echowell.runtime import devices
+from echowell.runtime.interrupts import interruptibly
 
 QR_PANEL, DEVICE_ROWS = 64, 8192
 PRECISIONS = {"float32": "s", "float64": "d"}

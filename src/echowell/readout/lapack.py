@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from echowell.arrays import Array
-from echowell.interrupts import interruptibly
+from echowell.runtime.interrupts import interruptibly
 
 # A call with no array of this many entries ends within a fraction of a second.
 LARGE_ENTRIES = 2**20

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.random import Generator
 from scipy.sparse import csr_array, issparse
 
-from echowell import checks, limits
+from echowell import checks
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import ACTIVATIONS, Network
 from echowell.errors import EchowellError
 from echowell.reservoir import topologies
+from echowell.runtime import limits
 
 TOPOLOGIES = ("random", "oscillator", "cycle", "orthogonal", "multiscale")
 PLAIN_CONNECTIONS = 10

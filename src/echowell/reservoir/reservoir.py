@@ -11,14 +11,15 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from echowell import checks, engine, limits
+from echowell import checks, engine
 from echowell.arrays import Floats, Integers
 from echowell.checks import is_auto
 from echowell.engine import POOLINGS, Batch, Network, Noise, Request
 from echowell.errors import EchowellError
 from echowell.reservoir.drawing import draw_network
+from echowell.reservoir.inputs import as_batch, warn_if_transposed
 from echowell.reservoir.plasticity import adapt
-from echowell.reservoir.sequences import as_batch, warn_if_transposed
+from echowell.runtime import limits
 
 Auto = Literal["auto"]
 

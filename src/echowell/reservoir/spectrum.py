@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
-from echowell import limits, progress, threads
-from echowell.engine.cpu.powers import power_of
+from echowell.engine.cpu.matrix_power import power_of
+from echowell.runtime import limits, progress, threads
 
 DENSE_UNITS = 150
 # A random matrix has many eigenvalues close to its rim, and ARPACK, asked for just one, often returns

@@ -13,9 +13,9 @@ from echowell import checks, engine
 from echowell.arrays import Floats
 from echowell.engine import Batch, Network, Noise, Request
 from echowell.errors import EchowellError
-from echowell.limits import MOST_UNITS
 from echowell.reservoir.plasticity import SAMPLE_STEPS
 from echowell.reservoir.reservoir import PLAIN_VALUES, Reservoir
+from echowell.runtime.limits import MOST_UNITS
 
 PASSTHROUGH = "passthrough"
 # A unit of a deeper layer reads this many units of the layer below. All of them would cost units squared.

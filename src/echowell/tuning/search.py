@@ -12,19 +12,20 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
-from echowell import checks, progress
-from echowell.distributed import connect
+from echowell import checks
+from echowell.embeddings import cache
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator
 from echowell.estimators.forecast.forecaster import Forecaster
-from echowell.estimators.regressor import ESNRegressor
+from echowell.estimators.stepwise.regressor import ESNRegressor
 from echowell.estimators.text import TextClassifier
-from echowell.text import cache
+from echowell.runtime import progress
+from echowell.runtime.cluster import connect
 from echowell.tuning.journal import Entry, Journal
 from echowell.tuning.proposals import Space, propose, require_optuna, values_at
-from echowell.tuning.rows import RowTask, accepted
+from echowell.tuning.row_validation import RowTask, accepted
 from echowell.tuning.space import anchors_of, configured, given_space, open_space
-from echowell.tuning.stretches import StretchTask
+from echowell.tuning.stretch_validation import StretchTask
 from echowell.tuning.trials import Candidate, Task, attempt, fit_and_score, on_workers
 
 Tuned = TypeVar("Tuned", bound=Estimator[Any])

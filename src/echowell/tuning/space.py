@@ -12,7 +12,7 @@ from echowell import checks
 from echowell.checks import is_auto
 from echowell.errors import EchowellError
 from echowell.estimators.base import NESTED
-from echowell.estimators.sequences import SequenceEstimator
+from echowell.estimators.sequence.sequence_estimators import SequenceEstimator
 from echowell.reservoir import Reservoir
 from echowell.reservoir.reservoir import SCALES
 from echowell.reservoir.stack import _templates, first_layer

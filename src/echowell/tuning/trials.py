@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from echowell.distributed import large_graphs, own_core
+from echowell.embeddings import cache
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.text import cache
+from echowell.runtime.cluster import large_graphs, own_core
 from echowell.tuning.journal import Entry
 from echowell.tuning.proposals import Point
-from echowell.tuning.rows import RowTask, Score
-from echowell.tuning.stretches import StretchTask
+from echowell.tuning.row_validation import RowTask, Score
+from echowell.tuning.stretch_validation import StretchTask
 
 Task = RowTask | StretchTask
 

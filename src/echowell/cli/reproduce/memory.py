@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from echowell import progress
 from echowell.cli.output import AsJson, plain, print_json, print_table
 from echowell.cli.reproduce.folder import Out, prepare
 from echowell.errors import EchowellError
+from echowell.runtime import progress
 
 COLUMNS = {
     "failed_trials": "failed",

@@ -10,16 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from echowell import threads
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine.batch import Batch
-from echowell.engine.cpu import whole
-from echowell.engine.cpu.feeding import NARROW_CHANNELS
-from echowell.engine.cpu.forgetting import steps_to_forget
+from echowell.engine.cpu import uncut
 from echowell.engine.cpu.groups import duration, form_groups
+from echowell.engine.cpu.input_drive import NARROW_CHANNELS
 from echowell.engine.cpu.layout import full_lanes
+from echowell.engine.cpu.washout import steps_to_forget
 from echowell.engine.network import Network
 from echowell.engine.request import Request, Result
+from echowell.runtime import threads
 
 SHORTEST_PIECE = 128
 # A sequence is not worth the planning below this many steps, or this many units times steps.
@@ -34,7 +34,7 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
     """`engine.run` without its checks, which must have been made."""
     counts, overlap = _plan(network, batch, request)
     if not overlap:
-        return whole.run(network, batch, request)
+        return uncut.run(network, batch, request)
 
     owners, firsts = np.repeat(np.arange(len(batch)), counts), np.cumsum(counts) - counts
     pieces = replace(batch, offsets=_cuts(batch, counts))
@@ -44,9 +44,9 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
         starts[:] = request.state[owners]
     ends = pieces.offsets[seams]
     begins = np.maximum(ends - overlap, batch.offsets[owners[seams]])
-    starts[seams] = whole.run(network, batch.spans(begins, ends), Request(state=starts[seams])).state
+    starts[seams] = uncut.run(network, batch.spans(begins, ends), Request(state=starts[seams])).state
 
-    result = whole.run(network, pieces, replace(request, state=starts))
+    result = uncut.run(network, pieces, replace(request, state=starts))
     _mend(network, pieces, request, result, starts, seams)
     state = result.state[firsts + counts - 1]
     return Result(state, _joined(result, request.pooling, pieces.lengths, firsts, state), result.kept)
@@ -96,7 +96,7 @@ def _mend(
             ).all():
                 continue
         asked = replace(request, state=right[None], keep=keep[slice(*pieces.offsets[piece : piece + 2])])
-        again = whole.run(network, pieces.part(piece, piece + 1), asked)
+        again = uncut.run(network, pieces.part(piece, piece + 1), asked)
         result.state[piece], result.pooled[piece] = again.state[0], again.pooled[0]
         result.kept[kept_before[piece] : kept_before[piece + 1]] = again.kept
 
@@ -109,7 +109,7 @@ def _joined(
     joined = np.empty((len(last), len(pooling), units), last.dtype)
     for index, name in enumerate(pooling):
         parts = result.pooled[:, index * units : (index + 1) * units]
-        if name in whole.AVERAGED:
+        if name in uncut.AVERAGED:
             with np.errstate(invalid="ignore", over="ignore"):  # `engine.run` reports an overflow.
                 totals = np.add.reduceat(parts * lengths[:, None], firsts)
                 joined[:, index] = totals / np.add.reduceat(lengths, firsts)[:, None]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echowell import threads
 from echowell.arrays import Integers
+from echowell.runtime import threads
 
 # A step of a whole group takes about as long as this many steps of a sequence on its own.
 GROUP_STEP_COST = 7

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from echowell.arrays import Floats, Integers
-from echowell.compiling import kernel
 from echowell.engine.cpu.denormals import start_flushing, stop_flushing
 from echowell.engine.cpu.lanes import item
 from echowell.engine.cpu.layout import Memory, Weights
-from echowell.engine.cpu.moving import bring_in, hand_out
 from echowell.engine.cpu.step import read_out, step
+from echowell.engine.cpu.transposing import bring_in, hand_out
+from echowell.runtime.compiling import kernel
 
 SEQUENCE, START, LENGTH, FEED, ROW = range(5)
 """The rows of a group's `plan`, which has a column for each lane.

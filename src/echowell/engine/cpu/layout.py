@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from echowell.arrays import Array, Floats, Integers
-from echowell.compiling import kernel
 from echowell.engine.cpu.lanes import VECTOR_BYTES, item, put, width
 from echowell.engine.cpu.shuffles import CACHE_LINE
 from echowell.engine.network import ACTIVATIONS, Network
+from echowell.runtime.compiling import kernel
 
 
 def plain(array: ArrayLike, dtype: DTypeLike) -> Array:

@@ -4,7 +4,6 @@ Both do the same arithmetic in the same order, so a sequence's state does not de
 """
 
 from echowell.arrays import Floats, Integers
-from echowell.compiling import part
 from echowell.engine.cpu.lanes import (
     absolute,
     broadcast,
@@ -21,6 +20,7 @@ from echowell.engine.cpu.layout import Memory, Weights
 from echowell.engine.cpu.shuffles import gather, sum_of
 from echowell.engine.cpu.tanh import tanh
 from echowell.engine.network import ACTIVATIONS
+from echowell.runtime.compiling import part
 
 TANH, RELU = ACTIVATIONS.index("tanh"), ACTIVATIONS.index("relu")
 # The poolings that need work at every step. `slots` gives each one's place in memory.pools, or -1.

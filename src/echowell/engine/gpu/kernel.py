@@ -11,7 +11,7 @@ finished. So the barrier after each layer is the only one that is needed.
 
 import triton.language as tl
 
-from echowell.engine.gpu.compiling import Kernel
+from echowell.engine.gpu.jit import Kernel
 from echowell.engine.gpu.tanh import tanh
 from echowell.engine.network import ACTIVATIONS
 

@@ -7,7 +7,7 @@ import math
 
 import triton.language as tl
 
-from echowell.engine.gpu.compiling import Kernel
+from echowell.engine.gpu.jit import Kernel
 
 SATURATED = tl.constexpr(20.0)
 HALF_LN2 = tl.constexpr(math.log(2) / 2)

@@ -14,17 +14,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from echowell import engine, limits
+from echowell import engine
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch, Loop, Origins, Request
 from echowell.estimators.forecast.timeline import Timeline
 from echowell.estimators.forecast.warp import Warp, skewed
 from echowell.estimators.scaling import per_channel
-from echowell.estimators.series import sweep
-from echowell.estimators.step_model import widened
+from echowell.estimators.series_input import sweep
+from echowell.estimators.stepwise.step_model import widened
 from echowell.readout.linear import Linear
-from echowell.reservoir import lags as nvar
+from echowell.reservoir import nvar as nvar
 from echowell.reservoir.stack import PASSTHROUGH, Stack, planned_units
+from echowell.runtime import limits
 
 DIRECT, CLOSED_LOOP = MODES = ("direct", "closed_loop")
 RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 0.3}

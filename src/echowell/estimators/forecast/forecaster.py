@@ -5,15 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from echowell import checks, devices, progress
+from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, learnt
-from echowell.estimators.forecast.layout import Layout, check_same_dates
-from echowell.estimators.forecast.model import Ending, ForecastModel, end_of, scales_of, standardised
+from echowell.estimators.forecast.forecast_layout import Layout, check_same_dates
+from echowell.estimators.forecast.forecast_model import Ending, ForecastModel, end_of, scales_of, standardised
 from echowell.estimators.forecast.timeline import Timeline
-from echowell.estimators.series import as_series, holds_many, series_names
+from echowell.estimators.series_input import as_series, holds_many, series_names
+from echowell.runtime import devices, progress
 
 
 @dataclass(frozen=True)

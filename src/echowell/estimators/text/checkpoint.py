@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from echowell.errors import EchowellError
-from echowell.estimators.text.features import TextFeatures
-from echowell.estimators.text.summary import Summary
+from echowell.estimators.text.text_features import TextFeatures
+from echowell.estimators.text.text_statistics import Summary
 from echowell.io.atomic import check_writable
-from echowell.io.codec import FAULTS, decode, encode
-from echowell.io.model_file import damaged, read_tree, write_tree
+from echowell.modelfile.container import damaged, read_tree, write_tree
+from echowell.modelfile.schema import FAULTS, decode, encode
 
 # It is written at most this often, and so seldom that writing takes at most this share of the time.
 EVERY_SECONDS, TIME_SHARE = 10.0, 0.05

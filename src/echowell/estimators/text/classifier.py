@@ -12,21 +12,22 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from echowell import checks, devices, distributed
+from echowell import checks
 from echowell.arrays import Array
 from echowell.errors import EchowellError
 from echowell.estimators.base import learnt
-from echowell.estimators.classifier import Classifier
-from echowell.estimators.labels import as_labels, check_same_kind
-from echowell.estimators.text.columns import indicator_width
-from echowell.estimators.text.examples import open_examples
-from echowell.estimators.text.explaining import explain
-from echowell.estimators.text.features import check_settings
-from echowell.estimators.text.lazy import map_texts
-from echowell.estimators.text.model import TextModel
-from echowell.estimators.text.rows import Rows, each
+from echowell.estimators.classification import Classifier
+from echowell.estimators.targets import as_labels, check_same_kind
+from echowell.estimators.text.dask_predictions import map_texts
+from echowell.estimators.text.explanations import explain
+from echowell.estimators.text.sharding import open_examples
+from echowell.estimators.text.text_batch import Rows, each
+from echowell.estimators.text.text_features import check_settings
+from echowell.estimators.text.text_input import indicator_width
+from echowell.estimators.text.text_model import TextModel
 from echowell.estimators.text.training import Job, train
-from echowell.readout.probabilities import probabilities
+from echowell.readout.calibration import probabilities
+from echowell.runtime import cluster, devices
 
 
 class TextClassifier(Classifier[TextModel]):
@@ -135,7 +136,7 @@ class TextClassifier(Classifier[TextModel]):
 
         `X` may also be an iterator, the `Path` of a file, or a Dask collection, for a lazy result.
         """
-        if distributed.is_collection(X):
+        if cluster.is_collection(X):
             return map_texts(self._for_workers().predict, X)
         scores, labelling = self._scores(X), self._fitted.labelling
         if labelling == "sets":
@@ -144,14 +145,14 @@ class TextClassifier(Classifier[TextModel]):
 
     def predict_proba(self, X: Any) -> Any:
         """(texts, classes), in the order of `classes_`, calibrated on held-out rows."""
-        if distributed.is_collection(X):
+        if cluster.is_collection(X):
             return map_texts(self._for_workers().predict_proba, X)
         scores, sharpness = self._scores(X), self._fitted.readout.sharpness
         return expit(sharpness * scores) if self.multilabel_ else probabilities(scores, sharpness)
 
     def decision_function(self, X: Any) -> Any:
         """(texts, classes) raw scores. For one of two classes, the second's minus the first's."""
-        if distributed.is_collection(X):
+        if cluster.is_collection(X):
             return map_texts(self._for_workers().decision_function, X)
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if self._is_binary else scores
@@ -159,7 +160,7 @@ class TextClassifier(Classifier[TextModel]):
     def predict_top(self, X: Any, k: int = 3, threshold: float = 0.0) -> Any:
         """Each text's `k` likeliest (label, probability) pairs that reach `threshold`. None means unsure."""
         k, threshold = checks.whole("k", k), checks.number("threshold", threshold, most=1)
-        if distributed.is_collection(X):
+        if cluster.is_collection(X):
             return map_texts(partial(self._for_workers().predict_top, k=k, threshold=threshold), X)
         labels = self.classes_.tolist()
         return [

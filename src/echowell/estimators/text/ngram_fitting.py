@@ -13,12 +13,12 @@ import scipy.sparse
 from scipy.sparse import csr_array
 
 from echowell.arrays import Array, Floats, Integers
+from echowell.embeddings import ngrams
 from echowell.estimators.text.ngram_model import TINY, NgramModel, commonest, evidence, restricted
-from echowell.estimators.text.rows import Rows
-from echowell.estimators.text.summary import Sample, Summary, class_counts
-from echowell.readout.conjugate import solve_by_passes
-from echowell.shards import Shards
-from echowell.text import ngrams
+from echowell.estimators.text.text_batch import Rows
+from echowell.estimators.text.text_statistics import Sample, Summary, class_counts
+from echowell.readout.conjugate_gradients import solve_by_passes
+from echowell.runtime.shards import Shards
 
 # For rows of weight 1 and length 1. A fold is at most this share of the rows.
 RIDGES, FOLD_SHARE = (0.5, 2.0), 0.2

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from echowell import checks
-from echowell.text import DEFAULT_EMBEDDING
+from echowell.embeddings import DEFAULT_EMBEDDING
 
 
 class Preset(NamedTuple):

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from echowell import devices, distributed, progress
 from echowell.arrays import Array
 from echowell.errors import EchowellError
 from echowell.estimators.text import ngram_fitting
-from echowell.estimators.text.census import Census, weighted
 from echowell.estimators.text.checkpoint import Checkpoint, Progress
-from echowell.estimators.text.features import TextFeatures, characters
-from echowell.estimators.text.rows import Rows, each
-from echowell.estimators.text.summary import Sample, Summary
-from echowell.shards import Shards
+from echowell.estimators.text.first_pass import Census, weighted
+from echowell.estimators.text.text_batch import Rows, each
+from echowell.estimators.text.text_features import TextFeatures, characters
+from echowell.estimators.text.text_statistics import Sample, Summary
+from echowell.runtime import cluster, devices, progress
+from echowell.runtime.shards import Shards
 
 VALIDATION_ROWS = 5000
 
@@ -73,7 +73,7 @@ def read(
 ) -> tuple[Summary, ...]:
     with progress.stage(f"Reading {census.rows:,} texts", census.characters) as advance:
         advance(census.characters * sum(own.rows for own in done.summaries) / census.rows)
-        for count, wave in distributed.waves(shards, done.shards):
+        for count, wave in cluster.waves(shards, done.shards):
             new = wave.total(partial(reader.summaries, advance if wave.is_local else lambda _: None), _plus)
             if not wave.is_local:
                 advance(census.characters * sum(own.rows for own in new) / census.rows)

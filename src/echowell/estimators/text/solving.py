@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from echowell import limits, progress
 from echowell.arrays import Array, Booleans, Floats
 from echowell.errors import EchowellWarning
 from echowell.estimators.base import given_ridge
-from echowell.estimators.classifier import FEW_EXAMPLES, ClassReadout
+from echowell.estimators.classification import FEW_EXAMPLES, ClassReadout
 from echowell.estimators.text import ngram_fitting
-from echowell.estimators.text.features import TextFeatures
-from echowell.estimators.text.model import TextModel
 from echowell.estimators.text.ngram_fitting import Fold, Shard
-from echowell.estimators.text.summary import Sample, Summary
-from echowell.readout import rows, walking
+from echowell.estimators.text.text_features import TextFeatures
+from echowell.estimators.text.text_model import TextModel
+from echowell.estimators.text.text_statistics import Sample, Summary
+from echowell.readout import leave_one_out, ridge_search
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.readout.linear import Linear
-from echowell.readout.mixing import mix, share_of_spread
-from echowell.shards import Shards
+from echowell.readout.voting import mix, share_of_spread
+from echowell.runtime import limits, progress
+from echowell.runtime.shards import Shards
 
 # As a share of the mean eigenvalue, where there are too few examples to leave one out.
 RIDGE_FOR_FEW = 0.03
@@ -114,9 +114,9 @@ def _dense(
     """The summary of all rows, the reservoir's readout, its ridge, and its scores for the held-out rows."""
     summary, sample = given.summary, given.summary.sample
     if summary.statistics is None and len(sample) < sample.features.shape[1]:
-        held_out = walking.from_rows(sample.rows, held.rows, included=included)
+        held_out = ridge_search.from_rows(sample.rows, held.rows, included=included)
     else:
-        held_out = walking.from_statistics(summary.total(), held.rows, included=included)
+        held_out = ridge_search.from_statistics(summary.total(), held.rows, included=included)
     if ridge is None:
         few = (
             included and summary.statistics is None and (sample.targets > 0).sum(axis=0).max() <= FEW_EXAMPLES
@@ -125,5 +125,7 @@ def _dense(
     scores = held_out.at(ridge)
     del held_out
     whole = summary if given.held_groups is None else summary.plus(given.held_groups[0])
-    linear = whole.statistics.solve(ridge) if whole.statistics else rows.solve(*whole.sample.rows, ridge)
+    linear = (
+        whole.statistics.solve(ridge) if whole.statistics else leave_one_out.solve(*whole.sample.rows, ridge)
+    )
     return whole, linear, ridge, scores

@@ -11,18 +11,18 @@ from echowell import checks
 from echowell.arrays import Array
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.estimators.base import given_ridge
-from echowell.estimators.labels import as_classes, check_class_limit, check_not_ids, check_several_classes
-from echowell.estimators.text.census import Census
+from echowell.estimators.targets import as_classes, check_class_limit, check_not_ids, check_several_classes
 from echowell.estimators.text.checkpoint import Checkpoint, Progress
-from echowell.estimators.text.features import TextFeatures, pooling_of
-from echowell.estimators.text.model import TextModel
+from echowell.estimators.text.first_pass import Census
 from echowell.estimators.text.presets import MULTILINGUAL, preset_of
 from echowell.estimators.text.reading import Reader, read
-from echowell.estimators.text.rows import Rows
 from echowell.estimators.text.solving import Evidence, covering, require_solving_memory, solve
+from echowell.estimators.text.text_batch import Rows
+from echowell.estimators.text.text_features import TextFeatures, pooling_of
+from echowell.estimators.text.text_model import TextModel
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.reservoir.stack import planned_units
-from echowell.shards import Shards
+from echowell.runtime.shards import Shards
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from echowell.io.opening import Paths
 from echowell.io.source import quote
 from echowell.io.table import Table
 from echowell.io.texts.cells import BATCH_ROWS, NULL
-from echowell.io.texts.columns import Wanted, pick_labelled, pick_text
+from echowell.io.texts.column_choice import Wanted, pick_labelled, pick_text
 from echowell.io.texts.formats import find_files, stream_tables
-from echowell.io.texts.labels import Label, Spellings, read_labels, read_weight
+from echowell.io.texts.label_cells import Label, Spellings, read_labels, read_weight
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from echowell.errors import EchowellError
-from echowell.extras import require
-from echowell.io import limits
+from echowell.io import size_limits
+from echowell.io.delimited import Row, count_names
 from echowell.io.opening import BUFFER_SIZE, GZIP_MAGIC, is_pipe
-from echowell.io.rows import Row, count_names
 from echowell.io.source import Source, quote
 from echowell.io.table import MOST_TITLE_ROWS, Table
 from echowell.io.texts.cells import BATCH_ROWS, as_cell
+from echowell.runtime.extras import require
 
 MOST_SHEET_ROWS = 2**20
 
@@ -45,8 +45,8 @@ def parquet_tables(source: Source, file: IO[bytes]) -> Iterator[Table]:
         # Without a buffer, a whole group of rows is read at once, and that may be the whole file.
         reader = parquet.ParquetFile(file, buffer_size=BUFFER_SIZE, pre_buffer=False)
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-        if limits.expands_too_far(size, sum(group.total_byte_size for group in groups)):
-            raise source.error(limits.TOO_EXPANDED)
+        if size_limits.expands_too_far(size, sum(group.total_byte_size for group in groups)):
+            raise source.error(size_limits.TOO_EXPANDED)
         done = 0
         for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
             columns = [list(map(as_cell, _python_values(column))) for column in batch.columns]
@@ -83,8 +83,8 @@ def _open_workbook(source: Source, file: IO[bytes]) -> Any:
     with zipfile.ZipFile(file) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise source.error("this is a zip archive but no Excel workbook. Unpack it, or save it as CSV.")
-        if sum(part.file_size for part in archive.infolist()) > limits.LARGEST_WHOLE:
-            raise source.error(limits.TOO_LARGE)
+        if sum(part.file_size for part in archive.infolist()) > size_limits.LARGEST_WHOLE:
+            raise source.error(size_limits.TOO_LARGE)
     openpyxl = require("openpyxl", extra="tables", purpose=f"reading {source.name}, an Excel workbook,")
     with warnings.catch_warnings(action="ignore"):
         return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from echowell.io import limits
+from echowell.io import size_limits
+from echowell.io.delimited import NO_DELIMITER, find_delimiter, stream_rows
 from echowell.io.opening import STANDARD_INPUT, Paths, expand, name_of, open_bytes, suffix_of
-from echowell.io.rows import NO_DELIMITER, find_delimiter, stream_rows
 from echowell.io.source import (
     JSON_OPENING,
     PARQUET_MAGIC,
@@ -20,9 +20,9 @@ from echowell.io.source import (
 )
 from echowell.io.table import Table
 from echowell.io.texts import containers, folders, lines
-from echowell.io.texts.columns import Wanted
+from echowell.io.texts.column_choice import Wanted
+from echowell.io.texts.headers import has_named_columns, lay_out, starts_with_header
 from echowell.io.texts.json_rows import json_tables
-from echowell.io.texts.layout import has_named_columns, lay_out, starts_with_header
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -99,11 +99,11 @@ def _text_tables(
 
 def _whole_lines(block: Source) -> Source:
     if not block.is_last and not block.text.endswith("\n"):
-        raise block.error(limits.TOO_LONG, block.first_line + block.text.count("\n"))
+        raise block.error(size_limits.TOO_LONG, block.first_line + block.text.count("\n"))
     return block
 
 
 def _check_lengths(table: Table) -> None:
     for column in table.columns:
-        if len(longest := max(column, key=len)) > limits.LONGEST_CELL:
-            raise table.source.error(limits.TOO_LONG, table.lines[column.index(longest)])
+        if len(longest := max(column, key=len)) > size_limits.LONGEST_CELL:
+            raise table.source.error(size_limits.TOO_LONG, table.lines[column.index(longest)])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from echowell.io import limits
+from echowell.io import size_limits
 from echowell.io.source import Source, quote
 from echowell.io.table import Table
 from echowell.io.texts.cells import as_cell
@@ -51,7 +51,7 @@ def _values(blocks: Iterable[Source]) -> Iterator[tuple[Source, Located]]:
             try:
                 value, position = decode(text, position)
             except (ValueError, RecursionError) as error:
-                if not block.is_last and len(text) - position <= limits.LONGEST_CELL:
+                if not block.is_last and len(text) - position <= size_limits.LONGEST_CELL:
                     break
                 raise block.error(_problem(text[position:], error, block.is_last), line) from None
             values.append((line, value))
@@ -63,7 +63,7 @@ def _values(blocks: Iterable[Source]) -> Iterator[tuple[Source, Located]]:
 
 def _problem(text: str, error: Exception, is_last: bool) -> str:
     reason = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else "too deep or long"
-    otherwise = "" if is_last else f" Or else {limits.TOO_LONG}"
+    otherwise = "" if is_last else f" Or else {size_limits.TOO_LONG}"
     shown = quote(text.partition("\n")[0])
     return f"{shown} is not valid JSON ({reason}). {ROWS_WANTED}{otherwise}"
 

@@ -2,7 +2,7 @@
 
 import re
 
-from echowell.io.rows import SAMPLE_ROWS
+from echowell.io.delimited import SAMPLE_ROWS
 from echowell.io.source import Source, quote
 from echowell.io.table import Table
 from echowell.io.texts.cells import as_cell

@@ -8,7 +8,7 @@ import numpy as np
 
 from echowell import engine
 from echowell.arrays import Booleans, Floats
-from echowell.datasets.memory import ALLOWED_FAILURES, MemoryTask
+from echowell.datasets.memory_tasks import ALLOWED_FAILURES, MemoryTask
 from echowell.engine import Network, Request
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.readout.linear import Linear

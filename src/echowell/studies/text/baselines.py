@@ -9,13 +9,13 @@ from torch import nn
 from torch.nn.utils import rnn
 
 from echowell.arrays import Integers
-from echowell.datasets.texts import Split
-from echowell.studies.text import descent, slides
+from echowell.datasets.text_benchmarks import Split
+from echowell.embeddings import hub
+from echowell.embeddings.torch_encoder import TorchEncoder, load_tokenizer, multiply_by_onednn, quiet
+from echowell.studies.text import gradient_descent, slides
 from echowell.studies.text.bench import Bench, outcome
-from echowell.studies.text.descent import Recipe, Rows
+from echowell.studies.text.gradient_descent import Recipe, Rows
 from echowell.studies.text.records import Clock, Record
-from echowell.text import hub
-from echowell.text.torch_encoder import TorchEncoder, load_tokenizer, multiply_by_onednn, quiet
 
 LSTM_UNITS, LSTM_LAYERS, LSTM_DROPOUT = 128, 2, 0.2
 RECIPES = {"lstm": Recipe(10, 1e-3), "fine-tuned": Recipe(3, 5e-5)}
@@ -41,8 +41,8 @@ def run(bench: Bench, name: str) -> Record:
             torch.manual_seed(0)
             model, read = (bi_lstm if name == "lstm" else pretrained)(bench, device)
             title = f"{slides.TITLES[corpus.name]}: {name}"
-            clock = descent.train(model, read(corpus.training), recipe, checkpoint, title)
-        accuracy = descent.accuracy(model, read([corpus.test]))
+            clock = gradient_descent.train(model, read(corpus.training), recipe, checkpoint, title)
+        accuracy = gradient_descent.accuracy(model, read([corpus.test]))
         return outcome(accuracy, encoder, clock) | {"settings": recipe._asdict()}
 
     record = records.get(key, work)

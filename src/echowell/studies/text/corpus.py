@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from echowell.arrays import Integers
-from echowell.datasets.texts import Split, load_texts
+from echowell.datasets.text_benchmarks import Split, load_texts
 from echowell.errors import EchowellError
 from echowell.studies.text import slides
 from echowell.studies.text.plan import Plan

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from echowell import progress
 from echowell.arrays import Floats, Integers
 from echowell.estimators.text import TextClassifier
-from echowell.estimators.text.features import TextFeatures
+from echowell.estimators.text.text_features import TextFeatures
 from echowell.readout.accumulators import GramAccumulator
-from echowell.readout.path import RidgePath
-from echowell.readout.probabilities import calibrated_loss
-from echowell.readout.rows import DECADES
+from echowell.readout.calibration import calibrated_loss
+from echowell.readout.leave_one_out import DECADES
+from echowell.readout.ridge_path import RidgePath
 from echowell.reservoir import Reservoir
+from echowell.runtime import progress
 from echowell.studies.text import slides
 from echowell.studies.text.bench import Bench, in_memory, outcome
 from echowell.studies.text.records import Clock, Record

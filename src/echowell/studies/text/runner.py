@@ -5,16 +5,16 @@ from dataclasses import asdict
 from statistics import fmean, stdev
 from typing import Any
 
-from echowell import devices, threads
 from echowell.errors import EchowellError
-from echowell.extras import require
+from echowell.runtime import devices, threads
+from echowell.runtime.extras import require
 from echowell.studies.text import distortion, slides
 from echowell.studies.text.bench import Bench
-from echowell.studies.text.choosing import choose
 from echowell.studies.text.corpus import Corpus
 from echowell.studies.text.esn import train_and_test
 from echowell.studies.text.plan import EMBEDDINGS_DATASET, Experiment, Plan
 from echowell.studies.text.records import NotRecordedError, Record, Records
+from echowell.studies.text.settings_search import choose
 from echowell.tuning.proposals import require_optuna
 
 BASELINES = ("lstm", "fine-tuned")

@@ -1,0 +1,86 @@
+"""Texts to sequences of token vectors, and to n-grams."""
+
+import os
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from echowell import checks
+from echowell.arrays import Floats, Integers
+from echowell.embeddings import hub, static_table
+from echowell.embeddings.hash_embedding import HashEmbedding
+from echowell.embeddings.onnx_encoder import FILES, OnnxEncoder
+from echowell.embeddings.torch_encoder import PRECISIONS, TorchEncoder
+from echowell.embeddings.word_vectors import WordVectors
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+
+DEFAULT_EMBEDDING = "Xenova/all-MiniLM-L6-v2"
+VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
+WITH_HEAD = re.compile(rb'"architectures":\s*\[\s*"\w+(For[A-Z]|LMHead)')
+
+
+class Embedding(Protocol):
+    """A frozen dataclass that identifies the vectors. A saved model holds it, and not them."""
+
+    contextual: ClassVar[bool]
+    """Whether a token's vector depends on its neighbours, and so takes a pass of an encoder."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def width(self) -> int: ...
+
+    def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
+        """A vector for each token, and at least one for each text."""
+
+    def starts(self, text: str, max_tokens: int | None) -> Integers:
+        """For each of those vectors, its token's place in the text, or -1 if it stands for none."""
+
+    def typical_vectors(self) -> Floats:
+        """A sample that shows their size, and is the same whatever the data."""
+
+    def unknown_share(self, texts: Sequence[str]) -> float: ...
+
+
+def open_embedding(name: Any, *, layer: int | None = None, precision: str = "float32") -> Embedding:
+    if not (isinstance(name, str | os.PathLike) and name):
+        raise checks.refuse("embedding", name, hub.EXPECTED)
+    name = DEFAULT_EMBEDDING if checks.is_auto(name) else os.fspath(name)
+    layer = None if layer is None else checks.whole("layer", layer)
+    needs_torch = checks.choice("precision", precision, PRECISIONS) != "float32" or layer is not None
+
+    is_file = Path(name).is_file() or (name.endswith(VECTOR_SUFFIXES) and not Path(name).is_dir())
+    if not (is_file or name == HashEmbedding.name or name.startswith(static_table.PREFIX)):
+        if not needs_torch and _is_exported(name):
+            return OnnxEncoder.open(name)
+        return TorchEncoder.open(hub.ORIGINALS.get(name, name), layer, precision)
+    if needs_torch:
+        raise EchowellError(f"layer and precision are for encoders, and {name} is none: leave them out")
+    if name == HashEmbedding.name:
+        return HashEmbedding()
+    if name.startswith(static_table.PREFIX):
+        return static_table.StaticTable.open(name)
+    if not Path(name).is_file():
+        raise EchowellError(f"there is no file of word vectors {name}: check the path of the embedding")
+    return WordVectors.open(name)
+
+
+def _is_exported(name: str) -> bool:
+    model, revision = hub.locate(name)
+    # The export of a model with a head, such as BertForMaskedLM, gives only what the head makes.
+    if WITH_HEAD.search(hub.fetch(model, FILES[0], revision).read_bytes()):
+        return False
+    try:
+        hub.fetch(model, FILES[-1], revision)
+    except hub.UnavailableError as error:
+        if name in hub.ORIGINALS:
+            raise
+        if find_spec("torch") is None:
+            advice = "An encoder that is not exported to ONNX needs echowell's extra 'torch'"
+            raise hub.UnavailableError(f"{error}. {advice}") from error
+        return False
+    return True

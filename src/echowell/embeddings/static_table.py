@@ -1,0 +1,98 @@
+"""A pretrained model's table of token vectors, without its encoder: a look-up instead of a pass."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from echowell.arrays import Floats, Integers
+from echowell.embeddings.hub import ORIGINALS, check_unchanged, fetch, locate, once_for_files
+from echowell.embeddings.subwords import Pieces
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+
+PREFIX = "static:"
+FILES = ("tokenizer.json", "model.safetensors")
+# How the table's name ends in BERT, Model2Vec, sentence-transformers, ModernBERT, GPT-2, T5, Llama.
+TABLE_NAMES = (
+    *("word_embeddings.weight", "embeddings", "embedding.weight", "tok_embeddings.weight"),
+    *("wte.weight", "shared.weight", "embed_tokens.weight"),
+)
+TYPICAL_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class StaticTable:
+    contextual: ClassVar[bool] = False
+    model: str
+    revision: str | None
+    digest: str
+    width: int
+
+    @classmethod
+    def open(cls, name: str) -> Self:
+        model = name.removeprefix(PREFIX)
+        model, revision = locate(ORIGINALS.get(model, model), FILES[0])
+        table = _table(model, revision)
+        return cls(model, revision, table.digest, table.vectors.shape[1])
+
+    @property
+    def name(self) -> str:
+        return PREFIX + self.model
+
+    def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
+        table = self._table()
+        tokens = table.pieces.whole(texts, max_tokens)
+        ids = np.fromiter(chain.from_iterable(tokens), np.int64)
+        is_used = np.bincount(ids, minlength=len(table.vectors)) > 0
+        return Batch.of_lengths(table.vectors[is_used], list(map(len, tokens)), (np.cumsum(is_used) - 1)[ids])
+
+    def starts(self, text: str, max_tokens: int | None) -> Integers:
+        return self._table().pieces.starts(text, math.inf, max_tokens)
+
+    def typical_vectors(self) -> Floats:
+        return evenly_spaced(self._table().vectors)
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        return self._table().pieces.unknown_share(texts)
+
+    def _table(self) -> "_Table":
+        table = _table(self.model, self.revision)
+        check_unchanged(self.name, table.digest, self.digest)
+        return table
+
+
+def evenly_spaced(vectors: Floats) -> Floats:
+    return np.array(vectors[:: max(1, len(vectors) // TYPICAL_ROWS)])
+
+
+class _Table:
+    def __init__(self, tokenizer: Path, weights: Path) -> None:
+        from safetensors import safe_open
+        from tokenizers import Tokenizer
+
+        self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
+        with safe_open(weights, "numpy") as file:
+            stored = file.keys()
+            names = [name for ending in TABLE_NAMES for name in stored if f".{name}".endswith(f".{ending}")]
+            if not names:
+                raise ValueError("none of its weights is named as one")
+            self.vectors = np.ascontiguousarray(file.get_tensor(names[0]), np.float32)
+        if self.vectors.ndim != 2 or len(self.vectors) < self.pieces.tokenizer.get_vocab_size():
+            raise ValueError(f"{names[0]} does not have a row for each token")
+        checksum = hashlib.sha256(tokenizer.read_bytes())
+        checksum.update(self.vectors.data)
+        self.digest = checksum.hexdigest()
+
+
+def _table(model: str, revision: str | None) -> _Table:
+    paths = [fetch(model, filename, revision) for filename in FILES]
+    try:
+        return once_for_files(paths, _Table, *paths)
+    except Exception as error:  # Neither library's errors have a narrower base.
+        raise EchowellError(f"the embedding {model} has no usable table of token vectors: {error}") from error

@@ -1,0 +1,153 @@
+"""The closed loop, compiled, with one run in each lane."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from echowell.arrays import Booleans, Floats, Integers
+from echowell.engine.cpu.denormals import start_flushing, stop_flushing
+from echowell.engine.cpu.groups import Group, form_groups, run_groups
+from echowell.engine.cpu.input_drive import CHUNK_SIZE
+from echowell.engine.cpu.lanes import broadcast, constant, item, load, put, store
+from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros, full_lanes, plain, room_for
+from echowell.engine.cpu.shuffles import first_of
+from echowell.engine.cpu.step import RUNNING, read_out, step
+from echowell.engine.loop import Generated, Loop, Origins
+from echowell.engine.network import Network
+from echowell.errors import EchowellError
+from echowell.runtime.compiling import kernel, part
+
+
+class _Readout(NamedTuple):
+    """A `Loop`, with each matrix as (outputs, places)."""
+
+    feedback: Floats
+    level: Floats
+    weights: Floats
+    intercept: Floats
+    products: Integers
+    bounds: Floats
+
+
+def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
+    """Run the loop from every origin. `reference.generate` says what that means."""
+    dtype, units = network.dtype, network.units
+    runs, steps, known = origins.known.shape
+    _, lags, outputs = origins.recent.shape
+    entries = lags * outputs + known
+    if not (
+        origins.state.shape == (runs, units)
+        and loop.feedback.shape == (entries, network.channels)
+        and loop.level.shape == (entries, outputs)
+        and loop.weights.shape == (units + entries + len(loop.products), outputs)
+        and loop.bounds.shape == (2, len(loop.intercept)) == (2, outputs)
+        and ((loop.products >= -1) & (loop.products < entries)).all()
+        and lags > 0
+    ):
+        raise EchowellError("the loop or its origins do not fit the reservoir")
+
+    groups = form_groups(np.full(runs, steps), full_lanes(dtype))
+    layouts = {
+        lanes: Weights.of(network, lanes, fuse_inputs=True) for lanes in {each.lanes for each in groups}
+    }
+    readouts = {lanes: _readout(loop, weights, units) for lanes, weights in layouts.items()}
+    result = Generated(
+        np.empty((runs, steps, outputs), dtype), np.zeros((runs, steps), bool), np.empty((runs, units))
+    )
+    known_inputs, no_pools = plain(origins.known, dtype), np.full(len(RUNNING), -1)
+
+    def run_group(group: Group) -> Iterator[None]:
+        members, weights, readout = group.sequences, layouts[group.lanes], readouts[group.lanes]
+        # The state is the head of the features, so that one product reads them all out.
+        features, places = aligned_zeros(dtype, readout.weights.shape[1], group.lanes), len(weights.leak)
+        recent = origins.recent[members].reshape(len(members), -1)
+        start = np.hstack([weights.placed(origins.state[members]), recent])
+        features[: start.shape[1], : len(members)] = start.T
+        memory = Memory.of(weights, outputs=2 * outputs)._replace(state=features[:places])
+        stride = max(1, CHUNK_SIZE // features.size)
+        for begin in range(0, steps, stride):
+            times = begin, min(begin + stride, steps)
+            data = members, known_inputs, result.outputs, result.clipped
+            _advance(weights, readout, memory, features, no_pools, lags, times, *data)
+            yield
+        result.state[members] = weights.unplaced(memory.state[:, : len(members)].T)
+
+    run_groups(groups, len(loop.weights), run_group)
+    return result
+
+
+def _readout(loop: Loop, weights: Weights, units: int) -> _Readout:
+    dtype, entries = weights.leak.dtype, len(loop.level)
+
+    def padded(matrix: Floats) -> Floats:
+        rows = np.zeros((matrix.shape[1], room_for(len(matrix), weights.lanes, dtype)), dtype)
+        rows[:, : len(matrix)] = matrix.T
+        return rows
+
+    of_state, of_z, of_products = np.split(loop.weights, [units, units + entries])
+    return _Readout(
+        padded(loop.feedback),
+        padded(loop.level),
+        plain(np.hstack([weights.placed(of_state.T), padded(of_z), padded(of_products)]), dtype),
+        plain(loop.intercept, dtype),
+        plain(loop.products, np.int64),
+        plain(loop.bounds, dtype),
+    )
+
+
+@kernel
+def _advance(
+    weights: Weights,
+    readout: _Readout,
+    memory: Memory,
+    features: Floats,
+    no_pools: Integers,
+    lags: int,
+    times: tuple[int, int],
+    members: Integers,
+    known: Floats,
+    generated: Floats,
+    clipped: Booleans,
+) -> None:
+    places, outputs, lanes = len(memory.state), len(readout.intercept), weights.lanes
+    z, products = features[places:], features[places + readout.level.shape[1] :]
+    levels, changes = memory.outputs, memory.outputs[outputs:]
+    first_known, mode = lags * outputs, start_flushing()
+    for time in range(times[0], times[1]):
+        for lane in range(len(members)):
+            for index in range(known.shape[2]):
+                z[first_known + index, lane] = known[members[lane], time, index]
+        read_out(readout.feedback, z, memory.inputs)
+        step(weights, memory, no_pools)
+        _multiply(readout.products, z, products)
+        read_out(readout.level, z, levels)
+        read_out(readout.weights, features, changes)
+
+        for index in range((first_known - outputs) * lanes):
+            put(z, index, item(z, index + outputs * lanes))
+        for output in range(outputs):
+            least, most = readout.bounds[0, output], readout.bounds[1, output]
+            for lane in range(len(members)):
+                change = changes[output, lane] + readout.intercept[output]
+                if not least <= change <= most:
+                    clipped[members[lane], time] = True
+                    change = least if change < least else most
+                value = levels[output, lane] + change
+                generated[members[lane], time, output] = z[first_known - outputs + output, lane] = value
+    stop_flushing(mode)
+
+
+@part
+def _multiply(factors: Integers, z: Floats, products: Floats) -> None:
+    lanes = z.shape[1]
+    for index in range(len(factors)):
+        product = constant(1, z)
+        for place in range(factors.shape[1]):
+            if factors[index, place] >= 0:
+                at = factors[index, place] * lanes
+                product = product * (broadcast(z, at) if lanes == 1 else load(z, at))
+        if lanes == 1:
+            products[index, 0] = first_of(product)
+        else:
+            store(products, index * lanes, product)

@@ -1,0 +1,178 @@
+"""Settling a forecaster's "auto" settings by cross-validation on its training series.
+
+First the best linear model is found, which is cheap. Then a reservoir is put beside it, in each mode, and
+is kept only if it does better on the folds.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from echowell import checks
+from echowell.checks import is_auto
+from echowell.errors import EchowellError
+from echowell.estimators.coordinate_search import descend
+from echowell.estimators.forecast.cross_validation import FOLDS, Folds, Validation
+from echowell.estimators.forecast.design import CLOSED_LOOP, DIRECT, MODES, Design, Plan
+from echowell.estimators.forecast.timeline import Timeline
+from echowell.estimators.forecast.warp import skewed
+from echowell.reservoir.nvar import count_products
+from echowell.reservoir.stack import first_layer, leaves_open
+
+FEWEST_STEPS = 12
+LONGEST_LAGS, FIRST_LAGS, FEW_LAGS = 512, 32, 4
+MOST_LAG_FEATURES = 600
+JITTER = 0.02
+DYNAMICS = {"leak_rate": (0.9, 0.3, 0.1), "input_scaling": (0.3, 0.1, 1.0)}
+# Settings carry over from a small reservoir to a large one, whose folds cost eight times as much.
+SEARCH_UNITS, UNITS = 400, 1000
+# Too few rows would favour few lags, and rows are cheap without a reservoir.
+SEARCH_ROWS, LINEAR_SEARCH_ROWS = 15_000, 100_000
+# Forecast values scored in each fold. A closed loop pays for each with a step of the reservoir.
+SCORED_VALUES = {DIRECT: 200_000, CLOSED_LOOP: 10_000}
+# A reservoir that starts this much worse than the best so far is not tuned further.
+HOPELESS = 1.25
+# A larger kind of model must cut the loss to this share, since folds of one period flatter it.
+WORTHWHILE = 0.98
+# With fewer steps to validate on, a reservoir would win by chance about half of the time.
+FEWEST_STEPS_FOR_RESERVOIR = 100
+# A series wanders if this share of its variance lies between the means of its fifths.
+WANDERING = 0.25
+
+
+def lag_options(settings: Any, timeline: Timeline) -> list[int]:
+    if not is_auto(settings.lags):
+        return [checks.whole("lags", settings.lags)]
+    most = min(LONGEST_LAGS, max(2, int(np.median(timeline.values.lengths)) // 4))
+    return sorted({min(2**power, most) for power in range(1, LONGEST_LAGS.bit_length())})
+
+
+def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> Plan:
+    timeline = folds.timeline
+    horizon, degree = checks.whole("horizon", settings.horizon), checks.whole("degree", settings.degree)
+    modes, options = _modes(settings, timeline, horizon), _options(settings, timeline)
+    all_lags = options["lags"]
+
+    @cache
+    def loss_on(plan: Plan, values: int, most_rows: int) -> float:
+        lagged = plan.lags * (1 if plan.shared else timeline.values.channels)
+        if lagged + count_products(lagged, degree) > MOST_LAG_FEATURES:
+            return np.inf
+        rows = timeline.values.steps * (timeline.values.channels if plan.shared else 1)
+        design = Design.draw(plan, settings.reservoir, timeline, seed)
+        return Validation(design, folds, seed, min(1, most_rows / rows)).cross_validate(ridge, values).loss
+
+    def loss(plan: Plan) -> float:
+        return loss_on(
+            plan, SCORED_VALUES[plan.mode], SEARCH_ROWS if plan.has_reservoir else LINEAR_SEARCH_ROWS
+        )
+
+    def common_loss(plan: Plan) -> float:
+        """The same origins and rows for every kind of model."""
+        return loss_on(plan, min(SCORED_VALUES[mode] for mode in modes), SEARCH_ROWS)
+
+    def tuned(plan: Plan, *names: str) -> Plan:
+        return descend(plan, [(name, options[name]) for name in names], loss)
+
+    start = Plan(
+        horizon,
+        modes[0],
+        degree=degree,
+        has_reservoir=False,
+        units=SEARCH_UNITS,
+        **{name: each[0] for name, each in options.items()},
+    )
+    start = replace(
+        start,
+        lags=min(all_lags, key=lambda lags: abs(lags - (FIRST_LAGS if degree == 1 else 1))),
+        jitter=_jitter(settings, modes[0])[0],
+    )
+    linears = [tuned(replace(start, shared=shared), "lags", "detrend") for shared in options["shared"]]
+    linear = tuned(_simplest(linears, loss), "lags", "square_root")
+    options["lags"] = sorted({linear.lags, *(lags for lags in all_lags if lags == FEW_LAGS)})
+
+    too_short = is_auto(settings.reservoir) and len(folds.eligible) < FEWEST_STEPS_FOR_RESERVOIR
+    has_reservoir = first_layer(settings.reservoir) is not None and not too_short
+    finalists = [linear] if is_auto(settings.reservoir) or not has_reservoir else []
+    for mode in modes:
+        options["jitter"] = _jitter(settings, mode)
+        plan = replace(linear, mode=mode, has_reservoir=has_reservoir, jitter=options["jitter"][0])
+        if has_reservoir:
+            plan = min(plan, _steady(plan, options), key=loss)
+            if not finalists or common_loss(plan) < HOPELESS * min(map(common_loss, finalists)):
+                plan = tuned(plan, "lags", "square_root", "jitter", "detrend", *DYNAMICS)
+        finalists.append(plan)
+    return replace(_simplest(finalists, common_loss), units=UNITS)
+
+
+def _simplest(plans: list[Plan], loss: Callable[[Plan], float]) -> Plan:
+    """The first, unless the best of the others is clearly better."""
+    if len(set(plans)) == 1:
+        return plans[0]
+    rival = min(plans[1:], key=loss)
+    return rival if loss(rival) < WORTHWHILE * loss(plans[0]) else plans[0]
+
+
+def _steady(plan: Plan, options: dict[str, list[Any]]) -> Plan:
+    """What suits a chaotic series. From a linear model's best, no one change at a time leads there."""
+    return replace(
+        plan,
+        lags=min(options["lags"]),
+        detrend=min(options["detrend"]),
+        shared=min(options["shared"]),
+        square_root=max(options["square_root"]),
+        jitter=max(options["jitter"]),
+    )
+
+
+def _modes(settings: Any, timeline: Timeline, horizon: int) -> tuple[str, ...]:
+    longest = int(timeline.values.lengths.max())
+    if longest < FEWEST_STEPS:
+        raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
+    if is_auto(settings.mode):
+        return (DIRECT,) if horizon == 1 else MODES if 3 * horizon <= longest else (CLOSED_LOOP,)
+    if checks.choice("mode", settings.mode, ("auto", *MODES)) == DIRECT and 2 * horizon > longest:
+        raise EchowellError(
+            f"series has {longest} steps, and direct mode needs twice the horizon of {horizon}: "
+            "shorten the horizon, or use mode='closed_loop'"
+        )
+    return (settings.mode,)
+
+
+def _wanders(timeline: Timeline) -> bool:
+    between = total = np.zeros(timeline.values.channels)
+    for values in timeline.values.sequences():
+        parts = np.array_split(values - values.mean(axis=0), min(FOLDS, len(values)))
+        between = between + sum(len(part) * part.mean(axis=0) ** 2 for part in parts)
+        total = total + len(values) * values.var(axis=0)
+    return bool((between > WANDERING * total).any())
+
+
+def _jitter(settings: Any, mode: str) -> list[float]:
+    if not is_auto(settings.jitter):
+        return [checks.number("jitter", settings.jitter)]
+    return [0.0, JITTER] if mode == CLOSED_LOOP else [0.0]
+
+
+def _options(settings: Any, timeline: Timeline) -> dict[str, list[Any]]:
+    """The values to try for each setting, the usual one first."""
+    automatic = {
+        # Folds say little about how far the level will drift later: even a random walk seems to return to
+        # its own mean. So detrending wins a tie, and has no rival where the level has already wandered.
+        "detrend": [True] if _wanders(timeline) else [True, False],
+        "shared": [True, False] if timeline.values.channels > 1 else [False],
+        "square_root": [False, True] if skewed(timeline.values.values).any() else [False],
+    }
+    options: dict[str, list[Any]] = {
+        name: values if is_auto(getattr(settings, name)) else [checks.flag(name, getattr(settings, name))]
+        for name, values in automatic.items()
+    }
+    for name, dynamics in DYNAMICS.items():
+        options[name] = list(dynamics if leaves_open(settings.reservoir, name) else dynamics[:1])
+    first = first_layer(settings.reservoir)
+    if is_auto(settings.shared) and first is not None and first._is_per_channel:
+        options["shared"] = [False]
+    return options | {"lags": lag_options(settings, timeline), "jitter": [0.0]}

@@ -1,0 +1,1 @@
+"""Estimators that give one answer for a whole sequence."""

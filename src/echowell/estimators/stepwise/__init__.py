@@ -1,0 +1,1 @@
+"""Estimators that give an answer at every step of a series."""

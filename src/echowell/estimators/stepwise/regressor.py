@@ -1,0 +1,253 @@
+"""The classic echo state network: an output at every step."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from echowell import checks
+from echowell.arrays import Floats
+from echowell.checks import is_auto
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+from echowell.estimators.base import Estimator, given_ridge, learnt
+from echowell.estimators.coordinate_search import descend
+from echowell.estimators.scaling import Scaler, per_channel
+from echowell.estimators.series_input import as_series, by_channel, holds_many, is_flat, series_names, sweep
+from echowell.estimators.stepwise.step_model import StepFeatures, StepModel
+from echowell.estimators.stepwise.stream import Stream
+from echowell.readout.split_statistics import SplitStatistics, selection
+from echowell.reservoir.stack import Stack, leaves_open, planned_units
+from echowell.runtime import devices, limits, progress
+
+RESERVOIR = {"units": 500, "spectral_radius": 0.9, "bias_scaling": 0.3}
+OPTIONS = {"input_scaling": (0.1, 1.0), "leak_rate": (0.6, 0.3, 0.1)}
+SEARCH_STEPS = 10_000
+LONGEST_WASHOUT = 100
+# "auto" keeps the statistics up to this many features, where they take 20 MB.
+UPDATABLE_FEATURES = 1100
+# The kept and the held-out statistics, and three more while one is eigendecomposed.
+GRAM_MATRICES = 5
+
+
+@dataclass(frozen=True)
+class _Dynamics:
+    input_scaling: float = 0.3
+    leak_rate: float = 1.0
+
+
+class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
+    """Maps a series of inputs to an output at every step. An array is one series; a list of arrays is many.
+
+    Args:
+        reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" for a readout
+            alone, as for states measured on a physical reservoir. A leak and an input scaling left at
+            "auto" are chosen on held-out stretches.
+        washout: Steps at the start of each series that are not learnt from. "auto" is a tenth of the
+            shortest series, up to 100, and none without a reservoir.
+        feedback: Feed each output back in at the next step: the true one in training, its own afterwards.
+        standardize: Standardise each input and output channel over the first training set.
+        ridge: The penalty on the readout's weights. "auto" chooses it on held-out stretches.
+        updatable: Keep the statistics that `partial_fit` and a stream's `learn` go on from. "auto" does up
+            to 1,100 features, and always for a model that `partial_fit` started.
+        device: "cpu", "cuda" or "cuda:N". It is not saved. Streams and free runs use the CPU.
+        random_state: The seed, for a reservoir that has none.
+    """
+
+    def __init__(
+        self,
+        *,
+        reservoir: Any = "auto",
+        washout: int | str = "auto",
+        feedback: bool = False,
+        standardize: bool = True,
+        ridge: float | str = "auto",
+        updatable: bool | str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+    ) -> None:
+        self.reservoir = reservoir
+        self.washout = washout
+        self.feedback = feedback
+        self.standardize = standardize
+        self.ridge = ridge
+        self.updatable = updatable
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from inputs `X`, (time, channels), and outputs `y`, (time,) or (time, outputs)."""
+        return self._start(X, y, UPDATABLE_FEATURES)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn from more series, each with its own washout. To go on with the same series, use `stream`."""
+        if not self.__sklearn_is_fitted__():
+            return self._start(X, y, math.inf)
+        model = self._model
+        inputs, outputs = _paired(X, y, model.features)
+        statistics = model.require_statistics().copy()
+        seen = np.vstack([model.extremes, model.features.outputs.apply(outputs.values)])
+        with devices.using(self.device):
+            _accumulate(statistics, model.features, inputs, outputs, model.washout)
+            self._model = _solved(
+                model.features, statistics, given_ridge(self.ridge), model.washout, model.flat_outputs, seen
+            )
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The output at every step. Each series starts from rest, so its first `washout_` are less exact."""
+        model = self._fitted
+        inputs = as_series("X", X, model.features.inputs.channels)
+        series_names("X", X, model.features.input_names)
+        with devices.using(self.device):
+            outputs = model.as_given(model.run(inputs)[0])
+        if not holds_many(X):
+            return outputs
+        return np.array(inputs.split(outputs)) if isinstance(X, np.ndarray) else inputs.split(outputs)
+
+    def score(self, X: Any, y: Any) -> float:
+        """R² over the steps after the washout."""
+        model = self._fitted
+        inputs, outputs = _paired(X, y, model.features)
+        with devices.using(self.device):
+            predicted = model.features.outputs.undo(model.run(inputs)[0])
+        counted = _after_washout(inputs, model.washout)
+        return float(r2_score(outputs.values[counted], predicted[counted]))
+
+    def stream(self, forgetting: float = 1.0) -> Stream:
+        """A stream that starts from rest and carries its state from call to call.
+
+        When it learns, each step multiplies the weight of all earlier ones by `forgetting`.
+        """
+        return Stream(self, checks.number("forgetting", forgetting, most=1, above=True))
+
+    reservoir_ = learnt("features.stack.as_setting")
+    ridge_ = learnt("ridge")
+    washout_ = learnt("washout")
+
+    def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
+        updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
+        with devices.using(self.device):
+            model = self._first_model(X, _by_series(X, y))
+        keep = model.features.size <= updatable_features if updatable is None else updatable
+        self._model = model if keep else replace(model, statistics=None)
+        return self
+
+    def _first_model(self, X: Any, y: Any) -> StepModel:
+        inputs, outputs = _paired(X, y, None)
+        ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
+        standardize, feedback = (
+            checks.flag("standardize", self.standardize),
+            checks.flag("feedback", self.feedback),
+        )
+        size = planned_units(self.reservoir, int(RESERVOIR["units"])) + inputs.channels
+        limits.require_statistics_memory(size + feedback * outputs.channels, outputs.channels, GRAM_MATRICES)
+        scalers = Scaler.fit(inputs.values, standardize), Scaler.fit(outputs.values, standardize)
+        names = series_names("X", X), series_names("y", y)
+        unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels), *names)
+        sample, sample_outputs = inputs.head(SEARCH_STEPS), outputs.head(SEARCH_STEPS)
+        drive = unfinished.drive(sample, unfinished.outputs.apply(sample_outputs.values))
+
+        @cache
+        def draw(dynamics: _Dynamics) -> StepFeatures:
+            defaults = asdict(dynamics) | {"input_scaling": per_channel(dynamics.input_scaling, drive.values)}
+            return replace(unfinished, stack=Stack.draw(self.reservoir, drive, seed, **RESERVOIR, **defaults))
+
+        if is_auto(self.washout):
+            washout = (
+                min(LONGEST_WASHOUT, int(inputs.lengths.min()) // 10) if draw(_Dynamics()).stack.layers else 0
+            )
+        else:
+            washout = checks.whole("washout", self.washout, least=0)
+        _after_washout(inputs, washout)
+
+        @cache
+        def loss(dynamics: _Dynamics) -> float:
+            statistics = SplitStatistics.empty(draw(dynamics).size, outputs.channels, ridge, validate=True)
+            _accumulate(
+                statistics,
+                draw(dynamics),
+                sample,
+                sample_outputs,
+                min(washout, int(sample.lengths.min()) // 2),
+            )
+            return statistics.choose_ridge(ridge).error
+
+        with progress.stage("Choosing the reservoir"):
+            options = [
+                (name, values) for name, values in OPTIONS.items() if leaves_open(self.reservoir, name)
+            ]
+            features = draw(descend(_Dynamics(), options, loss))
+        statistics = SplitStatistics.empty(features.size, outputs.channels, ridge, validate=ridge is None)
+        _accumulate(statistics, features, inputs, outputs, washout)
+        return _solved(
+            features, statistics, ridge, washout, is_flat(y), features.outputs.apply(outputs.values)
+        )
+
+
+def _by_series(X: Any, y: Any) -> Any:
+    """Beside a 3-D `X`, a 2-D `y` is (series, time)."""
+    return list(np.asarray(y)) if getattr(X, "ndim", 0) == 3 and getattr(y, "ndim", 0) == 2 else y
+
+
+def _paired(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch, Batch]:
+    y = _by_series(X, y)
+    inputs = as_series("X", X, features.inputs.channels if features else None)
+    outputs = as_series("y", y, features.outputs.channels if features else None)
+    if features:
+        series_names("X", X, features.input_names)
+        series_names("y", y, features.output_names)
+    if len(inputs) != len(outputs):
+        raise EchowellError(
+            f"X has {len(inputs)} series and y has {len(outputs)}: give outputs for each series"
+        )
+    for index in np.flatnonzero(inputs.lengths != outputs.lengths):
+        raise EchowellError(
+            f"series {index} has {inputs.lengths[index]} steps in X and {outputs.lengths[index]} in y: "
+            "give an output for every step"
+        )
+    return replace(inputs, values=by_channel(inputs.values)), replace(
+        outputs, values=by_channel(outputs.values)
+    )
+
+
+def _after_washout(batch: Batch, washout: int) -> np.ndarray:
+    if batch.lengths.min() <= washout:
+        raise EchowellError(
+            f"series {batch.lengths.argmin()} has {batch.lengths.min()} steps, and washout={washout} leaves "
+            "none of them: lower washout, or pass a longer series"
+        )
+    return batch.times >= washout
+
+
+def _accumulate(
+    statistics: SplitStatistics, features: StepFeatures, inputs: Batch, outputs: Batch, washout: int
+) -> None:
+    counted = _after_washout(inputs, washout)
+    numbers = statistics.rows + np.cumsum(counted) - 1
+    targets = features.outputs.apply(outputs.values)
+    with progress.stage(f"Reading {inputs.steps:,} steps", inputs.steps) as advance:
+        drive = features.drive(inputs, targets)
+        others = np.ascontiguousarray(np.hstack([drive.values, targets]))
+        for steps, states in sweep(features.stack, drive, noisy=True):
+            chosen = selection(counted[steps])
+            statistics.add(states[chosen], others.take(steps[chosen], axis=0), numbers[steps[chosen]])
+            advance(len(steps))
+            del states  # Or it would be held while the next block is made.
+
+
+def _solved(
+    features: StepFeatures,
+    statistics: SplitStatistics,
+    ridge: float | None,
+    washout: int,
+    flat: bool,
+    seen: Floats,
+) -> StepModel:
+    ridge = statistics.choose_ridge().ridge if ridge is None else ridge
+    extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
+    return StepModel(features, statistics.total.solve(ridge), ridge, washout, flat, extremes, statistics)

@@ -1,0 +1,90 @@
+"""Each word's part in a score. The parts add up to the score exactly.
+
+The state is a leaky sum of what each step adds to it, x(t) = (1 - a) x(t-1) + d(t). A token is credited
+with its own d(t) for as long as that lingers, rather than with the state at its step, which is mostly the
+work of the tokens before it.
+"""
+
+import numpy as np
+
+from echowell import engine
+from echowell.arrays import Floats, Integers
+from echowell.embeddings import ngrams, words
+from echowell.engine import Request
+from echowell.estimators.text.ngram_model import TINY, NgramModel, columns_of
+from echowell.estimators.text.text_features import TextFeatures
+from echowell.estimators.text.text_model import TextModel
+from echowell.runtime import limits
+
+# Arrays of steps by units that are held at once, in bytes a cell.
+WORKING_BYTES = 40
+
+
+def explain(model: TextModel, text: str, direction: Floats) -> list[tuple[str, float]]:
+    """`direction` weighs the classes' scores into the one to explain."""
+    found = list(words.pattern().finditer(text))
+    linear, max_tokens = model.readout.linear, model.features.max_tokens
+    places, parts = (
+        model.features.embedding.starts(text, max_tokens),
+        _by_step(model.features, text, linear.weights @ direction),
+    )
+    constant = linear.intercept @ direction
+    if model.ngrams:
+        own = _by_ngram(model.ngrams, text, max_tokens, direction)
+        places, parts = np.concatenate([places, words.starts(text)[:max_tokens], [-1]]), np.append(parts, own)
+        constant += model.ngrams.intercept @ direction
+    if not found:
+        return [("", float(parts.sum() + constant))]
+
+    owners = (
+        np.searchsorted([match.start() for match in found], places[places >= 0], side="right") - 1
+    ).clip(0)
+    totals = np.bincount(owners, parts[places >= 0], len(found)).astype(float)
+    # The intercept and the encoder's own marks belong to no word, and are shared by all that were read.
+    read = owners.max(initial=0) + 1
+    totals[:read] += (constant + parts[places < 0].sum()) / read
+    return [(match[0], float(total)) for match, total in zip(found, totals, strict=True)]
+
+
+def _by_step(features: TextFeatures, text: str, weights: Floats) -> Floats:
+    network = features.stack.network
+    batch = features.embedding.embed([text], features.max_tokens)
+    limits.require_memory(WORKING_BYTES * batch.steps * network.units, "explaining this text", "shorten it")
+    parts = np.zeros(batch.steps)
+    by_direction = weights.reshape(-1, len(features.pooling), network.units)
+    for inputs, order, by_pooling in zip(features.directions(batch), (1, -1), by_direction, strict=False):
+        states = engine.run(network, inputs, Request(keep=np.ones(batch.steps, bool))).kept.astype(float)
+        for pooling, own in zip(features.pooling, by_pooling, strict=True):
+            parts += (_shares(pooling, states, network.leak.astype(float)) @ own)[::order]
+    return parts
+
+
+def _shares(pooling: str, states: Floats, leak: Floats) -> Floats:
+    """(steps, units), which add up to the pooled state."""
+    steps, before = len(states), np.vstack([np.zeros_like(leak), states[:-1]])
+    later_steps: Integers = np.arange(steps)[::-1, None]
+    if pooling == "mean":
+        return np.asarray(
+            (states - (1 - leak) * before) * (1 - (1 - leak) ** (later_steps + 1)) / (leak * steps)
+        )
+    if pooling == "last":
+        return np.asarray((states - (1 - leak) * before) * (1 - leak) ** later_steps)
+    if pooling == "max":
+        return np.asarray(states * (np.arange(steps)[:, None] == states.argmax(axis=0)))
+    return np.asarray((states > 0 if pooling == "positive" else np.abs(states - before)) / steps)
+
+
+def _by_ngram(model: NgramModel, text: str, max_tokens: int | None, direction: Floats) -> Floats:
+    """For each token, and last for the text's end. An n-gram is shared by its copies and their tokens."""
+    columns = columns_of(ngrams.by_token([text], max_tokens)[0], model.buckets)
+    known, copies = np.unique(columns[columns >= 0], return_counts=True)
+    scales = model.scales[known].astype(float)
+    credits = scales * (model.weights[known] @ direction) / copies / np.sqrt(max(scales @ scales, TINY))
+    parts, end = np.zeros(len(columns)), len(columns) - 1
+    for token, kind in np.argwhere(columns >= 0):
+        covered = slice(max(0, token + 1 - ngrams.SPANS[kind]), min(token + 1, end))
+        covered = covered if covered.start < covered.stop else slice(end, end + 1)
+        parts[covered] += credits[np.searchsorted(known, columns[token, kind])] / (
+            covered.stop - covered.start
+        )
+    return parts

@@ -1,0 +1,129 @@
+"""Checking columns of texts, labels, weights and groups, a row at a time."""
+
+import os
+from collections.abc import Iterator, Sized
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from echowell import checks
+from echowell.errors import EchowellError
+from echowell.estimators.targets import check_label, is_column
+from echowell.io.texts import stream_texts
+
+SETS = (set, frozenset, list, tuple, np.ndarray)
+MISSING = object()
+
+
+def texts_of(X: Any) -> Iterator[str]:
+    """The texts of a column, an iterator, or the file that a `Path` names."""
+    if isinstance(X, os.PathLike):
+        return (text for piece in stream_texts(os.fspath(X)) for text in piece.texts)
+    if not is_column(X):
+        raise checks.refuse("texts", X, "a list of strings (for one text, pass [text]; for a file, a Path)")
+    if getattr(X, "ndim", 1) > 1:
+        table = np.asarray(X)
+        if table.shape[1:] != (1,):
+            raise EchowellError(
+                f"texts must be one column; got shape {table.shape}: select the column of texts"
+            )
+        X = table[:, 0]
+    return map(_checked_text, enumerate(X))
+
+
+def indicator_width(y: Any) -> int | None:
+    """How many labels there are, if `y` is a matrix of 0 and 1 with a column for each."""
+    if (
+        isinstance(y, list)
+        and y
+        and all(isinstance(row, list | np.ndarray) and len(row) == len(y[0]) for row in y)
+    ):
+        is_binary = all(
+            isinstance(cell, int | float | np.number | np.bool_) and cell in (0, 1)
+            for row in y
+            for cell in row
+        )
+        return len(y[0]) if is_binary and len(y[0]) > 1 else None
+    is_matrix = getattr(y, "ndim", 1) == 2 and y.shape[1] > 1
+    return int(y.shape[1]) if is_matrix else None
+
+
+def checked_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> Iterator[tuple[Any, ...]]:
+    if y is not None:
+        pairs = _paired(texts_of(X), labels_of(y))
+    elif {"text", "label"} <= set(getattr(X, "columns", ())):
+        pairs = _paired(texts_of(X["text"]), labels_of(X["label"]))
+    elif is_column(X) and not hasattr(X, "columns"):
+        pairs = map(_checked_pair, enumerate(X))
+    else:
+        raise checks.refuse("labels", y, "given, unless X is a file, pairs, or a table of 'text' and 'label'")
+    if sample_weight is not None and isinstance(X, Sized) and not isinstance(sample_weight, Iterator):
+        sample_weight = checks.sample_weight(sample_weight, len(X))
+    if groups is not None and not is_column(groups):
+        raise checks.refuse("groups", groups, "a list with one value for each row")
+    weights, names = (None if column is None else iter(column) for column in (sample_weight, groups))
+    for text, label in pairs:
+        weight = 1.0 if weights is None else next(weights, MISSING)
+        group = None if names is None else next(names, MISSING)
+        if weight is MISSING or group is MISSING:
+            raise EchowellError("sample_weight and groups must have one value for each row; got too few")
+        yield text, label, weight, None if names is None else str(group)
+    if any(next(column, MISSING) is not MISSING for column in (weights, names) if column is not None):
+        raise EchowellError("sample_weight and groups must have one value for each row; got too many")
+
+
+def _paired(texts: Iterator[str], labels: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+    for row, pair in enumerate(zip_longest(texts, labels, fillvalue=MISSING)):
+        if pair[0] is MISSING or pair[1] is MISSING:
+            counts = [
+                row + (own is not MISSING) + sum(1 for _ in rest)
+                for own, rest in zip(pair, (texts, labels), strict=True)
+            ]
+            raise EchowellError(
+                f"there are {counts[1]} labels for {counts[0]} rows: give one label for each row"
+            )
+        yield pair
+
+
+def labels_of(y: Any) -> Iterator[Any]:
+    if indicator_width(y):
+        matrix = csr_array(y if issparse(y) else checks.finite("labels", y), copy=True)
+        matrix.eliminate_zeros()
+        if (matrix.data != 1).any():
+            raise checks.refuse(
+                "labels", y, "one column, or a matrix of 0 and 1 with a column for each label"
+            )
+        return (frozenset(row.tolist()) for row in np.split(matrix.indices, matrix.indptr[1:])[:-1])
+    if not is_column(y):
+        raise checks.refuse("labels", y, "a list with one label for each row")
+    return map(_checked_label, enumerate(np.asarray(y).ravel() if hasattr(y, "shape") else y))
+
+
+def _checked_text(numbered: tuple[int, Any]) -> str:
+    row, text = numbered
+    if not isinstance(text, str):
+        raise checks.refuse(f"texts[{row}]", text, 'a string (use "" for a missing text)')
+    return text
+
+
+def _checked_label(numbered: tuple[int, Any]) -> Any:
+    row, label = numbered
+    if isinstance(label, SETS):
+        own = frozenset(check_label(row, each) for each in label)
+        if len(own) < len(label) and own <= {0, 1}:
+            raise checks.refuse(
+                f"labels[{row}]", label, "a set of labels (for rows of 0 and 1, give np.array(list(y)))"
+            )
+        return own
+    return check_label(row, label)
+
+
+def _checked_pair(numbered: tuple[int, Any]) -> tuple[str, Any]:
+    row, pair = numbered
+    if isinstance(pair, dict) and {"text", "label"} <= pair.keys():
+        pair = pair["text"], pair["label"]
+    if not (isinstance(pair, tuple | list) and len(pair) == 2):
+        raise checks.refuse(f"X[{row}]", pair, "a (text, label) pair, as no labels are given beside it")
+    return _checked_text((row, pair[0])), _checked_label((row, pair[1]))

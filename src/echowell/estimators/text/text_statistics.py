@@ -1,0 +1,216 @@
+"""All that the readout needs of any number of rows. Two summaries add up to that of all their rows."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse import csr_array
+
+from echowell.arrays import Array, Booleans, Floats, Integers
+from echowell.embeddings import ngrams
+from echowell.errors import EchowellError
+from echowell.estimators.text.text_batch import Rows
+from echowell.estimators.text.text_features import TextFeatures
+from echowell.readout import ridge_search
+from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator
+
+# The ridge, the n-grams' share and the probabilities are fitted to this many rows, each left out in turn.
+SAMPLE_ROWS = 2000
+# Beyond this many counts of n-grams, the smaller half or more is dropped.
+MOST_COUNTS = 2**22
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Distinct texts in the order of their hashes, so that the first few are a fair sample of them all.
+
+    The copies of a text are one row, with their total weight and mean target. That leaves the readout as
+    it is, and no copy stays in when the text is left out.
+    """
+
+    keys: Array
+    features: Floats
+    targets: Floats
+    weights: Floats
+    ngrams: csr_array | None
+
+    def __post_init__(self) -> None:
+        rows = len(self.keys)
+        if not (
+            self.features.ndim == self.targets.ndim == 2
+            and (len(self.features), len(self.targets), self.weights.shape) == (rows, rows, (rows,))
+            and (self.ngrams is None or self.ngrams.shape == (rows, ngrams.BUCKETS))
+            and (self.weights > 0).all()
+        ):
+            raise EchowellError("the kept rows do not agree in shape")
+
+    @classmethod
+    def of(
+        cls,
+        rows: Rows,
+        classes: Array,
+        features: TextFeatures,
+        with_ngrams: bool,
+        advance: Callable[[float], None],
+        *,
+        noisy: bool,
+    ) -> Self:
+        keys, first, targets, weights = _distinct(rows.keys, rows.targets(classes).toarray(), rows.weights)
+        texts = [rows.texts[row] for row in first]
+        table = features.table(texts, advance, int(keys[0]) if noisy and len(keys) else None)
+        return cls(
+            keys, table, targets, weights, ngrams.present(texts, features.max_tokens) if with_ngrams else None
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def rows(self) -> ridge_search.Rows:
+        return ridge_search.Rows(self.features, self.targets, self.weights)
+
+    def head(self, count: int = SAMPLE_ROWS) -> Self:
+        if len(self) <= count:
+            return self
+        # Copies, since a view would keep all the rows alive.
+        arrays = (array[:count].copy() for array in (self.keys, self.features, self.targets, self.weights))
+        return type(self)(*arrays, None if self.ngrams is None else self.ngrams[:count])  # type: ignore[call-arg]
+
+    def plus(self, other: Self) -> Self:
+        joined = (
+            np.concatenate([getattr(self, name), getattr(other, name)])
+            for name in ("keys", "targets", "weights")
+        )
+        keys, first, targets, weights = _distinct(*joined)
+        grams = (
+            None if self.ngrams is None else scipy.sparse.vstack([self.ngrams, other.ngrams], "csr")[first]
+        )
+        return type(self)(keys, np.vstack([self.features, other.features])[first], targets, weights, grams)
+
+    def widened(self, columns: Integers, classes: int) -> Self:
+        """For more classes, among which the present ones are at these columns."""
+        targets = np.zeros((len(self), classes))
+        targets[:, columns] = self.targets
+        return replace(self, targets=targets)
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: int
+    sample: Sample
+    """Every row while they are fewer than the features, and then the first few."""
+    statistics: Accumulator | None
+    """Of every row, once the sample no longer holds them all."""
+    counts: csr_array | None
+    """(classes + 1, buckets): each n-gram's weight in each class, and in rows that have none."""
+    tiny_ridge: bool
+
+    def __post_init__(self) -> None:
+        features, classes = self.sample.features.shape[1], self.sample.targets.shape[1]
+        statistics = self.statistics
+        if (statistics and (statistics.features, len(statistics.mean)) != (features, features + classes)) or (
+            self.counts is not None
+            and (self.sample.ngrams is None or self.counts.shape != (classes + 1, ngrams.BUCKETS))
+        ):
+            raise EchowellError("the statistics do not fit the kept rows")
+
+    @classmethod
+    def of(cls, rows: int, sample: Sample, *, counted: bool, tiny_ridge: bool) -> Self:
+        counts = class_counts(sample.ngrams, sample.targets, sample.weights) if counted else None
+        return cls(rows, sample, None, counts, tiny_ridge)._bounded()
+
+    @property
+    def weight(self) -> float:
+        return self.statistics.weight if self.statistics else float(self.sample.weights.sum())
+
+    @property
+    def seen(self) -> Booleans:
+        """For each class, whether any row has it."""
+        if self.statistics:
+            return self.statistics.mean[self.statistics.features :] > 0
+        return np.asarray(self.sample.targets.any(axis=0))
+
+    @property
+    def distinct_texts(self) -> int:
+        """Beyond the sample it is estimated, from the share of all hashes that the sample spans."""
+        return (
+            len(self.sample)
+            if self.statistics is None
+            else len(self.sample) * 2**64 // int(self.sample.keys[-1] | 1)
+        )
+
+    def plus(self, other: Self) -> Self:
+        """This one's statistics may be changed."""
+        counts = None if self.counts is None else _pruned(self.counts + other.counts)
+        if self.statistics and other.statistics:
+            statistics = self.total().merged(other.total())
+        elif self.statistics:
+            statistics = self.statistics.add(*other.sample.rows)
+        elif other.statistics:
+            statistics = deepcopy(other.statistics).add(*self.sample.rows)
+        else:
+            sample = self.sample.plus(other.sample)
+            return replace(self, rows=self.rows + other.rows, sample=sample, counts=counts)._bounded()
+        sample = self.sample.head().plus(other.sample.head()).head()
+        return replace(self, rows=self.rows + other.rows, sample=sample, statistics=statistics, counts=counts)
+
+    def total(self) -> Accumulator:
+        if self.statistics:
+            return self.statistics
+        kind = QRAccumulator if self.tiny_ridge else GramAccumulator
+        features, targets, weights = self.sample.rows
+        return kind.empty(features.shape[1], targets.shape[1], intercept=True).add(features, targets, weights)
+
+    def widened(self, columns: Integers, classes: int) -> Self:
+        """A copy for more classes, among which the present ones are at these rising columns."""
+        statistics, counts = self.statistics, self.counts
+        if statistics:
+            wider = statistics.empty(statistics.features, classes, intercept=True)
+            places = np.append(np.arange(statistics.features), statistics.features + columns)
+            wider.triangle[np.ix_(places, places)], wider.mean[places] = statistics.triangle, statistics.mean
+            statistics = replace(wider, weight=statistics.weight)
+        if counts is not None:
+            lengths = np.zeros(classes + 2, np.int64)
+            lengths[np.append(columns, classes) + 1] = np.diff(counts.indptr)
+            counts = csr_array(
+                (counts.data, counts.indices, np.cumsum(lengths)), (classes + 1, ngrams.BUCKETS)
+            )
+        return replace(
+            self, sample=self.sample.widened(columns, classes), statistics=statistics, counts=counts
+        )
+
+    def _bounded(self) -> Self:
+        if len(self.sample) <= max(SAMPLE_ROWS, self.sample.features.shape[1]):
+            return self
+        return replace(self, sample=self.sample.head(), statistics=self.total())
+
+
+def class_counts(grams: csr_array, targets: Floats | csr_array, weights: Floats) -> csr_array:
+    """(classes + 1, columns of `grams`), with a last row for the texts that have no label."""
+    unlabelled = np.maximum(0, 1 - targets.sum(axis=1)).round(6)[:, None]
+    shares = scipy.sparse.hstack([csr_array(targets), csr_array(unlabelled)], "csr") * weights[:, None]
+    # Sparse products take time and memory for every column, and most buckets are empty.
+    used, columns = np.unique(grams.indices, return_inverse=True)
+    counts = csr_array(shares.T, dtype=np.float32) @ csr_array(
+        (grams.data, columns, grams.indptr), (len(weights), len(used))
+    )
+    counts.sort_indices()
+    return csr_array((counts.data, used[counts.indices], counts.indptr), (counts.shape[0], grams.shape[1]))
+
+
+def _pruned(counts: csr_array) -> csr_array:
+    if counts.nnz > MOST_COUNTS:
+        counts.data[counts.data <= np.median(counts.data)] = 0
+        counts.eliminate_zeros()
+    return counts
+
+
+def _distinct(keys: Array, targets: Floats, weights: Floats) -> tuple[Array, Integers, Floats, Floats]:
+    """The sorted keys, the first row of each, and its mean target and total weight."""
+    distinct, first, owners = np.unique(keys, return_index=True, return_inverse=True)
+    summing = csr_array((weights, (owners, np.arange(len(keys)))), (len(distinct), len(keys)))
+    totals = summing.sum(axis=1)
+    return distinct, first, summing @ targets / totals[:, None], totals

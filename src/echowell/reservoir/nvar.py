@@ -1,0 +1,58 @@
+"""Lagged values and their products: the features of nonlinear vector autoregression (NVAR)."""
+
+import math
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from echowell import checks
+from echowell.arrays import Floats, Integers
+from echowell.errors import EchowellError
+from echowell.reservoir.inputs import as_sequence
+
+MOST_PRODUCTS = 10_000
+
+
+def nvar_features(series: ArrayLike, lags: int = 2, degree: int = 2, stride: int = 1) -> Floats:
+    """For each step: the latest `lags` values, `stride` apart and oldest first, then their products.
+
+    The products are all those of 2 to `degree` factors. Before its start, the series holds its first value.
+    """
+    values = as_sequence("series", series)
+    back = checks.whole("stride", stride) * np.arange(checks.whole("lags", lags))[::-1]
+    lagged = values[np.maximum(np.arange(len(values))[:, None] - back, 0)].reshape(len(values), -1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = multiply(lagged, factors(lagged.shape[1], checks.whole("degree", degree)))
+    if (overflowed := ~np.isfinite(products).all(axis=1)).any():
+        raise EchowellError(
+            f"the products of series overflow in row {overflowed.argmax()}: scale it down, or lower degree"
+        )
+    return np.hstack([lagged, products])
+
+
+def count_products(entries: int, degree: int) -> int:
+    return math.comb(entries + degree, degree) - entries - 1
+
+
+def factors(entries: int, degree: int) -> Integers:
+    """(products, degree): every choice of 2 to `degree` entries, padded with -1."""
+    if (count := count_products(entries, degree)) > MOST_PRODUCTS:
+        raise EchowellError(
+            f"degree={degree} on {entries} lagged values makes {count:,} products: lower degree or lags"
+        )
+    chosen = (
+        choice
+        for size in range(2, degree + 1)
+        for choice in combinations_with_replacement(range(entries), size)
+    )
+    return np.array([choice + (-1,) * (degree - len(choice)) for choice in chosen], np.int64).reshape(
+        -1, degree
+    )
+
+
+def multiply(rows: Floats, factors: Integers) -> Floats:
+    products = np.ones((len(rows), len(factors)))
+    for entries in factors.T:
+        products[:, entries >= 0] *= rows[:, entries[entries >= 0]]
+    return products

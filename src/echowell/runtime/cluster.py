@@ -1,0 +1,180 @@
+"""Working on a Dask cluster.
+
+Every task is a pure function of its inputs, and the scheduler knows how each input was made. So when a
+worker dies its tasks are simply run again, and no shard can be counted twice.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from copy import deepcopy
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+from echowell.errors import EchowellError
+from echowell.runtime import threads
+from echowell.runtime.extras import require
+from echowell.runtime.shards import InMemory, Result, Shard, Shards
+
+CONNECT_SECONDS = 10
+# Each node of the tree holds this many results at once, and one may be hundreds of megabytes.
+FAN_IN = 4
+# A wave ends with its slowest task, so longer ones leave the workers idle for less of the time.
+TASKS_PER_THREAD = 4
+LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "10GB"}
+
+_client: ContextVar[Any] = ContextVar("client", default=None)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """Inside the `with` block, `TextClassifier.fit` works on the cluster of this scheduler.
+
+    It yields the `distributed.Client`. Dask collections need no such block: they use the default client.
+    """
+    distributed = require("distributed", extra="dask", purpose="a scheduler")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, TypeError, ValueError) as error:
+        raise EchowellError(
+            f"no Dask scheduler answers at {address!r} ({error}): start one with `dask scheduler`, and "
+            "give its address, such as tcp://127.0.0.1:8786"
+        ) from error
+    token = _client.set(client)
+    try:
+        with client:
+            try:
+                client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+            except TimeoutError:
+                raise EchowellError(
+                    f"the scheduler at {address} has no workers: start one with `dask worker {address}`"
+                ) from None
+            yield client
+    finally:
+        _client.reset(token)
+
+
+def large_graphs() -> AbstractContextManager[Any]:
+    """No warning of them. Weights and rows travel in the graph: scattered, they would die with a worker."""
+    import dask
+
+    # There is no cluster then. And if it were imported inside the block, leaving would wipe its defaults.
+    if "distributed" not in sys.modules:
+        return nullcontext()
+    setting: AbstractContextManager[Any] = dask.config.set(LARGE_GRAPHS)
+    return setting
+
+
+def is_collection(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
+
+
+def check_collection(value: Any) -> None:
+    if not hasattr(value, "map_partitions"):
+        raise EchowellError(f"give Dask's texts as a DataFrame, Series or Bag, not as {type(value).__name__}")
+
+
+def partitions_of(collection: Any) -> list[Any]:
+    # Optimising joins small files by the size of the columns read, so two columns would no longer line up.
+    check_collection(collection)
+    return list(collection.to_delayed(optimize_graph=False))
+
+
+def own_core() -> AbstractContextManager[None]:
+    """A cluster's worker runs a task on each of its cores, so inside one, keep to one core."""
+    try:
+        sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError):
+        return nullcontext()
+    # The tokenizer's threads have no other switch.
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    return threads.one_core()
+
+
+def waves(shards: Shards[Shard], skip: int) -> Iterator[tuple[int, Shards[Shard]]]:
+    """As `shards.waves`, but inside `connect` the shards of this process are sent to the cluster."""
+    if _client.get() is None or not isinstance(shards, InMemory):
+        yield from shards.waves(skip)
+        return
+    remaining = islice(shards, skip, None)
+    while wave := list(islice(remaining, _wave_size())):
+        yield len(wave), OnCluster([constant(shard) for shard in wave])
+
+
+class OnCluster(Shards[Shard]):
+    is_local = False
+
+    def __init__(self, partitions: Sequence[Any]) -> None:
+        """`partitions` are `dask.delayed` objects."""
+        self._partitions = partitions
+
+    def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
+        return OnCluster[Result](self._applied(function)).persisted()
+
+    def persisted(self) -> "OnCluster[Shard]":
+        """The same, computed once and kept by the workers, which spill to disk."""
+        import dask
+
+        with large_graphs():
+            return OnCluster(dask.persist(*self._partitions))
+
+    def total(self, function: Callable[[Shard], Result], add: Callable[[Result, Result], Result]) -> Result:
+        import dask
+
+        level, join = self._applied(function), dask.delayed(_joined)
+        while len(level) > 1:
+            level = [join(add, *level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
+        with large_graphs():
+            result: Result = level[0].compute()
+        return result
+
+    def waves(self, skip: int) -> Iterator[tuple[int, Shards[Shard]]]:
+        remaining = iter(self._partitions[skip:])
+        while wave := list(islice(remaining, _wave_size())):
+            yield len(wave), OnCluster(wave)
+
+    def _applied(self, function: Callable[[Shard], Any]) -> list[Any]:
+        import dask
+
+        shared, call = constant(function), dask.delayed(_called)
+        return [call(shared, partition) for partition in self._partitions]
+
+
+def constant(value: Any) -> Any:
+    """One node of a graph that holds `value`, however many tasks use it."""
+    import dask
+
+    return dask.delayed(_Box(value), traverse=False).value
+
+
+class _Box:
+    """Dask would take a dataclass apart, or call a function."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _called(function: Callable[[Any], Any], shard: Any) -> Any:
+    with own_core():
+        return function(shard)
+
+
+def _joined(add: Callable[[Any, Any], Any], first: Any, *rest: Any) -> Any:
+    # The worker may have to hand out the first result again.
+    with own_core():
+        return reduce(add, rest, deepcopy(first))
+
+
+def _wave_size() -> int:
+    import dask.system
+
+    try:
+        from distributed import default_client
+
+        threads = sum(default_client().nthreads().values())
+    except (ImportError, ValueError):  # Dask's own threads, with no cluster.
+        threads = dask.system.CPU_COUNT
+    return TASKS_PER_THREAD * max(1, int(threads))

@@ -1,0 +1,46 @@
+"""Where the work is done. An estimator sets the device, and the encoder, engine and readout follow it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from echowell import checks
+from echowell.errors import EchowellError
+from echowell.runtime.extras import require
+
+_device: ContextVar[Any] = ContextVar("device", default=None)
+
+
+def current() -> Any:
+    """A `torch.device`, or None for the CPU's own code."""
+    return _device.get()
+
+
+@contextmanager
+def using(device: Any) -> Iterator[None]:
+    """Work on "cpu", "cuda" or "cuda:N". `torch.device("cpu")` runs the GPU's code without a GPU."""
+    token = _device.set(_resolve(device))
+    try:
+        yield
+    finally:
+        _device.reset(token)
+
+
+def _resolve(device: Any) -> Any:
+    if type(device).__module__ == "torch":
+        return device if device.type == "cpu" else _resolve(str(device))
+    if not (isinstance(device, str) and re.fullmatch(r"cpu|cuda(:\d+)?", device)):
+        raise checks.refuse("device", device, "'cpu', 'cuda' or 'cuda:N'")
+    if device == "cpu":
+        return None
+    torch = require("torch", extra="torch", purpose=f"device={device!r}")
+    found, index = torch.cuda.device_count(), int(device.partition(":")[2] or 0)
+    if index >= found:
+        cause = f"finds {found} CUDA GPU(s)" if torch.version.cuda else "was built without CUDA"
+        raise EchowellError(
+            f"device={device!r} asks for a GPU that is not there: PyTorch {torch.__version__} {cause}. "
+            "Use device='cpu'"
+        )
+    return torch.device("cuda", index) if ":" in device else torch.device("cuda")

@@ -1,0 +1,108 @@
+"""How many cores we use, and how we keep BLAS from using the same ones at the same time."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
+from threadpoolctl import ThreadpoolController
+
+from echowell.runtime.interrupts import interruptibly
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+# Each job in hand holds its input and its result.
+MOST_AHEAD = 4
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+_one_core = ContextVar("one_core", default=False)
+
+
+def available() -> int:
+    """The cores that this process may use, or `NUMBA_NUM_THREADS`, which joblib sets for its workers."""
+    import numba
+
+    return 1 if _one_core.get() else int(numba.config.NUMBA_NUM_THREADS)
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For a task that runs beside others, one to a core."""
+    token = _one_core.set(True)
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _one_core.reset(token)
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so the last holder to leave lifts it."""
+    global _holders
+    with _lock:
+        if _holders == 0:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.close()
+
+
+def in_order(work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Outcome]:
+    """As `map`, on several cores, and never more than a few jobs ahead of the caller."""
+    workers, pending = min(available(), MOST_AHEAD), deque[Future[Outcome]]()
+    with ThreadPoolExecutor(workers) as pool:
+        for job in jobs:
+            pending.append(pool.submit(work, job))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def work_through(
+    jobs: Sequence[Job], work: Callable[[Job], Iterator[None]], *, parallel: bool = True
+) -> None:
+    """Run `work` on every job, on all cores. It yields wherever it can be stopped by Ctrl-C or an error."""
+    stopped = threading.Event()
+
+    def finish(job: Job) -> None:
+        try:
+            for _ in work(job):
+                if stopped.is_set():
+                    return
+        except BaseException:
+            stopped.set()  # The caller would not hear of it until every earlier job had finished.
+            raise
+
+    workers = min(available(), len(jobs))
+    if workers <= 1 or not parallel:
+        for job in jobs:
+            finish(job)
+        return
+
+    def finish_all() -> None:
+        with serial_blas(), ThreadPoolExecutor(workers) as pool:
+            list(pool.map(finish, jobs))
+
+    try:
+        interruptibly(finish_all)  # A job that is compiling its kernel does not yield for seconds.
+    finally:
+        stopped.set()

@@ -1,0 +1,155 @@
+"""Validation for estimators with one answer for each row: texts and sequences."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Hashable, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import is_classifier
+
+from echowell import checks
+from echowell.arrays import Floats, Integers
+from echowell.errors import EchowellError
+from echowell.estimators.targets import as_labels, is_column
+from echowell.estimators.text.text_batch import each
+from echowell.estimators.text.text_input import labels_of
+
+HELD_OUT = 0.2
+
+
+class Score(NamedTuple):
+    metric: str
+    value: float
+    loss: float
+    """What the search lowers."""
+
+
+@dataclass(frozen=True)
+class RowTask:
+    train: tuple[Any, Any]
+    options: dict[str, Any]
+    """The further arguments of `fit`."""
+    validation: tuple[Any, Any]
+    weights: Floats
+
+    @classmethod
+    def split(cls, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> Self:
+        """`options` are those of validation_data, groups and sample_weight that were given."""
+        X, y = _paired("X", X, y)
+        if "validation_data" in options:
+            validation = _paired("validation_data", *options["validation_data"])
+            return cls((X, y), accepted(estimator, options), validation, np.ones(len(validation[0])))
+        weights = checks.sample_weight(options.get("sample_weight"), len(X))
+        groups = as_groups(options["groups"], len(X), "row") if "groups" in options else None
+        if groups is None:
+            # A text on both sides would reward learning it by heart.
+            keys = [own if isinstance(own, str) else row for row, own in enumerate(X)]
+            kept, held = hold_out(keys, _strata(y) if is_classifier(estimator) else None, seed)
+        else:
+            kept, held = hold_out(groups, None, seed)
+        if not weights[held].any():
+            raise EchowellError("every held-out row has a sample_weight of 0: give validation_data")
+        columns = {"groups": groups, "sample_weight": weights}
+        options = {name: _take(columns[name], kept) for name in accepted(estimator, options)}
+        return cls((_take(X, kept), _take(y, kept)), options, (_take(X, held), _take(y, held)), weights[held])
+
+    def fit(self, model: Any) -> Any:
+        return model.fit(*self.train, **self.options)
+
+    def score(self, model: Any) -> Score:
+        X, y = self.validation
+        if not is_classifier(model):
+            predicted = model.predict(X).reshape(len(X), -1)
+            return relative_error(predicted, checks.finite("y", y).reshape(len(X), -1), self.weights)
+        shares, classes = model.predict_proba(X), model.classes_.tolist()
+        if getattr(model, "multilabel_", False):
+            sets = [set(each(labels)) for labels in labels_of(y)]
+            truth = np.array([[label in labels for label in classes] for labels in sets])
+            wanted = np.array(list(map(len, sets)))
+            given = shares >= 0.5
+            total = self.weights @ (given.sum(axis=1) + wanted)
+            metric, value = "micro_f1", 2 * self.weights @ (given & truth).sum(axis=1) / total if total else 1
+        else:
+            truth = np.array([[label == own for own in classes] for label in as_labels(y, len(X))])
+            if not truth.any():
+                raise EchowellError(
+                    "no label of the validation rows occurs in training: check the labels, and the groups"
+                )
+            right = truth[np.arange(len(X)), shares.argmax(axis=1)]
+            metric, value = "accuracy", np.average(right, weights=self.weights)
+        # Counts tie often. The Brier score, scaled to less than one row, breaks the ties.
+        brier = np.average(np.square(shares - truth).mean(axis=1), weights=self.weights)
+        return Score(metric, float(value), float(1 - value + brier / (truth.size + 1)))
+
+
+def relative_error(predicted: Floats, actual: Floats, weights: Floats | None = None) -> Score:
+    """The root mean squared error, with each output in units of its standard deviation."""
+    if predicted.shape != actual.shape:
+        raise EchowellError(
+            f"the validation data has {actual.shape[1]} output(s), and the training data {predicted.shape[1]}"
+        )
+    spread = actual.std(axis=0)
+    squares = np.square((predicted - actual) / np.where(spread > 0, spread, 1)).mean(axis=1)
+    error = float(np.sqrt(np.average(squares, weights=weights)))
+    return Score("nrmse", error, error)
+
+
+def hold_out(groups: Sequence[Hashable], strata: Sequence[Hashable] | None, seed: int) -> list[Integers]:
+    """The rows to train on, and the rest: about a fifth of each stratum, in whole groups, and never all."""
+    members, by_stratum = defaultdict(list), defaultdict(list)
+    for row, group in enumerate(groups):
+        members[group].append(row)
+    for rows in members.values():
+        by_stratum[None if strata is None else strata[rows[0]]].append(rows)
+    generator, held = np.random.default_rng(seed), np.zeros(len(groups), bool)
+    for its_groups in by_stratum.values():
+        wanted = HELD_OUT * sum(map(len, its_groups))
+        for index in generator.permutation(len(its_groups))[1:]:
+            if wanted > 0:
+                held[its_groups[index]] = True
+                wanted -= len(its_groups[index])
+    if not held.any():
+        raise EchowellError("there are too few rows or groups to hold any out: give more, or validation_data")
+    return [np.flatnonzero(~held), np.flatnonzero(held)]
+
+
+def as_groups(groups: Any, count: int, thing: str) -> list[Any]:
+    listed = np.asarray(groups).tolist() if hasattr(groups, "dtype") else groups
+    if not is_column(listed) or len(listed := list(listed)) != count:
+        raise checks.refuse("groups", groups, f"{count} values, one for each {thing}")
+    if not all(isinstance(group, Hashable) for group in listed):
+        raise checks.refuse("groups", groups, "strings or numbers")
+    return list(listed)
+
+
+def accepted(estimator: Any, options: dict[str, Any]) -> dict[str, Any]:
+    names = inspect.signature(estimator.fit).parameters
+    return {name: value for name, value in options.items() if name in names}
+
+
+def _paired(name: str, X: Any, y: Any) -> tuple[Any, Any]:
+    y = y.toarray() if issparse(y) else y
+    for part, values in (name, X), (f"the y of {name}" if name != "X" else "y", y):
+        if not is_column(values):
+            raise checks.refuse(part, values, "a list with one item for each row")
+    if getattr(X, "shape", ())[1:] == (1,):  # A table whose one column holds the texts.
+        X = [row[0] if isinstance(row[0], str) else row for row in np.asarray(X)]
+    X, y = (own if getattr(own, "ndim", 1) > 1 else list(own) for own in (X, y))
+    if len(X) != len(y) or not len(X):
+        raise EchowellError(f"{name} has {len(X)} rows and {len(y)} answers: give an answer for each row")
+    return X, y
+
+
+def _strata(y: Any) -> list[Hashable] | None:
+    if getattr(y, "shape", (0, 1))[1:] != (1,) or any(isinstance(own, Set | list | tuple) for own in y):
+        return None
+    return as_labels(y, len(y))
+
+
+def _take(values: Any, rows: Integers) -> Any:
+    if isinstance(values, list):
+        return [values[row] for row in rows]
+    return getattr(values, "iloc", values)[rows]

@@ -1,0 +1,107 @@
+"""Validation for estimators that work step by step. Neighbouring steps are nearly alike, so what is held
+out is the end of each series, or whole series."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from echowell.arrays import Floats
+from echowell.errors import EchowellError
+from echowell.estimators.forecast.forecaster import Forecaster, _timeline
+from echowell.estimators.stepwise.regressor import _paired
+from echowell.tuning.row_validation import HELD_OUT, Score, as_groups, hold_out, relative_error
+
+# More would not change the choice, and a closed loop pays for each with a step of the reservoir.
+MOST_ORIGINS = 500
+
+
+class Series(NamedTuple):
+    """The two arguments of `fit`: inputs and outputs, or a forecaster's series and its inputs."""
+
+    X: Floats
+    y: Floats | None
+    start: int | None = None
+    """The first step to score, if training has seen the steps before it."""
+
+    def head(self, steps: int) -> "Series":
+        return Series(self.X[:steps], None if self.y is None else self.y[:steps])
+
+
+@dataclass(frozen=True)
+class StretchTask:
+    train: list[Series]
+    validation: list[Series]
+
+    @classmethod
+    def split(cls, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> Self:
+        if "sample_weight" in options:
+            raise EchowellError(f"{type(estimator).__name__} takes no sample_weight: leave it out")
+        series = _series(estimator, X, y)
+        if "validation_data" in options:
+            others = _series(estimator, *options["validation_data"])
+            return cls(series, _continued(series, others) if isinstance(estimator, Forecaster) else others)
+        if "groups" in options:
+            kept, held = hold_out(as_groups(options["groups"], len(series), "series"), None, seed)
+            return cls([series[index] for index in kept], [series[index] for index in held])
+        least = estimator.horizon if isinstance(estimator, Forecaster) else 1
+        starts = [len(each.X) - max(least, round(HELD_OUT * len(each.X))) for each in series]
+        # A series too short to cut still serves for training.
+        cuts = [
+            (each, start if start > least else len(each.X))
+            for each, start in zip(series, starts, strict=True)
+        ]
+        validation = [each._replace(start=start) for each, start in cuts if start < len(each.X)]
+        if not validation:
+            raise EchowellError("the series is too short to hold out its end: give more, or validation_data")
+        return cls([each.head(start) for each, start in cuts], validation)
+
+    def fit(self, model: Any) -> Any:
+        y = None if self.train[0].y is None else [each.y for each in self.train]
+        return model.fit([each.X for each in self.train], y)
+
+    def score(self, model: Any) -> Score:
+        predicted, actual = [], []
+        for X, y, start in self.validation:
+            if isinstance(model, Forecaster):
+                start = start or len(X) // 2
+                stride = -(-(len(X) - start) * len(self.validation) // MOST_ORIGINS)
+                backtest = model.backtest(X, y, start=start, stride=stride)
+                predicted.append(backtest.forecasts.reshape(-1, X.shape[1]))
+                actual.append(backtest.actuals.reshape(-1, X.shape[1]))
+            else:
+                assert y is not None
+                start = start or min(model.washout_, len(X) // 2)
+                predicted.append(model.predict(X)[start:])
+                actual.append(y[start:])
+        return relative_error(np.concatenate(predicted), np.concatenate(actual))
+
+
+def _series(estimator: Any, X: Any, y: Any) -> list[Series]:
+    if not isinstance(estimator, Forecaster):
+        inputs, outputs = _paired(X, y, None)
+        return list(map(Series, inputs.sequences(), outputs.sequences()))
+    timeline = _timeline("series", X, y)
+    return [
+        Series(values, None if y is None else known[: len(values)])
+        for values, known in zip(timeline.values.sequences(), timeline.known.sequences(), strict=True)
+    ]
+
+
+def _continued(series: list[Series], later: list[Series]) -> list[Series]:
+    def widths(each: Series) -> tuple[int, int]:
+        return each.X.shape[1], 0 if each.y is None else each.y.shape[1]
+
+    if list(map(widths, series)) != list(map(widths, later)):
+        raise EchowellError(
+            "a forecaster's validation_data must hold the steps that follow each training series, "
+            "with the same channels and inputs"
+        )
+    return [
+        Series(
+            np.concatenate([first.X, then.X]),
+            None if first.y is None or then.y is None else np.concatenate([first.y, then.y]),
+            len(first.X),
+        )
+        for first, then in zip(series, later, strict=True)
+    ]
