@@ -36,7 +36,7 @@ def make_batch(channels, tokens=None, lengths=LENGTHS):
 
 def everything(network, batch):
     state = np.random.default_rng(2).uniform(-1, 1, (len(batch), network.units))
-    return Request(POOLINGS, keep=np.ones(batch.steps, bool), state=state)
+    return Request(tuple(POOLINGS), keep=np.ones(batch.steps, bool), state=state)
 
 
 def assert_matches_reference(network, batch, request):
@@ -63,7 +63,9 @@ def outputs_start_as_nan(monkeypatch):
 def test_by_hand(run):
     swap, inputs = csr_array([[0, 0.5], [-1, 0]]), np.array([[1.0], [2.0]])
     network = Network(swap, inputs, np.array([0, 1.0]), np.array([1, 0.5]), (2,), ("identity",))
-    result = run(network, Batch.of([np.array([[1.0], [-2.0]])]), Request(POOLINGS, keep=np.ones(2, bool)))
+    result = run(
+        network, Batch.of([np.array([[1.0], [-2.0]])]), Request(tuple(POOLINGS), keep=np.ones(2, bool))
+    )
     assert result.kept.tolist() == [[1, 1.5], [-1.25, -1.25]]
     assert dict(zip(POOLINGS, result.pooled.reshape(5, 2).tolist(), strict=True)) == {
         "last": [-1.25, -1.25],
@@ -200,7 +202,7 @@ def test_results_do_not_depend_on_batch_order_or_threads(make_network, monkeypat
 
     def pooled(sequences, workers):
         monkeypatch.setattr(threads, "available", lambda: workers)
-        return engine.run(network, Batch.of(sequences), Request(POOLINGS)).pooled
+        return engine.run(network, Batch.of(sequences), Request(tuple(POOLINGS))).pooled
 
     # Wide inputs go through BLAS, which rounds according to the shape of the product.
     tolerance = 0 if channels <= input_drive.NARROW_CHANNELS else TOLERANCE[dtype]
@@ -282,3 +284,8 @@ def test_cutting_and_reversing_a_batch(ids):
     assert listed(batch.spans(np.array([1, 2]), np.array([4, 3]))) == [[1, 2, 3], [2]]
     assert listed(batch.head(4)) == [[0, 1, 2], [3]]
     assert listed(batch.head(5)) == [[0, 1, 2], [3], [4]]
+
+
+def test_an_unknown_pooling_is_refused():
+    with pytest.raises(ValueError, match=r"pooling must be one of 'last', .*; got 'median'"):
+        Request(("mean", "median"))

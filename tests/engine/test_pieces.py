@@ -38,7 +38,7 @@ def series(lengths=(STEPS,)):
 def assert_as_uncut(network, batch, tolerance, **asked):
     rng = np.random.default_rng(1)
     state = rng.uniform(-1, 1, (len(batch), network.units))
-    request = Request(POOLINGS, keep=rng.random(batch.steps) < 0.5, state=state, **asked)
+    request = Request(tuple(POOLINGS), keep=rng.random(batch.steps) < 0.5, state=state, **asked)
     cut, whole = engine.run(network, batch, request), uncut.run(network, batch, request)
     for ours, expected in zip(astuple(cut), astuple(whole), strict=True):
         assert_allclose(ours, expected, rtol=0, atol=tolerance, strict=True)

@@ -22,7 +22,7 @@ for channels in 2, 40:
     network = contracting_network(channels, np.{dtype}, (40, 30), ("tanh", "relu"))
     batch = Batch.of_lengths(rng.normal(size=(sum(lengths), channels)), lengths)
     for readout in None, rng.normal(size=(70, 2)):
-        request = Request(POOLINGS, keep=np.ones(batch.steps, bool), readout=readout)
+        request = Request(tuple(POOLINGS), keep=np.ones(batch.steps, bool), readout=readout)
         fast, plain = run(network, batch, request), reference.run(network, batch, request)
         for name in "state", "pooled", "kept":
             assert_allclose(getattr(fast, name), getattr(plain, name), rtol=0, atol={tolerance})

@@ -29,7 +29,7 @@ from echowell.reservoir.drawing import TOPOLOGIES
 from echowell.reservoir.stack import Stack
 
 SEEDS = st.integers(0, 2**32 - 1)
-POOLING = st.lists(st.sampled_from(POOLINGS), min_size=1, max_size=3, unique=True)
+POOLING = st.lists(st.sampled_from(list(POOLINGS)), min_size=1, max_size=3, unique=True)
 RESERVOIR = st.builds(
     Reservoir,
     units=st.integers(4, 24),

@@ -11,7 +11,8 @@ from echowell.engine.cpu.closed_loop import generate
 from echowell.engine.dispatch import run
 from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import ACTIVATIONS, Network
-from echowell.engine.request import POOLINGS, Noise, Request, Result
+from echowell.engine.poolings import POOLINGS
+from echowell.engine.request import Noise, Request, Result
 
 __all__ = [
     "ACTIVATIONS",

@@ -9,21 +9,13 @@ from echowell.arrays import Floats
 from echowell.engine.batch import Batch
 from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import Network
+from echowell.engine.poolings import pool
 from echowell.engine.request import Request, Result
 
 ACTIVATE: dict[str, Callable[[Floats], Floats]] = {
     "tanh": np.tanh,
     "identity": lambda drive: drive,
     "relu": lambda drive: np.maximum(drive, 0),
-}
-# Each takes a sequence's states with the starting state in front.
-POOL: dict[str, Callable[[Floats], Floats]] = {
-    "last": lambda states: states[-1],
-    "mean": lambda states: states[1:].mean(axis=0),
-    "max": lambda states: states[1:].max(axis=0),
-    # Not "above 0": a state that decays would stick at the least denormal number, by rounding alone.
-    "positive": lambda states: (states[1:] >= np.finfo(states.dtype).tiny).mean(axis=0),
-    "change": lambda states: np.abs(np.diff(states, axis=0)).mean(axis=0),
 }
 
 
@@ -47,7 +39,7 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
             states.append(step(network, states[-1], drive))
         histories.append(np.array(states))
 
-    pooled = np.array([[POOL[name](states) for name in request.pooling] for states in histories])
+    pooled = np.array([[pool(name, states) for name in request.pooling] for states in histories])
     every_state = np.concatenate([states[1:] for states in histories])
     kept = every_state[:0] if request.keep is None else every_state[request.keep]
     return Result(

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from echowell import checks
 from echowell.arrays import Booleans, Floats
-
-# Of each unit over a sequence: its last, mean and largest value, the share of steps at which it is
-# above zero, and its mean absolute change from one step to the next.
-POOLINGS = ("last", "mean", "max", "positive", "change")
+from echowell.engine.poolings import POOLINGS
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,10 @@ class Request:
     state: Floats | None = None
     """(sequences, units), the states to start from. Zero by default."""
     noise: Noise | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.pooling:
+            checks.choice("pooling", name, POOLINGS)
 
 
 @dataclass(frozen=True)

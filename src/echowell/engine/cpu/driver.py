@@ -18,6 +18,7 @@ from echowell.engine.cpu.input_drive import NARROW_CHANNELS
 from echowell.engine.cpu.layout import full_lanes
 from echowell.engine.cpu.washout import steps_to_forget
 from echowell.engine.network import Network
+from echowell.engine.poolings import POOLINGS
 from echowell.engine.request import Request, Result
 from echowell.runtime import threads
 
@@ -109,10 +110,10 @@ def _joined(
     joined = np.empty((len(last), len(pooling), units), last.dtype)
     for index, name in enumerate(pooling):
         parts = result.pooled[:, index * units : (index + 1) * units]
-        if name in uncut.AVERAGED:
+        if (reduction := POOLINGS[name].reduction) == "mean":
             with np.errstate(invalid="ignore", over="ignore"):  # `engine.run` reports an overflow.
                 totals = np.add.reduceat(parts * lengths[:, None], firsts)
                 joined[:, index] = totals / np.add.reduceat(lengths, firsts)[:, None]
         else:
-            joined[:, index] = last if name == "last" else np.maximum.reduceat(parts, firsts)
+            joined[:, index] = last if reduction == "last" else np.maximum.reduceat(parts, firsts)
     return joined.reshape(len(last), len(pooling) * units)

@@ -11,15 +11,15 @@ from echowell.engine.cpu.kernel import LENGTH, ROW, SEQUENCE, START, Sink, advan
 from echowell.engine.cpu.layout import Memory, Weights, full_lanes
 from echowell.engine.cpu.step import RUNNING
 from echowell.engine.network import Network
+from echowell.engine.poolings import POOLINGS
 from echowell.engine.request import Request, Result
-
-AVERAGED = ("mean", "positive", "change")
 
 
 def run(network: Network, batch: Batch, request: Request) -> Result:
     dtype, units, lengths = network.dtype, network.units, batch.lengths
     groups, feeder = form_groups(lengths, full_lanes(dtype)), Feeder(network, batch, request.noise)
-    running = [name for name in RUNNING if name in request.pooling]
+    running = [name for name in dict.fromkeys(request.pooling) if POOLINGS[name].reduction != "last"]
+    running.sort(key=RUNNING.index)
     sink = _sink(network, len(batch), request, running)
     layouts = {lanes: Weights.of(network, lanes, feeder.narrow) for lanes in {each.lanes for each in groups}}
     by_unit = np.empty((0, units)) if request.readout is None else request.readout.T
@@ -30,8 +30,9 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
         memory = Memory.of(weights, len(running), len(by_unit))
         if request.state is not None:
             memory.state[:, :count] = weights.placed(request.state[sequences]).T
-        if "max" in running:
-            memory.pools.reshape(len(running), -1)[running.index("max")] = -np.inf
+        for slot, name in enumerate(running):
+            if POOLINGS[name].reduction == "max":
+                memory.pools.reshape(len(running), -1)[slot] = -np.inf
         plan = np.zeros((ROW + 1, group.lanes), np.int64)
         plan[SEQUENCE, :count], plan[START, :count] = sequences, batch.offsets[sequences]
         plan[LENGTH, :count] = lengths[sequences]
@@ -42,7 +43,7 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
     run_groups(groups, units, advance_group)
     pooled = sink.pooled.reshape(len(batch), len(request.pooling) * units)
     for index, name in enumerate(request.pooling):
-        if name in AVERAGED:
+        if POOLINGS[name].reduction == "mean":
             pooled[:, index * units : (index + 1) * units] /= lengths[:, None].astype(dtype)
     return Result(sink.state, pooled, sink.kept)
 

@@ -8,9 +8,10 @@ import torch
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.engine.batch import Batch
-from echowell.engine.gpu.launching import RUNNING, Chunk, run_chunk
+from echowell.engine.gpu.launching import Chunk, run_chunk
 from echowell.engine.gpu.weights import Weights, resident, send
 from echowell.engine.network import Network
+from echowell.engine.poolings import POOLINGS
 from echowell.engine.request import Request, Result
 from echowell.errors import EchowellError
 
@@ -69,10 +70,11 @@ class _Job:
         state = torch.zeros((len(lengths), self.network.units), dtype=self.dtype, device=self.device)
         if request.state is not None:
             state.copy_(self._floats("the starting states", request.state[part]))
+        reductions = {name: POOLINGS[name].reduction for name in request.pooling}
         pools = {
-            name: torch.full_like(state, -np.inf if name == "max" else 0)
-            for name in RUNNING
-            if name in request.pooling
+            name: torch.full_like(state, -np.inf if reduction == "max" else 0)
+            for name, reduction in reductions.items()
+            if reduction != "last"
         }
         readout = None if request.readout is None else self._floats("the readout's weights", request.readout)
         noise = request.noise
@@ -92,8 +94,9 @@ class _Job:
 
         if request.pooling:
             divisor = send(lengths[:, None].astype(self.network.dtype), self.device)
-            for name in pools.keys() - {"max"}:
-                pools[name] /= divisor
+            for name, total in pools.items():
+                if reductions[name] == "mean":
+                    total /= divisor
             pooled = torch.hstack([pools.get(name, state) for name in request.pooling])
             torch.from_numpy(self.result.pooled[part]).copy_(pooled)
         torch.from_numpy(self.result.state[part]).copy_(state)

@@ -9,6 +9,7 @@ import torch
 from echowell.arrays import Integers
 from echowell.engine.gpu.kernel import advance
 from echowell.engine.gpu.weights import WARP, Weights, send
+from echowell.engine.poolings import POOLINGS
 
 # The widest load that a thread can make.
 LANE_BYTES = 16
@@ -16,8 +17,10 @@ LANE_BYTES = 16
 SHARED_ENTRIES = 2**19
 # All that a thread of the largest tile can have. Left alone, the assembler saves some by waiting for loads.
 REGISTERS = 64
-# The poolings that need work at every step, and the kernel's names for them.
-RUNNING = {"mean": "mean", "max": "largest", "positive": "positive", "change": "change"}
+# The poolings that need work at every step, and the kernel's arguments for them. "max" is taken in Python.
+RUNNING = {
+    name: "largest" if name == "max" else name for name, each in POOLINGS.items() if each.reduction != "last"
+}
 
 
 class Chunk(NamedTuple):

@@ -1,16 +1,12 @@
-"""Each word's part in a score. The parts add up to the score exactly.
-
-The state is a leaky sum of what each step adds to it, x(t) = (1 - a) x(t-1) + d(t). A token is credited
-with its own d(t) for as long as that lingers, rather than with the state at its step, which is mostly the
-work of the tokens before it.
-"""
+"""Each word's part in a score. The parts add up to the score exactly."""
 
 import numpy as np
 
 from echowell import engine
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Floats
 from echowell.embeddings import ngrams, words
 from echowell.engine import Request
+from echowell.engine.poolings import shares_by_step
 from echowell.estimators.text.ngram_model import TINY, NgramModel, columns_of
 from echowell.estimators.text.text_features import TextFeatures
 from echowell.estimators.text.text_model import TextModel
@@ -54,24 +50,10 @@ def _by_step(features: TextFeatures, text: str, weights: Floats) -> Floats:
     by_direction = weights.reshape(-1, len(features.pooling), network.units)
     for inputs, order, by_pooling in zip(features.directions(batch), (1, -1), by_direction, strict=False):
         states = engine.run(network, inputs, Request(keep=np.ones(batch.steps, bool))).kept.astype(float)
+        states = np.pad(states, ((1, 0), (0, 0)))  # The starting state.
         for pooling, own in zip(features.pooling, by_pooling, strict=True):
-            parts += (_shares(pooling, states, network.leak.astype(float)) @ own)[::order]
+            parts += (shares_by_step(pooling, states, network.leak.astype(float)) @ own)[::order]
     return parts
-
-
-def _shares(pooling: str, states: Floats, leak: Floats) -> Floats:
-    """(steps, units), which add up to the pooled state."""
-    steps, before = len(states), np.vstack([np.zeros_like(leak), states[:-1]])
-    later_steps: Integers = np.arange(steps)[::-1, None]
-    if pooling == "mean":
-        return np.asarray(
-            (states - (1 - leak) * before) * (1 - (1 - leak) ** (later_steps + 1)) / (leak * steps)
-        )
-    if pooling == "last":
-        return np.asarray((states - (1 - leak) * before) * (1 - leak) ** later_steps)
-    if pooling == "max":
-        return np.asarray(states * (np.arange(steps)[:, None] == states.argmax(axis=0)))
-    return np.asarray((states > 0 if pooling == "positive" else np.abs(states - before)) / steps)
 
 
 def _by_ngram(model: NgramModel, text: str, max_tokens: int | None, direction: Floats) -> Floats:
