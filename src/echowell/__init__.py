@@ -10,13 +10,13 @@ if TYPE_CHECKING:
     from echowell import datasets, diagnostics, distributed, plots
     from echowell.embeddings.cache import embedding_cache
     from echowell.estimators.forecast.forecaster import Forecaster
-    from echowell.estimators.loading import load
+    from echowell.estimators.saving import load
     from echowell.estimators.sequence.sequence_estimators import SequenceClassifier, SequenceRegressor
     from echowell.estimators.stepwise.regressor import ESNRegressor
     from echowell.estimators.text import TextClassifier
     from echowell.estimators.text.merging import merge
-    from echowell.reservoir import Reservoir
     from echowell.reservoir.nvar import nvar_features
+    from echowell.reservoir.reservoir import Reservoir
     from echowell.tuning.search import tune
 
 __version__ = "0.1.0"
@@ -47,10 +47,10 @@ _HOMES = {
     "Forecaster": "estimators.forecast.forecaster",
     "SequenceClassifier": "estimators.sequence.sequence_estimators",
     "SequenceRegressor": "estimators.sequence.sequence_estimators",
-    "Reservoir": "reservoir",
+    "Reservoir": "reservoir.reservoir",
     "TextClassifier": "estimators.text",
     "embedding_cache": "embeddings.cache",
-    "load": "estimators.loading",
+    "load": "estimators.saving",
     "merge": "estimators.text.merging",
     "nvar_features": "reservoir.nvar",
     "tune": "tuning.search",

@@ -11,8 +11,8 @@ from sklearn.base import clone
 from echowell import checks
 from echowell.arrays import Floats
 from echowell.readout.accumulators import QRAccumulator
-from echowell.reservoir import Reservoir
 from echowell.reservoir.inputs import as_sequence
+from echowell.reservoir.reservoir import Reservoir
 
 __all__ = ["EchoStateCheck", "MemoryCapacity", "echo_state_check", "memory_capacity"]
 

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from echowell import checks
 from echowell.arrays import Array, Floats
 from echowell.io.escaping import printable
-from echowell.reservoir import Reservoir
 from echowell.reservoir.inputs import as_sequence
+from echowell.reservoir.reservoir import Reservoir
 
 __all__ = ["confusion", "forecast", "spectrum", "states"]
 

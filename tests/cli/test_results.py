@@ -21,7 +21,7 @@ ESCAPE = "\x1b]0;title\x07[red]"
 
 
 class TextClassifier:
-    classes_, multilabel_ = np.array(["a", "b", "c"]), False
+    classes_, multilabel_, notes_ = np.array(["a", "b", "c"]), False, {}
 
     def predict_proba(self, texts):
         return np.array([SHARES.get(text, [0, 0, 1.0]) for text in texts])
@@ -36,7 +36,7 @@ class TextClassifier:
 @pytest.fixture
 def model(monkeypatch):
     model = TextClassifier()
-    monkeypatch.setattr("echowell.estimators.loading.load_with_notes", lambda _: (model, {}))
+    monkeypatch.setattr("echowell.estimators.saving.load", lambda _: model)
     return model
 
 

@@ -26,7 +26,6 @@ from echowell import (
     TextClassifier,
     load,
 )
-from echowell.modelfile.schema import encode
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.arange(24) % 3
@@ -81,7 +80,7 @@ supervised = only("text", "classifier", "regressor", "esn")
 
 def fingerprint(model):
     """Of all the settings, and all that was learnt."""
-    return joblib.hash(encode(model)), sorted(vars(model))
+    return joblib.hash(pickle.dumps(model)), sorted(vars(model))
 
 
 @every
@@ -314,3 +313,17 @@ def test_a_truncated_file_is_named(case, tmp_path):
         path.write_bytes(whole[:size])
         with pytest.raises(EchowellError, match=r"model\.esn: it is cut short.*Copy it again"):
             load(path)
+
+
+@every
+def test_two_like_fits_save_the_same_bytes(case, tmp_path):
+    for name in "ab":
+        case.fit().save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+@every
+def test_describe_gives_what_was_chosen(case):
+    model = case.fit()
+    facts = model.describe()
+    assert (facts["estimator"], facts["ridge"], facts["units"]) == (case.kind.__name__, model.ridge_, 20)

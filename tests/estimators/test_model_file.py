@@ -1,18 +1,22 @@
+import dataclasses
 import json
+import pickle
 import re
 import runpy
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from model_trees import read_tree, write_tree
 from safetensors import safe_open
 
 from echowell import EchowellError, ESNRegressor, Reservoir, load
 from echowell.embeddings import hub
-from echowell.estimators.loading import SAVED_CLASSES
-from echowell.modelfile.container import read_tree, write_tree
+from echowell.modelfile.schema import PARTS
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SCRIPT = runpy.run_path(str(FIXTURES / "write_models.py"))
@@ -34,10 +38,15 @@ def metadata(path):
         return file.metadata()
 
 
-@pytest.mark.parametrize("name", SCRIPT["MODELS"])
-def test_a_model_from_an_earlier_version_predicts_the_same(name, request, monkeypatch):
+@pytest.mark.parametrize("route", ["as it is", "saved again", "pickled"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("*.esn")))
+def test_a_model_from_an_earlier_version_predicts_the_same(name, route, request, monkeypatch, tmp_path):
     monkeypatch.chdir(MODELS)  # For the file of word vectors.
     model, record = load(MODELS / f"{name}.esn"), json.loads((MODELS / f"{name}.json").read_text())
+    if route == "saved again":
+        model.save(tmp_path / "model")
+        model = load(tmp_path / "model")
+    model = pickle.loads(pickle.dumps(model)) if route == "pickled" else model
     assert type(model).__name__ == record["estimator"]
     assert SCRIPT["plain_settings"](model).items() >= record["settings"].items()
     if "minilm" in name:
@@ -50,9 +59,45 @@ def test_a_model_from_an_earlier_version_predicts_the_same(name, request, monkey
         assert SCRIPT["plain"](result) == approximately(call["result"])
 
 
-def test_every_class_that_a_file_can_hold_is_in_a_fixture():
-    trees = "".join(metadata(path)["model"] for path in MODELS.glob("*.esn"))
-    assert {kind.__name__ for kind in SAVED_CLASSES} <= set(re.findall(r'"type": "(\w+)"', trees))
+def test_every_part_of_a_model_is_in_a_fixture():
+    trees = "".join(repr(read_tree(path)) for path in MODELS.glob("*.esn"))
+    assert PARTS.keys() - {"checkpoint"} <= set(re.findall(r"'part': '(\w+)'", trees))
+
+
+def test_the_manual_lists_every_part_and_field():
+    page = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text()
+    rows = re.findall(r"^\| ((?:`\w+`(?:, )?)+) \| (.*) \|$", page.partition("## The parts")[2], re.M)
+    listed = {
+        tag: re.findall(r"\*\*(\w+)\*\*", text) for tags, text in rows for tag in re.findall(r"\w+", tags)
+    }
+    assert listed == {tag: fields.split() for tag, (_, fields) in PARTS.items()}
+
+
+def test_no_field_of_a_part_goes_unsaved():
+    for kind, fields in PARTS.values():
+        if dataclasses.is_dataclass(kind):
+            assert [field.name for field in dataclasses.fields(kind)] == fields.split()
+
+
+def test_notes_come_back_and_outlast_another_save(tmp_path):
+    notes = {"columns": ["text", "part"], "part": {"$array": 1}}
+    load(SAMPLE).save(tmp_path / "first", notes=notes)
+    load(tmp_path / "first").save(tmp_path / "second")
+    assert load(tmp_path / "second").notes_ == notes
+
+
+def test_importing_the_models_loads_no_fitting_code():
+    code = """
+import pkgutil, sys, echowell.models
+for module in pkgutil.iter_modules(echowell.models.__path__, "echowell.models."):
+    __import__(module.name)
+print(*sys.modules)"""
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "echowell.models.text_model" in loaded
+    fitting = r"sklearn|optuna|pandas|echowell\.(estimators|tuning|reservoir\.drawing|readout\.(?!linear))"
+    assert [name for name in loaded if re.match(fitting, name)] == []
 
 
 def test_a_missing_file(tmp_path):
@@ -71,7 +116,7 @@ def test_a_changed_byte_anywhere_is_noticed(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": "3"}, "has format version 3, and this echowell reads up to 2: upgrade echowell"),
+        ({"version": "4"}, "has format version 4, and this echowell reads up to 3: upgrade echowell"),
         ({"format": "pt"}, "is not an echowell model: pass a file written by `save`"),
         ({"model": "{}"}, "its checksum does not match. Copy it again"),
     ],
@@ -87,29 +132,47 @@ def test_newer_foreign_and_damaged_files(tmp_path, change, message):
 @pytest.mark.parametrize(
     ("route", "value"),
     [
-        ("_model.features.pooling.items", ["mean"]),
-        ("_model.features.pooling.items", ["mean", "max", "positive", "median"]),
-        ("_model.features.scaler.mean", np.zeros(3)),
-        ("_model.features", {"type": "Popen", "fields": {}}),
-        ("_model", None),
-        ("setting_from_the_future", 1),
+        ("model.features.pooling", ["mean"]),
+        ("model.features.pooling", ["mean", "max", "positive", "median"]),
+        ("model.features.scaler.mean", np.zeros(3)),
+        ("model.features", {"part": "Popen"}),
+        ("model.outputs.sharpness", "1"),
+        ("model.field_from_the_future", 1),
+        ("model", None),
+        ("settings.items", [["setting_from_the_future", 1]]),
     ],
 )
 def test_a_whole_file_that_makes_no_sense_is_refused(tmp_path, route, value):
     tree = read_tree(SAMPLE)
-    node, (*parents, field) = tree["estimator"], route.split(".")
+    node, (*parents, field) = tree, route.split(".")
     for parent in parents:
-        node = node["fields"][parent]
-    node["fields"][field] = value
+        node = node[parent]
+    node[field] = value
     write_tree(tmp_path / "model", tree)
     with pytest.raises(EchowellError, match="it is inconsistent, or needs a newer echowell"):
         load(tmp_path / "model")
 
 
-def test_a_subclass_is_refused_when_saving_rather_than_when_loading(tmp_path):
-    class Mine(ESNRegressor):
-        pass
+class Mine(ESNRegressor):
+    def __init__(self, colour="red", reservoir="auto"):
+        super().__init__(reservoir=reservoir, random_state=np.random.default_rng(0))
+        self.colour = colour
 
+
+def test_a_pickle_holds_a_model_file_and_whatever_that_lacks():
+    model = Mine("blue", "passthrough").fit([1, 2, 3], [2, 4, 6])
+    content = pickle.dumps(model)
+    twin = pickle.loads(content)
+    assert b"echowell.models" not in content
+    assert (type(twin), twin.colour, twin.random_state.random()) == (
+        Mine,
+        "blue",
+        model.random_state.random(),
+    )
+    assert twin.partial_fit([4], [8]).predict([5]) == model.partial_fit([4], [8]).predict([5])
+
+
+def test_a_subclass_is_refused_when_saving_rather_than_when_loading(tmp_path):
     with pytest.raises(EchowellError, match=r"cannot save a Mine.*Use pickle"):
         Mine(reservoir="passthrough").fit([1, 2, 3], [2, 4, 6]).save(tmp_path / "model")
     assert not list(tmp_path.iterdir())

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from echowell.readout import leave_one_out as readout
+from echowell.readout.row_readout import Rows
 from echowell.readout.split_statistics import SplitStatistics
 
 primal_and_dual = pytest.mark.parametrize("shape", [(25, 12), (14, 20)], ids=["primal", "dual"])
@@ -24,8 +25,8 @@ def left_out(lstsq_ridge):
 def test_a_given_ridge(make_rows, lstsq_ridge, shape, ridge):
     x, y, weights = make_rows(*shape)
     slopes, intercept = lstsq_ridge(x, y, weights, ridge)
-    solved = readout.solve(x, y, weights, ridge)
-    scored = readout.leave_one_out(x, y, weights, ridge=ridge).linear
+    solved = Rows(x, y, weights).solve(ridge)
+    scored = readout.leave_one_out(Rows(x, y, weights), ridge=ridge).linear
     for linear in solved, scored:
         assert_allclose(linear.weights, slopes, rtol=0, atol=1e-9)
         assert_allclose(linear.intercept, intercept, rtol=0, atol=1e-9)
@@ -34,7 +35,7 @@ def test_a_given_ridge(make_rows, lstsq_ridge, shape, ridge):
 @primal_and_dual
 def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
-    result = readout.leave_one_out(x, y, weights, ridge=3.0)
+    result = readout.leave_one_out(Rows(x, y, weights), ridge=3.0)
     assert result.rows.tolist() == np.flatnonzero(weights).tolist()
     expected = left_out(x, y, weights, 3.0)
     assert_allclose(result.predictions, expected, rtol=0, atol=1e-10)
@@ -43,22 +44,22 @@ def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, sh
 @primal_and_dual
 def test_the_automatic_ridge_is_the_best_by_brute_force(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
-    chosen, kept = readout.leave_one_out(x, y, weights).ridge, weights > 0
+    chosen, kept = readout.leave_one_out(Rows(x, y, weights)).ridge, weights > 0
     ridges = chosen * np.logspace(-2, 2, 13)
     losses = [weights[kept] @ ((left_out(x, y, weights, ridge) - y[kept]) ** 2).sum(1) for ridge in ridges]
     assert ridges[np.argmin(losses)] == pytest.approx(chosen)
 
 
 def test_the_choice_follows_the_loss_given(make_rows):
-    rows = make_rows(25, 12)
-    flattest = readout.leave_one_out(*rows, loss=lambda predicted, *_: predicted.var(0).sum())
-    assert flattest.ridge > 100 * readout.leave_one_out(*rows).ridge
+    rows = Rows(*make_rows(25, 12))
+    flattest = readout.leave_one_out(rows, loss=lambda *_: lambda predicted: predicted.var(0).sum())
+    assert flattest.ridge > 100 * readout.leave_one_out(rows).ridge
 
 
 def test_many_rows_are_scored_on_a_sample_but_all_fitted(make_rows, left_out, monkeypatch):
     monkeypatch.setattr(readout, "SCORED_ROWS", 10)
     x, y, _ = make_rows(30, 4)
-    result = readout.leave_one_out(x, y, np.ones(30), ridge=3.0)
+    result = readout.leave_one_out(Rows(x, y, np.ones(30)), ridge=3.0)
     assert len(set(result.rows)) == 10
     assert_allclose(result.predictions, left_out(x, y, np.ones(30), 3.0)[result.rows], rtol=0, atol=1e-10)
 
@@ -66,7 +67,7 @@ def test_many_rows_are_scored_on_a_sample_but_all_fitted(make_rows, left_out, mo
 @pytest.mark.parametrize("shape", [(1, 3), (5, 2), (3, 9)])
 def test_constant_features_give_the_mean(shape):
     y = np.arange(shape[0], dtype=float)[:, None]
-    result = readout.leave_one_out(np.full(shape, 0.1), y, np.ones(len(y)))
+    result = readout.leave_one_out(Rows(np.full(shape, 0.1), y, np.ones(len(y))))
     assert_allclose(result.linear(np.full(shape, 0.2)), y.mean(), atol=1e-10)
     assert np.isfinite(result.predictions).all()
 
@@ -83,8 +84,8 @@ def test_series_hold_out_the_same_stretches_however_the_rows_arrive(make_rows, l
         return np.square(x @ slopes + intercept - y)[held].sum()
 
     choice = statistics.choose_ridge()
-    assert choice.error == pytest.approx(min(map(error, choice.ridge * np.logspace(-2, 2, 13))), 1e-9)
-    assert choice.error == pytest.approx(error(choice.ridge), 1e-9)
+    assert choice.loss == pytest.approx(min(map(error, choice.ridge * np.logspace(-2, 2, 13))), 1e-9)
+    assert choice.loss == pytest.approx(error(choice.ridge), 1e-9)
     assert statistics.choose_ridge(3.0) == pytest.approx((3.0, error(3.0)), 1e-9)
     assert statistics.rows == 64
     assert_allclose(statistics.total.solve(3.0).weights, lstsq_ridge(x, y, np.ones(64), 3.0)[0], atol=1e-10)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, Reservoir, engine
 from echowell.engine import Batch, Request
-from echowell.reservoir.stack import Stack
+from echowell.estimators.stacking import draw_stack, fitted_reservoirs
 
 SEQUENCES = [np.random.default_rng(length).normal(size=(length, 2)) for length in (9, 1, 30)]
 BATCH = Batch.of(SEQUENCES)
@@ -21,20 +21,20 @@ def test_a_stack_equals_its_layers_run_one_after_another(first_dtype):
         Reservoir(7, activation="relu", bias_scaling=1),
         Reservoir(4, topology="cycle", plasticity=0.2),
     ]
-    stack, below, expected = Stack.draw(layers, BATCH, seed=0), SEQUENCES, []
-    for layer in stack.layers:
+    stack, below, expected = draw_stack(layers, BATCH, seed=0), SEQUENCES, []
+    for layer in fitted_reservoirs(stack):
         weights = layer.recurrent_weights_.astype(float), layer.input_weights_, layer.bias_, layer.leak_rate_
         below = Reservoir.from_weights(*weights, activation=layer.activation).run(below)
         expected.append(np.concatenate(below))
     assert_allclose(states(stack), np.hstack(expected), rtol=0, atol=1e-12)
-    assert set(np.count_nonzero(stack.layers[1].input_weights_, axis=1)) == {10}
+    assert set(np.count_nonzero(stack.layers[1].network.input_weights, axis=1)) == {10}
 
 
 def test_the_seed_reaches_each_layer_that_has_none_and_the_templates_stay_unfitted():
     shared, own = Reservoir(6), Reservoir(6, random_state=5)
 
     def weights(seed):
-        layers = Stack.draw([shared, shared, own], BATCH, seed).layers
+        layers = fitted_reservoirs(draw_stack([shared, shared, own], BATCH, seed))
         return np.array([layer.recurrent_weights_.toarray() for layer in layers])
 
     assert_array_equal(weights(0), weights(0))
@@ -44,27 +44,27 @@ def test_the_seed_reaches_each_layer_that_has_none_and_the_templates_stay_unfitt
 
 
 def test_defaults_fill_only_what_is_auto():
-    (layer,) = Stack.draw(Reservoir(leak_rate=0.2), BATCH, 0, units=8, leak_rate=0.7).layers
-    assert layer.leak_rate_.tolist() == [0.2] * 8
+    (layer,) = draw_stack(Reservoir(leak_rate=0.2), BATCH, 0, units=8, leak_rate=0.7).layers
+    assert layer.network.leak.tolist() == [0.2] * 8
 
 
 def test_a_reversed_batch_is_the_backward_half_of_a_bidirectional_reservoir():
-    stack = Stack.draw(Reservoir(6), BATCH, 0)
-    backwards = stack.layers[0].run([sequence[::-1] for sequence in SEQUENCES])
+    stack = draw_stack(Reservoir(6), BATCH, 0)
+    backwards = fitted_reservoirs(stack).run([sequence[::-1] for sequence in SEQUENCES])
     assert_array_equal(states(stack, BATCH.reversed()), np.concatenate(backwards))
 
 
 def test_passthrough_copies_the_input():
-    assert_array_equal(states(Stack.draw("passthrough", BATCH, 0)), BATCH.values)
+    assert_array_equal(states(draw_stack("passthrough", BATCH, 0)), BATCH.values)
 
 
 def test_each_layer_has_its_own_noise():
-    assert Stack.draw(Reservoir(2), BATCH, 0).noise(salt=0) is None
-    noise = Stack.draw([Reservoir(2), Reservoir(1, noise=0.1)], BATCH, 0).noise(salt=0)
+    assert draw_stack(Reservoir(2), BATCH, 0).noise(salt=0) is None
+    noise = draw_stack([Reservoir(2), Reservoir(1, noise=0.1)], BATCH, 0).noise(salt=0)
     assert noise.scale.tolist() == [0, 0, 0.1]
 
 
 @pytest.mark.parametrize("setting", [[], 100, "deep", [Reservoir(), "passthrough"]])
 def test_anything_else_is_refused(setting):
     with pytest.raises(EchowellError, match=r"reservoir must be .* a Reservoir or a list"):
-        Stack.draw(setting, BATCH, 0)
+        draw_stack(setting, BATCH, 0)

@@ -3,7 +3,7 @@ import pytest
 
 from echowell import EchowellError, Reservoir, load
 from echowell.estimators.text import checkpoint
-from echowell.estimators.text.reading import Reader
+from echowell.estimators.text.summarising import Summariser
 
 
 class Reading:
@@ -14,7 +14,7 @@ class Reading:
 
 @pytest.fixture
 def reading(monkeypatch, shard_rows):
-    state, summaries = Reading(), Reader.summaries
+    state, summaries = Reading(), Summariser.of_batch
 
     def counted(*arguments):
         if state.shards == state.stop:
@@ -24,7 +24,7 @@ def reading(monkeypatch, shard_rows):
         return summaries(*arguments)
 
     shard_rows(20)
-    monkeypatch.setattr(Reader, "summaries", counted)
+    monkeypatch.setattr(Summariser, "of_batch", counted)
     monkeypatch.setattr(checkpoint, "EVERY_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "TIME_SHARE", float("inf"))
     return state
@@ -124,4 +124,4 @@ def test_an_update_resumes_only_on_the_same_model(cli, fixed, corpus, write_csv,
     cli("train data.csv --update one --checkpoint so-far", fails=True)
     assert "other settings" in cli("train data.csv --update two --checkpoint so-far", fails=True).err
     cli("train data.csv --update one --checkpoint so-far")
-    assert load("one")._fitted.summary.rows == 110
+    assert load("one").n_samples_seen_ == 110

@@ -1,4 +1,4 @@
-"""Whatever a model file holds under a valid checksum, using it gives a result or echowell's own error."""
+"""Whatever a file holds under a valid checksum, using it gives a finite result or echowell's own error."""
 
 import json
 import warnings
@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from model_trees import read_tree, write_tree
 
 from echowell import EchowellError, load
-from echowell.cli.info import describe
-from echowell.modelfile.container import read_tree, write_tree
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 # A changed name of an encoder would be looked up on the hub.
@@ -49,8 +48,8 @@ def places(node):
 def replacements(value, tree):
     if isinstance(value, np.ndarray):
         return [*STRANGERS[:4], *(change(value) for change in FOR_ARRAYS)]
-    if isinstance(value, dict) and "type" in value:
-        objects = {own[key]: dict(own) for own, key in places(deepcopy(tree)) if key == "type"}
+    if isinstance(value, dict) and "part" in value:
+        objects = {own[key]: dict(own) for own, key in places(deepcopy(tree)) if key == "part"}
         return [*STRANGERS[:4], *objects.values()]
     if isinstance(value, list):
         return [*STRANGERS, value[1:], value * 2, value[::-1]]
@@ -60,13 +59,20 @@ def replacements(value, tree):
     ]
 
 
+def numbers_in(result):
+    arrays = map(np.asarray, result if isinstance(result, tuple) else [result])
+    return [array for array in arrays if array.dtype.kind == "f"]
+
+
 def use(name, tree, path):
     write_tree(path, tree)
     with suppress(EchowellError), chdir(MODELS):
         model = load(path)
-        describe(model)
+        model.describe()
         for call in json.loads((MODELS / f"{name}.json").read_text())["calls"]:
-            getattr(model, call["method"])(*call["arguments"])
+            result = getattr(model, call["method"])(*call["arguments"])
+            if call["method"] != "partial_fit":
+                assert all(np.isfinite(each).all() for each in numbers_in(result))
 
 
 def put(container, key, value):
@@ -81,12 +87,9 @@ def put(container, key, value):
 @given(seed=st.integers(0, 2**32))
 def test_a_changed_tree(tmp_path_factory, name, seed):
     rng, tree = np.random.default_rng(seed), read_tree(MODELS / f"{name}.esn")
-    # Most of a tree is a reservoir's settings, of which predicting reads none.
-    options = [
-        (own, key)
-        for own, key in places(tree)
-        if not isinstance(own, dict) or "period_range" not in own or key == "_network"
-    ]
+    # Most of a tree is settings, of which predicting reads none.
+    unread = {id(each) for own, key in places(tree) if key == "settings" for each, _ in places(own[key])}
+    options = [(own, key) for own, key in places(tree) if id(own) not in unread or rng.random() < 0.1]
     container, key = options[rng.integers(len(options))]
     with warnings.catch_warnings(action="ignore"):
         values = replacements(container[key], tree)

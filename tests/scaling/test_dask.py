@@ -17,7 +17,7 @@ from distributed import Client
 from numpy.testing import assert_allclose
 
 from echowell import EchowellError, distributed, load
-from echowell.estimators.text.reading import Reader
+from echowell.estimators.text.summarising import Summariser
 from echowell.runtime import threads
 from echowell.runtime.cluster import OnCluster, constant
 
@@ -154,7 +154,7 @@ def test_files_are_read_on_the_workers(
     write_csv("data.csv", *corpus(200))
     shard_rows(20)
     cli("train data.csv --embedding hash --units 30 -o here")
-    monkeypatch.setattr(Reader, "_of_part", lambda *_: pytest.fail("a shard was read in this process"))
+    monkeypatch.setattr(Summariser, "_of_part", lambda *_: pytest.fail("a shard was read in this process"))
     cli("train data.csv --embedding hash --units 30 -o there --scheduler", scheduler)
     assert_same(load("there"), load("here"))
 
@@ -165,14 +165,14 @@ def test_a_worker_that_is_killed_changes_nothing(
 ):
     def arm(victim):
         """The first worker to begin its second shard dies, with the result of its first."""
-        from echowell.estimators.text.reading import Reader
+        from echowell.estimators.text.summarising import Summariser
 
-        original, calls = Reader._of_part, []
+        original, calls = Summariser._of_part, []
 
         def fatal(*arguments):
             calls.append(None)
             if len(calls) == 2:
-                Reader._of_part = original
+                Summariser._of_part = original
                 try:
                     victim.touch(exist_ok=False)
                     os.kill(os.getpid(), signal.SIGKILL)
@@ -180,7 +180,7 @@ def test_a_worker_that_is_killed_changes_nothing(
                     pass
             return original(*arguments)
 
-        Reader._of_part = fatal
+        Summariser._of_part = fatal
 
     local = table(2400)
     shard_rows(300)
@@ -192,7 +192,7 @@ def test_a_worker_that_is_killed_changes_nothing(
         model = fixed(updatable=True).fit(data)
         client.wait_for_workers(2)
         assert len(before & set(client.run(os.getpid).values())) == 1
-    summary = model._fitted.summary
+    summary = model._statistics.summary
     assert summary.rows == summary.weight == 2400
     assert_same(model, fixed().fit(local))
 

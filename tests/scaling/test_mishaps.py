@@ -18,11 +18,12 @@ MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 # The system stops the write after 1,000 bytes: with an error, or by killing the process.
 SAVE = """
 import resource, signal, sys
-from echowell.modelfile.container import read_tree, write_tree
+from echowell import load
+model = load(sys.argv[2])
 signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-write_tree(sys.argv[3], read_tree(sys.argv[2]))
+model.save(sys.argv[3])
 """
 # The call presses Ctrl-C itself, and never ends.
 ENDLESS = """

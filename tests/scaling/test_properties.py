@@ -24,9 +24,9 @@ from echowell import (
     merge,
 )
 from echowell.engine import POOLINGS, Batch, Request, reference
+from echowell.estimators.stacking import draw_stack
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.reservoir.drawing import TOPOLOGIES
-from echowell.reservoir.stack import Stack
 
 SEEDS = st.integers(0, 2**32 - 1)
 POOLING = st.lists(st.sampled_from(list(POOLINGS)), min_size=1, max_size=3, unique=True)
@@ -60,7 +60,7 @@ def pieces(data, rows):
 def test_the_engine_equals_the_reference(reservoir, lengths, channels, pooling, seed):
     rng = np.random.default_rng(seed)
     batch = Batch.of([rng.normal(size=(length, channels)) / channels for length in lengths])
-    stack = Stack.draw(reservoir, batch, seed)
+    stack = draw_stack(reservoir, batch, seed)
     units = stack.network.units
     request = Request(
         tuple(pooling),

@@ -8,7 +8,8 @@ from sklearn.linear_model import Ridge
 from echowell import Reservoir
 from echowell.embeddings import ngrams, words
 from echowell.estimators.text import ngram_fitting
-from echowell.estimators.text.ngram_model import commonest, restricted
+from echowell.estimators.text.ngram_vocabulary import commonest
+from echowell.models.ngram_model import restricted
 
 WORD = 2**64 - 1
 AWKWARD = st.lists(st.sampled_from([*"aBßé\u0301中_1 \n\x1c\xa0.\0\ud800😀½", "word"])).map("".join)
@@ -49,7 +50,7 @@ def test_the_hashes_are_those_of_plain_python(texts, max_tokens):
 
 
 def test_the_vocabulary_keeps_the_commonest_that_fit(monkeypatch):
-    monkeypatch.setattr("echowell.estimators.text.ngram_model.MOST_WEIGHTS", 6)
+    monkeypatch.setattr("echowell.estimators.text.ngram_vocabulary.MOST_WEIGHTS", 6)
     totals = np.array([9, 0, 1, 40, 2, 5, 6, 3])
     assert commonest(totals, 1, classes=2).tolist() == [0, 3, 6]
     assert commonest(totals, 7, classes=1).tolist() == [0, 3]

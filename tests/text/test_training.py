@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from echowell import EchowellError, EchowellWarning, Reservoir, load, merge
-from echowell.estimators.text import text_statistics
+from echowell.readout import row_summary
 
 EXACT = {"ngrams": False, "ridge": 0.01, "reservoir": Reservoir(30, dtype="float64")}
 
@@ -14,8 +14,8 @@ EXACT = {"ngrams": False, "ridge": 0.01, "reservoir": Reservoir(30, dtype="float
 def regime(request, monkeypatch):
     """Whether a summary keeps every row, or sums and a sample."""
     if request.param == "statistics":
-        monkeypatch.setattr(text_statistics, "SAMPLE_ROWS", 20)
-        monkeypatch.setattr(text_statistics.Sample.head, "__defaults__", (20,))
+        monkeypatch.setattr(row_summary, "SAMPLE_ROWS", 20)
+        monkeypatch.setattr(row_summary.Sample.head, "__defaults__", (20,))
     return request.param
 
 
@@ -150,7 +150,7 @@ def test_updates_with_new_labels_equal_one_fit(small, topics, regime, ridge, tmp
     for texts, labels in parts:
         model = small(**settings) if model is None else load(tmp_path / "model")
         model.partial_fit(texts, labels, np.arange(len(texts)) + 1).save(tmp_path / "model")
-    assert (model._fitted.summary.statistics is None) == (regime == "rows")
+    assert (model._statistics.summary.statistics is None) == (regime == "rows")
     texts, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
     whole = small(**settings).fit(
         texts, labels, np.concatenate([np.arange(len(own)) + 1 for own, _ in parts])

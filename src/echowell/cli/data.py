@@ -57,9 +57,9 @@ class Examples:
 
 def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
     """A model that predicts row by row, and what it needs of a file."""
-    from echowell.estimators.loading import load_with_notes
+    from echowell import load
 
-    model, notes = load_with_notes(path)
+    model = load(path)
     if (kind := type(model).__name__) in ("ESNRegressor", "Forecaster"):
         raise EchowellError(
             f"{path} holds a model of steps ({kind}), not of rows: open it in Python with echowell.load"
@@ -67,9 +67,11 @@ def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
     if device is not None:
         model.set_params(device=device)
     if kind == "TextClassifier":
-        return model, Needs(kind, notes.get("columns"), label_separator=notes.get("label_separator"))
+        return model, Needs(
+            kind, model.notes_.get("columns"), label_separator=model.notes_.get("label_separator")
+        )
     classes = model.classes_.tolist() if kind == "SequenceClassifier" else None
-    return model, Needs(kind, channels=model._fitted.features.channels, classes=classes)
+    return model, Needs(kind, channels=model.channels_, classes=classes)
 
 
 def stream_examples(

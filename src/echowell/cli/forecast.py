@@ -7,7 +7,6 @@ from typing import Annotated, Any, cast
 from typer import Argument, Option
 
 from echowell.cli.data import Device, refuse_ts
-from echowell.cli.info import describe
 from echowell.cli.options import Seed, Units, apply_settings
 from echowell.cli.output import AsJson, check_picture, print_csv, print_json, print_message
 from echowell.errors import EchowellError, EchowellWarning
@@ -86,7 +85,7 @@ def forecast(
         }
         covered = coverage if "lower" in parts else None
         print_json(
-            {f"{index}s": labels, "columns": columns, "coverage": covered, "settings": describe(model)}
+            {f"{index}s": labels, "columns": columns, "coverage": covered, "settings": model.describe()}
         )
         return
     header = [index, *(name + PARTS[part] for name in table.names for part in parts)]

@@ -1,8 +1,7 @@
 """`echowell merge`."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -20,23 +19,14 @@ def merge(
 ) -> None:
     """Combine models of separate shards into the model of all their rows."""
     import echowell
-    from echowell.estimators.loading import load_with_notes
     from echowell.io.atomic import check_writable
 
     check_writable(output)
     if len({path.resolve() for path in models}) < len(models):
         raise EchowellError("a model is named twice, and its rows would count twice: name each once")
-    notes: list[dict[str, Any]] = []
-
-    def loaded() -> Iterator[Any]:
-        for path in models:
-            model, own = load_with_notes(path)
-            notes.append(own)
-            yield model
-
-    merged = echowell.merge(loaded())
-    merged._save(output, notes[0])
-    summary = {"model": str(output), "train_rows": merged._fitted.summary and merged._fitted.summary.rows}
+    merged = echowell.merge(map(echowell.load, models))
+    merged.save(output)
+    summary = {"model": str(output), "train_rows": merged.n_samples_seen_}
     (print_json if as_json else print_facts)(
         summary | {"classes": merged.classes_.tolist()} | estimates(merged)
     )

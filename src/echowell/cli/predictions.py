@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from echowell import metrics
 from echowell.io.texts.cells import NULL, typed
 
 UNSURE = "unsure"
-MULTILABEL_THRESHOLD = 0.5
 TOKENS_SHOWN = 10
 
 Answers = dict[str, list[Any]]
@@ -40,15 +40,12 @@ class Predictor:
             return {"predictions": self.model.predict(inputs).tolist()}
         table = self.model.predict_proba(inputs)
         best = [self.classes[index] for index in table.argmax(axis=1)]
-        answers: Answers = {}
-        if getattr(self.model, "multilabel_", False):
-            chosen = table >= (MULTILABEL_THRESHOLD if self.threshold is None else self.threshold)
-            answers["predictions"] = [
-                [self.classes[index] for index in np.flatnonzero(row)] for row in chosen
-            ]
-        else:
-            sure = table.max(axis=1) >= (self.threshold or 0)
-            answers["predictions"] = [label if ok else None for label, ok in zip(best, sure, strict=True)]
+        multilabel = getattr(self.model, "multilabel_", False)
+        rows = metrics.decide(table, multilabel, self.threshold)
+        chosen = [[self.classes[index] for index in np.flatnonzero(row)] for row in rows]
+        answers: Answers = {
+            "predictions": [each if multilabel else next(iter(each), None) for each in chosen]
+        }
         if self.top:
             answers["top"] = [self._ranked(row) for row in table]
         if self.probabilities:

@@ -144,23 +144,20 @@ def train(
             stack.enter_context(echowell.embedding_cache(cache))
         if scheduler is not None:
             stack.enter_context(echowell.distributed.connect(scheduler))
-        if is_text:
-            start = (
-                {"earlier": model._updatable_model()} if update else {"like": model._fitted} if like else {}
-            )
-            model._start(
-                _texts(counted),
-                None,
-                validation=validating and _texts(validating),
-                checkpoint=checkpoint,
-                **start,
+        resuming = {"checkpoint": checkpoint, "keep_checkpoint": True}  # Until the model is saved.
+        if update:
+            model.partial_fit(_texts(counted), **resuming)
+        elif is_text:
+            validation_data = validating and _texts(validating)
+            model.fit(
+                _texts(counted), validation_data=validation_data, like=model if like else None, **resuming
             )
         else:
             every = list(counted)
             model.fit(
                 *([row for piece in every for row in getattr(piece, name)] for name in ("inputs", "answers"))
             )
-        model._save(
+        model.save(
             output, notes={"columns": first.needs.columns, "label_separator": first.needs.label_separator}
         )
         if checkpoint is not None:

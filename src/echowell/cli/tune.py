@@ -82,7 +82,7 @@ def tune(
         scheduler=scheduler,
     )
     if output is not None:
-        model._save(output, notes=notes)
+        model.save(output, notes=notes)
     summary = {"model": output and str(output), "seconds": time.perf_counter() - started}
     if as_json:
         print_json(asdict(model.tuning_) | summary)

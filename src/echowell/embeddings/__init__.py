@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
@@ -22,6 +22,7 @@ VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
 WITH_HEAD = re.compile(rb'"architectures":\s*\[\s*"\w+(For[A-Z]|LMHead)')
 
 
+@runtime_checkable
 class Embedding(Protocol):
     """A frozen dataclass that identifies the vectors. A saved model holds it, and not them."""
 

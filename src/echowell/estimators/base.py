@@ -1,38 +1,39 @@
 """What every estimator has in common."""
 
 import os
-from copy import copy
 from operator import attrgetter
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from echowell import __version__, checks
-from echowell.modelfile.container import write_tree
-from echowell.modelfile.schema import encode
-from echowell.reservoir import Reservoir
+from echowell import checks
+from echowell.estimators import saving
+from echowell.estimators.stacking import ReservoirSetting, describe_reservoirs, fitted_reservoirs
+from echowell.reservoir.reservoir import Reservoir
 
 Model = TypeVar("Model")
 NESTED = "reservoir__"
+UNDESCRIBED = ("reservoir", "random_state", "updatable", "device")
 
 
 class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
-    """All that `fit` learns is one frozen object, assigned last: a call that fails changes nothing."""
+    """An estimator holds settings. `fit` assigns what it learnt last, so a call that fails changes nothing.
 
-    reservoir: Any
-    device: Any
+    Attributes:
+        reservoir_: The fitted `Reservoir`, a list of them, or "passthrough".
+        ridge_: The ridge that was used.
+        notes_: Facts of your own, such as the columns that it was trained on, as `save` was given them.
+    """
+
+    reservoir: ReservoirSetting
+    device: str
     _model: Model
-    _fitted_field = "_model"
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    @property
-    def _fitted(self) -> Model:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-        return self._model
+    _statistics: Any = None
+    """What an updatable estimator keeps of its training data, to learn further from."""
+    _later_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that format version 2 did not have: see `fingerprint.released_settings`."""
+    _stack_path: ClassVar[str] = "features.stack"
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. `reservoir__units` and the like also work when `reservoir` is "auto"."""
@@ -50,16 +51,52 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         super().set_params(**params)
         return self
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, for `echowell.load`. An old file is replaced whole or not at all."""
-        self._save(path, notes={})
+    def save(self, path: str | os.PathLike[str], *, notes: dict[str, Any] | None = None) -> None:
+        """Write the model to one file, for `echowell.load`. An old file is replaced whole or not at all.
 
-    def _save(self, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
-        """`notes` are the command line's own, such as the names of the columns that it trained on."""
-        self._fitted  # noqa: B018
-        portable = copy(self)
-        portable.device = "cpu"  # The machine that loads it may have no GPU.
-        write_tree(path, {"estimator": encode(portable), "notes": notes, "written_by": __version__})
+        `notes` are strings, numbers and lists of your own, which come back as `notes_`. By default the
+        present `notes_` are kept. Raises `EchowellError` for a subclass, or a setting that no file can hold.
+        """
+        saving.save(self, path, self.notes_ if notes is None else notes)
+
+    def describe(self) -> dict[str, Any]:
+        """The settings that the fitted model uses, with what each "auto" came to, and its held-out score."""
+        facts: dict[str, Any] = {"estimator": type(self).__name__}
+        for name, value in self.get_params(deep=False).items():
+            if name not in UNDESCRIBED and value is not None:
+                facts[name] = getattr(self, f"{name}_", value)
+        return facts | describe_reservoirs(attrgetter(self._stack_path)(self._fitted))
+
+    @property
+    def reservoir_(self) -> ReservoirSetting:
+        return fitted_reservoirs(attrgetter(self._stack_path)(self._fitted))
+
+    @property
+    def ridge_(self) -> float:
+        return float(attrgetter("ridge")(self._fitted))
+
+    @property
+    def notes_(self) -> dict[str, Any]:
+        self._fitted  # noqa: B018  (It raises if there is no model.)
+        return dict(getattr(self, "_notes", {}))
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        return self._model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return saving.pickled(self) if self.__sklearn_is_fitted__() else super().__reduce_ex__(protocol)
+
+    def __copy__(self) -> Self:
+        """A copy that shares the frozen model. Without this, `copy` would pickle it."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = vars(self).copy()
+        return twin
 
 
 def learnt(path: str) -> Any:
@@ -67,6 +104,6 @@ def learnt(path: str) -> Any:
     return property(lambda self: attrgetter(path)(self._fitted))
 
 
-def given_ridge(ridge: Any) -> float | None:
+def given_ridge(ridge: float | str) -> float | None:
     """The `ridge` setting as a number, or None if it is to be chosen."""
     return None if checks.is_auto(ridge) else checks.number("ridge", ridge)

@@ -1,99 +1,58 @@
-"""From features to classes and probabilities, for every classifier."""
+"""What every classifier has in common: from the scores of its classes to labels and probabilities."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from echowell import checks
+from echowell import checks, metrics
 from echowell.arrays import Array, Floats
-from echowell.errors import EchowellError
-from echowell.estimators.base import Estimator, learnt
-from echowell.estimators.targets import as_labels
-from echowell.readout.calibration import calibrate, calibrated_loss, probabilities
-from echowell.readout.leave_one_out import DECADES, leave_one_out
-from echowell.readout.linear import Linear
-from echowell.runtime import devices, progress
+from echowell.estimators.base import Estimator, Model, learnt
+from echowell.estimators.targets import as_labels, check_same_kind, each_label, truth_table
+from echowell.models.outputs import Classes
 
 # Leaving a row out of a class this small removes most of the class, and then every ridge looks as bad.
-FEW_EXAMPLES, DECADES_FOR_FEW = 2, (-2, -1)
-
-
-@dataclass(frozen=True)
-class ClassReadout:
-    classes: Array
-    linear: Linear
-    ridge: float
-    sharpness: float
-    held_out_accuracy: float
-
-    def __post_init__(self) -> None:
-        if self.classes.shape != self.linear.intercept.shape or not 0 < self.sharpness < np.inf:
-            raise EchowellError("the classes do not fit the readout")
-
-    @classmethod
-    def fit(
-        cls,
-        features: Floats,
-        classes: Array,
-        targets: Floats,
-        weights: Floats,
-        ridge: float | None,
-    ) -> Self:
-        few = targets[weights > 0].sum(axis=0).max() <= FEW_EXAMPLES
-        with progress.stage("Solving the readout"):
-            fit = leave_one_out(
-                features,
-                targets,
-                weights,
-                ridge=ridge,
-                loss=calibrated_loss,
-                decades=DECADES_FOR_FEW if few else DECADES,
-            )
-        targets, weights = targets[fit.rows], weights[fit.rows]
-        sharpness = calibrate(fit.predictions, targets, weights)
-        right = fit.predictions.argmax(axis=1) == targets.argmax(axis=1)
-        return cls(classes, fit.linear, fit.ridge, sharpness, float(np.average(right, weights=weights)))
-
-
-class Scorer(Protocol):
-    @property
-    def readout(self) -> ClassReadout: ...
-
-    def scores(self, inputs: Any) -> Floats: ...
-
-
-Model = TypeVar("Model", bound=Scorer)
+FEW_EXAMPLES = 2
 
 
 class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
-    def predict(self, X: Any) -> Array:
-        """The most likely label of each row."""
-        return np.asarray(self.classes_[self._scores(X).argmax(axis=1)])
+    def predict(self, X: Any) -> Any:
+        """The likeliest label of each row."""
+        chosen, labelling = self._classes.chosen(self._scores(X)), self._classes.labelling
+        if labelling == "sets":
+            return [set(self.classes_[row].tolist()) for row in chosen]
+        return chosen.astype(int) if labelling == "indicator" else self.classes_[chosen.argmax(axis=1)]
 
-    def predict_proba(self, X: Any) -> Floats:
-        """(rows, classes), in the order of `classes_`, calibrated on rows left out in training."""
-        return probabilities(self._scores(X), self._fitted.readout.sharpness)
+    def predict_proba(self, X: Any) -> Any:
+        """(rows, classes) probabilities, in the order of `classes_`, calibrated on held-out rows."""
+        return self._classes.probabilities(self._scores(X))
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any) -> Any:
         """(rows, classes) raw scores. For two classes, as in scikit-learn, the second's minus the first's."""
         scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        return scores[:, 1] - scores[:, 0] if self._classes.is_binary else scores
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. Unlike scikit-learn's, it also takes labels such as 2.5."""
-        predicted = self.predict(X).tolist()
-        labels = as_labels(y, len(predicted))
-        if labels and isinstance(labels[0], str) != isinstance(predicted[0], str):
-            raise checks.refuse("labels[0]", labels[0], f"of the same kind as the class {predicted[0]!r}")
-        right = [label == prediction for label, prediction in zip(labels, predicted, strict=True)]
+        scores = self._scores(X)
+        right = self._correctness(scores, as_labels(y, len(scores)))
         return float(np.average(right, weights=checks.sample_weight(sample_weight, len(right))))
 
-    classes_: Array = learnt("readout.classes")
-    ridge_ = learnt("readout.ridge")
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"classes": self.classes_.tolist()}
 
+    classes_: Array = learnt("outputs.labels")
+    held_out_accuracy_: float = learnt("outputs.held_out_accuracy")
+    _classes: Classes = learnt("outputs")
+
+    @abstractmethod
     def _scores(self, X: Any) -> Floats:
-        with devices.using(self.device):
-            return self._fitted.scores(X)
+        """Check the input, and give the (rows, classes) scores."""
+
+    def _correctness(self, scores: Floats, labels: Sequence[Any]) -> Floats:
+        check_same_kind([self.classes_[0], *(label for own in labels[:1] for label in each_label(own))])
+        truth, chosen, _ = truth_table(labels, self.classes_, self._classes.chosen(scores))
+        return metrics.correctness(truth, chosen)

@@ -1,4 +1,4 @@
-"""Measures of a model's predictions, added up over pieces of data."""
+"""Scoring a model on the labelled examples of files, a piece at a time."""
 
 import heapq
 import warnings
@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from echowell.arrays import Array, Floats
+from echowell import metrics
+from echowell.arrays import Floats
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.estimators.targets import meaning
+from echowell.estimators.targets import meaning, truth_table
 
-CALIBRATION_BINS = 15
 MOST_UNKNOWN_LABELS = 10_000
 
 
@@ -39,141 +39,116 @@ def regression_scores(model: Any, pieces: Iterable[Examples]) -> dict[str, Any]:
 
 
 def class_scores(model: Any, pieces: Iterable[Examples], mistakes: int) -> dict[str, Any]:
-    tally = _Tally([str(label) for label in model.classes_.tolist()], mistakes)
-    add = tally.add_multilabel if (is_multilabel := getattr(model, "multilabel_", False)) else tally.add
+    """Accuracy, F1, calibration, each class's figures, and the most confident `mistakes`."""
+    classes = [str(label) for label in model.classes_.tolist()]
+    tally = _Tally(classes, getattr(model, "multilabel_", False), mistakes)
     for piece in pieces:
-        add(piece, model.predict_proba(piece.inputs))
-    tally.labels.warn(tally.rows, is_multilabel)
-    return tally.result(is_multilabel)
-
-
-class _Labels:
-    """Matches a file's labels to the classes."""
-
-    def __init__(self, classes: list[str]) -> None:
-        self._known = set(classes)
-        self._by_meaning = {meaning(label): label for label in classes}
-        self._unknown: Counter[str] = Counter()
-        self._unknown_rows = 0
-
-    def match(self, answer: str | Sequence[str]) -> list[str]:
-        labels = [answer] if isinstance(answer, str) else list(answer)
-        if self._known.issuperset(labels):
-            return labels
-        labels = [
-            each if each in self._known else self._by_meaning.get(meaning(each), each) for each in labels
-        ]
-        unknown = [label for label in labels if label not in self._known]
-        self._unknown.update(unknown)
-        self._unknown_rows += bool(unknown)
-        if len(self._unknown) > MOST_UNKNOWN_LABELS:
-            raise EchowellError(
-                f"over {MOST_UNKNOWN_LABELS:,} different labels, such as {unknown[0]!r}, are unknown: "
-                "pass --label-column with the column of labels"
-            )
-        return list(dict.fromkeys(labels))
-
-    def warn(self, rows: int, is_multilabel: bool) -> None:
-        if self._unknown:
-            warnings.warn(
-                f"{self._unknown_rows:,} of {rows:,} rows have a label that the model never saw, such as "
-                f"{self._unknown.most_common(1)[0][0]!r}. They count as mistakes"
-                + (". If a cell holds several labels, pass --label-separator" if is_multilabel else ""),
-                EchowellWarning,
-                stacklevel=1,
-            )
+        tally.add(piece, model.predict_proba(piece.inputs))
+    return tally.result()
 
 
 class _Tally:
-    def __init__(self, classes: list[str], mistakes: int) -> None:
-        self.classes, self.labels, self.most_mistakes = classes, _Labels(classes), mistakes
-        self.rows = self.right_rows = self.decisions = 0
-        self.true: Counter[str] = Counter()
-        self.predicted: Counter[str] = Counter()
-        self.right: Counter[str] = Counter()
+    def __init__(self, classes: list[str], multilabel: bool, most_mistakes: int) -> None:
+        self.classes, self.multilabel, self.most_mistakes = classes, multilabel, most_mistakes
+        self.spellings = {label: label for label in classes}
+        self.by_meaning = {meaning(label): label for label in classes}
+        self.rows = self.wrong_rows = self.unknown_rows = self.decisions = 0
+        self.counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(3))
         self.confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.overconfidence = np.zeros(CALIBRATION_BINS)
+        self.overconfidence = np.zeros(metrics.CALIBRATION_BINS)
         self.mistakes: list[dict[str, Any]] = []
 
-    def add(self, piece: Examples, table: Floats) -> None:
-        matched = list(map(self.labels.match, piece.answers))
-        for labels in matched:
-            if len(labels) != 1:
-                raise EchowellError(
-                    f"a row has the labels {labels}, and the model predicts exactly one for each text: "
-                    "give each row one label, or train on multi-label data"
-                )
-        true = [label for (label,) in matched]
-        predicted = [self.classes[index] for index in table.argmax(axis=1)]
-        for (label, prediction), count in Counter(zip(true, predicted, strict=True)).items():
-            self.confusion[label][prediction] += count
-            self.right[label] += count * (label == prediction)
-        self.true.update(true)
-        self.predicted.update(predicted)
-        confidence = table.max(axis=1)
-        self._calibrate(confidence, np.array([a == b for a, b in zip(true, predicted, strict=True)]))
-        self._add_rows(piece, true, predicted, confidence)
+    def add(self, piece: Examples, probabilities: Floats) -> None:
+        labels, known = list(map(self._matched, piece.answers)), len(self.classes)
+        decided = metrics.decide(probabilities, self.multilabel)
+        truth, chosen, columns = truth_table(labels, self.classes, decided)
+        for label, counts in zip(columns, metrics.label_counts(truth, chosen).T, strict=True):
+            self.counts[label] += counts
+        is_right = metrics.correctness(truth, chosen) > 0
 
-    def add_multilabel(self, piece: Examples, table: Floats) -> None:
-        true = [sorted(self.labels.match(answer)) for answer in piece.answers]
-        chosen, applies = table > 0.5, np.zeros(table.shape, bool)
-        predicted = [sorted(self.classes[index] for index in np.flatnonzero(row)) for row in chosen]
-        place = {label: index for index, label in enumerate(self.classes)}
-        for row, labels in enumerate(true):
-            applies[row, [place[label] for label in labels if label in place]] = True
-            self.true.update(labels)
-            self.predicted.update(predicted[row])
-            self.right.update(set(labels).intersection(predicted[row]))
-        self._calibrate(table.ravel(), applies.ravel())
-        # A row's mistake is as confident as its most confident wrong decision.
-        confidence = np.where(chosen == applies, 0, np.maximum(table, 1 - table)).max(axis=1)
-        self._add_rows(piece, true, predicted, confidence)
+        if self.multilabel:
+            judged, outcomes = probabilities.ravel(), truth[:, :known].ravel()
+            # A row's mistake is as confident as its most confident wrong decision.
+            certainty = np.maximum(probabilities, 1 - probabilities)
+            confidence = np.where(decided == truth[:, :known], 0, certainty).max(axis=1)
+        else:
+            judged = confidence = probabilities.max(axis=1)
+            outcomes = is_right
+            for (label,), column in zip(labels, chosen.argmax(axis=1), strict=True):
+                self.confusion[label][columns[column]] += 1
+        self.overconfidence += metrics.overconfidence(judged, outcomes)
 
-    def _calibrate(self, probabilities: Floats, outcomes: Array) -> None:
-        bins = np.minimum((probabilities * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-        self.overconfidence += np.bincount(bins, probabilities - outcomes, CALIBRATION_BINS)
-        self.decisions += len(bins)
+        def named(row: Any) -> list[str] | str:
+            names = sorted(columns[column] for column in np.flatnonzero(row))
+            return names if self.multilabel else names[0]
 
-    def _add_rows(self, piece: Examples, true: list[Any], predicted: list[Any], confidence: Floats) -> None:
-        wrong = [
-            {
+        wrong = np.flatnonzero(~is_right).tolist()
+        for row in heapq.nlargest(self.most_mistakes, wrong, confidence.item):
+            mistake = {
                 "row": self.rows + row + 1,
-                "label": true[row],
-                "prediction": predicted[row],
-                "confidence": float(confidence[row]),
-                **({"text": each} if isinstance(each, str) else {}),
+                "label": named(truth[row]),
+                "prediction": named(chosen[row]),
             }
-            for row, each in enumerate(piece.inputs)
-            if true[row] != predicted[row]
-        ]
-        self.mistakes = heapq.nlargest(
-            self.most_mistakes, self.mistakes + wrong, lambda row: row["confidence"]
-        )
-        self.rows += len(true)
-        self.right_rows += len(true) - len(wrong)
+            text = {"text": piece.inputs[row]} if isinstance(piece.inputs[row], str) else {}
+            self.mistakes.append(mistake | {"confidence": float(confidence[row])} | text)
+        self.mistakes = heapq.nlargest(self.most_mistakes, self.mistakes, lambda row: row["confidence"])
+        self.rows, self.wrong_rows = self.rows + len(labels), self.wrong_rows + len(wrong)
+        self.unknown_rows += int(truth[:, known:].any(axis=1).sum())
+        self.decisions += len(judged)
 
-    def result(self, is_multilabel: bool) -> dict[str, Any]:
+    def result(self) -> dict[str, Any]:
+        self._warn_of_unknown_labels()
         per_class = {
             label: {
-                "precision": self.right[label] / max(self.predicted[label], 1),
-                "recall": self.right[label] / max(self.true[label], 1),
-                "f1": 2 * self.right[label] / (self.true[label] + self.predicted[label]),
-                "rows": self.true[label],
+                "precision": float(counts[2] / max(counts[1], 1)),
+                "recall": float(counts[2] / max(counts[0], 1)),
+                "f1": metrics.f1(counts),
+                "rows": int(counts[0]),
             }
-            for label in sorted({*self.true, *self.predicted})
+            for label, counts in sorted(self.counts.items())
+            if counts.any()
         }
         result: dict[str, Any] = {
             "rows": self.rows,
-            "accuracy": self.right_rows / self.rows,
+            "accuracy": (self.rows - self.wrong_rows) / self.rows,
             "macro_f1": sum(scores["f1"] for scores in per_class.values()) / max(len(per_class), 1),
             "expected_calibration_error": float(np.abs(self.overconfidence).sum() / self.decisions),
         }
-        if is_multilabel:
-            marks, agreed = self.true.total() + self.predicted.total(), 2 * self.right.total()
-            result["micro_f1"] = agreed / max(marks, 1)
-            result["hamming_loss"] = (marks - agreed) / (self.rows * len({*self.classes, *per_class}))
+        if self.multilabel:
+            true, chosen, both = totals = np.sum(list(self.counts.values()), axis=0)
+            result["micro_f1"] = metrics.f1(totals)
+            result["hamming_loss"] = float(true + chosen - 2 * both) / (self.rows * len(self.counts))
         else:
             result["confusion"] = {
                 true: dict(sorted(row.items())) for true, row in sorted(self.confusion.items())
             }
         return result | {"per_class": per_class, "mistakes": self.mistakes}
+
+    def _matched(self, answer: str | Sequence[str]) -> frozenset[str]:
+        """A row's labels, spelt as the classes are."""
+        given = [answer] if isinstance(answer, str) else answer
+        for label in given:
+            if label not in self.spellings:
+                self.spellings[label] = self.by_meaning.get(meaning(label), label)
+            if len(self.spellings) > len(self.classes) + MOST_UNKNOWN_LABELS:
+                raise EchowellError(
+                    f"over {MOST_UNKNOWN_LABELS:,} different labels, such as {label!r}, are unknown: "
+                    "pass --label-column with the column of labels"
+                )
+        labels = frozenset(map(self.spellings.__getitem__, given))
+        if len(labels) != 1 and not self.multilabel:
+            raise EchowellError(
+                f"a row has the labels {list(given)}, and the model predicts exactly one for each text: "
+                "give each row one label, or train on multi-label data"
+            )
+        return labels
+
+    def _warn_of_unknown_labels(self) -> None:
+        if unknown := list(self.counts)[len(self.classes) :]:
+            warnings.warn(
+                f"{self.unknown_rows:,} of {self.rows:,} rows have a label that the model never saw, such as "
+                f"{max(unknown, key=lambda label: self.counts[label][0])!r}. They count as mistakes"
+                + (". If a cell holds several labels, pass --label-separator" if self.multilabel else ""),
+                EchowellWarning,
+                stacklevel=1,
+            )

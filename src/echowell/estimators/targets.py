@@ -1,15 +1,16 @@
-"""Labels as users give them, to classes and one-hot targets."""
+"""From labels as users give them to classes, and to the targets of 0 and 1 that a readout learns."""
 
 import math
 import numbers
 import warnings
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from echowell import checks
-from echowell.arrays import Array, Floats
+from echowell.arrays import Array, Booleans
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime.limits import MOST_CLASSES
 
@@ -30,6 +31,7 @@ def is_column(values: Any) -> bool:
 
 
 def as_labels(labels: Any, rows: int) -> list[Any]:
+    """One checked label for each of `rows`."""
     if not is_column(labels):
         raise checks.refuse("labels", labels, "a list with one label for each row")
     if getattr(labels, "shape", ())[1:] == (1,) or (
@@ -59,7 +61,9 @@ def check_same_kind(labels: list[Any]) -> None:
 def as_classes(labels: list[Any]) -> Array:
     """The distinct labels, sorted."""
     check_same_kind(labels)
-    return np.unique(_as_array(labels))
+    classes = np.unique(_as_array(labels))
+    check_class_limit(len(classes))
+    return classes
 
 
 def check_class_limit(classes: int) -> None:
@@ -82,17 +86,44 @@ def check_not_ids(classes: int, rows: int) -> None:
         warnings.warn(message, EchowellWarning, stacklevel=4)
 
 
-def encode_labels(labels: Any, rows: int) -> tuple[Array, Floats]:
-    """The sorted classes, and a 0 or 1 for each row and class."""
-    classes, indices = np.unique(_as_array(as_labels(labels, rows)), return_inverse=True)
-    check_class_limit(len(classes))
+def training_classes(labels: list[Any]) -> Array:
+    """The classes of a training set that has one label for each row, if they can be learnt."""
+    classes = as_classes(labels)
     check_several_classes(classes)
-    check_not_ids(len(classes), rows)
-    return classes, (indices[:, None] == np.arange(len(classes))).astype(float)
+    check_not_ids(len(classes), len(labels))
+    return classes
+
+
+def each_label(labels: Any) -> Iterable[Any]:
+    """The labels of one row, which has either one label or a frozenset of them."""
+    return labels if isinstance(labels, frozenset) else (labels,)
+
+
+def indicators(labels: Sequence[Any], classes: Array | Sequence[Any]) -> csr_array:
+    """(rows, classes): 1 where a row has that label. A label that is not among `classes` is left out."""
+    columns = {label: column for column, label in enumerate(classes)}
+    known = {own: [columns[label] for label in each_label(own) if label in columns] for own in set(labels)}
+    found = [known[own] for own in labels]
+    starts = np.cumsum([0, *map(len, found)])
+    indices = np.fromiter((column for own in found for column in own), np.int64)
+    return csr_array((np.ones(len(indices), np.float32), indices, starts), (len(found), len(classes)))
+
+
+def truth_table(
+    labels: Sequence[Any], classes: Array | Sequence[Any], chosen: Booleans
+) -> tuple[Booleans, Booleans, list[Any]]:
+    """For scoring: the true labels and the `chosen` ones as tables, and the label of each column.
+
+    After `classes` comes a column for each true label that the model does not know, and so never chose.
+    """
+    unknown = {label for own in set(labels) for label in each_label(own)}.difference(classes)
+    columns = [*classes, *sorted(unknown, key=str)]
+    truth = indicators(labels, columns).astype(bool).toarray()
+    return truth, np.pad(chosen, ((0, 0), (0, len(unknown)))), columns
 
 
 def meaning(label: str) -> float | str:
-    """A file holds only text, so its 1.0 or TRUE is a model's 1 or True."""
+    """The number that a label in a file spells, if any, so that "1.0" or "TRUE" matches the class 1."""
     try:
         return float({"true": "1", "false": "0"}.get(label.lower(), label))
     except ValueError:

@@ -1,4 +1,4 @@
-"""The model file: one safetensors file, holding a tree of JSON values and arrays under a checksum."""
+"""The container: one safetensors file, which holds a tree of JSON values and arrays under a checksum."""
 
 import hashlib
 import json
@@ -12,18 +12,16 @@ from safetensors import SafetensorError
 
 from echowell.arrays import Array
 from echowell.errors import EchowellError
-from echowell.io.atomic import write_atomically
 
-FORMAT_VERSION = 2
-# Version 2 only added classes, and fields with defaults.
-READABLE_VERSIONS = ("1", "2")
+FORMAT_VERSION = 3
 # In the JSON, {ARRAY: name} stands for the array of that name, and {TRANSPOSED: name} for its transpose.
 ARRAY, TRANSPOSED = "$array", "$transposed"
 # A safetensors file opens with the size of its JSON header, in this many bytes.
 SIZE_BYTES = 8
 
 
-def write_tree(path: str | os.PathLike[str], tree: Any) -> None:
+def pack(tree: Any, version: int = FORMAT_VERSION) -> bytes:
+    """The same tree always gives the same bytes."""
     arrays: dict[str, Array] = {}
 
     def set_aside(array: Array) -> dict[str, str]:
@@ -34,20 +32,27 @@ def write_tree(path: str | os.PathLike[str], tree: Any) -> None:
         return {TRANSPOSED if is_fortran else ARRAY: name}
 
     model = json.dumps(tree, default=set_aside)
-    metadata = {"format": "echowell", "version": str(FORMAT_VERSION), "model": model}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata | {"checksum": _checksum(model, arrays)}))
+    metadata = {"format": "echowell", "version": str(version), "model": model}
+    content = safetensors.numpy.save(arrays, metadata | {"checksum": _checksum(model, arrays)})
+    # safetensors writes the metadata in a random order. Sorting it leaves the header's length as it was.
+    header, end = _header(content)
+    in_order = json.dumps(header, sort_keys=True, separators=(",", ":")).encode().ljust(end - SIZE_BYTES)
+    return b"".join([content[:SIZE_BYTES], in_order, memoryview(content)[end:]])
 
 
-def read_tree(path: str | os.PathLike[str]) -> Any:
+def content_of(path: str | os.PathLike[str]) -> bytes:
     if not Path(path).exists():
         raise FileNotFoundError(f"there is no model file {path}: check the path, or train a model first")
     if Path(path).is_dir():
         raise EchowellError(f"cannot load {path}: it is a folder; give the name of a model file")
-    content = Path(path).read_bytes()
+    return Path(path).read_bytes()
+
+
+def unpack(content: bytes, path: str | os.PathLike[str]) -> tuple[int, Any]:
+    """The format's version, and the tree. Raises `EchowellError`, naming `path`, unless it is intact."""
     try:
         arrays = safetensors.numpy.load(content)
-        header = content[SIZE_BYTES : SIZE_BYTES + int.from_bytes(content[:SIZE_BYTES], "little")]
-        metadata = json.loads(header).get("__metadata__") or {}
+        metadata = _header(content)[0].get("__metadata__") or {}
     except (SafetensorError, KeyError, ValueError):
         raise damaged(path, "it is cut short, or is not a model file") from None
 
@@ -55,7 +60,7 @@ def read_tree(path: str | os.PathLike[str]) -> Any:
         raise EchowellError(
             f"{path} is not an echowell model: pass a file written by `save` or `echowell train`"
         )
-    if metadata.get("version") not in READABLE_VERSIONS:
+    if metadata.get("version") not in [str(number + 1) for number in range(FORMAT_VERSION)]:
         raise EchowellError(
             f"{path} has format version {metadata.get('version')}, and this echowell reads up to "
             f"{FORMAT_VERSION}: upgrade echowell"
@@ -70,13 +75,19 @@ def read_tree(path: str | os.PathLike[str]) -> Any:
         return arrays[node[ARRAY]] if ARRAY in node else node
 
     try:
-        return json.loads(model, object_hook=restore)
+        return int(metadata["version"]), json.loads(model, object_hook=restore)
     except (KeyError, RecursionError, TypeError, ValueError):
         raise damaged(path, "its description does not match its arrays") from None
 
 
 def damaged(path: str | os.PathLike[str], cause: str) -> EchowellError:
     return EchowellError(f"cannot load {path}: {cause}. Copy it again from its source, or train again")
+
+
+def _header(content: bytes) -> tuple[dict[str, Any], int]:
+    """The safetensors header, and where it ends."""
+    end = SIZE_BYTES + int.from_bytes(content[:SIZE_BYTES], "little")
+    return json.loads(content[SIZE_BYTES:end]), end
 
 
 def _checksum(model: str, arrays: dict[str, Array]) -> str:

@@ -1,114 +1,110 @@
-"""Models to trees of JSON values and arrays, and back. Only the classes passed in are ever built.
+"""The parts that a file can hold: the tag of each, the class that it becomes, and the fields that are saved.
 
-An object becomes {"type": its class's name, "fields": {...}}. So the names of saved classes and of
-their fields are part of the file format: renaming one needs a migration.
+Tags and fields are the format, and docs/model-file.md gives their meaning. Classes can be renamed and moved
+freely. A field's type is its annotation in the class. A file may lack a field that has a default.
 """
 
-import dataclasses
-import os
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-from scipy.sparse import csr_array, issparse
-
-from echowell.arrays import Array
-from echowell.errors import EchowellError
-from echowell.modelfile.field_types import check_fields
-
-# What decoding a tree that makes no sense can raise.
-FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-
-
-def encode(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, list):
-        return [encode(item) for item in value]
-    if isinstance(value, Mapping):
-        return _node("mapping", items=[list(item) for item in value.items()])
-    if isinstance(value, tuple | range):
-        return _node("tuple", items=list(value))
-    if issparse(value):
-        matrix = csr_array(value)
-        return _node(
-            "sparse", data=matrix.data, indices=matrix.indices, indptr=matrix.indptr, shape=matrix.shape
-        )
-    if hasattr(value, "get_params"):
-        settings = value.get_params(deep=False)
-        return _node(
-            _class_name(value),
-            **settings,
-            **{value._fitted_field: getattr(value, value._fitted_field, None)},
-        )
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return _node(_class_name(value), **fields)
-    return _encode_other(value)
+from echowell.embeddings.hash_embedding import HashEmbedding
+from echowell.embeddings.onnx_encoder import OnnxEncoder
+from echowell.embeddings.static_table import StaticTable
+from echowell.embeddings.torch_encoder import TorchEncoder
+from echowell.embeddings.word_vectors import WordVectors
+from echowell.engine import Network, Origins
+from echowell.models.forecast_design import Design, Plan
+from echowell.models.forecast_layout import Continuation, Layout
+from echowell.models.forecast_model import Ending, ForecastModel
+from echowell.models.ngram_model import NgramModel
+from echowell.models.outputs import Classes, Numbers
+from echowell.models.scaler import Scaler
+from echowell.models.sequence_model import SequenceFeatures, SequenceModel
+from echowell.models.stack import Layer, Stack
+from echowell.models.step_model import StepFeatures, StepModel
+from echowell.models.text_features import TextFeatures
+from echowell.models.text_model import TextModel
+from echowell.models.warp import Warp
+from echowell.readout.accumulators import GramAccumulator, QRAccumulator
+from echowell.readout.linear import Linear
+from echowell.readout.row_summary import KeptRows, Sample, Summary
+from echowell.readout.split_statistics import SplitStatistics
 
 
-def _class_name(value: Any) -> str:
-    kind = type(value)
-    if not kind.__module__.startswith("echowell."):
-        raise EchowellError(
-            f"cannot save a {kind.__name__}: a model file holds only echowell's own classes. Use pickle"
-        )
-    return kind.__name__
+@dataclass(frozen=True)
+class SavedEstimator:
+    kind: str
+    """A key of `ESTIMATORS`."""
+    settings: dict[str, object]
+    model: object
+    statistics: object
+    """What an updatable estimator learns further from, or None."""
+    notes: dict[str, object]
+    written_by: str
 
 
-def _encode_other(value: Any) -> Any:
-    if isinstance(value, np.random.Generator | np.random.RandomState):
-        return None  # It has been used up: the weights that it drew are saved.
-    if isinstance(value, np.dtype | type):
-        return np.dtype(value).name
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if hasattr(value, "__array__"):
-        array = np.asarray(value)
-        return (
-            array
-            if array.dtype.kind in "biuf"
-            else _node("objects", items=array.tolist(), dtype=array.dtype.str)
-        )
-    raise EchowellError(f"cannot save {value!r}: settings and labels must be numbers, strings or arrays")
+@dataclass(frozen=True)
+class SavedCheckpoint:
+    """A text fit that has read its first `shards`. `data` and `settings` are digests of what it was given."""
+
+    data: str
+    settings: str
+    features: TextFeatures
+    shards: int = 0
+    summaries: tuple[Summary, ...] = ()
 
 
-def _node(kind: str, /, **fields: Any) -> dict[str, Any]:
-    return {"type": kind, "fields": {name: encode(value) for name, value in fields.items()}}
+# For each kind of estimator: its name in `echowell`, and the class of its model.
+ESTIMATORS: dict[str, tuple[str, type]] = {
+    "text_classifier": ("TextClassifier", TextModel),
+    "sequence_classifier": ("SequenceClassifier", SequenceModel),
+    "sequence_regressor": ("SequenceRegressor", SequenceModel),
+    "step_regressor": ("ESNRegressor", StepModel),
+    "forecaster": ("Forecaster", ForecastModel),
+}
 
-
-def decode(node: Any, classes: Mapping[str, Any]) -> Any:
-    if isinstance(node, list):
-        return [decode(item, classes) for item in node]
-    if not isinstance(node, dict):
-        return node
-    fields = {name: decode(value, classes) for name, value in node["fields"].items()}
-    match node["type"]:
-        case "tuple":
-            return tuple(fields["items"])
-        case "mapping":
-            return dict(fields["items"])
-        case "objects":
-            return np.array(fields["items"], fields["dtype"])
-        case "sparse":
-            return _sparse(**fields)
-    kind = classes[node["type"]]
-    if not hasattr(kind, "_fitted_field"):
-        check_fields(kind, fields)
-        return kind(**fields)
-    fitted = fields.pop(kind._fitted_field)
-    estimator = kind(**fields)
-    if fitted is not None:
-        setattr(estimator, kind._fitted_field, fitted)
-    return estimator
-
-
-def _sparse(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> csr_array:
-    # SciPy's check trusts the starts of the rows when the last is 0, and its products check nothing.
-    if {indices.dtype.kind, indptr.dtype.kind} != {"i"} or len(shape) != 2 or (np.diff(indptr) < 0).any():
-        raise ValueError("a sparse matrix has invalid indices")
-    matrix = csr_array((data, indices, indptr), shape)
-    matrix.check_format(full_check=True)
-    return matrix
+PARTS: dict[str, tuple[type, str]] = {
+    "estimator": (SavedEstimator, "kind settings model statistics notes written_by"),
+    "checkpoint": (SavedCheckpoint, "data settings features shards summaries"),
+    # In every kind of model.
+    "network": (Network, "recurrent input_weights bias leak layer_sizes activations"),
+    "layer": (Layer, "network noise seed settings"),
+    "stack": (Stack, "layers channels"),
+    "scaler": (Scaler, "mean spread"),
+    "linear": (Linear, "weights intercept"),
+    "classes": (Classes, "labels labelling sharpness held_out_accuracy"),
+    "numbers": (Numbers, "flat held_out_rmse"),
+    # Texts.
+    "text_model": (TextModel, "features linear ridge outputs ngrams ngram_share"),
+    "text_features": (TextFeatures, "embedding stack pooling bidirectional max_tokens"),
+    "ngrams": (NgramModel, "buckets scales weights intercept"),
+    "hash_embedding": (HashEmbedding, "width"),
+    "onnx_encoder": (OnnxEncoder, "name revision digest width window"),
+    "torch_encoder": (TorchEncoder, "name revision digest width window layer precision"),
+    "static_table": (StaticTable, "model revision digest width"),
+    "word_vectors": (WordVectors, "name digest width"),
+    # Whole sequences.
+    "sequence_model": (SequenceModel, "features linear ridge outputs names"),
+    "sequence_features": (SequenceFeatures, "scaler differences stack pooling bidirectional"),
+    # An output at every step.
+    "step_model": (StepModel, "features linear ridge washout flat_outputs extremes"),
+    "step_features": (StepFeatures, "inputs outputs feedback stack input_names output_names"),
+    # Forecasts.
+    "forecast_model": (
+        ForecastModel,
+        "values inputs names input_names design readouts ridge bounds margins trained_steps ending",
+    ),
+    "design": (Design, "plan warp stack inputs"),
+    "plan": (Plan, "horizon mode lags degree detrend shared square_root jitter"),
+    "warp": (Warp, "applies before after"),
+    "ending": (Ending, "origins layouts scales many future_known"),
+    "origins": (Origins, "state recent known"),
+    "layout": (Layout, "flat names continuation"),
+    "continuation": (Continuation, "kind places name unit zone"),
+    # Statistics to learn further from.
+    "gram": (GramAccumulator, "features centred weight mean triangle"),
+    "qr": (QRAccumulator, "features centred weight mean triangle"),
+    "split_statistics": (SplitStatistics, "kept held"),
+    "kept_rows": (KeptRows, "summary validation"),
+    "summary": (Summary, "rows sample statistics counts tiny_ridge"),
+    "sample": (Sample, "keys features targets weights ngrams"),
+}

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -10,7 +9,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas
 
-from echowell.arrays import Floats
+from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError
 from echowell.readout.algebra import (
     add_gram,
@@ -28,25 +27,33 @@ SMALLEST_GRAM_RIDGE = 1e-6
 BLOCK_ROWS = 2048
 
 
-@dataclass(eq=False)
 class Accumulator(ABC):
+    """The statistics of the rows so far. A row has `features` columns, and then its targets."""
+
     features: int
     centred: bool
     """Whether the readout has an intercept, so that the statistics are taken about the mean."""
     weight: float
+    """The rows' total weight."""
     mean: Floats
     triangle: Floats
     """Upper triangular and in Fortran order, so that BLAS updates it in place."""
 
-    def __post_init__(self) -> None:
-        if self.triangle.shape != self.mean.shape * 2 or not 0 < self.features < len(self.mean):
+    def __init__(self, features: int, centred: bool, weight: float, mean: Floats, triangle: Floats) -> None:
+        if triangle.shape != mean.shape * 2 or not 0 < features < len(mean):
             raise EchowellError("the readout's statistics do not agree in shape")
-        self.triangle = np.asfortranarray(self.triangle)
+        self.features, self.centred, self.weight, self.mean = features, centred, weight, mean
+        self.triangle = np.asfortranarray(triangle)
 
     @classmethod
     def empty(cls, features: int, outputs: int, *, intercept: bool) -> Self:
         size = features + outputs
         return cls(features, intercept, 0.0, np.zeros(size), np.zeros((size, size), order="F"))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The features and the outputs."""
+        return self.features, len(self.mean) - self.features
 
     def add(self, features: Floats, targets: Floats, weights: Floats | None = None) -> Self:
         """The columns are those of `features` and then of `targets`, which may begin with more features."""
@@ -77,6 +84,14 @@ class Accumulator(ABC):
             result._add_triangle(other.triangle)
             result._add_rows(result._shift_mean(other.weight, other.mean)[None])
         return result
+
+    def widened(self, columns: Integers, outputs: int) -> Self:
+        """A copy with more outputs, which are 0 so far. The present ones move to these rising columns."""
+        wider = self.empty(self.features, outputs, intercept=self.centred)
+        places = np.append(np.arange(self.features), self.features + columns)
+        wider.triangle[np.ix_(places, places)], wider.mean[places] = self.triangle, self.mean
+        wider.weight = self.weight
+        return wider
 
     def _shift_mean(self, weight: float, mean: Floats) -> Floats:
         """Take in the mean of more rows, and return the one row that makes up for their having another."""

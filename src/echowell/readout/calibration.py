@@ -1,44 +1,101 @@
-"""Class probabilities: a softmax of the scores times one sharpness, which keeps their order."""
+"""Calibration: from the scores of classes to probabilities that come true as often as they say.
+
+    z = sharpness * scores + offsets
+
+With one label a row, the probabilities are softmax(z) and there are no offsets, so the classes keep their
+order. With any number of labels a row, they are sigmoid(z). The sharpness and the offsets are those with the
+least cross-entropy on held-out rows.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.optimize import brentq, minimize
+from scipy.special import expit
 
-from echowell.arrays import Floats
+from echowell.arrays import Booleans, Floats
 
 LOG_SHARPNESS_RANGE = (-2.0, 12.0)
+# How far one label's offset is expected to lie from the common one. Only many rows can take it further.
+OFFSET_SPREAD = 2.0
 
 
-def probabilities(scores: Floats, sharpness: float) -> Floats:
-    return np.asarray(np.exp(log_softmax(sharpness * scores, axis=1)))
+class Calibration(NamedTuple):
+    sharpness: float
+    offsets: Floats
+    loss: float
+    """The mean cross-entropy."""
+    slopes: Floats
+    """The derivative of the loss by each score."""
 
 
-def calibrate(scores: Floats, targets: Floats, weights: Floats) -> float:
-    """The sharpness with the least cross-entropy on held-out scores."""
-    return _best_fit(scores, targets, weights)[0]
+class CrossEntropy:
+    """The loss of held-out scores once they are calibrated. It picks a better ridge than squared error does.
 
+    Args:
+        targets: (rows, classes), from 0 to 1.
+        weights: One for each row.
+        multilabel: Whether a row may have any number of labels.
+        judged: What counts: a column of rows or, if `multilabel`, a table of rows and labels.
+    """
 
-def calibrated_loss(scores: Floats, targets: Floats, weights: Floats) -> float:
-    """That cross-entropy. With many classes it picks a better ridge than the squared error does."""
-    return _best_fit(scores, targets, weights)[1]
+    ignores_scale = True
 
+    def __init__(
+        self, targets: Floats, weights: Floats, multilabel: bool = False, judged: Booleans | bool = True
+    ) -> None:
+        # One mistake is imagined, or rows that are all right would ask for certainty.
+        doubt, outcomes = 1 / (len(targets) + 2), max(1 + multilabel, targets.shape[1])
+        self._targets = targets * (1 - doubt) + doubt / outcomes
+        self._shares = (weights / weights.sum())[:, None] * judged
+        self._multilabel = multilabel
 
-def soften(targets: Floats, outcomes: int) -> Floats:
-    """The targets with one imagined mistake, or rows that are all right would ask for certainty."""
-    doubt = 1 / (len(targets) + 2)
-    return targets * (1 - doubt) + doubt / outcomes
+    def __call__(self, scores: Floats) -> float:
+        return self.calibrate(scores).loss
 
+    def with_slopes(self, scores: Floats) -> tuple[float, Floats]:
+        return self.calibrate(scores)[2:]
 
-def _best_fit(scores: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
-    softened = soften(targets, targets.shape[1]) * (weights / weights.sum())[:, None]
+    def calibrate(self, scores: Floats) -> Calibration:
+        return self._for_sigmoid(scores) if self._multilabel else self._for_softmax(scores)
 
-    # Only the softmax's denominator is not linear in the sharpness. Classes come first, for quick sums.
-    margins = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)
-    shares, slope = softened.sum(axis=1), (softened.T * margins).sum()
+    def _for_softmax(self, scores: Floats) -> Calibration:
+        # Classes come first, for quick sums over them.
+        margins = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T, float)
+        wanted = (self._targets * self._shares).T
+        shares, wanted_margin = wanted.sum(axis=0), (wanted * margins).sum()
 
-    def cross_entropy(log_sharpness: float) -> float:
-        sharpness = np.exp(log_sharpness)
-        return float((shares * np.log(np.exp(sharpness * margins).sum(axis=0))).sum() - sharpness * slope)
+        def derivative(log_sharpness: float) -> float:
+            odds = np.exp(np.exp(log_sharpness) * margins)
+            return float(shares @ (np.einsum("ij,ij->j", odds, margins) / odds.sum(axis=0)) - wanted_margin)
 
-    best = minimize_scalar(cross_entropy, bounds=LOG_SHARPNESS_RANGE, options={"xatol": 0.01})
-    return float(np.exp(best.x)), float(best.fun)
+        # The loss is convex in the sharpness, so its derivative has one root at most.
+        low, high = LOG_SHARPNESS_RANGE
+        best = low if derivative(low) >= 0 else high if derivative(high) <= 0 else None
+        sharpness = float(np.exp(brentq(derivative, low, high, xtol=1e-8) if best is None else best))
+        odds = np.exp(sharpness * margins)
+        totals = odds.sum(axis=0)
+        loss = float(shares @ np.log(totals) - sharpness * wanted_margin)
+        slopes = sharpness * (odds * (shares / totals) - wanted).T
+        return Calibration(sharpness, np.zeros(len(margins)), loss, slopes)
+
+    def _for_sigmoid(self, scores: Floats) -> Calibration:
+        rows, labels = scores.shape
+
+        def calibration(parameters: Floats) -> Calibration:
+            """`parameters` are the log of the sharpness, the common offset, and each label's own."""
+            sharpness, own = float(np.exp(parameters[0])), parameters[2:]
+            z = sharpness * scores + parameters[1] + own
+            loss = (self._shares * (np.logaddexp(0, z) - self._targets * z)).sum()
+            slopes = sharpness * self._shares * (expit(z) - self._targets)
+            return Calibration(sharpness, parameters[1] + own, loss + own @ own / stiffness / 2, slopes)
+
+        def cost(parameters: Floats) -> tuple[float, Floats]:
+            sharpness, _, loss, slopes = calibration(parameters)
+            by_label = slopes.sum(axis=0) / sharpness
+            return loss, np.r_[(slopes * scores).sum(), by_label.sum(), by_label + parameters[2:] / stiffness]
+
+        stiffness, start = rows * OFFSET_SPREAD**2, np.r_[2.0, -3.0, np.zeros(labels)]
+        bounds = [LOG_SHARPNESS_RANGE, *[(None, None)] * (labels + 1)]
+        best = minimize(cost, start, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-8})
+        return calibration(best.x)

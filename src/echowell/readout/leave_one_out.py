@@ -1,6 +1,6 @@
-"""A readout from rows held in memory, with the ridge given or chosen by exact leave-one-out.
+"""A readout whose ridge is chosen by exact leave-one-out, from one eigendecomposition for all candidates.
 
-A row's residual, had it been left out, is its residual over 1 - h, where h is its leverage.
+A row's residual, had it been left out, is its residual divided by 1 - h, where h is its leverage.
 """
 
 from collections.abc import Callable
@@ -10,60 +10,43 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.readout.accumulators import GramAccumulator, accumulator_for
-from echowell.readout.algebra import eigendecomposition, product, solve_shifted
-from echowell.readout.dual import Dual
+from echowell.readout.algebra import eigendecomposition, product
 from echowell.readout.linear import Linear
 from echowell.readout.ridge_path import RidgePath
+from echowell.readout.ridge_search import candidates, choose_ridge
+from echowell.readout.row_readout import Dual, Rows
+from echowell.readout.voting import Loss, SquaredError
 
 # Leave-one-out is scored on at most this many rows. More would not change the choice.
 SCORED_ROWS = 6000
 DECADES = (-6, 3)
-
-Loss = Callable[[Floats, Floats, Floats], float]
-"""From predictions, targets and the rows' weights."""
 
 
 class LeftOut(NamedTuple):
     linear: Linear
     ridge: float
     rows: Integers
+    """The rows that were scored."""
     predictions: Floats
     """For each of `rows`, what a readout fitted without it predicts."""
 
 
-def squared_loss(predictions: Floats, targets: Floats, weights: Floats) -> float:
-    return float(weights @ np.square(predictions - targets).sum(axis=1))
-
-
-def solve(features: Floats, targets: Floats, weights: Floats, ridge: float) -> Linear:
-    kind = accumulator_for(ridge)
-    if kind is GramAccumulator and len(features) < features.shape[1]:
-        dual = Dual(features, targets, weights)
-        return dual.linear(solve_shifted(dual.kernel(), dual.targets, ridge))
-    statistics = kind.empty(features.shape[1], targets.shape[1], intercept=True).add(
-        features, targets, weights
-    )
-    return statistics.solve(ridge)
-
-
 def leave_one_out(
-    features: Floats,
-    targets: Floats,
-    weights: Floats,
+    given: Rows,
     *,
     ridge: float | None = None,
-    loss: Loss = squared_loss,
+    loss: Callable[[Floats, Floats], Loss] = SquaredError,
     decades: tuple[int, int] = DECADES,
 ) -> LeftOut:
-    """Fit with the ridge that has the least leave-one-out loss, or with the one given.
+    """Fit with the ridge given, or with the one that has the least leave-one-out loss.
 
-    The candidates span these `decades` around the mean eigenvalue.
+    `loss` makes that loss from targets and weights. The candidates span `decades` around the mean eigenvalue.
     """
+    _, targets, weights = given
     rows = np.flatnonzero(weights)
     if len(rows) > SCORED_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, SCORED_ROWS, replace=False))
-    decompose = _decompose_dual if len(features) < features.shape[1] else _decompose_primal
-    path, rotated, finish = decompose(features, targets, weights, rows)
+    path, rotated, linear_at = (_decompose_dual if given.is_wide else _decompose_primal)(given, rows)
     centred_targets = targets[rows] - np.average(targets, axis=0, weights=weights)
     squares = np.square(rotated)
 
@@ -73,33 +56,30 @@ def leave_one_out(
         return np.asarray(targets[rows] - residuals / np.maximum(1 - leverage, np.finfo(float).eps)[:, None])
 
     if ridge is None:
-        candidates = path.ridges(*decades)
-        ridge = float(min(candidates, key=lambda ridge: loss(predict(ridge), targets[rows], weights[rows])))
-    least = path.ridges(*DECADES)[-1]  # Below it, 1 - h is lost in rounding.
-    predictions = predict(max(ridge, least))
-    if accumulator_for(ridge) is GramAccumulator or ridge >= least:
-        return LeftOut(finish(ridge), ridge, rows, predictions)
-    return LeftOut(solve(features, targets, weights, ridge), ridge, rows, predictions)
+        judge = loss(targets[rows], weights[rows])
+        ridge = choose_ridge(candidates(path.scale, decades), lambda ridge: judge(predict(ridge))).ridge
+    least = path.scale * 10.0 ** DECADES[0]  # Below it, 1 - h is lost in rounding.
+    is_accurate = accumulator_for(ridge) is GramAccumulator or ridge >= least
+    linear = linear_at(ridge) if is_accurate else given.solve(ridge)
+    return LeftOut(linear, ridge, rows, predict(max(ridge, least)))
 
 
 _Decomposition = tuple[RidgePath, Floats, Callable[[float], Linear]]
 """The path, the scored rows in its basis, and the readout for a ridge."""
 
 
-def _decompose_primal(features: Floats, targets: Floats, weights: Floats, rows: Integers) -> _Decomposition:
-    count = features.shape[1]
-    statistics = GramAccumulator.empty(count, targets.shape[1], intercept=True).add(
-        features, targets, weights
-    )
+def _decompose_primal(given: Rows, rows: Integers) -> _Decomposition:
+    count = given.features.shape[1]
+    statistics = GramAccumulator.empty(count, given.targets.shape[1], intercept=True).add(*given)
     path = RidgePath.of(statistics)
-    rotated = product(features[rows] - statistics.mean[:count], path.directions)
+    rotated = product(given.features[rows] - statistics.mean[:count], path.directions)
     return path, rotated, lambda ridge: statistics.linear(path.weights(ridge))
 
 
-def _decompose_dual(features: Floats, targets: Floats, weights: Floats, rows: Integers) -> _Decomposition:
-    dual = Dual(features, targets, weights)
+def _decompose_dual(given: Rows, rows: Integers) -> _Decomposition:
+    dual = Dual(*given)
     values, vectors = eigendecomposition(dual.kernel())
     path = RidgePath(values, vectors, vectors.T @ dual.targets)
-    rotated = vectors[rows] * np.sqrt(values) / np.sqrt(weights[rows])[:, None]
+    rotated = vectors[rows] * np.sqrt(values) / np.sqrt(given.weights[rows])[:, None]
     primal_path = RidgePath(values, vectors, np.sqrt(values)[:, None] * path.projections)
     return primal_path, rotated, lambda ridge: dual.linear(path.weights(ridge))

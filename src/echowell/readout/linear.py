@@ -1,4 +1,4 @@
-"""A solved readout."""
+"""A solved readout: outputs = features W + c."""
 
 from dataclasses import dataclass
 
@@ -19,10 +19,6 @@ class Linear:
             raise EchowellError("the readout's weights and intercept do not agree in shape")
         if not (np.isfinite(self.weights).all() and np.isfinite(self.intercept).all()):
             raise EchowellError("the readout overflowed: scale the data down, or raise ridge")
-
-    def check_features(self, count: int) -> None:
-        if len(self.weights) != count:
-            raise EchowellError("the reservoir does not fit the readout")
 
     def __call__(self, features: Floats) -> Floats:
         return features @ self.weights + self.intercept

@@ -3,13 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from echowell.arrays import Floats
 from echowell.readout.accumulators import GramAccumulator
 from echowell.readout.algebra import eigendecomposition
-
-RIDGES_PER_DECADE = 3
 
 
 @dataclass(frozen=True)
@@ -26,10 +22,10 @@ class RidgePath:
         values, vectors = eigendecomposition(gram)
         return cls(values, vectors, vectors.T @ cross)
 
-    def ridges(self, lowest_decade: int, highest_decade: int) -> Floats:
-        """Candidates around the mean eigenvalue, largest first, so that a tie goes to the safer one."""
-        count = (highest_decade - lowest_decade) * RIDGES_PER_DECADE + 1
-        return (float(self.values.mean()) or 1.0) * np.logspace(highest_decade, lowest_decade, count)
+    @property
+    def scale(self) -> float:
+        """The mean eigenvalue, around which ridges are sought."""
+        return float(self.values.mean()) or 1.0
 
     def coordinates(self, ridge: float) -> Floats:
         """Vᵀ W"""

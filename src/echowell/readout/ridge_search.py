@@ -1,94 +1,40 @@
-"""Choosing a ridge by a few Cholesky factorisations, where the features are too many to eigendecompose.
+"""Choosing a ridge: the candidate with the least loss on data that the readout did not learn from.
 
-Held-out loss falls and then rises with the ridge, so a walk downhill finds the best in three or four.
+Every readout chooses here. They differ only in how they predict the held-out data, which is the `loss`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from echowell.arrays import Floats
-from echowell.readout.accumulators import Accumulator, GramAccumulator
-from echowell.readout.algebra import Cholesky, add_gram
-from echowell.readout.dual import Dual
 
-# Ridges are the mean eigenvalue times STEP to a whole power. Below the least, float32 cannot score them.
-STEP, LEAST_POWER, FIRST_POWER, MOST_POWER = 10**0.5, -8, -2, 6
+class Choice(NamedTuple):
+    ridge: float
+    loss: float
 
 
-class Rows(NamedTuple):
-    features: Floats
-    targets: Floats
-    weights: Floats
+def candidates(scale: float, decades: tuple[int, int], per_decade: int = 3) -> list[float]:
+    """Ridges from `scale` times 10 to the higher of `decades` down to the lower.
+
+    `scale` is the mean eigenvalue of XᵀX. The largest comes first, so that a tie goes to the safer one.
+    """
+    lowest, highest = decades
+    return list(map(float, scale * np.logspace(highest, lowest, (highest - lowest) * per_decade + 1)))
 
 
-class HeldOut(NamedTuple):
-    scale: float
-    """The mean eigenvalue of XᵀX."""
-    predict: Callable[[float], Floats | None]
-    """For a ridge, the predictions for rows that were not learnt from; None if it is lost in rounding."""
+def choose_ridge(ridges: Sequence[float], loss: Callable[[float], float], start: int | None = None) -> Choice:
+    """The best of `ridges`, and its loss.
 
-    def at(self, ridge: float) -> Floats:
-        """The predictions at this ridge, or at the nearest that can be scored."""
-        ridge = max(ridge, self.scale * STEP**LEAST_POWER)
-        while (predictions := self.predict(ridge)) is None:
-            ridge *= STEP
-        return predictions
-
-    def best_ridge(self, loss: Callable[[Floats], float]) -> float:
-        loss_at = cache(lambda power: loss(self.at(self.scale * STEP**power)))
-        power = FIRST_POWER
-        direction = -1 if loss_at(power - 1) < loss_at(power) else 1
-        while LEAST_POWER < power < MOST_POWER and loss_at(power + direction) < loss_at(power):
-            power += direction
-        return float(self.scale * STEP**power)
-
-
-def from_statistics(statistics: Accumulator, scored: Rows, *, included: bool) -> HeldOut:
-    """If the `scored` rows are `included` in the statistics, each is left out in turn."""
-    count, upper = statistics.features, statistics.triangle
-    if not isinstance(statistics, GramAccumulator):
-        upper = add_gram(np.zeros_like(upper), np.triu(upper))
-    scale = float(upper.diagonal()[:count].mean()) or 1.0
-    gram = np.empty((count, count), np.float32, order="F")
-    np.divide(upper[:count, :count], scale, out=gram, casting="same_kind")
-    centred = ((scored.features - statistics.mean[:count]) / np.sqrt(scale)).astype(np.float32)
-
-    @cache
-    def predict(ridge: float) -> Floats | None:
-        if (factor := Cholesky.of(gram, ridge / scale)) is None:
-            return None
-        fitted: Floats = (
-            centred @ factor.solve(upper[:count, count:] / np.sqrt(scale)) + statistics.mean[count:]
-        )
-        if not included:
-            return fitted
-        leverage = scored.weights * (1 / statistics.weight + factor.quadratic(centred))
-        return _left_out(scored.targets, scored.targets - fitted, 1 - leverage)
-
-    return HeldOut(scale, predict)
-
-
-def from_rows(rows: Rows, scored: Rows, *, included: bool) -> HeldOut:
-    """The same by the dual, for fewer rows than features. Rows that are `included` must be the first."""
-    dual, own = Dual(*rows), scored.weights
-    kernel = dual.kernel()
-
-    @cache
-    def predict(ridge: float) -> Floats | None:
-        if (factor := Cholesky.of(kernel, ridge)) is None:
-            return None
-        coefficients = factor.solve(dual.targets)
-        if not included:
-            return dual.linear(coefficients)(scored.features)
-        slack = ridge * factor.quadratic(np.eye(len(own), len(kernel))) - own / rows.weights.sum()
-        return _left_out(scored.targets, ridge * coefficients[: len(own)] / np.sqrt(own)[:, None], slack)
-
-    return HeldOut(float(kernel.diagonal().mean()) or 1.0, predict)
-
-
-def _left_out(targets: Floats, residuals: Floats, slack: Floats) -> Floats:
-    """`slack` is 1 less the leverage. It is 0 for a lone row, of which nothing can be predicted."""
-    return np.where(slack[:, None] > 1e-7, targets - residuals / np.maximum(slack, 1e-7)[:, None], 0)
+    Without `start`, all are tried. Where each is dear, give the index of a guess as `start`, and the search
+    walks downhill from there. Held-out loss falls and then rises with the ridge, so a few tries are enough.
+    """
+    loss_at = cache(lambda place: loss(ridges[place]) if 0 <= place < len(ridges) else np.inf)
+    if start is None:
+        best = min(range(len(ridges)), key=loss_at)
+    else:
+        best, direction = start, 1 if loss_at(start + 1) < loss_at(start) else -1
+        while loss_at(best + direction) < loss_at(best):
+            best += direction
+    return Choice(ridges[best], loss_at(best))

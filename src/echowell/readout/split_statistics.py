@@ -5,7 +5,7 @@ Neighbouring steps are nearly alike, so leaving out single rows would flatter ev
 
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from echowell.arrays import Booleans, Floats, Integers
 from echowell.errors import EchowellError
 from echowell.readout.accumulators import Accumulator, GramAccumulator, accumulator_for
 from echowell.readout.ridge_path import RidgePath
+from echowell.readout.ridge_search import Choice, candidates, choose_ridge
 from echowell.runtime import threads
 
 DECADES = (-12, 2)
@@ -23,12 +24,6 @@ def selection(rows: Booleans) -> Booleans | slice:
     """These rows as a slice, which copies nothing, if they are consecutive."""
     first, count = int(rows.argmax()) if len(rows) else 0, np.count_nonzero(rows)
     return slice(first, first + count) if rows[first : first + count].all() else rows
-
-
-class Choice(NamedTuple):
-    ridge: float
-    error: float
-    """The sum of squared errors over the held-out rows."""
 
 
 @dataclass(frozen=True)
@@ -67,19 +62,18 @@ class SplitStatistics:
             part.add(features[chosen], targets[chosen])
 
     def choose_ridge(self, given: float | None = None) -> Choice:
-        held = self.held
-        if held is None or not isinstance(self.kept, GramAccumulator):
+        """The best ridge, or the one `given`, with its sum of squared errors over the held-out rows."""
+        kept, held = self.kept, self.held
+        if held is None or not isinstance(kept, GramAccumulator):
             raise EchowellError(
                 "ridge was a number when this model was first fitted: set it to a number again"
             )
-        path = RidgePath.of(self.kept)
+        path = RidgePath.of(kept)
         if not held.weight:  # Just a few rows so far.
-            return Choice(float(path.ridges(0, 0)[0]), np.inf)
-        candidates = path.ridges(*DECADES)
-        ridges = candidates if given is None else [max(given, candidates[-1])]
-        choices = (
-            Choice(float(ridge), held.squared_error(self.kept.linear(path.weights(ridge))))
-            for ridge in ridges
-        )
+            return Choice(path.scale, np.inf)
+        ridges = candidates(path.scale, DECADES)
         with threads.serial_blas():  # These thin products alternate between NumPy's threads and SciPy's.
-            return min(choices, key=lambda choice: choice.error)
+            return choose_ridge(
+                ridges if given is None else [max(given, ridges[-1])],
+                lambda ridge: held.squared_error(kept.linear(path.weights(ridge))),
+            )

@@ -1,83 +1,84 @@
-"""How to weigh two readouts' scores, and turn them into probabilities, learnt on held-out rows.
+"""The vote: how much each of a model's heads counts, learnt from their predictions for held-out rows.
 
-    z = sharpness ((1 - share) first + share second) + offsets
+    prediction = Σ share(h) prediction(h),    share = softmax(logits)
 
-The probabilities are softmax(z), with no offsets; or, where a row may have many labels, sigmoid(z).
+The logits minimise the held-out loss plus a penalty for leaving their usual values. So a few rows cannot
+overturn what usually works, and many can.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax
+from scipy.special import softmax
 
-from echowell.arrays import Booleans, Floats
-from echowell.readout.calibration import LOG_SHARPNESS_RANGE, soften
+from echowell.arrays import Floats
 
-# Beliefs that a few rows cannot overturn and many can: the logit of the second's share, once both are
-# scaled alike, and how far it and a label's own offset may stray.
-USUAL_LOGIT, LOGIT_SPREAD, OFFSET_SPREAD = -0.5, 1.0, 2.0
-# Held-out scores that are flatter than this next to the first's hold only noise, which must not be scaled up.
+# Held-out scores that are flatter than this next to the first head's hold only noise: do not scale it up.
 MOST_GAIN = 2.0
 
 
-class Mixture(NamedTuple):
-    sharpness: float
-    share: float
-    offsets: Floats
-    loss: float
-    """The mean cross-entropy."""
+class Loss(Protocol):
+    """The mean negative log-likelihood of the held-out targets, given predictions for them."""
+
+    ignores_scale: bool
+    """Whether multiplying all predictions by one number leaves the loss as it is."""
+
+    def __call__(self, predictions: Floats, /) -> float: ...
+
+    def with_slopes(self, predictions: Floats, /) -> tuple[float, Floats]:
+        """The loss, and its derivative by each prediction."""
 
 
-def mix(
-    first: Floats,
-    second: Floats | None,
-    targets: Floats,
-    weights: Floats,
-    multilabel: bool,
-    judged: Booleans | bool = True,
-) -> Mixture:
-    """Only what is `judged` counts: a column of rows, or with many labels a table of rows and labels."""
-    rows, labels = targets.shape
-    softened = soften(targets, max(2, labels) if multilabel else labels)
-    shares = (weights / weights.sum())[:, None] * judged
-    gain = 1.0 if second is None else min(MOST_GAIN, _spread(first) / _spread(second))
-    gap = np.zeros(()) if second is None else gain * second - first
+class SquaredError:
+    """The loss for numbers: half the log of the weighted mean squared error, as for Gaussian errors."""
 
-    def cost(parameters: Floats) -> tuple[float, Floats]:
-        sharpness, share, own = np.exp(parameters[0]), expit(parameters[1]), parameters[3:]
-        scores = sharpness * (first + share * gap)
-        if multilabel:
-            z = scores + parameters[2] + own
-            losses, slopes = np.logaddexp(0, z) - softened * z, shares * (expit(z) - softened)
-        else:
-            logs = log_softmax(scores, axis=1)
-            losses, slopes = -softened * logs, shares * (np.exp(logs) - softened)
-        stray = (parameters[1] - USUAL_LOGIT) / LOGIT_SPREAD
-        penalty = (stray**2 + own @ own / OFFSET_SPREAD**2) / (2 * rows)
-        by_label = slopes.sum(axis=0) * multilabel
-        gradient = [
-            (slopes * scores).sum(),
-            sharpness * share * (1 - share) * (slopes * gap).sum() + stray / LOGIT_SPREAD / rows,
-            by_label.sum(),
-            *(by_label[: len(own)] + own / OFFSET_SPREAD**2 / rows),
-        ]
-        return float((shares * losses).sum() + penalty), np.array(gradient)
+    ignores_scale = False
 
-    start = np.array([2.0, USUAL_LOGIT, -3.0, *np.zeros(labels * multilabel)])
-    bounds = [LOG_SHARPNESS_RANGE, *[(None, None)] * (len(start) - 1)]
-    best = minimize(cost, start, jac=True, bounds=bounds, options={"ftol": 1e-12, "gtol": 1e-7})
-    share = 0.0 if second is None else expit(best.x[1])
-    total = 1 - share + share * gain
-    offsets = best.x[2] + best.x[3:] if multilabel else np.zeros(labels)
-    return Mixture(float(np.exp(best.x[0]) * total), float(share * gain / total), offsets, float(best.fun))
+    def __init__(self, targets: Floats, weights: Floats) -> None:
+        self._targets, self._shares = targets, (weights / weights.sum())[:, None]
+
+    def __call__(self, predictions: Floats) -> float:
+        return self.with_slopes(predictions)[0]
+
+    def with_slopes(self, predictions: Floats) -> tuple[float, Floats]:
+        errors = predictions - self._targets
+        mean_square = max(float((self._shares * np.square(errors)).sum()), np.finfo(float).tiny)
+        return float(np.log(mean_square)) / 2, self._shares * errors / mean_square
 
 
-def share_of_spread(first: Floats, second: Floats | None, share: float) -> float:
-    """The second's part in how the scores vary. Flat scores can have a large `share` and decide nothing."""
-    if second is None:
-        return 0.0
-    return share * _spread(second) / (share * _spread(second) + (1 - share) * _spread(first))
+def vote(predictions: Sequence[Floats], loss: Loss, usual: Sequence[float], spread: float = 1.0) -> Floats:
+    """Each head's share of the prediction. The shares add up to 1.
+
+    Args:
+        predictions: For each head, its (rows, outputs) predictions for the same held-out rows.
+        loss: Judges their weighted sum.
+        usual: The logits to expect. If the loss ignores scale, they are for heads that are scaled alike.
+        spread: How far the difference of two logits is expected to lie from the usual one.
+    """
+    if len(predictions) == 1:
+        return np.ones(1)
+    spreads = np.array([_spread(each) for each in predictions])
+    gains = np.minimum(MOST_GAIN, spreads[0] / spreads) if loss.ignores_scale else np.ones(len(spreads))
+    scaled, rows = np.array(predictions) * gains[:, None, None], len(predictions[0])
+
+    def cost(logits: Floats) -> tuple[float, Floats]:
+        shares, stray = softmax(logits), (logits - usual) / spread
+        value, slopes = loss.with_slopes(np.tensordot(shares, scaled, 1))
+        by_share = np.tensordot(scaled, slopes, 2)
+        gradient = shares * (by_share - shares @ by_share) + 2 * stray / spread / rows
+        return value + stray @ stray / rows, gradient
+
+    best = minimize(cost, usual, jac=True, method="L-BFGS-B", options={"ftol": 1e-12, "gtol": 1e-7})
+    shares = softmax(best.x) * gains
+    return np.asarray(shares / shares.sum())
+
+
+def influences(predictions: Sequence[Floats], shares: Floats) -> Floats:
+    """Each head's part in how the vote varies. A head with flat scores can have a large share and no say."""
+    parts = shares * [_spread(each) for each in predictions]
+    return np.asarray(parts / parts.sum())
 
 
 def _spread(scores: Floats) -> float:

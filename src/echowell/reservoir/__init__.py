@@ -1,5 +1,1 @@
-"""Drawing the fixed weights, and running sequences through them."""
-
-from echowell.reservoir.reservoir import Reservoir
-
-__all__ = ["Reservoir"]
+"""Drawing a reservoir's fixed weights. `reservoir.Reservoir` is the public class."""

@@ -67,8 +67,6 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         random_state: The seed of the weights.
     """
 
-    _fitted_field = "_network"
-
     def __init__(
         self,
         units: int | Auto = "auto",
@@ -252,6 +250,14 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
             network = adapt(network, sample, checks.number("plasticity", self.plasticity, most=1, above=True))
         self._network: Network = network
         return self
+
+    @classmethod
+    def _with_network(cls, settings: dict[str, Any], network: Network | None) -> Self:
+        """A reservoir with these settings that has already drawn these weights, if any."""
+        reservoir = cls(**settings)
+        if network is not None:
+            reservoir._network = network
+        return reservoir
 
     def _draw(self, channels: int) -> Self:
         """Fit without data."""

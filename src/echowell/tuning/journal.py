@@ -1,18 +1,14 @@
 """The trials so far, kept in a JSON file so that a search can resume."""
 
-import hashlib
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping, Set
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-from scipy.sparse import issparse
-
 from echowell.errors import EchowellError
+from echowell.estimators.fingerprint import fingerprint
 from echowell.io.atomic import check_writable, write_atomically
 from echowell.tuning.proposals import Point
 
@@ -70,36 +66,3 @@ class Journal:
     def save(self, path: str | os.PathLike[str] | None) -> None:
         if path is not None:
             write_atomically(path, json.dumps({"format": FORMAT} | asdict(self), indent=1).encode())
-
-
-def fingerprint(value: Any) -> str:
-    """Of the contents alone: a pickle also depends on which parts happen to be the same object."""
-    digest = hashlib.sha256()
-    for piece in _pieces(value):
-        digest.update(b"%d:" % len(piece) + piece)
-    return digest.hexdigest()
-
-
-def _pieces(value: Any) -> Iterator[bytes]:
-    if isinstance(value, np.generic):
-        value = value.item()
-    elif hasattr(value, "get_params"):
-        value = [type(value).__name__, value.get_params(deep=False)]
-    elif issparse(value):
-        value = [value.shape, *value.nonzero(), value.tocsr().data]
-    elif isinstance(value, Mapping):
-        value = sorted(value.items())
-    elif isinstance(value, Set):
-        value = sorted(map(fingerprint, value))
-    elif hasattr(value, "__array__") and not isinstance(value, type):
-        array = np.asarray(value)
-        if array.dtype.kind in "biuf":
-            yield from (str(array.shape).encode(), array.astype(float).tobytes())
-            return
-        value = array.tolist()
-    if isinstance(value, list | tuple):
-        yield b"[%d" % len(value)
-        for item in value:
-            yield from _pieces(item)
-    else:
-        yield ascii(value).encode()

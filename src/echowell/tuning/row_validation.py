@@ -10,11 +10,10 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import is_classifier
 
-from echowell import checks
+from echowell import checks, metrics
 from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError
-from echowell.estimators.targets import as_labels, is_column
-from echowell.estimators.text.text_batch import each
+from echowell.estimators.targets import as_labels, is_column, truth_table
 from echowell.estimators.text.text_input import labels_of
 
 HELD_OUT = 0.2
@@ -64,25 +63,21 @@ class RowTask:
         if not is_classifier(model):
             predicted = model.predict(X).reshape(len(X), -1)
             return relative_error(predicted, checks.finite("y", y).reshape(len(X), -1), self.weights)
-        shares, classes = model.predict_proba(X), model.classes_.tolist()
-        if getattr(model, "multilabel_", False):
-            sets = [set(each(labels)) for labels in labels_of(y)]
-            truth = np.array([[label in labels for label in classes] for labels in sets])
-            wanted = np.array(list(map(len, sets)))
-            given = shares >= 0.5
-            total = self.weights @ (given.sum(axis=1) + wanted)
-            metric, value = "micro_f1", 2 * self.weights @ (given & truth).sum(axis=1) / total if total else 1
+        probabilities, multilabel = model.predict_proba(X), getattr(model, "multilabel_", False)
+        labels = list(labels_of(y)) if multilabel else as_labels(y, len(X))
+        truth, chosen, _ = truth_table(labels, model.classes_, metrics.decide(probabilities, multilabel))
+        known = truth[:, : len(model.classes_)]
+        if multilabel:
+            metric, value = "micro_f1", metrics.f1(metrics.label_counts(truth, chosen, self.weights))
+        elif known.any():
+            metric, value = "accuracy", metrics.accuracy(truth, chosen, self.weights)
         else:
-            truth = np.array([[label == own for own in classes] for label in as_labels(y, len(X))])
-            if not truth.any():
-                raise EchowellError(
-                    "no label of the validation rows occurs in training: check the labels, and the groups"
-                )
-            right = truth[np.arange(len(X)), shares.argmax(axis=1)]
-            metric, value = "accuracy", np.average(right, weights=self.weights)
+            raise EchowellError(
+                "no label of the validation rows occurs in training: check the labels, and the groups"
+            )
         # Counts tie often. The Brier score, scaled to less than one row, breaks the ties.
-        brier = np.average(np.square(shares - truth).mean(axis=1), weights=self.weights)
-        return Score(metric, float(value), float(1 - value + brier / (truth.size + 1)))
+        brier = metrics.mean_squared_error(probabilities, known, self.weights)
+        return Score(metric, value, 1 - value + brier / (known.size + 1))
 
 
 def relative_error(predicted: Floats, actual: Floats, weights: Floats | None = None) -> Score:
@@ -91,9 +86,8 @@ def relative_error(predicted: Floats, actual: Floats, weights: Floats | None = N
         raise EchowellError(
             f"the validation data has {actual.shape[1]} output(s), and the training data {predicted.shape[1]}"
         )
-    spread = actual.std(axis=0)
-    squares = np.square((predicted - actual) / np.where(spread > 0, spread, 1)).mean(axis=1)
-    error = float(np.sqrt(np.average(squares, weights=weights)))
+    spread = np.where(actual.std(axis=0) > 0, actual.std(axis=0), 1)
+    error = metrics.mean_squared_error(predicted / spread, actual / spread, weights) ** 0.5
     return Score("nrmse", error, error)
 
 

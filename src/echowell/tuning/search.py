@@ -89,7 +89,7 @@ def tune(
     require_optuna()
     X, y = (list(each) if isinstance(each, Iterator) else each for each in (X, y))
     journal = Journal.open(
-        checkpoint, [X, y, options], [_identity(estimator), given], checks.seed(estimator.random_state)
+        checkpoint, [X, y, options], [estimator, given], checks.seed(estimator.random_state)
     )
     # Trials differ in their settings alone, and the final model has the weights that were scored.
     estimator = clone(estimator).set_params(random_state=journal.seed)
@@ -198,11 +198,3 @@ def _options(**options: Any) -> dict[str, Any]:
             raise checks.refuse("validation_data", pair, "a pair (X, y)")
         given["validation_data"] = tuple(list(each) if isinstance(each, Iterator) else each for each in pair)
     return given
-
-
-def _identity(estimator: Any) -> list[Any]:
-    """What a resumed search must share. A seed that was drawn is taken from the checkpoint."""
-    settings = estimator.get_params(deep=False) | {"device": None}
-    if hasattr(settings["random_state"], "bytes"):
-        settings["random_state"] = None
-    return [type(estimator).__name__, settings]

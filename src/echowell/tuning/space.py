@@ -13,9 +13,8 @@ from echowell.checks import is_auto
 from echowell.errors import EchowellError
 from echowell.estimators.base import NESTED
 from echowell.estimators.sequence.sequence_estimators import SequenceEstimator
-from echowell.reservoir import Reservoir
-from echowell.reservoir.reservoir import SCALES
-from echowell.reservoir.stack import _templates, first_layer
+from echowell.estimators.stacking import first_layer, templates
+from echowell.reservoir.reservoir import SCALES, Reservoir
 from echowell.tuning.proposals import Options, Range, Space
 
 DYNAMICS = {
@@ -50,7 +49,7 @@ def open_space(estimator: Any, anchors: Mapping[str, float], given: Space) -> Sp
         del dimensions["leak_rate"]
         dimensions["timescale"] = dimensions["timescale"]._replace(least=1.0, instead=1.0)
     for name, dimension in dimensions.items():
-        if _open_layers(_templates(estimator.reservoir), name):
+        if _open_layers(templates(estimator.reservoir), name):
             space[NESTED + name] = dimension
     if isinstance(estimator, SequenceEstimator) and is_auto(estimator.pooling):
         space["pooling"] = Options(POOLINGS)
@@ -82,7 +81,7 @@ def configured(estimator: Any, settings: Mapping[str, Any], forced: Space) -> An
     """An unfitted copy. In a deep stack, a setting goes to the layers that leave it open, unless `forced`."""
     own = {name: value for name, value in settings.items() if not name.startswith(NESTED)}
     model = clone(clone(estimator).set_params(**own))
-    layers = _templates(model.reservoir)
+    layers = templates(model.reservoir)
     for key in settings.keys() - own.keys():
         name = key.removeprefix(NESTED)
         for layer in layers if key in forced else _open_layers(layers, name):

@@ -8,8 +8,8 @@ import numpy as np
 
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
-from echowell.estimators.forecast.forecaster import Forecaster, _timeline
-from echowell.estimators.stepwise.regressor import _paired
+from echowell.estimators.forecast.forecaster import Forecaster, as_timeline
+from echowell.estimators.stepwise.regressor import paired_series
 from echowell.tuning.row_validation import HELD_OUT, Score, as_groups, hold_out, relative_error
 
 # More would not change the choice, and a closed loop pays for each with a step of the reservoir.
@@ -79,9 +79,9 @@ class StretchTask:
 
 def _series(estimator: Any, X: Any, y: Any) -> list[Series]:
     if not isinstance(estimator, Forecaster):
-        inputs, outputs = _paired(X, y, None)
+        inputs, outputs = paired_series(X, y, None)
         return list(map(Series, inputs.sequences(), outputs.sequences()))
-    timeline = _timeline("series", X, y)
+    timeline = as_timeline("series", X, y)
     return [
         Series(values, None if y is None else known[: len(values)])
         for values, known in zip(timeline.values.sequences(), timeline.known.sequences(), strict=True)

@@ -1,1 +1,1 @@
-"""Forecasting: a `Plan` says how, `choosing` finds it by `validation`, and a `Design` carries it out."""
+"""The forecaster: its settings, the search for those left open, and its fit."""

@@ -4,19 +4,14 @@ Folds say little about a free run's best ridge, and where chaos makes a forecast
 different units go different ways. Their mean is more accurate than one loop; trimming it drops runaways.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
-from scipy.stats import trim_mean
 
-from echowell.arrays import Floats
 from echowell.readout.accumulators import GramAccumulator
 from echowell.readout.algebra import solve_shifted
 from echowell.readout.linear import Linear
 
 RIDGE_FACTORS = np.logspace(-1.5, 1.5, 15)
 MEMBER_UNITS = 400
-TRIMMED = 0.2
 
 
 def committee(statistics: GramAccumulator, units: int, ridge: float, seed: int) -> list[Linear]:
@@ -30,7 +25,3 @@ def committee(statistics: GramAccumulator, units: int, ridge: float, seed: int) 
         weights[read] = solve_shifted(gram[np.ix_(read, read)], cross[read], ridge * factor * share)
         readouts.append(statistics.linear(weights))
     return readouts
-
-
-def consensus(forecasts: Sequence[Floats]) -> Floats:
-    return np.asarray(trim_mean(np.array(forecasts), TRIMMED, axis=0))

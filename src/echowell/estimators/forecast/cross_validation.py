@@ -1,31 +1,26 @@
 """Scoring a design on contiguous folds of the training series, by the forecasts that it makes in each."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from typing import NamedTuple
+from functools import cache, reduce
 
 import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.engine import Origins
-from echowell.estimators.forecast.design import Design
-from echowell.estimators.forecast.timeline import Timeline
+from echowell.estimators.forecast.training_rows import loop_bounds, training_rows
+from echowell.models.forecast_design import Design
+from echowell.models.timeline import Timeline
 from echowell.readout.accumulators import GramAccumulator
 from echowell.readout.linear import Linear
-from echowell.readout.ridge_path import RIDGES_PER_DECADE, RidgePath
+from echowell.readout.ridge_path import RidgePath
+from echowell.readout.ridge_search import Choice, candidates, choose_ridge
 
 FOLDS = 5
 # Rolling origins begin in this fold: with less behind them, they would overstate the final model's errors.
 FIRST_ROLLING_FOLD = 2
 DECADES = (-11, 2)
-REFINEMENTS = (10 ** (1 / 3), 10 ** (-1 / 3))
+REFINEMENTS = (1, 10 ** (1 / 3), 10 ** (-1 / 3))
 FEWEST_ORIGINS = 48
-
-
-class Score(NamedTuple):
-    loss: float
-    ridge: float
 
 
 @dataclass(frozen=True)
@@ -54,12 +49,12 @@ class Validation:
     def __init__(self, design: Design, folds: Folds, seed: int, share: float = 1) -> None:
         self.design, self.folds = design, folds
         self.statistics = [GramAccumulator.empty(*design.shape, intercept=True) for _ in range(FOLDS)]
-        for steps, features, targets, weight in design.rows(folds.timeline, seed, share):
+        for steps, features, targets, weight in training_rows(design, folds.timeline, seed, share):
             for fold in np.unique(folds.of_step[steps]):
                 rows = folds.of_step[steps] == fold
                 self.statistics[fold].add(features[rows], targets[rows], np.full(rows.sum(), weight))
 
-    def cross_validate(self, ridge: float | None, values: int, *, refine: bool = False) -> Score:
+    def cross_validate(self, ridge: float | None, values: int, *, refine: bool = False) -> Choice:
         """The least loss over ridges, with each fold forecast by a readout from the others."""
         training = {
             fold: self._merged([other for other in range(FOLDS) if other != fold]) for fold in range(FOLDS)
@@ -67,36 +62,43 @@ class Validation:
         origins = {fold: self.folds.origins(fold, values, self.design.plan.horizon) for fold in range(FOLDS)}
         origins = {fold: steps for fold, steps in origins.items() if len(steps) and training[fold].weight}
         if not origins:
-            return Score(np.inf, 1.0 if ridge is None else ridge)
+            return Choice(1.0 if ridge is None else ridge, np.inf)
         paths = {fold: RidgePath.of(training[fold]) for fold in origins}
-        starts = self._starts(origins)
-        # From the other folds alone, or a plan that cannot follow a trend out of its range would look good.
-        bounds = {
-            fold: self.design.bounds(self.folds.timeline, self.folds.of_step != fold) for fold in origins
+        timeline, actuals = (
+            self.folds.timeline,
+            {fold: self._within_fold(origins[fold], fold) for fold in origins},
+        )
+        # Bounds from the other folds alone, or a plan that cannot follow a trend out of its range looks good.
+        forecasters = {
+            fold: self.design.forecaster(
+                start, loop_bounds(self.design, timeline, self.folds.of_step != fold)
+            )
+            for fold, start in self._starts(origins).items()
         }
 
-        def scores(ridges: list[float]) -> list[Score]:
-            errors: list[list[Floats]] = [[] for _ in ridges]
-            for fold, steps in origins.items():
-                actual = self._within_fold(steps, fold)
-                readouts = [_readout(training[fold], paths[fold], ridge) for ridge in ridges]
-                forecasts = self.design.forecast(starts[fold], readouts, bounds[fold])
-                for each, (forecast, _) in zip(errors, forecasts, strict=True):
-                    each.append(np.square(self.design.warp.undo(forecast) - actual).mean(axis=2))
-            return [Score(_loss(np.vstack(each)), ridge) for each, ridge in zip(errors, ridges, strict=True)]
+        def readout(fold: int, ridge: float) -> Linear:
+            return _readout(training[fold], paths[fold], ridge)
+
+        @cache
+        def loss(ridge: float) -> float:
+            forecasts = {
+                fold: self.design.warp.undo(forecasters[fold](readout(fold, ridge))[0]) for fold in origins
+            }
+            return _loss(
+                np.vstack([np.square(forecasts[fold] - actuals[fold]).mean(axis=2) for fold in origins])
+            )
+
+        def one_step_loss(ridge: float) -> float:
+            return sum(self.statistics[fold].squared_error(readout(fold, ridge)) for fold in origins)
 
         if ridge is not None:
-            return scores([ridge])[0]
-        # Forecasts are dear, so start from the ridge that best fits the held-out rows, which is cheap.
-        candidates = next(iter(paths.values())).ridges(*DECADES)[::RIDGES_PER_DECADE].tolist()
-        held_out = [
-            sum(
-                self.statistics[fold].squared_error(_readout(training[fold], paths[fold], ridge))
-                for fold in origins
-            )
-            for ridge in candidates
-        ]
-        return _climb(scores, candidates, int(np.argmin(held_out)), refine)
+            return Choice(ridge, loss(ridge))
+        # Forecasts are dear, so walk from beside the ridge that best fits the held-out rows, which is cheap.
+        ridges = candidates(next(iter(paths.values())).scale, DECADES, per_decade=1)
+        guess = ridges.index(choose_ridge(ridges, one_step_loss).ridge)
+        start = ridges.index(choose_ridge(ridges[max(0, guess - 1) : guess + 2], loss).ridge)
+        best = choose_ridge(ridges, loss, start)
+        return choose_ridge([best.ridge * factor for factor in REFINEMENTS], loss) if refine else best
 
     def rolling_residuals(self, ridge: float, values: int, scales: Floats) -> Floats:
         """(origins, horizon, channels): later folds, forecast by a readout from those before.
@@ -113,7 +115,7 @@ class Validation:
             earlier = self._merged(list(range(fold)))
             if earlier.weight:
                 readout = _readout(earlier, RidgePath.of(earlier), ridge)
-                forecast, _ = next(self.design.forecast(start, [readout], self.design.bounds(timeline)))
+                forecast, _ = self.design.forecaster(start, loop_bounds(self.design, timeline))(readout)
                 actual = self.design.warp.apply(timeline.ahead(origins[fold], horizon))
                 residuals.append((actual - forecast) / scales[timeline.locate(origins[fold])[0], None])
         return np.concatenate(residuals)
@@ -145,20 +147,6 @@ def _loss(squares: Floats) -> float:
     return float(np.sqrt(np.nansum(squares, axis=1) * known).sum() / max(known.sum(), 1)) ** 2
 
 
-def _climb(
-    scores: Callable[[list[float]], list[Score]], ridges: list[float], start: int, refine: bool
-) -> Score:
-    """The best of the descending `ridges` near `start`: go on until both neighbours of the best are worse."""
-    found: dict[int, Score] = {}
-    wanted = {start - 1, start, start + 1}
-    while untried := sorted((wanted & set(range(len(ridges)))) - set(found)):
-        found.update(zip(untried, scores([ridges[place] for place in untried]), strict=True))
-        start = min(found, key=lambda place: found[place].loss)
-        wanted = {start - 1, start + 1}
-    finer = scores([found[start].ridge * factor for factor in REFINEMENTS]) if refine else []
-    return min([found[start], *finer], key=lambda score: score.loss)
-
-
 def _readout(statistics: GramAccumulator, path: RidgePath, ridge: float) -> Linear:
-    smallest = path.ridges(0, 0)[0] * 10.0 ** (DECADES[0] - 1)
+    smallest = path.scale * 10.0 ** (DECADES[0] - 1)
     return statistics.linear(path.weights(max(ridge, smallest)))

@@ -1,5 +1,6 @@
 """Forecasting in one call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,11 +10,15 @@ from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
-from echowell.estimators.base import Estimator, learnt
-from echowell.estimators.forecast.forecast_layout import Layout, check_same_dates
-from echowell.estimators.forecast.forecast_model import Ending, ForecastModel, end_of, scales_of, standardised
-from echowell.estimators.forecast.timeline import Timeline
+from echowell.estimators.base import Estimator, given_ridge, learnt
+from echowell.estimators.forecast.forecast_fitting import fit_forecaster
+from echowell.estimators.forecast.plan_search import ForecastSettings
 from echowell.estimators.series_input import as_series, holds_many, series_names
+from echowell.estimators.stacking import ReservoirSetting
+from echowell.models.forecast_design import MODES
+from echowell.models.forecast_layout import Layout, check_same_dates
+from echowell.models.forecast_model import Ending, ForecastModel, end_of, scales_of, standardised
+from echowell.models.timeline import Timeline
 from echowell.runtime import devices, progress
 
 
@@ -68,7 +73,7 @@ class Forecaster(Estimator[ForecastModel]):
         horizon: int = 1,
         *,
         mode: str = "auto",
-        reservoir: Any = "auto",
+        reservoir: ReservoirSetting = "auto",
         lags: int | str = "auto",
         degree: int = 1,
         detrend: bool | str = "auto",
@@ -100,11 +105,11 @@ class Forecaster(Estimator[ForecastModel]):
         `inputs` are values that are known in advance, such as holidays: a row for each step of the
         series, and optionally `horizon` more for `forecast` to use.
         """
-        timeline = _timeline("series", series, inputs)
-        layouts = _layouts("series", series, inputs, checks.whole("horizon", self.horizon))
+        timeline, settings = as_timeline("series", series, inputs), self._settings()
+        layouts = _layouts("series", series, inputs, settings.horizon)
         names = series_names("series", series), series_names("inputs", inputs)
         with devices.using(self.device):
-            self._model = ForecastModel.fit(self, timeline, layouts, holds_many(series), names)
+            self._model = fit_forecaster(settings, timeline, layouts, holds_many(series), names)
         return self
 
     def forecast(self, history: Any = None, inputs: Any = None) -> Any:
@@ -165,13 +170,31 @@ class Forecaster(Estimator[ForecastModel]):
         return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered)
 
     mode_ = learnt("design.plan.mode")
-    reservoir_ = learnt("design.stack.as_setting")
     lags_ = learnt("design.plan.lags")
     detrend_ = learnt("design.plan.detrend")
     shared_ = learnt("design.plan.shared")
     square_root_ = learnt("design.plan.square_root")
     jitter_ = learnt("design.plan.jitter")
-    ridge_ = learnt("ridge")
+    _stack_path = "design.stack"
+
+    def _settings(self) -> ForecastSettings:
+        def unless_auto(name: str, check: Callable[..., Any], *limits: Any) -> Any:
+            return None if checks.is_auto(value := getattr(self, name)) else check(name, value, *limits)
+
+        return ForecastSettings(
+            horizon=checks.whole("horizon", self.horizon),
+            mode=unless_auto("mode", checks.choice, ("auto", *MODES)),
+            reservoir=self.reservoir,
+            lags=unless_auto("lags", checks.whole),
+            degree=checks.whole("degree", self.degree),
+            detrend=unless_auto("detrend", checks.flag),
+            shared=unless_auto("shared", checks.flag),
+            square_root=unless_auto("square_root", checks.flag),
+            jitter=unless_auto("jitter", checks.number),
+            standardize=checks.flag("standardize", self.standardize),
+            ridge=given_ridge(self.ridge),
+            seed=checks.seed(self.random_state),
+        )
 
     def _end_of_training(self, timeline: Timeline) -> int:
         model = self._fitted
@@ -190,7 +213,7 @@ class Forecaster(Estimator[ForecastModel]):
         model = self._fitted
         self._check_inputs(inputs, needed=bool(model.design.inputs))
         series_names(name, series, model.names)
-        return _timeline(name, series, inputs, model.values.channels, model.design.inputs)
+        return as_timeline(name, series, inputs, model.values.channels, model.design.inputs)
 
     def _check_inputs(self, inputs: Any, needed: bool) -> None:
         design = self._fitted.design
@@ -248,7 +271,7 @@ def _layouts(name: str, series: Any, inputs: Any, horizon: int) -> list[Layout]:
     return [Layout.of(each, f"{name}[{index}]", horizon) for index, each in enumerate(series)]
 
 
-def _timeline(
+def as_timeline(
     name: str, series: Any, inputs: Any, channels: int | None = None, input_channels: int | None = None
 ) -> Timeline:
     values = as_series(name, series, channels)

@@ -5,22 +5,21 @@ is kept only if it does better on the folds.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from echowell import checks
 from echowell.checks import is_auto
 from echowell.errors import EchowellError
 from echowell.estimators.coordinate_search import descend
 from echowell.estimators.forecast.cross_validation import FOLDS, Folds, Validation
-from echowell.estimators.forecast.design import CLOSED_LOOP, DIRECT, MODES, Design, Plan
-from echowell.estimators.forecast.timeline import Timeline
-from echowell.estimators.forecast.warp import skewed
+from echowell.estimators.forecast.training_rows import Candidate, draw_design, skewed
+from echowell.estimators.stacking import ReservoirSetting, first_layer, leaves_open
+from echowell.models.forecast_design import CLOSED_LOOP, DIRECT, MODES, Mode
+from echowell.models.timeline import Timeline
 from echowell.reservoir.nvar import count_products
-from echowell.reservoir.stack import first_layer, leaves_open
 
 FEWEST_STEPS = 12
 LONGEST_LAGS, FIRST_LAGS, FEW_LAGS = 512, 32, 4
@@ -43,41 +42,59 @@ FEWEST_STEPS_FOR_RESERVOIR = 100
 WANDERING = 0.25
 
 
-def lag_options(settings: Any, timeline: Timeline) -> list[int]:
-    if not is_auto(settings.lags):
-        return [checks.whole("lags", settings.lags)]
+@dataclass(frozen=True)
+class ForecastSettings:
+    """The checked settings of a `Forecaster`, which explains them. None is a setting that is to be chosen."""
+
+    horizon: int
+    mode: Mode | None
+    reservoir: ReservoirSetting
+    lags: int | None
+    degree: int
+    detrend: bool | None
+    shared: bool | None
+    square_root: bool | None
+    jitter: float | None
+    standardize: bool
+    ridge: float | None
+    seed: int
+
+
+def lag_options(settings: ForecastSettings, timeline: Timeline) -> list[int]:
+    if settings.lags is not None:
+        return [settings.lags]
     most = min(LONGEST_LAGS, max(2, int(np.median(timeline.values.lengths)) // 4))
     return sorted({min(2**power, most) for power in range(1, LONGEST_LAGS.bit_length())})
 
 
-def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> Plan:
+def choose_plan(settings: ForecastSettings, folds: Folds) -> Candidate:
     timeline = folds.timeline
-    horizon, degree = checks.whole("horizon", settings.horizon), checks.whole("degree", settings.degree)
+    horizon, degree, ridge, seed = settings.horizon, settings.degree, settings.ridge, settings.seed
     modes, options = _modes(settings, timeline, horizon), _options(settings, timeline)
     all_lags = options["lags"]
 
     @cache
-    def loss_on(plan: Plan, values: int, most_rows: int) -> float:
+    def loss_on(plan: Candidate, values: int, most_rows: int) -> float:
         lagged = plan.lags * (1 if plan.shared else timeline.values.channels)
         if lagged + count_products(lagged, degree) > MOST_LAG_FEATURES:
             return np.inf
         rows = timeline.values.steps * (timeline.values.channels if plan.shared else 1)
-        design = Design.draw(plan, settings.reservoir, timeline, seed)
+        design = draw_design(plan, settings.reservoir, timeline, seed)
         return Validation(design, folds, seed, min(1, most_rows / rows)).cross_validate(ridge, values).loss
 
-    def loss(plan: Plan) -> float:
+    def loss(plan: Candidate) -> float:
         return loss_on(
             plan, SCORED_VALUES[plan.mode], SEARCH_ROWS if plan.has_reservoir else LINEAR_SEARCH_ROWS
         )
 
-    def common_loss(plan: Plan) -> float:
+    def common_loss(plan: Candidate) -> float:
         """The same origins and rows for every kind of model."""
         return loss_on(plan, min(SCORED_VALUES[mode] for mode in modes), SEARCH_ROWS)
 
-    def tuned(plan: Plan, *names: str) -> Plan:
+    def tuned(plan: Candidate, *names: str) -> Candidate:
         return descend(plan, [(name, options[name]) for name in names], loss)
 
-    start = Plan(
+    start = Candidate(
         horizon,
         modes[0],
         degree=degree,
@@ -108,7 +125,7 @@ def choose_plan(settings: Any, folds: Folds, ridge: float | None, seed: int) -> 
     return replace(_simplest(finalists, common_loss), units=UNITS)
 
 
-def _simplest(plans: list[Plan], loss: Callable[[Plan], float]) -> Plan:
+def _simplest(plans: list[Candidate], loss: Callable[[Candidate], float]) -> Candidate:
     """The first, unless the best of the others is clearly better."""
     if len(set(plans)) == 1:
         return plans[0]
@@ -116,7 +133,7 @@ def _simplest(plans: list[Plan], loss: Callable[[Plan], float]) -> Plan:
     return rival if loss(rival) < WORTHWHILE * loss(plans[0]) else plans[0]
 
 
-def _steady(plan: Plan, options: dict[str, list[Any]]) -> Plan:
+def _steady(plan: Candidate, options: dict[str, list[Any]]) -> Candidate:
     """What suits a chaotic series. From a linear model's best, no one change at a time leads there."""
     return replace(
         plan,
@@ -128,13 +145,13 @@ def _steady(plan: Plan, options: dict[str, list[Any]]) -> Plan:
     )
 
 
-def _modes(settings: Any, timeline: Timeline, horizon: int) -> tuple[str, ...]:
+def _modes(settings: ForecastSettings, timeline: Timeline, horizon: int) -> tuple[Mode, ...]:
     longest = int(timeline.values.lengths.max())
     if longest < FEWEST_STEPS:
         raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
-    if is_auto(settings.mode):
+    if settings.mode is None:
         return (DIRECT,) if horizon == 1 else MODES if 3 * horizon <= longest else (CLOSED_LOOP,)
-    if checks.choice("mode", settings.mode, ("auto", *MODES)) == DIRECT and 2 * horizon > longest:
+    if settings.mode == DIRECT and 2 * horizon > longest:
         raise EchowellError(
             f"series has {longest} steps, and direct mode needs twice the horizon of {horizon}: "
             "shorten the horizon, or use mode='closed_loop'"
@@ -151,13 +168,13 @@ def _wanders(timeline: Timeline) -> bool:
     return bool((between > WANDERING * total).any())
 
 
-def _jitter(settings: Any, mode: str) -> list[float]:
-    if not is_auto(settings.jitter):
-        return [checks.number("jitter", settings.jitter)]
+def _jitter(settings: ForecastSettings, mode: str) -> list[float]:
+    if settings.jitter is not None:
+        return [settings.jitter]
     return [0.0, JITTER] if mode == CLOSED_LOOP else [0.0]
 
 
-def _options(settings: Any, timeline: Timeline) -> dict[str, list[Any]]:
+def _options(settings: ForecastSettings, timeline: Timeline) -> dict[str, list[Any]]:
     """The values to try for each setting, the usual one first."""
     automatic = {
         # Folds say little about how far the level will drift later: even a random walk seems to return to
@@ -167,12 +184,12 @@ def _options(settings: Any, timeline: Timeline) -> dict[str, list[Any]]:
         "square_root": [False, True] if skewed(timeline.values.values).any() else [False],
     }
     options: dict[str, list[Any]] = {
-        name: values if is_auto(getattr(settings, name)) else [checks.flag(name, getattr(settings, name))]
+        name: values if getattr(settings, name) is None else [getattr(settings, name)]
         for name, values in automatic.items()
     }
     for name, dynamics in DYNAMICS.items():
         options[name] = list(dynamics if leaves_open(settings.reservoir, name) else dynamics[:1])
     first = first_layer(settings.reservoir)
-    if is_auto(settings.shared) and first is not None and first._is_per_channel:
+    if settings.shared is None and first is not None and first._is_per_channel:
         options["shared"] = [False]
     return options | {"lags": lag_options(settings, timeline), "jitter": [0.0]}

@@ -1,54 +1,40 @@
 """One label, or one vector of numbers, for each sequence."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from echowell import checks
+from echowell import checks, metrics
 from echowell.arrays import Floats
+from echowell.engine import Batch
 from echowell.errors import EchowellError
-from echowell.estimators.base import Estimator, Model, given_ridge, learnt
-from echowell.estimators.classification import Classifier, ClassReadout
-from echowell.estimators.sequence.sequence_features import SequenceFeatures, channel_names
-from echowell.estimators.targets import encode_labels
-from echowell.readout.leave_one_out import leave_one_out
-from echowell.readout.linear import Linear
+from echowell.estimators.base import Estimator, given_ridge, learnt
+from echowell.estimators.classification import FEW_EXAMPLES, Classifier
+from echowell.estimators.sequence.sequence_features import draw_features, training_table
+from echowell.estimators.series_input import Names, agreed_names
+from echowell.estimators.stacking import ReservoirSetting
+from echowell.estimators.targets import as_labels, indicators, training_classes
+from echowell.models.outputs import Classes, Numbers
+from echowell.models.sequence_model import SequenceFeatures, SequenceModel
+from echowell.readout.calibration import CrossEntropy
+from echowell.readout.leave_one_out import DECADES, LeftOut, leave_one_out
+from echowell.readout.row_readout import Rows
+from echowell.readout.voting import Loss, SquaredError
 from echowell.reservoir.inputs import as_batch, warn_if_transposed
 from echowell.runtime import devices, progress
 
-
-@dataclass(frozen=True)
-class SequenceClassModel:
-    features: SequenceFeatures
-    readout: ClassReadout
-
-    def __post_init__(self) -> None:
-        self.readout.linear.check_features(self.features.size)
-
-    def scores(self, inputs: Any) -> Floats:
-        return self.features.read_out(inputs, self.readout.linear)
+# The ridges to try where the classes are too small for leave-one-out to judge them.
+DECADES_FOR_FEW = (-2, -1)
 
 
-@dataclass(frozen=True)
-class SequenceValueModel:
-    features: SequenceFeatures
-    linear: Linear
-    ridge: float
-    flat_targets: bool
-    held_out_rmse: float
-
-    def __post_init__(self) -> None:
-        self.linear.check_features(self.features.size)
-
-
-class SequenceEstimator(Estimator[Model]):
+class SequenceEstimator(Estimator[SequenceModel]):
     def __init__(
         self,
         *,
-        reservoir: Any = "auto",
+        reservoir: ReservoirSetting = "auto",
         pooling: str | list[str] = "auto",
         bidirectional: bool = False,
         differences: bool | str = "auto",
@@ -81,7 +67,7 @@ class SequenceEstimator(Estimator[Model]):
         self.device = device
         self.random_state = random_state
 
-    reservoir_ = learnt("features.stack.as_setting")
+    channels_ = learnt("features.channels")
     pooling_ = learnt("features.pooling")
     differences_ = learnt("features.differences")
 
@@ -90,30 +76,78 @@ class SequenceEstimator(Estimator[Model]):
         tags.input_tags.three_d_array = True
         return tags
 
+    def _fit_readout(
+        self,
+        batch: Batch,
+        targets: Floats,
+        weights: Floats,
+        loss: Callable[[Floats, Floats], Loss],
+        decades: tuple[int, int] = DECADES,
+    ) -> tuple[SequenceFeatures, LeftOut]:
+        ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
+        with devices.using(self.device):
+            features = draw_features(
+                batch,
+                self.reservoir,
+                self.pooling,
+                self.bidirectional,
+                self.differences,
+                self.standardize,
+                seed,
+            )
+            table, spread = training_table(features, batch, weights, self.standardize)
+            with progress.stage("Solving the readout"):
+                fit = leave_one_out(Rows(table, targets, weights), ridge=ridge, loss=loss, decades=decades)
+        unscaled = replace(fit.linear, weights=fit.linear.weights / spread[:, None])
+        return features, fit._replace(linear=unscaled)
 
-class SequenceClassifier(Classifier[SequenceClassModel], SequenceEstimator[SequenceClassModel]):
+    def _scores(self, X: Any) -> Floats:
+        model = self._fitted
+        batch = as_batch(X, model.features.channels)
+        _channel_names(X, model.names)
+        with devices.using(self.device):
+            return model.scores(batch)
+
+
+class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
     """Gives each sequence a label."""
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from sequences `X` and their labels `y`, which may be strings, numbers or booleans."""
-        batch, ridge = as_batch(X), given_ridge(self.ridge)
+        """Learn from sequences `X` and their labels `y`, which may be strings, numbers or booleans.
+
+        Returns the estimator. Raises `EchowellError` for a bad setting, a value that is not finite, or labels
+        of a single class.
+        """
+        batch, names = as_batch(X), _channel_names(X)
         warn_if_transposed(batch)
-        classes, targets = encode_labels(y, len(batch))
-        weights = checks.sample_weight(sample_weight, len(batch))
-        with devices.using(self.device):
-            features = SequenceFeatures.draw(self, batch, channel_names(X))
-            table, spread = features.for_training(batch, weights, self.standardize)
-            readout = ClassReadout.fit(table, classes, targets, weights, ridge)
-        self._model = SequenceClassModel(features, replace(readout, linear=_unscaled(readout.linear, spread)))
+        labels = as_labels(y, len(batch))
+        classes, weights = training_classes(labels), checks.sample_weight(sample_weight, len(batch))
+        targets = indicators(labels, classes).toarray().astype(float)
+        few = targets[weights > 0].sum(axis=0).max() <= FEW_EXAMPLES
+        features, fit = self._fit_readout(
+            batch, targets, weights, CrossEntropy, DECADES_FOR_FEW if few else DECADES
+        )
+
+        targets, weights = targets[fit.rows], weights[fit.rows]
+        sharpness = CrossEntropy(targets, weights).calibrate(fit.predictions).sharpness
+        accuracy = metrics.accuracy(targets, metrics.decide(fit.predictions, multilabel=False), weights)
+        outputs = Classes(classes, "single", sharpness, accuracy)
+        self._model = SequenceModel(features, fit.linear, fit.ridge, outputs, names)
         return self
 
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"leave_one_out_accuracy": self.held_out_accuracy_}
 
-class SequenceRegressor(RegressorMixin, SequenceEstimator[SequenceValueModel]):  # type: ignore[misc]
+
+class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc]
     """Gives each sequence a number, or a vector of them."""
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from sequences `X` and their targets `y`, (sequences,) or (sequences, outputs)."""
-        batch, ridge = as_batch(X), given_ridge(self.ridge)
+        """Learn from sequences `X` and their targets `y`, (sequences,) or (sequences, outputs).
+
+        Returns the estimator. Raises `EchowellError` for a bad setting, or a value that is not finite.
+        """
+        batch, names = as_batch(X), _channel_names(X)
         warn_if_transposed(batch)
         given = checks.finite("y", y).astype(float)
         if given.shape[:1] != (len(batch),) or given.ndim > 2 or given.size == 0:
@@ -121,26 +155,22 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator[SequenceValueModel]): 
                 f"y must have one row for each of the {len(batch)} sequences; got shape {given.shape}"
             )
         targets, weights = given.reshape(len(batch), -1), checks.sample_weight(sample_weight, len(batch))
-        with devices.using(self.device):
-            features = SequenceFeatures.draw(self, batch, channel_names(X))
-            table, spread = features.for_training(batch, weights, self.standardize)
-            with progress.stage("Solving the readout"):
-                fit = leave_one_out(table, targets, weights, ridge=ridge)
-        squares = np.square(fit.predictions - targets[fit.rows]).mean(axis=1)
-        rmse = float(np.sqrt(np.average(squares, weights=weights[fit.rows])))
-        self._model = SequenceValueModel(
-            features, _unscaled(fit.linear, spread), fit.ridge, given.ndim == 1, rmse
-        )
+        features, fit = self._fit_readout(batch, targets, weights, SquaredError)
+        rmse = metrics.mean_squared_error(fit.predictions, targets[fit.rows], weights[fit.rows]) ** 0.5
+        self._model = SequenceModel(features, fit.linear, fit.ridge, Numbers(given.ndim == 1, rmse), names)
         return self
 
     def predict(self, X: Any) -> Floats:
-        model = self._fitted
-        with devices.using(self.device):
-            outputs = model.features.read_out(X, model.linear)
-        return outputs[:, 0] if model.flat_targets else outputs
+        """(sequences,) or (sequences, outputs), as the training targets were."""
+        predicted = self._scores(X)
+        return predicted[:, 0] if self._numbers.flat else predicted
 
-    ridge_ = learnt("ridge")
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"leave_one_out_rmse": self._numbers.held_out_rmse}
+
+    _numbers: Numbers = learnt("outputs")
 
 
-def _unscaled(linear: Linear, spread: Floats) -> Linear:
-    return replace(linear, weights=linear.weights / spread[:, None])
+def _channel_names(sequences: Any, expected: Names = None) -> Names:
+    """One table holds a case in each row, so its columns are steps and do not name channels."""
+    return agreed_names("each sequence", sequences if getattr(sequences, "ndim", 1) == 1 else (), expected)

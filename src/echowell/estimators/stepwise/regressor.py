@@ -16,12 +16,14 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, given_ridge, learnt
 from echowell.estimators.coordinate_search import descend
-from echowell.estimators.scaling import Scaler, per_channel
-from echowell.estimators.series_input import as_series, by_channel, holds_many, is_flat, series_names, sweep
-from echowell.estimators.stepwise.step_model import StepFeatures, StepModel
-from echowell.estimators.stepwise.stream import Stream
+from echowell.estimators.scaling import fit_scaler, per_channel
+from echowell.estimators.series_input import as_series, holds_many, is_flat, series_names
+from echowell.estimators.stacking import ReservoirSetting, draw_stack, leaves_open, planned_units
+from echowell.estimators.stepwise.stream import Stream, kept_statistics
+from echowell.models.scaler import by_channel
+from echowell.models.stack import Stack
+from echowell.models.step_model import StepFeatures, StepModel
 from echowell.readout.split_statistics import SplitStatistics, selection
-from echowell.reservoir.stack import Stack, leaves_open, planned_units
 from echowell.runtime import devices, limits, progress
 
 RESERVOIR = {"units": 500, "spectral_radius": 0.9, "bias_scaling": 0.3}
@@ -61,7 +63,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        reservoir: Any = "auto",
+        reservoir: ReservoirSetting = "auto",
         washout: int | str = "auto",
         feedback: bool = False,
         standardize: bool = True,
@@ -80,7 +82,10 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from inputs `X`, (time, channels), and outputs `y`, (time,) or (time, outputs)."""
+        """Learn from inputs `X`, (time, channels), and outputs `y`, (time,) or (time, outputs).
+
+        Returns the estimator. Raises `EchowellError` for a bad setting, or values that are not finite.
+        """
         return self._start(X, y, UPDATABLE_FEATURES)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
@@ -88,18 +93,22 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             return self._start(X, y, math.inf)
         model = self._model
-        inputs, outputs = _paired(X, y, model.features)
-        statistics = model.require_statistics().copy()
+        inputs, outputs = paired_series(X, y, model.features)
+        statistics = kept_statistics(self).copy()
         seen = np.vstack([model.extremes, model.features.outputs.apply(outputs.values)])
         with devices.using(self.device):
             _accumulate(statistics, model.features, inputs, outputs, model.washout)
             self._model = _solved(
                 model.features, statistics, given_ridge(self.ridge), model.washout, model.flat_outputs, seen
             )
+        self._statistics = statistics
         return self
 
     def predict(self, X: Any) -> Any:
-        """The output at every step. Each series starts from rest, so its first `washout_` are less exact."""
+        """The output at every step of `X`, shaped like the training outputs; a list for a list of series.
+
+        Each series starts from rest, so its first `washout_` outputs are less exact.
+        """
         model = self._fitted
         inputs = as_series("X", X, model.features.inputs.channels)
         series_names("X", X, model.features.input_names)
@@ -112,7 +121,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
     def score(self, X: Any, y: Any) -> float:
         """R² over the steps after the washout."""
         model = self._fitted
-        inputs, outputs = _paired(X, y, model.features)
+        inputs, outputs = paired_series(X, y, model.features)
         with devices.using(self.device):
             predicted = model.features.outputs.undo(model.run(inputs)[0])
         counted = _after_washout(inputs, model.washout)
@@ -125,20 +134,18 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         """
         return Stream(self, checks.number("forgetting", forgetting, most=1, above=True))
 
-    reservoir_ = learnt("features.stack.as_setting")
-    ridge_ = learnt("ridge")
     washout_ = learnt("washout")
 
     def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
         updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
         with devices.using(self.device):
-            model = self._first_model(X, _by_series(X, y))
+            model, statistics = self._first_model(X, _by_series(X, y))
         keep = model.features.size <= updatable_features if updatable is None else updatable
-        self._model = model if keep else replace(model, statistics=None)
+        self._model, self._statistics = model, statistics if keep else None
         return self
 
-    def _first_model(self, X: Any, y: Any) -> StepModel:
-        inputs, outputs = _paired(X, y, None)
+    def _first_model(self, X: Any, y: Any) -> tuple[StepModel, SplitStatistics]:
+        inputs, outputs = paired_series(X, y, None)
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
         standardize, feedback = (
             checks.flag("standardize", self.standardize),
@@ -146,7 +153,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         )
         size = planned_units(self.reservoir, int(RESERVOIR["units"])) + inputs.channels
         limits.require_statistics_memory(size + feedback * outputs.channels, outputs.channels, GRAM_MATRICES)
-        scalers = Scaler.fit(inputs.values, standardize), Scaler.fit(outputs.values, standardize)
+        scalers = fit_scaler(inputs.values, standardize), fit_scaler(outputs.values, standardize)
         names = series_names("X", X), series_names("y", y)
         unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels), *names)
         sample, sample_outputs = inputs.head(SEARCH_STEPS), outputs.head(SEARCH_STEPS)
@@ -155,7 +162,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         @cache
         def draw(dynamics: _Dynamics) -> StepFeatures:
             defaults = asdict(dynamics) | {"input_scaling": per_channel(dynamics.input_scaling, drive.values)}
-            return replace(unfinished, stack=Stack.draw(self.reservoir, drive, seed, **RESERVOIR, **defaults))
+            return replace(unfinished, stack=draw_stack(self.reservoir, drive, seed, **RESERVOIR, **defaults))
 
         if is_auto(self.washout):
             washout = (
@@ -175,7 +182,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
                 sample_outputs,
                 min(washout, int(sample.lengths.min()) // 2),
             )
-            return statistics.choose_ridge(ridge).error
+            return statistics.choose_ridge(ridge).loss
 
         with progress.stage("Choosing the reservoir"):
             options = [
@@ -184,9 +191,8 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
             features = draw(descend(_Dynamics(), options, loss))
         statistics = SplitStatistics.empty(features.size, outputs.channels, ridge, validate=ridge is None)
         _accumulate(statistics, features, inputs, outputs, washout)
-        return _solved(
-            features, statistics, ridge, washout, is_flat(y), features.outputs.apply(outputs.values)
-        )
+        seen = features.outputs.apply(outputs.values)
+        return _solved(features, statistics, ridge, washout, is_flat(y), seen), statistics
 
 
 def _by_series(X: Any, y: Any) -> Any:
@@ -194,7 +200,8 @@ def _by_series(X: Any, y: Any) -> Any:
     return list(np.asarray(y)) if getattr(X, "ndim", 0) == 3 and getattr(y, "ndim", 0) == 2 else y
 
 
-def _paired(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch, Batch]:
+def paired_series(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch, Batch]:
+    """The checked inputs and outputs. Given a fitted model's `features`, they must have its channels."""
     y = _by_series(X, y)
     inputs = as_series("X", X, features.inputs.channels if features else None)
     outputs = as_series("y", y, features.outputs.channels if features else None)
@@ -233,7 +240,7 @@ def _accumulate(
     with progress.stage(f"Reading {inputs.steps:,} steps", inputs.steps) as advance:
         drive = features.drive(inputs, targets)
         others = np.ascontiguousarray(np.hstack([drive.values, targets]))
-        for steps, states in sweep(features.stack, drive, noisy=True):
+        for steps, states in features.stack.sweep(drive, noisy=True):
             chosen = selection(counted[steps])
             statistics.add(states[chosen], others.take(steps[chosen], axis=0), numbers[steps[chosen]])
             advance(len(steps))
@@ -250,4 +257,4 @@ def _solved(
 ) -> StepModel:
     ridge = statistics.choose_ridge().ridge if ridge is None else ridge
     extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
-    return StepModel(features, statistics.total.solve(ridge), ridge, washout, flat, extremes, statistics)
+    return StepModel(features, statistics.total.solve(ridge), ridge, washout, flat, extremes)

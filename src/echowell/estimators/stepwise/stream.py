@@ -11,10 +11,17 @@ from echowell.arrays import Floats
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator
-from echowell.estimators.channel_names import agreed_names
-from echowell.estimators.stepwise.step_model import StepModel
+from echowell.estimators.series_input import agreed_names
+from echowell.models.step_model import StepModel
 from echowell.readout.recursive_least_squares import OnlineReadout
+from echowell.readout.split_statistics import SplitStatistics
 from echowell.reservoir.inputs import as_sequence
+
+
+def kept_statistics(regressor: Estimator[StepModel]) -> SplitStatistics:
+    if not isinstance(regressor._statistics, SplitStatistics):
+        raise EchowellError("this model kept no statistics to learn further from: fit it with updatable=True")
+    return regressor._statistics
 
 
 class Stream:
@@ -58,22 +65,22 @@ class Stream:
                 f"chunk has {inputs.steps} steps and outputs has {len(targets)}: give one for each"
             )
         readout = self._readout or OnlineReadout.resume(
-            model.require_statistics().total, model.ridge, self._forgetting
+            kept_statistics(self._regressor).total, model.ridge, self._forgetting
         )
 
         predictions, state = [], self._state
-        for steps, rows in features.blocks(
-            features.drive(inputs, targets, self._last_output), state=self._state
-        ):
+        drive = features.drive(inputs, targets, self._last_output)
+        for steps, states in features.stack.sweep(drive, state=self._state):
+            rows = np.hstack([states, drive.values[steps]])
             washing = self._steps + steps < model.washout
             readout, predicted = readout.learn(rows[~washing], targets[steps[~washing]])
             predictions += [model.linear(rows[washing]), predicted]
-            state = rows[-1:, : features.stack.units].copy()
+            state = states[-1:].astype(float)
 
         seen = np.vstack([model.extremes, targets])
         extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
         result = model.as_given(np.concatenate(predictions))
-        self._model = replace(model, linear=readout.linear, extremes=extremes, statistics=None)
+        self._model = replace(model, linear=readout.linear, extremes=extremes)
         self._readout, self._state, self._last_output = readout, state, targets[-1]
         self._steps += inputs.steps
         return result
@@ -81,7 +88,7 @@ class Stream:
     def to_regressor(self) -> Any:
         """A regressor with the readout as it is now, to predict with or save. It cannot learn further."""
         regressor = copy(self._regressor)
-        regressor._model = replace(self._model, statistics=None)
+        regressor._model, regressor._statistics = self._model, None
         return regressor
 
     def _batch(self, chunk: ArrayLike) -> Batch:

@@ -1,69 +1,64 @@
 """The slow pass so far, kept in a file so that an interrupted fit can go on from it."""
 
-import hashlib
-import json
 import os
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from echowell import modelfile
 from echowell.errors import EchowellError
-from echowell.estimators.text.text_features import TextFeatures
-from echowell.estimators.text.text_statistics import Summary
+from echowell.estimators.fingerprint import fingerprint
 from echowell.io.atomic import check_writable
-from echowell.modelfile.container import damaged, read_tree, write_tree
-from echowell.modelfile.schema import FAULTS, decode, encode
+from echowell.modelfile import codec, container, migrations
+from echowell.modelfile.schema import SavedCheckpoint
+from echowell.models.text_features import TextFeatures
+from echowell.models.text_model import TextModel
+from echowell.readout.row_summary import Summary
 
 # It is written at most this often, and so seldom that writing takes at most this share of the time.
 EVERY_SECONDS, TIME_SHARE = 10.0, 0.05
 
 
-@dataclass(frozen=True)
-class Progress:
-    features: TextFeatures
-    shards: int = 0
-    summaries: tuple[Summary, ...] = ()
-
-
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str], data: bytes, settings: Any) -> None:
-        """`data` is a digest of the rows. The file is only for these rows and these settings."""
+    def __init__(
+        self, path: str | os.PathLike[str], settings: dict[str, Any], model: TextModel | None, updates: bool
+    ) -> None:
+        """For a fit with these `settings`, which uses the features of any `model`, or `updates` it."""
         check_writable(path)
-        described = json.dumps(
-            encode(settings), default=lambda array: hashlib.sha256(array.tobytes()).hexdigest()
-        )
-        self._identity = {"data": data.hex(), "settings": hashlib.sha256(described.encode()).hexdigest()}
         self._path, self._due = Path(path), time.monotonic() + EVERY_SECONDS
+        self._settings, self._model = settings, model
+        self._earlier_labels = model.outputs.labels if model and updates else None
+        self._digest = fingerprint(codec.encode([settings, model is None, self._earlier_labels]))
 
-    def read(self) -> Progress | None:
-        from echowell.estimators.loading import SAVED_CLASSES
-
+    def resume(self, data: bytes) -> SavedCheckpoint | None:
+        """What the file holds, if it exists. Raises unless it is of this fit. `data` is the rows' digest."""
         if not self._path.exists():
             return None
         try:
-            tree = read_tree(self._path)
+            saved = modelfile.from_bytes(content := container.content_of(self._path), self._path)
         except EchowellError as error:
             raise EchowellError(
                 f"{self._path} is not a checkpoint, or is damaged: choose another name, or delete it"
             ) from error
-        if not (isinstance(tree, dict) and "progress" in tree):
+        if not isinstance(saved, SavedCheckpoint):
             raise EchowellError(f"{self._path} is a model, not a checkpoint: choose another name")
-        for name, expected in self._identity.items():
-            if tree.get(name) != expected:
-                raise EchowellError(
-                    f"the checkpoint {self._path} is of a fit with other {name}: "
-                    "repeat that fit, or delete it"
-                )
-        try:
-            progress: Progress = decode(
-                tree["progress"], {kind.__name__: kind for kind in (*SAVED_CLASSES, Progress)}
-            )
-        except FAULTS as error:
-            raise damaged(self._path, f"it is inconsistent ({error})") from error
-        return progress
 
-    def offer(self, progress: Progress) -> None:
+        expected, (version, tree) = self._digest, container.unpack(content, self._path)
+        if version < 3:
+            like = self._model is not None and self._earlier_labels is None
+            expected = migrations.version_2_digest(tree, self._settings, like, self._earlier_labels)
+        features = {fingerprint(codec.encode(each.features)) for each in (saved, self._model or saved)}
+        if (other_data := saved.data != data.hex()) or saved.settings != expected or len(features) > 1:
+            raise EchowellError(
+                f"the checkpoint {self._path} is of a fit with other {'data' if other_data else 'settings'}: "
+                "repeat that fit, or delete it"
+            )
+        return saved
+
+    def offer(self, data: bytes, features: TextFeatures, shards: int, summaries: tuple[Summary, ...]) -> None:
+        """Write the summaries of the first `shards`, if a write is due."""
         if (started := time.monotonic()) >= self._due:
-            write_tree(self._path, {"progress": encode(progress), **self._identity})
+            modelfile.write(
+                self._path, SavedCheckpoint(data.hex(), self._digest, features, shards, summaries)
+            )
             self._due = started + max(EVERY_SECONDS, (time.monotonic() - started) / TIME_SHARE)

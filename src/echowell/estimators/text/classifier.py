@@ -1,7 +1,7 @@
 """The public text classifier."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -10,24 +10,28 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 
 from echowell import checks
-from echowell.arrays import Array
+from echowell.arrays import Floats
+from echowell.engine import POOLINGS
 from echowell.errors import EchowellError
-from echowell.estimators.base import learnt
+from echowell.estimators.base import given_ridge, learnt
 from echowell.estimators.classification import Classifier
-from echowell.estimators.targets import as_labels, check_same_kind
+from echowell.estimators.fingerprint import released_settings
+from echowell.estimators.stacking import ReservoirSetting
+from echowell.estimators.targets import as_labels
+from echowell.estimators.text.checkpoint import Checkpoint
 from echowell.estimators.text.dask_predictions import map_texts
-from echowell.estimators.text.explanations import explain
-from echowell.estimators.text.sharding import open_examples
-from echowell.estimators.text.text_batch import Rows, each
-from echowell.estimators.text.text_features import check_settings
-from echowell.estimators.text.text_input import indicator_width
-from echowell.estimators.text.text_model import TextModel
-from echowell.estimators.text.training import Job, train
-from echowell.readout.calibration import probabilities
-from echowell.runtime import cluster, devices
+from echowell.estimators.text.fitting import Start, fit_texts
+from echowell.estimators.text.settings import PRESETS, TextSettings
+from echowell.estimators.text.sharding import open_batches
+from echowell.estimators.text.text_batch import TextBatch, bounded
+from echowell.estimators.text.text_input import indicator_width, texts_of
+from echowell.models.explanations import explain
+from echowell.models.text_features import characters
+from echowell.models.text_model import TextModel
+from echowell.readout.row_summary import KeptRows
+from echowell.runtime import cluster, devices, progress
 
 
 class TextClassifier(Classifier[TextModel]):
@@ -57,6 +61,7 @@ class TextClassifier(Classifier[TextModel]):
         multilabel_: Whether a text may have any number of labels.
         ngram_share_: The n-grams' share of the scores, from 0 to 1.
         held_out_accuracy_: On the validation data, held-out groups or left-out rows, with their weights.
+        n_samples_seen_: The rows that an updatable model has learnt from; otherwise None.
         embedding_, reservoir_, pooling_, ridge_: The settings that were used.
     """
 
@@ -68,7 +73,7 @@ class TextClassifier(Classifier[TextModel]):
         layer: int | None = None,
         precision: str = "float32",
         max_tokens: int | None = None,
-        reservoir: Any = "auto",
+        reservoir: ReservoirSetting = "auto",
         pooling: str | list[str] = "auto",
         bidirectional: bool = False,
         ngrams: bool | str = "auto",
@@ -102,6 +107,8 @@ class TextClassifier(Classifier[TextModel]):
         validation_data: Any = None,
         groups: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        keep_checkpoint: bool = False,
+        like: "TextClassifier | None" = None,
     ) -> Self:
         """Learn from texts and their labels.
 
@@ -116,52 +123,62 @@ class TextClassifier(Classifier[TextModel]):
             groups: A value for each row. Rows that share one, such as the phrases of a sentence, are held
                 out together.
             checkpoint: A file in which to keep the work so far, and from which the same call resumes.
-        """
-        self._start(X, y, sample_weight, groups, validation_data, checkpoint=checkpoint)
-        if checkpoint is not None:
-            Path(checkpoint).unlink(missing_ok=True)
-        return self
+            keep_checkpoint: Leave that file when the fit ends, to delete it yourself once the model is saved.
+            like: A fitted classifier whose embedding and reservoir to use, so that the two can be merged.
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None) -> Self:
+        Returns the estimator. Raises `EchowellError` for a bad setting or row, naming it.
+        """
+        if not isinstance(like, TextClassifier | None):
+            raise checks.refuse("like", like, "a fitted TextClassifier")
+        settings, start = self._settings(), Start(like and like._fitted, matrix_width=indicator_width(y))
+        return self._fit(
+            settings, start, (X, y, sample_weight, groups), validation_data, checkpoint, keep_checkpoint
+        )
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        keep_checkpoint: bool = False,
+    ) -> Self:
         """Learn from more rows, which may bring new labels. The earlier rows are not needed.
 
         `classes`, which scikit-learn's learners require, is optional: it names labels that are yet to come.
+        The other arguments are as in `fit`. Raises `EchowellError` if the model is not updatable.
         """
-        earlier = self._updatable_model() if self.__sklearn_is_fitted__() else None
         expected = () if classes is None else tuple(as_labels(classes, len(classes)))
-        return self._start(X, y, sample_weight, updatable=True, earlier=earlier, expected_labels=expected)
+        start = Start(matrix_width=indicator_width(y), expected_labels=expected)
+        if self.__sklearn_is_fitted__():
+            start = start._replace(model=self._model, kept=self._kept_rows("this model"))
+        settings = replace(self._settings(), updatable=True)
+        return self._fit(settings, start, (X, y, sample_weight, None), None, checkpoint, keep_checkpoint)
 
     def predict(self, X: Any) -> Any:
         """The most likely label of each text. With multi-label, all that are likelier than not.
 
         `X` may also be an iterator, the `Path` of a file, or a Dask collection, for a lazy result.
         """
-        if cluster.is_collection(X):
-            return map_texts(self._for_workers().predict, X)
-        scores, labelling = self._scores(X), self._fitted.labelling
-        if labelling == "sets":
-            return [set(self.classes_[row > 0].tolist()) for row in scores]
-        return (scores > 0).astype(int) if labelling == "indicator" else self.classes_[scores.argmax(axis=1)]
+        return self._on_dask("predict", X) if cluster.is_collection(X) else super().predict(X)
 
     def predict_proba(self, X: Any) -> Any:
-        """(texts, classes), in the order of `classes_`, calibrated on held-out rows."""
-        if cluster.is_collection(X):
-            return map_texts(self._for_workers().predict_proba, X)
-        scores, sharpness = self._scores(X), self._fitted.readout.sharpness
-        return expit(sharpness * scores) if self.multilabel_ else probabilities(scores, sharpness)
+        """(texts, classes) probabilities, in the order of `classes_`, calibrated on held-out rows."""
+        return self._on_dask("predict_proba", X) if cluster.is_collection(X) else super().predict_proba(X)
 
     def decision_function(self, X: Any) -> Any:
         """(texts, classes) raw scores. For one of two classes, the second's minus the first's."""
         if cluster.is_collection(X):
-            return map_texts(self._for_workers().decision_function, X)
-        scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if self._is_binary else scores
+            return self._on_dask("decision_function", X)
+        return super().decision_function(X)
 
     def predict_top(self, X: Any, k: int = 3, threshold: float = 0.0) -> Any:
-        """Each text's `k` likeliest (label, probability) pairs that reach `threshold`. None means unsure."""
+        """Each text's `k` likeliest (label, probability) pairs that reach `threshold`: there may be none."""
         k, threshold = checks.whole("k", k), checks.number("threshold", threshold, most=1)
         if cluster.is_collection(X):
-            return map_texts(partial(self._for_workers().predict_top, k=k, threshold=threshold), X)
+            return self._on_dask("predict_top", X, k=k, threshold=threshold)
         labels = self.classes_.tolist()
         return [
             [
@@ -182,28 +199,39 @@ class TextClassifier(Classifier[TextModel]):
         labels = self.classes_.tolist()
         if label is not None and label not in labels:
             raise checks.refuse("label", label, "one of classes_")
-        direction = np.zeros(len(labels)) - self._is_binary
+        direction = np.zeros(len(labels)) - self._classes.is_binary
         direction[self._scores([text]).argmax() if label is None else labels.index(label)] = 1
         with devices.using(self.device):
             return explain(self._fitted, text, direction)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, on anything that `fit` takes. With multi-label, a text's whole set must be right."""
-        examples = open_examples(X, y, sample_weight, classes=self.classes_)
-        right, total = examples.total(self._for_workers()._tally, add)
+        batches = open_batches(X, y, sample_weight, classes=self.classes_)
+        right, total = batches.total(self._for_workers()._tally, add)
         if not total:
             raise EchowellError("there are no texts to score")
         return float(right / total)
 
+    def describe(self) -> dict[str, Any]:
+        model, facts = self._fitted, super().describe()
+        layer = getattr(model.features.embedding, "layer", None)
+        return facts | {
+            **({} if layer is None else {"layer": layer}),
+            "ngrams": len(model.ngrams.buckets) if model.ngrams else 0,
+            "ngram_share": self.ngram_share_,
+            "multilabel": self.multilabel_,
+            "updatable": self._statistics is not None,
+            "held_out_accuracy": self.held_out_accuracy_,
+        }
+
     embedding_ = learnt("features.embedding.name")
-    reservoir_ = learnt("features.stack.as_setting")
     pooling_ = learnt("features.pooling")
     ngram_share_ = learnt("ngram_share")
-    held_out_accuracy_ = learnt("readout.held_out_accuracy")
+    multilabel_ = learnt("outputs.multilabel")
 
     @property
-    def multilabel_(self) -> bool:
-        return self._fitted.labelling != "single"
+    def n_samples_seen_(self) -> int | None:
+        return self._statistics.summary.rows if self._fitted and self._statistics else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -211,52 +239,84 @@ class TextClassifier(Classifier[TextModel]):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _start(
+    def _settings(self) -> TextSettings:
+        preset = PRESETS[checks.choice("preset", self.preset, PRESETS)]
+        if not checks.is_auto(self.embedding):
+            preset = preset._replace(embedding=self.embedding, layer=None)
+        bidirectional = checks.flag("bidirectional", self.bidirectional)
+        return TextSettings(
+            embedding=preset.embedding,
+            layer=preset.layer if self.layer is None else self.layer,
+            precision=self.precision,
+            max_tokens=None if self.max_tokens is None else checks.whole("max_tokens", self.max_tokens),
+            reservoir=self.reservoir,
+            units=preset.units // (1 + bidirectional),
+            pooling=checks.choices(
+                "pooling", "mean" if checks.is_auto(self.pooling) else self.pooling, POOLINGS
+            ),
+            bidirectional=bidirectional,
+            ngrams=checks.is_auto(self.ngrams) or checks.flag("ngrams", self.ngrams),
+            ridge=given_ridge(self.ridge),
+            class_weight=self.class_weight,
+            updatable=checks.flag("updatable", self.updatable),
+            device=self.device,
+            seed=checks.seed(self.random_state),
+        )
+
+    def _fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        groups: Any = None,
-        validation: Any = None,
-        **job: Any,
+        settings: TextSettings,
+        start: Start,
+        columns: tuple[Any, Any, Any, Any],
+        validation: Any,
+        path: str | os.PathLike[str] | None,
+        keep_checkpoint: bool,
     ) -> Self:
-        job.setdefault("updatable", checks.flag("updatable", self.updatable))
+        """`columns` are the texts, the labels, the weights and the groups."""
+        identity = released_settings(self) | {"updatable": settings.updatable}
+        checkpoint = None if path is None else Checkpoint(path, identity, start.model, start.kept is not None)
         with devices.using(self.device):
             if validation is not None:
                 is_pair = type(validation) in (tuple, list) and len(validation) == 2
-                validation = open_examples(*validation) if is_pair else open_examples(validation, None)
-            earlier = job.get("earlier")
-            if earlier is None and "like" not in job and (y is None or isinstance(X, Iterator)):
-                check_settings(self)  # Now, since a stream may be long and cannot be read again.
-            shards = open_examples(X, y, sample_weight, groups, earlier and earlier.readout.classes)
-            self._model = train(Job(self, shards, indicator_width(y), validation=validation, **job))
+                validation = open_batches(*validation) if is_pair else open_batches(validation, None)
+            if start.model is None and (columns[1] is None or isinstance(columns[0], Iterator)):
+                # A stream may be long and cannot be read again, so find any bad setting first.
+                _ = settings.planned_features, settings.open_embedding()
+            batches = open_batches(*columns, classes=self.classes_ if start.kept else None)
+            self._model, self._statistics = fit_texts(settings, start, batches, validation, checkpoint)
+        if path is not None and not keep_checkpoint:
+            Path(path).unlink(missing_ok=True)
         return self
 
-    @property
-    def _is_binary(self) -> bool:
-        return len(self.classes_) == 2 and not self.multilabel_
+    def _scores(self, X: Any) -> Floats:
+        """The texts of an iterator or a file are held only a shard at a time."""
+        model, texts = self._fitted, texts_of(X)
+        listed = list(texts) if isinstance(X, Sized) else None
+        title, work = "Reading texts", None
+        if listed is not None:
+            title, work = f"Reading {len(listed):,} texts", characters(listed)
+        with devices.using(self.device), progress.stage(title, work) as advance:
+            parts = [
+                model.scores([text for (text,) in part], advance) for part in bounded(zip(listed or texts))
+            ]
+        return np.concatenate([np.empty((0, len(self.classes_))), *parts])
 
-    def _tally(self, rows: Rows) -> Array:
-        check_same_kind([self.classes_[0], *(label for own in rows.labels[:1] for label in each(own))])
-        scores, labels = self._scores(rows.texts), self.classes_.tolist()
-        chosen = scores > 0 if self.multilabel_ else np.arange(len(labels)) == scores.argmax(axis=1)[:, None]
-        right = [
-            {labels[column] for column in np.flatnonzero(row)} == set(each(own))
-            for row, own in zip(chosen, rows.labels, strict=True)
-        ]
-        return np.array([rows.weights @ right, rows.weights.sum()])
+    def _tally(self, batch: TextBatch) -> Floats:
+        right = self._correctness(self._scores(batch.texts), batch.labels)
+        return np.array([batch.weights @ right, batch.weights.sum()])
 
-    def _updatable_model(self) -> TextModel:
-        if self._fitted.summary is None:
+    def _kept_rows(self, name: str) -> KeptRows:
+        if not (self._fitted and isinstance(self._statistics, KeptRows)):
             raise EchowellError(
-                "this model kept no statistics to learn further from: fit with updatable=True (--updatable)"
+                f"{name} kept no statistics to learn further from: fit it with updatable=True (--updatable)"
             )
-        return self._fitted
+        return self._statistics
+
+    def _on_dask(self, method: str, texts: Any, **arguments: Any) -> Any:
+        return map_texts(partial(getattr(self._for_workers(), method), **arguments), texts)
 
     def _for_workers(self) -> Self:
-        """Without the statistics, which are most of an updatable model."""
+        """A copy without the statistics, which are most of an updatable model."""
         lean = copy(self)
-        lean._model = (
-            replace(self._fitted, summary=None, validation=None) if self._fitted.summary else self._fitted
-        )
+        lean._model, lean._statistics = self._fitted, None
         return lean

@@ -4,22 +4,22 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from echowell import checks
+from echowell.arrays import Array
 from echowell.embeddings.static_table import PREFIX
 from echowell.errors import EchowellError
 from echowell.estimators.base import given_ridge
-from echowell.estimators.targets import as_classes, check_class_limit
-from echowell.estimators.text import TextClassifier
-from echowell.estimators.text.reading import VALIDATION_ROWS
-from echowell.estimators.text.solving import Evidence, covering, require_solving_memory, solve
-from echowell.estimators.text.text_model import TextModel
-from echowell.estimators.text.text_statistics import Sample, Summary
+from echowell.estimators.targets import as_classes
+from echowell.estimators.text.classifier import TextClassifier
+from echowell.estimators.text.solving import HeldRows, covering, require_solving_memory, solve
+from echowell.estimators.text.summarising import VALIDATION_ROWS
+from echowell.models.stack import Stack
 from echowell.readout.accumulators import SMALLEST_GRAM_RIDGE
-from echowell.reservoir.stack import Stack
+from echowell.readout.row_summary import KeptRows, Sample, Summary
 from echowell.runtime import devices
 
 # The same settings give the same weights to this, on any processor.
@@ -32,6 +32,7 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
 
     They must have the same settings and `random_state`, and may have seen different labels. A row that two
     of them saw counts twice. Given an iterator, only the first and one other are held at a time.
+    Raises `EchowellError`, naming the difference, for models that do not match.
     """
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise checks.refuse("models", models, "a list of fitted TextClassifiers")
@@ -41,79 +42,69 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
             raise EchowellError(
                 f"only TextClassifiers can be merged; model {number} is a {type(model).__name__}"
             )
-        if model._fitted.summary is None:
-            raise EchowellError(
-                f"model {number} kept no statistics: fit it with updatable=True (--updatable)"
-            )
+        kept = model._kept_rows(f"model {number}")
+        part = _Part(model.classes_, kept, set(model.classes_.tolist() if kept.validation else ()))
         if first is None or merged is None:
-            first, merged = model, _Part.of(model._fitted)
+            first, merged = model, part
             continue
         for name, own, other in _differences(first, model):
             raise EchowellError(
                 f"model {number} cannot be merged with model 1: they differ in {name} ({other} against "
                 f"{own}). Fit every shard with the same settings and random_state, or with `train --like`"
             )
-        rows = merged.summary.rows + model._fitted.summary.rows
-        require_solving_memory(rows, first._fitted.features.size, len(merged.classes), first.ridge)
-        merged = _Part.of(model._fitted).added_to(merged)
+        rows = merged.kept.summary.rows + kept.summary.rows
+        require_solving_memory(
+            rows, first._fitted.features.size, len(merged.classes), given_ridge(first.ridge)
+        )
+        merged = _joined(merged, part)
     if first is None or merged is None:
         raise EchowellError("there are no models to merge")
-    result, fitted = copy(first), first._fitted
+
+    result, fitted, summary = copy(first), first._fitted, merged.kept.summary
+    validation = covering(merged.kept.validation, len(merged.validated), len(merged.classes))
     with devices.using(first.device):
-        evidence = Evidence(
-            merged.summary, covering(merged.validation, len(merged.validated), len(merged.classes))
+        held, ridge = HeldRows.of(summary, validation), given_ridge(first.ridge)
+        result._model, summary = solve(
+            fitted.features, merged.classes, fitted.outputs.labelling, ridge, summary, held
         )
-        result._model = solve(
-            fitted.features, merged.classes, fitted.labelling, given_ridge(first.ridge), evidence
-        )
+    result._statistics = KeptRows(summary, validation)
     return result
 
 
-class _Part:
-    def __init__(
-        self, classes: Any, summary: Summary, validation: Sample | None, validated: set[Any]
-    ) -> None:
-        self.classes, self.summary, self.validation = classes, summary, validation
-        self.validated = validated
-        """The classes of the models that had validation rows."""
+class _Part(NamedTuple):
+    """The rows of one model, or of several."""
 
-    @classmethod
-    def of(cls, model: TextModel) -> "_Part":
-        assert model.summary is not None
-        classes = model.readout.classes
-        return cls(
-            classes, model.summary, model.validation, set(classes.tolist() if model.validation else ())
-        )
+    classes: Array
+    kept: KeptRows
+    validated: set[Any]
+    """The classes of those models that had validation rows."""
 
-    def added_to(self, other: "_Part") -> "_Part":
-        classes = as_classes([*other.classes.tolist(), *self.classes.tolist()])
-        check_class_limit(len(classes))
-        summaries, validations = [], []
-        for part in other, self:
-            columns = np.searchsorted(classes, part.classes), len(classes)
-            summaries.append(part.summary.widened(*columns))
-            validations += [part.validation.widened(*columns)] if part.validation else []
-        return _Part(
-            classes,
-            Summary.plus(*summaries),
-            reduce(Sample.plus, validations).head(VALIDATION_ROWS) if validations else None,
-            self.validated | other.validated,
-        )
+
+def _joined(*parts: _Part) -> _Part:
+    classes = as_classes([label for part in parts for label in part.classes.tolist()])
+    summaries, validations = [], []
+    for own, kept, _ in parts:
+        columns = np.searchsorted(classes, own), len(classes)
+        summaries.append(kept.summary.widened(*columns))
+        validations += [kept.validation.widened(*columns)] if kept.validation else []
+    validation = reduce(Sample.plus, validations).head(VALIDATION_ROWS) if validations else None
+    validated = {label for part in parts for label in part.validated}
+    return _Part(classes, KeptRows(reduce(Summary.plus, summaries), validation), validated)
 
 
 def _differences(first: TextClassifier, second: TextClassifier) -> Iterator[tuple[str, Any, Any]]:
     own, other = _described(first), _described(second)
     yield from ((name, value, other.get(name)) for name, value in own.items() if value != other.get(name))
-    features = first._fitted.features, second._fitted.features
-    for name, (left, right) in zip(WEIGHTS, zip(*map(_arrays, features), strict=True), strict=True):
+    weights = _weights(first._fitted.features.stack), _weights(second._fitted.features.stack)
+    for name, left, right in zip(WEIGHTS, *weights, strict=True):
         if left.shape != right.shape or not np.allclose(
             left, right, ROUNDING, ROUNDING * np.abs(left).max(initial=0)
         ):
             yield f"the reservoir's {name}", "one set", "another"
 
 
-def _arrays(features: Any) -> list[Any]:
-    network = features.stack.network
+def _weights(stack: Stack) -> list[Array]:
+    network = stack.network
     return [
         network.recurrent.indices,
         network.recurrent.data,
@@ -139,10 +130,9 @@ def _described(model: TextClassifier) -> dict[str, Any]:
         **_reservoir_settings(features.stack),
         "ngrams": fitted.ngrams is not None,
         "ridge": model.ridge,
-        f"being fitted with a ridge below {SMALLEST_GRAM_RIDGE:g}": fitted.summary
-        and fitted.summary.tiny_ridge,
+        f"being fitted with a ridge below {SMALLEST_GRAM_RIDGE:g}": model._statistics.summary.tiny_ridge,
         "class_weight": model.class_weight,
-        "the form of the labels": fitted.labelling,
+        "the form of the labels": fitted.outputs.labelling,
     }
 
 
@@ -150,7 +140,7 @@ def _reservoir_settings(stack: Stack) -> dict[str, Any]:
     settings: dict[str, Any] = {"the number of reservoirs": len(stack.layers)}
     for depth, layer in enumerate(stack.layers, 1):
         where = f" of reservoir {depth}" if len(stack.layers) > 1 else ""
-        own = {"units": layer._network.units} | layer.get_params(deep=False)
+        own = {"units": layer.network.units} | layer.settings
         settings |= {
             name + where: value for name, value in own.items() if isinstance(value, int | float | str)
         }

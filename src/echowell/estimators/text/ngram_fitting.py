@@ -1,11 +1,11 @@
-"""Fitting n-grams: by ridge, in several passes over the rows; or from counts, which can be updated.
+"""Fitting the head of n-grams: by ridge, in several passes over the rows, or from counts that can be updated.
 
 Each way gives the model of all rows, and scores for the held-out rows from models that never saw them.
 """
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +14,13 @@ from scipy.sparse import csr_array
 
 from echowell.arrays import Array, Floats, Integers
 from echowell.embeddings import ngrams
-from echowell.estimators.text.ngram_model import TINY, NgramModel, commonest, evidence, restricted
-from echowell.estimators.text.text_batch import Rows
-from echowell.estimators.text.text_statistics import Sample, Summary, class_counts
+from echowell.estimators.targets import indicators
+from echowell.estimators.text.ngram_vocabulary import commonest, evidence
+from echowell.estimators.text.text_batch import TextBatch
+from echowell.models.ngram_model import TINY, NgramModel, restricted
 from echowell.readout.conjugate_gradients import solve_by_passes
+from echowell.readout.ridge_search import choose_ridge
+from echowell.readout.row_summary import Sample, Summary, class_counts
 from echowell.runtime.shards import Shards
 
 # For rows of weight 1 and length 1. A fold is at most this share of the rows.
@@ -29,13 +32,15 @@ Loss = Callable[[Floats, slice], float]
 
 
 class Fold(NamedTuple):
-    """Some of the held-out rows, and the least and largest hash of the rows to leave out for them."""
+    """Some held-out rows, and the range of hashes of the training rows to leave out when scoring them."""
 
     scored: slice
     left_out: tuple[int, int] | None
 
 
 class Shard(NamedTuple):
+    """A batch with its n-grams in place of its texts."""
+
     grams: csr_array
     targets: csr_array
     weights: Floats
@@ -60,13 +65,18 @@ def folds_of(sample: Sample, rows: int) -> list[Fold]:
     ]
 
 
-def shard_of(rows: Rows, classes: Array, max_tokens: int | None, mean_weight: float, by_group: bool) -> Shard:
-    grams = scipy.sparse.vstack([ngrams.present(part.texts, max_tokens) for part in rows.split()], "csr")
-    keys = rows.groups if by_group and rows.groups is not None else rows.keys
-    return Shard(grams, rows.targets(classes), (rows.weights / mean_weight).astype(np.float32), keys)
+def shard_of(
+    classes: Array, max_tokens: int | None, mean_weight: float, by_group: bool, batch: TextBatch
+) -> Shard:
+    grams = scipy.sparse.vstack([ngrams.present(part.texts, max_tokens) for part in batch.split()], "csr")
+    keys = batch.groups if by_group and batch.groups is not None else batch.keys
+    return Shard(
+        grams, indicators(batch.labels, classes), (batch.weights / mean_weight).astype(np.float32), keys
+    )
 
 
 def by_ridge(shards: Shards[Shard], held: Sample, folds: list[Fold], loss: Loss) -> tuple[NgramModel, Floats]:
+    """The ridge is chosen on the first fold. `loss` judges the scores of a slice of the `held` rows."""
     totals = _dense(shards.threaded().total(_frequencies, _add_frequencies))
     vocabulary = commonest(totals, 1 if np.count_nonzero(totals) <= FEW_NGRAMS else 2, held.targets.shape[1])
     del totals
@@ -75,10 +85,10 @@ def by_ridge(shards: Shards[Shard], held: Sample, folds: list[Fold], loss: Loss)
     assert grams is not None
 
     rows, left_out = folds[0]
-    solve = _solver(shards, vocabulary, left_out)
-    ridge, model = min(
-        ((ridge, solve(ridge)) for ridge in RIDGES), key=lambda pair: loss(pair[1].scores(grams[rows]), rows)
-    )
+    solve = cache(_solver(shards, vocabulary, left_out))
+    ridge = choose_ridge(RIDGES, lambda ridge: loss(solve(ridge).scores(grams[rows]), rows)).ridge
+    model = solve(ridge)
+    solve.cache_clear()
     scores[rows] = model.scores(grams[rows])
     for rows, own in folds[1:]:
         scores[rows] = _solver(shards, vocabulary, own)(ridge).scores(grams[rows])
@@ -178,7 +188,7 @@ def _frequencies(shard: Shard) -> Any:
 
 
 def _add_frequencies(total: Any, more: Any) -> Integers:
-    """One shard's are its buckets and their counts. A sum has a count for every bucket, so it cannot grow."""
+    """Each is a shard's (buckets, counts), or a sum: a count for every bucket, so that its size is fixed."""
     dense = _dense(total)
     buckets, counts = more if isinstance(more, tuple) else (slice(None), more)
     dense[buckets] += counts

@@ -1,4 +1,4 @@
-"""From columns, iterators, files or Dask's collections to shards of rows."""
+"""From columns, iterators, files or Dask's collections to shards, each of which holds one `TextBatch`."""
 
 import os
 from collections.abc import Iterable, Iterator, Sized
@@ -10,7 +10,7 @@ from echowell import checks
 from echowell.arrays import Array
 from echowell.errors import EchowellError
 from echowell.estimators.targets import meaning
-from echowell.estimators.text.text_batch import Rows, bounded, hashes
+from echowell.estimators.text.text_batch import TextBatch, bounded, hashes
 from echowell.estimators.text.text_input import checked_rows
 from echowell.io.texts import LabelledTexts, stream_labelled_texts
 from echowell.runtime import cluster
@@ -18,14 +18,14 @@ from echowell.runtime.shards import InMemory, OnDisk, Shards
 
 
 class Pieces(NamedTuple):
-    """What a reader of files gives, with whichever columns it was told to read."""
+    """Stands for a file, as an argument of `fit`: what `stream_labelled_texts` gave with chosen columns."""
 
     pieces: Iterable[LabelledTexts]
 
 
-def open_examples(
+def open_batches(
     X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Array | None = None
-) -> Shards[Rows]:
+) -> Shards[TextBatch]:
     """Columns stay in memory. Files and iterators are read once, and set aside on disk.
 
     A file's labels are read as the same kind as a fitted model's `classes`.
@@ -66,24 +66,24 @@ def _as_number(kind: str, label: str) -> Any:
     return bool(value) if kind == "b" and value in (0, 1) else int(label) if label.isdigit() else int(value)
 
 
-def _shards(rows: Iterable[tuple[Any, ...]]) -> Iterator[Rows]:
+def _shards(rows: Iterable[tuple[Any, ...]]) -> Iterator[TextBatch]:
     is_empty = True
     for part in bounded(rows):
         is_empty = False
-        yield _as_rows(part)
+        yield _as_batch(part)
     if is_empty:
-        yield _as_rows([])
+        yield _as_batch([])
 
 
-def _as_rows(rows: list[tuple[Any, ...]]) -> Rows:
+def _as_batch(rows: list[tuple[Any, ...]]) -> TextBatch:
     texts, labels, weights, groups = ([row[column] for row in rows] for column in range(4))
     checked = checks.finite("sample_weight", weights).astype(float)
     if checked.ndim != 1 or (checked < 0).any():
         raise checks.refuse("sample_weight", weights, "a number for each row, and none negative")
-    return Rows(texts, labels, checked, hashes(groups) if groups and groups[0] is not None else None)
+    return TextBatch(texts, labels, checked, hashes(groups) if groups and groups[0] is not None else None)
 
 
-def _on_cluster(*columns: Any) -> Shards[Rows]:
+def _on_cluster(*columns: Any) -> Shards[TextBatch]:
     import dask
 
     count = columns[0].npartitions
@@ -94,13 +94,13 @@ def _on_cluster(*columns: Any) -> Shards[Rows]:
                 "partitions: take them from one DataFrame"
             )
     partitions = [[None] * count if column is None else cluster.partitions_of(column) for column in columns]
-    shards = cluster.OnCluster[Rows](
+    shards = cluster.OnCluster[TextBatch](
         [dask.delayed(_partition)(*parts) for parts in zip(*partitions, strict=True)]
     )
     return shards.persisted()
 
 
-def _partition(X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
+def _partition(X: Any, y: Any, sample_weight: Any, groups: Any) -> TextBatch:
     # As an iterator, so that the weights of one partition may all be zero.
     weights = None if sample_weight is None else iter(sample_weight)
-    return _as_rows(list(checked_rows(X, y, weights, groups)))
+    return _as_batch(list(checked_rows(X, y, weights, groups)))

@@ -1,15 +1,15 @@
-"""A shard of labelled texts."""
+"""A batch of labelled texts: the one record that a fit passes along, and that a shard holds."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from echowell.arrays import Array, Floats
+from echowell.estimators.targets import each_label
 
 Item = TypeVar("Item", bound=Sequence[Any])
 # Their features are held at once, and a checkpoint can be written only between shards.
@@ -17,13 +17,13 @@ SHARD_ROWS, SHARD_CHARACTERS = 16_384, 1_000_000
 
 
 @dataclass(frozen=True)
-class Rows:
+class TextBatch:
     texts: list[str]
     labels: list[Any]
     """Each is a label, or a frozenset of them."""
     weights: Floats
     groups: Array | None
-    """As hashes."""
+    """The hash of each row's group."""
 
     @cached_property
     def keys(self) -> Array:
@@ -40,35 +40,32 @@ class Rows:
         )
 
     def split(self) -> Iterator[Self]:
-        """Shards of a bounded size, and at least one."""
+        """The same rows in batches of a bounded size, of which there is at least one."""
         if len(self.texts) <= SHARD_ROWS and sum(map(len, self.texts[:-1])) < SHARD_CHARACTERS:
             yield self
             return
         for part in bounded(zip(self.texts, range(len(self.texts)), strict=True)):
             yield self.select(index for _, index in part)
 
-    def targets(self, classes: Array) -> csr_array:
-        """(rows, classes): 1 where a row has that label."""
-        columns = {label: column for column, label in enumerate(classes)}
-        known = {own: [columns[label] for label in each(own) if label in columns] for own in set(self.labels)}
-        found = [known[own] for own in self.labels]
-        starts = np.cumsum([0, *map(len, found)])
-        indices = np.fromiter((column for own in found for column in own), np.int64)
-        return csr_array((np.ones(len(indices), np.float32), indices, starts), (len(found), len(classes)))
-
-
-def each(label: Any) -> Iterable[Any]:
-    return label if isinstance(label, frozenset) else (label,)
+    def weighted(self, class_weights: Mapping[Any, float]) -> Self:
+        """Each row's weight times the mean weight of its labels. Rows that come to 0 are dropped."""
+        batch = self
+        if class_weights:
+            factors = [
+                [class_weights.get(each, 1.0) for each in each_label(own)] or [1.0] for own in self.labels
+            ]
+            batch = replace(self, weights=self.weights * [sum(own) / len(own) for own in factors])
+        return batch if batch.weights.all() else batch.select(np.flatnonzero(batch.weights))
 
 
 def hashes(values: Iterable[str]) -> Array:
-    """They put rows in an order that is as good as random, and is the same however the data is split."""
+    """Sorting by these gives an order that is as good as random, and the same however the data is split."""
     digests = (hashlib.blake2b(value.encode(errors="replace"), digest_size=8).digest() for value in values)
     return np.frombuffer(bytearray().join(digests), "<u8")
 
 
 def bounded(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """The items, each of which begins with a text, a shard at a time."""
+    """Gather the items into lists the size of a shard. Each item is a tuple that begins with a text."""
     shard, size = [], 0
     for item in items:
         shard.append(item)

@@ -12,7 +12,7 @@ from echowell.datasets.memory_tasks import ALLOWED_FAILURES, MemoryTask
 from echowell.engine import Network, Request
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.readout.linear import Linear
-from echowell.reservoir import Reservoir
+from echowell.reservoir.reservoir import Reservoir
 from echowell.reservoir.topologies import stratified
 from echowell.studies.memory.experiment import Experiment
 

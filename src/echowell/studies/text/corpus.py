@@ -10,9 +10,9 @@ import numpy as np
 from echowell.arrays import Integers
 from echowell.datasets.text_benchmarks import Split, load_texts
 from echowell.errors import EchowellError
+from echowell.estimators.fingerprint import fingerprint
 from echowell.studies.text import slides
 from echowell.studies.text.plan import Plan
-from echowell.tuning.journal import fingerprint
 
 # One training row in this many is held out, as in the authors' search.
 FOLDS = 5

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from echowell.arrays import Floats
-from echowell.reservoir import Reservoir
+from echowell.reservoir.reservoir import Reservoir
 from echowell.studies.text.bench import Bench, in_memory
 from echowell.studies.text.records import Record
 

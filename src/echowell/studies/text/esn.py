@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from echowell import metrics
 from echowell.arrays import Floats, Integers
+from echowell.estimators.targets import indicators
 from echowell.estimators.text import TextClassifier
-from echowell.estimators.text.text_features import TextFeatures
+from echowell.models.text_features import TextFeatures
 from echowell.readout.accumulators import GramAccumulator
-from echowell.readout.calibration import calibrated_loss
+from echowell.readout.calibration import CrossEntropy
 from echowell.readout.leave_one_out import DECADES
 from echowell.readout.ridge_path import RidgePath
-from echowell.reservoir import Reservoir
+from echowell.readout.ridge_search import candidates, choose_ridge
+from echowell.reservoir.reservoir import Reservoir
 from echowell.runtime import progress
 from echowell.studies.text import slides
 from echowell.studies.text.bench import Bench, in_memory, outcome
@@ -33,13 +36,13 @@ class Setup(NamedTuple):
     dynamics: Dynamics | None
     """None for the RR-baseline, which has no reservoir."""
 
-    def classifier(self, bench: Bench, seed: int) -> TextClassifier:
+    def features(self, bench: Bench, seed: int) -> TextFeatures:
         reservoir: Any = "passthrough"
         if self.dynamics is not None:
             connections = max(slides.DENSITY * self.units, min(FEWEST_CONNECTIONS, self.units))
             reservoir = Reservoir(self.units, connections=connections, dtype="float32")
             reservoir.set_params(**self.dynamics._asdict())
-        return TextClassifier(
+        classifier = TextClassifier(
             **bench.settings,
             max_tokens=bench.max_tokens,
             reservoir=reservoir,
@@ -48,6 +51,7 @@ class Setup(NamedTuple):
             ngrams=False,
             random_state=seed,
         )
+        return classifier._settings().draw_features()
 
     def title(self, bench: Bench) -> str:
         size = f", {self.units:,} units" if self.units else ""
@@ -62,24 +66,26 @@ def validate(bench: Bench, setup: Setup, rows: int | None = None) -> Record:
     def work() -> Record:
         bench.encode()
         with progress.stage(f"{setup.title(bench)}, validating"):
-            features = TextFeatures.draw(setup.classifier(bench, seed=0))
+            features = setup.features(bench, seed=0)
             statistics = GramAccumulator.empty(features.size, len(corpus.classes), intercept=True)
             for batch, labels in bench.blocks(corpus.fit, rows):
                 statistics.add(features.pooled(in_memory(batch)), _one_hot(labels, bench))
             path = RidgePath.of(statistics)
-            ridges = path.ridges(*DECADES)
             rotated, targets = [], []
             for batch, labels in bench.blocks(corpus.validation, VALIDATION_ROWS):
                 centred = features.pooled(in_memory(batch)) - statistics.mean[: features.size]
                 rotated.append(centred @ path.directions)
                 targets.append(_one_hot(labels, bench))
             table, truth = np.concatenate(rotated), np.concatenate(targets)
-            scores = [table @ path.coordinates(ridge) + statistics.mean[features.size :] for ridge in ridges]
+
+        def scores(ridge: float) -> Floats:
+            return table @ path.coordinates(ridge) + statistics.mean[features.size :]
+
         # Accuracy on a thousand rows is too coarse to choose by. A label unseen in training has no loss.
-        losses = [calibrated_loss(each, truth, truth.sum(axis=1)) for each in scores]
-        best = int(np.argmin(losses))
-        accuracy = float(truth[np.arange(len(truth)), scores[best].argmax(axis=1)].mean())
-        return {"ridge": float(ridges[best]), "loss": float(losses[best]), "accuracy": accuracy}
+        judge = CrossEntropy(truth, truth.sum(axis=1))
+        ridge, loss = choose_ridge(candidates(path.scale, DECADES), lambda ridge: judge(scores(ridge)))
+        accuracy = metrics.accuracy(truth, metrics.decide(scores(ridge), multilabel=False))
+        return {"ridge": ridge, "loss": loss, "accuracy": accuracy}
 
     return bench.records.get(["validation", bench.key, setup, rows], work)
 
@@ -90,7 +96,7 @@ def train_and_test(bench: Bench, setup: Setup, ridge: float, seed: int) -> Recor
     def work() -> Record:
         encoder, clock = bench.encode(), Clock()
         with progress.stage(f"{setup.title(bench)}, seed {seed}"):
-            features = TextFeatures.draw(setup.classifier(bench, seed))
+            features = setup.features(bench, seed)
             statistics = GramAccumulator.empty(features.size, len(corpus.classes), intercept=True)
             # Compiling the kernel is no part of training.
             features.pooled(in_memory(next(bench.blocks(corpus.fit))[0].part(0, 64)))
@@ -110,4 +116,4 @@ def train_and_test(bench: Bench, setup: Setup, ridge: float, seed: int) -> Recor
 
 
 def _one_hot(labels: Integers, bench: Bench) -> Floats:
-    return np.asarray(labels[:, None] == np.arange(len(bench.corpus.classes)), float)
+    return np.asarray(indicators(labels.tolist(), range(len(bench.corpus.classes))).toarray(), float)

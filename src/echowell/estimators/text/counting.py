@@ -1,0 +1,100 @@
+"""A first, quick pass over the rows: their labels, and what else must be known before the slow one."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Array
+from echowell.errors import EchowellError
+from echowell.estimators.targets import check_class_limit, each_label
+from echowell.estimators.text.text_batch import TextBatch
+from echowell.models.text_features import characters
+
+SAMPLE_TEXTS, SAMPLE_CHARACTERS = 64, 1000
+# Beyond this many groups, a share of all hashes holds that share of the groups closely enough.
+COUNTED_GROUPS = 1000
+HELD_GROUPS = 0.2
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows: int
+    characters: int
+    labels: Counter[Any]
+    multilabel: bool
+    groups: Array
+    """The smallest of the groups' hashes."""
+    texts: list[tuple[int, str]]
+    """The hash and the beginning of a few texts."""
+    digest: bytes
+    """Of all the rows. Released checkpoints hold it, so it must never change."""
+
+    @classmethod
+    def of(cls, batch: TextBatch) -> Self:
+        keys, groups = batch.keys, np.empty(0, np.uint64) if batch.groups is None else batch.groups
+        _, least = np.unique(keys, return_index=True)
+        counts = Counter(batch.labels)
+        names = {label: repr(sorted(map(str, each_label(label)))) for label in counts}
+        labels = "".join(map(names.__getitem__, batch.labels)).encode(errors="replace")
+        multilabel = any(isinstance(label, frozenset) for label in counts)
+        return cls(
+            rows=len(keys),
+            characters=characters(batch.texts),
+            labels=Counter(label for own in batch.labels for label in each_label(own))
+            if multilabel
+            else counts,
+            multilabel=multilabel,
+            groups=np.unique(groups[batch.weights > 0] if len(groups) else groups)[:COUNTED_GROUPS],
+            texts=[(int(keys[row]), batch.texts[row][:SAMPLE_CHARACTERS]) for row in least[:SAMPLE_TEXTS]],
+            digest=hashlib.sha256(
+                keys.tobytes() + labels + batch.weights.tobytes() + groups.tobytes()
+            ).digest(),
+        )
+
+    def plus(self, other: Self) -> Self:
+        check_class_limit(len(labels := self.labels + other.labels))
+        return type(self)(
+            self.rows + other.rows,
+            self.characters + other.characters,
+            labels,
+            self.multilabel or other.multilabel,
+            np.union1d(self.groups, other.groups)[:COUNTED_GROUPS],
+            sorted({*self.texts, *other.texts})[:SAMPLE_TEXTS],
+            hashlib.sha256(self.digest + other.digest).digest(),
+        )
+
+    @property
+    def sample(self) -> list[str]:
+        return [text for _, text in self.texts]
+
+    def last_held_group(self) -> int | None:
+        """Groups up to this hash are held out while the settings are chosen."""
+        if len(self.groups) == 1:
+            raise EchowellError("groups has only one value, so none can be held out: give two or more")
+        if len(self.groups) == COUNTED_GROUPS:
+            return int(HELD_GROUPS * 2**64)
+        return int(self.groups[round(HELD_GROUPS * (len(self.groups) - 1))]) if len(self.groups) else None
+
+    def class_weights(self, setting: Any, classes: Array | None) -> dict[Any, float]:
+        """The `class_weight` setting as a dictionary. Without `classes`, it may name labels yet to come."""
+        if setting is None:
+            return {}
+        if isinstance(setting, str) and setting == "balanced":
+            return {
+                label: self.labels.total() / len(self.labels) / count for label, count in self.labels.items()
+            }
+        if not isinstance(setting, Mapping):
+            raise checks.refuse(
+                "class_weight", setting, "None, 'balanced' or a dictionary of weights by label"
+            )
+        known = setting.keys() if classes is None else set(classes)
+        if (unknown := setting.keys() - known) and known - setting.keys():
+            raise EchowellError(
+                f"class_weight names {min(unknown, key=str)!r}, which is not among the labels"
+            )
+        return {label: checks.number(f"class_weight[{label!r}]", value) for label, value in setting.items()}

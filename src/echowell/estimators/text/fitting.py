@@ -1,0 +1,146 @@
+"""A text fit from top to bottom. It is the same for batches in memory, on disk and on a cluster."""
+
+import warnings
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Array
+from echowell.errors import EchowellError, EchowellWarning
+from echowell.estimators.targets import as_classes, check_not_ids, check_several_classes
+from echowell.estimators.text.checkpoint import Checkpoint
+from echowell.estimators.text.counting import Counts
+from echowell.estimators.text.settings import MULTILINGUAL, TextSettings
+from echowell.estimators.text.solving import HeldRows, covering, require_solving_memory, solve
+from echowell.estimators.text.summarising import Summariser
+from echowell.estimators.text.text_batch import TextBatch
+from echowell.models.outputs import Labelling
+from echowell.models.text_features import TextFeatures
+from echowell.models.text_model import TextModel
+from echowell.readout.accumulators import QRAccumulator, accumulator_for
+from echowell.readout.row_summary import KeptRows
+from echowell.runtime.shards import Shards
+
+
+class Start(NamedTuple):
+    """What is known before the rows are read."""
+
+    model: TextModel | None = None
+    """A model whose features to use, instead of drawing new ones."""
+    kept: KeptRows | None = None
+    """That model's rows, if the new ones are to be added to them."""
+    matrix_width: int | None = None
+    """The number of labels, if they came as a matrix of 0 and 1."""
+    expected_labels: tuple[Any, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return self.kept.summary.rows if self.kept else 0
+
+    @property
+    def labels(self) -> list[Any]:
+        """Those that have been learnt already."""
+        return list(self.model.outputs.labels.tolist()) if self.model and self.kept else []
+
+
+def fit_texts(
+    settings: TextSettings,
+    start: Start,
+    batches: Shards[TextBatch],
+    validation_batches: Shards[TextBatch] | None,
+    checkpoint: Checkpoint | None,
+) -> tuple[TextModel, KeptRows | None]:
+    """The fitted model and, if it is updatable, what it keeps of the rows."""
+    # 1. Count the rows and labels. This pass is quick, so mistakes come to light before the slow one.
+    counts = batches.total(Counts.of, Counts.plus)
+    classes, labelling = _classes(counts, start, settings.updatable)
+    if settings.updatable and isinstance(settings.class_weight, str):
+        expected = "a dictionary for an updatable model, whose counts change"
+        raise checks.refuse("class_weight", settings.class_weight, expected)
+    class_weights = counts.class_weights(settings.class_weight, None if settings.updatable else classes)
+    if validation_batches is not None and len(counts.groups):
+        raise EchowellError("give validation_data or groups, not both")
+
+    # 2. Open the embedding and draw the reservoir, unless a checkpoint or another model has them.
+    done = checkpoint.resume(counts.digest) if checkpoint else None
+    features = done.features if done else _features(settings, start, counts, len(classes))
+
+    # 3. Run every text through them. All that is kept is a summary of a bounded size.
+    earlier = start.kept and start.kept.summary
+    ngrams = earlier.counts is not None if earlier else settings.ngrams
+    summariser = Summariser(
+        features,
+        classes,
+        class_weights,
+        ngrams=ngrams,
+        counted=ngrams and settings.updatable,
+        tiny_ridge=earlier.tiny_ridge if earlier else accumulator_for(settings.ridge) is QRAccumulator,
+        last_held_group=counts.last_held_group(),
+        device=settings.device,
+    )
+    validation = summariser.validation(validation_batches, settings.updatable) if validation_batches else None
+    summary, *held_groups = summariser.summarise(batches, counts, done, checkpoint)
+    mean_weight = np.divide(*np.sum([(each.weight, each.rows) for each in (summary, *held_groups)], axis=0))
+    if start.kept:
+        columns = np.searchsorted(classes, np.array(start.labels, classes.dtype))
+        summary = start.kept.summary.widened(columns, len(classes)).plus(summary)
+        validation = covering(start.kept.validation, len(columns), len(classes))
+
+    # 4. Settle which rows will judge the choices: validation rows, whole groups, or each row in turn.
+    if held_groups and not (summary.seen & held_groups[0].seen).any():
+        message = "the held-out groups share no label with the others, so single rows are left out instead"
+        warnings.warn(message, EchowellWarning, stacklevel=4)
+        summary = summary.plus(held_groups.pop())
+    if held_groups:
+        held = HeldRows.of_groups(held_groups[0], summariser.last_held_group or 0)
+    else:
+        held = HeldRows.of(summary, validation)
+
+    # 5. Solve both heads, let them vote, and calibrate. N-grams that are not counted read the rows again.
+    to_ngrams = partial(summariser.ngram_shard, mean_weight, bool(held_groups))
+    ngram_shards = (lambda: batches.threaded().map(to_ngrams)) if ngrams and not settings.updatable else None
+    model, summary = solve(features, classes, labelling, settings.ridge, summary, held, ngram_shards)
+    return model, KeptRows(summary, validation) if settings.updatable else None
+
+
+def _classes(counts: Counts, start: Start, updatable: bool) -> tuple[Array, Labelling]:
+    """The sorted labels of these rows and of any earlier ones, and the form in which they came."""
+    if not counts.rows:
+        raise EchowellError("texts is empty: give examples of at least two classes")
+    labelling: Labelling = "indicator" if start.matrix_width else "sets" if counts.multilabel else "single"
+    if start.model and start.kept and labelling != "single" and not start.model.outputs.multilabel:
+        raise EchowellError(
+            "the model was fitted on one label for each text, and cannot learn sets: fit anew"
+        )
+    # A shard of multi-label data may happen to have no set.
+    if start.model and (start.kept or labelling == "single"):
+        labelling = start.model.outputs.labelling
+    own = range(start.matrix_width) if start.matrix_width else counts.labels
+    if not (labels := [*start.labels, *own, *start.expected_labels]):
+        raise EchowellError("every set of labels is empty: give some texts a label")
+    classes = as_classes(labels)
+    # A shard may hold a single class, and the rest may come later.
+    if labelling == "single" and not updatable:
+        check_several_classes(classes)
+    # With several labels a row, there may rightly be more labels than rows.
+    if counts.labels.total() == counts.rows:
+        check_not_ids(len(counts.labels), start.rows + counts.rows)
+    return classes, labelling
+
+
+def _features(settings: TextSettings, start: Start, counts: Counts, classes: int) -> TextFeatures:
+    rows = start.rows + counts.rows
+    if start.model is None:  # Refuse what cannot fit before drawing it.
+        require_solving_memory(rows, settings.planned_features, classes, settings.ridge)
+    features = start.model.features if start.model else settings.draw_features(counts.sample)
+    require_solving_memory(rows, features.size, classes, settings.ridge)
+    if (unknown := features.embedding.unknown_share(counts.sample)) > 0.5:
+        warnings.warn(
+            f"{unknown:.0%} of the words are unknown to the embedding {features.embedding.name}. For another "
+            f"language, set embedding to {MULTILINGUAL} or to 'hash'",
+            EchowellWarning,
+            stacklevel=5,
+        )
+    return features

@@ -1,0 +1,152 @@
+"""Older formats, brought up to date by plain functions on the tree.
+
+Versions 1 and 2 wrote each object as {"type": the name of its class, "fields": {...}}. Version 2 only added
+classes, and fields with defaults.
+"""
+
+import hashlib
+import json
+from typing import Any
+
+from echowell.modelfile.codec import encode
+
+Node = dict[str, Any]
+
+ESTIMATOR_KINDS = {
+    "TextClassifier": "text_classifier",
+    "SequenceClassifier": "sequence_classifier",
+    "SequenceRegressor": "sequence_regressor",
+    "ESNRegressor": "step_regressor",
+    "Forecaster": "forecaster",
+}
+# The types of version 2 whose fields are as they were.
+SAME_FIELDS = {
+    **{name: name for name in ("tuple", "mapping", "objects", "sparse")},
+    **{name: name.lower() for name in ("Network", "Scaler", "Linear", "Summary", "Sample", "Design")},
+    **{name: name.lower() for name in ("Warp", "Ending", "Origins", "Layout", "Continuation")},
+    "TextFeatures": "text_features",
+    "NgramModel": "ngrams",
+    "HashEmbedding": "hash_embedding",
+    "OnnxEncoder": "onnx_encoder",
+    "TorchEncoder": "torch_encoder",
+    "StaticTable": "static_table",
+    "WordVectors": "word_vectors",
+    "SequenceFeatures": "sequence_features",
+    "StepFeatures": "step_features",
+    "StepModel": "step_model",
+    "ForecastModel": "forecast_model",
+    "GramAccumulator": "gram",
+    "QRAccumulator": "qr",
+    "SplitStatistics": "split_statistics",
+    "Progress": "checkpoint",
+}
+SEARCH_ONLY = ("has_reservoir", "units", "input_scaling", "leak_rate")
+
+
+def upgraded(tree: Node, version: int) -> Node:
+    """The tree of a file of any released version, as today's version would have written it."""
+    if version >= 3:
+        return tree
+    if "progress" in tree:
+        return dict(_from_version_2(tree["progress"]), data=tree["data"], settings=tree["settings"])
+    estimator = _from_version_2(tree["estimator"])
+    return dict(estimator, notes=_mapping(tree["notes"]), written_by=tree["written_by"])
+
+
+def _from_version_2(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_from_version_2(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    kind, fields = node["type"], {name: _from_version_2(value) for name, value in node["fields"].items()}
+    match kind:
+        case _ if kind in ESTIMATOR_KINDS:
+            return _estimator(ESTIMATOR_KINDS[kind], fields)
+        case "Reservoir":
+            return {"part": "reservoir", "network": fields.pop("_network"), "settings": _mapping(fields)}
+        case "Stack":
+            return dict(fields, part="stack", layers=[_layer(each) for each in fields["layers"]["items"]])
+        case "Plan":
+            return {"part": "plan"} | {name: fields[name] for name in fields if name not in SEARCH_ONLY}
+        case "ClassReadout":
+            return fields  # The model that holds it takes it apart.
+        case "TextModel":
+            return _text_model(fields)
+        case "SequenceClassModel":
+            return _sequence_model(fields["features"], _class_readout(fields["readout"], "single"))
+        case "SequenceValueModel":
+            numbers = {"flat": fields.pop("flat_targets"), "held_out_rmse": fields.pop("held_out_rmse")}
+            return _sequence_model(
+                fields.pop("features"), dict(fields, outputs=dict(numbers, part="numbers"))
+            )
+    return dict(fields, part=SAME_FIELDS[kind])
+
+
+def _estimator(kind: str, settings: Node) -> Node:
+    """Statistics move from the model to beside it."""
+    model = settings.pop("_model")
+    settings.pop("device", None)
+    statistics = model.pop("statistics", None)
+    return {
+        "part": "estimator",
+        "kind": kind,
+        "settings": _mapping(settings),
+        "model": model,
+        "statistics": statistics,
+    }
+
+
+def _layer(reservoir: Node) -> Node:
+    settings = dict(reservoir["settings"]["items"])
+    return dict(reservoir, part="layer", noise=settings["noise"], seed=settings["random_state"])
+
+
+def _class_readout(readout: Node, labelling: str) -> Node:
+    """The fields that a classifier's model has in its place."""
+    classes = {name: readout[name] for name in ("sharpness", "held_out_accuracy")}
+    classes |= {"part": "classes", "labels": readout["classes"], "labelling": labelling}
+    return {"linear": readout["linear"], "ridge": readout["ridge"], "outputs": classes}
+
+
+def _text_model(fields: Node) -> Node:
+    readout = _class_readout(fields.pop("readout"), fields.pop("labelling", "single"))
+    kept = {name: fields.pop(name, None) for name in ("summary", "validation")}
+    return dict(
+        fields | readout, part="text_model", statistics=kept["summary"] and dict(kept, part="kept_rows")
+    )
+
+
+def _sequence_model(features: Node, readout: Node) -> Node:
+    return dict(readout, part="sequence_model", names=features.pop("names"), features=features)
+
+
+def _mapping(fields: Node) -> Node:
+    return {"part": "mapping", "items": [list(item) for item in fields.items()]}
+
+
+def version_2_digest(checkpoint: Node, settings: Node, like: bool, earlier_labels: Any) -> str:
+    """The digest of `settings` that version 2 would have put in this checkpoint, which is an unchanged tree.
+
+    It also covered the features of a model to be `like`, or the features and labels of an earlier model.
+    """
+    features, earlier = checkpoint["progress"]["fields"]["features"], None
+    if earlier_labels is not None:
+        earlier = {"type": "tuple", "fields": {"items": [features, _to_version_2(encode(earlier_labels))]}}
+    tree = [*_to_version_2(encode(list(settings.items()))), features if like else None, earlier]
+    text = json.dumps(tree, default=lambda array: hashlib.sha256(array.tobytes()).hexdigest())
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _to_version_2(node: Any) -> Any:
+    """For settings only."""
+    if isinstance(node, list):
+        return [_to_version_2(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    fields = dict(node)
+    if (tag := fields.pop("part")) == "reservoir":
+        fields = dict(fields["settings"]["items"], _network=fields["network"])
+    for name in fields.keys() & {"shape", "layer_sizes", "activations"}:
+        fields[name] = {"part": "tuple", "items": fields[name]}
+    kind = tag.title() if tag in ("reservoir", "network") else tag
+    return {"type": kind, "fields": {name: _to_version_2(value) for name, value in fields.items()}}
