@@ -4,16 +4,16 @@ import io
 import pytest
 
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.source import peek_source, read_source
+from echowell.io.source import ReadOptions, peek_source, read_source
 
 TEXT = "café “5 €”\nnext\n"
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(data):
+    def read(data, **options):
         (tmp_path / "data.csv").write_bytes(data)
-        return read_source(tmp_path / "data.csv")
+        return read_source(tmp_path / "data.csv", ReadOptions(**options))
 
     return read
 
@@ -40,7 +40,7 @@ def test_only_line_feeds_end_lines(read):
 
 
 def test_another_legacy_script_is_reported(read):
-    with pytest.warns(EchowellWarning, match=r"save the file as UTF-8 \(line 2\)"):
+    with pytest.warns(EchowellWarning, match=r"pass its --encoding \(line 2\)"):
         read(b"text\n" + "привет".encode("cp1251"))
 
 
@@ -77,3 +77,20 @@ def test_standard_input_survives_a_peek(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
     assert peek_source("-").text == TEXT
     assert read_source("-").text == TEXT
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("привет", "cp1251"), ("日本語", "shift_jis"), ("日本語", "utf-16-le"), ("łódź", "cp1250")],
+)
+def test_a_given_encoding_is_used(read, text, encoding):
+    assert read(text.encode(encoding), encoding=encoding).text == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [("utf-8", "not valid UTF-8.* Pass its --encoding"), ("klingon", "not known"), ("hex", "not known")],
+)
+def test_a_wrong_encoding_is_refused(read, encoding, message):
+    with pytest.raises(EchowellError, match=message):
+        read(b"caf\xe9", encoding=encoding)

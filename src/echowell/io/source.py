@@ -1,7 +1,7 @@
 """A user's file, or standard input, as decoded text that can name its lines in messages."""
 
-import codecs
 import io
+import json
 import re
 import unicodedata
 import warnings
@@ -34,16 +34,25 @@ OTHER_FORMATS = {
 }
 JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 SAVE_AS_TEXT = "Save it as CSV or plain text in UTF-8."
-# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-WIDE_ENCODINGS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+PASS_ENCODING = "Pass its --encoding, such as cp1251 or utf-16, or save it as CSV or plain text in UTF-8."
 # From the stand-ins of "surrogateescape" to Windows-1252, whose five holes Latin-1 fills.
 WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)}
 # Western languages scatter their accents, whereas other scripts make whole words of high bytes.
 OTHER_SCRIPT = re.compile("[\udc80-\udcff]{4}")
 CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user said about how to read a file. None leaves the choice to the reader."""
+
+    encoding: str | None = None
+    """A codec's name in Python, such as "cp1251". Workbooks and Parquet files name their own."""
+    sheet: str | None = None
+    """A workbook's sheet, by name or by number from 1."""
+
+
+DEFAULTS = ReadOptions()
 
 
 class Notes:
@@ -78,6 +87,7 @@ class Source:
     """What the file's places are counted in."""
     notes: Notes | None = None
     """Where warnings wait until the file has been read. Without it they are given at once."""
+    options: ReadOptions = DEFAULTS
 
     @cached_property
     def lines(self) -> list[str]:
@@ -104,9 +114,9 @@ def quote(value: str) -> str:
     return repr(value if len(value) <= CHARACTERS_QUOTED else value[:CHARACTERS_QUOTED] + "...")
 
 
-def read_source(path: str | Path) -> Source:
+def read_source(path: str | Path, options: ReadOptions = DEFAULTS) -> Source:
     """Read a whole file of plain or delimited text, or standard input for "-"."""
-    source = Source(name_of(path), suffix_of(path), read_text(path))
+    source = Source(name_of(path), suffix_of(path), read_text(path, options), options=options)
     if not source.text:
         raise nothing_to_read(source)
     if JSON_OPENING.match(source.text):
@@ -114,9 +124,9 @@ def read_source(path: str | Path) -> Source:
     return source
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, options: ReadOptions = DEFAULTS) -> str:
     notes, blocks, size = Notes(), [], 0
-    source = Source(name_of(path), suffix_of(path), notes=notes)
+    source = Source(name_of(path), suffix_of(path), notes=notes, options=options)
     with open_bytes(path) as stream:
         for block in decode_blocks(source, stream):
             blocks.append(block.text)
@@ -126,9 +136,9 @@ def read_text(path: str | Path) -> str:
     return "".join(blocks)
 
 
-def peek_source(path: str | Path) -> Source:
+def peek_source(path: str | Path, options: ReadOptions = DEFAULTS) -> Source:
     """A file's first block, with no text for a workbook or Parquet. The next reader still gets it all."""
-    source = Source(name_of(path), suffix_of(path), notes=Notes())
+    source = Source(name_of(path), suffix_of(path), notes=Notes(), options=options)
     with open_bytes(path, peek=True) as stream:
         if stream.peek().startswith((ZIP_MAGIC, PARQUET_MAGIC)):
             return source
@@ -145,31 +155,24 @@ def decode_blocks(source: Source, stream: io.BufferedReader) -> Iterator[Source]
     for magic, kind in OTHER_FORMATS.items():
         if sample.startswith(magic):
             raise source.error(f"this is {kind}. {SAVE_AS_TEXT}")
-    encoding = _encoding(sample)
-    reader = io.TextIOWrapper(stream, encoding, "surrogateescape" if encoding == "utf-8" else "strict")
+    given = source.options.encoding
+    encoding = given or json.detect_encoding(sample)  # UTF-8, UTF-16 or UTF-32, by the first four bytes.
+    errors = "surrogateescape" if not given and encoding.startswith("utf-8") else "strict"
     try:
+        reader = io.TextIOWrapper(stream, encoding, errors)
         text, line = reader.read(BLOCK_SIZE), 1
         if len(CONTROL.findall(text[:SAMPLE_SIZE])) > MOST_CONTROL_SHARE * len(text[:SAMPLE_SIZE]):
-            raise source.error(f"this is a binary file. {SAVE_AS_TEXT}")
+            raise source.error(f"this is a binary file, or text in an unusual encoding. {PASS_ENCODING}")
         while text:
             text += reader.readline(size_limits.LONGEST_CELL)
             following = reader.read(BLOCK_SIZE)
             block = replace(source, text=text, first_line=line, is_last=not following)
             yield replace(block, text=_repair(block))
             text, line = following, line + text.count("\n")
-    except UnicodeDecodeError:
-        raise source.error(f"this is not valid {encoding.upper()}. {SAVE_AS_TEXT}") from None
-
-
-def _encoding(sample: bytes) -> str:
-    for encoding, marks in WIDE_ENCODINGS.items():
-        if sample.startswith(marks):
-            return encoding
-    # Without a mark, UTF-16 shows as a zero in most pairs of bytes, on one side only.
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if abs(odd - even) > len(sample) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+    except LookupError:
+        raise source.error(f"--encoding {given!r} is not known. Pass one such as utf-8 or cp1251.") from None
+    except UnicodeError:
+        raise source.error(f"this is not valid {encoding.upper()}, or is a binary file. {PASS_ENCODING}") from None
 
 
 def _repair(source: Source) -> str:
@@ -179,7 +182,7 @@ def _repair(source: Source) -> str:
         text.encode()
     except UnicodeEncodeError:
         garbled = [number for number, line in source.numbered() if OTHER_SCRIPT.search(line)]
-        source.warn("text was read as Windows-1252 and may be garbled; save the file as UTF-8", garbled)
+        source.warn("text was read as Windows-1252 and may be garbled; pass its --encoding", garbled)
         text = text.translate(WESTERN)
     if "\0" in text:
         padded = [number for number, line in source.numbered() if "\0" in line]

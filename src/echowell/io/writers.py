@@ -1,6 +1,7 @@
 """Write results a piece at a time: rows as CSV, JSON Lines or a workbook, and lists in one JSON object."""
 
 import csv
+import datetime
 import io
 import json
 import re
@@ -84,6 +85,8 @@ def _sheet_cell(sheet: Any, cell: str) -> Any:
     value = _value(cell)
     if not cell or (isinstance(value, int | float) and abs(value) < LARGEST_SHEET_NUMBER):
         return value if cell else None
+    if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
+        return value.date() if isinstance(value, datetime.datetime) and " " not in cell else value
     text = NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell)
     if len(text) > LONGEST_SHEET_CELL:
         raise EchowellError(

@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 
 from echowell.errors import EchowellError
 from echowell.io.opening import Paths
-from echowell.io.source import quote
+from echowell.io.source import DEFAULTS, ReadOptions, quote
 from echowell.io.table import Table
 from echowell.io.texts.cells import BATCH_ROWS, NULL
 from echowell.io.texts.column_choice import Wanted, pick_labelled, pick_text
@@ -44,6 +44,7 @@ def stream_labelled_texts(
     label_separator: str | None = None,
     weight_column: str | None = None,
     group_column: str | None = None,
+    options: ReadOptions = DEFAULTS,
 ) -> Iterator[LabelledTexts]:
     """Read files, patterns, a folder of classes or standard input ("-"), in pieces that are never empty.
 
@@ -55,7 +56,7 @@ def stream_labelled_texts(
     wanted = Wanted(text_column, label_column, weight_column, group_column, preferred or (None, None))
     spellings, has_labels = Spellings(), False
     for path in find_files(paths):
-        tables = stream_tables(path, wanted, may_be_plain=False)
+        tables = stream_tables(path, wanted, options, may_be_plain=False)
         first = next(tables)
         text, label, weight, group = pick_labelled(first, wanted)
         wanted = _following(wanted, first.names[text], first.names[label])
@@ -75,13 +76,17 @@ def stream_labelled_texts(
 
 
 def stream_texts(
-    paths: Paths, text_column: str | None = None, *, preferred: tuple[str, str] | None = None
+    paths: Paths,
+    text_column: str | None = None,
+    *,
+    preferred: tuple[str, str] | None = None,
+    options: ReadOptions = DEFAULTS,
 ) -> Iterator[Texts]:
     """Read the formats of `stream_labelled_texts`, labelled or not, or plain text with one text a line."""
     wanted = Wanted(text_column, preferred=preferred or (None, None))
     for path in find_files(paths):
         text = None
-        for table in stream_tables(path, wanted, may_be_plain=True):
+        for table in stream_tables(path, wanted, options, may_be_plain=True):
             text = pick_text(table, wanted) if text is None else text
             for part in _parts(len(table.lines)):
                 columns = [column[part] for column in table.columns]

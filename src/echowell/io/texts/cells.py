@@ -1,5 +1,6 @@
 """The values of JSON, Parquet and workbooks as cells, which are text as in every other format."""
 
+import datetime
 import json
 import math
 import unicodedata
@@ -12,7 +13,7 @@ LARGEST_WHOLE_FLOAT = 2**53
 
 
 class Typed(str):
-    """A cell that was a number, a truth value, a null, a list or an object, and still knows it."""
+    """A cell that was a number, a truth value, a date, a null, a list or an object, and still knows it."""
 
     value: Any
 
@@ -39,6 +40,8 @@ def as_cell(value: Any) -> str:
         return typed(str(int(value)), value)  # A column of whole numbers with a gap in it is saved as floats.
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return typed(str(value), value)
+    if isinstance(value, datetime.date | datetime.time):
+        return typed(str(value).removesuffix(" 00:00:00"), value)  # A workbook's days are midnights.
     return str(value)
 
 

@@ -14,9 +14,9 @@ from typing import IO, Any
 
 from echowell.errors import EchowellError
 from echowell.io import size_limits
-from echowell.io.delimited import Row, count_names
-from echowell.io.opening import BUFFER_SIZE, GZIP_MAGIC, is_pipe
-from echowell.io.source import Source, quote
+from echowell.io.delimited import Row, count_names, name_key, no_rows
+from echowell.io.opening import BUFFER_SIZE, GZIP_MAGIC, is_pipe, name_of, open_bytes, suffix_of
+from echowell.io.source import ZIP_MAGIC, ReadOptions, Source, quote
 from echowell.io.table import MOST_TITLE_ROWS, Table
 from echowell.io.texts.cells import BATCH_ROWS, as_cell
 from echowell.runtime.extras import require
@@ -60,23 +60,53 @@ def _python_values(column: Any) -> Any:
     return (column.cast("string") if str(column.type).startswith("time") else column).to_pylist()
 
 
+def read_workbook(
+    path: str | Path, options: ReadOptions, names: Collection[str] = ()
+) -> tuple[Source, list[Row]] | None:
+    """All the rows of a workbook's sheet, as `workbook_rows` picks it. None if the file is no workbook."""
+    with open_bytes(path, peek=True) as stream:
+        if not stream.peek().startswith(ZIP_MAGIC):
+            return None
+    source = Source(name_of(path), suffix_of(path), unit="row", options=options)
+    with open_bytes(path) as stream, seekable(str(path), stream) as file:
+        rows = [row for batch in workbook_rows(source, file, names) for row in batch]
+    if not rows:
+        raise no_rows(source)
+    return source, rows
+
+
 def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> Iterator[list[Row]]:
-    """Batches of rows from the first sheet with one of `names` near its top, or else the first with rows."""
+    """Batches of the rows that hold something.
+
+    The sheet is the one in the source's options, else the first visible one with one of the keys `names`
+    near its top, else the first visible one with rows.
+    """
     with _blamed_on(source, "Excel workbook"), closing(_open_workbook(source, file)) as book:
-        visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-        tops = {sheet: top for sheet in visible if (top := _take(_sheet_rows(sheet), MOST_TITLE_ROWS))}
+        sheets = _wanted_sheets(source, book.worksheets)
+        tops = {sheet: top for sheet in sheets if (top := _take(_sheet_rows(sheet), MOST_TITLE_ROWS))}
         if not tops:
             return
         sheet = max(tops, key=lambda sheet: any(count_names(row.cells, names) for row in tops[sheet]))
         rows = _sheet_rows(sheet)
         batch = _take(rows, BATCH_ROWS)
         if len(tops) > 1:
-            source.warn(f"of {len(tops)} sheets only {quote(sheet.title)} was read", [batch[0].line])
+            rule = f"of {len(tops)} sheets only {quote(sheet.title)} was read; --sheet picks another"
+            source.warn(rule, [batch[0].line])
         # A sheet leaves out the empty cells that end a row, even those of the header.
         width = max(len(row.cells) for row in batch)
         yield [Row(line, cells + [""] * (width - len(cells))) for line, cells in batch]
         while batch := _take(rows, BATCH_ROWS):
             yield batch
+
+
+def _wanted_sheets(source: Source, sheets: list[Any]) -> list[Any]:
+    if (given := source.options.sheet) is None:
+        return [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    named = [sheet for sheet in sheets if name_key(sheet.title) == name_key(given)]
+    if found := named or [sheet for number, sheet in enumerate(sheets, 1) if str(number) == given]:
+        return [max(found, key=lambda sheet: sheet.title == given)]
+    listing = ", ".join(quote(sheet.title) for sheet in sheets)
+    raise source.error(f"there is no sheet {quote(given)}. Pass --sheet with one of {listing}.")
 
 
 def _open_workbook(source: Source, file: IO[bytes]) -> Any:

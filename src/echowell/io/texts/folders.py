@@ -22,7 +22,7 @@ def shards_in(folder: Path) -> list[str]:
 def folder_tables(source: Source, folder: Path) -> Iterator[Table]:
     rows, size, done = [], 0, 0
     for path, label in _files(source, folder):
-        text = read_text(path).strip()
+        text = read_text(path, source.options).strip()
         rows.append((as_cell(path.relative_to(folder).as_posix()), text, label))
         size += len(text)
         if len(rows) == BATCH_ROWS or size > BLOCK_SIZE:

@@ -14,6 +14,7 @@ from echowell.io.source import (
     PARQUET_MAGIC,
     ZIP_MAGIC,
     Notes,
+    ReadOptions,
     Source,
     decode_blocks,
     nothing_to_read,
@@ -37,10 +38,10 @@ def find_files(paths: Paths) -> list[str]:
     ]
 
 
-def stream_tables(path: str, wanted: Wanted, *, may_be_plain: bool) -> Iterator[Table]:
+def stream_tables(path: str, wanted: Wanted, options: ReadOptions, *, may_be_plain: bool) -> Iterator[Table]:
     """At least one table, each with rows and all with the same columns. Warnings come after the last."""
     notes, last = Notes(), None
-    source = Source(name_of(path), suffix_of(path), notes=notes)
+    source = Source(name_of(path), suffix_of(path), notes=notes, options=options)
     for table in _tables(source, path, wanted, may_be_plain):
         if table.lines:
             _check_lengths(table)

@@ -1,0 +1,48 @@
+import datetime
+
+import pytest
+
+from echowell.errors import EchowellError
+from echowell.io.source import ReadOptions
+from echowell.io.texts import stream_texts
+from echowell.io.texts.containers import read_workbook
+from echowell.io.writers import write_workbook
+
+openpyxl = pytest.importorskip("openpyxl")
+MOMENTS = [datetime.datetime(2024, 1, 31), datetime.datetime(2024, 1, 31, 14, 30), datetime.time(14, 30)]
+
+
+@pytest.fixture
+def book(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["text"], ["first"]):
+        book.active.append(row)
+    sheet = book.create_sheet("New tickets")
+    for row in (["text", "day", "moment", "time"], ["second", *MOMENTS]):
+        sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    return tmp_path / "book.xlsx"
+
+
+@pytest.mark.parametrize("sheet", ["New tickets", "new TICKETS", "2"])
+def test_a_sheet_is_given_by_name_or_number(book, sheet):
+    assert [piece.texts for piece in stream_texts(book, options=ReadOptions(sheet=sheet))] == [["second"]]
+
+
+def test_an_unknown_sheet_is_refused_with_the_choices(book):
+    with pytest.raises(
+        EchowellError, match=r"no sheet '3'\. Pass --sheet with one of 'Sheet', 'New tickets'"
+    ):
+        list(stream_texts(book, options=ReadOptions(sheet="3")))
+
+
+def test_dates_are_read_as_iso_text_and_written_back_as_dates(book, tmp_path):
+    _, (header, row) = read_workbook(book, ReadOptions(sheet="2"))
+    assert row.cells == ["second", "2024-01-31", "2024-01-31 14:30:00", "14:30:00"]
+    with (tmp_path / "out.xlsx").open("wb") as file:
+        write_workbook(file, header.cells, [[row.cells]])
+    assert list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1] == ("second", *MOMENTS)
+
+
+def test_text_is_no_workbook(write):
+    assert read_workbook(write("a,b\n"), ReadOptions()) is None
