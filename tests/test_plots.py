@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
-from echowell import EchowellError, Reservoir, plots
+from echowell import EchowellError, EchowellWarning, Reservoir, plots
 
 
 @pytest.fixture
@@ -106,3 +108,19 @@ def test_confusion_of_many_classes_keeps_the_most_mistaken(monkeypatch):
     axes = plots.confusion(list("abcd"), list("abdd"), axes=Figure().subplots())
     assert [label.get_text() for label in axes.get_xticklabels()] == ["c", "d"]
     assert axes.get_title() == "the 2 most mistaken of 4 classes"
+
+
+def test_a_saved_svg_is_valid_and_keeps_its_text(tmp_path):
+    axes = Figure().subplots()
+    axes.set_title("売上 <&> \x1b\uffff")
+    plots.save_figure(axes.figure, tmp_path / "a.svg")
+    assert "売上 <&> \ufffd\ufffd" in ElementTree.parse(tmp_path / "a.svg").getroot().itertext()
+
+
+def test_letters_that_the_font_lacks_give_one_warning(tmp_path):
+    axes = Figure().subplots()
+    axes.set_title("売上")
+    with pytest.warns(EchowellWarning, match="draw a .svg file") as caught:
+        plots.save_figure(axes.figure, tmp_path / "a.PNG")
+    assert len(caught) == 1
+    assert (tmp_path / "a.PNG").read_bytes().startswith(b"\x89PNG")

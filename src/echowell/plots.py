@@ -1,19 +1,27 @@
-"""Pictures. Each function draws on the Matplotlib axes given, or on new ones, and returns them."""
+"""Pictures. Each is drawn on the Matplotlib axes given, or on new ones, and the axes are returned."""
 
+import io
+import re
+import warnings
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.dates import ConciseDateFormatter
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 from echowell import checks
 from echowell.arrays import Array, Floats
+from echowell.errors import EchowellWarning
+from echowell.io.atomic import write_atomically
 from echowell.io.escaping import printable
 from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
@@ -23,6 +31,7 @@ __all__ = ["confusion", "forecast", "spectrum", "states"]
 # The margin above a forecast, as a share of its range, in which the legend hides no data.
 LEGEND_ROOM = 0.18
 MOST_CLASSES_DRAWN, MOST_CLASSES_COUNTED, LONGEST_TICK = 200, 60, 32
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def states(states: ArrayLike, units: int = 8, *, axes: Axes | None = None) -> Axes:
@@ -136,6 +145,27 @@ def confusion_size(classes: int) -> tuple[float, float]:
     """In inches, for a figure on which every label can be read."""
     side = 5 + (0.25 if classes <= MOST_CLASSES_COUNTED else 0.125) * min(classes, MOST_CLASSES_DRAWN)
     return side + 1, side
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a .png, .svg or .pdf file. If that fails, an earlier file of the same name stays whole.
+
+    Warns once if the font lacks some of the labels' letters.
+    """
+    kind, picture = path.suffix[1:].lower(), io.BytesIO()
+    # An SVG file that keeps its text as text is shown in the viewer's fonts, which cover every script.
+    with (
+        rc_context({"svg.fonttype": "none"}),
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        figure.savefig(picture, format=kind, dpi=120, bbox_inches="tight")
+    content = picture.getvalue()
+    if kind == "svg":
+        content = NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", content.decode()).encode()
+    write_atomically(path, content)
+    if kind != "svg" and any("missing from" in str(warning.message) for warning in caught or ()):
+        message = f"the font lacks some of the labels' letters, which {path} shows as boxes: draw a .svg file"
+        warnings.warn(message, EchowellWarning, stacklevel=1)
 
 
 def _write_confusion(axes: Axes, labels: list[str], table: Floats, shares: Floats) -> None:
