@@ -19,7 +19,7 @@ from echowell import EchowellWarning, Forecaster, SequenceClassifier
 from echowell.arrays import Floats
 from echowell.cli.output import print_table
 from echowell.io.cases import Cases, read_cases
-from echowell.io.series import read_series
+from echowell.io.steps import read_series
 
 CLASSIFICATION = ("JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand", "OSULeaf")
 # Shipped with aeon: short training sets, very unequal lengths, and 1,460 steps.

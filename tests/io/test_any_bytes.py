@@ -12,7 +12,8 @@ from whole_files import read_labelled_texts
 
 from echowell.errors import EchowellError
 from echowell.io.cases import holds_cases, read_cases
-from echowell.io.series import read_series
+from echowell.io.series import SeriesOptions
+from echowell.io.steps import read_series
 from echowell.io.texts import stream_texts
 
 SAMPLES = [
@@ -85,7 +86,7 @@ def read_every_way(path):
         assert all(np.isfinite(sequence).all() for sequence in read_cases(path).sequences)
     for input_columns in ([], ["2"]):
         with suppress(EchowellError):
-            assert np.isfinite(read_series(path, input_columns=input_columns).values).all()
+            assert np.isfinite(read_series(path, SeriesOptions(input_columns=input_columns)).values).all()
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))

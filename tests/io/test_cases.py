@@ -35,8 +35,11 @@ def test_ts_with_targets(write):
     assert (cases.labels, cases.targets.tolist()) == (None, [0.5, -2])
 
 
-def test_ts_without_labels(write):
-    cases = read_cases(write("@classLabel false\n@data\n1,2:3,4\n"))
+@pytest.mark.parametrize(
+    "text", ["@classLabel false\n@data\n1,2:3,4\n", "@targetlabel false\n@data\n1,2:3,4:\n"]
+)
+def test_ts_without_labels(write, text):
+    cases = read_cases(write(text))
     assert (as_lists(cases), cases.labels, cases.targets) == ([[[1, 3], [2, 4]]], None, None)
 
 
@@ -58,6 +61,11 @@ def test_ucr_tables_lose_their_padding(write, content):
     assert holds_cases(write(content))
     cases = read_cases(write(content))
     assert (as_lists(cases), cases.labels) == ([[[0.5], [1.5], [2.5]], [[3], [4]]], ["1", "-1"])
+
+
+def test_a_code_for_missing_is_pointed_out(write):
+    with pytest.warns(EchowellWarning, match=r"-999 is far .* write \? in its place \(line 7\)"):
+        read_cases(write(LABELLED + "1,2,3:Up\n4,-999,6:Down\n"))
 
 
 def test_a_header_of_step_numbers_is_no_case(write):
@@ -101,6 +109,7 @@ def test_standard_input_can_be_tested_and_then_read(monkeypatch):
         ("@targetLabel true\n@data\n1,2:?\n", "line 3: the case has no target"),
         ("@timeStamps true\n@data\n(0,1.5),(2,3.5)\n", "time stamps"),
         ("@relation x\n@attribute a numeric\n@data\n1,2\n", "ARFF"),
+        ("@relation x\n@attribute name string\n@frequency daily\n@data\nT1:1,2\n", "Use `echowell forecast`"),
         ("1\t2\t3\n\t4\t5\n", "line 2: the case has no label"),
     ],
 )

@@ -9,7 +9,7 @@ from whole_files import read_labelled_texts
 
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.io.cases import holds_cases, is_ts_file
-from echowell.io.series import read_series
+from echowell.io.steps import read_series
 from echowell.io.texts import stream_texts
 
 TEXTS, LABELS = ["Café, really", "NA", "007", "=1+1"], ["neg", "neg", "pos", "pos"]
@@ -67,12 +67,9 @@ def test_every_format_gives_the_same_rows_from_a_file_and_a_pipe(write, monkeypa
     assert [piece.texts for piece in stream_texts(write(content, "data"))] == [TEXTS]
 
 
-@pytest.mark.parametrize(
-    ("kind", "name"), [("json array", "JSON"), ("parquet", "Parquet"), ("excel", "Excel")]
-)
-def test_the_series_reader_refuses_them(write, kind, name):
-    with pytest.raises(EchowellError, match=f"this is .*{name}.* Save it as CSV"):
-        read_series(write(FORMATS[kind]()))
+def test_the_series_reader_refuses_json(write):
+    with pytest.raises(EchowellError, match=r"this is JSON.* Save it as CSV"):
+        read_series(write(FORMATS["json array"]()))
 
 
 @pytest.mark.parametrize(("kind", "module"), [("parquet", "pyarrow.parquet"), ("excel", "openpyxl")])

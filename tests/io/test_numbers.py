@@ -1,14 +1,15 @@
 import pytest
 
-from echowell.errors import EchowellError
-from echowell.io.series import read_series
+from echowell.errors import EchowellError, EchowellWarning
+from echowell.io.series import SeriesOptions
+from echowell.io.steps import read_series
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "data.csv").write_bytes(text.encode())
-        return read_series(tmp_path / "data.csv", **options).values.T.tolist()
+        return read_series(tmp_path / "data.csv", SeriesOptions(**options)).values.T.tolist()
 
     return read
 
@@ -69,3 +70,26 @@ def test_an_open_decimal_mark_needs_the_option(read, text, with_point, with_comm
 def test_a_cell_that_is_no_number_like_the_rest_is_refused(read, cell):
     with pytest.raises(EchowellError, match=r"line 4: .* in column 'a'"):
         read(f"a;b\n1.5;5\n2.5;5\n{cell};5\n")
+
+
+@pytest.mark.parametrize("code", ["-999", "-9999.0", "-99.99", "9999.9", "99999"])
+def test_a_code_for_missing_is_pointed_out_and_can_be_declared(read, code):
+    text, short = f"a\n1.5\n{code}\n3.5\n4.5\n", code.removesuffix(".0")
+    with pytest.warns(EchowellWarning, match=rf"pass --missing {short} for 'a' \(line 3\)"):
+        assert read(text)[0][1] == float(code)
+    with pytest.warns(EchowellWarning, match="interpolated"):
+        assert read(text, missing=[short]) == [[1.5, 2.5, 3.5, 4.5]]
+
+
+def test_nines_among_their_like_are_values(read):
+    assert read("a\n500\n999\n870\n") == [[500, 999, 870]]
+
+
+def test_words_for_missing_can_be_declared(read):
+    with pytest.warns(EchowellWarning, match="interpolated"):
+        assert read("a\n1\nM\n3\n6\nx\n8\n", missing=["M", "x"]) == [[1, 2, 3, 6, 7, 8]]
+
+
+def test_bounds_are_read_as_values(read):
+    with pytest.warns(EchowellWarning, match=r"bounds in column 'a' .*\(3 lines: 2, 3, 5\)"):
+        assert read("a,b\n<0.05,5\n< 0.05,5\n0.3,5\n>=2,5\n")[0] == [0.05, 0.05, 0.3, 2]

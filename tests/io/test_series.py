@@ -1,20 +1,26 @@
+import io
+from pathlib import Path
+
+import pandas as pd
 import pytest
 
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.series import read_series
+from echowell.io.series import SeriesOptions, read_measurements
+from echowell.io.steps import read_series
 
+FILES = Path(__file__).parents[1] / "fixtures" / "series"
 HEADER = "date,sales,price\n"
 BODY = "2024-01-01,10,1.5\n2024-01-02,30,2.5\n2024-01-03,20,3.5\n"
 VALUES = [[10, 1.5], [30, 2.5], [20, 3.5]]
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        (tmp_path / "data.csv").write_bytes(text.encode())
-        return read_series(tmp_path / "data.csv", **options)
+def read(write):
+    return lambda content, **options: read_series(write(content), SeriesOptions(**options))
 
-    return read
+
+def following(series):
+    return series.calendar.dates([series.first + len(series.values)])[0]
 
 
 @pytest.mark.parametrize(
@@ -32,7 +38,7 @@ def read(tmp_path):
 def test_layouts_give_the_same_series(read, text):
     series = read(text)
     assert series.values.tolist() == VALUES
-    assert series.calendar.labels(2, 4) == ["2024-01-03", "2024-01-04"]
+    assert following(series) == pd.Timestamp("2024-01-04")
     assert series.inputs is None
 
 
@@ -46,31 +52,34 @@ def test_layouts_give_the_same_series(read, text):
         (HEADER + BODY + "2024-01-02,30,2.5\n", r"exact repeats .* \(line 5\)"),
         (HEADER + "2023-12-31,,\n" + BODY + "2024-01-04,NA,\n", r"either end were dropped \(2 lines: 2, 6\)"),
         (HEADER + BODY.replace("2.5", "n/a"), r"missing values were interpolated linearly \(line 3\)"),
-        ("date,sales,price,stock\n" + BODY, "no values were left out: 'stock'"),
+        ("lat,lon,height,zone\n52.5,13.4,38,GMT\n\n" + HEADER + BODY, r"skipped \(2 lines: 1, 2\)"),
+        ("Station,1234\n2024-02-01,exported\n" + HEADER + BODY, r"skipped \(2 lines: 1, 2\)"),
+        (HEADER + "".join(f"{7 + n},{row}\n" for n, row in enumerate(BODY.split())), "one name short"),
+        ("sales,price\n" + BODY, "one name short"),
     ],
 )
 def test_each_repair_is_reported(read, text, warning):
     with pytest.warns(EchowellWarning, match=warning):
         series = read(text)
-    assert (series.values.tolist(), series.names) == (VALUES, ["sales", "price"])
-    assert series.calendar.labels(0, 1) == ["2024-01-01"]
+    assert (series.values.tolist(), series.read.names) == (VALUES, ["sales", "price"])
+    assert following(series) == pd.Timestamp("2024-01-04")
 
 
 def test_a_missing_date_is_filled(read):
-    with pytest.warns(EchowellWarning, match=r"missing dates .* \(line 5\)"):
+    with pytest.warns(EchowellWarning, match=r"dates missing from column 'date' .* \(line 5\)"):
         series = read(HEADER + BODY + "2024-01-05,40,5.5\n")
     assert series.values.tolist() == [*VALUES, [30, 4.5], [40, 5.5]]
 
 
 def test_trailing_inputs_are_the_future(read):
     series = read(HEADER + BODY + "2024-01-04,,4.5\n2024-01-05,,5.5\n", input_columns=["Price"])
-    assert (series.names, series.values.tolist()) == (["sales"], [[10], [30], [20]])
+    assert (series.read.names, series.values.tolist()) == (["sales"], [[10], [30], [20]])
     assert series.inputs.tolist() == [[1.5], [2.5], [3.5], [4.5], [5.5]]
 
 
 def test_columns_come_in_the_order_given(read):
-    series = read(HEADER + BODY, columns=["price", "2"], date_column="1")
-    assert (series.names, series.values[0].tolist()) == (["price", "sales"], [1.5, 10])
+    series = read(HEADER + BODY, columns=["price", "2"], date_columns=["1"])
+    assert (series.read.names, series.values[0].tolist()) == (["price", "sales"], [1.5, 10])
 
 
 @pytest.mark.parametrize(
@@ -93,7 +102,6 @@ def test_series_without_dates(read, text, values):
     [
         ("x\n7\n\n9\n", r"empty rows were skipped.*\(line 3\)", [7, 9]),
         ('x\n7\n""\n9\n', "interpolated", [7, 8, 9]),
-        ("month,x\nJänner,7\nFeber,9\n", "'Jänner' is not a known form of date", [7, 9]),
     ],
 )
 def test_doubts_about_the_steps_are_reported(read, text, warning, values):
@@ -105,16 +113,18 @@ def test_doubts_about_the_steps_are_reported(read, text, warning, values):
     ("text", "options", "message"),
     [
         (HEADER + BODY + "2024-01-02,31,2.5\n", {}, "line 5: .* also on line 3, with other values"),
-        (HEADER + BODY + "2024-01-04 09:00,1,1\n", {}, "line 5: .* between the steps .* every 1 day"),
-        (HEADER + BODY + "2024-03-01,1,1\n", {}, "line 5: column 'sales' has a gap of 57 steps"),
+        (HEADER + BODY + "2024-01-04 09:00,1,1\n", {}, "line 5: .* between the steps .* every day"),
+        (HEADER + BODY + "2024-03-01,1,1\n", {}, "line 5: column 'sales' has a gap of 41 steps"),
         (HEADER + BODY + "2024-01-07,1,1\n", {}, "line 5: .* 3 of its 7 steps"),
         ("x\n#DIV/0!\n7\n9\n", {}, "line 2: '#DIV/0!' in column 'x' is not a number"),
         ("a,b\nseven,1\n7,5\n9,3\n", {}, "line 2: 'seven' in column 'a' is not a number"),
+        ("date,sales\n2024-01-01,1,5\n2024-01-02,2,5\n", {}, "line 2: 3 cells, where line 1 has 2"),
+        (",".join(["0.5"] * 4000), {}, "there is one row of 4,000 numbers: write one step a row"),
         (HEADER, {}, "no rows of numbers"),
         ("date,shop\n2024-01-01,A\n2024-01-02,B\n", {}, "no column of numbers"),
         (HEADER + BODY, {"columns": ["cost"]}, "no column 'cost'. Choose among 'date', 'sales', 'price'"),
         (HEADER + BODY, {"columns": ["sales"], "input_columns": ["2"]}, "'sales' is given twice"),
-        (HEADER + BODY, {"date_column": "price"}, "line 2: '1.5' is not a date"),
+        (HEADER + BODY, {"date_columns": ["price"]}, "line 2: '1.5' in column 'price' is not a date"),
         (HEADER + BODY, {"date_order": "ydm"}, "--date-order is 'ydm'"),
     ],
 )
@@ -123,14 +133,139 @@ def test_bad_files_and_options_are_refused(read, text, options, message):
         read(text, **options)
 
 
-def test_public_files(shared_data):
-    laser = read_series(shared_data / "series/santafe_laser.csv")
-    assert (laser.values.shape, laser.values[0, 0], laser.calendar) == ((10_093, 1), 86, None)
-    sunspots = read_series(shared_data / "series/monthly-sunspots.csv")
-    assert (sunspots.values.shape, sunspots.calendar.labels(2819, 2821)) == (
-        (2820, 1),
-        ["1983-12", "1984-01"],
-    )
-    transformer = read_series(shared_data / "series/ETTh1.csv.gz")
-    assert (transformer.values.shape, transformer.values[0, -1]) == ((17_420, 7), 30.5310001373291)
-    assert transformer.calendar.labels(17_420, 17_421) == ["2018-06-26T20:00:00"]
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("date,a,a,a_2,ds", ["a", "a_2", "a_2_2", "ds_2"]),
+        (",North,,South,\ndate,in,out,in,out", ["North in", "North out", "South in", "South out"]),
+    ],
+)
+def test_every_column_has_a_name_of_its_own(read, header, names):
+    series = read(header + "\n2024-01-01,5,6,7,8\n2024-01-02,5,6,7,8\n")
+    assert (series.read.names, series.values[0].tolist()) == (names, [5, 6, 7, 8])
+
+
+def test_every_column_left_out_has_its_reason(read):
+    rows = "1,Jänner,A,,7,3,x,8\n2,Feber,B,,7,4,2,8\n3,März,C,,7,5,y,8\n"
+    found = read("n,month,shop,stock,shop_id,sales,notes,price\n" + rows, columns=["sales"]).read
+    assert found.left_out == {
+        "n": "counts the rows",
+        "month": "'Jänner' is no known form of date",
+        "shop": "text",
+        "stock": "no values",
+        "shop_id": "an id",
+        "notes": "more text than numbers",
+        "price": "not chosen",
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "values", "date"),
+    [
+        ("Year,Q1,Q2,Q3,Q4,Total\n2022,1,2,3,4,10\n2023,5,6,7,8,26\n", {}, [[*range(1, 9)]], "2024-01"),
+        (
+            "meter,day,0:00,6:00,12:00,18:00\nA,2024-01-01,1,2,3,4\nA,2024-01-02,5,6,7,8\n",
+            {},
+            [[*range(1, 9)]],
+            "2024-01-03",
+        ),
+        ("land,2020,2021,2022,2023\nPeru,1,2,3,4\nChad,5,6,7,8\n", {}, [[1, 2, 3, 4], [5, 6, 7, 8]], "2024"),
+        (
+            "land,2023-01,2023-02,2023-03,2023-04\nPeru,1,2,3,4\nChad,5,6,7,8\n",
+            {"columns": ["Chad"]},
+            [[5, 6, 7, 8]],
+            "2023-05",
+        ),
+    ],
+)
+def test_time_may_run_across_the_columns(read, text, options, values, date):
+    with pytest.warns(EchowellWarning, match="read, as time; pass --column"):
+        series = read(text, **options)
+    assert (series.values.T.tolist(), following(series)) == (values, pd.Timestamp(date))
+
+
+def test_columns_that_only_look_like_time_are_read_down(read):
+    rows = "2024-01-01,5,6,7,8\n2024-01-02,5,6,7,8\n"
+    for header in "date,Q1,Q2,Q3,Q4\n", "date,2001,2002,2003,2004\n":
+        assert read(header + rows).values.tolist() == [[5, 6, 7, 8]] * 2
+    grid = "Year,Q1,Q2,Q3,Q4\n2022,1,2,3,4\n2023,5,6,7,8\n"
+    assert read(grid, columns=["Q2"]).values.tolist() == [[2], [6]]
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+def test_parquet_is_read_with_its_index(read, zone):
+    dates = pd.date_range("2024-03-31", periods=5, freq="h", tz=zone)
+    series = read(pd.DataFrame({"sales": [1.234, 987, 5, 6]}, dates[:4]).to_parquet())
+    assert (series.values.T.tolist(), following(series)) == ([[1.234, 987, 5, 6]], dates[4])
+
+
+def test_a_workbook_is_read_from_the_sheet_given(read):
+    dates, file = pd.date_range("2024-01-01", periods=4, freq="12h", name="when"), io.BytesIO()
+    with pd.ExcelWriter(file) as book:
+        pd.DataFrame({"sales": [7, 8, 6]}, dates[:3]).to_excel(book, sheet_name="Old")
+        pd.DataFrame({"sales": [1.234, 987, 5]}, dates[:3]).to_excel(book, sheet_name="New", startrow=2)
+    series = read(file.getvalue(), sheet="new")
+    assert (series.values.T.tolist(), following(series)) == ([[1.234, 987, 5]], dates[3])
+
+
+def test_a_long_table_needs_its_id_column(write):
+    with pytest.raises(EchowellError, match="column 'ds' repeats for each 'unique_id', as in a long table"):
+        read_series(FILES / "long.csv")
+    found = read_measurements(FILES / "long.csv", SeriesOptions(id_column="unique_id"))
+    assert found.frame.to_dict("list") == pd.read_csv(FILES / "long.csv", parse_dates=["ds"]).to_dict("list")
+
+
+@pytest.mark.parametrize(("column", "steps"), [("step", [3, 3, 4, 4]), ("note", [0, 0, 1, 1])])
+def test_a_panel_without_dates_has_steps(write, column, steps):
+    path = write(f"shop,{column},sales\n7,3,10\n9,3,20\n7,4,11\n9,4,21\n")
+    found = read_measurements(path, SeriesOptions(id_column="shop", columns=["sales"]))
+    assert found.frame.to_dict("list") == {"unique_id": [*"7979"], "ds": steps, "sales": [10, 20, 11, 21]}
+
+
+def test_a_long_table_without_dates_is_pointed_out(read):
+    with pytest.warns(EchowellWarning, match="column 'step' repeats for each 'id', as in a long table"):
+        read("id,step,value\nA,0,5\nA,1,6\nB,0,7\nB,1,8\n")
+
+
+@pytest.mark.parametrize(
+    ("frequency", "step"),
+    [("quarterly", "QS"), ("weekly", "7D"), ("half_hourly", "30min"), ("4_seconds", "4s")],
+)
+def test_a_tsf_file_is_a_panel(write, frequency, step):
+    tags = f"@relation toy\n@attribute name string\n@attribute start date\n@frequency {frequency}\n@data\n"
+    path = write(tags + "A:2020-01-01 00-00-00:1,?,3\nB:2021-01-01 00-00-00:4,5\n")
+    frame = read_measurements(path, SeriesOptions()).frame.fillna(0)
+    dates = [*pd.date_range("2020", periods=3, freq=step), *pd.date_range("2021", periods=2, freq=step)]
+    assert frame.to_dict("list") == {"unique_id": [*"AAABB"], "ds": dates, "value": [1, 0, 3, 4, 5]}
+    with pytest.raises(EchowellError, match="share their dates with --column, such as 'A'"):
+        read_series(path)
+    assert read_series(path, SeriesOptions(columns=["B"])).values.tolist() == [[4], [5]]
+
+
+@pytest.mark.filterwarnings("ignore::echowell.errors.EchowellWarning")
+@pytest.mark.parametrize(
+    ("name", "shape", "frequency", "date"),
+    [
+        ("monthly-sunspots.csv", (2820, 1), "every month", "1984-01"),
+        ("ETTh1.csv.gz", (17_420, 7), "every hour", "2018-06-26 20:00"),
+        ("bike_sharing/hour.csv.gz", (17_544, 14), "every hour", "2013-01-01"),
+        ("occupancy/datatraining.txt.gz", (8143, 6), "every minute", "2015-02-10 09:34"),
+        ("occupancy/datatest.txt.gz", (2665, 6), "every minute", "2015-02-04 10:44"),
+    ],
+)
+def test_public_files(shared_data, name, shape, frequency, date):
+    series = read_series(shared_data / "series" / name)
+    assert (series.values.shape, series.calendar.name) == (shape, frequency)
+    assert following(series) == pd.Timestamp(date)
+
+
+@pytest.mark.parametrize("middle", ["", "\n", ",,\n", HEADER])
+def test_a_long_file_reads_as_a_short_one_and_keeps_its_lines(read, middle):
+    dates = pd.date_range("2020-01-01", periods=1501)
+    rows = [f"{date:%Y-%m-%d}, {3 * row},{'NA' if row == 1200 else 0.5}\n" for row, date in enumerate(dates)]
+    with pytest.warns(EchowellWarning) as caught:
+        series = read("".join(["Sales\n", HEADER, *rows[:1300], middle, *rows[1300:1500], "Total,9,9\n"]))
+    assert (series.values.tolist(), following(series)) == ([[3 * row, 0.5] for row in range(1500)], dates[-1])
+    assert series.read.skipped == [1, 1503 + bool(middle)]
+    assert str(caught[-1].message).endswith("interpolated linearly (line 1203).")
+    assert len(caught) == 2 + (middle == HEADER)

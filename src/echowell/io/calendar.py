@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
 from itertools import chain
-from statistics import median_low
 
 import numpy as np
 import pandas as pd
@@ -69,19 +68,20 @@ def find_calendar(dates: pd.Index) -> Calendar:
     dates = pd.DatetimeIndex(dates).as_unit("us").unique().sort_values()
     if len(dates) < 2:
         raise EchowellError("one date does not make a series: add more rows")
-    step, wall = median_low(np.diff(dates.asi8).tolist()), dates.tz_localize(None)
+    step, wall = int(np.quantile(np.diff(dates.asi8), 0.5, method="lower")), dates.tz_localize(None)
     _check_year(dates[-1], 3 * step)
     if given and given.n > 0 and not isinstance(given, pd.offsets.Tick | pd.offsets.Day):
         return Calendar(f"at the frequency {given.freqstr}", wall[0], step, given, dates.tz, dates.tz)
-    tried, even = [], _even(dates, step)
-    candidates = chain(_monthly(wall, step), even) if step > 26 * DAY else chain(even, _working(wall, step))
-    for calendar in candidates:
+    tried, months = [], _monthly(wall, step) if step > 26 * DAY else ()
+    for calendar in chain(months, _even(dates, step), _working(wall, step) if step < 7 * DAY else ()):
         calendar = replace(calendar, clock=calendar.clock or dates.tz, zone=dates.tz)
-        errors, gaps_and_clashes = calendar.errors(dates), np.abs(np.diff(calendar.steps(dates)) - 1)
-        tried.append((gaps_and_clashes.sum() + np.sum(errors > MOST_JITTER), np.sum(errors > 0), calendar))
-        if not any(tried[-1][:2]):
-            break
-    return min(tried, key=lambda trial: trial[:2])[2]
+        errors, misses = calendar.errors(dates), np.abs(np.diff(calendar.steps(dates)) - 1).sum()
+        # A working week must explain gaps: jitter that repeats from day to day does not make one.
+        faults = misses + np.sum(errors > MOST_JITTER), np.size(calendar.rule) > 2, np.sum(errors > 0)
+        if not any(faults):
+            return calendar
+        tried.append((faults, calendar))
+    return min(tried, key=lambda trial: trial[0])[1]
 
 
 def continue_dates(dates: pd.Index, count: int) -> pd.DatetimeIndex:
@@ -112,7 +112,7 @@ def _even(dates: pd.DatetimeIndex, step: int) -> Iterator[Calendar]:
         times = _on_clock(dates, clock)
         for length in lengths:
             # The first date may be off its step like any other.
-            shift = median_low((((times - times[0]).asi8 + length // 2) % length - length // 2).tolist())
+            shift = np.sort(((times - times[0]).asi8 + length // 2) % length)[len(times) // 2] - length // 2
             unit = next((unit for unit in UNITS if length % UNITS[unit] == 0), "second")
             start = times[0] + np.timedelta64(shift, "us")
             yield Calendar(_every(length / UNITS[unit], unit), start, length, np.array([0, length]), clock)

@@ -1,139 +1,147 @@
 """Dates as people and spreadsheets write them, with the order of day and month settled from a whole column.
 
-dateutil's parser is not used on cells: it swaps day and month cell by cell, and fills gaps from today's date.
+pandas parses them, in formats found here: left to guess, it swaps day and month from one cell to the next.
 """
 
 import re
-from datetime import UTC, datetime, time, timedelta
-from typing import Literal
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 
-from dateutil.parser import parserinfo
+import numpy as np
+import pandas as pd
 
 from echowell.io.calendar import find_calendar
+from echowell.io.numbers import is_number
 from echowell.io.source import Source, quote
 
-DateOrder = Literal["dmy", "mdy", "ymd"]
-ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
-
-ENGLISH = parserinfo()
-CLOCK = re.compile(
-    r"(?:t|(?<=\s))(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?P<half>[ap]m)?"
-    r"\s?(?:(?P<utc>z|utc|gmt)|(?P<offset>[-+]\d\d(?::?\d\d)?))?$"
-)
+ORDERS = ("dmy", "mdy", "ymd")
+MONTHS = "january february march april may june july august september october november december"
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+# Each word's kind and number. A quarter counts as its first month, and a week as its Monday.
+WORDS = {name[:end]: ("M", str(at)) for at, name in enumerate(MONTHS.split(), 1) for end in (3, 4, None)}
+WORDS |= {f"q{quarter}": ("M", str(3 * quarter - 2)) for quarter in (1, 2, 3, 4)}
+WORDS |= {"w": ("W", "1"), "doy": ("J", "1")}
+FILLERS = {"st", "nd", "rd", "th", "m", *(name[:end] for name in WEEKDAYS.split() for end in (3, None))}
+# From the kinds of word in a day (a Year, a Month's name, a short number and so on) to strptime's letters.
+LAYOUTS = {"Ynn": "Ymd", "YMn": "Ymd", "nMY": "dmY", "MnY": "mdY", "nMn": "dmy", "Mnn": "mdy", "Y": "Y"}
+LAYOUTS |= {"Yn": "Ym", "nY": "mY", "YM": "Ym", "MY": "mY", "Mn": "my"}
+LAYOUTS |= {"YWn": "GuV", "YWnn": "GwVu", "YJn": "Ywj"}
 WORD = re.compile(r"q[1-4]|\d+|[^\W\d]+|[^-/.,\s]")
-# The suffixes of "1st" and the like, and the letter in "2024M03".
-FILLERS = frozenset({"st", "nd", "rd", "th", "m"})
-# From the kinds of word in a date (a four-digit Year, a Month's name, a Quarter or a short number)
-# to what they stand for. The kinds "nnY" and "nnn" depend on the order.
-LAYOUTS = {
-    **{"Ynn": "ymd", "YMn": "ymd", "nMY": "dmy", "MnY": "mdy", "nMn": "dmy", "Mnn": "mdy"},
-    **{"Yn": "ym", "nY": "my", "YM": "ym", "MY": "my", "Mn": "my", "YQ": "ym", "QY": "my", "Y": "y"},
-}
-# As in POSIX, 69 is 1969 and 68 is 2068.
-FIRST_SHORT_YEAR = 1969
-ISO_WEEK = re.compile(r"\d{4}-w\d\d(?:-\d)?")
-COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)?(?:(\d\d)(\d\d)(\d\d)?)?")
-# Dates that are plain counts, told apart by their number of digits: the origin and the unit.
-COUNTS = {
-    re.compile(r"\d{5}(?:\.\d+)?"): (datetime(1899, 12, 30), timedelta(days=1)),
-    re.compile(r"\d{9,10}"): (datetime(1970, 1, 1, tzinfo=UTC), timedelta(seconds=1)),
-    re.compile(r"\d{13}"): (datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)),
-}
+DAY_AND_CLOCK = re.compile(r"([^:]*)[Tt\s](\d\d?:.*)")
+CLOCK = re.compile(
+    r"([01]?\d|2[0-4]):([0-5]?\d)(?::([0-5]?\d(?:[.,]\d+)?))?\s?([ap]m)?"
+    r"\s?(z|utc|gmt|([-+])([01]\d):?([0-5]\d)?)?"
+)
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d){0,2}(?:\.\d+)?)?")
+COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-3]\d(?:[0-2]\d(?:[0-5]\d){0,2})?)?")
+# Dates that are counts, told apart by their digits: a spreadsheet's days, and Unix times.
+COUNTS = {re.compile(r"\d{5}(?:\.\d+)?"): "D", re.compile(r"\d{9,10}"): "s", re.compile(r"\d{13}"): "ms"}
+UNIX_EPOCH_SERIAL = 25_569
+YEAR = re.compile(r"(?:1[89]|20)\d\d")
 
 
 def is_date(cell: str) -> bool:
     """Whether the cell is a date in some order. Some plain numbers are."""
-    return any(_parse(cell, order) for order in ORDERS)
+    text, kinds = _spell(_split(cell)[0])
+    for order in ORDERS:
+        with suppress(ValueError):
+            return bool(datetime.strptime(text, _format(kinds, order)))
+    return any(digits.fullmatch(cell) for digits in (COMPACT, *COUNTS))
 
 
-def read_dates(source: Source, cells: list[str], lines: list[int], order: DateOrder | None) -> list[datetime]:
-    """The dates of a column, in the one order of day, month and year that suits all of them."""
-    parsed = {each: [_parse(cell, each) for cell in cells] for each in ([order] if order else ORDERS)}
-    readings: dict[tuple[datetime, ...], DateOrder] = {}
+def is_written_date(cell: str) -> bool:
+    return not is_number(cell) and is_date(cell)
+
+
+def read_dates(source: Source, name: str, cells: list[str], lines: list[int], order: str | None) -> pd.Index:
+    """The cells' dates, in the one order of day, month and year that suits all. Errors cite `name`."""
+
+    def refuse(row: np.intp, problem: str) -> Exception:
+        return source.error(f"{quote(cells[row])} in {name} {problem}.", lines[row])
+
+    parsed, offsets = _parse(cells, [order] if order else ORDERS)
+    readings: dict[str, pd.DatetimeIndex] = {}
     for each, dates in parsed.items():
-        if all(dates):
-            readings.setdefault(_in_one_zone(source, list(filter(None, dates)), lines), each)
+        if not dates.hasnans and not any(map(dates.equals, readings.values())):
+            readings[each] = dates
     if not readings:
-        closest = min(parsed, key=lambda each: parsed[each].count(None))
-        row = parsed[closest].index(None)
-        problem = f"a date in the order {closest}" if is_date(cells[row]) else "a date"
-        raise source.error(f"{quote(cells[row])} is not {problem}. Write it like 2024-01-31.", lines[row])
-    plausible = list(readings) if len(readings) == 1 else list(filter(_is_mostly_regular, readings))
-    if len(plausible) == 1:
-        return list(plausible[0])
-    row = next(row for row, dates in enumerate(zip(*readings, strict=True)) if len(set(dates)) > 1)
-    choices = " or ".join(f"--date-order {each} for {dates[row].date()}" for dates, each in readings.items())
-    raise source.error(f"{quote(cells[row])} can be read in more than one way. Pass {choices}.", lines[row])
+        closest = min(parsed, key=lambda each: parsed[each].isna().sum())
+        row = parsed[closest].isna().argmax()
+        kind = f"a date in the order {closest}" if len(parsed) > 1 and is_date(cells[row]) else "a date"
+        raise refuse(row, f"is not {kind}. Write it like 2024-01-31, or pass --date-column or --ignore-dates")
+    plausible = [dates for dates in readings.values() if len(readings) == 1 or _is_mostly_regular(dates)]
+    if len(plausible) != 1:
+        row = np.not_equal(*list(readings.values())[:2]).argmax()
+        ways = " or ".join(f"--date-order {each} for {dates[row].date()}" for each, dates in readings.items())
+        raise refuse(row, f"can be read in more than one way. Pass {ways}")
+    if (odd := offsets.isna() != offsets.isna()[0]).any():
+        raise refuse(odd.argmax(), "and the first date must both have a time zone, or neither")
+    return plausible[0] if offsets.hasnans else _in_one_zone(plausible[0], offsets)
 
 
-def _is_mostly_regular(dates: tuple[datetime, ...]) -> bool:
+def _is_mostly_regular(dates: pd.DatetimeIndex) -> bool:
     """Whether the dates fill most of their calendar. Years of months, misread, are twelve days a year."""
-    distinct = sorted(set(dates))
-    return len(distinct) < 2 or find_calendar(distinct).index(distinct[-1]) < 2 * len(distinct)
+    dates = dates.unique()
+    return len(dates) < 2 or bool(find_calendar(dates).steps(dates).max() < 2 * len(dates))
 
 
-def _in_one_zone(source: Source, dates: list[datetime], lines: list[int]) -> tuple[datetime, ...]:
-    for date, line in zip(dates, lines, strict=True):
-        if (date.tzinfo is None) != (dates[0].tzinfo is None):
-            raise source.error(
-                f"only one of {date} and {dates[0]} has a time zone. Give all one, or none.", line
-            )
-    # Daily data keeps to the wall clock when summer time begins, and hourly data does not.
-    if dates[0].tzinfo is None or len({date.time() for date in dates}) == 1:
-        return tuple(date.replace(tzinfo=None) for date in dates)
-    zone = max(dates).tzinfo
-    try:
-        return tuple(date.astimezone(zone) for date in dates)
-    except OverflowError:
-        raise source.error("the dates leave the years 1 to 9999. Correct the first or the last.") from None
+def _in_one_zone(local: pd.DatetimeIndex, offsets: pd.TimedeltaIndex) -> pd.DatetimeIndex:
+    """Days and opening hours keep to the local clock in summer time. Other dates take the last offset."""
+    universal = local - offsets
+    local_times, universal_times = ((dates - dates.normalize()).nunique() for dates in (local, universal))
+    if local_times < max(2, universal_times):
+        return local
+    return universal.tz_localize("UTC").tz_convert(timezone(offsets[universal.argmax()].to_pytimedelta()))
 
 
-def _parse(cell: str, order: DateOrder) -> datetime | None:
-    text = cell.lower()
-    for digits, (origin, unit) in COUNTS.items():
-        if digits.fullmatch(text):
-            # Spreadsheets hold a time of day as a rounded fraction.
-            seconds = (float(text) * unit).total_seconds()
-            return origin + timedelta(seconds=round(seconds) if "." in text else seconds)
-    try:
-        if compact := COMPACT.fullmatch(text):
-            year, month, _, hour, minute, second = map(int, compact.groups("0"))
-            return datetime(year, month, int(compact[3] or 1), hour, minute, second)
-        if clock := CLOCK.search(text):
-            return datetime.combine(_parse_day(text[: clock.start()], order), _parse_clock(clock))
-        return _parse_day(text, order)
-    except ValueError:
-        return None
+def _parse(cells: list[str], orders: Sequence[str]) -> tuple[dict[str, pd.DatetimeIndex], pd.TimedeltaIndex]:
+    """The local times in each order, with NaT for what is no date, and the offsets from UTC, if written."""
+    no_offsets = pd.to_timedelta([None]).as_unit("us").repeat(len(cells))
+    if COMPACT.fullmatch(cells[0]) or all(map(ISO.fullmatch, cells)):
+        form = "%Y%m%d%H%M%S"[: len(cells[0]) - 2] if cells[0].isdigit() else "ISO8601"
+        return {"ymd": pd.to_datetime([*map(str, cells)], format=form, errors="coerce")}, no_offsets
+    for digits, unit in COUNTS.items():
+        if digits.fullmatch(cells[0]):
+            counts = np.array([cell if digits.fullmatch(cell) else "nan" for cell in cells], float)
+            if unit == "D":  # A spreadsheet holds the time of day as a rounded fraction.
+                return {"ymd": pd.to_datetime(counts - UNIX_EPOCH_SERIAL, unit="D").round("s")}, no_offsets
+            return {"ymd": pd.to_datetime(counts, unit=unit)}, no_offsets.fillna(timedelta())
+    # Days and times of day repeat, so each is parsed once.
+    halves = np.array([half for cell in cells for half in _split(cell)], object)
+    (day, days), (clock, clocks) = pd.factorize(halves[0::2]), pd.factorize(halves[1::2])
+    times, offsets = (pd.to_timedelta(part)[clock] for part in zip(*map(_clock, clocks), strict=True))
+    kinds = pd.DataFrame(map(_spell, days)).groupby(1)[0]
+    parsed = {}
+    for order in orders:
+        parts = [pd.to_datetime(texts, format=_format(kind, order), errors="coerce") for kind, texts in kinds]
+        parsed[order] = pd.DatetimeIndex(pd.concat(parts).sort_index())[day] + times
+    return parsed, offsets
 
 
-def _parse_clock(clock: re.Match[str]) -> time:
-    hour = int(clock["hour"])
-    if clock["half"]:
-        hour = hour % 12 + (12 if clock["half"] == "pm" else 0)
-    return time.fromisoformat(f"{hour:02}{clock['rest']}{'Z' if clock['utc'] else clock['offset'] or ''}")
+def _split(cell: str) -> tuple[str, ...]:
+    return match.groups() if (match := DAY_AND_CLOCK.fullmatch(cell)) else (cell, "0:00")
 
 
-def _parse_day(text: str, order: DateOrder) -> datetime:
-    if ISO_WEEK.fullmatch(text):
-        return datetime.fromisoformat(text.upper())
-    words = [
-        _read_word(word)
-        for word in WORD.findall(text)
-        if word not in FILLERS and ENGLISH.weekday(word) is None
-    ]
-    kinds = "".join(kind for kind, _ in words)
-    layout = order if kinds == "nnn" or (kinds == "nnY" and order != "ymd") else LAYOUTS.get(kinds)
+def _spell(day: str) -> tuple[str, str]:
+    """The day's numbers and the kinds of its words, such as ("31 1 2024", "nMY") for "31st Jan 2024"."""
+    words = WORD.findall(f"{day[:4]} {day[4:6]} {day[6:]}" if COMPACT.fullmatch(day) else day.lower())
+    known = [WORDS.get(word, ("Y" if len(word) == 4 else "n", word)) for word in words if word not in FILLERS]
+    kinds = "".join(kind for kind, _ in known)
     # "Jan-24" is how Excel shows a month, whereas "Jan 24" is a day of no known year.
-    if layout is None or (kinds == "Mn" and "-" not in text):
-        raise ValueError(text)
-    parts = {part: number for part, (_, number) in zip(layout, words, strict=True)}
-    year = parts["y"] if "Y" in kinds else FIRST_SHORT_YEAR + (parts["y"] - FIRST_SHORT_YEAR) % 100
-    return datetime(year, parts.get("m", 1), parts.get("d", 1))
+    return " ".join(number for _, number in known), "?" if kinds == "Mn" and "-" not in day else kinds
 
 
-def _read_word(word: str) -> tuple[str, int]:
-    if month := ENGLISH.month(word):
-        return "M", month
-    if word.startswith("q"):
-        return "Q", 3 * int(word[1:]) - 2
-    return {1: "n", 2: "n", 4: "Y"}.get(len(word), "?"), int(word)
+def _format(kinds: str, order: str) -> str:
+    layout = {"nnn": order, "nnY": order.replace("y", "Y")}.get(kinds) or LAYOUTS.get(kinds)
+    return " ".join(f"%{letter}" for letter in layout) if layout else "no date"
+
+
+def _clock(text: str) -> tuple[timedelta | None, timedelta | None]:
+    """The time since midnight, and the offset from UTC."""
+    if not (match := CLOCK.fullmatch(text.lower())):
+        return None, None
+    hour, minute, second, half, zone, sign, hours, minutes = match.groups("0")
+    whole = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
+    offset = timedelta(hours=int(sign + hours), minutes=int(sign + minutes)) if zone != "0" else None
+    return timedelta(hours=whole, minutes=int(minute), seconds=float(second.replace(",", "."))), offset

@@ -1,121 +1,134 @@
-"""Read a table of measurements as one evenly spaced series, with its inputs and its dates."""
+"""Read a file of measurements into a pandas frame, with an account of what was understood."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
 from echowell.errors import EchowellError
-from echowell.io.calendar import Calendar
-from echowell.io.dates import ORDERS, DateOrder, read_dates
-from echowell.io.delimited import name_keys
-from echowell.io.numbers import MARKS, DecimalMark, read_numbers
-from echowell.io.series_table import (
-    DATE_NAMES,
-    find_date_columns,
-    find_series_delimiter,
-    find_value_columns,
-    join_columns,
-    read_series_table,
-)
-from echowell.io.source import quote, read_source
-from echowell.io.steps import Observations, fill_gaps, place_on_calendar
+from echowell.io import series_columns as roles
+from echowell.io.cases import is_tagged
+from echowell.io.dates import ORDERS, read_dates
+from echowell.io.delimited import name_key, name_keys
+from echowell.io.numbers import MARKS, read_numbers
+from echowell.io.opening import name_of, open_bytes
+from echowell.io.series_table import lay_out_series, split_series
+from echowell.io.source import PARQUET_MAGIC, ReadOptions, Source, quote, read_source
 from echowell.io.table import Table
+from echowell.io.texts.containers import parquet_tables, read_workbook
+from echowell.io.wide_tables import ID, TIME, read_tsf, unfold
 
 
 @dataclass(frozen=True)
-class SeriesTable:
-    """`values` is (time, channels), with one of `names` for each channel.
+class SeriesOptions(ReadOptions):
+    """The flags of `echowell forecast`. Columns are given by name, or by number from 1."""
 
-    `inputs` is (time + future, input channels): it runs on for as long as the file gives inputs alone.
-    Step 0 of `calendar` is the first row of both.
+    columns: Sequence[str] = ()
+    input_columns: Sequence[str] = ()
+    date_columns: Sequence[str] = ()
+    id_column: str | None = None
+    date_order: str | None = None
+    decimal: str | None = None
+    missing: Sequence[str] = ()
+    ignore_dates: bool = False
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """A file's rows, in its own order. `frame` is indexed by their lines, and has NaN for missing values.
+
+    Its columns are `unique_id` if the file is a panel, `ds` (dates, or else steps), `names` and `inputs`.
     """
 
-    values: NDArray[np.float64]
+    source: Source
+    frame: pd.DataFrame
     names: list[str]
-    inputs: NDArray[np.float64] | None
-    calendar: Calendar | None
+    inputs: list[str]
+    date_columns: list[str]
+    left_out: dict[str, str]  # Each other column, with the reason.
+    skipped: list[int]  # The lines of titles, units and totals.
+
+    @property
+    def dates(self) -> str:
+        """The date's columns as messages name them, or "" if there are none."""
+        return roles.cite(self.date_columns) if self.date_columns else ""
 
 
-def read_series(
-    path: str | Path,
-    columns: Sequence[str] = (),
-    input_columns: Sequence[str] = (),
-    date_column: str | None = None,
-    date_order: DateOrder | None = None,
-    decimal: DecimalMark | None = None,
-) -> SeriesTable:
-    """Read a CSV or TSV file, or standard input for "-". Columns are given by name or by number from 1.
+def read_measurements(path: str | Path, options: SeriesOptions) -> Measurements:
+    """Read delimited text, a workbook, Parquet or a .tsf file. Raises `EchowellError` with the cause.
 
-    By default the values are every column of numbers that is not the date, an input or a row counter.
-    `date_order` and `decimal` are needed only where the file itself leaves them open.
+    A table with `options.id_column`, one with a column for each date, and a .tsf file are panels.
     """
-    for flag, value, choices in (("--date-order", date_order, ORDERS), ("--decimal", decimal, MARKS)):
-        if value is not None and value not in choices:
-            raise EchowellError(f"{flag} is {value!r}. Pass {' or '.join(map(repr, choices))}.")
-    source = read_source(path)
-    likely_names = name_keys(*columns, *input_columns, date_column, *DATE_NAMES)
-    delimiter = find_series_delimiter(source, likely_names, decimal)
-    table = read_series_table(source, delimiter, likely_names)
-    values, inputs, dates = _choose_columns(table, columns, input_columns, date_column)
-    observed = Observations(
-        source,
-        names=[table.names[column] for column in values + inputs],
-        numbers=read_numbers(table, values + inputs, decimal, comma_separated=delimiter == ","),
-        steps=np.arange(len(table.lines)),
-        lines=np.array(table.lines),
-    )
-    if not dates:
-        # With no dates, nothing shows whether an empty row stood for a step.
-        empty = [line for above, below in pairwise(table.lines) for line in range(above + 1, below)]
-        source.warn("empty rows were skipped; write NA for a missing value", empty)
-        return _assemble(observed, len(values), None)
-    moments = read_dates(source, join_columns(table, dates), table.lines, date_order)
-    observed, calendar = place_on_calendar(observed, moments)
-    return _assemble(observed, len(values), calendar)
+    if options.date_order not in (None, *ORDERS):
+        raise EchowellError(f"--date-order is {options.date_order!r}. Pass dmy, mdy or ymd.")
+    if options.decimal not in (None, *MARKS):
+        raise EchowellError(f"--decimal is {options.decimal!r}. Pass '.' or ','.")
+    given = [*options.columns, *options.input_columns, *options.date_columns, options.id_column]
+    table, skipped = _read_table(path, options, name_keys(*given, *roles.DATE_NAMES))
+    if codes := set(options.missing):
+        blanked = [["" if cell in codes else cell for cell in cells] for cells in table.columns]
+        table = replace(table, columns=blanked)
+    is_laid_out = any(name.isdigit() or table.find(name) is not None for name in filter(None, given))
+    unfolded = None if is_laid_out else unfold(table)
+    if unfolded or is_tagged(table.source):
+        table = unfolded or table
+        if table.names[0] == ID:
+            options = replace(options, columns=["value"], id_column=ID)
+        options = replace(options, date_columns=[name for name in table.names[:-1] if name != ID])
+    return _read_columns(table, options, skipped)
 
 
-def _choose_columns(
-    table: Table, columns: Sequence[str], input_columns: Sequence[str], date_column: str | None
-) -> tuple[list[int], list[int], list[int]]:
-    """The indices of the values, of the inputs and of the parts of the date."""
-    values = [table.require(column) for column in columns]
-    inputs = [table.require(column) for column in input_columns]
-    dates = find_date_columns(table, values + inputs) if date_column is None else [table.require(date_column)]
-    given = values + inputs + dates
-    for column in given:
-        if given.count(column) > 1:
-            raise table.source.error(f"column {quote(table.names[column])} is given twice. Give it one role.")
-    return values or find_value_columns(table, given), inputs, dates
+def _read_table(path: str | Path, options: SeriesOptions, names: set[str]) -> tuple[Table, list[int]]:
+    if sheet := read_workbook(path, options, names):
+        return lay_out_series(*sheet, names)
+    with open_bytes(path, peek=True) as stream:
+        is_parquet = stream.peek().startswith(PARQUET_MAGIC)
+    if is_parquet:
+        source = Source(name_of(path), ".parquet", unit="row")
+        with open_bytes(path) as stream:
+            if not (parts := list(parquet_tables(source, io.BytesIO(stream.read())))):
+                raise source.error("there are no rows. Check that the data was saved in full.")
+        columns = [list(chain(*pieces)) for pieces in zip(*(part.columns for part in parts), strict=True)]
+        return Table(source, parts[0].names, columns, [row for part in parts for row in part.lines]), []
+    if is_tagged(source := read_source(path, options)):
+        return read_tsf(source), []
+    return split_series(source, names, options.decimal)
 
 
-def _assemble(observed: Observations, channels: int, calendar: Calendar | None) -> SeriesTable:
-    """Split the columns into values, which come first, and inputs; cut off empty ends and fill gaps."""
-    start, future, stop = _bounds(observed, channels)
-    kept = observed.rows(slice(start, stop))
-    history = observed.rows(slice(start, future)).columns(slice(channels))
-    drivers = kept.columns(slice(channels, None))
-    values = fill_gaps(history)
-    inputs = fill_gaps(drivers) if drivers.names else None
+def _read_columns(table: Table, options: SeriesOptions, skipped: list[int]) -> Measurements:
+    asked = options.columns, options.input_columns, options.date_columns, filter(None, [options.id_column])
+    values, inputs, dates, ids = ([table.require(name) for name in names] for names in asked)
+    given, source = values + inputs + dates + ids, table.source
+    for at in (at for at in given if given.count(at) > 1):
+        raise source.error(f"column {quote(table.names[at])} is given twice. Give it one role.")
+    free = [at for at in range(len(table.names)) if at not in given]
+    dates = dates or roles.find_date_columns(table, free, ids)
+    reasons = {at: roles.why_left_out(table, at, ids) for at in free if at not in dates}
+    counters = [at for at in reasons if reasons[at] == roles.COUNTER]
+    if not (values := values or [at for at in reasons if not reasons[at]] or counters[-1:]):
+        raise source.error(f"there is no column of numbers to forecast among {table.listing()}. Add one.")
+    steps = [at for at in reasons if name_key(table.names[at]) in roles.STEP_NAMES][:1]
+    if options.ignore_dates:
+        reasons, dates, steps = reasons | dict.fromkeys(dates, "ignored dates"), [], []
+    if not ids:
+        roles.check_one_series(table, dates or steps, is_dated=bool(dates))
 
-    warn = observed.source.warn
-    warn("rows without values at either end were dropped", [*observed.lines[:start], *observed.lines[stop:]])
-    warn("missing values were interpolated linearly", sorted(history.gappy_lines() | drivers.gappy_lines()))
-    warn("missing dates before these rows were interpolated", [*kept.lines[1:][np.diff(kept.steps) > 1]])
-    if calendar:
-        calendar = replace(calendar, start=calendar.date(int(kept.steps[0])))
-    return SeriesTable(values, history.names, inputs, calendar)
-
-
-def _bounds(observed: Observations, channels: int) -> tuple[int, int, int]:
-    """The rows at which the values start, at which the future starts, and at which its inputs stop."""
-    known = ~np.isnan(observed.numbers)
-    with_values = np.flatnonzero(known[:, :channels].any(axis=1))
-    if not with_values.size:
-        raise observed.source.error(f"column {quote(observed.names[0])} has no values. Choose another.")
-    has_inputs = len(observed.names) > channels
-    with_inputs = np.flatnonzero(known[:, channels:].all(axis=1) & has_inputs)
-    return with_values[0], with_values[-1] + 1, with_inputs.max(initial=with_values[-1]) + 1
+    names, date_names = roles.distinct_names(table, values + inputs), [table.names[at] for at in dates]
+    numbers = read_numbers(table, values + inputs, options.decimal, options.missing)
+    frame = pd.DataFrame(numbers, table.lines, [names[at] for at in values + inputs])
+    if dates:
+        cells = roles.join_date_parts(table, dates)
+        times = read_dates(source, roles.cite(date_names), cells, table.lines, options.date_order)
+    elif ids and set(steps) & set(counters):
+        times = read_numbers(table, steps, options.decimal, ()).ravel()
+    else:
+        times = frame.groupby(pd.Index(table.columns[ids[0]])).cumcount().array if ids else range(len(frame))
+    frame.insert(0, TIME, times)
+    if ids:
+        frame.insert(0, ID, table.columns[ids[0]])
+    left_out = {names[at]: reasons[at] or "not chosen" for at in sorted(reasons) if at not in values}
+    value_names, input_names = [names[at] for at in values], [names[at] for at in inputs]
+    return Measurements(source, frame, value_names, input_names, date_names, left_out, skipped)

@@ -1,112 +1,111 @@
-"""Put a table's rows on even steps: sort them, drop repeats and fill short gaps."""
+"""Put a file's rows on even steps: sort them, drop repeats and fill short gaps."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
 from itertools import pairwise
-from typing import Self
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from echowell.io.calendar import Calendar, find_calendar
-from echowell.io.source import Source, quote
+from echowell.io.calendar import MOST_JITTER, Calendar, find_calendar
+from echowell.io.numbers import Numbers, interpolate
+from echowell.io.series import Measurements, SeriesOptions, read_measurements
+from echowell.io.source import quote
+from echowell.io.wide_tables import ID, TIME
 
 # A straight line across a longer gap would teach the model something that never happened.
-LONGEST_GAP_STEPS = 3
-LONGEST_GAP_SHARE = 0.02
-MOST_FILLED_SHARE = 1 / 3
+LONGEST_GAP_STEPS, LONGEST_GAP_SHARE, MOST_FILLED_SHARE = 3, 0.02, 1 / 3
+IGNORE = "or pass --ignore-dates to take the rows in order"
 
 
 @dataclass(frozen=True)
-class Observations:
-    """Rows of `numbers` (NaN where missing), each with the step it belongs to and its line in the file."""
+class EvenSeries:
+    """`values` is (time, channels), from the `calendar`'s step `first`. `inputs` may run on beyond them."""
 
-    source: Source
-    names: list[str]
-    numbers: NDArray[np.float64]
-    steps: NDArray[np.int64]
-    lines: NDArray[np.int64]
-
-    def rows(self, chosen: slice | list[int]) -> Self:
-        return replace(self, numbers=self.numbers[chosen], steps=self.steps[chosen], lines=self.lines[chosen])
-
-    def columns(self, chosen: slice) -> Self:
-        return replace(self, names=self.names[chosen], numbers=self.numbers[:, chosen])
-
-    def gappy_lines(self) -> set[int]:
-        """The lines on which a value is missing."""
-        return set(self.lines[np.isnan(self.numbers).any(axis=1)].tolist())
+    values: Numbers
+    inputs: Numbers | None
+    calendar: Calendar | None
+    first: int
+    read: Measurements
 
 
-def place_on_calendar(observed: Observations, dates: list[datetime]) -> tuple[Observations, Calendar]:
-    """The rows in the order of their dates, one for each, with steps that count along their calendar."""
-    kept = _sorted_without_repeats(observed, dates)
-    observed, dates = observed.rows(kept), [dates[row] for row in kept]
-    if len(dates) < 2:
-        raise observed.source.error("one date does not make a series. Add more rows.")
-    calendar = find_calendar(dates)
-    steps = [calendar.index(date) for date in dates]
-    for date, step, line in zip(dates, steps, observed.lines, strict=True):
-        if calendar.date(step) != date:
-            raise observed.source.error(
-                f"{date} falls between the steps of a series that runs {calendar} from {calendar.start}. "
-                "Correct the date, or resample the series to even steps.",
-                line,
+def read_series(path: str | Path, options: SeriesOptions | None = None) -> EvenSeries:
+    """Read a file as one series, and warn of each repair. A panel's series become its channels."""
+    read = read_measurements(path, options := options or SeriesOptions())
+    read = _side_by_side(read, list(options.columns)) if ID in read.frame else read
+    rows, warn = _sorted_without_repeats(read) if read.dates else read.frame, read.source.warn
+    if not (known := np.flatnonzero(rows[read.names].notna().any(axis=1))).size:
+        raise read.source.error(f"column {quote(read.names[0])} has no values. Choose another.")
+    future = np.flatnonzero(rows[read.inputs].notna().all(axis=1) & bool(read.inputs))
+    rows, past = rows.iloc[known[0] : future.max(initial=known[-1]) + 1], known[-1] + 1 - known[0]
+    calendar, steps = _place(read, rows)
+    history, inputs = rows[read.names].iloc[:past], rows[read.inputs]
+    values, drivers = _fill(read, history, steps[:past]), _fill(read, inputs, steps) if read.inputs else None
+    gappy = {line for part in (history, inputs) for line in part.index[part.isna().any(axis=1)]}
+    warn("missing values were interpolated linearly", sorted(gappy))
+    warn(f"dates missing from {read.dates} were interpolated", [*rows.index[1:][np.diff(steps) > 1]])
+    ends = read.frame.index[~read.frame[TIME].isin(rows[TIME])]
+    warn("rows without values at either end were dropped", [*ends.unique()])
+    skipped = sorted([*read.skipped, *read.frame.index.difference(rows.index).tolist()])
+    return EvenSeries(values, drivers, calendar, int(steps[0]), replace(read, skipped=skipped))
+
+
+def _side_by_side(read: Measurements, wanted: list[str]) -> Measurements:
+    rows = read.frame[read.frame[ID].isin(wanted)] if wanted else read.frame
+    names = wanted or list(rows[ID].unique())
+    if rows.duplicated([ID, TIME]).any() or not 0 < len(rows) == len(names) * rows[TIME].nunique():
+        first = quote(read.frame[ID].iloc[0])
+        raise read.source.error(f"choose series that share their dates with --column, such as {first}.")
+    frame = rows.pivot(index=TIME, columns=ID, values=read.names[0]).reset_index()
+    return replace(read, frame=frame.set_axis([rows.index[0]] * len(frame)), names=names)
+
+
+def _sorted_without_repeats(read: Measurements) -> pd.DataFrame:
+    rows, times, source = read.frame, read.frame[TIME], read.source
+    if (again := times.duplicated()).any():
+        # Clocks go back by an hour, in the small hours of a weekend in spring or autumn.
+        again &= times.dt.month.isin([3, 4, 9, 10, 11]) & (times.dt.day_of_week > 4)
+        again &= times.dt.hour.isin([23, 0, 1, 2, 3]) & (times.diff().abs().median() <= pd.Timedelta("1h"))
+        source.warn(f"the hour that {read.dates} repeats as clocks go back was dropped", [*rows.index[again]])
+        source.warn("exact repeats of earlier rows were dropped", [*rows.index[rows.duplicated() & ~again]])
+        times = (rows := rows[~again].drop_duplicates())[TIME]
+    for line, date in times[times.duplicated()].items():
+        problem = f"{date} in {read.dates} is also on {source.unit} {(times == date).idxmax()}"
+        fix = f"Keep one row for each date, name all its parts by --date-column, {IGNORE}"
+        raise source.error(f"{problem}, with other values. {fix}.", line)
+    source.warn(f"{read.dates} was out of order, so rows were sorted", [*rows.index[times < times.shift()]])
+    return rows.sort_values(TIME)
+
+
+def _place(read: Measurements, rows: pd.DataFrame) -> tuple[Calendar | None, NDArray[np.int64]]:
+    if not read.dates:
+        # With no dates, nothing shows whether an empty row stood for a step.
+        empty = [line for above, below in pairwise(rows.index) for line in range(above + 1, below)]
+        read.source.warn("empty rows were skipped; write NA for a missing value", empty)
+        return None, np.arange(len(rows))
+    if len(rows) < 2:
+        raise read.source.error(f"{read.dates} has one date, which does not make a series. Add more rows.")
+    calendar = find_calendar(dates := pd.Index(rows[TIME]))
+    steps, errors = calendar.steps(dates), calendar.errors(dates)
+    for row in np.flatnonzero((errors > MOST_JITTER) | (np.diff(steps, prepend=-2) == 0)):
+        problem = f"{dates[row]} in {read.dates} falls between the steps of a series that runs"
+        raise read.source.error(f"{problem} {calendar.name}. Resample it, {IGNORE}.", rows.index[row])
+    read.source.warn(f"times in {read.dates} were moved to the nearest step", [*rows.index[errors > 0]])
+    return calendar, steps
+
+
+def _fill(read: Measurements, rows: pd.DataFrame, steps: NDArray[np.int64]) -> Numbers:
+    """One row for every step from the first to the last, unless too many of them are missing."""
+    longest, total = max(LONGEST_GAP_STEPS, int(LONGEST_GAP_SHARE * len(steps))), steps[-1] - steps[0] + 1
+    for name, known in rows.notna().items():
+        edges = np.r_[steps[0] - 1, steps[known], steps[-1] + 1]
+        gaps = np.diff(edges) - 1
+        if gaps.max() > longest or gaps.sum() > MOST_FILLED_SHARE * total:
+            raise read.source.error(
+                f"column {quote(name)} has a gap of {gaps.max()} steps, and lacks {gaps.sum()} of its "
+                f"{total} steps; gaps of up to {longest} are filled, and a third in all. Supply the values"
+                + (f" for the dates missing from {read.dates}, {IGNORE}." if total > len(steps) else "."),
+                rows.index[min(np.searchsorted(steps, edges[gaps.argmax()], "right"), len(steps) - 1)],
             )
-    return replace(observed, steps=np.array(steps)), calendar
-
-
-def _sorted_without_repeats(observed: Observations, dates: list[datetime]) -> list[int]:
-    source, lines = observed.source, observed.lines.tolist()
-    first_rows: dict[datetime, int] = {}
-    repeats = []
-    for row, date in enumerate(dates):
-        first = first_rows.setdefault(date, row)
-        if first == row:
-            continue
-        if not np.array_equal(observed.numbers[first], observed.numbers[row], equal_nan=True):
-            raise source.error(
-                f"{date} is also on line {lines[first]}, with other values. "
-                "Keep one row for each date, and give each series a column of its own.",
-                lines[row],
-            )
-        repeats.append(lines[row])
-    source.warn("exact repeats of earlier rows were dropped", repeats)
-    backward = [lines[first_rows[date]] for previous, date in pairwise(first_rows) if date < previous]
-    source.warn("dates were out of order, so the rows were sorted", backward)
-    return [first_rows[date] for date in sorted(first_rows)]
-
-
-def fill_gaps(observed: Observations) -> NDArray[np.float64]:
-    """One row for every step from the first to the last. Gaps at either end take the nearest value."""
-    known = ~np.isnan(observed.numbers)
-    for name, column in zip(observed.names, known.T, strict=True):
-        _check_gaps(observed, name, column)
-    steps = observed.steps - observed.steps[0]
-    every_step = np.arange(steps[-1] + 1)
-    return np.column_stack(
-        [
-            np.interp(every_step, steps[present], column[present])
-            for column, present in zip(observed.numbers.T, known.T, strict=True)
-        ]
-    )
-
-
-def _check_gaps(observed: Observations, name: str, known: NDArray[np.bool_]) -> None:
-    steps = observed.steps
-    edges = np.concatenate([[steps[0] - 1], steps[known], [steps[-1] + 1]])
-    gaps = np.diff(edges) - 1
-    longest = max(LONGEST_GAP_STEPS, int(LONGEST_GAP_SHARE * len(steps)))
-    total = steps[-1] - steps[0] + 1
-    line = observed.lines[np.searchsorted(steps, edges[gaps.argmax()], side="right").clip(max=len(steps) - 1)]
-    fix = "Supply the values, or leave out the column or that part of the series."
-    if gaps.max() > longest:
-        raise observed.source.error(
-            f"column {quote(name)} has a gap of {gaps.max()} steps; at most {longest} are filled. {fix}",
-            line,
-        )
-    if gaps.sum() > MOST_FILLED_SHARE * total:
-        raise observed.source.error(
-            f"column {quote(name)} has no value here, nor at {gaps.sum()} of its {total} steps in all. {fix}",
-            line,
-        )
+    return interpolate(rows.to_numpy(), steps)
