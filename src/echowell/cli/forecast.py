@@ -2,14 +2,16 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from echowell.cli.data import Device, refuse_ts
+from echowell.cli import measurements as table
+from echowell.cli.data import Device
 from echowell.cli.options import Seed, Units, apply_settings
-from echowell.cli.output import AsJson, check_picture, print_csv, print_json, print_message
+from echowell.cli.output import AsJson, check_picture, print_csv, print_json
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.io.escaping import printable
 
 PLOTTED_HORIZONS, FEWEST_PLOTTED_STEPS, MOST_PLOTTED_COLUMNS = 5, 150, 12
 PARTS = {"forecast": "", "lower": "_lower", "upper": "_upper"}
@@ -18,19 +20,21 @@ PARTS = {"forecast": "", "lower": "_lower", "upper": "_upper"}
 def forecast(
     data: Annotated[
         str,
-        Argument(metavar="DATA", help="A CSV or TSV file with a row for each step; - for standard input."),
+        Argument(metavar="DATA", help="A table with a row for each step; - for standard input."),
     ],
     horizon: Annotated[int, Option(min=1, max=10**6, help="The steps to forecast.")],
-    column: Annotated[
-        list[str] | None, Option(help="A column to forecast; repeat for more. [default: all numbers]")
-    ] = None,
+    column: table.Columns = None,
     input_column: Annotated[
         list[str] | None,
         Option(help="A column known in advance, filled in for the rows to forecast; repeat for more."),
     ] = None,
-    date_column: Annotated[str | None, Option(help="The column of dates. [default: found]")] = None,
-    date_order: Annotated[str | None, Option(help="dmy, mdy or ymd, where the dates leave it open.")] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark, where the numbers leave it open.")] = None,
+    date_column: table.DateColumns = None,
+    date_order: table.DateOrder = None,
+    ignore_dates: table.IgnoreDates = False,
+    decimal: table.Decimal = None,
+    missing: table.Missing = None,
+    encoding: table.Encoding = None,
+    sheet: table.Sheet = None,
     mode: Annotated[str, Option(help="direct, closed_loop or auto.")] = "auto",
     coverage: Annotated[
         float, Option(min=0.01, max=1, help="The share of outcomes that the interval should hold.")
@@ -44,77 +48,59 @@ def forecast(
     as_json: AsJson = False,
 ) -> None:
     """Forecast the columns of a table, with intervals, and print them as CSV."""
+    options = table.series_options(locals())
     from echowell import Forecaster
-    from echowell.io.series import read_series
+    from echowell.io.steps import read_series
 
     if plot is not None:
         check_picture("--plot", plot, data)
-    refuse_ts(data, "a forecast needs a table with a row for each step: for cases, use `echowell train`")
-    table = read_series(
-        data, column or (), input_column or (), date_column, cast(Any, date_order), cast(Any, decimal)
-    )
-    steps = len(table.values)
-    if table.inputs is not None and len(table.inputs) < steps + horizon:
+    series = read_series(data, options)
+    names, steps = series.read.names, len(series.values)
+    if series.inputs is not None and len(series.inputs) < steps + horizon:
         raise EchowellError(
-            f"{data} has inputs for {len(table.inputs) - steps} steps after its last value, and --horizon is "
-            f"{horizon}: add rows with only the date and the inputs filled in"
+            f"{data} has inputs for {len(series.inputs) - steps} steps after its last value, "
+            f"and --horizon is {horizon}: add rows with only the date and the inputs filled in"
         )
-    future = range(steps, steps + horizon)
-    labels = (
-        table.calendar.labels(future.start, future.stop) if table.calendar else [step + 1 for step in future]
-    )
-    print_message(
-        f"Forecasting {', '.join(table.names)} from {steps:,} steps, {table.calendar or 'with no dates'}"
-    )
+    understood = table.announce("Forecasting", series.read, steps, series.calendar)
+    times: Any = range(1, steps + horizon + 1)
+    if series.calendar:
+        times = series.calendar.dates(range(series.first, series.first + steps + horizon))
+    labels = table.write_dates(times, steps) if series.calendar else list(times[steps:])
 
     model = Forecaster(horizon, mode=mode)
     apply_settings(model, seed=seed, units=units, device=device)
-    parts = {"forecast": model.fit(table.values, table.inputs).forecast()}
+    parts = {"forecast": model.fit(series.values, series.inputs).forecast()}
     try:
         parts["lower"], parts["upper"] = model.forecast_interval(coverage)
     except EchowellError as error:
         warnings.warn(str(error), EchowellWarning, stacklevel=1)
 
-    if plot is not None:
-        _draw(table, parts, plot)
-    index = "date" if table.calendar else "step"
+    index = "date" if series.calendar else "step"
+    columns = {name: {part: values[:, at] for part, values in parts.items()} for at, name in enumerate(names)}
     if as_json:
-        columns = {
-            name: {part: values[:, place] for part, values in parts.items()}
-            for place, name in enumerate(table.names)
-        }
-        covered = coverage if "lower" in parts else None
-        print_json(
-            {f"{index}s": labels, "columns": columns, "coverage": covered, "settings": model.describe()}
-        )
-        return
-    header = [index, *(name + PARTS[part] for name in table.names for part in parts)]
-    cells = (
-        [f"{values[row, place]:.10g}" for place in range(len(table.names)) for values in parts.values()]
-        for row in range(horizon)
-    )
-    print_csv([header, *([label, *row] for label, row in zip(labels, cells, strict=True))])
+        result = {f"{index}s": labels, "columns": columns, "coverage": coverage if "lower" in parts else None}
+        print_json(result | {"settings": model.describe(), "data": understood})
+    else:
+        header = [index, *(name + PARTS[part] for name in names for part in parts)]
+        cells = (map("{:.10g}".format, values) for own in columns.values() for values in own.values())
+        print_csv([header, *zip(labels, *cells, strict=True)])
+    if plot is not None:  # Last, so that a full disk does not cost the forecast.
+        _draw(series.values, columns, times, plot)
 
 
-def _draw(table: Any, parts: dict[str, Any], path: Path) -> None:
+def _draw(history: Any, columns: dict[str, Any], times: Any, path: Path) -> None:
     from matplotlib.figure import Figure
 
     from echowell import plots
 
-    steps, horizon, names = len(table.values), len(parts["forecast"]), table.names[:MOST_PLOTTED_COLUMNS]
-    first = max(0, steps - max(PLOTTED_HORIZONS * horizon, FEWEST_PLOTTED_STEPS))
-    times = (
-        table.calendar.dates(first, steps + horizon)
-        if table.calendar
-        else range(first + 1, steps + horizon + 1)
-    )
+    names = list(columns)[:MOST_PLOTTED_COLUMNS]
+    first = max(0, len(history) - max(PLOTTED_HORIZONS * (len(times) - len(history)), FEWEST_PLOTTED_STEPS))
     figure = Figure(figsize=(10, 1.5 + 2 * len(names)), layout="constrained")
-    if len(names) < len(table.names):
-        figure.suptitle(f"the first {len(names)} of {len(table.names)} columns")
-    for place, (axes,) in enumerate(figure.subplots(len(names), sharex=True, squeeze=False)):
-        interval = (parts["lower"][:, place], parts["upper"][:, place]) if "lower" in parts else None
-        plots.forecast(
-            table.values[first:, place], parts["forecast"][:, place], interval, times=times, axes=axes
-        )
-        axes.set_ylabel(names[place], parse_math=False)
-    figure.savefig(path, dpi=120)
+    if len(names) < len(columns):
+        figure.suptitle(f"the first {len(names)} of {len(columns)} columns")
+    for at, (axes,) in enumerate(figure.subplots(len(names), sharex=True, squeeze=False)):
+        own = columns[names[at]]
+        interval = (own["lower"], own["upper"]) if "lower" in own else None
+        plots.forecast(history[first:, at], own["forecast"], interval, times=times[first:], axes=axes)
+        axes.set_ylabel(printable(names[at]), parse_math=False)
+    plots.save_figure(figure, path)

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from echowell.cli.data import LabelColumn, LabelSeparator, TextColumn, read_examples, refuse_ts
+from echowell.cli import measurements as table
+from echowell.cli.data import LabelColumn, LabelSeparator, TextColumn, read_examples
 from echowell.cli.options import Seed, Units, apply_settings
 from echowell.cli.output import AsJson, check_training_files, plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError
@@ -46,20 +47,28 @@ def tune(
     horizon: Annotated[
         int | None, Option(min=1, max=10**6, help="Tune a forecaster of this many steps.")
     ] = None,
-    column: Annotated[
-        list[str] | None, Option(help="A column to forecast; repeat for more. [default: all numbers]")
-    ] = None,
+    column: table.Columns = None,
+    date_column: table.DateColumns = None,
+    date_order: table.DateOrder = None,
+    ignore_dates: table.IgnoreDates = False,
+    decimal: table.Decimal = None,
+    missing: table.Missing = None,
+    encoding: table.Encoding = None,
+    sheet: table.Sheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Search for the best settings on validation data, and train a model with them."""
+    options = table.series_options(locals())
     import echowell
+    from echowell.io.steps import read_series
 
     started = time.perf_counter()
     check_training_files(output, checkpoint, data, validation)
 
+    summary: dict[str, Any] = {}
     if horizon is None:
-        if column:
-            raise EchowellError("--column is for forecasts: add --horizon, or use --text-column")
+        if column or date_column or date_order or ignore_dates or decimal or missing:
+            raise EchowellError("--column is for forecasts, as are the flags for dates: add --horizon")
         examples = read_examples(data, text_column, label_column, label_separator=label_separator)
         model, training = getattr(echowell, examples.needs.kind)(), (examples.inputs, examples.answers)
         held = validation and read_examples(validation, text_column, label_column, examples.needs)
@@ -68,8 +77,10 @@ def tune(
     else:
         if text_column or label_column or label_separator:
             raise EchowellError("--text-column and --label-column are for texts: use --column with --horizon")
-        model, training, notes = echowell.Forecaster(horizon), (_series(data, column), None), {}
-        validation_data = (_series(validation, column), None) if validation else None
+        series = read_series(data, options)
+        summary["data"] = table.announce("Tuning for", series.read, len(series.values), series.calendar)
+        model, training, notes = echowell.Forecaster(horizon), (series.values, None), {}
+        validation_data = (read_series(validation, options).values, None) if validation else None
     apply_settings(model, units=units, embedding=embedding, preset=preset, device=device, seed=seed)
 
     model = echowell.tune(
@@ -83,18 +94,11 @@ def tune(
     )
     if output is not None:
         model.save(output, notes=notes)
-    summary = {"model": output and str(output), "seconds": time.perf_counter() - started}
+    facts = {"model": output and str(output), "seconds": time.perf_counter() - started}
     if as_json:
-        print_json(asdict(model.tuning_) | summary)
+        print_json(asdict(model.tuning_) | facts | summary)
     else:
-        _print(model.tuning_, summary)
-
-
-def _series(path: str, columns: list[str] | None) -> Any:
-    from echowell.io.series import read_series
-
-    refuse_ts(path, "a forecast needs a table with a row for each step: leave out --horizon")
-    return read_series(path, columns or ()).values
+        _print(model.tuning_, facts)
 
 
 def _print(tuning: Any, summary: dict[str, Any]) -> None:

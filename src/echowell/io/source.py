@@ -172,7 +172,9 @@ def decode_blocks(source: Source, stream: io.BufferedReader) -> Iterator[Source]
     except LookupError:
         raise source.error(f"--encoding {given!r} is not known. Pass one such as utf-8 or cp1251.") from None
     except UnicodeError:
-        raise source.error(f"this is not valid {encoding.upper()}, or is a binary file. {PASS_ENCODING}") from None
+        raise source.error(
+            f"this is not valid {encoding.upper()}, or is a binary file. {PASS_ENCODING}"
+        ) from None
 
 
 def _repair(source: Source) -> str:
