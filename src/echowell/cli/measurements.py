@@ -42,8 +42,8 @@ def series_options(flags: dict[str, Any]) -> "SeriesOptions":
 
 def announce(verb: str, read: "Measurements", steps: int, calendar: "Calendar | None") -> dict[str, Any]:
     """Say on standard error how the file was read, and return the same for --json."""
-    when = " ".join(filter(None, [calendar and calendar.name, f"by {read.dates}"]))
-    lines = [f"{verb} {_some(read.names)} from {steps:,} steps, {when if read.dates else 'with no dates'}"]
+    when = f"{calendar.name}, dated by {read.dates}" if calendar else "with no dates"
+    lines = [f"{verb} {_some(read.names)} from {steps:,} steps, {when}"]
     if read.inputs:
         lines.append(f"Known in advance: {_some(read.inputs)}")
     if read.left_out:

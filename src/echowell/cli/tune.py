@@ -66,6 +66,8 @@ def tune(
     check_training_files(output, checkpoint, data, validation)
 
     summary: dict[str, Any] = {}
+    training: tuple[Any, Any]
+    validation_data: tuple[Any, Any] | None
     if horizon is None:
         if column or date_column or date_order or ignore_dates or decimal or missing:
             raise EchowellError("--column is for forecasts, as are the flags for dates: add --horizon")
