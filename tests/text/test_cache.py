@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from echowell import EchowellError, EchowellWarning, embedding_cache
 from echowell.embeddings import open_embedding, torch_encoder
 from echowell.embeddings.cache import Cache
+from echowell.embeddings.onnx_encoder import OnnxEncoder
+from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.runtime import devices
 
 TEXTS = ["the dog barks", "", "warm soup", "the dog barks", "rain and " * 10]
@@ -121,3 +123,14 @@ def test_a_place_or_size_that_will_not_do(tmp_path):
     ):
         with pytest.raises(EchowellError, match=message), embedding_cache(tmp_path / folder, size):
             pass
+
+
+def test_the_keys_are_those_that_version_0_1_wrote(bert):
+    assert TorchEncoder("tiny/bert", "abc", "abc", 16, 512, None, "float32").cache_key() == (
+        "TorchEncoder(name='tiny/bert', revision='abc', digest='abc', width=16, window=512, layer=None, "
+        "precision='float32')"
+    )
+    assert OnnxEncoder("/a/it's", None, "d1", 384, 256).cache_key() == (
+        "OnnxEncoder(name=\"/a/it's\", revision=None, digest='d1', width=384, window=256)"
+    )
+    assert open_embedding(bert, layer=2).cache_key().endswith("window=16, layer=2, precision='float32')")

@@ -153,3 +153,9 @@ def test_a_saved_model_whose_vectors_changed_or_went(small, glove, tmp_path, mon
         open_embedding(glove)
     shutil.copy(kept, glove)
     assert model.predict(texts).tolist() == [0, 1]
+
+
+def test_an_unwritable_cache_is_named(glove, monkeypatch):
+    monkeypatch.setenv("ECHOWELL_CACHE", str(glove / "cache"))  # Not even root can write inside a file.
+    with pytest.raises(EchowellError, match=r"cannot write to the cache .*cache.*: set ECHOWELL_CACHE"):
+        open_embedding(glove)

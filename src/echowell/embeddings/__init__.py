@@ -11,20 +11,26 @@ from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.embeddings import hub, static_table
 from echowell.embeddings.hash_embedding import HashEmbedding
-from echowell.embeddings.onnx_encoder import FILES, OnnxEncoder
+from echowell.embeddings.onnx_encoder import CONFIG, GRAPH, OnnxEncoder
 from echowell.embeddings.torch_encoder import PRECISIONS, TorchEncoder
 from echowell.embeddings.word_vectors import WordVectors
 from echowell.engine import Batch
 from echowell.errors import EchowellError
+from echowell.runtime import devices
 
 DEFAULT_EMBEDDING = "Xenova/all-MiniLM-L6-v2"
 VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
 WITH_HEAD = re.compile(rb'"architectures":\s*\[\s*"\w+(For[A-Z]|LMHead)')
+# Only a sentence-transformers model has this file. It exports the encoder alone, whatever its config names.
+POOLING = "1_Pooling/config.json"
 
 
 @runtime_checkable
 class Embedding(Protocol):
-    """A frozen dataclass that identifies the vectors. A saved model holds it, and not them."""
+    """Turns texts into vectors. It is a frozen dataclass that names their source, which a model saves.
+
+    A field added later needs a default under which a model saved without it predicts what it did.
+    """
 
     contextual: ClassVar[bool]
     """Whether a token's vector depends on its neighbours, and so takes a pass of an encoder."""
@@ -42,12 +48,14 @@ class Embedding(Protocol):
         """For each of those vectors, its token's place in the text, or -1 if it stands for none."""
 
     def typical_vectors(self) -> Floats:
-        """A sample that shows their size, and is the same whatever the data."""
+        """A fixed sample of vectors, on which the automatic input scaling is measured."""
 
-    def unknown_share(self, texts: Sequence[str]) -> float: ...
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        """The share of these texts' words that the embedding does not know."""
 
 
 def open_embedding(name: Any, *, layer: int | None = None, precision: str = "float32") -> Embedding:
+    """The embedding that a `TextClassifier`'s settings name, downloaded and loaded if need be."""
     if not (isinstance(name, str | os.PathLike) and name):
         raise checks.refuse("embedding", name, hub.EXPECTED)
     name = DEFAULT_EMBEDDING if checks.is_auto(name) else os.fspath(name)
@@ -71,16 +79,19 @@ def open_embedding(name: Any, *, layer: int | None = None, precision: str = "flo
 
 
 def _is_exported(name: str) -> bool:
+    """Whether to run the model's ONNX export. A failed download is an error, never a reason for PyTorch."""
     model, revision = hub.locate(name)
-    # The export of a model with a head, such as BertForMaskedLM, gives only what the head makes.
-    if WITH_HEAD.search(hub.fetch(model, FILES[0], revision).read_bytes()):
+    # The export of a model with a head, such as BertForMaskedLM, usually gives only what the head makes.
+    has_head = WITH_HEAD.search(hub.fetch(model, CONFIG, revision).read_bytes())
+    if has_head and devices.current() is not None:  # An export would run on the CPU.
         return False
     try:
-        hub.fetch(model, FILES[-1], revision)
-    except hub.UnavailableError as error:
+        for filename in (POOLING, GRAPH) if has_head else (GRAPH,):
+            hub.fetch(model, filename, revision)
+    except hub.NoSuchFileError as error:
         if name in hub.ORIGINALS:
             raise
-        if find_spec("torch") is None:
+        if not has_head and find_spec("torch") is None:
             advice = "An encoder that is not exported to ONNX needs echowell's extra 'torch'"
             raise hub.UnavailableError(f"{error}. {advice}") from error
         return False

@@ -51,6 +51,7 @@ def embedding_cache(folder: str | os.PathLike[str], gigabytes: float = 20.0) -> 
 
 @contextmanager
 def using(cache: "Cache | None") -> Iterator[None]:
+    """Inside the `with` block, use this cache, or none."""
     token = _cache.set(cache)
     try:
         yield
@@ -91,6 +92,7 @@ class Cache:
         ]
 
     def _store(self, database: sqlite3.Connection, used: dict[bytes, bytes], new: dict[bytes, bytes]) -> None:
+        """Note the use of `used`, add `new`, and drop the longest unused rows until the file fits."""
         now = time.time()
         database.executemany("UPDATE uses SET time = ? WHERE key = ?", [(now, key) for key in used])
         database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", new.items())
@@ -110,7 +112,7 @@ class Cache:
             database.executemany(f"DELETE FROM {table} WHERE key = ?", dropped)
 
     def _transact(self, work: Callable[[sqlite3.Connection], None]) -> None:
-        """A full disk or a damaged file costs only time, so it is no reason to stop."""
+        """Do `work` in one transaction. A failure only warns, since the vectors can be computed again."""
         try:
             with closing(sqlite3.connect(self.path, timeout=WAIT_SECONDS)) as database, database:
                 if not self.path.stat().st_size:  # Without this, dropping rows never shrinks the file.
@@ -118,12 +120,13 @@ class Cache:
                 database.executescript(SCHEMA)
                 work(database)
         except (sqlite3.Error, OSError) as error:
-            message = f"the embedding cache {self.path} was not used ({error}): delete it, or make room"
+            advice = "make its folder writable, make room, or delete it"
+            message = f"the embedding cache {self.path} was not used ({error}): {advice}"
             warnings.warn(message, EchowellWarning, stacklevel=1)
 
 
 def _sealed(data: bytes) -> bytes:
-    """SQLite notices damage to its own structure, but not to what it stores."""
+    """The data with its checksum in front. SQLite does not notice damage to what it stores."""
     return zlib.crc32(data).to_bytes(CHECKSUM_BYTES) + data
 
 

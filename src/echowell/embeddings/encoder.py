@@ -1,8 +1,10 @@
 """A pretrained transformer encoder: a vector for each token, in its context."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -12,7 +14,7 @@ from echowell.embeddings import cache
 from echowell.embeddings.hub import check_unchanged
 from echowell.embeddings.subwords import Pieces
 from echowell.engine import Batch
-from echowell.runtime import devices, limits
+from echowell.runtime import limits
 
 # The automatic input scaling is measured on these, not on the data, so that every shard comes to the same.
 TYPICAL_TEXTS = (
@@ -30,10 +32,16 @@ TYPICAL_TEXTS = (
     "Under the new law, landlords must give three months' notice in writing.",
 )
 
+# E5 was trained with a prefix on every text, and its card asks for this one when the vectors are features.
+E5_NAME, E5_PREFIX = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?", re.I), "query: "
+
 
 class Runtime(Protocol):
+    """A loaded encoder."""
+
     pieces: Pieces
-    digest: str
+    digests: tuple[str, ...]
+    """The checksums that a saved model may hold for these files. A new model takes the first."""
 
     def encode(self, windows: list[Integers]) -> list[Any]:
         """Each window's vectors in float32: arrays, or tensors on the device in use."""
@@ -41,7 +49,7 @@ class Runtime(Protocol):
 
 @dataclass(frozen=True)
 class Encoder(ABC):
-    """The identity of an encoder, which is all that a saved model holds of it."""
+    """Which encoder to load, and how to run it. A saved model holds these fields, and not the weights."""
 
     contextual: ClassVar[bool] = True
     name: str
@@ -50,19 +58,29 @@ class Encoder(ABC):
     digest: str
     width: int
     window: int
+    prefix = ""
+    """Words that the encoder reads at the start of every window. Each subclass has this as a field."""
 
     @abstractmethod
     def _load(self) -> Runtime: ...
 
     def _runtime(self) -> Runtime:
         runtime = self._load()
-        check_unchanged(self.name, runtime.digest, self.digest)
+        check_unchanged(self.name, self.digest, *runtime.digests)
         return runtime
 
+    def cache_key(self) -> str:
+        """What the embedding cache files this encoder's vectors under.
+
+        Fields at their default are left out, so that adding a field keeps the caches on disk valid.
+        """
+        changed = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
-        """A text longer than the window is read in full, a window at a time."""
+        """A vector for each token. A text longer than the window is read in full, a window at a time."""
         runtime = self._runtime()
-        windows_of_texts = runtime.pieces.windows(texts, self.window, max_tokens)
+        windows_of_texts = runtime.pieces.with_prefix(self.prefix).windows(texts, self.window, max_tokens)
         windows = [window for windows in windows_of_texts for window in windows]
         lengths = [sum(map(len, windows)) for windows in windows_of_texts]
         limits.require_memory(
@@ -71,7 +89,7 @@ class Encoder(ABC):
         if (kept := cache.current()) is None:
             vectors = runtime.encode(windows)
         else:
-            vectors = kept.encoded(repr(self), windows, lambda new: list(map(_here, runtime.encode(new))))
+            vectors = kept.encoded(self.cache_key(), windows, lambda new: [*map(_array, runtime.encode(new))])
         if isinstance(vectors[0], np.ndarray):
             return Batch.of_lengths(np.concatenate(vectors), lengths)
         import torch
@@ -79,30 +97,43 @@ class Encoder(ABC):
         return Batch.of_lengths(torch.cat(vectors), lengths)
 
     def starts(self, text: str, max_tokens: int | None) -> Integers:
-        return self._runtime().pieces.starts(text, self.window, max_tokens)
+        return self._runtime().pieces.with_prefix(self.prefix).starts(text, self.window, max_tokens)
 
     def typical_vectors(self) -> Floats:
-        return _here(self.embed(TYPICAL_TEXTS).values)
+        return _array(self.embed(TYPICAL_TEXTS).values)
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         return self._runtime().pieces.unknown_share(texts)
 
 
-def batches(windows: list[Integers], tokens: int) -> Iterator[list[int]]:
-    """Indices of windows to encode together, longest first, with about this many tokens in all.
+def prefix_for(name: str) -> str:
+    """The prefix that the model of this id or folder expects, or "" for none."""
+    return E5_PREFIX if E5_NAME.fullmatch(Path(name).name) else ""
 
-    On a CPU they have one length, so that no work goes into padding. A GPU does better with full batches.
+
+def in_batches(
+    run: Callable[[list[Integers]], Sequence[Any]], windows: list[Integers], tokens: int, *, pads: bool
+) -> list[Any]:
+    """What `run` gives for each window, in order. It is called on batches of about `tokens` tokens.
+
+    Unless it `pads`, a batch's windows have one length. That is faster on a CPU, and slower on a GPU.
     """
+    vectors: dict[int, Any] = {}
+    for batch in _batches(windows, tokens, pads):
+        vectors.update(zip(batch, run([windows[index] for index in batch]), strict=True))
+    return [vectors[index] for index in range(len(windows))]
+
+
+def _batches(windows: list[Integers], tokens: int, pads: bool) -> Iterator[list[int]]:
     batch: list[int] = []
     for index in sorted(range(len(windows)), key=lambda index: -len(windows[index])):
         longest = len(windows[batch[0]]) if batch else 0
-        pads = devices.current() is None and len(windows[index]) < longest
-        if batch and (pads or (len(batch) + 1) * longest > tokens):
+        if batch and ((len(windows[index]) < longest and not pads) or (len(batch) + 1) * longest > tokens):
             yield batch
             batch = []
         batch.append(index)
     yield batch
 
 
-def _here(vectors: Any) -> Floats:
+def _array(vectors: Any) -> Floats:
     return vectors if isinstance(vectors, np.ndarray) else np.asarray(vectors.cpu())

@@ -1,8 +1,10 @@
 """Finding a pretrained model's files: in a folder, in the local cache, or on the Hugging Face hub."""
 
+import errno
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -16,6 +18,7 @@ EXPECTED = "'auto', 'hash', a Hugging Face id or a folder, 'static:' before eith
 # Exports to ONNX, and the models that hold the same weights for PyTorch.
 ORIGINALS = {"Xenova/all-MiniLM-L6-v2": "sentence-transformers/all-MiniLM-L6-v2"}
 MODELS_IN_MEMORY = 3
+CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENOSPC, errno.EDQUOT)
 
 _loading = threading.RLock()
 
@@ -24,8 +27,12 @@ class UnavailableError(EchowellError):
     """A model's file is not on this machine and could not be downloaded."""
 
 
+class NoSuchFileError(UnavailableError):
+    """The model does not have the file, or the hub is switched off and the cache does not have it."""
+
+
 def locate(model: str, filename: str = "config.json") -> tuple[str, str | None]:
-    """A folder's absolute path and None, or an id and its revision."""
+    """A folder's absolute path and None, or an id and the revision at which `filename` was found."""
     if Path(model).is_dir() or Path(model).is_absolute():
         return str(Path(model).resolve()), None
     return model, fetch(model, filename, None).parent.name
@@ -37,7 +44,7 @@ def fetch(model: str, filename: str, revision: str | None) -> Path:
         path = Path(model, filename)
         if not path.is_file():
             fault = f"folder {model} has no {filename}" if Path(model).is_dir() else f"{model} does not exist"
-            raise UnavailableError(f"the embedding {fault}: restore it, or choose another")
+            raise NoSuchFileError(f"the embedding {fault}: restore it, or choose another")
         return path
 
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
@@ -53,22 +60,49 @@ def fetch(model: str, filename: str, revision: str | None) -> Path:
     except errors.HFValidationError:
         raise EchowellError(f"embedding must be {EXPECTED}; got {model!r}") from None
     except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
-        # The client reports a refusal, such as a proxy's 403, as a lost connection that the refusal caused.
-        answer = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
-        if isinstance(error, errors.RemoteEntryNotFoundError) or type(error) is FileNotFoundError:
-            cause = "the model has no such file"
-        elif isinstance(answer, errors.HfHubHTTPError):
-            cause = f"the hub answered {answer.response.status_code}; check the name and your access"
-        else:
-            cause = f"the hub is out of reach ({type(error).__name__}); check the connection"
-        raise UnavailableError(
-            f"cannot download {filename} of the embedding {model}: {cause}. "
-            "A model trained with the embedding 'hash' needs no download"
-        ) from error
+        raise _download_error(model, filename, error) from error
+
+
+def _download_error(model: str, filename: str, error: Exception) -> UnavailableError:
+    from huggingface_hub import constants, errors
+
+    # The client reports a refusal, such as a proxy's 403, as a lost connection that the refusal caused.
+    answer = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
+    status = answer.response.status_code if isinstance(answer, errors.HfHubHTTPError) else None
+    is_absent = status == 404 or constants.HF_HUB_OFFLINE
+    if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
+        cause = (
+            f"cannot write to the cache {constants.HF_HUB_CACHE} ({error.strerror}); "
+            "set HF_HOME, or HF_HUB_CACHE if you use it, to a folder that can be written"
+        )
+    elif isinstance(error, errors.RemoteEntryNotFoundError) or type(error) is FileNotFoundError:
+        is_absent, cause = True, "the model has no such file"
+    elif status:
+        cause = f"the hub answered {status}; check the name and your access"
+    else:
+        cause = (
+            f"the hub is out of reach ({type(error).__name__}); check the connection. "
+            "With HF_HUB_OFFLINE=1, only the files that are already here are used"
+        )
+    return (NoSuchFileError if is_absent else UnavailableError)(
+        f"cannot download {filename} of the embedding {model}: {cause}. "
+        "A model trained with the embedding 'hash' needs no download"
+    )
+
+
+@contextmanager
+def failing_as(message: str) -> Iterator[None]:
+    """Turn any library's error into an `EchowellError` that starts so. They share no narrower base."""
+    try:
+        yield
+    except EchowellError:
+        raise
+    except Exception as error:
+        raise EchowellError(f"{message}: {error}") from error
 
 
 def once_for_files(files: Sequence[Path], load: Callable[..., Loaded], *arguments: Any) -> Loaded:
-    """`load(*arguments)`, which is called again only once one of the files has changed."""
+    """The result of `load(*arguments)`, which is kept in memory until one of the files changes."""
     stamps = tuple(
         (path, (status := path.stat()).st_size, status.st_mtime_ns, status.st_ino) for path in files
     )
@@ -82,6 +116,7 @@ def _loaded(stamps: object, load: Callable[..., object], arguments: tuple[Any, .
 
 
 def digest(*files: Path) -> str:
+    """The SHA-256 of the files' contents, one after another."""
     checksum = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
@@ -90,6 +125,7 @@ def digest(*files: Path) -> str:
     return checksum.hexdigest()
 
 
-def check_unchanged(name: str, found: str, expected: str) -> None:
-    if found != expected:
+def check_unchanged(name: str, saved: str, *found: str) -> None:
+    """Raise an `EchowellError` unless the checksum that a model saved is among those found."""
+    if saved not in found:
         raise EchowellError(f"the embedding {name} has changed since training: restore it, or train again")

@@ -36,7 +36,10 @@ def present(texts: Sequence[str], max_tokens: int | None = None) -> csr_array:
 
 
 def by_token(texts: Sequence[str], max_tokens: int | None) -> tuple[Integers, Integers]:
-    """(tokens, SPANS) buckets or -1, and how many tokens each text has, with the boundary after it."""
+    """The buckets of each token's four n-grams, or -1 for none; and each text's number of tokens.
+
+    The boundary after a text counts as one of its tokens.
+    """
     whole, prefixes, is_boundary = _tokens(texts)
     if max_tokens is not None:
         index = np.arange(len(whole))
@@ -52,7 +55,7 @@ def by_token(texts: Sequence[str], max_tokens: int | None) -> tuple[Integers, In
 
 
 def _tokens(texts: Sequence[str]) -> tuple[Array, Array, Array]:
-    """Each token's hash, its prefix's hash or 0, and whether it is a boundary. One comes first, too."""
+    """Each token's hash, its prefix's hash or 0, and whether it is a boundary, as lie around each text."""
     plain = [words.plain(text) for text in texts]
     codes = np.frombuffer(bytearray(" ".join(["", *plain, ""]), "utf-32-le", "surrogatepass"), "<u4")
     kinds = _kinds(codes)

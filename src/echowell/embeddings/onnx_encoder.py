@@ -2,25 +2,28 @@
 
 import ctypes
 import json
+import mmap
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.embeddings.encoder import Encoder, batches
-from echowell.embeddings.hub import ORIGINALS, digest, fetch, locate, once_for_files
+from echowell.embeddings.encoder import Encoder, in_batches, prefix_for
+from echowell.embeddings.hub import ORIGINALS, digest, failing_as, fetch, locate, once_for_files
 from echowell.embeddings.subwords import Pieces
 from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.engine import Batch
-from echowell.errors import EchowellError
 from echowell.runtime import devices, forks, threads
 
-FILES = ("config.json", "tokenizer.json", "onnx/model.onnx")
+FILES = CONFIG, TOKENIZER, GRAPH = "config.json", "tokenizer.json", "onnx/model.onnx"
+# How a graph names a file of weights beside it, in protobuf: the key "location", and a string's length.
+EXTERNAL_FILE = re.compile(rb"\x08location\x12([\x01-\x7f])(?=([\w.-]+))")
 # Attention costs the square of this, and sentence encoders were not trained on longer texts.
 WINDOW_TOKENS = 256
 # Few enough that a layer's activations stay in the cache.
@@ -29,16 +32,20 @@ BATCH_TOKENS = 512
 
 @dataclass(frozen=True)
 class OnnxEncoder(Encoder):
+    prefix: str = ""
+
     @classmethod
     def open(cls, name: str) -> Self:
         name, revision = locate(name)
         runtime = _runtime(name, revision)
-        return cls(name, revision, runtime.digest, runtime.width, min(WINDOW_TOKENS, runtime.positions))
+        window = min(WINDOW_TOKENS, runtime.positions)
+        return cls(name, revision, runtime.digests[0], runtime.width, window, prefix_for(name))
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
+        """On a GPU, PyTorch runs the model that was exported, if we know which that is."""
         if devices.current() is not None and self.name in ORIGINALS:
             original = TorchEncoder.open(ORIGINALS[self.name], None, "float32")
-            return replace(original, window=self.window).embed(texts, max_tokens)
+            return replace(original, window=self.window, prefix=self.prefix).embed(texts, max_tokens)
         return super().embed(texts, max_tokens)
 
     def _load(self) -> "_Runtime":
@@ -46,7 +53,7 @@ class OnnxEncoder(Encoder):
 
 
 class _Runtime:
-    def __init__(self, config: Path, tokenizer: Path, model: Path) -> None:
+    def __init__(self, config: Path, tokenizer: Path, model: Path, *weights: Path) -> None:
         # ONNX Runtime reads this as it is imported. Without it, it reports its use to its maker.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
@@ -65,7 +72,9 @@ class _Runtime:
             raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
         self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
         self.positions = int(json.loads(config.read_bytes()).get("max_position_embeddings", WINDOW_TOKENS))
-        self.digest = digest(tokenizer, model)
+        self.digests: tuple[str, ...] = (digest(tokenizer, model, *weights),)
+        if weights:  # Version 0.1 left them out of the checksum.
+            self.digests += (digest(tokenizer, model),)
         _, self.width = self.encode(self.pieces.windows(["a"], WINDOW_TOKENS, None)[0])[0].shape
 
     @property
@@ -75,31 +84,34 @@ class _Runtime:
         return self._session
 
     def _abandon_session(self) -> None:
-        """A forked child has none of the session's threads, and destroying it would wait for them."""
+        """In a forked child, leak the session. Destroying it would wait for the parent's threads."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
         self._session = None
 
     def encode(self, windows: list[Integers]) -> list[Floats]:
-        vectors: dict[int, Floats] = {}
-        with devices.using("cpu"):
-            for batch in batches(windows, BATCH_TOKENS):
-                outputs = self._run(np.array([windows[index] for index in batch]))
-                vectors.update(zip(batch, outputs, strict=True))
-        return [vectors[index] for index in range(len(windows))]
+        return in_batches(self._run, windows, BATCH_TOKENS, pads=False)
 
-    def _run(self, ids: Integers) -> Floats:
+    def _run(self, windows: list[Integers]) -> list[Floats]:
+        ids = np.array(windows)
         offered = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
         feed = {wanted.name: offered[wanted.name] for wanted in self.session.get_inputs()}
-        return np.asarray(self.session.run(None, feed)[0], np.float32)
+        return list(np.asarray(self.session.run(None, feed)[0], np.float32))
 
 
 def _runtime(name: str, revision: str | None) -> _Runtime:
     paths = [fetch(name, filename, revision) for filename in FILES]
-    try:
+    with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
+        weights = _external_files(paths[-1], paths[-1].stat().st_mtime_ns)
+        paths += [fetch(name, f"onnx/{filename}", revision) for filename in weights]
         return once_for_files(paths, _Runtime, *paths)
-    except Exception as error:  # Neither library's errors have a narrower base.
-        raise EchowellError(f"the embedding {name} is not a usable ONNX text encoder: {error}") from error
+
+
+@cache
+def _external_files(graph: Path, modified: int) -> list[str]:
+    """The files, such as model.onnx_data, in which a graph keeps its weights. `modified` renews the cache."""
+    with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return sorted({name[: length[0]].decode() for length, name in EXTERNAL_FILE.findall(content)})

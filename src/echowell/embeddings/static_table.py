@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.embeddings.hub import ORIGINALS, check_unchanged, fetch, locate, once_for_files
+from echowell.embeddings.hub import ORIGINALS, check_unchanged, failing_as, fetch, locate, once_for_files
 from echowell.embeddings.subwords import Pieces
 from echowell.engine import Batch
-from echowell.errors import EchowellError
 
 PREFIX = "static:"
 FILES = ("tokenizer.json", "model.safetensors")
@@ -28,18 +27,22 @@ TYPICAL_ROWS = 2000
 
 @dataclass(frozen=True)
 class StaticTable:
+    """Which table to load. A token has the same vector wherever it stands."""
+
     contextual: ClassVar[bool] = False
     model: str
     revision: str | None
     digest: str
     width: int
+    weighted: bool = False
+    """Whether Model2Vec's `mapping` and `weights` are applied, where the file has them."""
 
     @classmethod
     def open(cls, name: str) -> Self:
         model = name.removeprefix(PREFIX)
         model, revision = locate(ORIGINALS.get(model, model), FILES[0])
-        table = _table(model, revision)
-        return cls(model, revision, table.digest, table.vectors.shape[1])
+        table = _table(model, revision, weighted=True)
+        return cls(model, revision, table.digest, table.vectors.shape[1], weighted=True)
 
     @property
     def name(self) -> str:
@@ -62,17 +65,18 @@ class StaticTable:
         return self._table().pieces.unknown_share(texts)
 
     def _table(self) -> "_Table":
-        table = _table(self.model, self.revision)
-        check_unchanged(self.name, table.digest, self.digest)
+        table = _table(self.model, self.revision, self.weighted)
+        check_unchanged(self.name, self.digest, table.digest)
         return table
 
 
 def evenly_spaced(vectors: Floats) -> Floats:
+    """A copy of some thousands of rows, spread over the whole table."""
     return np.array(vectors[:: max(1, len(vectors) // TYPICAL_ROWS)])
 
 
 class _Table:
-    def __init__(self, tokenizer: Path, weights: Path) -> None:
+    def __init__(self, tokenizer: Path, weights: Path, weighted: bool) -> None:
         from safetensors import safe_open
         from tokenizers import Tokenizer
 
@@ -82,7 +86,11 @@ class _Table:
             names = [name for ending in TABLE_NAMES for name in stored if f".{name}".endswith(f".{ending}")]
             if not names:
                 raise ValueError("none of its weights is named as one")
-            self.vectors = np.ascontiguousarray(file.get_tensor(names[0]), np.float32)
+            self.vectors = _floats(file, weights, names[0])
+            if weighted and "mapping" in stored:  # Each token's row, where tokens share rows.
+                self.vectors = self.vectors[file.get_tensor("mapping")]
+            if weighted and "weights" in stored:
+                self.vectors = self.vectors * _floats(file, weights, "weights")[:, None]
         if self.vectors.ndim != 2 or len(self.vectors) < self.pieces.tokenizer.get_vocab_size():
             raise ValueError(f"{names[0]} does not have a row for each token")
         checksum = hashlib.sha256(tokenizer.read_bytes())
@@ -90,9 +98,19 @@ class _Table:
         self.digest = checksum.hexdigest()
 
 
-def _table(model: str, revision: str | None) -> _Table:
+def _floats(file: Any, path: Path, name: str) -> Floats:
+    """One tensor of an open safetensors file, in float32."""
+    from safetensors import deserialize
+
+    if file.get_slice(name).get_dtype() != "BF16":
+        return np.ascontiguousarray(file.get_tensor(name), np.float32)
+    # NumPy has no bfloat16, which is the upper half of a float32.
+    tensor = dict(deserialize(path.read_bytes()))[name]  # type: ignore[no-untyped-call]
+    halves = np.frombuffer(tensor["data"], "<u2").reshape(tensor["shape"])
+    return (halves.astype(np.uint32) << 16).view(np.float32)
+
+
+def _table(model: str, revision: str | None, weighted: bool) -> _Table:
     paths = [fetch(model, filename, revision) for filename in FILES]
-    try:
-        return once_for_files(paths, _Table, *paths)
-    except Exception as error:  # Neither library's errors have a narrower base.
-        raise EchowellError(f"the embedding {model} has no usable table of token vectors: {error}") from error
+    with failing_as(f"the embedding {model} has no usable table of token vectors"):
+        return once_for_files(paths, _Table, *paths, weighted)

@@ -1,11 +1,12 @@
-"""A pretrained model's own tokens, which are words and pieces of words."""
+"""Splitting texts into a pretrained model's own tokens, which are words and pieces of words."""
 
 import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from itertools import chain, islice, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +18,8 @@ SPELT_OUT, SHORTEST_SPELT_WORD = 0.7, 3
 
 
 class Pieces:
+    """A Hugging Face tokenizer. `opening` and `closing` are the ids that it puts around every text."""
+
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         tokenizer.no_padding()
@@ -25,15 +28,21 @@ class Pieces:
         words = np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
         self.opening, self.closing = probe.ids[: words[0]], probe.ids[words[-1] + 1 :]
 
+    def with_prefix(self, prefix: str) -> Self:
+        """A copy that starts every window with these words, which count as marks, not as the text's own."""
+        prefixed = copy(self)
+        prefixed.opening = self.opening + self.tokenizer.encode(prefix.strip(), add_special_tokens=False).ids
+        return prefixed
+
     def windows(self, texts: Sequence[str], size: float, max_tokens: int | None) -> list[list[Integers]]:
-        """Each text's token ids, in windows of even length with the model's own marks around each."""
+        """Each text's token ids, in even windows of at most `size`, with the marks around each window."""
         return [
             self._cut(encoding.ids[:max_tokens], size, self.opening, self.closing, filler=0)
             for encoding in self.tokenizer.encode_batch_fast(_valid(texts), add_special_tokens=False)
         ]
 
     def whole(self, texts: Sequence[str], max_tokens: int | None) -> list[list[int]]:
-        """Each text's token ids as one window. Without an encoder's pass, tokenising is most of the work."""
+        """Each text's token ids as one window. For a static table this is most of the work, so it is fast."""
         if type(self.tokenizer.pre_tokenizer).__name__ != "BertPreTokenizer":
             return [window.tolist() for (window,) in self.windows(texts, math.inf, max_tokens)]
         # Here no token spans a space, so each distinct word need be tokenised only once.
@@ -82,12 +91,12 @@ class Pieces:
 
 
 def _letters(character: str) -> int:
-    """A Chinese, Japanese or Korean character is a syllable, so a token for each is not spelling."""
+    """How many letters a character counts as. A Chinese, Japanese or Korean one, a syllable, counts as 2."""
     if character.isalpha():
         return 2 if unicodedata.east_asian_width(character) == "W" else 1
     return unicodedata.category(character) in ("Mn", "Mc")
 
 
 def _valid(texts: Sequence[str]) -> list[str]:
-    """The tokenizer refuses a lone surrogate, which a Python string may hold."""
+    """The texts with "?" for each lone surrogate, which the tokenizer would refuse."""
     return [text.encode(errors="replace").decode() for text in texts]

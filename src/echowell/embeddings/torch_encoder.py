@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,11 +12,11 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Integers
-from echowell.embeddings.encoder import Encoder, batches
-from echowell.embeddings.hub import digest, fetch, locate, once_for_files
+from echowell.embeddings.encoder import Encoder, in_batches, prefix_for
+from echowell.embeddings.hub import digest, failing_as, fetch, locate, once_for_files
 from echowell.embeddings.subwords import Pieces
 from echowell.errors import EchowellError
-from echowell.runtime import devices, forks
+from echowell.runtime import devices, forks, threads
 from echowell.runtime.extras import require
 
 PRECISIONS = ("float32", "bfloat16")
@@ -26,6 +27,8 @@ WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 FILES = ("config.json", *WEIGHTS, "tokenizer*.json", "vocab.*", "merges.txt", "*.model")
 # Parts of a model that play no part in its tokens' vectors.
 UNUSED = ("pooler.", "decoder.")
+# Their files may hold the encoder alone, for which `AutoModel` would build and run a decoder too.
+T5_FAMILY = ("t5", "mt5", "umt5")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,9 @@ class TorchEncoder(Encoder):
     layer: int | None
     """The last layer that is run, counted from 1, or None for them all."""
     precision: str
+    skips_final_norm: bool = False
+    """Whether the norm that follows the model's top layer is left out, as it is for a lower `layer`."""
+    prefix: str = ""
 
     def __post_init__(self) -> None:
         checks.choice("precision", self.precision, PRECISIONS)
@@ -41,10 +47,15 @@ class TorchEncoder(Encoder):
     def open(cls, name: str, layer: int | None, precision: str) -> Self:
         name, revision = locate(name)
         runtime = _runtime(name, revision, layer, precision)
-        return cls(name, revision, runtime.digest, runtime.width, runtime.window, layer, precision)
+        identity = name, revision, runtime.digests[0], runtime.width, runtime.window
+        return cls(*identity, layer, precision, runtime.final_norm is not None, prefix_for(name))
 
     def _load(self) -> "_Runtime":
-        return _runtime(self.name, self.revision, self.layer, self.precision)
+        runtime = _runtime(self.name, self.revision, self.layer, self.precision)
+        if self.skips_final_norm:
+            runtime = copy(runtime)
+            runtime.final_norm = None
+        return runtime
 
 
 class _Runtime:
@@ -55,6 +66,8 @@ class _Runtime:
         transformers = require("transformers", extra="torch", purpose=f"the embedding {name}")
         # In a forked child, OpenMP would wait for ever for the threads that it started in the parent.
         forks.in_child(partial(self.torch.set_num_threads, 1))
+        if self.torch.get_num_threads() > threads.quota():
+            self.torch.set_num_threads(threads.quota())
 
         def load(kind: Any, **options: Any) -> Any:
             options |= {"revision": revision, "trust_remote_code": False}
@@ -65,10 +78,12 @@ class _Runtime:
 
         with quiet(transformers):
             config = load(transformers.AutoConfig)
-            if layer is not None:  # The layers above it are never built.
+            is_cut = layer is not None and layer != config.num_hidden_layers
+            if is_cut:  # The layers above it are never built.
                 config.num_hidden_layers = checks.whole("layer", layer, most=config.num_hidden_layers)
-            dtype = getattr(self.torch, precision)
-            model, report = load(transformers.AutoModel, config=config, dtype=dtype, output_loading_info=True)
+            is_t5, dtype = config.model_type in T5_FAMILY, getattr(self.torch, precision)
+            kind = transformers.AutoModelForTextEncoding if is_t5 else transformers.AutoModel
+            model, report = load(kind, config=config, dtype=dtype, output_loading_info=True)
             tokenizer = load_tokenizer(transformers, name, revision)
         # They would be drawn at random, and anew at every load.
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith(UNUSED)):
@@ -83,16 +98,34 @@ class _Runtime:
         if (unused := getattr(getattr(model, "embeddings", None), "padding_idx", None)) is not None:
             positions -= unused + 1
         self.window = min(WINDOW_TOKENS, positions, tokenizer.model_max_length)
-        self.digest = revision or digest(*_files(name, revision))
-        _, self.width = self.encode(self.pieces.windows(["a"], self.window, None)[0])[0].shape
+        self.digests: tuple[str, ...] = (revision or digest(*_files(name, revision)),)
+        (probe,), self.final_norm = self.pieces.windows(["a"], self.window, None), None
+        _, self.width = self.encode(probe)[0].shape
+        if is_cut:
+            self.final_norm = self._take_out_final_norm(probe)
+
+    def _take_out_final_norm(self, probe: list[Integers]) -> Any:
+        """Remove and return the norm that follows the top layer, as in GPT-2, T5 or ModernBERT, or None.
+
+        Each model has its own name for it, so it is found as the last norm to run, if that is in no layer.
+        """
+        names = {part: name for name, part in self.model.named_modules() if "Norm" in type(part).__name__}
+        ran: list[Any] = []
+        hooks = [norm.register_forward_hook(lambda norm, *_: ran.append(norm)) for norm in names]
+        self.encode(probe)
+        for hook in hooks:
+            hook.remove()
+        if not ran or any(map(str.isdigit, names[ran[-1]].split("."))):  # Layers are numbered.
+            return None
+        self.model.set_submodule(names[ran[-1]], self.torch.nn.Identity())
+        return ran[-1]
 
     def encode(self, windows: list[Integers]) -> list[Any]:
-        vectors: dict[int, Any] = {}
-        for batch in batches(windows, BATCH_TOKENS if self.device is None else GPU_BATCH_TOKENS):
-            vectors.update(zip(batch, self._run([windows[index] for index in batch]), strict=True))
-        return [vectors[index] for index in range(len(windows))]
+        on_gpu = self.device is not None
+        return in_batches(self._run, windows, GPU_BATCH_TOKENS if on_gpu else BATCH_TOKENS, pads=on_gpu)
 
     def _run(self, windows: list[Integers]) -> list[Any]:
+        """One batch's vectors. A batch that does not fit in the GPU's memory is run in halves."""
         lengths = np.array([len(window) for window in windows])
         real = np.arange(lengths.max()) < lengths[:, None]
         ids = np.full(real.shape, self.padding)
@@ -101,7 +134,7 @@ class _Runtime:
             with self.torch.inference_mode():
                 inputs, mask = (self.torch.as_tensor(each, device=self.device) for each in (ids, real))
                 states = self.model(input_ids=inputs, attention_mask=mask.long()).last_hidden_state
-                flat = states[mask].float()
+                flat = (states if self.final_norm is None else self.final_norm(states))[mask].float()
         except self.torch.OutOfMemoryError:
             if len(windows) == 1:
                 raise EchowellError("the GPU has no memory left for the encoder: use device='cpu'") from None
@@ -114,7 +147,7 @@ class _Runtime:
 
 
 def multiply_by_onednn(torch: Any, model: Any) -> None:
-    """For float32 on a CPU. PyTorch would choose MKL, which leaves AVX-512 unused on AMD's processors."""
+    """Run the model's float32 linear layers by oneDNN. PyTorch's own choice, MKL, skips AVX-512 on AMD."""
 
     def forward(layer: Any, inputs: Any) -> Any:
         return torch.nn.functional.linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()
@@ -126,7 +159,7 @@ def multiply_by_onednn(torch: Any, model: Any) -> None:
 
 
 def load_tokenizer(transformers: Any, name: str, revision: str | None) -> Any:
-    """Without its files, transformers builds an empty tokenizer rather than fail."""
+    """The model's tokenizer. Where its files are missing, transformers builds an empty one: we refuse it."""
     for local in True, False:
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             name, revision=revision, local_files_only=local, trust_remote_code=False
@@ -138,7 +171,7 @@ def load_tokenizer(transformers: Any, name: str, revision: str | None) -> Any:
 
 @contextmanager
 def quiet(transformers: Any) -> Iterator[None]:
-    """It would list the weights of every layer and head that we leave out."""
+    """Silence transformers, which would list the weights of every layer and head that we leave out."""
     logging = transformers.utils.logging
     verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -158,13 +191,11 @@ def _files(name: str, revision: str | None) -> list[Path]:
 
 def _runtime(name: str, revision: str | None, layer: int | None, precision: str) -> _Runtime:
     files = _files(name, revision)
-    try:
-        return once_for_files(files, _Runtime, name, revision, layer, precision, devices.current())
-    except EchowellError:
-        raise
-    except Exception as error:  # Loading fails in many ways, with no narrower base.
-        has_weights = any(path for pattern in WEIGHTS for path in files[0].parent.glob(pattern))
-        if revision and isinstance(error, OSError) and not has_weights:
-            # Transformers says that there are none, whatever stopped their download. This names the cause.
-            fetch(name, "model.safetensors", revision)
-        raise EchowellError(f"cannot load the embedding {name} as a text encoder: {error}") from error
+    with failing_as(f"cannot load the embedding {name} as a text encoder"):
+        try:
+            return once_for_files(files, _Runtime, name, revision, layer, precision, devices.current())
+        except OSError:
+            if revision and not any(path for pattern in WEIGHTS for path in files[0].parent.glob(pattern)):
+                # Transformers reports any failed download as missing weights. This names the real cause.
+                fetch(name, "model.safetensors", revision)
+            raise

@@ -65,7 +65,7 @@ def _entries(file: IO[bytes]) -> Entries:
 
 
 def _is_text(beginning: bytes, width: int) -> bool:
-    """Whether what follows the first word is figures. A float's bytes can pass for only a few."""
+    """Whether the first vector is written as text, rather than as binary floats."""
     vector = re.split(rb"[ \t]", beginning, maxsplit=1)[-1][: 4 * width]
     return bool(re.match(rb"[-+.0-9eEnaif \t\r]+(\n[^\0-\x08\x0e-\x1f]*)?\Z", vector))
 

@@ -2,9 +2,7 @@
 
 import hashlib
 import shutil
-import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
@@ -19,7 +17,7 @@ from echowell.embeddings.vector_files import read_vectors
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.runtime import progress
-from echowell.runtime.cache_folder import cache_folder
+from echowell.runtime.cache_folder import cache_folder, filling, is_filled
 
 KEY_BYTES = 8
 
@@ -64,12 +62,12 @@ class WordVectors:
         if not path.is_file():
             raise EchowellError(f"the embedding {path} has gone since training: restore it, or train again")
         table = once_for_files([path], _Table, path)
-        check_unchanged(self.name, table.digest, self.digest)
+        check_unchanged(self.name, self.digest, table.digest)
         return table
 
 
 class _Table:
-    """Words are found by their sorted hashes, so that opening millions of them reads nothing."""
+    """The memory-mapped vectors. Words are found by their sorted hashes, so no vocabulary is loaded."""
 
     def __init__(self, path: Path) -> None:
         folder = _converted(path)
@@ -86,7 +84,7 @@ class _Table:
         self.vectors = np.memmap(folder / "vectors", np.float32, "r").reshape(len(self.keys), int(width))
 
     def rows(self, tokens: list[str]) -> Integers:
-        """Each token's row, or -1."""
+        """Each token's row, as written or else in lower case, or -1 if it is unknown."""
         exact, lower = (
             self._find([token.encode(errors="replace") for token in spellings])
             for spellings in (tokens, map(str.lower, tokens))
@@ -104,14 +102,13 @@ def _key(word: bytes) -> bytes:
 
 
 def _converted(path: Path) -> Path:
-    """The folder of this file's arrays. It appears whole, so processes can share it."""
+    """The cache's folder of this file's arrays, made if need be. Those of its older versions are deleted."""
     status, stem = path.stat(), _key(bytes(path)).hex()
     folder = cache_folder("vectors") / f"{stem}-{status.st_size}-{status.st_mtime_ns}"
-    if folder.is_dir():
+    if is_filled(folder):
         return folder
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, progress.stage("Converting word vectors"):
-        made, hashes = Path(scratch, "made"), bytearray()
-        made.mkdir()
+    hashes = bytearray()
+    with filling(folder) as made, progress.stage("Converting word vectors"):
         with (made / "vectors").open("wb") as file:
             for word, vector in read_vectors(path):
                 hashes += _key(word)
@@ -121,8 +118,6 @@ def _converted(path: Path) -> Path:
         np.save(made / "keys.npy", keys[order])
         np.save(made / "order.npy", order)
         (made / "digest").write_text(f"{digest(path)} {len(vector)}")
-        with suppress(OSError):  # Another process was first.
-            made.rename(folder)
     for outdated in set(folder.parent.glob(f"{stem}-*")) - {folder}:
         shutil.rmtree(outdated, ignore_errors=True)
     return folder

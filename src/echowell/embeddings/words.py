@@ -1,4 +1,4 @@
-"""Words and marks, in any language. Saved models depend on these exact rules."""
+"""Splitting a text of any language into words and marks. Saved models depend on these exact rules."""
 
 import re
 import unicodedata
@@ -24,6 +24,7 @@ def pattern() -> re.Pattern[str]:
 
 
 def plain(text: str, *, keep_case: bool = False) -> str:
+    """The text in Unicode's form NFKC, with plain quotes and dashes, and by default in lower case."""
     if text.isascii():
         return text if keep_case else text.lower()
     text = unicodedata.normalize("NFKC", text)
@@ -35,7 +36,7 @@ def split(text: str, *, keep_case: bool = False) -> list[str]:
 
 
 def starts(text: str, *, keep_case: bool = False) -> Integers:
-    """Where in `text` each token of `split` begins. Making it plain may have moved them."""
+    """Where each token of `split` begins in the original text, whose length `plain` may have changed."""
     found = [match.start() for match in pattern().finditer(plain(text, keep_case=keep_case))]
     # What each token adds to the one before it, since normalising may join an accent to that.
     tokens = list(re.finditer(rf"{pattern().pattern}|\s", text))

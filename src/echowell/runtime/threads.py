@@ -1,5 +1,6 @@
 """How many cores we use, and how we keep BLAS from using the same ones at the same time."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,15 +27,33 @@ _one_core = ContextVar("one_core", default=False)
 
 
 def available() -> int:
-    """The cores that this process may use, or `NUMBA_NUM_THREADS`, which joblib sets for its workers."""
+    """How many threads to run: `NUMBA_NUM_THREADS`, which joblib sets in its workers, or else `quota()`."""
     import numba
 
-    return 1 if _one_core.get() else int(numba.config.NUMBA_NUM_THREADS)
+    if _one_core.get():
+        return 1
+    wanted, allowed = int(numba.config.NUMBA_NUM_THREADS), quota()
+    return wanted if "NUMBA_NUM_THREADS" in os.environ else min(wanted, allowed)
+
+
+@cache
+def quota() -> int:
+    """The cores that this process may use, given its affinity and any container's CPU quota.
+
+    BLAS starts a thread for each of the host's cores, so the first call also lowers its threads to this.
+    """
+    from joblib import cpu_count
+
+    cores = int(cpu_count())
+    if cores < (os.cpu_count() or 1):
+        for blas in _controller().select(user_api="blas").lib_controllers:
+            blas.set_num_threads(min(cores, blas.num_threads))
+    return cores
 
 
 @contextmanager
 def one_core() -> Iterator[None]:
-    """For a task that runs beside others, one to a core."""
+    """Inside the `with` block, use one thread. It is for a task that runs beside others, one to a core."""
     token = _one_core.set(True)
     try:
         with serial_blas():
@@ -52,6 +71,7 @@ def _controller() -> ThreadpoolController:
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The limit is process-wide, so the last holder to leave lifts it."""
     global _holders
+    quota()  # First, or leaving would restore BLAS to more threads than that.
     with _lock:
         if _holders == 0:
             _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
@@ -80,7 +100,7 @@ def in_order(work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Ou
 def work_through(
     jobs: Sequence[Job], work: Callable[[Job], Iterator[None]], *, parallel: bool = True
 ) -> None:
-    """Run `work` on every job, on all cores. It yields wherever it can be stopped by Ctrl-C or an error."""
+    """Run `work` on every job, on all cores. `work` yields wherever Ctrl-C or an error may stop it."""
     stopped = threading.Event()
 
     def finish(job: Job) -> None:
