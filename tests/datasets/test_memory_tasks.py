@@ -147,3 +147,9 @@ def test_success_with_a_channel_for_each_answer(name):
 def test_mistakes(call, message):
     with pytest.raises(EchowellError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("length", "runs"), [(10**12, 1), (10**9, 10**4), (100, 10**13)])
+def test_a_huge_size_is_refused(length, runs):
+    with pytest.raises(EchowellError, match=r"length must be .* at most|GiB: lower the length"):
+        MemoryTask("addition", length).generate(runs)

@@ -51,3 +51,20 @@ def test_seeds_and_mistakes(system):
     assert not np.array_equal(system(1, random_state=1), first)
     with pytest.raises(EchowellError, match="steps must be a whole number"):
         system(0)
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "message"),
+    [
+        *(
+            (make, {"steps": 10**12}, "steps must be .* at most 100,000,000")
+            for make in (lorenz, mackey_glass, narma)
+        ),
+        (mackey_glass, {"steps": 10, "delay": 10**12}, "delay must be .* at most"),
+        (narma, {"steps": 10, "order": 10**12}, "order must be .* at most"),
+        (lorenz, {"steps": 10, "time_step": 1e9}, "steps × time_step must be .* at most"),
+    ],
+)
+def test_a_huge_size_is_refused(make, settings, message):
+    with pytest.raises(EchowellError, match=message):
+        make(**settings)

@@ -16,8 +16,9 @@ from echowell.datasets import memory_runs
 from echowell.datasets.memory_runs import Run, marked_pair, recall, temporal_order
 from echowell.engine import Batch
 from echowell.errors import EchowellError
+from echowell.runtime import limits
 
-SHORTEST = 10
+SHORTEST, LONGEST = 10, 10**9
 REAL_TOLERANCE, BINARY_TOLERANCE = 0.04, 0.5
 # A trial succeeds if no more than this share of its runs fail.
 ALLOWED_FAILURES = 0.01
@@ -70,7 +71,7 @@ class MemoryTask:
 
     def __post_init__(self) -> None:
         checks.choice("name", self.name, MEMORY_TASKS)
-        checks.whole("length", self.length, least=SHORTEST)
+        checks.whole("length", self.length, least=SHORTEST, most=LONGEST)
 
     @property
     def channels(self) -> int:
@@ -100,9 +101,9 @@ class MemoryTask:
         """The same runs as `generate` gives, a block at a time, for lengths that would not fit in memory."""
         if block_runs is None:
             block_runs = max(1, BLOCK_STEPS // (self.length * self.channels))
-        batches = self._batches(
-            checks.whole("runs", runs), checks.seed(random_state), checks.whole("block_runs", block_runs)
-        )
+        runs, block_runs = checks.whole("runs", runs), checks.whole("block_runs", block_runs)
+        self._require_memory(min(runs, block_runs), self.channels)
+        batches = self._batches(runs, checks.seed(random_state), block_runs)
         return ((batch.sequences(), targets) for batch, targets in batches)
 
     def successes(self, outputs: ArrayLike, targets: ArrayLike, criterion: str = "threshold") -> Booleans:
@@ -132,8 +133,14 @@ class MemoryTask:
     def _batches(self, runs: int, seed: int, block_runs: int | None = None) -> Iterator[tuple[Batch, Floats]]:
         """Blocks as the engine takes them, with symbols as ids rather than spelled out."""
         block_runs = block_runs or BLOCK_RUNS * max(1, BLOCK_STEPS // (self.length * BLOCK_RUNS))
+        self._require_memory(min(runs, block_runs), channels=1)
         for start in range(0, runs, block_runs):
             yield self._batch(range(start, min(start + block_runs, runs)), seed)
+
+    def _require_memory(self, runs: int, channels: int) -> None:
+        # Each step is held once as it is drawn, and once in the block.
+        size, purpose = 8 * runs * self.length * (1 + channels), f"{runs:,} run(s) of length {self.length:,}"
+        limits.require_memory(size, f"a block of {purpose}", "lower the length, or use smaller blocks")
 
     def _batch(self, indices: Iterable[int], seed: int) -> tuple[Batch, Floats]:
         # A generator for each run, so that the size of the blocks makes no difference.

@@ -8,6 +8,7 @@ from scipy.integrate import solve_ivp
 from echowell import checks
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
+from echowell.runtime import limits
 
 # Time spent settling on to the attractor, before the first step that is returned.
 MACKEY_GLASS_SETTLING, LORENZ_SETTLING = 500, 20.0
@@ -15,6 +16,9 @@ MACKEY_GLASS_SUBSTEPS = 10
 # The coefficients of y(t), y(t) Σy and u u, and the constant. Long sums need the second set to stay finite.
 NARMA_SHORT, NARMA_LONG, NARMA_LONGEST_SHORT = (0.3, 0.05, 1.5, 0.1), (0.2, 0.04, 1.5, 0.001), 10
 NARMA_ESCAPED, NARMA_REDRAWN_STEPS, NARMA_ATTEMPTS = 2.0, 100, 1000
+MOST_STEPS, MOST_DELAY, MOST_ORDER, LORENZ_MOST_TIME = 10**8, 10**6, 10**4, 10**6
+# A Python float in a list.
+VALUE_BYTES = 32
 
 
 def mackey_glass(steps: int, delay: int = 17, random_state: Any = None) -> Floats:
@@ -22,7 +26,8 @@ def mackey_glass(steps: int, delay: int = 17, random_state: Any = None) -> Float
 
     It is chaotic from a delay of 17. The seed sets the level that it starts from.
     """
-    steps, lag = checks.whole("steps", steps), checks.whole("delay", delay) * MACKEY_GLASS_SUBSTEPS
+    steps = _checked_steps(steps, MACKEY_GLASS_SUBSTEPS)
+    lag = checks.whole("delay", delay, most=MOST_DELAY) * MACKEY_GLASS_SUBSTEPS
     level = np.random.default_rng(checks.seed(random_state)).uniform(0.5, 1.3)
     values, half_step = [level] * (lag + 1), 0.5 / MACKEY_GLASS_SUBSTEPS
     for _ in range((MACKEY_GLASS_SETTLING + steps) * MACKEY_GLASS_SUBSTEPS):
@@ -36,9 +41,9 @@ def mackey_glass(steps: int, delay: int = 17, random_state: Any = None) -> Float
 
 def lorenz(steps: int, time_step: float = 0.02, random_state: Any = None) -> Floats:
     """(steps, 3) of the Lorenz system with sigma = 10, rho = 28 and beta = 8/3, from a random start."""
-    times = LORENZ_SETTLING + checks.number("time_step", time_step, above=True) * np.arange(
-        checks.whole("steps", steps)
-    )
+    steps, time_step = _checked_steps(steps, 3), checks.number("time_step", time_step, above=True)
+    checks.number("steps × time_step", steps * time_step, most=LORENZ_MOST_TIME)
+    times = LORENZ_SETTLING + time_step * np.arange(steps)
 
     def velocity(_: float, point: Floats) -> tuple[float, float, float]:
         x, y, z = point
@@ -58,7 +63,7 @@ def narma(steps: int, order: int = 10, random_state: Any = None) -> tuple[Floats
     so y[t] is the output that follows input t. a, b, c, d are 0.3, 0.05, 1.5, 0.1 up to order 10, and
     0.2, 0.04, 1.5, 0.001 above. Where the system would run away, the inputs that led there are drawn again.
     """
-    steps, order = checks.whole("steps", steps), checks.whole("order", order, least=2)
+    steps, order = _checked_steps(steps, 3), checks.whole("order", order, least=2, most=MOST_ORDER)
     a, b, c, d = NARMA_SHORT if order <= NARMA_LONGEST_SHORT else NARMA_LONG
     generator = np.random.default_rng(checks.seed(random_state))
     u, y, escapes = [0.0] * order, [0.0] * order, 0
@@ -71,3 +76,9 @@ def narma(steps: int, order: int = 10, random_state: Any = None) -> tuple[Floats
             if escapes > NARMA_ATTEMPTS + steps // NARMA_REDRAWN_STEPS:
                 raise EchowellError(f"the system of order={order} keeps running away: lower the order")
     return np.array(u[order:]), np.array(y[order:])
+
+
+def _checked_steps(steps: Any, values_per_step: int) -> int:
+    count = checks.whole("steps", steps, most=MOST_STEPS)
+    limits.require_memory(VALUE_BYTES * values_per_step * count, f"steps={count:,}", "ask for fewer steps")
+    return count
