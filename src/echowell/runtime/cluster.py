@@ -58,10 +58,13 @@ def connect(address: str) -> Iterator[Any]:
 
 
 def large_graphs() -> AbstractContextManager[Any]:
-    """No warning of them. Weights and rows travel in the graph: scattered, they would die with a worker."""
+    """Silence Dask's warning about large graphs.
+
+    Weights and rows travel in the graph on purpose: scattered data would be lost with its worker.
+    """
     import dask
 
-    # There is no cluster then. And if it were imported inside the block, leaving would wipe its defaults.
+    # There is no cluster, and setting this before `distributed` is imported would wipe its defaults.
     if "distributed" not in sys.modules:
         return nullcontext()
     setting: AbstractContextManager[Any] = dask.config.set(LARGE_GRAPHS)
@@ -84,7 +87,7 @@ def partitions_of(collection: Any) -> list[Any]:
 
 
 def own_core() -> AbstractContextManager[None]:
-    """A cluster's worker runs a task on each of its cores, so inside one, keep to one core."""
+    """Keep to one thread inside a cluster's worker, which already runs a task on each core."""
     try:
         sys.modules["distributed"].get_worker()
     except (KeyError, ValueError):
@@ -151,7 +154,7 @@ def constant(value: Any) -> Any:
 
 
 class _Box:
-    """Dask would take a dataclass apart, or call a function."""
+    """Hides a value from Dask, which would take a dataclass apart, or call a function."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -163,7 +166,7 @@ def _called(function: Callable[[Any], Any], shard: Any) -> Any:
 
 
 def _joined(add: Callable[[Any, Any], Any], first: Any, *rest: Any) -> Any:
-    # The worker may have to hand out the first result again.
+    # `add` may change its first argument, which the worker may need again, so it gets a copy.
     with own_core():
         return reduce(add, rest, deepcopy(first))
 

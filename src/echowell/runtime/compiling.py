@@ -14,7 +14,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @cache
 def _checksum(folder: Path) -> int:
-    """Numba watches only the file that defines a function, not those of the functions that it calls."""
+    """A checksum of the folder's source files, for the cache's key.
+
+    Numba itself watches only the file that defines a function, not those of the functions that it calls.
+    """
     return zlib.crc32(b"".join(path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))]))
 
 
@@ -50,5 +53,5 @@ def entry_point(function: Function, *, allocates: bool = True) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """An entry point that makes no arrays. Counting no references, it compiles and runs faster."""
+    """Compile an entry point that makes no arrays. It needs no reference counts, so it is faster."""
     return entry_point(function, allocates=False)

@@ -14,7 +14,7 @@ _device: ContextVar[Any] = ContextVar("device", default=None)
 
 
 def current() -> Any:
-    """A `torch.device`, or None for the CPU's own code."""
+    """The `torch.device` in use, or None when the work is done on the CPU without PyTorch."""
     return _device.get()
 
 

@@ -7,7 +7,7 @@ from weakref import WeakMethod
 
 
 def in_child(repair: Callable[[], object]) -> None:
-    """Call `repair` in every child forked from now on. A method does not keep its object alive."""
+    """Call `repair` in every child forked from now on. If it is a method, its object may still be freed."""
     find = WeakMethod(repair) if ismethod(repair) else lambda: repair
 
     def call() -> None:

@@ -17,7 +17,10 @@ _running: set[Future[Any]] = set()
 
 
 def interruptibly(call: Callable[[], Result]) -> Result:
-    """`call` must release the GIL. After Ctrl-C it runs on to its end, unheeded."""
+    """The result of `call`, which runs on another thread so that Ctrl-C can end the wait for it.
+
+    `call` must release the GIL. After Ctrl-C it runs on to its end, and its result is dropped.
+    """
     if threading.current_thread() is not threading.main_thread():
         return call()
     future: Future[Result] = Future()
@@ -46,7 +49,7 @@ def leave_if_busy() -> None:
 
 @atexit.register
 def _finish() -> None:
-    """BLAS frees its buffers as the process ends, and a call that still used them would crash it."""
+    """Wait for running calls at exit. BLAS frees its buffers then, which would crash a call using them."""
     if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
         leave_if_busy()
     wait(_running.copy())

@@ -13,7 +13,7 @@ CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 def total_memory() -> float:
-    """In bytes. It is infinite where the system does not say."""
+    """The machine's or container's memory in bytes, or infinity where the system does not say."""
     sizes = [float("inf")]
     with suppress(AttributeError, OSError, ValueError):
         sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
@@ -24,6 +24,7 @@ def total_memory() -> float:
 
 
 def require_memory(size: float, purpose: str, fix: str = "use fewer units") -> None:
+    """Raise an `EchowellError` that names the `purpose` and the `fix`, if `size` bytes cannot fit."""
     # Asking the system takes longer than a small call does.
     if size > 2**26 and size > (total := total_memory()):
         raise EchowellError(
@@ -33,6 +34,7 @@ def require_memory(size: float, purpose: str, fix: str = "use fewer units") -> N
 
 
 def require_reservoir_memory(units: int, connections: float, channels: int) -> None:
+    """Refuse a reservoir whose weights cannot be drawn in memory."""
     # As it is drawn, a weight is in float64 with a copy, and a recurrent one has an index too.
     size = units * (32 * connections + 16 * channels)
     purpose = (
@@ -42,7 +44,7 @@ def require_reservoir_memory(units: int, connections: float, channels: int) -> N
 
 
 def require_readout_memory(rows: int, features: int, outputs: int = 1, *, keeps_rows: bool = False) -> None:
-    """Unless it `keeps_rows`, a readout holds them only while they are smaller than their Gram matrix."""
+    """Refuse a readout that cannot fit. It holds the smaller of rows and Gram matrix, or `keeps_rows`."""
     side = min(rows, features + outputs)
     # The rows or the Gram matrix, a centred or shifted copy, and a factor, in float64.
     size = 8 * (2 * (rows if keeps_rows else side) * (features + outputs) + side**2)
@@ -50,6 +52,6 @@ def require_readout_memory(rows: int, features: int, outputs: int = 1, *, keeps_
 
 
 def require_statistics_memory(features: int, outputs: int, copies: int, fix: str = "use fewer units") -> None:
-    """For a readout that holds this many Gram matrices at once, however few the rows."""
+    """Refuse a readout whose `copies` Gram matrices cannot fit in memory at once."""
     purpose = f"a readout of {features:,} features and {outputs:,} output(s)"
     require_memory(8 * copies * (features + outputs) ** 2, purpose, fix)

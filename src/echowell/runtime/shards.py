@@ -18,11 +18,13 @@ Result = TypeVar("Result")
 
 
 class Shards(ABC, Generic[Shard]):
+    """A sequence of pieces of data, with the same operations wherever the pieces are kept."""
+
     is_local = True
 
     @abstractmethod
     def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
-        """The function's result for each shard, computed once and kept as these are."""
+        """The function's result for each shard, computed once and stored in the same way as the shards."""
 
     @abstractmethod
     def total(self, function: Callable[[Shard], Result], add: Callable[[Result, Result], Result]) -> Result:
@@ -30,10 +32,10 @@ class Shards(ABC, Generic[Shard]):
 
     @abstractmethod
     def waves(self, skip: int) -> Iterator[tuple[int, "Shards[Shard]"]]:
-        """The shards after the first `skip`, as many as are worked on at once, each time with their count."""
+        """Groups of shards to work on at once, each with its size, leaving out the first `skip` shards."""
 
     def threaded(self) -> "Shards[Shard]":
-        """The same shards, several at a time, for functions that use one core and release the GIL."""
+        """A view that works on several shards at once, for functions that release the GIL."""
         return self
 
 
@@ -66,7 +68,7 @@ class InMemory(Shards[Shard]):
 
 
 class OnDisk(InMemory[Shard]):
-    """In a temporary file with no name: nothing else can read it, and not even a kill leaves it behind."""
+    """Shards in a temporary file. It has no name, so nothing else reads it and no kill leaves it behind."""
 
     def __init__(self, shards: Iterable[Shard]) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
