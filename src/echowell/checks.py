@@ -15,10 +15,12 @@ from echowell.errors import EchowellError
 
 
 def is_auto(value: object) -> bool:
+    """Whether a setting, which may be an array, is the string "auto"."""
     return isinstance(value, str) and value == "auto"
 
 
 def refuse(name: str, value: object, expected: str) -> EchowellError:
+    """The error to raise: "`name` must be `expected`; got `value`", with a long value shortened."""
     return EchowellError(f"{name} must be {expected}; got {reprlib.repr(value)}")
 
 
@@ -28,7 +30,7 @@ def _range(least: float, most: float, above: bool) -> str:
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, above: bool = False) -> float:
-    """A finite number from `least` (or just above it) to `most`."""
+    """The value as a float. It must be finite and from `least` to `most`; if `above`, not `least` itself."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
     if not (real and least <= value <= most) or (above and value == least):
         raise refuse(name, value, f"a single number {_range(least, most, above)}")
@@ -38,7 +40,7 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, a
 def number_for_each(
     name: str, value: Any, count: int, things: str, most: float = math.inf, *, above: bool = False
 ) -> Floats:
-    """`count` numbers, none negative, given one by one or as one for all."""
+    """An array of `count` numbers from 0 to `most`. The value is a list of them, or one number for all."""
     expected = f"a number {_range(0, most, above)}, or one for each of the {count} {things}"
     try:
         given = list(value) if np.ndim(value) else [value] * count
@@ -51,6 +53,7 @@ def number_for_each(
 
 
 def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """The value as an int. It must be an integer from `least` to `most`, and not a boolean."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         raise refuse(name, value, f"a whole number {_range(least, most, False)}")
     return int(value)
@@ -69,7 +72,7 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
 
 
 def choices(name: str, value: Any, options: Collection[str]) -> tuple[str, ...]:
-    """One of the options, or a list of them."""
+    """The value as a tuple. It must be one of the options, or a list of them."""
     values = value if isinstance(value, list | tuple) and value else [value]
     return tuple(choice(name, item, options) for item in values)
 
@@ -82,10 +85,59 @@ def seed(random_state: Any) -> int:
     return whole("random_state", random_state, least=0)
 
 
+def plain(value: Any) -> Any:
+    """A polars or Arrow table or column as pandas', and a masked array with NaN where it is masked.
+
+    Anything else comes back as it is. Call this before looking at the shape or the rows of a user's data:
+    those tables iterate by columns, and NumPy reads the values under a mask.
+    """
+    if isinstance(value, np.ma.MaskedArray):
+        if not np.ma.is_masked(value):
+            return value.data
+        return np.where(
+            value.mask, np.nan, value.data if value.dtype.kind in "biuf" else value.data.astype(object)
+        )
+    if value is None or isinstance(value, np.ndarray | list | tuple | str):
+        return value
+
+    import narwhals.stable.v2 as narwhals
+
+    if narwhals.dependencies.is_polars_lazyframe(value):
+        raise EchowellError("a polars LazyFrame has no rows yet: call its collect() first")
+    table = narwhals.from_native(value, eager_only=True, allow_series=True, pass_through=True)
+    if not isinstance(table, narwhals.DataFrame | narwhals.Series):
+        # Narwhals does not know Arrow's Array and RecordBatch.
+        return (
+            value.to_pandas()
+            if hasattr(value, "__arrow_c_array__") and hasattr(value, "to_pandas")
+            else value
+        )
+    if table.implementation.is_pandas():
+        return value
+
+    import pandas as pd
+
+    def column(series: Any) -> Any:
+        cells = series.to_numpy()  # Polars' own `to_pandas` needs pyarrow.
+        return pd.Series(cells if cells.ndim == 1 else list(cells), name=series.name or None)
+
+    if isinstance(table, narwhals.Series):
+        return column(table)
+    return pd.DataFrame({series.name: column(series) for series in table.iter_columns()})
+
+
+def column_names(value: Any) -> tuple[Any, ...]:
+    """The names of a table's columns, whichever library it is from, or () if the value is no table."""
+    return tuple(getattr(plain(value), "columns", ()))
+
+
 def numeric(name: str, value: Any) -> Floats:
-    """An array of floats, copied only if it is not one already."""
+    """The value as an array of floats, copied only if it is not one already. It may hold NaN."""
+    given = plain(value)
+    if isinstance(given, list | tuple) and np.ma.MaskedArray in set(map(type, given)):
+        given = list(map(plain, given))
     try:
-        array = np.asarray(value.toarray() if issparse(value) else value)
+        array = np.asarray(given.toarray() if issparse(given) else given)
         if array.dtype.kind in "biufO":
             return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
     except (TypeError, ValueError):
@@ -94,6 +146,7 @@ def numeric(name: str, value: Any) -> Floats:
 
 
 def finite(name: str, value: Any) -> Floats:
+    """As `numeric`, but NaN, infinity or a masked value is an error that names its row."""
     array = numeric(name, value)
     # The extremes are finite only if everything is, and finding them needs no temporary array.
     if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
@@ -105,7 +158,7 @@ def finite(name: str, value: Any) -> Floats:
 
 
 def narrowed(name: str, array: Floats, dtype: DTypeLike) -> Floats:
-    """The array in this precision, copied only if it is in another."""
+    """The array in this precision, copied only if it is in another. Overflow is an error."""
     try:
         with np.errstate(over="raise"):
             return array.astype(dtype, copy=False)
@@ -116,6 +169,7 @@ def narrowed(name: str, array: Floats, dtype: DTypeLike) -> Floats:
 
 
 def sample_weight(value: Any, rows: int) -> Floats:
+    """A weight for each of the rows, which is 1 if the value is None."""
     if value is None:
         return np.ones(rows)
     weights = finite("sample_weight", value).astype(np.float64)
