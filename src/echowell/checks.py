@@ -13,6 +13,9 @@ from scipy.sparse import issparse
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 
+# Up to this size, and down to its inverse, a sum of squares stays well within a float64.
+SQUARABLE = 1e140
+
 
 def is_auto(value: object) -> bool:
     """Whether a setting, which may be an array, is the string "auto"."""
@@ -92,12 +95,9 @@ def plain(value: Any) -> Any:
     those tables iterate by columns, and NumPy reads the values under a mask.
     """
     if isinstance(value, np.ma.MaskedArray):
-        if not np.ma.is_masked(value):
-            return value.data
-        return np.where(
-            value.mask, np.nan, value.data if value.dtype.kind in "biuf" else value.data.astype(object)
-        )
-    if value is None or isinstance(value, np.ndarray | list | tuple | str):
+        cells = value.data if value.dtype.kind in "biuf" else value.data.astype(object)
+        return np.where(value.mask, np.nan, cells) if np.ma.is_masked(value) else value.data
+    if hasattr(value, "ndim") or isinstance(value, list | tuple):  # NumPy, pandas, SciPy and Dask.
         return value
 
     import narwhals.stable.v2 as narwhals
@@ -105,25 +105,22 @@ def plain(value: Any) -> Any:
     if narwhals.dependencies.is_polars_lazyframe(value):
         raise EchowellError("a polars LazyFrame has no rows yet: call its collect() first")
     table = narwhals.from_native(value, eager_only=True, allow_series=True, pass_through=True)
-    if not isinstance(table, narwhals.DataFrame | narwhals.Series):
-        # Narwhals does not know Arrow's Array and RecordBatch.
-        return (
-            value.to_pandas()
-            if hasattr(value, "__arrow_c_array__") and hasattr(value, "to_pandas")
-            else value
-        )
-    if table.implementation.is_pandas():
-        return value
+    if isinstance(table, narwhals.Series):
+        return _pandas_column(table)
+    if isinstance(table, narwhals.DataFrame):
+        import pandas as pd
 
+        return pd.DataFrame({column.name: _pandas_column(column) for column in table.iter_columns()})
+    if hasattr(value, "to_pandas") and hasattr(value, "__arrow_c_array__"):
+        return value.to_pandas()  # Arrow's Array and RecordBatch, which Narwhals does not know.
+    return np.asarray(value) if hasattr(value, "__array__") and not np.iterable(value) else value
+
+
+def _pandas_column(column: Any) -> Any:
     import pandas as pd
 
-    def column(series: Any) -> Any:
-        cells = series.to_numpy()  # Polars' own `to_pandas` needs pyarrow.
-        return pd.Series(cells if cells.ndim == 1 else list(cells), name=series.name or None)
-
-    if isinstance(table, narwhals.Series):
-        return column(table)
-    return pd.DataFrame({series.name: column(series) for series in table.iter_columns()})
+    cells = column.to_numpy()  # Polars' own `to_pandas` needs pyarrow.
+    return pd.Series(cells if cells.ndim == 1 else list(cells), name=column.name or None)
 
 
 def column_names(value: Any) -> tuple[Any, ...]:
@@ -154,6 +151,15 @@ def finite(name: str, value: Any) -> Floats:
         place = tuple(np.argwhere(~np.isfinite(rows))[0])
         found = "NaN" if np.isnan(rows[place]) else "infinity"
         raise EchowellError(f"{name} has {found} in row {place[0]}: fill it in or remove it")
+    return array
+
+
+def squarable(name: str, array: Floats) -> Floats:
+    """The array, unless its values are so large or so small that a readout cannot add up their squares."""
+    peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    if peak and not 1 / SQUARABLE <= peak <= SQUARABLE:
+        fault, fix = ("large", "down") if peak > 1 else ("small", "up")
+        raise EchowellError(f"{name} are too {fault} to learn from, at up to {peak:.0e}: scale them {fix}")
     return array
 
 
