@@ -29,3 +29,11 @@ def test_against_scikit_learn(degree):
 def test_mistakes(arguments, message):
     with pytest.raises(EchowellError, match=message):
         nvar_features(**{"series": [1, 2]} | arguments)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"lags": 10**12}, {"lags": 10**6}, {"lags": 10**6, "degree": 1}, {"degree": 10**12}], ids=str
+)
+def test_a_huge_setting_is_refused(settings):
+    with pytest.raises(EchowellError, match=r"lags|degree"):
+        nvar_features(np.zeros(10**6), **settings)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from echowell import checks
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 from echowell.models.scaler import Scaler
@@ -12,24 +13,43 @@ from echowell.models.scaler import Scaler
 CONSTANT_SPREAD = 1e-14
 
 
-def fit_scaler(values: Floats, standardize: bool = True, *, mute_constants: bool = False) -> Scaler:
+def fit_scaler(
+    values: Floats, standardize: bool = True, *, mute_constants: bool = False, weights: Floats | None = None
+) -> Scaler:
     """The scaler that standardises these (steps, channels) or, without `standardize`, changes nothing.
 
     With `mute_constants`, a constant channel becomes 0 whatever its later values, since nothing can be
-    learnt of their effect.
+    learnt of their effect. A step counts as many times as its entry in `weights`. Raises `EchowellError`
+    for values whose squares overflow or, without `standardize`, vanish.
     """
     if not standardize:
+        checks.squarable("without standardize, the values", values)
         return Scaler(np.zeros(values.shape[1]), np.ones(values.shape[1]))
+    if weights is not None:
+        values, weights = (
+            (values, None) if weights.min() == weights.max() else (values[weights > 0], weights[weights > 0])
+        )
     with np.errstate(over="ignore", invalid="ignore"):
-        mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
-        size = np.abs(mean)
-        varies = np.ptp(values, axis=0) > CONSTANT_SPREAD * size
+        mean, spread = _moments(values, weights)
+        size, extent = np.abs(mean), np.ptp(values, axis=0).astype(float)
+        varies = extent > CONSTANT_SPREAD * size
+        if (tiny := varies & (extent < 1 / checks.SQUARABLE)).any():  # Their squares would vanish.
+            spread[tiny] = extent[tiny] * _moments(values[:, tiny] / extent[tiny], weights)[1]
     if not np.isfinite([mean, spread]).all():
         raise EchowellError("the values are too large to standardise: scale them down")
     # A constant's mean is off by a rounding, which standardising the features would magnify.
     mean = np.where(varies, mean, values[0])
     for_constants = np.inf if mute_constants else np.where(size > 0, size, 1.0)
     return Scaler(mean, np.where(varies & (spread > 0), spread, for_constants))
+
+
+def _moments(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Each channel's mean and standard deviation."""
+    if weights is None:
+        return values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
+    shares = weights / weights.sum()
+    mean = shares @ values
+    return mean, np.sqrt(shares @ np.square(values - mean))
 
 
 def per_channel(input_scaling: float, values: Floats) -> float:

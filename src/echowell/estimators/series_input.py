@@ -19,7 +19,7 @@ def agreed_names(name: str, tables: Iterable[Any], expected: Names = None) -> Na
     Arrays have none, and neither a single column nor pandas' default numbers can be mixed up.
     """
     for table in tables:
-        names = tuple(getattr(table, "columns", ()))
+        names = checks.column_names(table)
         if len(names) < 2 or not all(isinstance(column, str) for column in names):
             continue
         expected = expected or names
@@ -33,8 +33,12 @@ def agreed_names(name: str, tables: Iterable[Any], expected: Names = None) -> Na
 def holds_many(series: Any) -> bool:
     """An array is one series; a list of arrays, or a 3-D array, is many."""
     if isinstance(series, list | tuple):
-        return any(getattr(item, "ndim", 0) > 0 for item in series)
+        return any(_is_array(item) for item in series)
     return getattr(series, "ndim", 0) == 3
+
+
+def _is_array(item: Any) -> bool:
+    return not isinstance(item, float | int) and getattr(checks.plain(item), "ndim", 0) > 0
 
 
 def as_series(name: str, series: Any, channels: int | None = None) -> Batch:
@@ -55,4 +59,4 @@ def series_names(name: str, series: Any, expected: Names = None) -> Names:
 
 def is_flat(series: Any) -> bool:
     """Whether the series came without an axis for channels."""
-    return np.ndim(series[0] if holds_many(series) else series) == 1
+    return np.ndim(checks.plain(series[0] if holds_many(series) else series)) == 1

@@ -23,6 +23,7 @@ NOT_IDS = "check that they are not ids or amounts"
 
 def is_column(values: Any) -> bool:
     """Whether iterating gives one value a row. A dictionary would give its keys, and a set has no order."""
+    values = checks.plain(values)
     return (
         isinstance(values, Iterable)
         and not isinstance(values, str | bytes | Mapping | Set)
@@ -32,6 +33,7 @@ def is_column(values: Any) -> bool:
 
 def as_labels(labels: Any, rows: int) -> list[Any]:
     """One checked label for each of `rows`."""
+    labels = checks.plain(labels)
     if not is_column(labels):
         raise checks.refuse("labels", labels, "a list with one label for each row")
     if getattr(labels, "shape", ())[1:] == (1,) or (

@@ -30,6 +30,7 @@ def as_sequence(name: str, value: Any, channels: int | None = None) -> Floats:
 
 def as_batch(sequences: Any, channels: int | None = None, name: str = "sequences") -> Batch:
     """A batch from a list of sequences, a 3-D array, or a 2-D array or table of one-channel cases."""
+    sequences = checks.plain(sequences)
     if isinstance(sequences, str | bytes) or not np.iterable(sequences):
         raise checks.refuse(name, sequences, "a list of sequences, or a 2-D or 3-D array")
     cases = checks.numeric(name, sequences) if getattr(sequences, "ndim", 1) > 1 else list(sequences)
@@ -50,6 +51,14 @@ def as_batch(sequences: Any, channels: int | None = None, name: str = "sequences
     return Batch.of(
         [as_sequence(f"{name}[{index}]", case, first.shape[1]) for index, case in enumerate(cases)]
     )
+
+
+def note_columns(estimator: Any, sequences: Any) -> None:
+    """Set scikit-learn's `n_features_in_` if the cases came as one table. Other batches have none."""
+    vars(estimator).pop("n_features_in_", None)
+    shape: tuple[int, ...] = getattr(checks.plain(sequences), "shape", ())
+    if len(shape) == 2:
+        estimator.n_features_in_ = shape[1]
 
 
 def _is_like(case: Any, sequence: Floats) -> bool:

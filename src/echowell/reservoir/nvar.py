@@ -10,8 +10,9 @@ from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError
 from echowell.reservoir.inputs import as_sequence
+from echowell.runtime import limits
 
-MOST_PRODUCTS = 10_000
+MOST_PRODUCTS, MOST_LAGS, MOST_DEGREE = 10_000, 10**6, 10**4
 
 
 def nvar_features(series: ArrayLike, lags: int = 2, degree: int = 2, stride: int = 1) -> Floats:
@@ -20,10 +21,18 @@ def nvar_features(series: ArrayLike, lags: int = 2, degree: int = 2, stride: int
     The products are all those of 2 to `degree` factors. Before its start, the series holds its first value.
     """
     values = as_sequence("series", series)
-    back = checks.whole("stride", stride) * np.arange(checks.whole("lags", lags))[::-1]
+    lags, degree = (
+        checks.whole("lags", lags, most=MOST_LAGS),
+        checks.whole("degree", degree, most=MOST_DEGREE),
+    )
+    entries = lags * values.shape[1]
+    chosen = factors(entries, degree)
+    size = 16 * len(values) * (entries + len(chosen))
+    limits.require_memory(size, f"lags={lags:,} on {len(values):,} steps", "lower lags or degree")
+    back = min(checks.whole("stride", stride), len(values)) * np.arange(lags)[::-1]
     lagged = values[np.maximum(np.arange(len(values))[:, None] - back, 0)].reshape(len(values), -1)
     with np.errstate(over="ignore", invalid="ignore"):
-        products = multiply(lagged, factors(lagged.shape[1], checks.whole("degree", degree)))
+        products = multiply(lagged, chosen)
     if (overflowed := ~np.isfinite(products).all(axis=1)).any():
         raise EchowellError(
             f"the products of series overflow in row {overflowed.argmax()}: scale it down, or lower degree"
@@ -38,8 +47,9 @@ def count_products(entries: int, degree: int) -> int:
 def factors(entries: int, degree: int) -> Integers:
     """(products, degree): every choice of 2 to `degree` entries, padded with -1."""
     if (count := count_products(entries, degree)) > MOST_PRODUCTS:
+        amount = f"{count:,}" if count < 10**18 else "far too many"
         raise EchowellError(
-            f"degree={degree} on {entries} lagged values makes {count:,} products: lower degree or lags"
+            f"degree={degree} on {entries} lagged values makes {amount} products: lower degree or lags"
         )
     chosen = (
         choice

@@ -118,14 +118,20 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
             return outputs
         return np.array(inputs.split(outputs)) if isinstance(X, np.ndarray) else inputs.split(outputs)
 
-    def score(self, X: Any, y: Any) -> float:
-        """R² over the steps after the washout."""
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² over the steps after the washout. `sample_weight` is laid out as one output is."""
         model = self._fitted
         inputs, outputs = paired_series(X, y, model.features)
         with devices.using(self.device):
             predicted = model.features.outputs.undo(model.run(inputs)[0])
         counted = _after_washout(inputs, model.washout)
-        return float(r2_score(outputs.values[counted], predicted[counted]))
+        given = None if sample_weight is None else as_series("sample_weight", _by_series(X, sample_weight), 1)
+        weights = checks.sample_weight(None if given is None else given.values[:, 0], inputs.steps)[counted]
+        if not weights.any():
+            raise EchowellError("sample_weight is zero at every step after the washout: weigh some of them")
+        spread = model.features.outputs.spread  # R² ignores the scale, but tiny errors would square to zero.
+        true, predicted = outputs.values[counted] / spread, predicted[counted] / spread
+        return float(r2_score(true, predicted, sample_weight=weights))
 
     def stream(self, forgetting: float = 1.0) -> Stream:
         """A stream that starts from rest and carries its state from call to call.
@@ -135,6 +141,12 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         return Stream(self, checks.number("forgetting", forgetting, most=1, above=True))
 
     washout_ = learnt("washout")
+    n_features_in_ = learnt("features.inputs.channels")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = tags.target_tags.multi_output = True
+        return tags
 
     def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
         updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
@@ -197,6 +209,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
 
 def _by_series(X: Any, y: Any) -> Any:
     """Beside a 3-D `X`, a 2-D `y` is (series, time)."""
+    y = checks.plain(y)
     return list(np.asarray(y)) if getattr(X, "ndim", 0) == 3 and getattr(y, "ndim", 0) == 2 else y
 
 

@@ -21,6 +21,7 @@ def texts_of(X: Any) -> Iterator[str]:
     """The texts of a column, an iterator, or the file that a `Path` names."""
     if isinstance(X, os.PathLike):
         return (text for piece in stream_texts(os.fspath(X)) for text in piece.texts)
+    X = checks.plain(X)
     if not is_column(X):
         raise checks.refuse("texts", X, "a list of strings (for one text, pass [text]; for a file, a Path)")
     if getattr(X, "ndim", 1) > 1:
@@ -35,6 +36,7 @@ def texts_of(X: Any) -> Iterator[str]:
 
 def indicator_width(y: Any) -> int | None:
     """How many labels there are, if `y` is a matrix of 0 and 1 with a column for each."""
+    y = checks.plain(y)
     if (
         isinstance(y, list)
         and y
@@ -51,6 +53,7 @@ def indicator_width(y: Any) -> int | None:
 
 
 def checked_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> Iterator[tuple[Any, ...]]:
+    X, y, sample_weight, groups = map(checks.plain, (X, y, sample_weight, groups))
     if y is not None:
         pairs = _paired(texts_of(X), labels_of(y))
     elif {"text", "label"} <= set(getattr(X, "columns", ())):
@@ -88,6 +91,7 @@ def _paired(texts: Iterator[str], labels: Iterator[Any]) -> Iterator[tuple[Any, 
 
 
 def labels_of(y: Any) -> Iterator[Any]:
+    y = checks.plain(y)
     if indicator_width(y):
         matrix = csr_array(y if issparse(y) else checks.finite("labels", y), copy=True)
         matrix.eliminate_zeros()
