@@ -63,7 +63,8 @@ def test_the_whole_way_equals_a_plain_loop_and_weighted_ridge(depth, bidirection
         inputs = [channels.transform(widened(sequence)) for sequence in sequences]
         return [np.r_[pooled(each), pooled(each[::-1]) if bidirectional else []] for each in inputs]
 
-    channels = StandardScaler().fit(np.concatenate([widened(sequence) for sequence in X]))
+    by_step = np.repeat(weights, [len(sequence) for sequence in X])
+    channels = StandardScaler().fit(np.concatenate(list(map(widened, X))), sample_weight=by_step)
     scaler = StandardScaler().fit(features(X), sample_weight=weights)
     if layers:
         variances = scaler.var_.reshape(-1, 10 * depth)

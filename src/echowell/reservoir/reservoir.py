@@ -17,7 +17,7 @@ from echowell.checks import is_auto
 from echowell.engine import POOLINGS, Batch, Network, Noise, Request
 from echowell.errors import EchowellError
 from echowell.reservoir.drawing import draw_network
-from echowell.reservoir.inputs import as_batch, warn_if_transposed
+from echowell.reservoir.inputs import as_batch, note_columns, warn_if_transposed
 from echowell.reservoir.plasticity import adapt
 from echowell.runtime import limits
 
@@ -142,7 +142,8 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         """Draw the weights for these sequences' channels, and adapt them if `plasticity` is set."""
         batch = as_batch(sequences)
         warn_if_transposed(batch)
-        return self._fit(batch)
+        note_columns(self._fit(batch), sequences)
+        return self
 
     def run(
         self,
@@ -191,7 +192,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
             _require_states(network, batch.steps, "pooling or steps, or a piece at a time with state")
             result = engine.run(network, batch, replace(request, keep=np.ones(batch.steps, bool)))
             states = batch.split(result.kept)
-            if getattr(sequences, "ndim", 1) > 1:
+            if getattr(checks.plain(sequences), "ndim", 1) > 1:
                 states = result.kept.reshape(len(batch), -1, network.units)
         return (states, result.state) if return_state else states
 
@@ -210,6 +211,11 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
     @property
     def leak_rate_(self) -> Floats:
         return self._fitted_network().leak
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_network")

@@ -125,6 +125,7 @@ def accepted(estimator: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _paired(name: str, X: Any, y: Any) -> tuple[Any, Any]:
+    X, y = checks.plain(X), checks.plain(y)
     y = y.toarray() if issparse(y) else y
     for part, values in (name, X), (f"the y of {name}" if name != "X" else "y", y):
         if not is_column(values):

@@ -23,7 +23,7 @@ from echowell.readout.calibration import CrossEntropy
 from echowell.readout.leave_one_out import DECADES, LeftOut, leave_one_out
 from echowell.readout.row_readout import Rows
 from echowell.readout.voting import Loss, SquaredError
-from echowell.reservoir.inputs import as_batch, warn_if_transposed
+from echowell.reservoir.inputs import as_batch, note_columns, warn_if_transposed
 from echowell.runtime import devices, progress
 
 # The ridges to try where the classes are too small for leave-one-out to judge them.
@@ -73,7 +73,7 @@ class SequenceEstimator(Estimator[SequenceModel]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = tags.input_tags.sparse = True
         return tags
 
     def _fit_readout(
@@ -88,6 +88,7 @@ class SequenceEstimator(Estimator[SequenceModel]):
         with devices.using(self.device):
             features = draw_features(
                 batch,
+                weights,
                 self.reservoir,
                 self.pooling,
                 self.bidirectional,
@@ -133,6 +134,7 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
         accuracy = metrics.accuracy(targets, metrics.decide(fit.predictions, multilabel=False), weights)
         outputs = Classes(classes, "single", sharpness, accuracy)
         self._model = SequenceModel(features, fit.linear, fit.ridge, outputs, names)
+        note_columns(self, X)
         return self
 
     def describe(self) -> dict[str, Any]:
@@ -149,7 +151,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc
         """
         batch, names = as_batch(X), _channel_names(X)
         warn_if_transposed(batch)
-        given = checks.finite("y", y).astype(float)
+        given = checks.squarable("the targets y", checks.finite("y", y).astype(float))
         if given.shape[:1] != (len(batch),) or given.ndim > 2 or given.size == 0:
             raise EchowellError(
                 f"y must have one row for each of the {len(batch)} sequences; got shape {given.shape}"
@@ -158,6 +160,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc
         features, fit = self._fit_readout(batch, targets, weights, SquaredError)
         rmse = metrics.mean_squared_error(fit.predictions, targets[fit.rows], weights[fit.rows]) ** 0.5
         self._model = SequenceModel(features, fit.linear, fit.ridge, Numbers(given.ndim == 1, rmse), names)
+        note_columns(self, X)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -168,9 +171,16 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"leave_one_out_rmse": self._numbers.held_out_rmse}
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # scikit-learn scores on columns that are separate features, whose identity pooling forgets.
+        tags.regressor_tags.poor_score = tags.target_tags.multi_output = True
+        return tags
+
     _numbers: Numbers = learnt("outputs")
 
 
 def _channel_names(sequences: Any, expected: Names = None) -> Names:
     """One table holds a case in each row, so its columns are steps and do not name channels."""
+    sequences = checks.plain(sequences)
     return agreed_names("each sequence", sequences if getattr(sequences, "ndim", 1) == 1 else (), expected)

@@ -26,6 +26,7 @@ ROUNDING = 1e-6
 
 def draw_features(
     batch: Batch,
+    weights: Floats,
     reservoir: ReservoirSetting,
     pooling: str | list[str],
     bidirectional: bool,
@@ -33,7 +34,7 @@ def draw_features(
     standardize: bool,
     seed: int,
 ) -> SequenceFeatures:
-    """The features for these training sequences. The other arguments are the estimator's settings."""
+    """The features for these weighted sequences. The other arguments are the estimator's settings."""
     poolings = POOLING if checks.is_auto(pooling) else checks.choices("pooling", pooling, POOLINGS)
     bidirectional = checks.flag("bidirectional", bidirectional)
     if checks.is_auto(differences):
@@ -45,7 +46,13 @@ def draw_features(
     limits.require_readout_memory(len(batch), size, keeps_rows=True)
 
     values = input_values(batch, differences)
-    scaler = fit_scaler(values, checks.flag("standardize", standardize), mute_constants=True)
+    standardize, by_step = checks.flag("standardize", standardize), np.repeat(weights, batch.lengths)
+    scaler = fit_scaler(values, standardize, mute_constants=True, weights=by_step)
+    # The mean of the lower and the upper median, as `np.median` gives for repeated rows.
+    lower, upper = (
+        np.quantile(sign * batch.lengths, 0.5, weights=weights, method="inverted_cdf") * sign
+        for sign in (1, -1)
+    )
     inputs = replace(batch, values=scaler.apply(values))
     stack = draw_stack(
         reservoir,
@@ -53,7 +60,7 @@ def draw_features(
         seed,
         units=units,
         input_scaling=per_channel(INPUT_SCALING, inputs.values),
-        timescale=max(1.0, float(np.median(batch.lengths)) / 2),
+        timescale=max(1.0, float(lower + upper) / 4),
         **RESERVOIR,
     )
     return SequenceFeatures(scaler, differences, stack, poolings, bidirectional)
