@@ -78,9 +78,12 @@ PARTS: dict[str, tuple[type, str]] = {
     "text_features": (TextFeatures, "embedding stack pooling bidirectional max_tokens"),
     "ngrams": (NgramModel, "buckets scales weights intercept"),
     "hash_embedding": (HashEmbedding, "width"),
-    "onnx_encoder": (OnnxEncoder, "name revision digest width window"),
-    "torch_encoder": (TorchEncoder, "name revision digest width window layer precision"),
-    "static_table": (StaticTable, "model revision digest width"),
+    "onnx_encoder": (OnnxEncoder, "name revision digest width window prefix"),
+    "torch_encoder": (
+        TorchEncoder,
+        "name revision digest width window layer precision skips_final_norm prefix",
+    ),
+    "static_table": (StaticTable, "model revision digest width weighted"),
     "word_vectors": (WordVectors, "name digest width"),
     # Whole sequences.
     "sequence_model": (SequenceModel, "features linear ridge outputs names"),

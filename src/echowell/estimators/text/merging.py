@@ -119,7 +119,8 @@ def _described(model: TextClassifier) -> dict[str, Any]:
     features, embedding = fitted.features, fitted.features.embedding
     # A file may lie elsewhere on another machine: its checksum says what it is.
     identity = {
-        f"the embedding's {name}": getattr(embedding, name, None) for name in ("digest", "layer", "precision")
+        f"the embedding's {name}": getattr(embedding, name, None)
+        for name in ("digest", "layer", "precision", "skips_final_norm", "prefix")
     }
     return {
         "embedding": embedding.name
