@@ -5,13 +5,18 @@ DATA ?= ../shared/data/series
 TEXTS ?= ../shared/data/text
 TREC ?= $(TEXTS)/trec
 
-.PHONY: demo test lint bench bench-series bench-text bench-scaling gpu
+.PHONY: demo test test-lowest lint bench bench-series bench-text bench-scaling gpu
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo.py
 
 test: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile
+
+# On the lower bounds in pyproject.toml, without PyTorch. Old matplotlib calls pyparsing by its old names.
+test-lowest: .venv-lowest/.installed
+	.venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile --ignore tests/gpu -k 'not torch' \
+		-W ignore::pyparsing.PyparsingDeprecationWarning
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
@@ -50,6 +55,13 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 .venv-speed/.installed: pyproject.toml benchmarks/speed/requirements.txt
 	$(PYTHON) -m venv .venv-speed
 	.venv-speed/bin/python -m pip install --quiet --editable . -r benchmarks/speed/requirements.txt
+	touch $@
+
+.venv-lowest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '[a-z_-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > .venv-lowest/bounds.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/bounds.txt \
+		--editable '.[dask,tables,tune]' hypothesis mpmath polars pytest pytest-xdist reservoirpy
 	touch $@
 
 .venv-peers/.installed: pyproject.toml

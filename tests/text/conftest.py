@@ -11,7 +11,7 @@ def make_bert():
     """Writes a BERT of three layers with random weights and a window of 16 tokens."""
 
     def make(folder, seed=0):
-        import torch
+        torch = pytest.importorskip("torch")
         from transformers import BertConfig, BertModel, BertTokenizer
 
         tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
