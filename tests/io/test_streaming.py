@@ -40,6 +40,7 @@ WRITERS = {
 
 @pytest.fixture
 def small_blocks(monkeypatch):
+    monkeypatch.setattr("echowell.io.opening.HEAD_SIZE", 4096)
     monkeypatch.setattr("echowell.io.source.BLOCK_SIZE", 1000)
     monkeypatch.setattr("echowell.io.size_limits.LONGEST_CELL", 5000)
 

@@ -116,8 +116,6 @@ def test_labels_that_look_like_slips_are_reported(write):
         ('text,label\n"a\nb",x\nc,y,z\n', "line 4: 3 cells"),
         ("text,label\nFine, really,pos\n", "line 2: 3 cells, where line 1 has 2"),
         ('text,label\na,x\n"b,y\nc,x\n', "line 3: a quote mark"),
-        ('text,label\na,x\n"b,y\nc,x\nd",y\n', "line 3: a quote mark"),
-        ('label,text\nx,a\ny,"b\nx,c"\n', "line 3: a quote mark"),
         ("text,label\n", "no data"),
         ("\n\n", "every row is empty"),
         ("text\nhello, you\n", "no labels"),

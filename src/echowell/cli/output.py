@@ -60,10 +60,10 @@ def plain(value: Any) -> str:
 
 def check_output(output: Path, *sources: str | None) -> None:
     from echowell.io.atomic import check_writable
-    from echowell.io.texts.formats import find_files
+    from echowell.io.texts.folders import find_files
 
     check_writable(output)
-    files = (file for source in sources if source and output.exists() for file in find_files(source))
+    files = (file for source in sources if source and output.exists() for file, _ in find_files(source))
     if any(Path(file).exists() and output.samefile(file) for file in files):
         raise EchowellError(f"{output} is the data itself, and would be overwritten: choose another name")
 

@@ -20,6 +20,8 @@ def check_writable(path: str | os.PathLike[str]) -> None:
         raise EchowellError(f"cannot write {path}: there is no folder {target.parent}; create it first")
     if not os.access(target.parent, os.W_OK):
         raise EchowellError(f"cannot write {path}: its folder is read-only; choose another")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise EchowellError(f"cannot write {path}: it is write-protected; choose another name")
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:

@@ -6,10 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
-from echowell.errors import EchowellError
 from echowell.io import size_limits
 from echowell.io.source import Source, quote
 
@@ -43,34 +42,24 @@ def name_keys(*columns: str | None) -> set[str]:
     return {name_key(column) for column in columns if column and not column.isdigit()}
 
 
-def count_names(cells: list[str], names: Collection[str]) -> int:
+def count_names(cells: Iterable[str], names: Collection[str]) -> int:
     """How many of the cells are among `names`, which are keys."""
     return sum(name_key(cell) in names for cell in cells)
 
 
 @contextmanager
-def _long_cells() -> Iterator[None]:
-    """Lift the csv module's limit on a cell's length, which is shared by the whole process."""
-    usual_limit = csv.field_size_limit(FIELD_SIZE_LIMIT)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(usual_limit)
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Rows hold no cycles, and searching them for some as they are made doubles the time to read a file."""
-    was_enabled = gc.isenabled()
+def _parsing() -> Iterator[None]:
+    """Lift the csv module's limit on a cell, and pause the garbage collector, which doubles the time."""
+    usual_limit, was_collecting = csv.field_size_limit(FIELD_SIZE_LIMIT), gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
+        csv.field_size_limit(usual_limit)
+        if was_collecting:
             gc.enable()
 
 
-@_long_cells()
 def find_delimiter(source: Source, names: Collection[str] = ()) -> str:
     """The delimiter that makes the best table. `names` are the keys of likely column names."""
     if hint := EXCEL_HINT.fullmatch(source.lines[0]):
@@ -83,23 +72,18 @@ def find_delimiter(source: Source, names: Collection[str] = ()) -> str:
     return best if any(scores[best]) else NO_DELIMITER
 
 
-@_long_cells()
-def sample_rows(source: Source, delimiter: str) -> list[list[str]]:
+@_parsing()
+def sample_rows(lines: Iterable[str], delimiter: str) -> list[list[str]]:
     """The cells of the first rows, however their quote marks are placed."""
-    lines = (line for line in _table_lines(source) if line.strip())
-    return list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), SAMPLE_ROWS))
+    rows = csv.reader(filter(str.strip, lines), delimiter=delimiter, skipinitialspace=True)
+    return list(islice(rows, SAMPLE_ROWS))
 
 
 def split_rows(source: Source, delimiter: str) -> list[Row]:
     """The rows of a whole file that hold something."""
-    (rows,) = stream_rows([source], delimiter)
-    if not rows:
-        raise no_rows(source)
+    if not (rows := next(stream_rows([source], delimiter), [])):
+        raise source.no_rows("every row is empty")
     return rows
-
-
-def no_rows(source: Source) -> EchowellError:
-    return source.error("every row is empty. Check that the data was saved in full.")
 
 
 def stream_rows(blocks: Iterable[Source], delimiter: str) -> Iterator[list[Row]]:
@@ -107,12 +91,16 @@ def stream_rows(blocks: Iterable[Source], delimiter: str) -> Iterator[list[Row]]
     waiting: list[str] = []
     is_plain = had_quotes = False
     for block in blocks:
+        if not waiting and block.text.isspace():
+            continue
         lines, first = waiting + _table_lines(block), block.first_line - len(waiting)
         split = None if is_plain else _split_quoted(block, lines, first, delimiter)
         if split is None:
             if had_quotes and not is_plain:
                 block.warn("quote marks were read as CSV's at first, and as text from here on", [first])
-            is_plain, split = True, (_split_plainly(lines, first, delimiter), [])
+            cells = (list(map(str.strip, line.split(delimiter))) for line in lines)
+            with _parsing():
+                is_plain, split = True, (list(map(Row, count(first), cells)), [])
         rows, waiting = split
         had_quotes = had_quotes or any('"' in line for line in lines[: len(lines) - len(waiting)])
         # A lone "" is how CSV writers tell an empty cell from an empty line.
@@ -131,7 +119,7 @@ def _table_lines(source: Source) -> list[str]:
 
 def _score(lines: list[str], delimiter: str, names: Collection[str]) -> tuple[int, float]:
     """How many likely names the first row holds, and the share of rows with the commonest width."""
-    sample = list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), SAMPLE_ROWS))
+    sample = sample_rows(lines, delimiter)
     if delimiter == "\t" and _is_unquoted_tsv(lines[:SAMPLE_ROWS]):
         sample = [line.split("\t") for line in lines[:SAMPLE_ROWS]]
     widths = Counter(len(cells) for cells in sample if len(cells) > 1)
@@ -148,8 +136,7 @@ def _is_unquoted_tsv(lines: list[str]) -> bool:
     )
 
 
-@_long_cells()
-@_no_collection()
+@_parsing()
 def _split_quoted(
     block: Source, lines: list[str], first: int, delimiter: str
 ) -> tuple[list[Row], list[str]] | None:
@@ -158,13 +145,13 @@ def _split_quoted(
     if delimiter == "\t" and '"' in block.text and _is_unquoted_tsv(lines if block.is_last else lines[:-1]):
         return None
     rows: list[Row] = []
-    reader = csv.reader(
-        (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    ended = (line + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
     done = 0
     try:
         for cells in reader:
-            rows.append(Row(first + done, list(map(str.strip, cells))))
+            if cells:
+                rows.append(Row(first + done, list(map(str.strip, cells))))
             done = reader.line_num
     except csv.Error:
         is_open = reader.line_num == len(lines) and not block.is_last
@@ -173,37 +160,22 @@ def _split_quoted(
             if delimiter in ("\t", NO_DELIMITER):
                 return None
             otherwise = f" Or else {size_limits.TOO_LONG}" if is_open else ""
-            raise block.error(_quote_problem(lines[done]) + otherwise, first + done) from None
-    if len(rows) < done:
-        for row in _swallowing_rows(rows, delimiter):
-            raise block.error(_quote_problem(lines[row.line - first]), row.line)
+            raise block.error(
+                f"a quote mark in {quote(lines[done])} is not closed at the end of its cell. "
+                f'Put the whole cell in quotes and double the quote marks inside it ("").{otherwise}',
+                first + done,
+            ) from None
+    if len(rows) < done and '"' in block.text:
+        rule = "a quoted cell holds lines that look like rows; check for a stray quote mark"
+        block.warn(rule, list(_swallowing_lines(rows, delimiter)))
     return rows, lines[done:]
 
 
-@_no_collection()
-def _split_plainly(lines: list[str], first: int, delimiter: str) -> list[Row]:
-    return [
-        Row(number, list(map(str.strip, line.split(delimiter)))) for number, line in enumerate(lines, first)
-    ]
-
-
-def _swallowing_rows(rows: list[Row], delimiter: str) -> Iterator[Row]:
-    """Rows with a cell whose every line ends, or begins, as other rows do: two stray quotes paired up."""
-    beginnings = {row.cells[0] for row in rows if len(row.cells) > 1} - {""}
-    endings = {row.cells[-1] for row in rows if len(row.cells) > 1} - {""}
+def _swallowing_lines(rows: list[Row], delimiter: str) -> Iterator[int]:
+    """Where a cell's every line ends, or begins, as other rows do. Two stray quotes may have paired up."""
+    beginnings, endings = ({row.cells[end] for row in rows if len(row.cells) > 1} - {""} for end in (0, -1))
     for row in rows:
-        for cell in row.cells:
-            if "\n" not in cell:
-                continue
-            inner = [line.split(delimiter) for line in cell.split("\n")]
-            ends_as_rows = all(len(cells) > 1 and cells[-1] in endings for cells in inner[:-1])
-            begins_as_rows = all(len(cells) > 1 and cells[0] in beginnings for cells in inner[1:])
-            if ends_as_rows or begins_as_rows:
-                yield row
-
-
-def _quote_problem(line: str) -> str:
-    return (
-        f"a quote mark in {quote(line)} is not closed at the end of its cell. "
-        'Put the whole cell in quotes and double the quote marks inside it ("").'
-    )
+        for inner in (cell.split("\n") for cell in row.cells if "\n" in cell and delimiter in cell):
+            ends_as_rows = all(line.rpartition(delimiter)[2] in endings for line in inner[:-1])
+            if ends_as_rows or all(line.partition(delimiter)[0] in beginnings for line in inner[1:]):
+                yield row.line

@@ -4,30 +4,39 @@ import glob
 import gzip
 import io
 import os
+import shutil
 import sys
+import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from echowell.errors import EchowellError
 from echowell.io import size_limits
 
 STANDARD_INPUT = "-"
 GZIP_MAGIC = b"\x1f\x8b"
-BUFFER_SIZE = 2**16
+ZIP_MAGIC = b"PK\x03\x04"
+PARQUET_MAGIC = b"PAR1\x15"
+# How many bytes of a file can be looked at without using them up.
+HEAD_SIZE = 2**20
 
 Paths = str | Path | Sequence[str | Path]
 
-# A pipe can be read only once, so what a peek takes from one waits here for the next reader.
-_peeked: dict[str, "_Input"] = {}
+# A pipe can be opened only once, so one whose head was looked at waits here for its reader.
+_peeked: dict[str, tuple[io.BufferedReader, ExitStack]] = {}
+
+
+def listed(paths: Paths) -> list[str]:
+    return list(map(str, [paths] if isinstance(paths, str | os.PathLike) else paths))
 
 
 def expand(paths: Paths) -> list[str]:
     """The paths, with each pattern such as `parts/*.csv` replaced by its matches in order of name."""
     found = []
-    for path in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in listed(paths):
         if os.path.lexists(path) or glob.escape(path) == path:
             found.append(path)
         elif matches := sorted(glob.glob(path, recursive=True)):  # noqa: PTH207
@@ -45,91 +54,61 @@ def name_of(path: str | Path) -> str:
 
 
 def suffix_of(path: str | Path) -> str:
-    """In lower case, looking through `.gz`."""
+    """The file's suffix in lower case; for `a.csv.gz`, that is `.csv`."""
     return Path(str(path).lower().removesuffix(".gz")).suffix
-
-
-def is_pipe(path: str | Path) -> bool:
-    return str(path) == STANDARD_INPUT or not Path(path).is_file()
 
 
 @contextmanager
 def open_bytes(path: str | Path, *, peek: bool = False) -> Iterator[io.BufferedReader]:
-    """The contents, unpacked if they are gzip. After a `peek`, even a pipe can be read from its start."""
-    raw = _peeked.pop(str(path), None) or _Input(_open(path))
-    raw.rewind(record=peek and is_pipe(path))
-    try:
-        stream = _buffered(raw.read)
-        yield _unzipped(name_of(path), stream, raw) if stream.peek().startswith(GZIP_MAGIC) else stream
-    finally:
-        if raw.record:
-            _peeked[str(path)] = raw
-        elif str(path) != STANDARD_INPUT:
-            raw.file.close()
+    """The contents of a file, unpacked if they are gzip. A workbook or a Parquet file is seekable.
+
+    A caller that sets `peek` must call only the stream's `peek`. Even a pipe can then be opened again.
+    """
+    is_pipe = str(path) == STANDARD_INPUT or not Path(path).is_file()
+    stream, opened = _peeked.pop(str(path), (None, ExitStack()))
+    with opened:
+        try:
+            stream = stream or _open(path, opened, only_head=peek and not is_pipe)
+            if peek and is_pipe:
+                _peeked[str(path)] = stream, opened.pop_all()
+            yield stream
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            problem = "the gzip data is damaged or cut short. Copy the file again."
+            raise EchowellError(f"{name_of(path)}: {problem}") from None
 
 
-def _open(path: str | Path) -> BinaryIO:
-    if str(path) == STANDARD_INPUT:
-        return sys.stdin.buffer
+def _open(path: str | Path, opened: ExitStack, only_head: bool) -> io.BufferedReader:
     try:
-        return Path(path).open("rb")
+        file = sys.stdin.buffer if str(path) == STANDARD_INPUT else Path(path).open("rb")  # noqa: SIM115
     except FileNotFoundError:
         raise FileNotFoundError(f"{path}: no such file. Check the name and the folder.") from None
     except OSError as error:
         raise EchowellError(f"{path}: {error.strerror}. Give the path of a readable file.") from None
+    stream = opened.enter_context(_buffered(file))
+    if len(head := stream.peek()) < HEAD_SIZE:  # That is all. Asked again, a terminal would wait for more.
+        stream = _buffered(io.BytesIO(head))
+    elif head.startswith((GZIP_MAGIC, ZIP_MAGIC, PARQUET_MAGIC)) and not stream.seekable():
+        stream = opened.enter_context(_copy_on_disk(stream))
+    if not head.startswith(GZIP_MAGIC):
+        return stream
+    archive = gzip.GzipFile(fileobj=stream)
+    # Unpacking is far quicker than parsing, so the limit is checked in a pass of its own.
+    while not only_head and archive.tell() <= size_limits.FREE_EXPANSION and archive.read(HEAD_SIZE):
+        if size_limits.expands_too_far(stream.tell(), archive.tell()):
+            raise EchowellError(f"{name_of(path)}: {size_limits.TOO_EXPANDED}")
+    archive.rewind()
+    stream = _buffered(archive)
+    is_indexed = not only_head and stream.peek().startswith((ZIP_MAGIC, PARQUET_MAGIC))
+    return opened.enter_context(_copy_on_disk(stream)) if is_indexed else stream
 
 
-class _Input:
-    """An open file that can keep what it reads, to give it again."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.file, self.kept, self.has_ended = file, io.BytesIO(), False
-
-    def rewind(self, record: bool) -> None:
-        self.record, self.position = record, self.kept.seek(0)
-
-    def read(self, size: int) -> bytes:
-        data = self.kept.read(size)
-        if len(data) < size and not self.has_ended:  # A terminal would wait for a second Ctrl-D.
-            more = self.file.read(size - len(data))
-            if self.record:
-                self.kept.write(more)
-            data += more
-            self.has_ended = len(data) < size
-        self.position += len(data)
-        return data
+def _buffered(stream: Any) -> io.BufferedReader:
+    """A stream whose first `peek` gives HEAD_SIZE bytes, which those of pipes and of gzip do not."""
+    return io.BufferedReader(stream, HEAD_SIZE)
 
 
-class _Raw(io.RawIOBase):
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._read = read
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _buffered(read: Callable[[int], bytes]) -> io.BufferedReader:
-    """A stream whose first `peek` is a full buffer, which those of pipes and of gzip are not."""
-    return io.BufferedReader(_Raw(read), BUFFER_SIZE)
-
-
-def _unzipped(name: str, packed: io.BufferedReader, raw: _Input) -> io.BufferedReader:
-    archive = gzip.GzipFile(fileobj=packed)
-
-    def read(size: int) -> bytes:
-        try:
-            data = archive.read(size)
-            unpacked = archive.tell()
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            problem = "the gzip data is damaged or cut short. Copy the file again."
-            raise EchowellError(f"{name}: {problem}") from None
-        if size_limits.expands_too_far(raw.position, unpacked):
-            raise EchowellError(f"{name}: {size_limits.TOO_EXPANDED}")
-        return data
-
-    return _buffered(read)
+def _copy_on_disk(stream: io.BufferedReader) -> io.BufferedReader:
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return _buffered(copy)

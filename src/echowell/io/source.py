@@ -5,7 +5,6 @@ import json
 import re
 import unicodedata
 import warnings
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.io import size_limits
-from echowell.io.opening import name_of, open_bytes, suffix_of
+from echowell.io.opening import PARQUET_MAGIC, ZIP_MAGIC, name_of, open_bytes, suffix_of
 
 LINES_NAMED = 5
 CHARACTERS_QUOTED = 60
@@ -23,8 +22,6 @@ BLOCK_SIZE = 2**20
 # Random bytes are about 10% control characters, and text has next to none.
 MOST_CONTROL_SHARE = 0.05
 
-ZIP_MAGIC = b"PK\x03\x04"
-PARQUET_MAGIC = b"PAR1\x15"
 OTHER_FORMATS = {
     ZIP_MAGIC: "an Excel workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind, or one with a password",
@@ -34,7 +31,6 @@ OTHER_FORMATS = {
 }
 JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 SAVE_AS_TEXT = "Save it as CSV or plain text in UTF-8."
-PASS_ENCODING = "Pass its --encoding, such as cp1251 or utf-16, or save it as CSV or plain text in UTF-8."
 # From the stand-ins of "surrogateescape" to Windows-1252, whose five holes Latin-1 fills.
 WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)}
 # Western languages scatter their accents, whereas other scripts make whole words of high bytes.
@@ -50,26 +46,25 @@ class ReadOptions:
     """A codec's name in Python, such as "cp1251". Workbooks and Parquet files name their own."""
     sheet: str | None = None
     """A workbook's sheet, by name or by number from 1."""
+    header_rows: tuple[int, ...] = ()
+    """For texts: the lines that hold the columns' names. `(0,)` says that there are none."""
+    skip_unlabelled: bool = False
+    """For texts: whether an empty list marks a row not yet labelled, and not one that no label fits."""
 
 
 DEFAULTS = ReadOptions()
 
 
-class Notes:
-    """The rules that were applied to a file, each to become one warning however many blocks it touched."""
+class NoRowsError(EchowellError):
+    """A file holds no rows of data."""
 
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._first: defaultdict[str, list[int]] = defaultdict(list)
 
-    def add(self, rule: str, lines: Sequence[int]) -> None:
-        if lines:
-            self._counts[rule] += len(lines)
-            self._first[rule] += lines[: LINES_NAMED - len(self._first[rule])]
+class Notes(dict[tuple[str, str, str], tuple[int, list[int]]]):
+    """Warnings to come, one for each file, unit and rule, with the number of places and the first few."""
 
-    def issue(self, name: str, unit: str) -> None:
-        for rule, count in self._counts.items():
-            first = ", ".join(map(str, self._first[rule])) + (", ..." if count > LINES_NAMED else "")
+    def issue(self) -> None:
+        for (name, unit, rule), (count, lines) in self.items():
+            first = ", ".join(map(str, lines)) + (", ..." if count > LINES_NAMED else "")
             place = f"{unit} {first}" if count == 1 else f"{count:,} {unit}s: {first}"
             warnings.warn(f"{name}: {rule} ({place}).", EchowellWarning, stacklevel=3)
 
@@ -101,12 +96,17 @@ class Source:
         place = self.name if line is None else f"{self.name}, {self.unit} {line}"
         return EchowellError(f"{place}: {problem}")
 
+    def no_rows(self, problem: str = "there is nothing to read") -> NoRowsError:
+        return NoRowsError(f"{self.name}: {problem}. Check that the data was saved in full.")
+
     def warn(self, rule: str, lines: Sequence[int]) -> None:
         """Say which lines a rule was applied to, if there are any."""
-        notes = self.notes or Notes()
-        notes.add(rule, lines)
+        notes, key = Notes() if self.notes is None else self.notes, (self.name, self.unit, rule)
+        if lines:
+            count, first = notes.get(key, (0, []))
+            notes[key] = count + len(lines), [*first, *lines[:LINES_NAMED]][:LINES_NAMED]
         if self.notes is None:
-            notes.issue(self.name, self.unit)
+            notes.issue()
 
 
 def quote(value: str) -> str:
@@ -118,13 +118,14 @@ def read_source(path: str | Path, options: ReadOptions = DEFAULTS) -> Source:
     """Read a whole file of plain or delimited text, or standard input for "-"."""
     source = Source(name_of(path), suffix_of(path), read_text(path, options), options=options)
     if not source.text:
-        raise nothing_to_read(source)
+        raise source.no_rows()
     if JSON_OPENING.match(source.text):
         raise source.error(f"this is JSON. {SAVE_AS_TEXT}")
     return source
 
 
 def read_text(path: str | Path, options: ReadOptions = DEFAULTS) -> str:
+    """All the text of a file, which may be empty."""
     notes, blocks, size = Notes(), [], 0
     source = Source(name_of(path), suffix_of(path), notes=notes, options=options)
     with open_bytes(path) as stream:
@@ -132,7 +133,7 @@ def read_text(path: str | Path, options: ReadOptions = DEFAULTS) -> str:
             blocks.append(block.text)
             if (size := size + len(block.text)) > size_limits.LARGEST_WHOLE:
                 raise source.error(size_limits.TOO_LARGE)
-    notes.issue(source.name, source.unit)
+    notes.issue()
     return "".join(blocks)
 
 
@@ -140,41 +141,38 @@ def peek_source(path: str | Path, options: ReadOptions = DEFAULTS) -> Source:
     """A file's first block, with no text for a workbook or Parquet. The next reader still gets it all."""
     source = Source(name_of(path), suffix_of(path), notes=Notes(), options=options)
     with open_bytes(path, peek=True) as stream:
-        if stream.peek().startswith((ZIP_MAGIC, PARQUET_MAGIC)):
-            return source
-        return next(decode_blocks(source, stream), source)
+        head = stream.peek()
+    if head.startswith((ZIP_MAGIC, PARQUET_MAGIC)):
+        return source
+    # The head may end in the middle of a character.
+    return next(decode_blocks(source, io.BufferedReader(io.BytesIO(head)), errors="replace"), source)
 
 
-def nothing_to_read(source: Source) -> EchowellError:
-    return source.error("there is nothing to read. Check that the data was saved in full.")
-
-
-def decode_blocks(source: Source, stream: io.BufferedReader) -> Iterator[Source]:
+def decode_blocks(source: Source, stream: io.BufferedReader, errors: str = "strict") -> Iterator[Source]:
     """Copies of `source`, each with the next block of text. Only a line beyond the limit is cut in two."""
-    sample = stream.peek()[:SAMPLE_SIZE]
+    sample = stream.peek()
     for magic, kind in OTHER_FORMATS.items():
         if sample.startswith(magic):
             raise source.error(f"this is {kind}. {SAVE_AS_TEXT}")
-    given = source.options.encoding
-    encoding = given or json.detect_encoding(sample)  # UTF-8, UTF-16 or UTF-32, by the first four bytes.
-    errors = "surrogateescape" if not given and encoding.startswith("utf-8") else "strict"
+    encoding = source.options.encoding or json.detect_encoding(sample)  # UTF-8, -16 or -32, by four bytes.
+    if not source.options.encoding and encoding.startswith("utf-8"):
+        errors = "surrogateescape"
     try:
-        reader = io.TextIOWrapper(stream, encoding, errors)
-        text, line = reader.read(BLOCK_SIZE), 1
-        if len(CONTROL.findall(text[:SAMPLE_SIZE])) > MOST_CONTROL_SHARE * len(text[:SAMPLE_SIZE]):
-            raise source.error(f"this is a binary file, or text in an unusual encoding. {PASS_ENCODING}")
-        while text:
-            text += reader.readline(size_limits.LONGEST_CELL)
-            following = reader.read(BLOCK_SIZE)
-            block = replace(source, text=text, first_line=line, is_last=not following)
-            yield replace(block, text=_repair(block))
-            text, line = following, line + text.count("\n")
+        with io.TextIOWrapper(stream, encoding, errors) as reader:
+            text, line = reader.read(BLOCK_SIZE), 1
+            if len(CONTROL.findall(text[:SAMPLE_SIZE])) > MOST_CONTROL_SHARE * len(text[:SAMPLE_SIZE]):
+                raise UnicodeError
+            while text:
+                text += reader.readline(size_limits.LONGEST_CELL)
+                following = reader.read(BLOCK_SIZE)
+                block = replace(source, text=text, first_line=line, is_last=not following)
+                yield replace(block, text=_repair(block))
+                text, line = following, line + text.count("\n")
     except LookupError:
-        raise source.error(f"--encoding {given!r} is not known. Pass one such as utf-8 or cp1251.") from None
+        raise source.error(f"--encoding {encoding!r} is not known. Pass one such as cp1251.") from None
     except UnicodeError:
-        raise source.error(
-            f"this is not valid {encoding.upper()}, or is a binary file. {PASS_ENCODING}"
-        ) from None
+        fix = "Pass its --encoding, such as cp1251 or utf-16."
+        raise source.error(f"this is not valid {encoding.upper()}, or is a binary file. {fix}") from None
 
 
 def _repair(source: Source) -> str:

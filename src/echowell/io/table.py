@@ -1,19 +1,20 @@
 """Rows under a header, with columns found by name or by number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from echowell.errors import EchowellError
 from echowell.io.delimited import Row, name_key
 from echowell.io.source import Source, quote
 
 # How far down a header is looked for, below titles and export details.
 MOST_TITLE_ROWS = 30
 COLUMNS_LISTED = 20
+NO_DATA = "there is a header but no data"
 # Names of columns that only tell rows apart, as keys.
 COUNTER_NAMES = frozenset(
     {"id", "idx", "index", "row", "no", "no.", "nr", "#", "unnamed: 0", "index level 0"}
 )
+Rows = dict[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,12 @@ class Table:
     lines: list[int]
     delimiter: str | None = ","
     """The one to write it back with. None for lines of text, which have no columns of their own."""
+
+    @staticmethod
+    def of_rows(source: Source, names: list[str], rows: Rows, delimiter: str | None = ",") -> "Table":
+        """The table of rows, by their lines, that each have a cell for every name."""
+        columns = [[cells[index] for cells in rows.values()] for index in range(len(names))]
+        return Table(source, names, columns, list(rows), delimiter)
 
     def find(self, name: str) -> int | None:
         """The index of the column of that name, if there is one. An exact match wins."""
@@ -48,6 +55,17 @@ class Table:
             return int(column) - 1
         raise self.source.error(f"there is no column {quote(column)}. Choose among {self.listing()}.")
 
+    def take(self, rows: Sequence[int]) -> "Table":
+        """The table of the rows with those indices."""
+        columns = [[column[row] for row in rows] for column in self.columns]
+        return replace(self, columns=columns, lines=[self.lines[row] for row in rows])
+
+    def only(self, is_kept: list[bool], rule: str) -> "Table":
+        """The table of the marked rows. The others, unless they are empty, give the warning `rule`."""
+        lost = (row for row, kept in enumerate(is_kept) if not kept)
+        self.source.warn(rule, [self.lines[row] for row in lost if any(own[row] for own in self.columns)])
+        return self if all(is_kept) else self.take([row for row, kept in enumerate(is_kept) if kept])
+
     def listing(self) -> str:
         """The columns' names, for a message."""
         more = ", ..." if len(self.names) > COLUMNS_LISTED else ""
@@ -57,15 +75,11 @@ class Table:
 def build_table(source: Source, header: Row | None, body: Sequence[Row]) -> Table:
     """A whole file's table, less empty columns at the right."""
     if not body or (header and all(row.cells == header.cells for row in body)):
-        raise no_data(source)
+        raise source.no_rows(NO_DATA)
     table = fill_table(source, header or body[0], body, has_header=header is not None)
     while len(table.names) > 1 and table.names[-1] == str(len(table.names)) and not any(table.columns[-1]):
         del table.names[-1], table.columns[-1]
     return table
-
-
-def no_data(source: Source) -> EchowellError:
-    return source.error("there is a header but no data. Add rows below it.")
 
 
 def fill_table(source: Source, top: Row, body: Sequence[Row], *, has_header: bool) -> Table:
@@ -74,10 +88,9 @@ def fill_table(source: Source, top: Row, body: Sequence[Row], *, has_header: boo
     if has_header and (repeats := [row.line for row in body if row.cells == top.cells]):
         source.warn("repeats of the header were skipped", repeats)
         body = [row for row in body if row.cells != top.cells]
-    rows = [row.cells if len(row.cells) == width else _fit(source, top, row) for row in body]
+    rows = {row.line: row.cells if len(row.cells) == width else _fit(source, top, row) for row in body}
     names = [(has_header and name) or str(number) for number, name in enumerate(top.cells, 1)]
-    columns = [[cells[index] for cells in rows] for index in range(width)]
-    return Table(source, names, columns, [row.line for row in body])
+    return Table.of_rows(source, names, rows)
 
 
 def _fit(source: Source, top: Row, row: Row) -> list[str]:

@@ -12,7 +12,6 @@ from typing import IO, Any
 
 from echowell.errors import EchowellError
 from echowell.io.escaping import no_formula
-from echowell.io.texts.cells import Typed
 from echowell.io.texts.containers import MOST_SHEET_ROWS
 from echowell.runtime.extras import require
 
@@ -39,7 +38,8 @@ def write_delimited(write: Write, names: list[str], pieces: Pieces, delimiter: s
 def write_json_lines(write: Write, names: list[str], pieces: Pieces) -> None:
     encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
     for rows in pieces:
-        write("".join(encode(dict(zip(names, map(_value, row), strict=True))) + "\n" for row in rows))
+        values = ([getattr(cell, "value", cell) for cell in row] for row in rows)
+        write("".join(encode(dict(zip(names, row, strict=True))) + "\n" for row in values))
 
 
 def write_workbook(file: IO[bytes], names: list[str], pieces: Pieces) -> None:
@@ -75,14 +75,10 @@ def write_json_lists(write: Write, fixed: dict[str, Any], pieces: Iterable[dict[
         write("\n}\n")
 
 
-def _value(cell: str) -> Any:
-    return cell.value if isinstance(cell, Typed) else cell
-
-
 def _sheet_cell(sheet: Any, cell: str) -> Any:
     from openpyxl.cell import WriteOnlyCell
 
-    value = _value(cell)
+    value = getattr(cell, "value", cell)
     if not cell or (isinstance(value, int | float) and abs(value) < LARGEST_SHEET_NUMBER):
         return value if cell else None
     if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):

@@ -1,17 +1,17 @@
 """Read texts, with labels for training or without them for prediction, a few thousand rows at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 from echowell.errors import EchowellError
 from echowell.io.opening import Paths
-from echowell.io.source import DEFAULTS, ReadOptions, quote
+from echowell.io.source import DEFAULTS, Notes, ReadOptions, quote
 from echowell.io.table import Table
 from echowell.io.texts.cells import BATCH_ROWS, NULL
 from echowell.io.texts.column_choice import Wanted, pick_labelled, pick_text
-from echowell.io.texts.formats import find_files, stream_tables
-from echowell.io.texts.label_cells import Label, Spellings, read_labels, read_weight
+from echowell.io.texts.formats import stream_tables
+from echowell.io.texts.label_cells import Label, note_slips, read_labels, read_weight
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class LabelledTexts:
     label_column: str
     weights: list[float] | None = None
     groups: list[str] | None = None
+    columns: list[tuple[str, str | None]] = field(default_factory=list, compare=False)
+    """Every column of the file with its role: text, label, weight, group, answer, or None if left out."""
 
 
 @dataclass(frozen=True)
@@ -45,34 +47,48 @@ def stream_labelled_texts(
     weight_column: str | None = None,
     group_column: str | None = None,
     options: ReadOptions = DEFAULTS,
+    notes: Notes | None = None,
 ) -> Iterator[LabelledTexts]:
     """Read files, patterns, a folder of classes or standard input ("-"), in pieces that are never empty.
 
     A column is given by name or by number from 1. Otherwise it is the one named in `preferred` (the text
     and label columns that a model was trained with), one with a usual name, or the evident one of two.
+    The rules that gave warnings, such as those that skipped rows, are also left in `notes`.
     """
     if label_separator == "":
         raise EchowellError("--label-separator is empty: give the mark between labels, such as '|'")
-    wanted = Wanted(text_column, label_column, weight_column, group_column, preferred or (None, None))
-    spellings, has_labels = Spellings(), False
-    for path in find_files(paths):
-        tables = stream_tables(path, wanted, options, may_be_plain=False)
-        first = next(tables)
-        text, label, weight, group = pick_labelled(first, wanted)
-        wanted = _following(wanted, first.names[text], first.names[label])
-        if not any(first.columns[text]):
-            first.source.warn(f"every text in column {quote(first.names[text])} is empty", first.lines)
-        for table in chain([first], tables):
-            labels = read_labels(table, label, label_separator)
-            spellings.add(table, labels)
-            has_labels = has_labels or any(own is not None for own in labels)
-            yield from _labelled_pieces(table, labels, text, label, weight, group)
+    wanted = Wanted(text_column, label_column, weight_column, group_column, preferred or (None, None), True)
+    spellings, has_labels = dict[str, str](), False
+    for table, is_first in stream_tables(paths, wanted, options, Notes() if notes is None else notes):
+        if is_first:
+            text, label, weight, group, answer = pick_labelled(table, wanted)
+            names = table.names[text], table.names[label]
+            roles = {answer: "answer", group: "group", weight: "weight", label: "label", text: "text"}
+            if not (wanted.preferred[0] or any(map(str.isdigit, names))):
+                wanted.preferred = names  # For the later files.
+            if not any(table.columns[text]):
+                table.source.warn(f"every text in column {quote(names[0])} is empty", table.lines)
+        if answer is not None:
+            is_accepted = [cell == "accept" for cell in table.columns[answer]]
+            table = table.only(is_accepted, "rows without 'accept' in column 'answer' were skipped")
+        table, labels = read_labels(table, label, label_separator)
+        note_slips(table, labels, spellings)
+        nulls = [line for line, cell in zip(table.lines, table.columns[text], strict=True) if cell is NULL]
+        table.source.warn(f"rows with no value in column {quote(names[0])} were read as empty texts", nulls)
+        for part in _parts(len(labels)):
+            has_labels = True
+            yield LabelledTexts(
+                [str(table.columns[text][row]) for row in part],
+                [labels[row] for row in part],
+                *names,
+                None if weight is None else [read_weight(table, weight, row) for row in part],
+                None if group is None else [str(table.columns[group][row]) for row in part],
+                [(name, roles.get(index)) for index, name in enumerate(table.names)],
+            )
     if not has_labels:
-        raise first.source.error(
-            f"no row has a label in column {quote(first.names[label])}. "
-            "Add the labels, or pass another --label-column."
+        raise table.source.error(
+            f"no row has a label in column {quote(names[1])}. Add the labels, or pass another --label-column."
         )
-    spellings.warn_of_slips()
 
 
 def stream_texts(
@@ -84,54 +100,14 @@ def stream_texts(
 ) -> Iterator[Texts]:
     """Read the formats of `stream_labelled_texts`, labelled or not, or plain text with one text a line."""
     wanted = Wanted(text_column, preferred=preferred or (None, None))
-    for path in find_files(paths):
-        text = None
-        for table in stream_tables(path, wanted, options, may_be_plain=True):
-            text = pick_text(table, wanted) if text is None else text
-            for part in _parts(len(table.lines)):
-                columns = [column[part] for column in table.columns]
-                rows = replace(table, columns=columns, lines=table.lines[part])
-                yield Texts(_plain(columns[text]), table.names[text], rows)
+    for table, is_first in stream_tables(paths, wanted, options, Notes()):
+        if is_first:
+            text = pick_text(table, wanted)
+        for rows in map(table.take, _parts(len(table.lines))):
+            yield Texts(list(map(str, rows.columns[text])), table.names[text], rows)
 
 
-def _labelled_pieces(
-    table: Table, labels: list[Label | None], text: int, label: int, weight: int | None, group: int | None
-) -> Iterator[LabelledTexts]:
-    missing = [row for row, own in enumerate(labels) if own is None]
-    table.source.warn(
-        f"rows with no label in column {quote(table.names[label])} were skipped",
-        [table.lines[row] for row in missing if any(column[row] for column in table.columns)],
-    )
-    kept = [row for row, own in enumerate(labels) if own is not None]
-    found, texts = [own for own in labels if own is not None], table.columns[text]
-    table.source.warn(
-        f"rows with no value in column {quote(table.names[text])} were read as empty texts",
-        [table.lines[row] for row in kept if texts[row] is NULL],
-    )
-    for part in _parts(len(kept)):
-        yield LabelledTexts(
-            _plain([texts[row] for row in kept[part]]),
-            found[part],
-            table.names[text],
-            table.names[label],
-            None if weight is None else [read_weight(table, weight, row) for row in kept[part]],
-            None if group is None else _plain([table.columns[group][row] for row in kept[part]]),
-        )
-
-
-def _following(wanted: Wanted, text: str, label: str) -> Wanted:
-    """Later files prefer the first one's columns, where those have names."""
-    if wanted.preferred[0] or text.isdigit() or label.isdigit():
-        return wanted
-    return replace(wanted, preferred=(text, label))
-
-
-def _parts(rows: int) -> Iterator[slice]:
-    """Slices of even size, so that no piece is left with a few rows."""
+def _parts(rows: int) -> Iterator[range]:
+    """Ranges of even size, so that no piece is left with a few rows."""
     count = -(-rows // BATCH_ROWS)
-    return (slice(*ends) for ends in pairwise(rows * part // max(count, 1) for part in range(count + 1)))
-
-
-def _plain(cells: list[str]) -> list[str]:
-    """Without the values that typed cells carry."""
-    return list(map(str, cells))
+    return (range(*ends) for ends in pairwise(rows * part // max(count, 1) for part in range(count + 1)))

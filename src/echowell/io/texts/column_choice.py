@@ -16,6 +16,7 @@ LABEL_NAMES = (
     *("label", "labels", "class", "category", "intent", "sentiment", "target", "topic", "tag"),
     *("polarity", "coarse", "coarse label"),
 )
+ANSWERS = {"accept", "reject", "ignore", ""}
 # A column is taken for the texts only if it holds this many times as much distinct writing as the other.
 TEXT_MARGIN = 2
 # In more rows than this, a column whose values never repeat cannot be the labels.
@@ -24,7 +25,7 @@ MOST_ROWS_WITHOUT_REPEATS = 10
 Taken = Collection[int | None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Wanted:
     """The columns that the user gave, and those of texts and labels to prefer to the usual names."""
 
@@ -33,6 +34,7 @@ class Wanted:
     weight: str | None = None
     group: str | None = None
     preferred: tuple[str | None, str | None] = (None, None)
+    is_labelled: bool = False
 
     @property
     def text_keys(self) -> set[str]:
@@ -54,14 +56,19 @@ def pick_text(table: Table, wanted: Wanted) -> int:
     return text
 
 
-def pick_labelled(table: Table, wanted: Wanted) -> tuple[int, int, int | None, int | None]:
-    """The columns of texts, labels, weights and groups."""
+def pick_labelled(table: Table, wanted: Wanted) -> tuple[int, int, int | None, int | None, int | None]:
+    """The columns of texts, labels, weights, groups, and Prodigy's answers to the labels."""
     given = wanted.text, wanted.label, wanted.weight, wanted.group
     text, label, weight, group = (None if column is None else table.require(column) for column in given)
     if text is None:
         text = _named_column(table, wanted.preferred[0], TEXT_NAMES, [label, weight])
     if label is None:
         label = _named_column(table, wanted.preferred[1], LABEL_NAMES, [text, weight, group])
+    answer = table.names.index("answer") if "answer" in table.names else None
+    if answer is None or not {""} < {"", *table.columns[answer]} <= ANSWERS:
+        answer = None
+    elif label is None:
+        label = table.find("accept")
     if text is None:
         text = _guess_text_column(table, label, [weight, group])
     if label is None:
@@ -70,7 +77,7 @@ def pick_labelled(table: Table, wanted: Wanted) -> tuple[int, int, int | None, i
         raise table.source.error(
             f"{quote(table.names[text])} is given for both texts and labels. Choose among {table.listing()}."
         )
-    return text, label, weight, group
+    return text, label, weight, group, None if answer in (text, label) else answer
 
 
 def _named_column(table: Table, preferred: str | None, usual: Sequence[str], taken: Taken) -> int | None:

@@ -1,63 +1,47 @@
 """Parquet files and Excel workbooks, read in batches of rows by the libraries of the extra `tables`."""
 
-import io
 import os
-import shutil
-import tempfile
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import IO, Any
 
 from echowell.errors import EchowellError
 from echowell.io import size_limits
-from echowell.io.delimited import Row, count_names, name_key, no_rows
-from echowell.io.opening import BUFFER_SIZE, GZIP_MAGIC, is_pipe, name_of, open_bytes, suffix_of
-from echowell.io.source import ZIP_MAGIC, ReadOptions, Source, quote
+from echowell.io.delimited import Row, count_names
+from echowell.io.opening import ZIP_MAGIC, name_of, open_bytes, suffix_of
+from echowell.io.source import ReadOptions, Source, quote
 from echowell.io.table import MOST_TITLE_ROWS, Table
 from echowell.io.texts.cells import BATCH_ROWS, as_cell
 from echowell.runtime.extras import require
 
 MOST_SHEET_ROWS = 2**20
-
-
-@contextmanager
-def seekable(path: str, stream: io.BufferedReader) -> Iterator[IO[bytes]]:
-    """Both formats keep their index at the end, so a pipe or gzip goes through a temporary file."""
-    if not is_pipe(path):
-        with Path(path).open("rb") as file:
-            if not file.peek().startswith(GZIP_MAGIC):
-                yield file
-                return
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(stream, copy)
-        copy.seek(0)
-        yield copy
+PARQUET_BUFFER_SIZE = 2**16
 
 
 def parquet_tables(source: Source, file: IO[bytes]) -> Iterator[Table]:
+    """A table for each batch of rows."""
     parquet = require("pyarrow.parquet", extra="tables", purpose=f"reading {source.name}, a Parquet file,")
     with _blamed_on(source, "Parquet file"):
         size = file.seek(0, os.SEEK_END)
         # Without a buffer, a whole group of rows is read at once, and that may be the whole file.
-        reader = parquet.ParquetFile(file, buffer_size=BUFFER_SIZE, pre_buffer=False)
+        reader = parquet.ParquetFile(file, buffer_size=PARQUET_BUFFER_SIZE, pre_buffer=False)
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
         if size_limits.expands_too_far(size, sum(group.total_byte_size for group in groups)):
             raise source.error(size_limits.TOO_EXPANDED)
-        done = 0
+        rows = count(1)
         for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
-            columns = [list(map(as_cell, _python_values(column))) for column in batch.columns]
-            rows = list(range(done + 1, done + 1 + len(batch)))
-            yield Table(source, list(map(as_cell, batch.schema.names)), columns, rows)
-            done += len(batch)
-
-
-def _python_values(column: Any) -> Any:
-    # Python's own times cannot hold nanoseconds.
-    return (column.cast("string") if str(column.type).startswith("time") else column).to_pylist()
+            # Python's own times cannot hold nanoseconds.
+            arrays = (
+                own.cast("string") if str(own.type).startswith("time") else own for own in batch.columns
+            )
+            columns = [list(map(as_cell, array.to_pylist())) for array in arrays]
+            yield Table(
+                source, list(map(as_cell, batch.schema.names)), columns, list(islice(rows, len(batch)))
+            )
 
 
 def read_workbook(
@@ -68,10 +52,10 @@ def read_workbook(
         if not stream.peek().startswith(ZIP_MAGIC):
             return None
     source = Source(name_of(path), suffix_of(path), unit="row", options=options)
-    with open_bytes(path) as stream, seekable(str(path), stream) as file:
+    with open_bytes(path) as file:
         rows = [row for batch in workbook_rows(source, file, names) for row in batch]
     if not rows:
-        raise no_rows(source)
+        raise source.no_rows("every row is empty")
     return source, rows
 
 
@@ -90,8 +74,7 @@ def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> It
         rows = _sheet_rows(sheet)
         batch = _take(rows, BATCH_ROWS)
         if len(tops) > 1:
-            rule = f"of {len(tops)} sheets only {quote(sheet.title)} was read; --sheet picks another"
-            source.warn(rule, [batch[0].line])
+            source.warn(f"of {len(tops)} sheets only {quote(sheet.title)} was read; see --sheet", [1])
         # A sheet leaves out the empty cells that end a row, even those of the header.
         width = max(len(row.cells) for row in batch)
         yield [Row(line, cells + [""] * (width - len(cells))) for line, cells in batch]
@@ -102,9 +85,9 @@ def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> It
 def _wanted_sheets(source: Source, sheets: list[Any]) -> list[Any]:
     if (given := source.options.sheet) is None:
         return [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-    named = [sheet for sheet in sheets if name_key(sheet.title) == name_key(given)]
+    named = [sheet for sheet in sheets if sheet.title.casefold() == given.casefold()]
     if found := named or [sheet for number, sheet in enumerate(sheets, 1) if str(number) == given]:
-        return [max(found, key=lambda sheet: sheet.title == given)]
+        return found
     listing = ", ".join(quote(sheet.title) for sheet in sheets)
     raise source.error(f"there is no sheet {quote(given)}. Pass --sheet with one of {listing}.")
 
@@ -130,10 +113,10 @@ def _sheet_rows(sheet: Any) -> Iterator[Row]:
             yield Row(number, cells)
 
 
-def _take(rows: Iterator[Row], count: int) -> list[Row]:
+def _take(rows: Iterator[Row], most: int) -> list[Row]:
     """Quietly: openpyxl warns of styles and extensions that it would lose on saving."""
     with warnings.catch_warnings(action="ignore"):
-        return list(islice(rows, count))
+        return list(islice(rows, most))
 
 
 @contextmanager

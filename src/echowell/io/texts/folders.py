@@ -1,56 +1,64 @@
-"""A folder with a folder for each class, and in those a file for each text."""
+"""Folders: of tables, as Spark and Dask write them, or of classes with a file for each text."""
 
+import re
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
+from urllib.parse import unquote
 
-from echowell.io.opening import suffix_of
+from echowell.io.opening import STANDARD_INPUT, Paths, expand, listed
 from echowell.io.source import BLOCK_SIZE, Source, read_text
 from echowell.io.table import Table
 from echowell.io.texts.cells import BATCH_ROWS, as_cell
 
 COLUMNS = ["file", "text", "label"]
-SHARD_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
-LEFT_BY_SYSTEMS = ("__MACOSX", "_SUCCESS", "Thumbs.db", "desktop.ini")
+SHARD_NAME = re.compile(r"(?i)part-\d{5}.*|.*\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|part)(\.gz)?")
+LEFT_BY_SYSTEMS = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini|_SUCCESS|_(?:common_)?metadata")
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def shards_in(folder: Path) -> list[str]:
-    """The files of a folder that holds nothing but tables, as Spark and Dask write them."""
-    names = _listing(folder)
-    return [str(folder / name) for name in names] if set(map(suffix_of, names)) <= {*SHARD_SUFFIXES} else []
+def find_files(paths: Paths) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each file or folder of classes to read, with the cells that folders named `column=value` give it."""
+    given = {name for path in listed(paths) for name in Path(path).parts}
+    for file in (file for path in expand(paths) for file in _shards(Path(path)) or [path]):
+        pairs = (name.split("=", 1) for name in Path(file).parts[:-1] if "=" in name and name not in given)
+        yield file, {unquote(column): unquote(value.replace(NULL_PARTITION, "")) for column, value in pairs}
 
 
-def folder_tables(source: Source, folder: Path) -> Iterator[Table]:
-    rows, size, done = [], 0, 0
-    for path, label in _files(source, folder):
-        text = read_text(path, source.options).strip()
-        rows.append((as_cell(path.relative_to(folder).as_posix()), text, label))
-        size += len(text)
-        if len(rows) == BATCH_ROWS or size > BLOCK_SIZE:
-            yield _table(source, rows, done)
-            rows, size, done = [], 0, done + len(rows)
-    yield _table(source, rows, done)
+def is_folder(path: str | Path) -> bool:
+    return str(path) != STANDARD_INPUT and Path(path).is_dir()
 
 
-def _files(source: Source, folder: Path) -> Iterator[tuple[Path, str]]:
-    """Each file with its label. One that lies in the folder itself has none."""
-    for name in _listing(folder):
-        if not (folder / name).is_dir():
-            yield folder / name, ""
-            continue
-        for inner in _listing(folder / name):
-            if (path := folder / name / inner).is_dir():
+def class_tables(source: Source, folder: Path) -> Iterator[Table]:
+    """Tables of COLUMNS. A file's label is the name of the folder that it is in, below `folder`."""
+    rows, size, numbers = {}, 0, count(1)
+    for entry in _listing(folder):
+        for path in _listing(entry) if entry.is_dir() else [entry]:
+            if path.is_dir():
                 raise source.error(
                     f"{path} is a folder inside a class's folder. "
-                    f"Give the folder that holds the classes, which may be {folder / name}."
+                    f"Give the folder that holds the classes, which may be {entry}."
                 )
-            yield path, as_cell(name)
+            text, label = read_text(path, source.options), "" if path == entry else entry.name
+            rows[next(numbers)] = [as_cell(path.relative_to(folder).as_posix()), text.strip(), as_cell(label)]
+            if (size := size + len(text)) > BLOCK_SIZE or len(rows) == BATCH_ROWS:
+                yield Table.of_rows(source, COLUMNS, rows)
+                rows, size = {}, 0
+    yield Table.of_rows(source, COLUMNS, rows)
 
 
-def _listing(folder: Path) -> list[str]:
-    names = (path.name for path in folder.iterdir())
-    return sorted(name for name in names if not name.startswith(".") and name not in LEFT_BY_SYSTEMS)
+def _shards(folder: Path) -> list[str]:
+    """The files of a folder that holds nothing but tables and partitions, with `2.part` before `10.part`."""
+    found: list[str] = []
+    for path in _listing(folder) if is_folder(folder) else []:
+        if path.is_dir() and "=" in path.name and (inner := _shards(path)):
+            found += inner
+        elif SHARD_NAME.fullmatch(path.name):
+            found += _shards(path) or [str(path)]
+        else:
+            return []
+    return sorted(found, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
 
 
-def _table(source: Source, rows: list[tuple[str, str, str]], done: int) -> Table:
-    columns = [[row[index] for row in rows] for index in range(len(COLUMNS))]
-    return Table(source, COLUMNS, columns, list(range(done + 1, done + 1 + len(rows))))
+def _listing(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not LEFT_BY_SYSTEMS.fullmatch(path.name))

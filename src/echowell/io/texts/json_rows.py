@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from echowell.io import size_limits
@@ -14,8 +15,6 @@ from echowell.io.texts.cells import as_cell
 BETWEEN_VALUES = re.compile(r"[\s,]*(?:```\w*\s*)?")
 ROWS_WANTED = 'Write an object for each row, such as {"text": "Fine", "label": "pos"}.'
 
-Located = list[tuple[int, Any]]
-
 
 def json_tables(blocks: Iterable[Source]) -> Iterator[Table]:
     """The columns are the keys that occur in the first block."""
@@ -25,7 +24,7 @@ def json_tables(blocks: Iterable[Source]) -> Iterator[Table]:
             values = [(values[0][0], row) for row in _unwrapped(values[0][1])]
         if not values:
             continue
-        rows = [value if isinstance(value, dict) else _as_row(block, line, value) for line, value in values]
+        rows = [_as_row(block, line, value) for line, value in values]
         lines, keys = [line for line, _ in values], dict.fromkeys(key for row in rows for key in row)
         if not (names := names or list(keys)):
             raise block.error(f"the objects are empty. {ROWS_WANTED}")
@@ -36,13 +35,13 @@ def json_tables(blocks: Iterable[Source]) -> Iterator[Table]:
         yield Table(block, [as_cell(name) for name in names], columns, lines)
 
 
-def _values(blocks: Iterable[Source]) -> Iterator[tuple[Source, Located]]:
+def _values(blocks: Iterable[Source]) -> Iterator[tuple[Source, list[tuple[int, Any]]]]:
     """The values that end in each block, with their lines. Those of an array come one by one."""
     decode = json.JSONDecoder(strict=False).raw_decode
     text, line, in_array = "", 1, False
     for block in blocks:
         text, position, counted = text + block.text, 0, 0
-        values: Located = []
+        values = []
         while (position := BETWEEN_VALUES.match(text, position).end()) < len(text):  # type: ignore[union-attr]
             line, counted = line + text.count("\n", counted, position), position
             if text[position] == ("]" if in_array else "["):
@@ -69,19 +68,40 @@ def _problem(text: str, error: Exception, is_last: bool) -> str:
 
 
 def _unwrapped(value: Any) -> list[Any]:
-    """The rows in a file of one object: {"data": [rows]}, or an object of columns as pandas writes it."""
+    """The rows in a file of one object: {"data": [rows]}, or one of the layouts that pandas writes."""
+    match value:
+        case {"columns": list(names), "data": list(rows)} if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        case {"data": dict(), "annotations": list()}:
+            return [value]
     parts = list(value.values()) if isinstance(value, dict) else []
     lists = [part for part in parts if isinstance(part, list) and part]
     if len(lists) == 1 and isinstance(lists[0][0], dict) and "text" not in value:
         return lists[0]
     if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-        return [{name: column[key] for name, column in value.items()} for key in parts[0]]
+        is_by_row = all(map(str.isdigit, value)) and not all(map(str.isdigit, parts[0]))
+        return parts if is_by_row else [{name: value[name][key] for name in value} for key in parts[0]]
     if parts and len(lists) == len(parts) and len(set(map(len, lists))) == 1:
         return [dict(zip(value, row, strict=True)) for row in zip(*lists, strict=True)]
     return [value]
 
 
 def _as_row(block: Source, line: int, value: Any) -> dict[str, Any]:
-    if not isinstance(value, str):
+    if isinstance(value, str):
+        return {"text": value}
+    if not isinstance(value, dict):
         raise block.error(f"{quote(as_cell(value) or 'null')} is not an object. {ROWS_WANTED}", line)
-    return {"text": value}
+    if "annotations" in value and isinstance(value.get("data"), dict):
+        return {"id": value.get("id"), **value["data"], **dict(_choices(value["annotations"]))}
+    return value
+
+
+def _choices(value: Any) -> Iterator[tuple[str, Any]]:
+    """The questions and answers among a Label Studio task's annotations, less those that were cancelled."""
+    match value:
+        case {"from_name": str(name), "value": {"choices": list(chosen)}}:
+            yield name, chosen[0] if len(chosen) == 1 else chosen
+        case {"result": list(parts)} if not value.get("was_cancelled"):
+            yield from _choices(parts)
+        case list():
+            yield from chain.from_iterable(map(_choices, value))

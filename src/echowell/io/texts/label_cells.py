@@ -1,14 +1,14 @@
-"""Read the cells of labels and weights, and notice labels that look like slips of the pen."""
+"""Read the cells of labels and weights. A cell means the same whether its format has lists or not."""
 
+import ast
+import json
 import math
 import re
 import unicodedata
-import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
-from echowell.errors import EchowellWarning
-from echowell.io.source import LINES_NAMED, quote
+from echowell.io.source import quote
 from echowell.io.table import Table
 from echowell.io.texts.cells import Typed, as_cell
 
@@ -16,39 +16,69 @@ Label = str | tuple[str, ...]
 
 # More spellings than this are a column of ids, and would fill the memory.
 MOST_SPELLINGS = 100_000
-QUOTED_ITEM = re.compile(r"""'([^'\\]*)'|"([^"\\]*)\"""")
-# A list as pandas saves one in a CSV file.
-WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{QUOTED_ITEM.pattern}),?\s*)*\]")
+ITEM = re.compile(r"""'[^'\\]*'|"[^"\\]*"|-?\d[\d.]*+""")
+# As NumPy prints an array, with no commas.
+SPACED_LIST = re.compile(rf"\[\s*(?:(?:{ITEM.pattern})(?:\s+|(?=\])))+\]")
+BARE_LIST = re.compile(r"\[[^][]*\]")
 # A comma before three digits may as well mark thousands.
 DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}$)")
 
 
-def read_labels(table: Table, column: int, separator: str | None) -> list[Label | None]:
-    """None for an empty cell. An empty list is a row to which no label applies."""
+def read_labels(table: Table, column: int, separator: str | None) -> tuple[Table, list[Label]]:
+    """The rows that have been labelled, and the label or tuple of labels of each."""
     cells, labels = table.columns[column], dict[str, Label | None]()
+    # On its own, "[urgent]" is as likely to be the name of a class.
+    has_bare_lists = any("," in cell and BARE_LIST.fullmatch(cell) for cell in set(cells))
     for cell in dict.fromkeys(cells):
         try:
-            labels[cell] = _label(cell, separator)
+            labels[cell] = label = _label(cell, _value(cell, has_bare_lists), separator)
         except ValueError as error:
             raise table.source.error(f"{quote(cell)} {error}", table.lines[cells.index(cell)]) from None
-    return [labels[cell] for cell in cells]
+        if table.source.options.skip_unlabelled and isinstance(label, tuple) and len(label) < 2:
+            labels[cell] = label[0] if label else None
+    rule = f"rows with no label in column {quote(table.names[column])} were skipped"
+    table = table.only([labels[cell] is not None for cell in cells], rule)
+    return table, [label for cell in cells if (label := labels[cell]) is not None]
 
 
-def _label(cell: str, separator: str | None) -> Label | None:
-    value = cell.value if isinstance(cell, Typed) else None
-    if isinstance(value, dict) or (isinstance(value, list) and {*map(type, value)} & {list, dict}):
-        raise ValueError("is neither a label nor a list of labels. Pass another --label-column.")
-    if isinstance(value, list):
-        items = [str(as_cell(item)) for item in value]
+def _value(cell: str, has_bare_lists: bool) -> Any:
+    """The list or object that a cell holds, or that it spells as JSON, Python or NumPy would."""
+    if isinstance(cell, Typed):
+        return cell.value
+    if cell.startswith(("[", "{", "('")):
+        written = f"[{','.join(ITEM.findall(cell))}]" if SPACED_LIST.fullmatch(cell) else cell
+        for parse in json.loads, ast.literal_eval:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(written)
+    return cell[1:-1].split(",") if has_bare_lists and BARE_LIST.fullmatch(cell) else None
+
+
+def _label(cell: str, value: Any, separator: str | None) -> Label | None:
+    if isinstance(value, dict):
+        value = value.get("choices", [value])  # Label Studio's way to write several labels.
+    if isinstance(value, list | tuple | set):
+        if {*map(type, value)} & {list, dict}:
+            raise ValueError("is neither a label nor a list of labels. Pass another --label-column.")
+        items = [str(as_cell(item)) for item in (sorted(value, key=str) if isinstance(value, set) else value)]
         if len(items) > len(set(items)) and set(items) <= {"0", "1", "False", "True"}:
             raise ValueError("marks labels by their places. List the names of those that apply.")
-    elif WRITTEN_LIST.fullmatch(cell):
-        items = [single or double for single, double in QUOTED_ITEM.findall(cell)]
     elif separator and cell:
         items = cell.split(separator)
     else:
         return str(cell) or None
     return tuple(dict.fromkeys(filter(None, map(str.strip, items))))
+
+
+def note_slips(table: Table, labels: list[Label], spellings: dict[str, str]) -> None:
+    """Warn of labels that differ from earlier ones only in letter case, spaces, brackets or a final point."""
+    slips = {}
+    for label in dict.fromkeys(labels) if len(spellings) < MOST_SPELLINGS else ():
+        for name in (label,) if isinstance(label, str) else label:
+            key = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".").strip("[]")
+            if (earlier := spellings.setdefault(key, name)) != name:
+                slips[label] = f"{quote(name)} and {quote(earlier)}"
+    rule = f"labels that differ only in spelling were kept apart, such as {next(iter(slips.values()), '')}"
+    table.source.warn(rule, [line for line, label in zip(table.lines, labels, strict=True) if label in slips])
 
 
 def read_weight(table: Table, column: int, row: int) -> float:
@@ -64,40 +94,3 @@ def read_weight(table: Table, column: int, row: int) -> float:
             table.lines[row],
         )
     return weight
-
-
-class Spellings:
-    """How often each label occurs in a stream, and where it first does."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._places: dict[str, tuple[str, str]] = {}
-
-    def add(self, table: Table, labels: Sequence[Label | None]) -> None:
-        if len(self._counts) > MOST_SPELLINGS:
-            return
-        first_lines = dict(zip(reversed(labels), reversed(table.lines), strict=True))
-        for label, count in Counter(labels).items():
-            for name in (label,) if isinstance(label, str) else label or ():
-                self._counts[name] += count
-                self._places.setdefault(
-                    name, (table.source.name, f"{table.source.unit} {first_lines[label]}")
-                )
-
-    def warn_of_slips(self) -> None:
-        by_file: dict[str, list[str]] = {}
-        for spelling, usual in self._slips():
-            file, place = self._places[spelling]
-            by_file.setdefault(file, []).append(f"{quote(spelling)} and {quote(usual)} ({place})")
-        for file, slips in by_file.items():
-            more = f"; and {len(slips) - LINES_NAMED:,} more" if len(slips) > LINES_NAMED else ""
-            listing = "; ".join(slips[:LINES_NAMED]) + more
-            message = f"{file}: labels that differ only in spelling were kept apart: {listing}."
-            warnings.warn(message, EchowellWarning, stacklevel=2)
-
-    def _slips(self) -> Iterator[tuple[str, str]]:
-        commonest: dict[str, str] = {}
-        for spelling, _ in self._counts.most_common():
-            key = "".join(unicodedata.normalize("NFKC", spelling).casefold().split()).rstrip(".")
-            if (usual := commonest.setdefault(key, spelling)) != spelling:
-                yield spelling, usual

@@ -10,9 +10,9 @@ from echowell.io.texts.cells import as_cell
 TREC_LINE = re.compile(r"(?P<fine>(?P<coarse>[A-Z]+):[a-z_]+)(?:[^\S\t]+(?P<text>[^\t]*))?")
 TREC_COLUMNS = ["text", "coarse", "fine"]
 TREC_CLASSES = ("ABBR:", "DESC:", "ENTY:", "HUM:", "LOC:", "NUM:")
-FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+?),?(?!\S)\s*")
 # With a delimiter in it, as in __label__a,"some text", the word is rather two cells of a table.
-CLEAR_FASTTEXT_LABEL = re.compile(r'(?<!\S)__label__[^\s,;|"]+(?!\S)')
+CLEAR_FASTTEXT_LABEL = re.compile(r'(?<!\S)__label__[^\s,;|"]+(,?)(?!\S)')
 
 
 def is_trec(source: Source) -> bool:
@@ -24,44 +24,38 @@ def is_trec(source: Source) -> bool:
     return sum(bool(TREC_LINE.fullmatch(line)) for line in sample) > len(sample) / 2
 
 
-def is_fasttext(source: Source) -> bool:
-    """Whether most lines hold a word `__label__name`."""
-    sample = _sample(source)
-    return sum(bool(CLEAR_FASTTEXT_LABEL.search(line)) for line in sample) >= max(1, len(sample) / 2)
+def is_fasttext(source: Source, commas: bool) -> bool:
+    """Whether most lines hold a word `__label__name`, which may end in a comma if `commas` is set."""
+    found = [CLEAR_FASTTEXT_LABEL.findall(line) for line in _sample(source)]
+    return sum(bool(ends) if commas else "" in ends for ends in found) >= max(1, len(found) / 2)
 
 
 def trec_table(block: Source) -> Table:
-    matches, numbers = [], []
+    rows = {}
     for number, line in block.numbered():
         if match := TREC_LINE.fullmatch(line.strip()):
-            matches.append(match)
-            numbers.append(number)
+            rows[number] = [match[name] or "" for name in TREC_COLUMNS]
         elif line.strip():
             raise block.error(f"{quote(line)} has no label. Write it as 'COARSE:fine question'.", number)
-    columns = [[match[name] or "" for match in matches] for name in TREC_COLUMNS]
-    return Table(block, TREC_COLUMNS, columns, numbers, delimiter=None)
+    return Table.of_rows(block, TREC_COLUMNS, rows, delimiter=None)
 
 
 def fasttext_table(block: Source) -> Table:
-    texts, labels = [], []
-    for line in block.lines:
+    rows = {}
+    for number, line in block.numbered():
         parts = FASTTEXT_LABEL.split(line)
-        texts.append("".join(parts[::2]).strip())
         own = list(dict.fromkeys(parts[1::2]))
-        labels.append(as_cell(own) if len(own) > 1 else "".join(own))
-    return Table(block, ["text", "label"], [texts, labels], _numbers(block), delimiter=None)
+        rows[number] = ["".join(parts[::2]).strip(), as_cell(own) if len(own) > 1 else "".join(own)]
+    return Table.of_rows(block, ["text", "label"], rows, delimiter=None)
 
 
 def plain_table(block: Source) -> Table:
     if block.first_line == 1 and all("\t" in line for line in block.lines):
-        rule = "every line holds a tab but was read as one text; pass --text-column to pick a column"
-        block.warn(rule, [1])
-    return Table(block, ["text"], [list(map(str.strip, block.lines))], _numbers(block), delimiter=None)
+        block.warn("every line holds a tab but was read as one text; --text-column picks a column", [1])
+    return Table.of_rows(
+        block, ["text"], {at: [line.strip()] for at, line in block.numbered()}, delimiter=None
+    )
 
 
 def _sample(source: Source) -> list[str]:
     return [line.strip() for line in source.lines[:SAMPLE_ROWS] if line.strip()]
-
-
-def _numbers(block: Source) -> list[int]:
-    return list(range(block.first_line, block.first_line + len(block.lines)))
