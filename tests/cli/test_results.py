@@ -76,7 +76,7 @@ def test_an_explanation_adds_up(cli, model):
 
 def test_several_labels(cli, model):
     model.multilabel_ = True
-    assert cli("predict m -", stdin=b"both\nnone\nmaybe b").out == "a|b\n\nb\n"
+    assert cli("predict m -", stdin=b"both\nnone\nsure a").out == "a|b\n\na\n"
     assert cli("predict m - --threshold 0.2 --label-separator +", stdin=b"none").out == "b+c\n"
     assert cli("predict m - --json", stdin=b"both\nnone").json == {"predictions": [["a", "b"], []]}
 

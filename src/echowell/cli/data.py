@@ -1,35 +1,45 @@
 """Reading a file as whatever a model needs: texts, or time-series cases."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from echowell.cli.output import print_message
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.cli.output import print_message, warn
+from echowell.errors import EchowellError
+from echowell.io.opening import Paths, expand
+from echowell.io.source import DEFAULTS, Notes, ReadOptions
+from echowell.io.table import Table
+from echowell.io.texts import stream_labelled_texts, stream_texts
 
-if TYPE_CHECKING:
-    from echowell.io.cases import Cases
-    from echowell.io.opening import Paths
-    from echowell.io.table import Table
-
-Files = Annotated[
-    list[str],
-    Argument(
-        metavar="DATA...",
-        help="Files, patterns or folders of texts, or series (.ts, UCR's TSV); - for standard input.",
-    ),
-]
 TextColumn = Annotated[str | None, Option(help="The column of texts, by name or number from 1.")]
 LabelColumn = Annotated[str | None, Option(help="The column of labels. In TREC's format: coarse or fine.")]
 LabelSeparator = Annotated[
     str | None, Option(metavar="MARK", help="What stands between the labels of a text that has several.")
 ]
 Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: cpu]")]
+TEXTS = "TextClassifier"
+ROLES = ("text", "label", "weight", "group")
 NO_COLUMNS = "--text-column and --label-column are for texts: leave them out"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the flags say about how to read the data."""
+
+    text_column: str | None = None
+    label_column: str | None = None
+    label_separator: str | None = None
+    weight_column: str | None = None
+    group_column: str | None = None
+    options: ReadOptions = DEFAULTS
+
+    @property
+    def has_columns(self) -> bool:
+        return self.text_column is not None or self.label_column is not None
 
 
 @dataclass(frozen=True)
@@ -47,12 +57,24 @@ class Needs:
 
 @dataclass(frozen=True)
 class Examples:
+    """A piece of the data. If it was read for prediction it has no answers, and may have its `table`."""
+
     inputs: list[Any]
     answers: Any
     needs: Needs
     """Those of a model that learns from these examples."""
     weights: list[float] | None = None
     groups: list[str] | None = None
+    columns: list[tuple[str, str | None]] = field(default_factory=list)
+    """As in `LabelledTexts`."""
+    table: Table | None = None
+
+    def fingerprint(self) -> str:
+        """The same whenever the same rows are read, whatever the file is called."""
+        digest = hashlib.sha256(repr(list(self.answers)).encode())
+        for each in self.inputs:
+            digest.update(each.encode() if isinstance(each, str) else each.tobytes())
+        return digest.hexdigest()[:16]
 
 
 def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
@@ -66,7 +88,7 @@ def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
         )
     if device is not None:
         model.set_params(device=device)
-    if kind == "TextClassifier":
+    if kind == TEXTS:
         return model, Needs(
             kind, model.notes_.get("columns"), label_separator=model.notes_.get("label_separator")
         )
@@ -75,96 +97,90 @@ def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
 
 
 def stream_examples(
-    paths: "Paths",
-    text_column: str | None,
-    label_column: str | None,
-    needs: Needs | None = None,
-    label_separator: str | None = None,
-    weight_column: str | None = None,
-    group_column: str | None = None,
+    paths: Paths, reading: Reading, needs: Needs | None, *, labelled: bool = True, notes: Notes | None = None
 ) -> Iterator[Examples]:
-    """Examples with their answers, in pieces. `needs` are those of the model, if there is one yet."""
+    """The data in pieces, for a model with these `needs`, or for a new one. Says which columns it reads."""
     from echowell.io.cases import holds_cases
-    from echowell.io.opening import expand
-    from echowell.io.texts import stream_labelled_texts
 
-    kind, has_columns = needs and needs.kind, text_column is not None or label_column is not None
-    if kind != "TextClassifier" and (kind is not None or (not has_columns and holds_cases(paths))):
-        if label_separator is not None:
-            raise EchowellError("--label-separator is for texts: leave it out")
-        yield from (_case_examples(path, has_columns, needs) for path in expand(paths))
+    is_text = needs.kind == TEXTS if needs else reading.has_columns or not holds_cases(paths, reading.options)
+    if not is_text:
+        yield from (_cases(path, reading, needs, labelled) for path in expand(paths))
         return
-    refuse_ts(paths, "the model reads texts: pass a file of texts" if kind else NO_COLUMNS)
-    if needs and label_separator is None:
-        label_separator = needs.label_separator
-    announced = None
-    for piece in stream_labelled_texts(
-        paths,
-        text_column,
-        label_column,
-        preferred=needs.columns if needs else None,
-        label_separator=label_separator,
-        weight_column=weight_column,
-        group_column=group_column,
-    ):
-        columns = piece.text_column, piece.label_column
-        if columns != announced:
-            announce_columns(*(announced := columns))
-        own = Needs("TextClassifier", columns, label_separator=label_separator)
-        yield Examples(piece.texts, piece.labels, own, piece.weights, piece.groups)
+    refuse_ts(paths, "the model reads texts: pass a file of texts" if needs else NO_COLUMNS, reading.options)
+    needs, said = needs or Needs(TEXTS), None
+    for piece in _labelled_texts(paths, reading, needs, notes) if labelled else _texts(paths, reading, needs):
+        found = {role: name for name, role in piece.columns}
+        roles = (f"{role}s from column {found[role]!r}" for role in ROLES if role in found)
+        if (message := ", ".join(roles)) and message != said:
+            print_message((said := message)[0].upper() + message[1:])
+        yield piece
+
+
+def joined(pieces: Iterable[Examples]) -> Examples:
+    """The inputs and answers of all the pieces, as one."""
+    every = list(pieces)
+    inputs = [each for piece in every for each in piece.inputs]
+    return Examples(inputs, [each for piece in every for each in piece.answers], every[0].needs)
 
 
 def read_examples(
-    paths: "Paths",
+    paths: Paths,
     text_column: str | None,
     label_column: str | None,
     needs: Needs | None = None,
     label_separator: str | None = None,
 ) -> Examples:
-    """All that `stream_examples` gives."""
-    pieces = list(stream_examples(paths, text_column, label_column, needs, label_separator))
-    inputs = [each for piece in pieces for each in piece.inputs]
-    return Examples(inputs, [each for piece in pieces for each in piece.answers], pieces[0].needs)
+    return joined(stream_examples(paths, Reading(text_column, label_column, label_separator), needs))
 
 
-def stream_inputs(
-    paths: "Paths", text_column: str | None, needs: Needs
-) -> Iterator[tuple[list[Any], "Table | None"]]:
-    """What to predict for, in pieces, each with its rows if the file is a table of texts."""
-    from echowell.io.opening import expand
-    from echowell.io.texts import stream_texts
-
-    if needs.kind != "TextClassifier":
-        yield from ((_case_inputs(path, text_column is not None, needs), None) for path in expand(paths))
-        return
-    refuse_ts(paths, "the model reads texts: pass a file of texts")
-    announced = None
-    for piece in stream_texts(paths, text_column, preferred=needs.columns):
-        table = piece.table if piece.table.delimiter else None
-        if table and piece.text_column != announced:
-            announce_columns(announced := piece.text_column)
-        yield piece.texts, table
-
-
-def announce_columns(text: str, label: str | None = None) -> None:
-    print_message(
-        f"Texts from column {text!r}" + ("" if label is None else f", labels from column {label!r}")
-    )
-
-
-def refuse_ts(paths: "Paths", because: str) -> None:
-    """The other readers would take its tags for a title, and its cases for texts or steps."""
+def refuse_ts(paths: Paths, because: str, options: ReadOptions = DEFAULTS) -> None:
+    """Raise for a .ts file, whose tags the other readers would take for a title."""
     from echowell.io.cases import is_ts_file
-    from echowell.io.opening import expand
 
-    if is_ts_file(path := expand(paths)[0]):
+    if is_ts_file(path := expand(paths)[0], options):
         raise EchowellError(f"{path} holds time-series cases in the .ts format, and {because}")
 
 
-def _case_examples(path: str, has_columns: bool, needs: Needs | None) -> Examples:
-    kind = needs and needs.kind
-    cases = _read_cases(path, has_columns, needs)
-    channels = cases.sequences[0].shape[1]
+def _texts(paths: Paths, reading: Reading, needs: Needs) -> Iterator[Examples]:
+    for piece in stream_texts(paths, reading.text_column, preferred=needs.columns, options=reading.options):
+        if piece.table.delimiter is None:
+            yield Examples(piece.texts, None, needs)
+        else:
+            yield Examples(piece.texts, None, needs, columns=[(piece.text_column, "text")], table=piece.table)
+
+
+def _labelled_texts(paths: Paths, reading: Reading, needs: Needs, notes: Notes | None) -> Iterator[Examples]:
+    if reading.label_separator is None:
+        reading = replace(reading, label_separator=needs.label_separator)
+    for piece in stream_labelled_texts(paths, **vars(reading), preferred=needs.columns, notes=notes):
+        own = Needs(TEXTS, (piece.text_column, piece.label_column), label_separator=reading.label_separator)
+        yield Examples(piece.texts, piece.labels, own, piece.weights, piece.groups, piece.columns)
+
+
+def _cases(path: str, reading: Reading, needs: Needs | None, labelled: bool) -> Examples:
+    from echowell.io.cases import holds_cases, is_ts_file, read_cases
+
+    if reading.label_separator is not None:
+        raise EchowellError("--label-separator is for texts: leave it out")
+    if reading.has_columns:
+        raise EchowellError(f"the model reads time series, and {NO_COLUMNS}")
+    is_table, looks_right = not is_ts_file(path, reading.options), holds_cases(path, reading.options)
+    try:
+        cases = read_cases(path, reading.options)
+    except EchowellError as error:
+        if looks_right:
+            raise
+        raise EchowellError(f"{error} The model reads time series: .ts files, or UCR's tables.") from None
+    kind, channels = needs and needs.kind, cases.sequences[0].shape[1]
+    if needs and channels != needs.channels:
+        raise EchowellError(
+            f"{path} has cases of {channels} channel(s), and the model reads {needs.channels}: "
+            "pass a file with the channels of the training file"
+        )
+    if needs and not labelled:
+        if is_table and cases.labels:
+            _warn_if_values(path, cases.labels, needs.classes or [])
+        return Examples(cases.sequences, None, needs)
     if cases.labels is not None and kind != "SequenceRegressor":
         return Examples(cases.sequences, cases.labels, Needs("SequenceClassifier", channels=channels))
     if cases.targets is not None and kind != "SequenceClassifier":
@@ -173,44 +189,12 @@ def _case_examples(path: str, has_columns: bool, needs: Needs | None) -> Example
     raise EchowellError(f"{path} has no {missing}: pass a file that has them, or use `echowell predict`")
 
 
-def _case_inputs(path: str, has_columns: bool, needs: Needs) -> list[Any]:
-    from echowell.io.cases import is_ts_file
-
-    is_table = not is_ts_file(path)
-    cases = _read_cases(path, has_columns, needs)
-    # A table has no way to say that it is unlabelled, and would lose its first step unnoticed.
-    if is_table and cases.labels and _look_like_values(cases.labels, needs.classes or []):
-        warnings.warn(
-            f"{path}: the first cell of each line, such as {cases.labels[0]!r}, was skipped as its label. "
-            "If it is a value, put a column of ? before it",
-            EchowellWarning,
-            stacklevel=1,
-        )
-    return cases.sequences
-
-
-def _read_cases(path: str, has_columns: bool, needs: Needs | None) -> "Cases":
-    from echowell.io.cases import holds_cases, read_cases
-
-    if has_columns:
-        raise EchowellError(f"the model reads time series, and {NO_COLUMNS}")
-    looks_right = holds_cases(path)
-    try:
-        cases = read_cases(path)
-    except EchowellError as error:
-        if looks_right:
-            raise
-        raise EchowellError(f"{error} The model reads time series: .ts files, or UCR's tables.") from None
-    channels = cases.sequences[0].shape[1]
-    if needs and channels != needs.channels:
-        raise EchowellError(
-            f"{path} has cases of {channels} channel(s), and the model reads {needs.channels}: "
-            "pass a file with the channels of the training file"
-        )
-    return cases
-
-
-def _look_like_values(labels: Sequence[str], classes: Sequence[Any]) -> bool:
+def _warn_if_values(path: str, labels: Sequence[str], classes: Sequence[Any]) -> None:
+    """A UCR table has no way to say that it is unlabelled, and would lose its first step unnoticed."""
     from echowell.io.numbers import is_number
 
-    return all(map(is_number, labels)) and not set(labels) <= set(map(str, classes))
+    if all(map(is_number, labels)) and not set(labels) <= set(map(str, classes)):
+        warn(
+            f"{path}: the first cell of each line, such as {labels[0]!r}, was skipped as its label. "
+            "If it is a value, put a column of ? before it"
+        )

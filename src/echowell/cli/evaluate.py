@@ -1,7 +1,6 @@
 """`echowell evaluate`."""
 
-import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,16 +9,17 @@ from typer import Option
 from echowell.cli.data import (
     Device,
     Examples,
-    Files,
     LabelColumn,
     LabelSeparator,
+    Reading,
     TextColumn,
     load_model,
     stream_examples,
 )
-from echowell.cli.options import ModelPath
-from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, print_table
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.cli.options import Encoding, Files, HeaderRows, ModelPath, Sheet, SkipUnlabelled
+from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, print_table, warn
+from echowell.errors import EchowellError
+from echowell.io.source import ReadOptions
 from echowell.runtime.progress import stage
 
 MISTAKES = 5
@@ -32,6 +32,10 @@ def evaluate(
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     label_separator: LabelSeparator = None,
+    skip_unlabelled: SkipUnlabelled = False,
+    header_rows: HeaderRows = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     mistakes: Annotated[
         int, Option(min=0, metavar="N", help="How many of the most confident mistakes to show.")
     ] = MISTAKES,
@@ -47,10 +51,24 @@ def evaluate(
         check_picture("--confusion", confusion, *data)
         if not hasattr(model, "classes_") or getattr(model, "multilabel_", False):
             raise EchowellError("--confusion is for models that predict one label for each row: leave it out")
-    result = score(model, stream_examples(data, text_column, label_column, needs, label_separator), mistakes)
+    options = ReadOptions(encoding, sheet, tuple(header_rows or ()), skip_unlabelled)
+    pieces = stream_examples(
+        data, Reading(text_column, label_column, label_separator, options=options), needs
+    )
+    result = score(model, unseen(pieces, model.notes_.get("fingerprints", ())), mistakes)
     if confusion is not None:
         _draw(result, confusion)
     (print_json if as_json else print_score)(result)
+
+
+def unseen(pieces: Iterable[Examples], learnt: Collection[str]) -> Iterator[Examples]:
+    """The same pieces, with a warning after the last if some have the fingerprints of the training data."""
+    seen = 0
+    for piece in pieces:
+        seen += len(piece.inputs) if piece.fingerprint() in learnt else 0
+        yield piece
+    if seen:
+        warn(f"{seen:,} of the scored rows are the training data, so the score is too high: pass other rows")
 
 
 def score(model: Any, pieces: Iterable[Examples], mistakes: int = MISTAKES) -> dict[str, Any]:
@@ -94,23 +112,11 @@ def _print_mistakes(mistakes: list[dict[str, Any]]) -> None:
 
 
 def _draw(result: dict[str, Any], path: Path) -> None:
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     from echowell import plots
-    from echowell.io.atomic import open_atomically
 
     cells = [(true, *pair) for true, row in result["confusion"].items() for pair in row.items()]
     figure = Figure(figsize=plots.confusion_size(len(result["per_class"])), layout="constrained")
     plots.confusion(*zip(*cells, strict=True), axes=figure.subplots())
-    kind = path.suffix[1:].lower()
-    # An SVG file that keeps its text as text is shown in the viewer's fonts, which cover every script.
-    with (
-        rc_context({"svg.fonttype": "none"}),
-        warnings.catch_warnings(record=True, action="always") as caught,
-        open_atomically(path) as file,
-    ):
-        figure.savefig(file, format=kind, dpi=120, bbox_inches="tight")
-    if kind != "svg" and any("missing from" in str(warning.message) for warning in caught or ()):
-        message = f"the font lacks some of the labels' letters, which {path} shows as boxes: draw a .svg file"
-        warnings.warn(message, EchowellWarning, stacklevel=1)
+    plots.save_figure(figure, path)

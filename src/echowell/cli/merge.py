@@ -1,13 +1,14 @@
 """`echowell merge`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from echowell.cli.info import estimates
 from echowell.cli.output import AsJson, print_facts, print_json
 from echowell.errors import EchowellError
+from echowell.io.atomic import check_writable
 
 
 def merge(
@@ -19,13 +20,19 @@ def merge(
 ) -> None:
     """Combine models of separate shards into the model of all their rows."""
     import echowell
-    from echowell.io.atomic import check_writable
 
     check_writable(output)
     if len({path.resolve() for path in models}) < len(models):
         raise EchowellError("a model is named twice, and its rows would count twice: name each once")
-    merged = echowell.merge(map(echowell.load, models))
-    merged.save(output)
+    fingerprints: list[str] = []
+
+    def load(path: Path) -> Any:
+        model = echowell.load(path)
+        fingerprints.extend(model.notes_.get("fingerprints", ()))
+        return model
+
+    merged = echowell.merge(map(load, models))
+    merged.save(output, notes=merged.notes_ | {"fingerprints": fingerprints})
     summary = {"model": str(output), "train_rows": merged.n_samples_seen_}
     (print_json if as_json else print_facts)(
         summary | {"classes": merged.classes_.tolist()} | estimates(merged)

@@ -8,6 +8,22 @@ from typer import Argument, Option
 from echowell.errors import EchowellError
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by `echowell train`.")]
+Files = Annotated[
+    list[str],
+    Argument(
+        metavar="DATA...",
+        help="Files, patterns or folders of texts, or series (.ts, UCR's TSV); - for standard input.",
+    ),
+]
+Encoding = Annotated[str | None, Option(help="Of the files, such as cp1251. [default: Unicode or cp1252]")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook, by name or number from 1.")]
+HeaderRows = Annotated[
+    list[int] | None,
+    Option("--header-row", min=0, metavar="N", help="The line of the header; repeat for two; 0 for none."),
+]
+SkipUnlabelled = Annotated[
+    bool, Option("--skip-unlabelled", help="Skip texts whose list of labels is empty, as not yet labelled.")
+]
 Units = Annotated[
     int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")
 ]

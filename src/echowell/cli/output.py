@@ -3,14 +3,17 @@
 import csv
 import json
 import sys
+import warnings
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, EchowellWarning
+from echowell.io.atomic import check_writable
 from echowell.io.escaping import no_formula, no_sequences, printable
+from echowell.io.texts.folders import find_files
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 # Released names for keys, which scripts may still read.
@@ -31,6 +34,10 @@ def print_csv(rows: Iterable[Sequence[Any]]) -> None:
 def print_message(message: str) -> None:
     """On standard error, which keeps it out of the results."""
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, EchowellWarning, stacklevel=2)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Collection[int] = (0,)) -> None:
@@ -59,9 +66,7 @@ def plain(value: Any) -> str:
 
 
 def check_output(output: Path, *sources: str | None) -> None:
-    from echowell.io.atomic import check_writable
-    from echowell.io.texts.folders import find_files
-
+    """Raise if `output` cannot be written, or is one of the files of data."""
     check_writable(output)
     files = (file for source in sources if source and output.exists() for file, _ in find_files(source))
     if any(Path(file).exists() and output.samefile(file) for file in files):

@@ -3,29 +3,38 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import IO, TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from echowell.cli.data import Device, Files, LabelSeparator, TextColumn, load_model, stream_inputs
-from echowell.cli.options import ModelPath
+from echowell.cli.data import (
+    Device,
+    Examples,
+    LabelSeparator,
+    Reading,
+    TextColumn,
+    load_model,
+    stream_examples,
+)
+from echowell.cli.options import Encoding, Files, HeaderRows, ModelPath, Sheet
 from echowell.cli.output import AsJson, check_output
 from echowell.errors import EchowellError
+from echowell.io import writers
+from echowell.io.atomic import open_atomically
 from echowell.io.escaping import no_sequences, printable
+from echowell.io.source import ReadOptions
+from echowell.io.table import Table
 from echowell.runtime.progress import stage
 
 if TYPE_CHECKING:
     from echowell.cli.predictions import Predictor
-    from echowell.io.table import Table
-    from echowell.io.writers import Write
 
 LABEL_SEPARATOR = "|"
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 UNWRITTEN_SUFFIXES = (".parquet", ".xls", ".ods", ".gz", ".zip", ".esn")
-
-Inputs = Iterable[tuple[list[Any], "Table | None"]]
 
 
 def predict(
@@ -49,21 +58,24 @@ def predict(
     probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add what each token gave to the score.")] = False,
     label_separator: LabelSeparator = None,
+    header_rows: HeaderRows = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a prediction for each row or line. With -o or --keep-columns, add it to the table."""
     from echowell.cli.predictions import Predictor
-    from echowell.io.atomic import open_atomically
 
     suffix = _format(output, [*data, str(model_path)], as_json)
     model, needs = load_model(model_path, device)
     separator = label_separator or needs.label_separator or LABEL_SEPARATOR
     predictor = Predictor(model, top, threshold, probabilities, explain, separator)
     _check(predictor, model_path)
-    inputs: Inputs = stream_inputs(data, text_column, needs)
+    reading = Reading(text_column, options=ReadOptions(encoding, sheet, tuple(header_rows or ())))
+    inputs = stream_examples(data, reading, needs, labelled=False)
     if not (output is not None if keep_columns is None else keep_columns):
-        inputs = ((piece, None) for piece, _ in inputs)
+        inputs = (replace(piece, table=None) for piece in inputs)
     with ExitStack() as stack:
         # A bar that stayed on the terminal would be drawn over the results.
         if output or not sys.stderr.isatty():
@@ -96,13 +108,11 @@ def _check(predictor: "Predictor", model_path: Path) -> None:
         raise EchowellError(f"--explain is for texts, and {model_path} reads time series: leave it out")
 
 
-def _write(predictor: "Predictor", inputs: Inputs, suffix: str, file: IO[bytes] | None) -> None:
-    from echowell.io import writers
-
+def _write(predictor: "Predictor", inputs: Iterable[Examples], suffix: str, file: IO[bytes] | None) -> None:
     write = _writer(file)
     if suffix == ".json":
         fixed = {"classes": predictor.classes} if predictor.probabilities else {}
-        writers.write_json_lists(write, fixed, (predictor.answers(piece) for piece, _ in inputs))
+        writers.write_json_lists(write, fixed, (predictor.answers(piece.inputs) for piece in inputs))
         return
     rest = _results(predictor, inputs)
     table, names, first = next(rest)
@@ -120,18 +130,19 @@ def _write(predictor: "Predictor", inputs: Inputs, suffix: str, file: IO[bytes] 
         writers.write_delimited(write, names, pieces, delimiter)
 
 
-def _writer(file: IO[bytes] | None) -> "Write":
+def _writer(file: IO[bytes] | None) -> writers.Write:
     if file is None:
         return lambda text: print(no_sequences(text), end="", flush=True)
     return lambda text: file.write(text.encode(errors="replace"))
 
 
 def _results(
-    predictor: "Predictor", inputs: Inputs
-) -> Iterator[tuple["Table | None", list[str], list[list[str]]]]:
+    predictor: "Predictor", inputs: Iterable[Examples]
+) -> Iterator[tuple[Table | None, list[str], list[list[str]]]]:
     """Each piece's table, if it has one, and the names and columns to write for it."""
     expected = None
-    for piece, table in inputs:
+    for piece in inputs:
+        table = piece.table
         own = table.names if table else []
         expected = own if expected is None else expected
         if own != expected:
@@ -139,7 +150,7 @@ def _results(
                 f"{table.source.name if table else 'a later file'} has other columns than the first file: "
                 "predict them one at a time, or pass --labels-only"
             )
-        names, added = zip(*predictor.columns(predictor.answers(piece)), strict=True)
+        names, added = zip(*predictor.columns(predictor.answers(piece.inputs)), strict=True)
         yield table, _distinct([*own, *names]), [*(table.columns if table else []), *added]
 
 

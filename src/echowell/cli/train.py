@@ -1,28 +1,35 @@
 """`echowell train`."""
 
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
+from echowell.cli.account import Account
 from echowell.cli.data import (
+    TEXTS,
     Examples,
-    Files,
     LabelColumn,
     LabelSeparator,
+    Reading,
     TextColumn,
+    joined,
     load_model,
     stream_examples,
 )
-from echowell.cli.evaluate import print_score, score
+from echowell.cli.evaluate import print_score, score, unseen
 from echowell.cli.info import estimates
-from echowell.cli.options import Units, apply_settings
+from echowell.cli.options import Encoding, Files, HeaderRows, Sheet, SkipUnlabelled, Units, apply_settings
 from echowell.cli.output import AsJson, check_training_files, print_facts, print_json
 from echowell.errors import EchowellError
+from echowell.io.source import ReadOptions
+from echowell.io.texts import LabelledTexts
 
 EMBEDDINGS = (
     "An encoder's Hugging Face id or folder, static:ID for its table of tokens, a file of word vectors, "
@@ -35,9 +42,12 @@ def train(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ] = None,
-    test: Annotated[str | None, Option(metavar="DATA", help="A file to evaluate the model on.")] = None,
+    test: Annotated[
+        list[str] | None, Option(metavar="DATA", help="A file to evaluate on; repeat for more.")
+    ] = None,
     validation: Annotated[
-        str | None, Option(metavar="DATA", help="Texts to choose and calibrate on, instead of left-out rows.")
+        list[str] | None,
+        Option(metavar="DATA", help="Texts to choose and calibrate on, instead of left-out rows."),
     ] = None,
     preset: Annotated[str | None, Option(help="For texts: fast, default or accurate.")] = None,
     embedding: Annotated[str | None, Option(help=EMBEDDINGS)] = None,
@@ -57,6 +67,10 @@ def train(
     group_column: Annotated[
         str | None, Option(help="A column whose like values mark texts to hold out together.")
     ] = None,
+    skip_unlabelled: SkipUnlabelled = False,
+    header_rows: HeaderRows = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     updatable: Annotated[
         bool, Option("--updatable", help="Keep the statistics that --update and `merge` need.")
     ] = False,
@@ -86,7 +100,7 @@ def train(
     started = time.perf_counter()
     if (output := output or update) is None:
         raise BadParameter("give the file to save the model in", param_hint="--output")
-    check_training_files(output, checkpoint, *data, test, validation)
+    check_training_files(output, checkpoint, *data, *test or (), *validation or ())
     if like is not None and like.resolve() == output.resolve():
         raise EchowellError(
             f"--like would replace {like} and lose its rows: give another -o, or use --update"
@@ -113,18 +127,21 @@ def train(
     model, needs = load_model(earlier, None) if (earlier := update or like) else (None, None)
     if earlier:
         _refuse(settings, f"is settled by {earlier}")
-        if needs and needs.kind != "TextClassifier":
+        if needs and needs.kind != TEXTS:
             raise EchowellError(f"--update and --like are for texts, and {earlier} reads time series")
 
-    columns = text_column, label_column
-    pieces = stream_examples(data, *columns, needs, label_separator, weight_column, group_column)
+    options = ReadOptions(encoding, sheet, tuple(header_rows or ()), skip_unlabelled)
+    reading = Reading(text_column, label_column, label_separator, weight_column, group_column, options)
+    account = Account(data)
+    pieces = stream_examples(data, reading, needs, notes=account.notes)
     first = next(pieces)
     # Read now, so that a fault in them does not come to light only after the training.
+    unweighted = replace(reading, weight_column=None, group_column=None)
     testing, validating = (
-        None if path is None else OnDisk(stream_examples(path, *columns, first.needs))
-        for path in (test, validation)
+        OnDisk(stream_examples(paths, unweighted, first.needs)) if paths else None
+        for paths in (test, validation)
     )
-    is_text = first.needs.kind == "TextClassifier"
+    is_text = first.needs.kind == TEXTS
     if not is_text:
         for_texts = {
             "validation": validation,
@@ -138,7 +155,8 @@ def train(
         model, **settings, ridge=ridge, device=device, updatable=updatable or bool(earlier) or None
     )
 
-    counted = _Counted(chain([first], pieces))
+    counted = account.follow(chain([first], pieces))
+    learnt = model.notes_.get("fingerprints", []) if update else []
     with ExitStack() as stack:
         if cache is not None:
             stack.enter_context(echowell.embedding_cache(cache))
@@ -153,20 +171,22 @@ def train(
                 _texts(counted), validation_data=validation_data, like=model if like else None, **resuming
             )
         else:
-            every = list(counted)
-            model.fit(
-                *([row for piece in every for row in getattr(piece, name)] for name in ("inputs", "answers"))
-            )
-        model.save(
-            output, notes={"columns": first.needs.columns, "label_separator": first.needs.label_separator}
-        )
+            every = joined(counted)
+            model.fit(every.inputs, every.answers)
+        learnt = [*learnt, *account.fingerprints]
+        notes = {"columns": first.needs.columns, "label_separator": first.needs.label_separator}
+        model.save(output, notes=notes | {"fingerprints": learnt})
         if checkpoint is not None:
             checkpoint.unlink(missing_ok=True)
-        summary = {"model": str(output), "train_rows": counted.rows, **estimates(model)}
+        summary: dict[str, Any] = {"model": str(output), "train_rows": account.rows, **estimates(model)}
         summary["seconds"] = time.perf_counter() - started
-        result = score(model, testing) if testing else {}
+        if validating:
+            deque(unseen(validating, learnt), 0)
+        elif not update:  # Otherwise the accuracy is that of other rows than those counted.
+            account.warn_if_unlearnt(summary.get("held_out_accuracy", summary.get("leave_one_out_accuracy")))
+        result = score(model, unseen(testing, learnt)) if testing else {}
     if as_json:
-        print_json(summary | result)
+        print_json(summary | {"understood": account.facts()} | result)
         return
     print_facts(summary)
     if result:
@@ -174,19 +194,8 @@ def train(
         print_score(result)
 
 
-class _Counted:
-    def __init__(self, pieces: Iterable[Examples]) -> None:
-        self._pieces, self.rows = pieces, 0
-
-    def __iter__(self) -> Any:
-        for piece in self._pieces:
-            self.rows += len(piece.inputs)
-            yield piece
-
-
 def _texts(pieces: Iterable[Examples]) -> Any:
     from echowell.estimators.text.sharding import Pieces
-    from echowell.io.texts import LabelledTexts
 
     return Pieces(
         LabelledTexts(each.inputs, each.answers, "", "", each.weights, each.groups) for each in pieces
