@@ -123,16 +123,6 @@ def joined(pieces: Iterable[Examples]) -> Examples:
     return Examples(inputs, [each for piece in every for each in piece.answers], every[0].needs)
 
 
-def read_examples(
-    paths: Paths,
-    text_column: str | None,
-    label_column: str | None,
-    needs: Needs | None = None,
-    label_separator: str | None = None,
-) -> Examples:
-    return joined(stream_examples(paths, Reading(text_column, label_column, label_separator), needs))
-
-
 def refuse_ts(paths: Paths, because: str, options: ReadOptions = DEFAULTS) -> None:
     """Raise for a .ts file, whose tags the other readers would take for a title."""
     from echowell.io.cases import is_ts_file

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from echowell.cli.options import Encoding as Encoding
+from echowell.cli.options import Sheet as Sheet
 from echowell.cli.output import print_message
 
 if TYPE_CHECKING:
@@ -25,8 +27,6 @@ Missing = Annotated[
     list[str] | None,
     Option(metavar="CODE", help="A code for missing, such as -999; repeat for more."),
 ]
-Encoding = Annotated[str | None, Option(help="The text's encoding, such as cp1251. [default: UTF-8]")]
-Sheet = Annotated[str | None, Option(help="A workbook's sheet, by name or number from 1.")]
 COLUMNS_NAMED = 12
 
 

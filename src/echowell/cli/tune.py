@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from echowell.cli import measurements as table
-from echowell.cli.data import LabelColumn, LabelSeparator, TextColumn, read_examples
+from echowell.cli.data import LabelColumn, LabelSeparator, Reading, TextColumn, joined, stream_examples
 from echowell.cli.options import Seed, Units, apply_settings
 from echowell.cli.output import AsJson, check_training_files, plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError
+from echowell.io.source import ReadOptions
 
 TRIALS, SHOWN_TRIALS = 40, 5
 
@@ -71,9 +72,10 @@ def tune(
     if horizon is None:
         if column or date_column or date_order or ignore_dates or decimal or missing:
             raise EchowellError("--column is for forecasts, as are the flags for dates: add --horizon")
-        examples = read_examples(data, text_column, label_column, label_separator=label_separator)
+        reading = Reading(text_column, label_column, label_separator, options=ReadOptions(encoding, sheet))
+        examples = joined(stream_examples(data, reading, None))
         model, training = getattr(echowell, examples.needs.kind)(), (examples.inputs, examples.answers)
-        held = validation and read_examples(validation, text_column, label_column, examples.needs)
+        held = validation and joined(stream_examples(validation, reading, examples.needs))
         validation_data = (held.inputs, held.answers) if held else None
         notes = {"columns": examples.needs.columns, "label_separator": label_separator}
     else:
