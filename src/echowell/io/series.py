@@ -14,9 +14,9 @@ from echowell.io.cases import is_tagged
 from echowell.io.dates import ORDERS, read_dates
 from echowell.io.delimited import name_key, name_keys
 from echowell.io.numbers import MARKS, read_numbers
-from echowell.io.opening import name_of, open_bytes
+from echowell.io.opening import PARQUET_MAGIC, name_of, open_bytes
 from echowell.io.series_table import lay_out_series, split_series
-from echowell.io.source import PARQUET_MAGIC, ReadOptions, Source, quote, read_source
+from echowell.io.source import ReadOptions, Source, quote, read_source
 from echowell.io.table import Table
 from echowell.io.texts.containers import parquet_tables, read_workbook
 from echowell.io.wide_tables import ID, TIME, read_tsf, unfold

@@ -36,7 +36,7 @@ def split_series(source: Source, names: Collection[str], decimal: str | None) ->
         # Rows of another width, empty rows and repeats of the header are left to the slower way.
         is_even = {line.count(delimiter) for line in lines[start:stop]} == {width - 1}
         if is_even and all(middle[0]) and table.names[-1] not in middle[-1]:
-            notes.issue(source.name, source.unit)
+            notes.issue()
             cut = bisect(table.lines, start)
             columns = [own[:cut] + more + own[cut:] for own, more in zip(table.columns, middle, strict=True)]
             numbers = [*table.lines[:cut], *range(start + 1, stop + 1), *table.lines[cut:]]
