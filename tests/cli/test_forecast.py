@@ -1,6 +1,7 @@
 import csv
 from datetime import date, timedelta
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -89,3 +90,63 @@ def test_columns_are_chosen_and_plotted(cli, flags, names):
     assert list(columns) == names
     assert_allclose(columns["$b$"]["forecast"], -WEEKLY[STEPS:], atol=20)
     assert Path("all.svg").read_text().count('id="axes_') == len(names)
+
+
+FILES = Path(__file__).parents[1] / "fixtures" / "series"
+QUICK = "forecast --horizon 3 --units 10 --mode direct"
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "date", "value"),
+    [
+        ("power.csv", "T2M", "2024-07-19", 20.9),
+        ("meter.csv", "USAGE (kWh)", "2024-11-02T20:00:00", 0.62),
+        ("eurostat.csv", "OBS_VALUE", "2024-01", 7.05),
+        ("two-tickers.csv", "Close AAA", "2024-05-27", 108.8),
+        ("shop.csv", None, "2024-05-27", 100),
+        ("calls.csv", "calls", "2024-01-22T09:00:00", 40),
+        ("monthly.csv", "value", "2024-06", 226),
+    ],
+)
+def test_downloads_are_forecast_from_their_next_date(cli, name, column, date, value):
+    result = cli(f"{QUICK} --json", FILES / name).json
+    assert result["dates"][0] == date
+    assert result["columns"][column or result["data"]["columns"][0]]["forecast"][0] == pytest.approx(
+        value, 0.1
+    )
+
+
+def test_what_was_understood_is_said_and_the_flags_correct_it(cli):
+    rows = [f"{day:%Y,%m,%d},north,{value}" for day, value in zip(DAYS, [*SALES[:-1], -1], strict=False)]
+    content = "\n".join(["Přehled", "rok,měsíc,den,shop,sales", *rows]).encode("cp1250")
+    flags = "--date-column rok --date-column 2 --date-column den --missing -1 --encoding cp1250 --json"
+    run = cli(f"{FORECAST} {flags}", stdin=content)
+    assert run.json["data"] == {
+        "columns": ["sales"],
+        "input_columns": [],
+        "columns_left_out": {"shop": "text"},
+        "date_columns": ["rok", "měsíc", "den"],
+        "frequency": "every day",
+        "steps": 69,
+        "rows_skipped": 2,
+    }
+    assert "sales from 69 steps, every day, dated by column 'rok' + 'měsíc' + 'den'" in run.err
+    assert "Columns left out: shop (text)\nRows skipped: 2" in run.err
+    read = cli(f"tune - --horizon 3 --units 10 --trials 1 --ignore-dates {flags}", stdin=content).json["data"]
+    assert (read["steps"], read["frequency"], read["columns_left_out"]["den"]) == (69, None, "ignored dates")
+
+
+def test_any_name_gives_a_valid_svg(cli):
+    run = cli(f"{QUICK} --plot odd.svg", FILES / "odd-names.csv")
+    assert "Glyph" not in run.err
+    assert any(
+        ord(max(text, default=" ")) > 0x3000 for text in ElementTree.parse("odd.svg").getroot().itertext()
+    )
+
+
+def test_a_series_in_one_row_and_a_huge_horizon_are_refused(cli):
+    row = ",".join(map(str, range(4000))).encode()
+    assert (
+        "there is one row of 4,000 numbers: write one step a row" in cli(FORECAST, stdin=row, fails=True).err
+    )
+    assert "use at most 100,000" in cli("forecast - --horizon 1000000", stdin=table(), fails=True).err

@@ -28,11 +28,20 @@ class Continuation:
         if isinstance(index, pd.PeriodIndex):
             _check_even(name, index, np.diff(index.asi8) == index.freq.n)
             return cls("periods", index.asi8[-1] + index.freq.n * ahead, label, index.freqstr)
-        if isinstance(index, pd.DatetimeIndex):
-            dates = pd.date_range(
-                index[-1], periods=horizon + 1, freq=_frequency(index, name), unit=index.unit
-            )
-            return cls("dates", dates.asi8[1:], label, index.unit, _zone(index[-1]))
+        if index.dtype.kind == "M":
+            from echowell.io.calendar import find_calendar
+
+            index = pd.DatetimeIndex(index)
+            _check_even(name, index, index[1:] > index[:-1])
+            if index.nanosecond.any():  # Finer than a calendar counts.
+                _check_even(name, index, np.diff(index.asi8) == index.asi8[1] - index.asi8[0])
+                dates = index[-1] + pd.to_timedelta((index[1] - index[0]) * ahead)
+            else:
+                calendar = find_calendar(index)
+                steps = calendar.steps(index)
+                _check_even(name, index, (np.diff(steps) == 1) & (calendar.errors(index)[1:] == 0))
+                dates = calendar.dates(steps[-1] + ahead).as_unit(index.unit)
+            return cls("dates", dates.asi8, label, index.unit, _zone(index[-1]))
         if index.dtype.kind not in "iufm":
             raise EchowellError(
                 f"{name} has an index of {index.dtype}, which cannot be continued: convert it with "
@@ -104,30 +113,6 @@ def _zone(date: Any) -> str | None:
     if date.tz is None:
         return None
     return str(getattr(date.tz, "key", None) or getattr(date.tz, "zone", None) or date.isoformat()[-6:])
-
-
-def _frequency(index: Any, name: str) -> Any:
-    import pandas as pd
-
-    _check_even(name, index, index[1:] > index[:-1])
-    if frequency := index.freq or _inferred(index):
-        return frequency
-    # pandas infers months only from their first or last days.
-    months = set(np.diff(12 * index.year + index.month).tolist())
-    if len(months) == len(set(index.day)) == len(set(index.time)) == 1:
-        return pd.DateOffset(months=months.pop())
-    # Find the longest start that has a frequency; the row after it is the one to name.
-    even, uneven = 2, len(index)
-    while uneven - even > 1:
-        middle = (even + uneven) // 2
-        even, uneven = (middle, uneven) if _inferred(index[:middle]) else (even, middle)
-    _check_even(name, index, np.arange(1, len(index)) < even)
-    raise EchowellError(f"{name} has too few dates to tell their frequency: set one with asfreq")
-
-
-def _inferred(index: Any) -> Any:
-    """Not `infer_freq`, whose return type differs between versions of pandas."""
-    return type(index)(index, freq="infer").freq
 
 
 def _check_even(name: str, index: Any, is_even: Any) -> None:

@@ -106,6 +106,7 @@ class Forecaster(Estimator[ForecastModel]):
         series, and optionally `horizon` more for `forecast` to use.
         """
         timeline, settings = as_timeline("series", series, inputs), self._settings()
+        _check_reach(settings, int(timeline.values.lengths.max()))
         layouts = _layouts("series", series, inputs, settings.horizon)
         names = series_names("series", series), series_names("inputs", inputs)
         with devices.using(self.device):
@@ -256,6 +257,15 @@ class Forecaster(Estimator[ForecastModel]):
         values = self._fitted.in_units(warped)
         dressed = [layout.dress(each) for layout, each in zip(ending.layouts, values, strict=True)]
         return dressed if ending.many else dressed[0]
+
+
+def _check_reach(settings: ForecastSettings, longest: int) -> None:
+    """A closed loop may run far beyond its series, but the work grows with every step."""
+    for name, value, most in ("horizon", settings.horizon, 100_000), ("lags", settings.lags or 0, 10_000):
+        if value > max(most, longest):
+            raise EchowellError(
+                f"{name} is {value:,}, and series has {longest:,} steps: use at most {max(most, longest):,}"
+            )
 
 
 def _listed(series: Any) -> list[Any]:
