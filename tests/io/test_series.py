@@ -269,3 +269,20 @@ def test_a_long_file_reads_as_a_short_one_and_keeps_its_lines(read, middle):
     assert series.read.skipped == [1, 1503 + bool(middle)]
     assert str(caught[-1].message).endswith("interpolated linearly (line 1203).")
     assert len(caught) == 2 + (middle == HEADER)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["DATUM_X,v", "20240130.0,5", "20240131.0,7", "20240201.0,6"],
+        ["v,end,start,date", "5,0:59,0:00,45321", "7,1:59,1:00,45321", "6,2:59,2:00,45321"],
+    ],
+)
+def test_dates_that_a_spreadsheet_or_pandas_made_numbers(read, rows):
+    series = read("\n".join(rows))
+    assert (series.read.names, series.calendar.dates([0])[0]) == (["v"], pd.Timestamp("2024-01-30"))
+
+
+def test_a_slip_in_dates_of_digits_does_not_make_them_values(read):
+    with pytest.raises(EchowellError, match="line 2: '' in column 'MESS_DATUM' is not a date"):
+        read((FILES / "station.csv").read_text().replace("20240101", ""))

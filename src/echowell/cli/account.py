@@ -34,6 +34,7 @@ class Account:
         self.rows = 0
         self.fingerprints: list[str] = []
         self._columns: dict[tuple[str, str | None], None] = {}
+        self._reasons: dict[str, str] = {}
         self._answers: Counter[str | frozenset[str]] = Counter()
 
     def follow(self, pieces: Iterable[Examples]) -> Iterator[Examples]:
@@ -41,6 +42,7 @@ class Account:
         for piece in pieces:
             self.rows += len(piece.inputs)
             self._columns |= dict.fromkeys(piece.columns)
+            self._reasons |= piece.reasons
             if len(self.fingerprints) < MOST_FINGERPRINTS:
                 self.fingerprints.append(piece.fingerprint())
             if piece.needs.kind != "SequenceRegressor" and len(self._answers) < MOST_LABELS:
@@ -60,7 +62,8 @@ class Account:
         return {
             "files": self.files,
             "columns": {name: role for name, role in self._columns if role},
-            "columns_left_out": {name: _why_left_out(name) for name, role in self._columns if not role},
+            "columns_left_out": {name: _why_left_out(name) for name, role in self._columns if not role}
+            | self._reasons,
             "rows": self.rows,
             "rows_skipped": dict(skipped),
         } | ({"multilabel": self._is_multilabel(), "classes": len(self._classes())} if self._answers else {})

@@ -36,6 +36,8 @@ class Reading:
     weight_column: str | None = None
     group_column: str | None = None
     options: ReadOptions = DEFAULTS
+    series: dict[str, Any] = field(default_factory=dict)
+    """The flags for recordings that were given, by the names of the command's arguments."""
 
     @property
     def has_columns(self) -> bool:
@@ -53,6 +55,8 @@ class Needs:
     channels: int | None = None
     classes: list[Any] | None = None
     label_separator: str | None = None
+    recordings: dict[str, Any] | None = None
+    """For recordings: the columns that it was trained on, as the fields of `recordings.Roles`."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ class Examples:
     columns: list[tuple[str, str | None]] = field(default_factory=list)
     """As in `LabelledTexts`."""
     table: Table | None = None
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why columns were left out, where the reader knows."""
 
     def fingerprint(self) -> str:
         """The same whenever the same rows are read, whatever the file is called."""
@@ -93,7 +99,9 @@ def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
             kind, model.notes_.get("columns"), label_separator=model.notes_.get("label_separator")
         )
     classes = model.classes_.tolist() if kind == "SequenceClassifier" else None
-    return model, Needs(kind, channels=model.channels_, classes=classes)
+    return model, Needs(
+        kind, channels=model.channels_, classes=classes, recordings=model.notes_.get("recordings")
+    )
 
 
 def stream_examples(
@@ -102,6 +110,13 @@ def stream_examples(
     """The data in pieces, for a model with these `needs`, or for a new one. Says which columns it reads."""
     from echowell.io.cases import holds_cases
 
+    if reading.text_column is None and _holds_recordings(paths, reading, needs):
+        from echowell.cli.recordings import recorded_examples
+
+        yield from recorded_examples(paths, reading, needs, labelled)
+        return
+    for flag in reading.series:
+        raise EchowellError(f"--{flag.replace('_', '-')} is for recordings in tables: leave it out")
     is_text = needs.kind == TEXTS if needs else reading.has_columns or not holds_cases(paths, reading.options)
     if not is_text:
         yield from (_cases(path, reading, needs, labelled) for path in expand(paths))
@@ -131,6 +146,22 @@ def refuse_ts(paths: Paths, because: str, options: ReadOptions = DEFAULTS) -> No
         raise EchowellError(f"{path} holds time-series cases in the .ts format, and {because}")
 
 
+def _holds_recordings(paths: Paths, reading: Reading, needs: Needs | None) -> bool:
+    if needs and needs.kind == TEXTS:
+        return False
+    from echowell.io.cases import holds_cases, is_ts_file
+
+    if is_ts_file(paths, reading.options):
+        return False
+    if reading.series or (needs and needs.recordings):
+        return True
+    if holds_cases(paths, reading.options):
+        return False
+    from echowell.cli.recordings import holds_measurements
+
+    return holds_measurements(paths, reading.options)
+
+
 def _texts(paths: Paths, reading: Reading, needs: Needs) -> Iterator[Examples]:
     for piece in stream_texts(paths, reading.text_column, preferred=needs.columns, options=reading.options):
         if piece.table.delimiter is None:
@@ -142,7 +173,8 @@ def _texts(paths: Paths, reading: Reading, needs: Needs) -> Iterator[Examples]:
 def _labelled_texts(paths: Paths, reading: Reading, needs: Needs, notes: Notes | None) -> Iterator[Examples]:
     if reading.label_separator is None:
         reading = replace(reading, label_separator=needs.label_separator)
-    for piece in stream_labelled_texts(paths, **vars(reading), preferred=needs.columns, notes=notes):
+    flags = {name: value for name, value in vars(reading).items() if name != "series"}
+    for piece in stream_labelled_texts(paths, **flags, preferred=needs.columns, notes=notes):
         own = Needs(TEXTS, (piece.text_column, piece.label_column), label_separator=reading.label_separator)
         yield Examples(piece.texts, piece.labels, own, piece.weights, piece.groups, piece.columns)
 

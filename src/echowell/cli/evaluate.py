@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from echowell.cli import measurements as tables
 from echowell.cli.data import (
     Device,
     Examples,
@@ -32,6 +33,10 @@ def evaluate(
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     label_separator: LabelSeparator = None,
+    id_column: tables.RecordingId = None,
+    column: tables.Channels = None,
+    decimal: tables.Decimal = None,
+    missing: tables.Missing = None,
     skip_unlabelled: SkipUnlabelled = False,
     header_rows: HeaderRows = None,
     encoding: Encoding = None,
@@ -46,6 +51,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled data, class by class."""
+    series = tables.recording_flags(locals())
     model, needs = load_model(model_path, device)
     if confusion is not None:
         check_picture("--confusion", confusion, *data)
@@ -53,7 +59,7 @@ def evaluate(
             raise EchowellError("--confusion is for models that predict one label for each row: leave it out")
     options = ReadOptions(encoding, sheet, tuple(header_rows or ()), skip_unlabelled)
     pieces = stream_examples(
-        data, Reading(text_column, label_column, label_separator, options=options), needs
+        data, Reading(text_column, label_column, label_separator, options=options, series=series), needs
     )
     result = score(model, unseen(pieces, model.notes_.get("fingerprints", ())), mistakes)
     if confusion is not None:

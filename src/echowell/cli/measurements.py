@@ -27,7 +27,20 @@ Missing = Annotated[
     list[str] | None,
     Option(metavar="CODE", help="A code for missing, such as -999; repeat for more."),
 ]
+RecordingId = Annotated[
+    str | None, Option(help="In a long table, the column that names each row's recording.")
+]
+Channels = Annotated[
+    list[str] | None, Option(help="A channel of the recordings; repeat for more. [default: all readings]")
+]
+TimeColumns = Annotated[list[str] | None, Option(help="The recordings' column of time. [default: found]")]
+RECORDING_FLAGS = ("id_column", "per_step", "column", "date_column", "decimal", "missing")
 COLUMNS_NAMED = 12
+
+
+def recording_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that are for recordings, and were given."""
+    return {name: flags[name] for name in RECORDING_FLAGS if flags.get(name)}
 
 
 def series_options(flags: dict[str, Any]) -> "SeriesOptions":
@@ -43,11 +56,11 @@ def series_options(flags: dict[str, Any]) -> "SeriesOptions":
 def announce(verb: str, read: "Measurements", steps: int, calendar: "Calendar | None") -> dict[str, Any]:
     """Say on standard error how the file was read, and return the same for --json."""
     when = f"{calendar.name}, dated by {read.dates}" if calendar else "with no dates"
-    lines = [f"{verb} {_some(read.names)} from {steps:,} steps, {when}"]
+    lines = [f"{verb} {some(read.names)} from {steps:,} steps, {when}"]
     if read.inputs:
-        lines.append(f"Known in advance: {_some(read.inputs)}")
+        lines.append(f"Known in advance: {some(read.inputs)}")
     if read.left_out:
-        lines.append(f"Columns left out: {_some([f'{name} ({why})' for name, why in read.left_out.items()])}")
+        lines.append(f"Columns left out: {some([f'{name} ({why})' for name, why in read.left_out.items()])}")
     if read.skipped:
         lines.append(f"Rows skipped: {len(read.skipped):,}")
     print_message("\n".join(lines))
@@ -72,6 +85,7 @@ def write_dates(dates: "pd.DatetimeIndex", first: int = 0) -> list[str]:
     return list(map(str, wall[first:].to_numpy().astype(f"datetime64[{unit}]")))
 
 
-def _some(names: list[str]) -> str:
+def some(names: list[str]) -> str:
+    """The first few, for a message."""
     more = f" and {len(names) - COLUMNS_NAMED:,} more" if len(names) > COLUMNS_NAMED else ""
     return ", ".join(names[:COLUMNS_NAMED]) + more

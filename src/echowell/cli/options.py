@@ -12,7 +12,7 @@ Files = Annotated[
     list[str],
     Argument(
         metavar="DATA...",
-        help="Files, patterns or folders of texts, or series (.ts, UCR's TSV); - for standard input.",
+        help="Files, patterns or folders of texts, recordings or cases (.ts, UCR); - for standard input.",
     ),
 ]
 Encoding = Annotated[str | None, Option(help="Of the files, such as cp1251. [default: Unicode or cp1252]")]

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from echowell.cli import measurements as tables
 from echowell.cli.data import (
     Device,
     Examples,
@@ -58,6 +59,10 @@ def predict(
     probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add what each token gave to the score.")] = False,
     label_separator: LabelSeparator = None,
+    id_column: tables.RecordingId = None,
+    column: tables.Channels = None,
+    decimal: tables.Decimal = None,
+    missing: tables.Missing = None,
     header_rows: HeaderRows = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -65,6 +70,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Print a prediction for each row or line. With -o or --keep-columns, add it to the table."""
+    series = tables.recording_flags(locals())
     from echowell.cli.predictions import Predictor
 
     suffix = _format(output, [*data, str(model_path)], as_json)
@@ -72,9 +78,11 @@ def predict(
     separator = label_separator or needs.label_separator or LABEL_SEPARATOR
     predictor = Predictor(model, top, threshold, probabilities, explain, separator)
     _check(predictor, model_path)
-    reading = Reading(text_column, options=ReadOptions(encoding, sheet, tuple(header_rows or ())))
+    reading = Reading(
+        text_column, options=ReadOptions(encoding, sheet, tuple(header_rows or ())), series=series
+    )
     inputs = stream_examples(data, reading, needs, labelled=False)
-    if not (output is not None if keep_columns is None else keep_columns):
+    if not (bool(output or needs.recordings) if keep_columns is None else keep_columns):
         inputs = (replace(piece, table=None) for piece in inputs)
     with ExitStack() as stack:
         # A bar that stayed on the terminal would be drawn over the results.

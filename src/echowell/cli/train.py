@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
+from echowell.cli import measurements as tables
 from echowell.cli.account import Account
 from echowell.cli.data import (
     TEXTS,
@@ -67,6 +68,11 @@ def train(
     group_column: Annotated[
         str | None, Option(help="A column whose like values mark texts to hold out together.")
     ] = None,
+    id_column: tables.RecordingId = None,
+    column: tables.Channels = None,
+    decimal: tables.Decimal = None,
+    missing: tables.Missing = None,
+    date_column: tables.TimeColumns = None,
     skip_unlabelled: SkipUnlabelled = False,
     header_rows: HeaderRows = None,
     encoding: Encoding = None,
@@ -94,6 +100,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model on labelled texts or time series. Texts need not fit in memory."""
+    series = tables.recording_flags(locals())
     import echowell
     from echowell.runtime.shards import OnDisk
 
@@ -131,7 +138,9 @@ def train(
             raise EchowellError(f"--update and --like are for texts, and {earlier} reads time series")
 
     options = ReadOptions(encoding, sheet, tuple(header_rows or ()), skip_unlabelled)
-    reading = Reading(text_column, label_column, label_separator, weight_column, group_column, options)
+    reading = Reading(
+        text_column, label_column, label_separator, weight_column, group_column, options, series
+    )
     account = Account(data)
     pieces = stream_examples(data, reading, needs, notes=account.notes)
     first = next(pieces)
@@ -172,10 +181,10 @@ def train(
             )
         else:
             every = joined(counted)
-            model.fit(every.inputs, every.answers)
+            model.fit(_named(every), every.answers)
         learnt = [*learnt, *account.fingerprints]
         notes = {"columns": first.needs.columns, "label_separator": first.needs.label_separator}
-        model.save(output, notes=notes | {"fingerprints": learnt})
+        model.save(output, notes=notes | {"fingerprints": learnt, "recordings": first.needs.recordings})
         if checkpoint is not None:
             checkpoint.unlink(missing_ok=True)
         summary: dict[str, Any] = {"model": str(output), "train_rows": account.rows, **estimates(model)}
@@ -200,6 +209,14 @@ def _texts(pieces: Iterable[Examples]) -> Any:
     return Pieces(
         LabelledTexts(each.inputs, each.answers, "", "", each.weights, each.groups) for each in pieces
     )
+
+
+def _named(examples: Examples) -> list[Any]:
+    """Recordings as frames, so that the model knows its channels' names in Python too."""
+    import pandas as pd
+
+    roles = examples.needs.recordings
+    return [pd.DataFrame(each, columns=roles["channels"]) if roles else each for each in examples.inputs]
 
 
 def _refuse(flags: dict[str, Any], reason: str) -> None:

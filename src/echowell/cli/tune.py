@@ -67,6 +67,7 @@ def tune(
     check_training_files(output, checkpoint, data, validation)
 
     summary: dict[str, Any] = {}
+    notes: dict[str, Any]
     training: tuple[Any, Any]
     validation_data: tuple[Any, Any] | None
     if horizon is None:
@@ -78,6 +79,7 @@ def tune(
         held = validation and joined(stream_examples(validation, reading, examples.needs))
         validation_data = (held.inputs, held.answers) if held else None
         notes = {"columns": examples.needs.columns, "label_separator": label_separator}
+        notes["recordings"] = examples.needs.recordings
     else:
         if text_column or label_column or label_separator:
             raise EchowellError("--text-column and --label-column are for texts: use --column with --horizon")

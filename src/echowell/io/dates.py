@@ -125,6 +125,8 @@ def _split(cell: str) -> tuple[str, ...]:
 
 def _spell(day: str) -> tuple[str, str]:
     """The day's numbers and the kinds of its words, such as ("31 1 2024", "nMY") for "31st Jan 2024"."""
+    if len(day) == 5 and day.isdecimal():
+        day = str(np.datetime64(int(day) - UNIX_EPOCH_SERIAL, "D"))
     words = WORD.findall(f"{day[:4]} {day[4:6]} {day[6:]}" if COMPACT.fullmatch(day) else day.lower())
     known = [WORDS.get(word, ("Y" if len(word) == 4 else "n", word)) for word in words if word not in FILLERS]
     kinds = "".join(kind for kind, _ in known)

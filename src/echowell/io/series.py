@@ -35,6 +35,16 @@ class SeriesOptions(ReadOptions):
     missing: Sequence[str] = ()
     ignore_dates: bool = False
 
+    def __post_init__(self) -> None:
+        if self.date_order not in (None, *ORDERS):
+            raise EchowellError(f"--date-order is {self.date_order!r}. Pass dmy, mdy or ymd.")
+        if self.decimal not in (None, *MARKS):
+            raise EchowellError(f"--decimal is {self.decimal!r}. Pass '.' or ','.")
+
+    @property
+    def given(self) -> list[str]:
+        return [*self.columns, *self.input_columns, *self.date_columns, *filter(None, [self.id_column])]
+
 
 @dataclass(frozen=True)
 class Measurements:
@@ -62,16 +72,8 @@ def read_measurements(path: str | Path, options: SeriesOptions) -> Measurements:
 
     A table with `options.id_column`, one with a column for each date, and a .tsf file are panels.
     """
-    if options.date_order not in (None, *ORDERS):
-        raise EchowellError(f"--date-order is {options.date_order!r}. Pass dmy, mdy or ymd.")
-    if options.decimal not in (None, *MARKS):
-        raise EchowellError(f"--decimal is {options.decimal!r}. Pass '.' or ','.")
-    given = [*options.columns, *options.input_columns, *options.date_columns, options.id_column]
-    table, skipped = _read_table(path, options, name_keys(*given, *roles.DATE_NAMES))
-    if codes := set(options.missing):
-        blanked = [["" if cell in codes else cell for cell in cells] for cells in table.columns]
-        table = replace(table, columns=blanked)
-    is_laid_out = any(name.isdigit() or table.find(name) is not None for name in filter(None, given))
+    table, skipped = read_table(path, options)
+    is_laid_out = any(name.isdigit() or table.find(name) is not None for name in options.given)
     unfolded = None if is_laid_out else unfold(table)
     if unfolded or is_tagged(table.source):
         table = unfolded or table
@@ -81,7 +83,15 @@ def read_measurements(path: str | Path, options: SeriesOptions) -> Measurements:
     return _read_columns(table, options, skipped)
 
 
-def _read_table(path: str | Path, options: SeriesOptions, names: set[str]) -> tuple[Table, list[int]]:
+def read_table(path: str | Path, options: SeriesOptions) -> tuple[Table, list[int]]:
+    """A file's cells, with the codes for missing blanked, and the lines of its titles, units and totals."""
+    table, skipped = _split(path, options, name_keys(*options.given, *roles.DATE_NAMES))
+    if codes := set(options.missing):
+        table.columns[:] = [["" if cell in codes else cell for cell in cells] for cells in table.columns]
+    return table, skipped
+
+
+def _split(path: str | Path, options: SeriesOptions, names: set[str]) -> tuple[Table, list[int]]:
     if sheet := read_workbook(path, options, names):
         return lay_out_series(*sheet, names)
     with open_bytes(path, peek=True) as stream:

@@ -36,6 +36,7 @@ def find_date_columns(table: Table, free: list[int], ids: list[int]) -> list[int
     groups = [[parts[key] for key in group] for group in GROUPS if set(group) <= set(parts)]
     groups += [[day] for day in days]
     times = [[at] for at in free if mostly(lambda cell: CLOCK.fullmatch(cell.lower()), cells[at])]
+    times.sort(key=lambda time: keys[time[0]].startswith("end"))
     times += [[parts[key] for key in takewhile(parts.__contains__, ("hour", "minute", "second"))]]
     groups += [group + time for group in groups for time in times if time]
     sample = replace(table, columns=[each[:: len(each) // SAMPLE_ROWS + 1] for each in cells])
@@ -48,7 +49,7 @@ def find_date_columns(table: Table, free: list[int], ids: list[int]) -> list[int
 
 def join_date_parts(table: Table, columns: list[int]) -> list[str]:
     """Each row's date as one text: "2024 1 31 14:00" from a year, a month, a day and an hour."""
-    first, *parts = (table.columns[at] for at in columns)
+    first, *parts = (_whole(table.columns[at]) for at in columns)
     day = 1 if is_date(first[0]) and not YEAR.fullmatch(first[0]) else 3
     for place, (at, cells) in enumerate(zip(columns[1:], parts, strict=True), 1):
         before = ":" if place > day else " " + MARKERS.get(name_key(table.names[at]), "") * cells[0].isdigit()
@@ -110,7 +111,12 @@ def _holds_dates(key: str, cells: list[str]) -> bool:
         return mostly(is_date, cells)
     may_be_years = PARTS.get(key) == "year" or key in ("time", "period", "time period")
     patterns = (COMPACT, YEAR) if may_be_years else (COMPACT,)
-    return any(all(map(pattern.fullmatch, cells)) for pattern in patterns) and len(set(cells)) > 1
+    return any(mostly(each.fullmatch, _whole(cells), 0.9) for each in patterns) and len(set(cells)) > 1
+
+
+def _whole(cells: list[str]) -> list[str]:
+    """2024 for the 2024.0 that pandas writes."""
+    return [cell.removesuffix(".0") for cell in cells] if cells[0].endswith(".0") else cells
 
 
 def _count_distinct(table: Table, columns: list[int]) -> int:

@@ -83,11 +83,11 @@ def lay_out_series(source: Source, rows: list[Row], names: Collection[str]) -> t
     return build_table(source, header, body), skipped
 
 
-def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
-    """Whether at least half of an even sample of the filled cells pass, so that a slip hides no column."""
+def mostly(test: Callable[[str], object], cells: Sequence[str], share: float = 0.5) -> bool:
+    """Whether this share of an even sample of the filled cells pass, so that a slip hides no column."""
     filled = [cell for cell in cells[:: len(cells) // SAMPLE_ROWS + 1] if not is_missing(cell)]
     filled = filled or [cell for cell in cells if not is_missing(cell)][:SAMPLE_ROWS]
-    return bool(filled) and sum(bool(test(cell)) for cell in filled) >= len(filled) / 2
+    return bool(filled) and sum(bool(test(cell)) for cell in filled) >= share * len(filled)
 
 
 def _find_header(source: Source, rows: list[Row], names: Collection[str]) -> int | None:
