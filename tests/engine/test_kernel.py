@@ -6,11 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from echowell import engine
-from echowell.engine import ACTIVATIONS, POOLINGS, Batch, Network, Noise, Request, reference
+from echowell.engine import ACTIVATIONS, Batch, Network, Noise, Request, reference
 from echowell.engine.cpu import input_drive, uncut
 from echowell.engine.cpu.denormals import X86
 from echowell.engine.cpu.groups import form_groups
 from echowell.engine.cpu.layout import full_lanes
+from echowell.engine.poolings import IN_RECURRENCE
 from echowell.errors import EchowellError
 from echowell.runtime import threads
 
@@ -36,7 +37,7 @@ def make_batch(channels, tokens=None, lengths=LENGTHS):
 
 def everything(network, batch):
     state = np.random.default_rng(2).uniform(-1, 1, (len(batch), network.units))
-    return Request(tuple(POOLINGS), keep=np.ones(batch.steps, bool), state=state)
+    return Request(IN_RECURRENCE, keep=np.ones(batch.steps, bool), state=state)
 
 
 def assert_matches_reference(network, batch, request):
@@ -64,10 +65,10 @@ def test_by_hand(run):
     swap, inputs = csr_array([[0, 0.5], [-1, 0]]), np.array([[1.0], [2.0]])
     network = Network(swap, inputs, np.array([0, 1.0]), np.array([1, 0.5]), (2,), ("identity",))
     result = run(
-        network, Batch.of([np.array([[1.0], [-2.0]])]), Request(tuple(POOLINGS), keep=np.ones(2, bool))
+        network, Batch.of([np.array([[1.0], [-2.0]])]), Request(IN_RECURRENCE, keep=np.ones(2, bool))
     )
     assert result.kept.tolist() == [[1, 1.5], [-1.25, -1.25]]
-    assert dict(zip(POOLINGS, result.pooled.reshape(5, 2).tolist(), strict=True)) == {
+    assert dict(zip(IN_RECURRENCE, result.pooled.reshape(5, 2).tolist(), strict=True)) == {
         "last": [-1.25, -1.25],
         "mean": [-0.125, 0.125],
         "max": [1, 1.5],
@@ -155,7 +156,7 @@ def test_activations_and_layers(make_network, channels, sizes, activations):
 
 
 @pytest.mark.parametrize(
-    "pooling", [(), *((name,) for name in POOLINGS), ("change", "last", "max", "change")]
+    "pooling", [(), *((name,) for name in IN_RECURRENCE), ("change", "last", "max", "change")]
 )
 def test_poolings_alone_and_in_any_order(make_network, pooling):
     assert_matches_reference(make_network(2), make_batch(2), Request(pooling))
@@ -202,7 +203,7 @@ def test_results_do_not_depend_on_batch_order_or_threads(make_network, monkeypat
 
     def pooled(sequences, workers):
         monkeypatch.setattr(threads, "available", lambda: workers)
-        return engine.run(network, Batch.of(sequences), Request(tuple(POOLINGS))).pooled
+        return engine.run(network, Batch.of(sequences), Request(IN_RECURRENCE)).pooled
 
     # Wide inputs go through BLAS, which rounds according to the shape of the product.
     tolerance = 0 if channels <= input_drive.NARROW_CHANNELS else TOLERANCE[dtype]

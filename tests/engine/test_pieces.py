@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from echowell import Reservoir, engine
-from echowell.engine import POOLINGS, Batch, Network, Noise, Request
+from echowell.engine import Batch, Network, Noise, Request
 from echowell.engine.cpu import driver, uncut
+from echowell.engine.poolings import IN_RECURRENCE
 from echowell.errors import EchowellError
 from echowell.runtime import threads
 
@@ -38,7 +39,7 @@ def series(lengths=(STEPS,)):
 def assert_as_uncut(network, batch, tolerance, **asked):
     rng = np.random.default_rng(1)
     state = rng.uniform(-1, 1, (len(batch), network.units))
-    request = Request(tuple(POOLINGS), keep=rng.random(batch.steps) < 0.5, state=state, **asked)
+    request = Request(IN_RECURRENCE, keep=rng.random(batch.steps) < 0.5, state=state, **asked)
     cut, whole = engine.run(network, batch, request), uncut.run(network, batch, request)
     for ours, expected in zip(astuple(cut), astuple(whole), strict=True):
         assert_allclose(ours, expected, rtol=0, atol=tolerance, strict=True)

@@ -13,7 +13,8 @@ from echowell.engine.cpu.denormals import X86
 SCRIPT = """
 import numpy as np
 from numpy.testing import assert_allclose
-from echowell.engine import POOLINGS, Batch, Request, reference, run
+from echowell.engine import Batch, Request, reference, run
+from echowell.engine.poolings import IN_RECURRENCE
 from echowell.engine.cpu.lanes import VECTOR_BYTES
 from conftest import contracting_network
 
@@ -22,10 +23,13 @@ for channels in 2, 40:
     network = contracting_network(channels, np.{dtype}, (40, 30), ("tanh", "relu"))
     batch = Batch.of_lengths(rng.normal(size=(sum(lengths), channels)), lengths)
     for readout in None, rng.normal(size=(70, 2)):
-        request = Request(tuple(POOLINGS), keep=np.ones(batch.steps, bool), readout=readout)
+        request = Request(IN_RECURRENCE, keep=np.ones(batch.steps, bool), readout=readout)
         fast, plain = run(network, batch, request), reference.run(network, batch, request)
         for name in "state", "pooled", "kept":
             assert_allclose(getattr(fast, name), getattr(plain, name), rtol=0, atol={tolerance})
+if "{dtype}" == "float32":
+    from test_windows import assert_matches_reference, some_windows
+    assert_matches_reference(some_windows("contrast"), Batch.of([rng.normal(size=(70, 3))]))
 print(VECTOR_BYTES)
 """
 

@@ -88,6 +88,8 @@ def everything():
     def make(network, batch):
         rng = np.random.default_rng(2)
         state = rng.uniform(-1, 1, (len(batch), network.units))
-        return engine.Request(tuple(engine.POOLINGS), keep=np.arange(batch.steps) % 4 != 1, state=state)
+        return engine.Request(
+            engine.poolings.IN_RECURRENCE, keep=np.arange(batch.steps) % 4 != 1, state=state
+        )
 
     return make

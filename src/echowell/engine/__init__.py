@@ -4,15 +4,18 @@
 
 x is the state, u the input, a the leak, f the activation, W the recurrent weights, W_in the input
 weights and b the bias. `reference` is the specification of `run` and `generate`, which are fast.
+`windows` describes a second kind of reservoir, which is linear and has a kernel of its own.
 """
 
 from echowell.engine.batch import Batch
 from echowell.engine.cpu.closed_loop import generate
+from echowell.engine.cpu.window_driver import memories_at, pool_windows
 from echowell.engine.dispatch import run
 from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.poolings import POOLINGS
 from echowell.engine.request import Noise, Request, Result
+from echowell.engine.windows import Windows
 
 __all__ = [
     "ACTIVATIONS",
@@ -25,6 +28,9 @@ __all__ = [
     "Origins",
     "Request",
     "Result",
+    "Windows",
     "generate",
+    "memories_at",
+    "pool_windows",
     "run",
 ]

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from echowell.engine import tally
 from echowell.engine.batch import Batch
 from echowell.engine.cpu import driver
 from echowell.engine.network import Network
+from echowell.engine.poolings import IN_RECURRENCE
 from echowell.engine.request import Request, Result
 from echowell.errors import EchowellError
 from echowell.runtime import devices
@@ -14,7 +16,9 @@ from echowell.runtime.extras import require
 def run(network: Network, batch: Batch, request: Request) -> Result:
     """Run every sequence of the batch. `reference.run` says what that means."""
     _check_shapes(network, batch, request)
-    if (device := devices.current()) is None:
+    if not set(request.pooling) <= set(IN_RECURRENCE):
+        result = tally.run(network, batch, request, run)
+    elif (device := devices.current()) is None:
         result = driver.run(network, batch, request)
     else:
         require("triton", extra="torch", purpose=f"device={str(device)!r}")

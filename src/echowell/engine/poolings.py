@@ -1,43 +1,99 @@
 """The table of poolings: the ways to turn a unit's states over a sequence into one feature."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from echowell.arrays import Floats
+from echowell.arrays import Booleans, Floats, Integers
+
+# Units compete in groups of this many: those at the same place in each eighth of the state.
+RIVALS = 8
+# A state nearer to zero than this wins nothing, or rounding would pick the winners on a flat stretch.
+LEAST_WIN = 1e-5
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive states of one sequence, (1 + steps, units), with the state before them in front."""
+
+    states: Floats
+    length: int
+    """Of the whole sequence."""
+    start: int = 0
+    run: Integers | int = 0
+    """For how many steps each unit had been above zero when the stretch began."""
+
+    @property
+    def after(self) -> Floats:
+        return self.states[1:]
+
+    @cached_property
+    def above(self) -> Booleans:
+        return _is_positive(self.after)
+
+    @cached_property
+    def runs(self) -> Integers:
+        """At each step, for how many steps the unit has been above zero."""
+        steps = np.arange(1, len(self.states))[:, None]
+        return np.asarray(steps - np.maximum.accumulate(np.where(self.above, -self.run, steps)))
 
 
 class Pooling(NamedTuple):
     """A value for each step and unit, and how those values become one for the sequence."""
 
-    value: Callable[[Floats, Floats], Floats]
-    """From the states after and before each step. Both are (steps, units), and so is the result."""
-    reduction: Literal["last", "mean", "max"]
+    value: Callable[[Stretch], Floats]
+    reduction: Literal["last", "mean", "max", "mean_above"]
+    """The last is the mean over the steps at which the unit is above zero, or 0 if there are none."""
 
 
-def _state(after: Floats, before: Floats) -> Floats:
-    return after
+def _state(stretch: Stretch) -> Floats:
+    return stretch.after
 
 
-def _is_positive(after: Floats, before: Floats) -> Floats:
+def _is_positive(states: Floats) -> Booleans:
     # Not "above 0": a state that decays would stick at the least denormal number, by rounding alone.
-    return (after >= np.finfo(after.dtype).tiny).astype(float)
+    return states >= np.finfo(states.dtype).tiny
+
+
+def _position(stretch: Stretch) -> Floats:
+    """From -0.5 at the start of the sequence to 0.5 at its end."""
+    steps = stretch.start + np.arange(len(stretch.after))[:, None]
+    return np.asarray(stretch.above * ((steps + 0.5) / stretch.length - 0.5))
+
+
+def _wins(states: Floats) -> Booleans:
+    steps, units = states.shape
+    groups = np.pad(states, ((0, 0), (0, -units % RIVALS))).reshape(steps, RIVALS, -1)
+    wins = groups == groups.max(axis=1, keepdims=True, initial=LEAST_WIN)
+    return np.asarray(wins.reshape(steps, -1)[:, :units])
 
 
 POOLINGS = {
     "last": Pooling(_state, "last"),
     "mean": Pooling(_state, "mean"),
     "max": Pooling(_state, "max"),
-    "positive": Pooling(_is_positive, "mean"),
-    "change": Pooling(lambda after, before: np.abs(after - before), "mean"),
+    "positive": Pooling(lambda each: each.above.astype(float), "mean"),
+    "change": Pooling(lambda each: np.abs(np.diff(each.states, axis=0)), "mean"),
+    "positive_mean": Pooling(lambda each: each.above * each.after, "mean_above"),
+    "position": Pooling(_position, "mean_above"),
+    "longest_run": Pooling(lambda each: each.runs / each.length, "max"),
+    "crossings": Pooling(lambda each: (each.above & ~_is_positive(each.states[:-1])).astype(float), "mean"),
+    "highest": Pooling(lambda each: _wins(each.after) * each.after, "mean"),
+    "lowest": Pooling(lambda each: _wins(-each.after).astype(float), "mean"),
 }
+IN_RECURRENCE = ("last", "mean", "max", "positive", "change")
+"""The poolings that the recurrent kernels take as they go. `tally.py` takes the others from the states."""
 
 
 def pool(name: str, states: Floats) -> Floats:
     """The specification of a pooling. `states` are one sequence's, with the starting state in front."""
     value, reduction = POOLINGS[name]
-    values = value(states[1:], states[:-1])
+    values = value(stretch := Stretch(states, len(states) - 1))
+    if reduction == "mean_above":
+        return np.asarray(values.sum(axis=0) / np.maximum(stretch.above.sum(axis=0), 1))
     return np.asarray(values[-1] if reduction == "last" else getattr(values, reduction)(axis=0))
 
 
@@ -49,7 +105,10 @@ def shares_by_step(name: str, states: Floats, leak: Floats) -> Floats:
     measure of it, being mostly the work of earlier steps. The starting state must be zero.
     """
     value, reduction = POOLINGS[name]
-    values, steps = value(states[1:], states[:-1]), len(states) - 1
+    steps = len(states) - 1
+    values = value(stretch := Stretch(states, steps))
+    if reduction == "mean_above":
+        return np.asarray(values / np.maximum(stretch.above.sum(axis=0), 1))
     if reduction == "max":
         return np.asarray(values * (np.arange(steps)[:, None] == values.argmax(axis=0)))
     if value is not _state:

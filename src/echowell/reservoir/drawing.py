@@ -12,11 +12,13 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import ACTIVATIONS, Network
+from echowell.engine.windows import ORDER
 from echowell.errors import EchowellError
 from echowell.reservoir import topologies
 from echowell.runtime import limits
 
-TOPOLOGIES = ("random", "oscillator", "cycle", "orthogonal", "multiscale")
+WINDOWS = ("legendre", "delay")
+TOPOLOGIES = ("random", "oscillator", "cycle", "orthogonal", "multiscale", *WINDOWS)
 PLAIN_CONNECTIONS = 10
 UNITS_PER_OSCILLATOR = 10
 
@@ -30,11 +32,16 @@ def draw_network(
     for_recurrent, for_inputs, for_bias, for_blocks = np.random.default_rng(seed).spawn(4)
     units, dtype = checks.whole("units", given.units, most=limits.MOST_UNITS), _dtype(given.dtype)
     _check_topology_settings(given)
-    drawn = given.recurrent_weights is None and given.topology != "cycle"
+    drawn = given.recurrent_weights is None and given.topology not in ("cycle", *WINDOWS)
     links = _connections(given.connections, given.density, units) if drawn else 1
     limits.require_reservoir_memory(units, links, channels)
 
-    recurrent = _recurrent(given, units, for_recurrent)
+    if given.topology in WINDOWS and given.recurrent_weights is None:
+        recurrent, inputs = _window(given, units, channels)
+        given.input_weights = inputs if given.input_weights is None else given.input_weights
+        given.activation = "identity" if given.activation == "tanh" else given.activation
+    else:
+        recurrent = _recurrent(given, units, for_recurrent)
     gains: Floats = np.ones(units)
     leak: Floats = np.ones(units)
     if given.topology == "multiscale":
@@ -102,6 +109,14 @@ def _supplied(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
             f"{name} must have shape {shape}, to match the units and the data; got {array.shape}"
         )
     return array.reshape(shape)
+
+
+def _window(given: SimpleNamespace, units: int, channels: int) -> tuple[csr_array, Floats]:
+    if units < (least := 1 + (channels - 1) * (ORDER if given.topology == "legendre" else 1)):
+        raise checks.refuse("units", units, f"at least {least}, for a window on each of {channels} channels")
+    if given.topology == "delay":
+        return topologies.delay(units, channels)
+    return topologies.legendre(units, channels, float(given.timescale))
 
 
 def _recurrent(given: SimpleNamespace, units: int, generator: Generator) -> csr_array:

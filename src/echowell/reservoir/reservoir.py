@@ -53,7 +53,9 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         bias_scaling: Likewise for b [0].
         topology: "random", "oscillator", "cycle", "orthogonal" or "multiscale" ["random"]. The last is
             separate blocks of `connections` units, each with its own input gain and, by default, leak.
-        timescale: For "multiscale": the slowest block's time constant, in steps [100].
+            "legendre" and "delay" are windows on the latest inputs. They fix W and W_in, ignore
+            `connections` and `spectral_radius`, and are linear where `activation` is left at "tanh".
+        timescale: In steps: the slowest time constant of "multiscale", or the widest "legendre" window [100].
         oscillators: For "oscillator": how many to draw, or a list of their periods [a tenth of `units`].
         period_range: The shortest and longest period of drawn oscillators, in steps.
         bulk_radius: The radius of the units that the oscillators feed, as a share of `spectral_radius`.
@@ -160,7 +162,10 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
             sequences: A list of (time, channels) arrays of any lengths, a 3-D array, or a 2-D array
                 of one-channel cases.
             pooling: "last", "mean", "max", "positive" (the share of steps above zero), "change" (the
-                mean absolute change), or a list of these to put side by side.
+                mean absolute change), "positive_mean" and "position" (the mean state, and the mean time,
+                of the steps above zero), "longest_run" and "crossings" (the longest run of those steps, and
+                the number of runs, over the length), "highest" and "lowest" (a unit's wins in a group of
+                eight), or a list of these to put side by side.
             steps: The steps whose states to keep, as indices; negative ones count from the end.
             state: The state to start from, (sequences, units) or (units,). Zero by default.
             return_state: Whether to return a pair, with the last states second, to continue from.

@@ -1,4 +1,4 @@
-"""Recurrent weights of each topology, all with a spectral radius of 1."""
+"""Recurrent weights of each topology. All but the windows have a spectral radius of 1."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from numpy.random import Generator
 from scipy.sparse import bsr_array, csr_array
 
 from echowell.arrays import Floats, Integers
+from echowell.engine.windows import ORDER, legendre_steps
 from echowell.errors import EchowellError
 from echowell.reservoir.spectrum import spectral_radius
 
@@ -133,3 +134,23 @@ def oscillator(
     bulk = sparse_uniform(generator, units - paired, units, connections)
     radius = spectral_radius(bulk[:, paired:])
     return csr_array(scipy.sparse.vstack([top, bulk * (bulk_radius / radius if radius else 1)]))
+
+
+def legendre(units: int, channels: int, widest: float) -> tuple[csr_array, Floats]:
+    """Recurrent and input weights of Legendre memories of 9 units each, which take the channels in turn.
+
+    The widths rise evenly in the logarithm to `widest`. If units are left over, the last memory is smaller.
+    """
+    count = -(-units // ORDER)
+    widths = np.geomspace(widest, min(ORDER - 1, widest), -(-count // channels))[::-1].repeat(channels)[
+        :count
+    ]
+    steps = [*legendre_steps(widths[:-1]), *legendre_steps(widths[-1:], units - ORDER * (count - 1))]
+    inputs = np.zeros((units, channels))
+    inputs[np.arange(units), np.arange(units) // ORDER % channels] = np.concatenate([s[:, -1] for s in steps])
+    return csr_array(scipy.sparse.block_diag([step[:, :-1] + np.eye(len(step)) for step in steps])), inputs
+
+
+def delay(units: int, channels: int) -> tuple[csr_array, Floats]:
+    """Recurrent and input weights with which unit k * channels + c holds channel c as it was k steps ago."""
+    return csr_array(scipy.sparse.eye_array(units, k=-min(units, channels))), np.eye(units, channels)

@@ -9,7 +9,7 @@ import torch
 from echowell.arrays import Integers
 from echowell.engine.gpu.kernel import advance
 from echowell.engine.gpu.weights import WARP, Weights, send
-from echowell.engine.poolings import POOLINGS
+from echowell.engine.poolings import IN_RECURRENCE
 
 # The widest load that a thread can make.
 LANE_BYTES = 16
@@ -18,9 +18,7 @@ SHARED_ENTRIES = 2**19
 # All that a thread of the largest tile can have. Left alone, the assembler saves some by waiting for loads.
 REGISTERS = 64
 # The poolings that need work at every step, and the kernel's arguments for them. "max" is taken in Python.
-RUNNING = {
-    name: "largest" if name == "max" else name for name, each in POOLINGS.items() if each.reduction != "last"
-}
+RUNNING = {name: "largest" if name == "max" else name for name in IN_RECURRENCE if name != "last"}
 
 
 class Chunk(NamedTuple):
