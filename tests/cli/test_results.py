@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 
 from echowell.cli.output import print_facts
+from echowell.modelfile.schema import SavedEstimator
+from echowell.models.outputs import Classes
+from echowell.models.text_model import TextModel
 
 SHARES = {
     "sure a": [0.9, 0.1, 0],
@@ -22,21 +25,38 @@ ESCAPE = "\x1b]0;title\x07[red]"
 
 class TextClassifier:
     classes_, multilabel_, notes_ = np.array(["a", "b", "c"]), False, {}
+    _fitted = None
 
     def predict_proba(self, texts):
         return np.array([SHARES.get(text, [0, 0, 1.0]) for text in texts])
 
-    def explain(self, text, label):
-        return [(f"{label}{place}", place - 2.0) for place in range(12)]
 
-    def set_params(self, device):
-        self.device = device
+class KnownClasses(Classes):
+    def probabilities(self, scores):
+        return scores
+
+
+class KnownModel(TextModel):
+    """The frozen model of a `TextClassifier` above. Its scores are its probabilities."""
+
+    def __init__(self, estimator):
+        outputs = KnownClasses(estimator.classes_, "sets" if estimator.multilabel_ else "single", 1, 1)
+        vars(self).update(outputs=outputs, scores=estimator.predict_proba)
 
 
 @pytest.fixture
 def model(monkeypatch):
     model = TextClassifier()
-    monkeypatch.setattr("echowell.estimators.saving.load", lambda _: model)
+
+    def read(*_, **__):
+        return SavedEstimator("text_classifier", {}, KnownModel(model), None, {}, "")
+
+    def explain(_, text, direction):
+        return [(f"{model.classes_[direction.argmax()]}{place}", place - 2.0) for place in range(12)]
+
+    monkeypatch.setattr("echowell.estimators.saving.load", lambda *_, **__: model)
+    monkeypatch.setattr("echowell.modelfile.read_estimator", read)
+    monkeypatch.setattr("echowell.cli.predictions.explain", explain)
     return model
 
 
@@ -45,10 +65,10 @@ def rows(text, delimiter=","):
 
 
 def test_a_table_keeps_its_rows_columns_and_delimiter(cli, model):
-    run = cli("predict m - --keep-columns --device cuda", stdin=TABLE)
+    run = cli("predict m - --keep-columns", stdin=TABLE)
     assert run.out == "id;Review;prediction;prediction_2\n007;sure a;old;a\n8;maybe b;;b\n"
     assert "Texts from column 'Review'" in run.err
-    assert model.device == "cuda"
+    assert "device must be" in cli("predict m - --device tpu", stdin=TABLE, fails=True).err
     assert cli("predict m -", stdin=TABLE).out == "a\nb\n"
 
 

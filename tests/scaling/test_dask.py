@@ -136,13 +136,11 @@ def test_mistakes_are_named(fixed, table):
 
 def test_a_task_keeps_to_one_core(client, monkeypatch):
     def cores(_):
-        import numba
+        import os
+        from unittest.mock import patch
 
-        usual, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, 64
-        try:
+        with patch.dict(os.environ, NUMBA_NUM_THREADS="64"):
             return threads.available()
-        finally:
-            numba.config.NUMBA_NUM_THREADS = usual
 
     assert cores(None) == 64
     assert OnCluster([constant(0)]).total(cores, max) == 1

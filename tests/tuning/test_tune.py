@@ -165,7 +165,7 @@ def test_series_hold_out_their_ends_or_what_follows():
 
 
 def test_the_encoder_reads_each_text_once(minilm, monkeypatch):
-    runtime, seen = type(minilm._runtime()), []
+    runtime, seen = type(minilm.loaded()), []
     encode = runtime.encode
     monkeypatch.setattr(
         runtime, "encode", lambda self, windows: seen.extend(windows) or encode(self, windows)

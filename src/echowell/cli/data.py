@@ -83,25 +83,34 @@ class Examples:
         return digest.hexdigest()[:16]
 
 
-def load_model(path: Path, device: str | None) -> tuple[Any, Needs]:
-    """A model that predicts row by row, and what it needs of a file."""
+def load_model(path: Path, device: str | None, embedding: Path | None = None) -> tuple[Any, Needs]:
+    """An estimator that predicts row by row, and what it needs of a file."""
     from echowell import load
 
-    model = load(path)
-    if (kind := type(model).__name__) in ("ESNRegressor", "Forecaster"):
+    model = load(path, embedding=embedding)
+    if device is not None:
+        model.set_params(device=device)
+    return model, _needs(path, type(model).__name__, model._fitted, model.notes_)
+
+
+def load_frozen_model(path: Path, embedding: Path | None) -> tuple[Any, Needs]:
+    """As `load_model`, but only the part that predicts, which is far quicker to import."""
+    from echowell.modelfile import read_estimator
+    from echowell.modelfile.schema import ESTIMATORS
+
+    saved = read_estimator(path, embedding, to_predict=True)
+    return saved.model, _needs(path, ESTIMATORS[saved.kind][0], saved.model, saved.notes)
+
+
+def _needs(path: Path, kind: str, frozen: Any, notes: dict[str, Any]) -> Needs:
+    if kind.startswith("Text"):
+        return Needs(kind, notes.get("columns"), label_separator=notes.get("label_separator"))
+    if not kind.startswith("Sequence"):
         raise EchowellError(
             f"{path} holds a model of steps ({kind}), not of rows: open it in Python with echowell.load"
         )
-    if device is not None:
-        model.set_params(device=device)
-    if kind == TEXTS:
-        return model, Needs(
-            kind, model.notes_.get("columns"), label_separator=model.notes_.get("label_separator")
-        )
-    classes = model.classes_.tolist() if kind == "SequenceClassifier" else None
-    return model, Needs(
-        kind, channels=model.channels_, classes=classes, recordings=model.notes_.get("recordings")
-    )
+    classes = frozen.outputs.labels.tolist() if kind == "SequenceClassifier" else None
+    return Needs(kind, channels=frozen.features.channels, classes=classes, recordings=notes.get("recordings"))
 
 
 def stream_examples(

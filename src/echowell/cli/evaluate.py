@@ -17,7 +17,7 @@ from echowell.cli.data import (
     load_model,
     stream_examples,
 )
-from echowell.cli.options import Encoding, Files, HeaderRows, ModelPath, Sheet, SkipUnlabelled
+from echowell.cli.options import EmbeddingCopy, Encoding, Files, HeaderRows, ModelPath, Sheet, SkipUnlabelled
 from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, print_table, warn
 from echowell.errors import EchowellError
 from echowell.io.source import ReadOptions
@@ -47,12 +47,13 @@ def evaluate(
     confusion: Annotated[
         Path | None, Option(metavar="PICTURE", help="Draw the confusion matrix, as .png, .svg or .pdf.")
     ] = None,
+    embedding: EmbeddingCopy = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled data, class by class."""
     series = tables.recording_flags(locals())
-    model, needs = load_model(model_path, device)
+    model, needs = load_model(model_path, device, embedding)
     if confusion is not None:
         check_picture("--confusion", confusion, *data)
         if not hasattr(model, "classes_") or getattr(model, "multilabel_", False):

@@ -24,6 +24,10 @@ HeaderRows = Annotated[
 SkipUnlabelled = Annotated[
     bool, Option("--skip-unlabelled", help="Skip texts whose list of labels is empty, as not yet labelled.")
 ]
+EmbeddingCopy = Annotated[
+    Path | None,
+    Option("--embedding", metavar="PATH", help="A copy of the model's encoder or vectors, to read instead."),
+]
 Units = Annotated[
     int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")
 ]

@@ -17,10 +17,10 @@ from echowell.cli.data import (
     LabelSeparator,
     Reading,
     TextColumn,
-    load_model,
+    load_frozen_model,
     stream_examples,
 )
-from echowell.cli.options import Encoding, Files, HeaderRows, ModelPath, Sheet
+from echowell.cli.options import EmbeddingCopy, Encoding, Files, HeaderRows, ModelPath, Sheet
 from echowell.cli.output import AsJson, check_output
 from echowell.errors import EchowellError
 from echowell.io import writers
@@ -66,15 +66,18 @@ def predict(
     header_rows: HeaderRows = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    embedding: EmbeddingCopy = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a prediction for each row or line. With -o or --keep-columns, add it to the table."""
     series = tables.recording_flags(locals())
     from echowell.cli.predictions import Predictor
+    from echowell.engine.dispatch import quick_start
+    from echowell.runtime import devices
 
     suffix = _format(output, [*data, str(model_path)], as_json)
-    model, needs = load_model(model_path, device)
+    model, needs = load_frozen_model(model_path, embedding)
     separator = label_separator or needs.label_separator or LABEL_SEPARATOR
     predictor = Predictor(model, top, threshold, probabilities, explain, separator)
     _check(predictor, model_path)
@@ -84,7 +87,7 @@ def predict(
     inputs = stream_examples(data, reading, needs, labelled=False)
     if not (bool(output or needs.recordings) if keep_columns is None else keep_columns):
         inputs = (replace(piece, table=None) for piece in inputs)
-    with ExitStack() as stack:
+    with devices.using(device or "cpu"), quick_start(), ExitStack() as stack:
         # A bar that stayed on the terminal would be drawn over the results.
         if output or not sys.stderr.isatty():
             stack.enter_context(stage("Predicting"))
@@ -112,7 +115,7 @@ def _check(predictor: "Predictor", model_path: Path) -> None:
     for flag in filter(flags.get, flags):
         if not predictor.classes:
             raise EchowellError(f"{flag} is for classifiers, and {model_path} predicts numbers: leave it out")
-    if predictor.explain and not hasattr(predictor.model, "explain"):
+    if predictor.explain and not predictor.reads_texts:
         raise EchowellError(f"--explain is for texts, and {model_path} reads time series: leave it out")
 
 

@@ -8,6 +8,10 @@ import numpy as np
 
 from echowell import metrics
 from echowell.io.texts.cells import NULL, typed
+from echowell.models.explanations import explain
+from echowell.models.outputs import Classes
+from echowell.models.text_model import TextModel
+from echowell.reservoir.inputs import as_batch
 
 UNSURE = "unsure"
 TOKENS_SHOWN = 10
@@ -19,6 +23,7 @@ Columns = list[tuple[str, list[str]]]
 @dataclass(frozen=True)
 class Predictor:
     model: Any
+    """A frozen model of texts or of whole sequences."""
     top: int | None
     threshold: float | None
     probabilities: bool
@@ -27,7 +32,11 @@ class Predictor:
 
     @cached_property
     def classes(self) -> list[Any]:
-        return list(self.model.classes_.tolist()) if hasattr(self.model, "classes_") else []
+        return list(self.model.outputs.labels.tolist()) if isinstance(self.model.outputs, Classes) else []
+
+    @property
+    def reads_texts(self) -> bool:
+        return isinstance(self.model, TextModel)
 
     @property
     def is_brief(self) -> bool:
@@ -36,11 +45,13 @@ class Predictor:
 
     def answers(self, inputs: list[Any]) -> Answers:
         """A prediction is a label, None if unsure, a list of labels, or a regressor's numbers."""
+        scores, outputs = (
+            self.model.scores(inputs if self.reads_texts else as_batch(inputs)),
+            self.model.outputs,
+        )
         if not self.classes:
-            return {"predictions": self.model.predict(inputs).tolist()}
-        table = self.model.predict_proba(inputs)
-        best = [self.classes[index] for index in table.argmax(axis=1)]
-        multilabel = getattr(self.model, "multilabel_", False)
+            return {"predictions": (scores[:, 0] if outputs.flat else scores).tolist()}
+        table, multilabel = outputs.probabilities(scores), outputs.multilabel
         rows = metrics.decide(table, multilabel, self.threshold)
         chosen = [[self.classes[index] for index in np.flatnonzero(row)] for row in rows]
         answers: Answers = {
@@ -52,8 +63,8 @@ class Predictor:
             answers["probabilities"] = table.tolist()
         if self.explain:
             answers["explanations"] = [
-                [(token, float(part)) for token, part in self.model.explain(text, label)]
-                for text, label in zip(inputs, best, strict=True)
+                explain(self.model, text, outputs.direction(best))
+                for text, best in zip(inputs, table.argmax(axis=1), strict=True)
             ]
         return answers
 

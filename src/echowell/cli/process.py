@@ -8,6 +8,8 @@ from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any, TextIO, cast
 
+from echowell.runtime import unpacking
+
 
 def silence(stream: TextIO) -> None:
     """Send whatever is written to the stream from here on to the null device."""
@@ -53,4 +55,5 @@ def tidy_termination() -> Iterator[None]:
         if signal.signal(signal.SIGTERM, usual) is signal.SIG_DFL:
             with suppress(OSError):
                 print(end="", flush=True)
+            unpacking.remove_all()
             signal.raise_signal(signal.SIGTERM)

@@ -77,6 +77,10 @@ def train(
     header_rows: HeaderRows = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    bundle: Annotated[
+        bool,
+        Option("--bundle", help="Put the encoder or the vectors inside the model."),
+    ] = False,
     updatable: Annotated[
         bool, Option("--updatable", help="Keep the statistics that --update and `merge` need.")
     ] = False,
@@ -184,7 +188,7 @@ def train(
             model.fit(_named(every), every.answers)
         learnt = [*learnt, *account.fingerprints]
         notes = {"columns": first.needs.columns, "label_separator": first.needs.label_separator}
-        model.save(output, notes=notes | {"fingerprints": learnt, "recordings": first.needs.recordings})
+        _save(model, output, notes | {"fingerprints": learnt, "recordings": first.needs.recordings}, bundle)
         if checkpoint is not None:
             checkpoint.unlink(missing_ok=True)
         summary: dict[str, Any] = {"model": str(output), "train_rows": account.rows, **estimates(model)}
@@ -201,6 +205,16 @@ def train(
     if result:
         print()
         print_score(result)
+
+
+def _save(model: Any, output: Path, notes: dict[str, Any], bundle: bool) -> None:
+    try:
+        model.save(output, notes=notes, bundle=bundle or None)
+    except EchowellError as error:
+        if not bundle:
+            raise
+        model.save(output, notes=notes)
+        raise EchowellError(f"{error}. {output} was saved without its embedding") from error
 
 
 def _texts(pieces: Iterable[Examples]) -> Any:

@@ -89,7 +89,7 @@ def _is_exported(name: str) -> bool:
         for filename in (POOLING, GRAPH) if has_head else (GRAPH,):
             hub.fetch(model, filename, revision)
     except hub.NoSuchFileError as error:
-        if name in hub.ORIGINALS:
+        if model in hub.ORIGINALS:
             raise
         if not has_head and find_spec("torch") is None:
             advice = "An encoder that is not exported to ONNX needs echowell's extra 'torch'"

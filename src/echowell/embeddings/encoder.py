@@ -1,7 +1,6 @@
 """A pretrained transformer encoder: a vector for each token, in its context."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.embeddings import cache
-from echowell.embeddings.hub import check_unchanged
+from echowell.embeddings.pretrained import Pretrained
 from echowell.embeddings.subwords import Pieces
 from echowell.engine import Batch
 from echowell.runtime import limits
@@ -48,7 +47,7 @@ class Runtime(Protocol):
 
 
 @dataclass(frozen=True)
-class Encoder(ABC):
+class Encoder(Pretrained[Runtime]):
     """Which encoder to load, and how to run it. A saved model holds these fields, and not the weights."""
 
     contextual: ClassVar[bool] = True
@@ -61,25 +60,23 @@ class Encoder(ABC):
     prefix = ""
     """Words that the encoder reads at the start of every window. Each subclass has this as a field."""
 
-    @abstractmethod
-    def _load(self) -> Runtime: ...
-
-    def _runtime(self) -> Runtime:
-        runtime = self._load()
-        check_unchanged(self.name, self.digest, *runtime.digests)
-        return runtime
+    @property
+    def origin(self) -> tuple[str, str | None]:
+        return self.name, self.revision
 
     def cache_key(self) -> str:
         """What the embedding cache files this encoder's vectors under.
 
         Fields at their default are left out, so that adding a field keeps the caches on disk valid.
         """
-        changed = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
+        changed = [
+            each.name for each in fields(self) if each.compare and getattr(self, each.name) != each.default
+        ]
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
         """A vector for each token. A text longer than the window is read in full, a window at a time."""
-        runtime = self._runtime()
+        runtime = self.loaded()
         windows_of_texts = runtime.pieces.with_prefix(self.prefix).windows(texts, self.window, max_tokens)
         windows = [window for windows in windows_of_texts for window in windows]
         lengths = [sum(map(len, windows)) for windows in windows_of_texts]
@@ -97,13 +94,13 @@ class Encoder(ABC):
         return Batch.of_lengths(torch.cat(vectors), lengths)
 
     def starts(self, text: str, max_tokens: int | None) -> Integers:
-        return self._runtime().pieces.with_prefix(self.prefix).starts(text, self.window, max_tokens)
+        return self.loaded().pieces.with_prefix(self.prefix).starts(text, self.window, max_tokens)
 
     def typical_vectors(self) -> Floats:
         return _array(self.embed(TYPICAL_TEXTS).values)
 
     def unknown_share(self, texts: Sequence[str]) -> float:
-        return self._runtime().pieces.unknown_share(texts)
+        return self.loaded().pieces.unknown_share(texts)
 
 
 def prefix_for(name: str) -> str:

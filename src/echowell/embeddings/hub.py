@@ -32,10 +32,14 @@ class NoSuchFileError(UnavailableError):
 
 
 def locate(model: str, filename: str = "config.json") -> tuple[str, str | None]:
-    """A folder's absolute path and None, or an id and the revision at which `filename` was found."""
+    """A folder's absolute path and None, or an id and the commit at which `filename` was found.
+
+    An id may end in "@" and a commit, tag or branch.
+    """
     if Path(model).is_dir() or Path(model).is_absolute():
         return str(Path(model).resolve()), None
-    return model, fetch(model, filename, None).parent.name
+    model, _, pinned = model.partition("@")
+    return model, fetch(model, filename, pinned or None).parent.name
 
 
 def fetch(model: str, filename: str, revision: str | None) -> Path:
@@ -60,10 +64,10 @@ def fetch(model: str, filename: str, revision: str | None) -> Path:
     except errors.HFValidationError:
         raise EchowellError(f"embedding must be {EXPECTED}; got {model!r}") from None
     except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
-        raise _download_error(model, filename, error) from error
+        raise _download_error(model, filename, revision, error) from error
 
 
-def _download_error(model: str, filename: str, error: Exception) -> UnavailableError:
+def _download_error(model: str, filename: str, revision: str | None, error: Exception) -> UnavailableError:
     from huggingface_hub import constants, errors
 
     # The client reports a refusal, such as a proxy's 403, as a lost connection that the refusal caused.
@@ -77,6 +81,8 @@ def _download_error(model: str, filename: str, error: Exception) -> UnavailableE
         )
     elif isinstance(error, errors.RemoteEntryNotFoundError) or type(error) is FileNotFoundError:
         is_absent, cause = True, "the model has no such file"
+    elif isinstance(error, errors.RevisionNotFoundError):
+        cause = f"it has no revision {revision}"
     elif status:
         cause = f"the hub answered {status}; check the name and your access"
     else:
@@ -128,4 +134,7 @@ def digest(*files: Path) -> str:
 def check_unchanged(name: str, saved: str, *found: str) -> None:
     """Raise an `EchowellError` unless the checksum that a model saved is among those found."""
     if saved not in found:
-        raise EchowellError(f"the embedding {name} has changed since training: restore it, or train again")
+        raise EchowellError(
+            f"the embedding {name} has changed since training, or is another one: its checksum differs. "
+            "Restore it, or train again"
+        )

@@ -15,7 +15,15 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.embeddings.encoder import Encoder, in_batches, prefix_for
-from echowell.embeddings.hub import ORIGINALS, digest, failing_as, fetch, locate, once_for_files
+from echowell.embeddings.hub import (
+    ORIGINALS,
+    check_unchanged,
+    digest,
+    failing_as,
+    fetch,
+    locate,
+    once_for_files,
+)
 from echowell.embeddings.subwords import Pieces
 from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.engine import Batch
@@ -43,13 +51,19 @@ class OnnxEncoder(Encoder):
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
         """On a GPU, PyTorch runs the model that was exported, if we know which that is."""
-        if devices.current() is not None and self.name in ORIGINALS:
+        if devices.current() is not None and self.source[0] in ORIGINALS:
             original = TorchEncoder.open(ORIGINALS[self.name], None, "float32")
             return replace(original, window=self.window, prefix=self.prefix).embed(texts, max_tokens)
         return super().embed(texts, max_tokens)
 
-    def _load(self) -> "_Runtime":
-        return _runtime(self.name, self.revision)
+    def bundled(self) -> tuple[Self, dict[str, bytes]]:
+        self.loaded()
+        return self, {name: path.read_bytes() for name, path in _files(*self.source).items()}
+
+    def _open(self) -> "_Runtime":
+        runtime = _runtime(*self.source)
+        check_unchanged(self.source[0], self.digest, *runtime.digests)
+        return runtime
 
 
 class _Runtime:
@@ -103,11 +117,15 @@ class _Runtime:
 
 
 def _runtime(name: str, revision: str | None) -> _Runtime:
-    paths = [fetch(name, filename, revision) for filename in FILES]
     with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
-        weights = _external_files(paths[-1], paths[-1].stat().st_mtime_ns)
-        paths += [fetch(name, f"onnx/{filename}", revision) for filename in weights]
+        paths = list(_files(name, revision).values())
         return once_for_files(paths, _Runtime, *paths)
+
+
+def _files(name: str, revision: str | None) -> dict[str, Path]:
+    files = {filename: fetch(name, filename, revision) for filename in FILES}
+    weights = [f"onnx/{each}" for each in _external_files(files[GRAPH], files[GRAPH].stat().st_mtime_ns)]
+    return files | {filename: fetch(name, filename, revision) for filename in weights}
 
 
 @cache

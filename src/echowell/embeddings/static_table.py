@@ -12,6 +12,7 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.embeddings.hub import ORIGINALS, check_unchanged, failing_as, fetch, locate, once_for_files
+from echowell.embeddings.pretrained import Pretrained
 from echowell.embeddings.subwords import Pieces
 from echowell.engine import Batch
 
@@ -26,7 +27,7 @@ TYPICAL_ROWS = 2000
 
 
 @dataclass(frozen=True)
-class StaticTable:
+class StaticTable(Pretrained["_Table"]):
     """Which table to load. A token has the same vector wherever it stands."""
 
     contextual: ClassVar[bool] = False
@@ -48,25 +49,36 @@ class StaticTable:
     def name(self) -> str:
         return PREFIX + self.model
 
+    @property
+    def origin(self) -> tuple[str, str | None]:
+        return self.model, self.revision
+
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
-        table = self._table()
+        table = self.loaded()
         tokens = table.pieces.whole(texts, max_tokens)
         ids = np.fromiter(chain.from_iterable(tokens), np.int64)
         is_used = np.bincount(ids, minlength=len(table.vectors)) > 0
         return Batch.of_lengths(table.vectors[is_used], list(map(len, tokens)), (np.cumsum(is_used) - 1)[ids])
 
     def starts(self, text: str, max_tokens: int | None) -> Integers:
-        return self._table().pieces.starts(text, math.inf, max_tokens)
+        return self.loaded().pieces.starts(text, math.inf, max_tokens)
 
     def typical_vectors(self) -> Floats:
-        return evenly_spaced(self._table().vectors)
+        return evenly_spaced(self.loaded().vectors)
 
     def unknown_share(self, texts: Sequence[str]) -> float:
-        return self._table().pieces.unknown_share(texts)
+        return self.loaded().pieces.unknown_share(texts)
 
-    def _table(self) -> "_Table":
-        table = _table(self.model, self.revision, self.weighted)
-        check_unchanged(self.name, self.digest, table.digest)
+    def bundled(self) -> tuple[Self, dict[str, bytes]]:
+        """The table goes without the rest of its model."""
+        from safetensors.numpy import save
+
+        (model, revision), table = self.source, save({"embeddings": self.loaded().vectors})
+        return self, {FILES[0]: fetch(model, FILES[0], revision).read_bytes(), FILES[1]: table}
+
+    def _open(self) -> "_Table":
+        table = _table(*self.source, self.weighted)
+        check_unchanged(PREFIX + self.source[0], self.digest, table.digest)
         return table
 
 

@@ -1,9 +1,9 @@
 """Any Hugging Face encoder, run by PyTorch: up to a chosen layer, in bfloat16, or on a GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -13,11 +13,12 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Integers
 from echowell.embeddings.encoder import Encoder, in_batches, prefix_for
-from echowell.embeddings.hub import digest, failing_as, fetch, locate, once_for_files
+from echowell.embeddings.hub import check_unchanged, digest, failing_as, fetch, locate, once_for_files
 from echowell.embeddings.subwords import Pieces
 from echowell.errors import EchowellError
 from echowell.runtime import devices, forks, threads
 from echowell.runtime.extras import require
+from echowell.runtime.unpacking import is_unpacked
 
 PRECISIONS = ("float32", "bfloat16")
 WINDOW_TOKENS = 512
@@ -25,6 +26,7 @@ BATCH_TOKENS, GPU_BATCH_TOKENS = 1024, 16_384
 WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 # The files of a folder that decide its vectors.
 FILES = ("config.json", *WEIGHTS, "tokenizer*.json", "vocab.*", "merges.txt", "*.model")
+ASIDES = ("special_tokens_map.json", "added_tokens.json", "model.safetensors.index.json")
 # Parts of a model that play no part in its tokens' vectors.
 UNUSED = ("pooler.", "decoder.")
 # Their files may hold the encoder alone, for which `AutoModel` would build and run a decoder too.
@@ -39,6 +41,8 @@ class TorchEncoder(Encoder):
     skips_final_norm: bool = False
     """Whether the norm that follows the model's top layer is left out, as it is for a lower `layer`."""
     prefix: str = ""
+    checksum: str = field(default="", compare=False)
+    """Of the files that are loaded, by which a copy is known. A download's `digest` is only its revision."""
 
     def __post_init__(self) -> None:
         checks.choice("precision", self.precision, PRECISIONS)
@@ -48,10 +52,33 @@ class TorchEncoder(Encoder):
         name, revision = locate(name)
         runtime = _runtime(name, revision, layer, precision)
         identity = name, revision, runtime.digests[0], runtime.width, runtime.window
-        return cls(*identity, layer, precision, runtime.final_norm is not None, prefix_for(name))
+        return cls(
+            *identity, layer, precision, runtime.final_norm is not None, prefix_for(name), runtime.checksum
+        )
 
-    def _load(self) -> "_Runtime":
-        runtime = _runtime(self.name, self.revision, self.layer, self.precision)
+    def bundled(self) -> tuple[Self, dict[str, bytes]]:
+        runtime = self._open()
+        folder = runtime.files[0].parent
+        if not any(folder.glob(WEIGHTS[0])):
+            raise EchowellError(
+                f"cannot bundle the embedding {self.name}: its weights are a pickle, not safetensors. "
+                + self.what_to_copy()
+            )
+        paths = [*runtime.files, *_matching(folder, ASIDES)]
+        return replace(self, checksum=runtime.checksum), {path.name: path.read_bytes() for path in paths}
+
+    def _open(self) -> "_Runtime":
+        name, revision = self.source
+        runtime = _runtime(name, revision, self.layer, self.precision)
+        if self.source == self.origin or not (self.checksum or self.revision):
+            check_unchanged(name, self.digest, *runtime.digests)
+        elif self.checksum:
+            check_unchanged(name, self.checksum, runtime.checksum)
+        else:
+            raise EchowellError(
+                f"the model holds no checksum by which to know a copy of {self.name}: "
+                "where that is in reach, load the model and save it with bundle=True"
+            )
         if self.skips_final_norm:
             runtime = copy(runtime)
             runtime.final_norm = None
@@ -83,7 +110,8 @@ class _Runtime:
                 config.num_hidden_layers = checks.whole("layer", layer, most=config.num_hidden_layers)
             is_t5, dtype = config.model_type in T5_FAMILY, getattr(self.torch, precision)
             kind = transformers.AutoModelForTextEncoding if is_t5 else transformers.AutoModel
-            model, report = load(kind, config=config, dtype=dtype, output_loading_info=True)
+            no_pickle = {"use_safetensors": True} if is_unpacked(name) else {}
+            model, report = load(kind, config=config, dtype=dtype, output_loading_info=True, **no_pickle)
             tokenizer = load_tokenizer(transformers, name, revision)
         # They would be drawn at random, and anew at every load.
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith(UNUSED)):
@@ -99,6 +127,8 @@ class _Runtime:
             positions -= unused + 1
         self.window = min(WINDOW_TOKENS, positions, tokenizer.model_max_length)
         self.digests: tuple[str, ...] = (revision or digest(*_files(name, revision)),)
+        self.files = _loaded_files(fetch(name, "config.json", revision).parent)
+        self.checksum = digest(*self.files)
         (probe,), self.final_norm = self.pieces.windows(["a"], self.window, None), None
         _, self.width = self.encode(probe)[0].shape
         if is_cut:
@@ -186,7 +216,18 @@ def quiet(transformers: Any) -> Iterator[None]:
 
 def _files(name: str, revision: str | None) -> list[Path]:
     config = fetch(name, "config.json", revision)
-    return [config] if revision else sorted(path for pattern in FILES for path in config.parent.glob(pattern))
+    return [config] if revision else _matching(config.parent, FILES)
+
+
+def _loaded_files(folder: Path) -> list[Path]:
+    """Of a folder's `FILES`, those that transformers prefers. Copies differ in which others they hold."""
+    weights = _matching(folder, WEIGHTS[:1]) or _matching(folder, WEIGHTS[1:])
+    vocabulary = _matching(folder, ["tokenizer.json"]) or _matching(folder, FILES[-3:])
+    return [*_matching(folder, ["config.json", "tokenizer_config.json"]), *vocabulary, *weights]
+
+
+def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return sorted(path for pattern in patterns for path in folder.glob(pattern))
 
 
 def _runtime(name: str, revision: str | None, layer: int | None, precision: str) -> _Runtime:
@@ -195,7 +236,7 @@ def _runtime(name: str, revision: str | None, layer: int | None, precision: str)
         try:
             return once_for_files(files, _Runtime, name, revision, layer, precision, devices.current())
         except OSError:
-            if revision and not any(path for pattern in WEIGHTS for path in files[0].parent.glob(pattern)):
+            if revision and not _matching(files[0].parent, WEIGHTS):
                 # Transformers reports any failed download as missing weights. This names the real cause.
                 fetch(name, "model.safetensors", revision)
             raise

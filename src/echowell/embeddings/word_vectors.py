@@ -11,19 +11,21 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.embeddings import words
-from echowell.embeddings.hub import check_unchanged, digest, once_for_files
+from echowell.embeddings.hub import NoSuchFileError, check_unchanged, digest, failing_as, once_for_files
+from echowell.embeddings.pretrained import Pretrained
 from echowell.embeddings.static_table import evenly_spaced
 from echowell.embeddings.vector_files import read_vectors
 from echowell.engine import Batch
-from echowell.errors import EchowellError
 from echowell.runtime import progress
 from echowell.runtime.cache_folder import cache_folder, filling, is_filled
+from echowell.runtime.unpacking import is_unpacked
 
 KEY_BYTES = 8
+CONVERTED = ("digest", "keys.npy", "order.npy", "vectors")
 
 
 @dataclass(frozen=True)
-class WordVectors:
+class WordVectors(Pretrained["_Table"]):
     """A word is looked up as written, then in lower case. An unknown one, or an empty text, is zeros."""
 
     contextual: ClassVar[bool] = False
@@ -38,8 +40,12 @@ class WordVectors:
         table = once_for_files([path], _Table, path)
         return cls(str(path), table.digest, table.vectors.shape[1])
 
+    @property
+    def origin(self) -> tuple[str, None]:
+        return self.name, None
+
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
-        table, vocabulary = self._table(), dict[str, int]()
+        table, vocabulary = self.loaded(), dict[str, int]()
         tokens = (words.split(text, keep_case=True)[:max_tokens] or [""] for text in texts)
         ids = [[vocabulary.setdefault(token, len(vocabulary)) for token in row] for row in tokens]
         rows = table.rows(list(vocabulary))
@@ -51,18 +57,25 @@ class WordVectors:
         return found if len(found) else np.array([-1])
 
     def typical_vectors(self) -> Floats:
-        return evenly_spaced(self._table().vectors)
+        return evenly_spaced(self.loaded().vectors)
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         tokens = [token for text in texts for token in words.split(text, keep_case=True) if token.isalpha()]
-        return float((self._table().rows(tokens) < 0).mean()) if tokens else 0.0
+        return float((self.loaded().rows(tokens) < 0).mean()) if tokens else 0.0
 
-    def _table(self) -> "_Table":
-        path = Path(self.name)
-        if not path.is_file():
-            raise EchowellError(f"the embedding {path} has gone since training: restore it, or train again")
+    def bundled(self) -> tuple[Self, dict[str, bytes]]:
+        """The vectors go as they were converted."""
+        folder = self.loaded().folder
+        return self, {name: (folder / name).read_bytes() for name in CONVERTED}
+
+    def _open(self) -> "_Table":
+        path = Path(self.source[0])
+        if path.is_dir() and not self.is_bundled:
+            path /= Path(self.name).name
+        if not (path.is_file() or self.is_bundled):
+            raise NoSuchFileError(f"the embedding {path} has gone since training")
         table = once_for_files([path], _Table, path)
-        check_unchanged(self.name, self.digest, table.digest)
+        check_unchanged(str(path), self.digest, table.digest)
         return table
 
 
@@ -70,6 +83,10 @@ class _Table:
     """The memory-mapped vectors. Words are found by their sorted hashes, so no vocabulary is loaded."""
 
     def __init__(self, path: Path) -> None:
+        if is_unpacked(str(path)):
+            with failing_as("the bundled vectors are not usable"):
+                self._map(path)
+            return
         folder = _converted(path)
         try:
             self._map(folder)
@@ -79,6 +96,7 @@ class _Table:
             self._map(_converted(path))
 
     def _map(self, folder: Path) -> None:
+        self.folder = folder
         self.digest, width = (folder / "digest").read_text().split()
         self.keys, self.order = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("keys", "order"))
         self.vectors = np.memmap(folder / "vectors", np.float32, "r").reshape(len(self.keys), int(width))

@@ -1,10 +1,18 @@
-"""What every run goes through: checks of what goes in and of what comes out."""
+"""What every run goes through: checks of what goes in and of what comes out.
+
+The kernels are imported on first use, since Numba takes longer to load than a few texts take to predict.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
-from echowell.engine import tally
+from echowell.engine import reference, tally
 from echowell.engine.batch import Batch
-from echowell.engine.cpu import driver
+from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import Network
 from echowell.engine.poolings import IN_RECURRENCE
 from echowell.engine.request import Request, Result
@@ -12,19 +20,39 @@ from echowell.errors import EchowellError
 from echowell.runtime import devices
 from echowell.runtime.extras import require
 
+# The reference runs this many steps times units in about 0.1 s. A step costs as much as STEP_UNITS units.
+SMALL_RUN, STEP_UNITS = 5_000_000, 1_000
+
+_quick_start = ContextVar("quick_start", default=False)
+
+
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """Inside the `with` block, small runs use the reference, so a short-lived process may need no kernel."""
+    token = _quick_start.set(True)
+    try:
+        yield
+    finally:
+        _quick_start.reset(token)
+
 
 def run(network: Network, batch: Batch, request: Request) -> Result:
     """Run every sequence of the batch. `reference.run` says what that means."""
     _check_shapes(network, batch, request)
     if not set(request.pooling) <= set(IN_RECURRENCE):
         result = tally.run(network, batch, request, run)
-    elif (device := devices.current()) is None:
-        result = driver.run(network, batch, request)
-    else:
+    elif (device := devices.current()) is not None:
         require("triton", extra="torch", purpose=f"device={str(device)!r}")
         from echowell.engine.gpu import driver as gpu_driver
 
         result = gpu_driver.run(network, batch, request, device)
+    elif _quick_start.get() and _is_quicker_without_kernel(network, batch):
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = reference.run(network, batch, request)
+    else:
+        from echowell.engine.cpu import driver
+
+        result = driver.run(network, batch, request)
     overflowed = ~np.isfinite(result.state).all(axis=1) | ~np.isfinite(result.pooled).all(axis=1)
     if overflowed.any():
         raise EchowellError(
@@ -34,6 +62,18 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
     if request.readout is not None and not np.isfinite(result.kept).all():
         raise EchowellError("the readout overflowed: scale the inputs down")
     return result
+
+
+def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
+    """Run the closed loop from every origin. `reference.generate` says what that means."""
+    from echowell.engine.cpu import closed_loop
+
+    return closed_loop.generate(network, loop, origins)
+
+
+def _is_quicker_without_kernel(network: Network, batch: Batch) -> bool:
+    is_small = batch.steps * (network.units + STEP_UNITS) <= SMALL_RUN
+    return is_small and "echowell.engine.cpu.driver" not in sys.modules
 
 
 def _check_shapes(network: Network, batch: Batch, request: Request) -> None:

@@ -51,13 +51,20 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         super().set_params(**params)
         return self
 
-    def save(self, path: str | os.PathLike[str], *, notes: dict[str, Any] | None = None) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, notes: dict[str, Any] | None = None, bundle: bool | None = None
+    ) -> None:
         """Write the model to one file, for `echowell.load`. An old file is replaced whole or not at all.
 
         `notes` are strings, numbers and lists of your own, which come back as `notes_`. By default the
-        present `notes_` are kept. Raises `EchowellError` for a subclass, or a setting that no file can hold.
+        present `notes_` are kept. With `bundle`, the file also holds a text model's tokenizer and encoder, or
+        its vectors, and so needs no download. By default, a model that was loaded from a bundle stays one.
+
+        Raises `EchowellError` for a subclass, a setting that no file can hold, or an encoder that cannot be
+        bundled.
         """
-        saving.save(self, path, self.notes_ if notes is None else notes)
+        bundle = None if bundle is None else checks.flag("bundle", bundle)
+        saving.save(self, path, self.notes_ if notes is None else notes, bundle)
 
     def describe(self) -> dict[str, Any]:
         """The settings that the fitted model uses, with what each "auto" came to, and its held-out score."""

@@ -4,35 +4,39 @@ import os
 from typing import Any
 
 import echowell
-from echowell import modelfile
+from echowell import checks, modelfile
 from echowell.errors import EchowellError
-from echowell.modelfile.schema import ESTIMATORS, SavedCheckpoint, SavedEstimator
+from echowell.modelfile.schema import ESTIMATORS, SavedEstimator
 
 # A model file leaves these out: the machine that loads it may have no GPU, and a generator is used up.
 ONLY_PICKLED = ("device", "random_state")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, embedding: str | os.PathLike[str] | None = None) -> Any:
     """Open a model that `save` or `echowell train` wrote, in any release. Loading runs no code from the file.
 
+    `embedding` is the folder, or file of vectors, that holds a copy of a text model's embedding. It is not
+    needed for a bundle, for a copy that lies beside the model, or where the original is still in reach.
+
     Returns the fitted estimator, set to work on the CPU. Raises `FileNotFoundError` if there is no such file,
-    and `EchowellError` if it is damaged, is not a model, or needs a newer echowell.
+    and `EchowellError` if it is damaged, is not a model or needs a newer echowell, or if `embedding` is not
+    the one that it was trained with.
     """
-    saved = modelfile.read(path)
-    if isinstance(saved, SavedCheckpoint):
-        raise EchowellError(f"{path} is the checkpoint of an unfinished fit: repeat that fit to finish it")
+    if not isinstance(embedding, str | os.PathLike | None):
+        raise checks.refuse("embedding", embedding, "the path of a folder or of a file of vectors")
+    saved = modelfile.read_estimator(path, embedding)
     with modelfile.refusing_faults(path):
         return _restored(saved)
 
 
-def save(estimator: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
+def save(estimator: Any, path: str | os.PathLike[str], notes: dict[str, Any], bundle: bool | None) -> None:
     saved = _saved(estimator, notes)
     if type(estimator) is not _class_of(saved):
         raise EchowellError(
             f"cannot save a {type(estimator).__name__}: a model file holds only echowell's own classes. "
             "Use pickle"
         )
-    modelfile.write(path, saved)
+    modelfile.write(path, saved, bundle)
 
 
 def pickled(estimator: Any) -> tuple[Any, ...]:

@@ -6,42 +6,75 @@ bytes  <-container->  a tree of JSON values and arrays  -migrations->  today's t
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from echowell.errors import EchowellError
 from echowell.io.atomic import write_atomically
-from echowell.modelfile import codec, container, migrations
+from echowell.modelfile import bundling, codec, container, migrations
 from echowell.modelfile.schema import SavedCheckpoint, SavedEstimator
 
+AnyPath = str | os.PathLike[str]
 # What a tree that makes no sense can raise.
 FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-def to_bytes(saved: SavedEstimator | SavedCheckpoint) -> bytes:
-    return container.pack(codec.encode(saved))
+def to_bytes(saved: SavedEstimator | SavedCheckpoint, bundle: bool | None = None) -> bytes:
+    """With `bundle`, the embedding's files are included. By default, only if they came from a bundle."""
+    tree = codec.encode(saved)
+    bundling.pack(tree, bundle)
+    return container.pack(tree)
 
 
-def from_bytes(content: bytes, name: str | os.PathLike[str]) -> Any:
+def from_bytes(content: bytes, name: AnyPath) -> Any:
     """The `SavedEstimator` or `SavedCheckpoint`. Raises `EchowellError`, naming `name`, for anything else."""
     version, tree = container.unpack(content, name)
     with refusing_faults(name):
-        saved = codec.decode(migrations.upgraded(tree, version))
-        if not isinstance(saved, SavedEstimator | SavedCheckpoint):
-            raise TypeError("it holds no fitted estimator")
-        return saved
+        tree = migrations.upgraded(tree, version)
+        bundling.locate(tree, None, None)
+        return _decoded(tree)
 
 
-def write(path: str | os.PathLike[str], saved: SavedEstimator | SavedCheckpoint) -> None:
-    write_atomically(path, to_bytes(saved))
+def write(path: AnyPath, saved: SavedEstimator | SavedCheckpoint, bundle: bool | None = None) -> None:
+    write_atomically(path, to_bytes(saved, bundle))
 
 
-def read(path: str | os.PathLike[str]) -> Any:
+def read(path: AnyPath) -> Any:
     return from_bytes(container.content_of(path), path)
 
 
+def read_estimator(path: AnyPath, embedding: AnyPath | None, *, to_predict: bool = False) -> SavedEstimator:
+    """The estimator in a file, with its embedding at `embedding`, in the file, or beside the file.
+
+    `to_predict` leaves out the statistics, and the settings, which may need scikit-learn.
+    """
+    version, tree = container.unpack(container.content_of(path), path)
+    with refusing_faults(path):
+        tree = migrations.upgraded(tree, version)
+        if to_predict and tree["part"] == "estimator":
+            tree |= {"settings": codec.encode({}), "statistics": None}
+    with refusing_faults(path, passing=EchowellError):
+        bundling.locate(tree, Path(path), embedding)
+    with refusing_faults(path):
+        saved = _decoded(tree)
+    if isinstance(saved, SavedCheckpoint):
+        raise EchowellError(f"{path} is the checkpoint of an unfinished fit: repeat that fit to finish it")
+    return saved
+
+
+def _decoded(tree: Any) -> SavedEstimator | SavedCheckpoint:
+    saved = codec.decode(tree)
+    if not isinstance(saved, SavedEstimator | SavedCheckpoint):
+        raise TypeError("it holds no fitted estimator")
+    return saved
+
+
 @contextmanager
-def refusing_faults(name: str | os.PathLike[str]) -> Iterator[None]:
-    """Report any fault in what a file holds as one error."""
+def refusing_faults(name: AnyPath, passing: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+    """Report any fault in what a file holds as one error. Errors of the type `passing` are left alone."""
     try:
         yield
+    except passing:
+        raise
     except FAULTS as error:
         raise container.damaged(name, f"it is inconsistent, or needs a newer echowell ({error})") from error

@@ -78,13 +78,13 @@ PARTS: dict[str, tuple[type, str]] = {
     "text_features": (TextFeatures, "embedding stack pooling bidirectional max_tokens"),
     "ngrams": (NgramModel, "buckets scales weights intercept"),
     "hash_embedding": (HashEmbedding, "width"),
-    "onnx_encoder": (OnnxEncoder, "name revision digest width window prefix"),
+    "onnx_encoder": (OnnxEncoder, "name revision digest width window prefix location"),
     "torch_encoder": (
         TorchEncoder,
-        "name revision digest width window layer precision skips_final_norm prefix",
+        "name revision digest width window layer precision skips_final_norm prefix checksum location",
     ),
-    "static_table": (StaticTable, "model revision digest width weighted"),
-    "word_vectors": (WordVectors, "name digest width"),
+    "static_table": (StaticTable, "model revision digest width weighted location"),
+    "word_vectors": (WordVectors, "name digest width location"),
     # Whole sequences.
     "sequence_model": (SequenceModel, "features linear ridge outputs names"),
     "sequence_features": (SequenceFeatures, "scaler differences stack pooling bidirectional"),

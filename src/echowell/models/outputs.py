@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from scipy.special import expit, softmax
 
 from echowell import metrics
@@ -39,6 +40,12 @@ class Classes(Outputs):
         logits = self.sharpness * scores
         probabilities: Floats = expit(logits) if self.multilabel else softmax(logits, axis=1)
         return probabilities
+
+    def direction(self, index: int) -> Floats:
+        """The weights of the scores that make up one label's: its own score, or its lead over the other's."""
+        weights = np.zeros(len(self.labels)) - self.is_binary
+        weights[index] = 1
+        return weights
 
     def chosen(self, scores: Floats) -> Booleans:
         """(rows, labels): the labels to predict."""

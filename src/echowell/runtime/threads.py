@@ -28,12 +28,10 @@ _one_core = ContextVar("one_core", default=False)
 
 def available() -> int:
     """How many threads to run: `NUMBA_NUM_THREADS`, which joblib sets in its workers, or else `quota()`."""
-    import numba
-
     if _one_core.get():
         return 1
-    wanted, allowed = int(numba.config.NUMBA_NUM_THREADS), quota()
-    return wanted if "NUMBA_NUM_THREADS" in os.environ else min(wanted, allowed)
+    allowed, wanted = quota(), os.environ.get("NUMBA_NUM_THREADS", "")
+    return int(wanted) if wanted.isdecimal() and int(wanted) else allowed
 
 
 @cache

@@ -199,10 +199,9 @@ class TextClassifier(Classifier[TextModel]):
         labels = self.classes_.tolist()
         if label is not None and label not in labels:
             raise checks.refuse("label", label, "one of classes_")
-        direction = np.zeros(len(labels)) - self._classes.is_binary
-        direction[self._scores([text]).argmax() if label is None else labels.index(label)] = 1
+        index = int(self._scores([text]).argmax()) if label is None else labels.index(label)
         with devices.using(self.device):
-            return explain(self._fitted, text, direction)
+            return explain(self._fitted, text, self._classes.direction(index))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, on anything that `fit` takes. With multi-label, a text's whole set must be right."""
