@@ -6,12 +6,13 @@ worker dies its tasks are simply run again, and no shard can be counted twice.
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from copy import deepcopy
 from functools import reduce
 from itertools import islice
+from operator import add
 from typing import Any
 
 from echowell.errors import EchowellError
@@ -31,7 +32,7 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 
 @contextmanager
 def connect(address: str) -> Iterator[Any]:
-    """Inside the `with` block, `TextClassifier.fit` works on the cluster of this scheduler.
+    """Inside the `with` block, `TextClassifier.fit` and `Forecaster` work on this scheduler's cluster.
 
     It yields the `distributed.Client`. Dask collections need no such block: they use the default client.
     """
@@ -105,6 +106,17 @@ def waves(shards: Shards[Shard], skip: int) -> Iterator[tuple[int, Shards[Shard]
     remaining = islice(shards, skip, None)
     while wave := list(islice(remaining, _wave_size())):
         yield len(wave), OnCluster([constant(shard) for shard in wave])
+
+
+def in_order(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
+    """As `map`, on this machine's cores or, inside `connect`, on the cluster. Few shards are held at once."""
+    if _client.get() is None:
+        with threads.serial_blas():
+            yield from threads.in_order(function, shards)
+        return
+    remaining = iter(shards)
+    while wave := list(islice(remaining, _wave_size())):
+        yield from OnCluster([constant(shard) for shard in wave]).total(lambda shard: [function(shard)], add)
 
 
 class OnCluster(Shards[Shard]):
