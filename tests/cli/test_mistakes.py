@@ -60,7 +60,7 @@ MISTAKES = {
     "evaluate text_hash.esn texts.csv --confusion out.bmp": "--confusion must name a .png",
     "evaluate sequence_regressor.esn targets.ts --confusion out.png": "--confusion is for models that",
     "predict esn_regressor.esn sales.csv": "open it in Python",
-    "forecast sales.csv --horizon 1": "has 3 steps",
+    "forecast sales.csv --horizon 1 --mode direct": "has 3 steps",
     "forecast repeat.csv --horizon 1": "repeat.csv, line 4",
     "forecast classes.ts --horizon 1": "for cases, use `echowell train`",
     "forecast sales.csv --horizon 1 --column price": "'price'",

@@ -8,7 +8,6 @@ from numpy.testing import assert_array_equal
 from echowell import (
     EchowellError,
     ESNRegressor,
-    Forecaster,
     Reservoir,
     SequenceClassifier,
     SequenceRegressor,
@@ -87,7 +86,6 @@ def test_a_lazy_frame_is_refused():
 def test_a_masked_value_is_refused_as_nan_is():
     masked, y = np.ma.masked_equal(VALUES, VALUES[7, 0]), VALUES[:, 1]
     for kind, data, message in [
-        (Forecaster, [masked[:, 0]], "series has NaN in row 7"),
         (ESNRegressor, [masked, y], "X has NaN in row 7"),
         (ESNRegressor, [VALUES[..., None], masked], r"y\[7\] has NaN in row 0"),
         (SequenceRegressor, [masked, y], r"sequences\[7\] has NaN in row 0"),

@@ -8,6 +8,8 @@ import hashlib
 import json
 from typing import Any
 
+import numpy as np
+
 from echowell.modelfile.codec import encode
 
 Node = dict[str, Any]
@@ -23,7 +25,8 @@ ESTIMATOR_KINDS = {
 SAME_FIELDS = {
     **{name: name for name in ("tuple", "mapping", "objects", "sparse")},
     **{name: name.lower() for name in ("Network", "Scaler", "Linear", "Summary", "Sample", "Design")},
-    **{name: name.lower() for name in ("Warp", "Ending", "Origins", "Layout", "Continuation")},
+    "Warp": "warp",
+    "Continuation": "time_axis",
     "TextFeatures": "text_features",
     "NgramModel": "ngrams",
     "HashEmbedding": "hash_embedding",
@@ -34,13 +37,13 @@ SAME_FIELDS = {
     "SequenceFeatures": "sequence_features",
     "StepFeatures": "step_features",
     "StepModel": "step_model",
-    "ForecastModel": "forecast_model",
     "GramAccumulator": "gram",
     "QRAccumulator": "qr",
     "SplitStatistics": "split_statistics",
     "Progress": "checkpoint",
 }
 SEARCH_ONLY = ("has_reservoir", "units", "input_scaling", "leak_rate")
+WARP_OFFSET = 0.05
 
 
 def upgraded(tree: Node, version: int) -> Node:
@@ -68,7 +71,9 @@ def _from_version_2(node: Any) -> Any:
             return dict(fields, part="stack", layers=[_layer(each) for each in fields["layers"]["items"]])
         case "Plan":
             return {"part": "plan"} | {name: fields[name] for name in fields if name not in SEARCH_ONLY}
-        case "ClassReadout":
+        case "ForecastModel":
+            return _forecast_model(fields)
+        case "ClassReadout" | "Ending" | "Origins" | "Layout":
             return fields  # The model that holds it takes it apart.
         case "TextModel":
             return _text_model(fields)
@@ -118,6 +123,88 @@ def _text_model(fields: Node) -> Node:
 
 def _sequence_model(features: Node, readout: Node) -> Node:
     return dict(readout, part="sequence_model", names=features.pop("names"), features=features)
+
+
+def _forecast_model(old: Node) -> Node:
+    """It becomes a head of lags that has all of the vote, and no limits."""
+    ending, origins, channels = old["ending"], old["ending"]["origins"], len(old["values"]["mean"])
+    series, inputs = len(ending["layouts"]), old["design"]["inputs"]
+    scaling = {"columns": np.arange(channels), "own": False, "values": old["values"], "inputs": old["inputs"]}
+    lags = {name: old[name] for name in ("design", "readouts", "ridge", "bounds", "margins")}
+    lags |= {"part": "lag_head", "scaling": dict(scaling, part="scaling"), "relative_margins": series > 1}
+    starts = {"part": "lag_starts", "state": origins["state"], "recent": origins["recent"]}
+    starts["own_scales"] = np.multiply.outer([0.0, 1.0], np.ones((series, channels + inputs)))
+    starts["margin_scales"] = ending["scales"]
+    timeline, limits = (
+        _latest_steps(old),
+        np.multiply.outer([-np.inf, np.inf], np.ones((series, 1, channels))),
+    )
+    steps = timeline["values"]["offsets"][1:] - 1
+    return {
+        "part": "forecast_model",
+        "horizon": old["design"]["plan"]["horizon"],
+        "smoothers": None,
+        "lags": lags,
+        "shares": np.ones(channels),
+        "nonnegative": None,
+        "names": old["names"],
+        "input_names": old["input_names"],
+        "layout": _layout(ending["layouts"], ending["many"]),
+        "trained_steps": np.full(series, old["trained_steps"]),
+        "ending": {"part": "starts", "timeline": timeline, "steps": steps, "limits": limits, "lags": starts},
+    }
+
+
+def _latest_steps(old: Node) -> Node:
+    """The last lags and the coming inputs, which were kept standardised and warped, in the user's units."""
+
+    def undone(values: Any, scaler: Node) -> Any:
+        return values * np.nan_to_num(scaler["spread"], posinf=0) + scaler["mean"]
+
+    def batch(values: Any) -> Node:
+        count, steps, width = values.shape
+        return {
+            "part": "batch",
+            "values": values.reshape(count * steps, width),
+            "offsets": steps * np.arange(count + 1),
+        }
+
+    ending, warp, series = old["ending"], old["design"]["warp"], len(old["ending"]["layouts"])
+    recent, known = (
+        ending["origins"]["recent"][:, -old["trained_steps"] :],
+        ending["origins"]["known"][:series],
+    )
+    recent = np.dstack(np.split(recent, len(recent) // series))
+    roots = undone(recent, warp["after"])
+    heights = undone(np.maximum(roots, 0) ** 2 + 2 * np.sqrt(WARP_OFFSET) * roots, warp["before"])
+    values = undone(np.where(warp["applies"], heights, recent), old["values"])
+    known = np.pad(
+        known if ending["future_known"] else known[:, :1], ((0, 0), (recent.shape[1] - 1, 0), (0, 0))
+    )
+    return {"part": "timeline", "values": batch(values), "known": batch(undone(known, old["inputs"]))}
+
+
+def _layout(layouts: list[Node], many: bool) -> Node:
+    dated = np.array([each["continuation"] is not None for each in layouts])
+    forms = [
+        {
+            "part": "form",
+            "library": "pandas" if is_dated else "numpy",
+            "flat": each["flat"],
+            "names": each["names"],
+        }
+        for each, is_dated in zip(layouts, dated, strict=True)
+    ]
+    return {
+        "part": "layout",
+        "container": "list" if many else "one",
+        "keys": [],
+        "forms": forms,
+        "form_of": np.arange(len(layouts)),
+        "axes": [each["continuation"] for each in layouts if each["continuation"]],
+        "axis_of": np.where(dated, np.cumsum(dated) - 1, -1),
+        "nexts": np.zeros(len(layouts), int),
+    }
 
 
 def _mapping(fields: Node) -> Node:

@@ -11,18 +11,23 @@ from echowell.embeddings.onnx_encoder import OnnxEncoder
 from echowell.embeddings.static_table import StaticTable
 from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.embeddings.word_vectors import WordVectors
-from echowell.engine import Network, Origins
+from echowell.engine import Batch, Network
 from echowell.models.forecast_design import Design, Plan
-from echowell.models.forecast_layout import Continuation, Layout
-from echowell.models.forecast_model import Ending, ForecastModel
+from echowell.models.forecast_layout import Form, Layout
+from echowell.models.forecast_model import ForecastModel, Starts
+from echowell.models.lag_head import LagHead, LagStarts, Scaling
 from echowell.models.ngram_model import NgramModel
 from echowell.models.outputs import Classes, Numbers
 from echowell.models.scaler import Scaler
 from echowell.models.sequence_model import SequenceFeatures, SequenceModel
+from echowell.models.smoothing.effects import Effects
+from echowell.models.smoothing.smoother_head import SmootherHead
 from echowell.models.stack import Layer, Stack
 from echowell.models.step_model import StepFeatures, StepModel
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
+from echowell.models.time_axis import TimeAxis
+from echowell.models.timeline import Timeline
 from echowell.models.warp import Warp
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.readout.linear import Linear
@@ -94,15 +99,22 @@ PARTS: dict[str, tuple[type, str]] = {
     # Forecasts.
     "forecast_model": (
         ForecastModel,
-        "values inputs names input_names design readouts ridge bounds margins trained_steps ending",
+        "horizon smoothers lags shares nonnegative names input_names layout trained_steps ending",
     ),
+    "smoother_head": (SmootherHead, "seasons reach effects weights ridge usual_error growth quantiles"),
+    "effects": (Effects, "sizes usual stiffness"),
+    "lag_head": (LagHead, "scaling design readouts ridge bounds margins relative_margins"),
+    "scaling": (Scaling, "columns own values inputs"),
     "design": (Design, "plan warp stack inputs"),
     "plan": (Plan, "horizon mode lags degree detrend shared square_root jitter"),
     "warp": (Warp, "applies before after"),
-    "ending": (Ending, "origins layouts scales many future_known"),
-    "origins": (Origins, "state recent known"),
-    "layout": (Layout, "flat names continuation"),
-    "continuation": (Continuation, "kind places name unit zone"),
+    "starts": (Starts, "timeline steps limits lags"),
+    "lag_starts": (LagStarts, "state recent own_scales margin_scales"),
+    "timeline": (Timeline, "values known"),
+    "batch": (Batch, "values offsets ids"),
+    "layout": (Layout, "container keys forms form_of axes axis_of nexts"),
+    "form": (Form, "library flat names in_columns id_name whole_days"),
+    "time_axis": (TimeAxis, "kind places name unit zone"),
     # Statistics to learn further from.
     "gram": (GramAccumulator, "features centred weight mean triangle"),
     "qr": (QRAccumulator, "features centred weight mean triangle"),

@@ -4,7 +4,6 @@ A part is checked after the parts inside it. The kernels check no bounds, so eve
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,16 @@ from scipy.sparse import issparse
 
 from echowell import checks
 from echowell.embeddings.ngrams import BUCKETS
-from echowell.engine import POOLINGS
+from echowell.engine import POOLINGS, Batch
 from echowell.modelfile.schema import ESTIMATORS, SavedEstimator
 from echowell.models.forecast_layout import Layout
-from echowell.models.forecast_model import QUANTILES, ForecastModel
+from echowell.models.forecast_model import ForecastModel
+from echowell.models.lag_head import QUANTILES, LagHead
 from echowell.models.ngram_model import NgramModel
 from echowell.models.outputs import Classes, Numbers
 from echowell.models.scaler import Scaler
 from echowell.models.sequence_model import SequenceFeatures, SequenceModel
+from echowell.models.smoothing.smoother_head import LONGEST_SEASON, SmootherHead
 from echowell.models.stack import Layer, Stack
 from echowell.models.step_model import StepModel
 from echowell.models.text_features import TextFeatures
@@ -31,7 +32,8 @@ from echowell.readout.split_statistics import SplitStatistics
 # Counts are added to arrays of int64.
 MOST_ROWS = 2**62
 # A constant channel has an infinite spread, and the errors of huge targets may overflow when squared.
-MAY_BE_INFINITE = ("spread", "held_out_rmse")
+# A forecast may have no limits.
+MAY_BE_INFINITE = ("limits", "spread", "held_out_rmse")
 
 Conditions = Iterator[Any]
 """Each must be true. A later one is evaluated only if the earlier ones held."""
@@ -84,6 +86,21 @@ def _conditions(part: Any) -> Conditions:
             yield inputs and outputs and features.stack.channels == inputs + features.feedback * outputs
             yield linear.weights.shape == (features.size, outputs) and extremes.shape == (2, outputs)
             yield ridge >= 0 and 0 <= washout < MOST_ROWS
+        case Batch(values, offsets):
+            yield values.ndim == 2 and offsets.ndim == 1 and len(offsets) > 1 and (part.lengths > 0).all()
+            yield offsets[0] == 0 and offsets[-1] == len(values) and part.ids is None
+        case SmootherHead(seasons, reach, effects, weights):
+            yield all(1 < season <= LONGEST_SEASON for season in seasons) and 0 < reach < MOST_ROWS
+            yield weights.shape == (part.feature_count,) and part.quantiles.ndim == 1 and len(part.quantiles)
+            yield (
+                effects.sizes.shape == effects.stiffness.shape == effects.usual.shape[1:]
+                and len(effects.usual) == 2
+            )
+            yield (effects.sizes > 0).all() and (effects.stiffness > 0).all()
+        case LagHead():
+            yield from _of_lags(part)
+        case Layout():
+            yield from _of_layout(part)
         case ForecastModel():
             yield from _of_forecasts(part)
         case Accumulator(centred=centred, weight=weight, mean=mean):
@@ -121,27 +138,61 @@ def _of_statistics(model: Any, statistics: Any) -> Conditions:
 
 
 def _of_forecasts(model: ForecastModel) -> Conditions:
-    design, ending, origins = model.design, model.ending, model.ending.origins
-    plan, channels, series = design.plan, model.values.channels, len(ending.layouts)
-    runs = series * (channels if plan.shared else 1)
-    yield min(plan.horizon, plan.lags, plan.degree, channels, series, model.trained_steps) > 0
+    ending, shares, series = model.ending, model.shares, len(model.layout)
+    values, known, lagged = ending.timeline.values, ending.timeline.known, np.flatnonzero(model.shares)
+    yield model.horizon > 0 and shares.shape == (values.channels,) and ((shares >= 0) & (shares <= 1)).all()
+    yield len(values) == len(known) == series and (known.lengths >= values.lengths).all()
+    yield model.trained_steps.shape == (series,) and (model.trained_steps >= values.lengths).all()
+    yield np.array_equal(ending.steps, values.offsets[1:] - 1)
+    yield ending.limits.shape == (2, series, 1, values.channels)
+    yield len(model.smoothers.effects.sizes) == known.channels if model.smoothers else (shares == 1).all()
+    width = series if model.layout.container == "wide" else values.channels
+    yield all(form.names is None or len(form.names) == width for form in model.layout.forms)
+    if model.lags is None or ending.lags is None:
+        yield model.lags is None and ending.lags is None and not len(lagged)
+        return
+    design, starts, columns = model.lags.design, ending.lags, model.lags.scaling.columns
+    runs = series * len(columns) // design.channels
+    yield set(lagged) <= set(columns) <= set(range(values.channels)) and design.inputs == known.channels
+    yield starts.state.shape == (runs, design.stack.units)
+    yield starts.recent.shape == (runs, design.plan.lags, design.channels)
+    yield (
+        starts.own_scales.shape == (2, series, len(columns) + design.inputs)
+        and (starts.own_scales[1] > 0).all()
+    )
+    yield starts.margin_scales.shape == (series, 1, len(columns))
+
+
+def _of_lags(head: LagHead) -> Conditions:
+    design, scaling, plan, channels = (
+        head.design,
+        head.scaling,
+        head.design.plan,
+        head.scaling.values.channels,
+    )
+    yield min(plan.horizon, plan.lags, plan.degree, channels) > 0
     yield design.warp.before.channels == design.warp.after.channels == channels
-    yield design.warp.applies.shape == (channels,) and model.inputs.channels == design.inputs
-    yield design.stack.channels == design.channels + design.inputs
-    yield origins.state.shape == (runs, design.stack.units)
-    yield origins.recent.shape == (runs, plan.lags, design.channels)
-    yield origins.known.shape == (runs, plan.horizon + 1, design.inputs)
-    yield {linear.weights.shape for linear in model.readouts} == {design.shape}
-    yield model.bounds.shape == (2, design.channels) and ending.scales.shape == (series, 1, channels)
-    yield model.margins is None or model.margins.shape == (QUANTILES, plan.horizon, channels)
-    for layout in ending.layouts:
-        yield from _of_layout(layout, plan.horizon, channels)
+    yield (
+        design.warp.applies.shape == scaling.columns.shape == (channels,)
+        and (np.diff(scaling.columns) > 0).all()
+    )
+    yield (
+        scaling.inputs.channels == design.inputs and design.stack.channels == design.channels + design.inputs
+    )
+    yield {linear.weights.shape for linear in head.readouts} == {design.shape}
+    yield head.bounds.shape == (2, design.channels)
+    yield head.margins is None or (head.margins.size and head.margins.shape[::2] == (QUANTILES, channels))
 
 
-def _of_layout(layout: Layout, horizon: int, channels: int) -> Conditions:
-    yield layout.names is None or len(layout.names) == channels
-    if layout.continuation is not None:
-        yield layout.continuation.places.shape == (horizon,)
-        # pandas judges its own units, zones and names. Without it, a history in an array still works.
-        with suppress(ImportError):
-            layout.dress(np.zeros((horizon, channels)))
+def _of_layout(layout: Layout) -> Conditions:
+    series = len(layout)
+    yield layout.form_of.shape == layout.axis_of.shape == layout.nexts.shape == (series,)
+    yield len(layout.keys) == (0 if layout.container in ("one", "list") else series)
+    yield set(layout.form_of.tolist()) <= set(range(len(layout.forms)))
+    yield set(layout.axis_of.tolist()) <= set(range(-1, len(layout.axes)))
+    for number, axis in enumerate(layout.axes):
+        nexts = layout.nexts[layout.axis_of == number]
+        yield axis.places.ndim == 1 and (
+            not axis.follows_calendar or 0 <= nexts.min() <= nexts.max() < len(axis.places)
+        )
+        yield len(axis.index(np.arange(len(axis.places))))  # pandas judges its own units and zones.

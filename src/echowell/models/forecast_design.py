@@ -49,6 +49,10 @@ class Plan:
         """The steps that one application of the readout forecasts."""
         return self.horizon if self.mode == DIRECT else 1
 
+    def run_for(self, steps: int) -> int:
+        """The steps that are forecast, and whose inputs are read, to get this many."""
+        return -(-steps // self.reach) * self.reach
+
 
 @dataclass(frozen=True)
 class Design:
@@ -77,27 +81,29 @@ class Design:
         beside = self.plan.lags * self.channels + (self.plan.reach + 1) * self.inputs + len(self.factors)
         return self.stack.units + beside, self.plan.reach * self.channels
 
-    def origins(self, timeline: Timeline, steps: Integers) -> Origins:
+    def origins(self, timeline: Timeline, steps: Integers, horizon: int = 1) -> Origins:
         """Where forecasts made at these ascending steps begin. The state is that of the step before."""
-        prepared, runs = self.prepare(timeline), self._runs(timeline, steps)
+        prepared, runs = (
+            self.prepare(timeline),
+            timeline.steps_by_channel(steps) if self.plan.shared else steps,
+        )
         state = np.zeros((len(runs), self.stack.units))
         if self.stack.layers:
             started = prepared.locate(runs)[1] > 0
             keep = np.zeros(prepared.values.steps, bool)
             keep[runs[started] - 1] = True
             state[started] = engine.run(self.stack.network, self.drive(prepared), Request(keep=keep)).kept
-        return Origins(state, prepared.behind(runs, self.plan.lags), prepared.inputs(runs, self.plan.horizon))
-
-    def recent(self, timeline: Timeline, steps: Integers) -> Floats:
-        """The lags of `origins`, without running the reservoir."""
-        return self.prepare(timeline).behind(self._runs(timeline, steps), self.plan.lags)
+        known = prepared.inputs(runs, self.plan.run_for(horizon))
+        return Origins(state, prepared.behind(runs, self.plan.lags), known)
 
     def forecaster(self, origins: Origins, bounds: Floats) -> Callable[[Linear], tuple[Floats, Booleans]]:
-        """A function that forecasts from these origins with any readout.
+        """A function that forecasts from these origins with any readout, as far as their inputs go.
 
         It gives (origins, horizon, channels), still warped, and the steps at which a loop met `bounds`.
+        A direct readout goes beyond its reach by taking its forecast for the truth, and starting again.
         """
-        if self.plan.mode == CLOSED_LOOP:
+        reach, horizon = self.plan.reach, origins.known.shape[1] - 1
+        if self.plan.mode == CLOSED_LOOP or reach == 1 < horizon:
             known = np.concatenate([origins.known[:, :-1], origins.known[:, 1:]], axis=2)
             start = Origins(self.stack.padded(origins.state), origins.recent, known)
 
@@ -106,30 +112,40 @@ class Design:
                 return self._joined(run.outputs), run.clipped
 
             return run_loop
-        level, state = self.level(origins.recent), origins.state
-        if self.stack.layers:
-            drive = np.hstack([origins.recent[:, -1] - level[:, 0], origins.known[:, 1]])
-            batch = Batch.of_lengths(drive, np.ones(len(drive), int))
-            state = engine.run(self.stack.network, batch, Request(state=state)).state
-        features = self.features(state, origins.recent, origins.known)
-        shape = len(state), self.plan.horizon, -1
-        return lambda linear: (self._joined(linear(features).reshape(shape) + level), np.zeros(0, bool))
+        first_state = self._driven(origins.state, origins.recent, origins.known[:, 1:2])
+
+        def run_blocks(linear: Linear) -> tuple[Floats, Booleans]:
+            state, recent, blocks = first_state, origins.recent, list[Floats]()
+            for first in range(0, horizon, reach):
+                if blocks:
+                    values = np.concatenate([recent[:, 1:], blocks[-1]], axis=1)
+                    state = self._driven(state, values, origins.known[:, first - reach + 2 : first + 2])
+                    recent = values[:, -self.plan.lags :]
+                features = self.features(state, recent, origins.known[:, first : first + reach + 1])
+                blocks.append(linear(features).reshape(len(state), reach, -1) + self.level(recent))
+            return self._joined(np.concatenate(blocks, axis=1)), np.zeros(0, bool)
+
+        return run_blocks
+
+    def _driven(self, state: Floats, values: Floats, coming: Floats) -> Floats:
+        """The states after a step for each of the `coming` inputs. `values` begin with the first lags."""
+        if not self.stack.layers:
+            return state
+        windows = np.lib.stride_tricks.sliding_window_view(values, self.plan.lags, axis=1)
+        drive = np.dstack([windows[..., -1] - self.plan.detrend * windows.mean(axis=3), coming])
+        batch = Batch.of_lengths(drive.reshape(-1, drive.shape[2]), np.full(len(drive), drive.shape[1]))
+        return engine.run(self.stack.network, batch, Request(state=state)).state
 
     def prepare(self, timeline: Timeline) -> Timeline:
         """Warp the values and, if the weights are shared, make each channel a series of its own."""
         warped = timeline.with_values(self.warp.apply(timeline.values.values))
         return warped.by_channel() if self.plan.shared else warped
 
-    def _runs(self, timeline: Timeline, steps: Integers) -> Integers:
-        """Where these steps are once prepared: with shared weights, once for each channel."""
-        copies = np.arange(timeline.values.channels // self.channels)
-        return np.asarray((steps + timeline.values.steps * copies[:, None]).ravel())
-
     def _joined(self, forecasts: Floats) -> Floats:
         """Undo `by_channel`."""
         if not self.plan.shared:
             return forecasts
-        return forecasts.reshape(len(self.warp.applies), -1, self.plan.horizon).transpose(1, 2, 0)
+        return forecasts.reshape(len(self.warp.applies), -1, forecasts.shape[1]).transpose(1, 2, 0)
 
     def level(self, recent: Floats) -> Floats:
         return np.asarray(self.plan.detrend * recent.mean(axis=1, keepdims=True))

@@ -1,123 +1,121 @@
-"""The form in which a series came, for its forecast to go back in: pandas, with the dates continued."""
+"""The layout in which series came, for their forecasts to go back in, with the dates continued."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from echowell.arrays import Array, Floats
-from echowell.errors import EchowellError
+from echowell.arrays import Floats, Integers
+from echowell.models.time_axis import TimeAxis
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Container = Literal["one", "list", "dict", "wide", "long"]
+ID, TIME, VALUE = "unique_id", "ds", "y"
 
 
 @dataclass(frozen=True)
-class Continuation:
-    """The pandas index of the steps to forecast, in plain values that a model file can hold."""
+class Form:
+    """One array, series or frame, without its values and dates."""
 
-    kind: str
-    """"dates", "periods", "durations" or "numbers"."""
-    places: Array
-    name: Any
-    unit: str | None = None
-    zone: str | None = None
+    library: Literal["numpy", "pandas", "polars", "pyarrow"]
+    flat: bool
+    """Whether it has no axis for channels."""
+    names: tuple[Any, ...] | None = None
+    in_columns: bool = False
+    """Whether the dates and ids are columns, and not the index."""
+    id_name: Any = None
+    whole_days: bool = False
+    """Whether its library holds the dates without times."""
 
-    @classmethod
-    def of(cls, index: Any, name: str, horizon: int) -> Self:
+    def dress(self, values: Floats, times: "pd.Index | None", ids: "pd.Index | None" = None) -> Any:
+        if self.names is None:
+            return values[:, 0] if self.flat else values
         import pandas as pd
 
-        label, ahead = None if index.name is None else str(index.name), np.arange(1, horizon + 1)
-        if isinstance(index, pd.PeriodIndex):
-            _check_even(name, index, np.diff(index.asi8) == index.freq.n)
-            return cls("periods", index.asi8[-1] + index.freq.n * ahead, label, index.freqstr)
-        if index.dtype.kind == "M":
-            from echowell.io.calendar import find_calendar
+        index = times if ids is None else pd.MultiIndex.from_arrays([ids.rename(self.id_name), times])
+        if self.flat and self.library == "pandas":
+            return pd.Series(values[:, 0], index, name=self.names[0])
+        frame = pd.DataFrame(values, index, list(self.names))
+        table = self.native(frame.reset_index() if self.in_columns else frame)
+        return table[self.names[0]] if self.flat else table
 
-            index = pd.DatetimeIndex(index)
-            _check_even(name, index, index[1:] > index[:-1])
-            if index.nanosecond.any():  # Finer than a calendar counts.
-                _check_even(name, index, np.diff(index.asi8) == index.asi8[1] - index.asi8[0])
-                dates = index[-1] + pd.to_timedelta((index[1] - index[0]) * ahead)
-            else:
-                calendar = find_calendar(index)
-                steps = calendar.steps(index)
-                _check_even(name, index, (np.diff(steps) == 1) & (calendar.errors(index)[1:] == 0))
-                dates = calendar.dates(steps[-1] + ahead).as_unit(index.unit)
-            return cls("dates", dates.asi8, label, index.unit, _zone(index[-1]))
-        if index.dtype.kind not in "iufm":
-            raise EchowellError(
-                f"{name} has an index of {index.dtype}, which cannot be continued: convert it with "
-                "pandas.to_datetime, or drop it with reset_index(drop=True)"
+    def native(self, frame: "pd.DataFrame") -> Any:
+        """The frame's columns in this form's library."""
+        if self.library in ("numpy", "pandas"):
+            return frame
+        import narwhals.stable.v2 as narwhals
+
+        columns = {}
+        for name, column in frame.items():
+            zone = getattr(column.dtype, "tz", None)
+            cells = (column.dt.tz_convert(None) if zone else column).to_numpy()
+            cells = cells.astype("M8[D]") if self.whole_days and cells.dtype.kind == "M" else cells
+            own = narwhals.new_series(
+                name, cells.tolist() if cells.dtype == object else cells, backend=self.library
             )
-        timed = index.dtype.kind == "m"
-        places = index.as_unit("ns").asi8 if timed else index.to_numpy()
-        steps = np.diff(places)
-        step = np.sort(steps)[(len(steps) - 1) // 2].item() if len(steps) else 1
-        _check_even(name, index, np.isclose(steps, step, rtol=1e-3, atol=0) & (places[1:] > places[:-1]))
-        return cls("durations" if timed else "numbers", places[-1].item() + step * ahead, label)
-
-    @property
-    def index(self) -> Any:
-        import pandas as pd
-
-        if self.kind == "periods":
-            return pd.PeriodIndex.from_ordinals(self.places, freq=self.unit, name=self.name)
-        if self.kind == "dates":
-            dates = pd.DatetimeIndex(self.places.astype(f"M8[{self.unit}]"), name=self.name)
-            return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
-        return pd.Index(
-            self.places.astype("m8[ns]") if self.kind == "durations" else self.places, name=self.name
-        )
+            columns[name] = own.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone)) if zone else own
+        return narwhals.from_dict(columns).to_native()
 
 
 @dataclass(frozen=True)
 class Layout:
-    flat: bool
-    names: list[Any] | None = None
-    continuation: Continuation | None = None
+    container: Container
+    """A "wide" table has a series in each column. "one" series may have several channels."""
+    keys: list[Any]
+    """Each series' key, id or column. There are none for "one" and "list"."""
+    forms: list[Form]
+    form_of: Integers
+    axes: list[TimeAxis]
+    axis_of: Integers
+    """For each series, its place in `axes`, or -1 if it has no index."""
+    nexts: Integers
+    """For each series, the step of its axis that follows its last row."""
 
-    @classmethod
-    def of(cls, series: Any, name: str, horizon: int) -> Self:
-        if not hasattr(series, "iloc"):
-            return cls(np.ndim(series) == 1)
-        names = [series.name] if series.ndim == 1 else list(series.columns)
-        return cls(series.ndim == 1, names, Continuation.of(series.index, name, horizon))
+    def __len__(self) -> int:
+        return len(self.form_of)
 
-    def check_future_dates(self, inputs: Any) -> None:
-        if self.continuation is not None:
-            check_same_dates(self.continuation.index, inputs)
+    def label(self, series: int) -> str:
+        """What follows an argument's name to name one of its series."""
+        return "" if self.container == "one" else f"[{self.keys[series] if self.keys else int(series)!r}]"
 
-    def dress(self, values: Floats) -> Any:
-        if self.continuation is None or self.names is None:
-            return values[:, 0] if self.flat else values
+    def latest(self) -> Self:
+        """Without the dates that lie long before the series' ends."""
+        axes, nexts = [], self.nexts.copy()
+        for number, whole in enumerate(self.axes):
+            axis, dropped = whole.since(int(nexts[on_it := self.axis_of == number].min()))
+            nexts[on_it] -= dropped
+            axes.append(axis)
+        return replace(self, axes=axes, nexts=nexts)
+
+    def times(self, series: Integers, steps: Integers) -> "pd.Index":
+        """For each of these series, the date of that many steps after its first forecast."""
         import pandas as pd
 
-        index = self.continuation.index
-        return (
-            pd.Series(values[:, 0], index, name=self.names[0])
-            if self.flat
-            else pd.DataFrame(values, index, self.names)
+        axis_of, steps = self.axis_of[series], self.nexts[series] + steps
+        order = np.argsort(axis_of, kind="stable")
+        first, *others = (
+            pd.Index(steps[rows]) if axis_of[rows[0]] < 0 else self.axes[axis_of[rows[0]]].index(steps[rows])
+            for rows in np.split(order, np.flatnonzero(np.diff(axis_of[order])) + 1)
         )
+        return first.append(others)[np.argsort(order)] if others else first
 
+    def dress(self, values: Floats) -> Any:
+        """Forecasts, (series, horizon, channels), in this layout."""
+        count, horizon, channels = values.shape
+        if self.container == "long":
+            import pandas as pd
 
-def check_same_dates(index: Any, inputs: Any) -> None:
-    """Inputs are matched to steps by position, so where both have dates, those must agree."""
-    theirs: Any = getattr(inputs, "index", None)
-    if {type(index).__name__, type(theirs).__name__} in ({"DatetimeIndex"}, {"PeriodIndex"}):
-        for row in np.flatnonzero(theirs[: len(index)] != index):
-            raise EchowellError(
-                f"inputs has {theirs[row]} in row {row}, where the step is {index[row]}: reindex it"
-            )
-
-
-def _zone(date: Any) -> str | None:
-    """Its name, or failing that its offset."""
-    if date.tz is None:
-        return None
-    return str(getattr(date.tz, "key", None) or getattr(date.tz, "zone", None) or date.isoformat()[-6:])
-
-
-def _check_even(name: str, index: Any, is_even: Any) -> None:
-    for row in np.flatnonzero(~np.asarray(is_even)) + 1:
-        raise EchowellError(
-            f"{name} must advance in even steps, but {index[row]} in row {row} follows {index[row - 1]}: "
-            "sort it, drop repeats and fill gaps, as with sort_index, asfreq and interpolate"
-        )
+            series, steps = np.divmod(np.arange(count * horizon), horizon)
+            ids = pd.Index(self.keys, tupleize_cols=False)[series]
+            return self.forms[0].dress(values.reshape(-1, channels), self.times(series, steps), ids)
+        dressed, indexes = [], dict[tuple[int, int], "pd.Index"]()
+        for at, each in enumerate([values[:, :, 0].T] if self.container == "wide" else values):
+            axis, first = place = self.axis_of[at], self.nexts[at]
+            if axis >= 0 and place not in indexes:
+                indexes[place] = self.axes[axis].index(first + np.arange(horizon))
+            dressed.append(self.forms[self.form_of[at]].dress(each, indexes.get(place)))
+        if self.container == "dict":
+            return dict(zip(self.keys, dressed, strict=True))
+        return dressed if self.container == "list" else dressed[0]

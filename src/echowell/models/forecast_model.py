@@ -1,105 +1,132 @@
-"""A fitted forecaster."""
+"""A fitted forecaster: one or two heads, and the ends of the series that it was fitted on.
+
+    forecast = clip(share lags + (1 - share) smoothers)
+
+The limits of an interval are mixed in the same way.
+"""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from echowell import checks
-from echowell.arrays import Floats
-from echowell.engine import Batch, Origins
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.errors import EchowellError
-from echowell.models.forecast_design import Design
+from echowell.models.forecast_design import DIRECT, Plan
 from echowell.models.forecast_layout import Layout
-from echowell.models.scaler import Scaler
-from echowell.models.step_model import warn_if_clipped
+from echowell.models.lag_head import LagHead, LagStarts
+from echowell.models.smoothing.smoother_head import SmootherHead
+from echowell.models.stack import Stack
 from echowell.models.timeline import Timeline
-from echowell.readout.linear import Linear
+from echowell.runtime import limits
 
-QUANTILES = 201
-LEAST_SCALE = 1e-6
-# The share of a committee's forecasts that is dropped at each end, which removes loops that ran away.
-TRIMMED = 0.2
+# Fewer equal values than this may be chance, and get an interval like any others.
+STEPS_FOR_CONSTANT = 8
+# The least that is kept of each series. A backtest recognises the training series by it.
+KEPT_STEPS = 32
 
 
 @dataclass(frozen=True)
-class Ending:
-    """What is needed to go on from the end of some series."""
+class Starts:
+    """The origins of some forecasts: each follows one of `steps` in `timeline`."""
 
-    origins: Origins
-    layouts: list[Layout]
-    scales: Floats
-    """(series, 1, channels): what the margins are multiplied by."""
-    many: bool
-    future_known: bool
+    timeline: Timeline
+    steps: Integers
+    limits: Floats
+    """(2, origins, 1, channels): the least and the most that may be forecast."""
+    lags: LagStarts | None
 
 
 @dataclass(frozen=True)
 class ForecastModel:
-    values: Scaler
-    inputs: Scaler
+    horizon: int
+    smoothers: SmootherHead | None
+    lags: LagHead | None
+    shares: Floats
+    """(channels,): how much the head of lags counts."""
+    nonnegative: bool | Literal["auto"] | None
+    """None is for models of formats 1 and 2, which set no limits, not even for a constant."""
     names: tuple[str, ...] | None
     input_names: tuple[str, ...] | None
-    design: Design
-    readouts: list[Linear]
-    ridge: float
-    bounds: Floats
-    margins: Floats | None
-    """(QUANTILES, horizon, channels): evenly spaced quantiles of the absolute, warped residuals."""
-    trained_steps: int
-    ending: Ending
+    layout: Layout
+    trained_steps: Integers
+    """(series,): the length of each training series."""
+    ending: Starts
 
     @property
-    def relative_margins(self) -> bool:
-        """Whether the margins are in units of each series' mean change in a step, as they are for many."""
-        return len(self.ending.layouts) > 1
+    def seasons(self) -> tuple[int, ...]:
+        return self.smoothers.seasons if self.smoothers else ()
 
-    def forecast(self, origins: Origins) -> Floats:
-        """(origins, horizon, channels), warped."""
-        forecasts, clipped = zip(
-            *map(self.design.forecaster(origins, self.bounds), self.readouts), strict=True
+    @property
+    def has_intervals(self) -> bool:
+        return not self.shares.any() or (self.lags is not None and self.lags.margins is not None)
+
+    @property
+    def plan(self) -> Plan:
+        """That of the head of lags. Without one, it has no lags."""
+        return (
+            self.lags.design.plan if self.lags else Plan(self.horizon, DIRECT, 0, 1, False, True, False, 0.0)
         )
-        warn_if_clipped(np.mean(clipped, axis=0) > 0.5)
-        if len(forecasts) == 1:
-            return np.asarray(forecasts[0])
-        ordered, cut = (
-            np.sort(self.design.warp.undo(np.array(forecasts)), axis=0),
-            int(TRIMMED * len(forecasts)),
-        )
-        return self.design.warp.apply(ordered[cut : len(ordered) - cut].mean(axis=0))
 
-    def margin(self, coverage: float) -> Floats:
-        """(horizon, channels): half the width of the interval, warped."""
-        place = checks.number("coverage", coverage, most=1, above=True) * (QUANTILES - 1)
-        if self.margins is None:
-            raise EchowellError(
-                "the training series was too short for intervals: they need about 15 steps, "
-                "and more than three times the horizon"
-            )
-        lower, upper = self.margins[int(np.floor(place))], self.margins[int(np.ceil(place))]
-        return np.asarray(lower + (upper - lower) * (place % 1))
+    @property
+    def stack(self) -> Stack:
+        return self.lags.design.stack if self.lags else Stack((), len(self.shares))
 
-    def in_units(self, warped: Floats) -> Floats:
+    @property
+    def ridge(self) -> float:
+        head = self.lags or self.smoothers
+        assert head is not None
+        return head.ridge
+
+    def starts(self, timeline: Timeline, steps: Integers, seen: Timeline) -> Starts:
+        """At these ascending steps. Each series' scales and limits are measured on its part in `seen`."""
+        series = timeline.locate(steps)[0]
+        least = np.minimum.reduceat(seen.values.values, seen.values.offsets[:-1])[series]
+        floored = least >= 0 if self.nonnegative == "auto" else np.full(least.shape, bool(self.nonnegative))
+        bounds = np.array([np.where(floored, 0, -np.inf), np.full(least.shape, np.inf)])
+        if self.nonnegative is not None:
+            bounds = np.where(_unchanged(timeline, steps), np.maximum(least, bounds[0]), bounds)
+        lags = self.lags.starts(timeline, steps, seen) if self.lags else None
+        return Starts(timeline, steps, bounds[:, :, None], lags)
+
+    def ending_of(self, timeline: Timeline) -> Starts:
+        """The starts at the end of each series, with no more of its past than the heads read."""
+        starts = self.starts(timeline, timeline.values.offsets[1:] - 1, timeline)
+        tail = timeline.latest(self.smoothers.window if self.smoothers else KEPT_STEPS)
+        return replace(starts, timeline=tail, steps=tail.values.offsets[1:] - 1)
+
+    def predict(self, starts: Starts, horizon: int, coverage: float | None = None) -> Floats:
+        """(parts, origins, horizon, channels): the forecast and, given a coverage, its two limits."""
+        timeline, steps, shares = starts.timeline, starts.steps, self.shares
+        require_forecast_memory(len(steps) * len(shares), horizon)
+        result = np.zeros((1 if coverage is None else 3, len(steps), horizon, len(shares)))
         with np.errstate(over="ignore", invalid="ignore"):
-            values = self.values.undo(self.design.warp.undo(warped))
-        if not np.isfinite(values).all():
-            raise EchowellError("the forecast overflowed: the history is far larger than the training series")
-        return values
+            if self.lags and starts.lags and shares.any():
+                columns = self.lags.scaling.columns
+                predicted = self.lags.predict(starts.lags, timeline, steps, horizon, coverage)
+                result[..., columns] = shares[columns] * predicted
+            if self.smoothers and len(columns := np.flatnonzero(shares < 1)):
+                predicted = self.smoothers.predict(timeline.select(columns), steps, horizon, coverage)
+                result[..., columns] += (1 - shares[columns]) * predicted
+        if not np.isfinite(result).all():
+            raise EchowellError(
+                "the forecast overflowed: the history is far larger than the training series, "
+                "or the horizon is far too long"
+            )
+        return np.clip(result, *starts.limits, out=result)
 
 
-def standardised(raw: Timeline, values: Scaler, inputs: Scaler) -> Timeline:
-    known: Batch = replace(raw.known, values=inputs.apply(raw.known.values))
-    return replace(raw.with_values(values.apply(raw.values.values)), known=known)
+def require_forecast_memory(series: int, horizon: int) -> None:
+    """A forecast value is held a few times over, and a few series at once have hundreds of working values."""
+    size = horizon * (100 * series + 3000 * min(series, 4))
+    limits.require_memory(
+        size, f"a forecast of {horizon:,} steps for {series:,} series", "shorten the horizon"
+    )
 
 
-def end_of(design: Design, timeline: Timeline, layouts: list[Layout], many: bool, relative: bool) -> Ending:
-    spare = (timeline.known.lengths - timeline.values.lengths).min()
-    origins = design.origins(timeline, timeline.values.offsets[1:] - 1)
-    future_known = bool(not design.inputs or spare >= design.plan.horizon)
-    return Ending(origins, layouts, scales_of(design, timeline, relative), many, future_known)
-
-
-def scales_of(design: Design, timeline: Timeline, relative: bool) -> Floats:
-    if not relative:
-        return np.ones((len(timeline.values), 1, timeline.values.channels))
-    warped = timeline.with_values(design.warp.apply(timeline.values.values))
-    return np.asarray(np.maximum(warped.restlessness(), LEAST_SCALE)[:, None])
+def _unchanged(timeline: Timeline, steps: Integers) -> Booleans:
+    """(steps, channels): whether a series has been constant from its start to each step."""
+    values, times = timeline.values.values, timeline.locate(steps)[1]
+    changes = np.zeros(values.shape, np.int64)
+    np.cumsum(values[1:] != values[:-1], axis=0, out=changes[1:])
+    return np.asarray((changes[steps] == changes[steps - times]) & (times[:, None] + 1 >= STEPS_FOR_CONSTANT))

@@ -39,18 +39,33 @@ class Timeline:
         wanted = (self.known.offsets[series] + times)[:, None] + np.arange(horizon + 1)
         return self.known.values[np.minimum(wanted, self.known.offsets[series + 1, None] - 1)]
 
-    def restlessness(self) -> Floats:
-        """(series, channels): the mean absolute change in a step."""
-        return np.array(
-            [np.abs(np.diff(each, axis=0, prepend=each[:1])).mean(axis=0) for each in self.values.sequences()]
+    def select(self, channels: Integers) -> Self:
+        """Only these ascending channels."""
+        whole = len(channels) == self.values.channels
+        return self if whole else self.with_values(self.values.values[:, channels])
+
+    def spans(self, series: Integers, starts: Integers, stops: Integers) -> Self:
+        """These series between these times, with their inputs from the same start."""
+        values, known = self.values.offsets[series], self.known.offsets
+        return type(self)(
+            self.values.spans(values + starts, values + stops),
+            self.known.spans(known[series] + starts, known[series + 1]),
         )
+
+    def latest(self, steps: int) -> Self:
+        """At most this many of the latest steps of every series."""
+        lengths = self.values.lengths
+        if lengths.max() <= steps:
+            return self
+        return self.spans(np.arange(len(lengths)), np.maximum(lengths - steps, 0), lengths)
 
     def with_values(self, values: Floats) -> Self:
         return replace(self, values=replace(self.values, values=values))
 
     def by_channel(self) -> Self:
         """Every channel as a series of its own: all of the first channel's, then the second's."""
-        channels = self.values.channels
+        if (channels := self.values.channels) == 1:
+            return self
         return type(self)(
             Batch.of_lengths(self.values.values.T.reshape(-1, 1), np.tile(self.values.lengths, channels)),
             Batch.of_lengths(
@@ -58,12 +73,28 @@ class Timeline:
             ),
         )
 
+    def steps_by_channel(self, steps: Integers) -> Integers:
+        """Where these steps are in `by_channel`: once for each channel."""
+        return np.asarray((steps + self.values.steps * np.arange(self.values.channels)[:, None]).ravel())
+
     def tail(self, steps: int) -> Self:
         """About this many of the latest steps: the ends of as many series as it takes."""
-        cut = np.maximum(self.values.lengths - steps, 0)
-        count = int(np.searchsorted(np.cumsum(self.values.lengths - cut), steps)) + 1
-        chosen = np.unique(np.linspace(0, len(self.values) - 1, count).astype(int))
-        values, known = self.values.sequences(), self.known.sequences()
-        return type(self)(
-            *(Batch.of([each[index][cut[index] :] for index in chosen]) for each in (values, known))
-        )
+        lengths = self.values.lengths
+        cut = np.maximum(lengths - steps, 0)
+        chosen = evenly(len(lengths), int(np.searchsorted(np.cumsum(lengths - cut), steps)) + 1)
+        return self.spans(chosen, cut[chosen], lengths[chosen])
+
+
+def evenly(count: int, most: int) -> Integers:
+    """At most this many of the places from 0 to `count`, evenly spread."""
+    return np.linspace(0, count - 1, max(1, min(count, most))).astype(int)[:count]
+
+
+def runs(starts: Integers, counts: Integers) -> Integers:
+    """`counts` consecutive numbers from each of `starts`, one run after another."""
+    return np.asarray(np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts))
+
+
+def means_of(batch: Batch, rows: Floats) -> Floats:
+    """For each series of the batch, the mean of its rows."""
+    return np.asarray(np.add.reduceat(rows, batch.offsets[:-1]) / batch.lengths[:, None])

@@ -8,7 +8,9 @@ import numpy as np
 
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
-from echowell.estimators.forecast.forecaster import Forecaster, as_timeline
+from echowell.estimators.forecast.filling import filled
+from echowell.estimators.forecast.forecaster import Forecaster
+from echowell.estimators.forecast.panel import read_panel
 from echowell.estimators.stepwise.regressor import paired_series
 from echowell.tuning.row_validation import HELD_OUT, Score, as_groups, hold_out, relative_error
 
@@ -81,7 +83,7 @@ def _series(estimator: Any, X: Any, y: Any) -> list[Series]:
     if not isinstance(estimator, Forecaster):
         inputs, outputs = paired_series(X, y, None)
         return list(map(Series, inputs.sequences(), outputs.sequences()))
-    timeline = as_timeline("series", X, y)
+    timeline = filled(read_panel("series", X, y, 1).timeline, ())
     return [
         Series(values, None if y is None else known[: len(values)])
         for values, known in zip(timeline.values.sequences(), timeline.known.sequences(), strict=True)

@@ -56,8 +56,8 @@ def test_a_frame_comes_back_with_its_columns_which_must_stay_in_order():
 
 @pytest.mark.parametrize(
     ("rows", "named"),
-    [([*range(20), *range(21, 61)], 20), ([*range(20), *range(19, 59)], 20), (range(60, 0, -1), 1)],
-    ids=["gap", "repeat", "descending"],
+    [([*range(20), *range(19, 59)], 20), (range(60, 0, -1), 1)],
+    ids=["repeat", "descending"],
 )
 def test_uneven_dates_are_refused_by_row(rows, named):
     dates = pd.date_range("2020-01-01", periods=61)[list(rows)]
@@ -78,7 +78,6 @@ def test_inputs_must_agree_in_columns_and_dates():
     assert model.forecast(inputs=inputs[60:64]).equals(model.forecast(inputs=inputs[60:64].to_numpy()))
     with pytest.raises(EchowellError, match="in that order"):
         model.forecast(inputs=inputs[60:64][["offer", "price"]])
-    with pytest.raises(EchowellError, match=r"inputs has 2020-03-02.* in row 0"):
+    with pytest.raises(EchowellError, match="inputs has no row for 2020-03-01"):
         model.forecast(inputs=inputs[61:65])
-    with pytest.raises(EchowellError, match=r"inputs has 2020-01-01.* in row 0"):
-        model.fit(series[10:], inputs)
+    assert model.fit(series[10:], inputs).forecast().equals(model.fit(series[10:], inputs[10:]).forecast())

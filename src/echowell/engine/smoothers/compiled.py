@@ -1,5 +1,7 @@
 """The smoothers, compiled. The innermost loops run across the bank, so they use the vector registers."""
 
+from typing import Any
+
 import numpy as np
 
 from echowell.arrays import Floats, Integers
@@ -20,16 +22,18 @@ def smooth(bank: Bank, windows: Windows, recency: Floats, lead: int) -> Smoothed
     states = np.zeros((count, ROWS, members), np.float32)
     seasons = np.empty((*windows.profiles.shape, members), np.float32)
     seasons[:] = windows.profiles[..., None]
-    reals = (
-        np.ascontiguousarray(each, np.float32) for each in (*bank, windows.values, windows.slopes, recency)
-    )
-    wholes = (np.ascontiguousarray(each, np.int64) for each in (windows.firsts, windows.periods))
-    _run(*reals, *wholes, lead, states, seasons)
+    reals = (*bank, windows.values, windows.slopes, recency)
+    arrays: list[Any] = [np.ascontiguousarray(each, np.float32) for each in reals]
+    arrays += [np.ascontiguousarray(each, np.int64) for each in (windows.firsts, windows.periods)]
+    _run(states, seasons, lead, *arrays)
     return Smoothed(states[:, LEVEL], states[:, TREND], seasons, states[:, NEAR], states[:, FAR])
 
 
 @kernel
 def _run(
+    states: Floats,
+    all_seasons: Floats,
+    lead: int,
     level_rates: Floats,
     trend_rates: Floats,
     dampings: Floats,
@@ -40,9 +44,6 @@ def _run(
     recency: Floats,
     firsts: Integers,
     periods: Integers,
-    lead: int,
-    states: Floats,
-    all_seasons: Floats,
 ) -> None:
     steps, members = values.shape[1], len(level_rates)
     for window in range(len(values)):

@@ -1,58 +1,46 @@
 """Forecasting in one call."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, given_ridge, learnt
-from echowell.estimators.forecast.forecast_fitting import fit_forecaster
-from echowell.estimators.forecast.plan_search import ForecastSettings
-from echowell.estimators.series_input import as_series, holds_many, series_names
+from echowell.estimators.forecast import evaluation
+from echowell.estimators.forecast.evaluation import Backtest
+from echowell.estimators.forecast.filling import filled
+from echowell.estimators.forecast.fitting import ForecastSettings, fit_forecaster
+from echowell.estimators.forecast.panel import Panel, read_inputs, read_panel, warn_of_gaps
+from echowell.estimators.forecast.plan_search import LagSettings
 from echowell.estimators.stacking import ReservoirSetting
 from echowell.models.forecast_design import MODES
-from echowell.models.forecast_layout import Layout, check_same_dates
-from echowell.models.forecast_model import Ending, ForecastModel, end_of, scales_of, standardised
-from echowell.models.timeline import Timeline
-from echowell.runtime import devices, progress
-
-
-@dataclass(frozen=True)
-class Backtest:
-    """Forecasts from many origins, beside what happened. The arrays are (origins, horizon[, channels])."""
-
-    origins: Integers
-    """For each forecast, the steps that it had seen, which is the index of its first step."""
-    forecasts: Floats
-    actuals: Floats
-    coverage: float | None
-    """The share of actual values inside their intervals; None if the model has no intervals."""
-
-    @property
-    def mse(self) -> float:
-        return float(np.square(self.forecasts - self.actuals).mean())
-
-    @property
-    def rmse(self) -> float:
-        return float(np.sqrt(self.mse))
-
-    @property
-    def mae(self) -> float:
-        return float(np.abs(self.forecasts - self.actuals).mean())
+from echowell.models.forecast_layout import Layout
+from echowell.models.forecast_model import ForecastModel, Starts
+from echowell.models.smoothing.smoother_head import LONGEST_SEASON
+from echowell.models.timeline import Timeline, runs
+from echowell.runtime import devices
 
 
 class Forecaster(Estimator[ForecastModel]):
-    """Forecasts a series from its past. An array or pandas object is one series; a list of them is many.
+    """Forecasts one series, or a panel of thousands, from their past.
 
-    Every setting left at "auto" is chosen by cross-validation over contiguous stretches of the series.
+    An array, a pandas or polars object, or a frame of `ds` and `y` is one series, with a channel in each
+    column. A panel is a list or dict of those, a wide frame whose columns start at different rows, or a long
+    frame with `unique_id`, `ds` and `y`, or with an index of (id, date). Forecasts come in the same layout.
+
+    There are two heads: a bank of smoothers, and lags with a `tanh` reservoir. Their errors on later
+    stretches of the series decide how much each counts. The settings from `mode` to `ridge` belong to the
+    lags. If you give any of those, the lags are the only head, unless you also give `season`.
 
     Args:
-        horizon: The steps to forecast.
+        horizon: The steps to forecast, unless `forecast` is told otherwise.
+        season: The steps in a season, such as 12; several, such as (24, 168); or 1 for none. "auto" takes
+            them from the dates, or else from the data. Beside one number, its week or year is sought.
+        nonnegative: Keep forecasts and intervals at or above zero. "auto" does so where the history is.
         mode: "direct" has a readout for each step ahead; "closed_loop" forecasts one step and feeds it back.
         reservoir: A `Reservoir`, a list of them for a deep stack, or "passthrough" for lags alone.
             "auto" uses one if it helps.
@@ -62,16 +50,25 @@ class Forecaster(Estimator[ForecastModel]):
         shared: Forecast each channel from its own past alone, with the same weights for all.
         square_root: Work on the square root of the height above the lowest value, for skewed channels.
         jitter: Also train on copies with this much noise, in standard deviations, to steady a closed loop.
-        standardize: Standardise each channel over the training series.
+        standardize: Standardise each channel for the lags, and each series if their sizes differ.
         ridge: The penalty on the readout's weights.
         device: "cpu", "cuda" or "cuda:N". It is not saved. A closed loop's own steps use the CPU.
         random_state: The seed, for the jitter and for a reservoir that has none.
+
+    Attributes:
+        season_: The season that is used, or a tuple of several. It is 1 if there is none.
+        shares_: For "smoothers" and for "lags", how much that head counts in each channel.
+        lags_: As `mode_` and the others, what the setting came to. It is 0 if the lags were left out.
     """
+
+    _later_settings = ("season", "nonnegative")
 
     def __init__(
         self,
         horizon: int = 1,
         *,
+        season: int | tuple[int, ...] | str = "auto",
+        nonnegative: bool | str = "auto",
         mode: str = "auto",
         reservoir: ReservoirSetting = "auto",
         lags: int | str = "auto",
@@ -86,6 +83,8 @@ class Forecaster(Estimator[ForecastModel]):
         random_state: Any = None,
     ) -> None:
         self.horizon = horizon
+        self.season = season
+        self.nonnegative = nonnegative
         self.mode = mode
         self.reservoir = reservoir
         self.lags = lags
@@ -100,36 +99,39 @@ class Forecaster(Estimator[ForecastModel]):
         self.random_state = random_state
 
     def fit(self, series: Any, inputs: Any = None) -> Self:
-        """Learn from `series`, (time,) or (time, channels).
+        """Learn from a series, (time,) or (time, channels), or from a panel.
 
-        `inputs` are values that are known in advance, such as holidays: a row for each step of the
-        series, and optionally `horizon` more for `forecast` to use.
+        `inputs` are values that are known in advance, such as promotions, in the layout of `series`, or one
+        table for all series. They have a row for each step, and optionally more for `forecast` to use.
+        Missing values and dates are filled in, with one warning. Raises `EchowellError` for other faults.
         """
-        timeline, settings = as_timeline("series", series, inputs), self._settings()
-        _check_reach(settings, int(timeline.values.lengths.max()))
-        layouts = _layouts("series", series, inputs, settings.horizon)
-        names = series_names("series", series), series_names("inputs", inputs)
+        settings = self._settings()
+        panel = read_panel("series", series, inputs, settings.lags.horizon)
         with devices.using(self.device):
-            self._model = fit_forecaster(settings, timeline, layouts, holds_many(series), names)
+            self._model = fit_forecaster(settings, panel)
         return self
 
-    def forecast(self, history: Any = None, inputs: Any = None) -> Any:
-        """The `horizon` steps after the training series, or after `history`, in the form in which it came.
+    def forecast(self, history: Any = None, inputs: Any = None, *, horizon: int | None = None) -> Any:
+        """The steps after the training series, or after `history`, in the layout in which that came.
 
         `inputs` are those of the steps to forecast; with a history, those of the history and then those.
+        `horizon` may be shorter or longer than the one that the model was fitted for.
         """
-        with devices.using(self.device):
-            ending = self._ending(history, inputs)
-            return self._dressed(self._fitted.forecast(ending.origins), ending)
+        return self._predicted(history, inputs, horizon, None)[0]
 
     def forecast_interval(
-        self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None
+        self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None, horizon: int | None = None
     ) -> tuple[Any, Any]:
-        """Lower and upper limits, each shaped like `forecast`, from rolling-origin errors in training."""
-        with devices.using(self.device):
-            margin, ending = self._fitted.margin(coverage), self._ending(history, inputs)
-            forecasts, margin = self._fitted.forecast(ending.origins), margin * ending.scales
-        return self._dressed(forecasts - margin, ending), self._dressed(forecasts + margin, ending)
+        """Lower and upper limits, each laid out like `forecast`, from the errors made in training."""
+        _, lower, upper = self._predicted(history, inputs, horizon, _coverage(coverage))
+        return lower, upper
+
+    def forecast_with_interval(
+        self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None, horizon: int | None = None
+    ) -> tuple[Any, Any, Any]:
+        """The forecast, its lower limits and its upper limits, for the work of one call."""
+        forecast, lower, upper = self._predicted(history, inputs, horizon, _coverage(coverage))
+        return forecast, lower, upper
 
     def backtest(
         self,
@@ -140,49 +142,72 @@ class Forecaster(Estimator[ForecastModel]):
         stride: int = 1,
         coverage: float = 0.9,
     ) -> Backtest:
-        """Forecast from origin after origin of one series, from what came before each, without refitting.
+        """Forecast from origin after origin of each series, from what came before each, without refitting.
 
-        `start` is the first step to forecast. By default `series` is the training series followed by
-        later data, and the backtest begins with that later data.
+        `start` is the first step to forecast. By default each series is a training series followed by later
+        data, where the backtest begins. A `start` inside the training data draws a warning.
         """
-        model = self._fitted
-        if holds_many(series):
-            raise EchowellError("backtest takes one series, not a list: call it for each")
-        raw = self._checked("series", series, inputs)
-        horizon, steps = model.design.plan.horizon, raw.values.steps
-        _layouts("series", series, inputs, horizon)
-        timeline = standardised(raw, model.values, model.inputs)
-        start = self._end_of_training(timeline) if start is None else checks.whole("start", start)
-        origins = np.arange(start, steps - horizon + 1, checks.whole("stride", stride))
-        if not len(origins):
-            raise EchowellError(
-                f"series has {steps} steps, too few to forecast {horizon} from step {start}: "
-                "pass the training series followed by later data, or set start"
-            )
-        with devices.using(self.device), progress.stage("Backtesting"):
-            warped = model.forecast(model.design.origins(timeline, origins - 1))
-        forecasts, actuals, covered = model.in_units(warped), raw.ahead(origins - 1, horizon), None
-        if model.margins is not None:
-            before = replace(timeline, values=timeline.values.head(start))
-            margin = model.margin(coverage) * scales_of(model.design, before, model.relative_margins)
-            lower, upper = (model.in_units(warped + sign * margin) for sign in (-1, 1))
-            covered = float(((lower <= actuals) & (actuals <= upper)).mean())
-        shape = forecasts.shape[:2] if np.ndim(series) == 1 else forecasts.shape
-        return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered)
+        start = None if start is None else checks.whole("start", start)
+        panel, stride = (
+            self._read("series", series, inputs, self._fitted.horizon),
+            checks.whole("stride", stride),
+        )
+        with devices.using(self.device):
+            return evaluation.backtest(self._fitted, panel, start, stride, _coverage(coverage))
 
-    mode_ = learnt("design.plan.mode")
-    lags_ = learnt("design.plan.lags")
-    detrend_ = learnt("design.plan.detrend")
-    shared_ = learnt("design.plan.shared")
-    square_root_ = learnt("design.plan.square_root")
-    jitter_ = learnt("design.plan.jitter")
-    _stack_path = "design.stack"
+    def cross_validate(
+        self,
+        series: Any,
+        inputs: Any = None,
+        *,
+        windows: int = 4,
+        stride: int | None = None,
+        coverage: float = 0.9,
+    ) -> Any:
+        """Fit anew before each of the last `windows` stretches of the series, and forecast it.
+
+        The stretches are a horizon long and `stride` apart, which is a horizon by default. A series needs
+        three steps before a stretch to be in it. This forecaster is not changed, and need not be fitted.
+
+        Returns a long frame: `unique_id` for a panel, `column` for several channels, `ds`, `cutoff` (the last
+        date that was seen), `y`, `forecast`, `lower`, `upper`, `seasonal_naive`, `mase` and
+        `seasonal_naive_mase`. The last two are absolute errors, divided by the seasonal naive's mean error
+        before the cutoff, so their means are the MASE. They are NaN if that divisor is 0 or `y` is missing.
+        """
+        settings, windows = self._settings(), checks.whole("windows", windows)
+        stride = settings.lags.horizon if stride is None else checks.whole("stride", stride)
+        panel = read_panel("series", series, inputs, settings.lags.horizon)
+        with devices.using(self.device):
+            return evaluation.cross_validate(settings, panel, windows, stride, _coverage(coverage))
+
+    def describe(self) -> dict[str, Any]:
+        """The settings in use, with what each "auto" came to, and each head's mean share."""
+        return super().describe() | {
+            f"share_of_{head}": float(each.mean()) for head, each in self.shares_.items()
+        }
+
+    @property
+    def season_(self) -> int | tuple[int, ...]:
+        seasons = self._fitted.seasons
+        return seasons if len(seasons) > 1 else max(seasons, default=1)
+
+    @property
+    def shares_(self) -> dict[str, Any]:
+        return {"smoothers": 1 - self._fitted.shares, "lags": self._fitted.shares.copy()}
+
+    mode_ = learnt("plan.mode")
+    lags_ = learnt("plan.lags")
+    detrend_ = learnt("plan.detrend")
+    shared_ = learnt("plan.shared")
+    square_root_ = learnt("plan.square_root")
+    jitter_ = learnt("plan.jitter")
+    _stack_path = "stack"
 
     def _settings(self) -> ForecastSettings:
         def unless_auto(name: str, check: Callable[..., Any], *limits: Any) -> Any:
             return None if checks.is_auto(value := getattr(self, name)) else check(name, value, *limits)
 
-        return ForecastSettings(
+        lags = LagSettings(
             horizon=checks.whole("horizon", self.horizon),
             mode=unless_auto("mode", checks.choice, ("auto", *MODES)),
             reservoir=self.reservoir,
@@ -196,101 +221,64 @@ class Forecaster(Estimator[ForecastModel]):
             ridge=given_ridge(self.ridge),
             seed=checks.seed(self.random_state),
         )
-
-    def _end_of_training(self, timeline: Timeline) -> int:
-        model = self._fitted
-        steps, trained = model.trained_steps, model.ending.origins.recent
-        if len(model.ending.layouts) == 1 and timeline.values.steps >= steps:
-            recent = model.design.recent(timeline, np.array([steps - 1]))
-            if np.allclose(recent, trained, atol=1e-4):
-                return steps
-        raise EchowellError(
-            "series does not begin with the one series that the model was fitted on: "
-            "pass that followed by later data, or set start to the first step to forecast"
+        nonnegative = unless_auto("nonnegative", checks.flag)
+        return ForecastSettings(
+            lags, unless_auto("season", _season), "auto" if nonnegative is None else nonnegative
         )
 
-    def _checked(self, name: str, series: Any, inputs: Any) -> Timeline:
-        """A series other than the training one, which it must resemble."""
-        model = self._fitted
-        self._check_inputs(inputs, needed=bool(model.design.inputs))
-        series_names(name, series, model.names)
-        return as_timeline(name, series, inputs, model.values.channels, model.design.inputs)
+    def _read(self, name: str, series: Any, inputs: Any, horizon: int) -> Panel:
+        """Series other than the training ones, which they must resemble."""
+        self._check_inputs(inputs, horizon, needed=bool(self._fitted.ending.timeline.known.channels))
+        return read_panel(name, series, inputs, horizon, like=self._fitted)
 
-    def _check_inputs(self, inputs: Any, needed: bool) -> None:
-        design = self._fitted.design
-        if inputs is not None and not design.inputs:
+    def _check_inputs(self, inputs: Any, horizon: int, needed: bool) -> None:
+        if inputs is not None and not self._fitted.ending.timeline.known.channels:
             raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
-        series_names("inputs", inputs, self._fitted.input_names)
         if inputs is None and needed:
-            raise EchowellError(
-                f"the model was fitted with inputs: pass inputs for the next {design.plan.horizon} steps"
-            )
+            raise EchowellError(f"the model was fitted with inputs: pass inputs for the next {horizon} steps")
 
-    def _ending(self, history: Any, inputs: Any) -> Ending:
+    def _predicted(self, history: Any, inputs: Any, horizon: int | None, coverage: float | None) -> list[Any]:
         model = self._fitted
-        horizon, ending = model.design.plan.horizon, model.ending
+        horizon = model.horizon if horizon is None else checks.whole("horizon", horizon)
+        with devices.using(self.device):
+            starts, layout = self._starts(history, inputs, horizon)
+            return list(map(layout.dress, model.predict(starts, horizon, coverage)))
+
+    def _starts(self, history: Any, inputs: Any, horizon: int) -> tuple[Starts, Layout]:
+        model = self._fitted
         if history is not None:
-            timeline = standardised(self._checked("history", history, inputs), model.values, model.inputs)
-            layouts = _layouts("history", history, inputs, horizon)
-            ending = end_of(model.design, timeline, layouts, holds_many(history), model.relative_margins)
-            if not ending.future_known:
+            panel = self._read("history", history, inputs, horizon)
+            if _lacks_inputs(panel.timeline, horizon):
                 raise EchowellError(
                     f"inputs must have a row for each step of history, and then {horizon} more"
                 )
-            return ending
-        self._check_inputs(inputs, needed=not ending.future_known)
-        if inputs is None:
-            return ending
-        future = as_series("inputs", inputs, model.design.inputs)
-        if len(future) != len(ending.layouts) or (future.lengths != horizon).any():
-            raise EchowellError(
-                f"inputs must have {horizon} rows for each series, one for each step to forecast; "
-                f"got {future.lengths.tolist()}"
+            return model.ending_of(filled(panel.timeline, model.seasons)), panel.layout
+        ending, timeline = model.ending, model.ending.timeline
+        self._check_inputs(inputs, horizon, needed=_lacks_inputs(timeline, horizon))
+        if inputs is not None:
+            lengths, past = timeline.values.lengths, timeline.known
+            future = read_inputs(inputs, model.layout, 0 * lengths, horizon, model)[0]
+            known = Batch.of_lengths(
+                np.empty((timeline.values.steps + future.steps, past.channels)), lengths + future.lengths
             )
-        for layout, each in zip(ending.layouts, _listed(inputs), strict=True):
-            layout.check_future_dates(each)
-        known = ending.origins.known.copy()
-        known[:, 1:] = np.resize(model.inputs.apply(future.values), known[:, 1:].shape)
-        return replace(ending, origins=replace(ending.origins, known=known))
-
-    def _dressed(self, warped: Floats, ending: Ending) -> Any:
-        values = self._fitted.in_units(warped)
-        dressed = [layout.dress(each) for layout, each in zip(ending.layouts, values, strict=True)]
-        return dressed if ending.many else dressed[0]
+            known.values[runs(known.offsets[:-1], lengths)] = past.values[runs(past.offsets[:-1], lengths)]
+            known.values[runs(known.offsets[:-1] + lengths, future.lengths)] = future.values
+            warn_of_gaps("series", timeline := replace(timeline, known=known), model.layout)
+            ending = replace(ending, timeline=filled(timeline, ()))
+        return ending, model.layout
 
 
-def _check_reach(settings: ForecastSettings, longest: int) -> None:
-    """A closed loop may run far beyond its series, but the work grows with every step."""
-    for name, value, most in ("horizon", settings.horizon, 100_000), ("lags", settings.lags or 0, 10_000):
-        if value > max(most, longest):
-            raise EchowellError(
-                f"{name} is {value:,}, and series has {longest:,} steps: use at most {max(most, longest):,}"
-            )
+def _lacks_inputs(timeline: Timeline, horizon: int) -> bool:
+    return bool(
+        timeline.known.channels and (timeline.known.lengths - timeline.values.lengths).min() < horizon
+    )
 
 
-def _listed(series: Any) -> list[Any]:
-    return list(series) if holds_many(series) else [series]
+def _coverage(coverage: float) -> float:
+    return checks.number("coverage", coverage, most=1, above=True)
 
 
-def _layouts(name: str, series: Any, inputs: Any, horizon: int) -> list[Layout]:
-    if inputs is not None:
-        for each, its_inputs in zip(_listed(series), _listed(inputs), strict=True):
-            check_same_dates(getattr(each, "index", None), its_inputs)
-    if not holds_many(series):
-        return [Layout.of(series, name, horizon)]
-    return [Layout.of(each, f"{name}[{index}]", horizon) for index, each in enumerate(series)]
-
-
-def as_timeline(
-    name: str, series: Any, inputs: Any, channels: int | None = None, input_channels: int | None = None
-) -> Timeline:
-    values = as_series(name, series, channels)
-    if inputs is None:
-        return Timeline(values, Batch(np.empty((values.steps, 0)), values.offsets))
-    known = as_series("inputs", inputs, input_channels)
-    if len(known) != len(values) or (known.lengths < values.lengths).any():
-        raise EchowellError(
-            f"inputs must have a row for each step of {name}; "
-            f"got {known.lengths.tolist()} rows for {values.lengths.tolist()} steps"
-        )
-    return Timeline(values, known)
+def _season(name: str, season: Any) -> int | tuple[int, ...]:
+    if isinstance(season, list | tuple):
+        return tuple(checks.whole(name, each, most=LONGEST_SEASON) for each in season)
+    return checks.whole(name, season, most=LONGEST_SEASON)

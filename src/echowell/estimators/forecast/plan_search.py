@@ -14,7 +14,7 @@ import numpy as np
 from echowell.checks import is_auto
 from echowell.errors import EchowellError
 from echowell.estimators.coordinate_search import descend
-from echowell.estimators.forecast.cross_validation import FOLDS, Folds, Validation
+from echowell.estimators.forecast.folds import FOLDS, Folds, Validation
 from echowell.estimators.forecast.training_rows import Candidate, draw_design, skewed
 from echowell.estimators.stacking import ReservoirSetting, first_layer, leaves_open
 from echowell.models.forecast_design import CLOSED_LOOP, DIRECT, MODES, Mode
@@ -24,6 +24,8 @@ from echowell.reservoir.nvar import count_products
 FEWEST_STEPS = 12
 LONGEST_LAGS, FIRST_LAGS, FEW_LAGS = 512, 32, 4
 MOST_LAG_FEATURES = 600
+# Plans are judged on no more steps ahead than this, so that a long horizon does not make the fit long.
+LONGEST_JUDGED = 200
 JITTER = 0.02
 DYNAMICS = {"leak_rate": (0.9, 0.3, 0.1), "input_scaling": (0.3, 0.1, 1.0)}
 # Settings carry over from a small reservoir to a large one, whose folds cost eight times as much.
@@ -43,7 +45,7 @@ WANDERING = 0.25
 
 
 @dataclass(frozen=True)
-class ForecastSettings:
+class LagSettings:
     """The checked settings of a `Forecaster`, which explains them. None is a setting that is to be chosen."""
 
     horizon: int
@@ -59,18 +61,27 @@ class ForecastSettings:
     ridge: float | None
     seed: int
 
+    @property
+    def are_given(self) -> bool:
+        """Whether any setting asks for a particular head of lags."""
+        given = self.mode, self.lags, self.detrend, self.shared, self.square_root, self.jitter, self.ridge
+        is_plain = self.degree == 1 and self.standardize and is_auto(self.reservoir)
+        return not is_plain or any(each is not None for each in given)
 
-def lag_options(settings: ForecastSettings, timeline: Timeline) -> list[int]:
+
+def lag_options(settings: LagSettings, timeline: Timeline) -> list[int]:
     if settings.lags is not None:
         return [settings.lags]
     most = min(LONGEST_LAGS, max(2, int(np.median(timeline.values.lengths)) // 4))
     return sorted({min(2**power, most) for power in range(1, LONGEST_LAGS.bit_length())})
 
 
-def choose_plan(settings: ForecastSettings, folds: Folds) -> Candidate:
+def choose_plan(settings: LagSettings, folds: Folds) -> Candidate:
     timeline = folds.timeline
     horizon, degree, ridge, seed = settings.horizon, settings.degree, settings.ridge, settings.seed
     modes, options = _modes(settings, timeline, horizon), _options(settings, timeline)
+    if settings.mode != DIRECT:
+        horizon = min(horizon, LONGEST_JUDGED, int(timeline.values.lengths.max()))
     all_lags = options["lags"]
 
     @cache
@@ -145,12 +156,18 @@ def _steady(plan: Candidate, options: dict[str, list[Any]]) -> Candidate:
     )
 
 
-def _modes(settings: ForecastSettings, timeline: Timeline, horizon: int) -> tuple[Mode, ...]:
+def _modes(settings: LagSettings, timeline: Timeline, horizon: int) -> tuple[Mode, ...]:
     longest = int(timeline.values.lengths.max())
     if longest < FEWEST_STEPS:
         raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
     if settings.mode is None:
-        return (DIRECT,) if horizon == 1 else MODES if 3 * horizon <= longest else (CLOSED_LOOP,)
+        return (
+            (DIRECT,)
+            if horizon == 1
+            else MODES
+            if 3 * min(horizon, LONGEST_JUDGED) <= longest
+            else (CLOSED_LOOP,)
+        )
     if settings.mode == DIRECT and 2 * horizon > longest:
         raise EchowellError(
             f"series has {longest} steps, and direct mode needs twice the horizon of {horizon}: "
@@ -168,13 +185,13 @@ def _wanders(timeline: Timeline) -> bool:
     return bool((between > WANDERING * total).any())
 
 
-def _jitter(settings: ForecastSettings, mode: str) -> list[float]:
+def _jitter(settings: LagSettings, mode: str) -> list[float]:
     if settings.jitter is not None:
         return [settings.jitter]
     return [0.0, JITTER] if mode == CLOSED_LOOP else [0.0]
 
 
-def _options(settings: ForecastSettings, timeline: Timeline) -> dict[str, list[Any]]:
+def _options(settings: LagSettings, timeline: Timeline) -> dict[str, list[Any]]:
     """The values to try for each setting, the usual one first."""
     automatic = {
         # Folds say little about how far the level will drift later: even a random walk seems to return to

@@ -73,7 +73,7 @@ class Validation:
             fold: self.design.forecaster(
                 start, loop_bounds(self.design, timeline, self.folds.of_step != fold)
             )
-            for fold, start in self._starts(origins).items()
+            for fold, start in self._starts(origins, self.design.plan.horizon).items()
         }
 
         def readout(fold: int, ridge: float) -> Linear:
@@ -100,33 +100,33 @@ class Validation:
         best = choose_ridge(ridges, loss, start)
         return choose_ridge([best.ridge * factor for factor in REFINEMENTS], loss) if refine else best
 
-    def rolling_residuals(self, ridge: float, values: int, scales: Floats) -> Floats:
-        """(origins, horizon, channels): later folds, forecast by a readout from those before.
-
-        They are warped, and divided by their series' row of `scales`.
-        """
-        timeline, horizon = self.folds.timeline, self.design.plan.horizon
+    def rolling_forecasts(self, ridge: float, values: int, horizon: int) -> tuple[Integers, Floats]:
+        """Ascending origins in the later folds, and their warped forecasts by readouts of earlier ones."""
+        timeline, earlier = self.folds.timeline, {}
+        for fold in range(FIRST_ROLLING_FOLD, FOLDS):
+            earlier[fold] = self._merged(list(range(fold)))
         origins = {
-            fold: self.folds.origins(fold, values, horizon) for fold in range(FIRST_ROLLING_FOLD, FOLDS)
+            fold: self.folds.origins(fold, values, horizon) for fold in earlier if earlier[fold].weight
         }
         origins = {fold: steps for fold, steps in origins.items() if len(steps)}
-        residuals = [np.empty((0, horizon, timeline.values.channels))]
-        for fold, start in self._starts(origins).items():
-            earlier = self._merged(list(range(fold)))
-            if earlier.weight:
-                readout = _readout(earlier, RidgePath.of(earlier), ridge)
-                forecast, _ = self.design.forecaster(start, loop_bounds(self.design, timeline))(readout)
-                actual = self.design.warp.apply(timeline.ahead(origins[fold], horizon))
-                residuals.append((actual - forecast) / scales[timeline.locate(origins[fold])[0], None])
-        return np.concatenate(residuals)
+        forecasts: list[Floats] = [np.empty((0, horizon, timeline.values.channels))]
+        if not origins:
+            return np.empty(0, int), forecasts[0]
+        for fold, start in self._starts(origins, horizon).items():
+            readout = _readout(earlier[fold], RidgePath.of(earlier[fold]), ridge)
+            forecasts.append(
+                self.design.forecaster(start, loop_bounds(self.design, timeline))(readout)[0][:, :horizon]
+            )
+        steps = np.concatenate(list(origins.values()))
+        return np.sort(steps), np.concatenate(forecasts)[np.argsort(steps)]
 
     def _merged(self, folds: list[int]) -> GramAccumulator:
         return reduce(GramAccumulator.merged, (self.statistics[fold] for fold in folds))
 
-    def _starts(self, origins: dict[int, Integers]) -> dict[int, Origins]:
+    def _starts(self, origins: dict[int, Integers], horizon: int) -> dict[int, Origins]:
         """The origins of every fold, from one pass of the reservoir."""
         steps = np.sort(np.concatenate([np.empty(0, int), *origins.values()]))
-        everything = self.design.origins(self.folds.timeline, steps)
+        everything = self.design.origins(self.folds.timeline, steps, horizon)
         fold_of_run = np.resize(self.folds.of_step[steps], len(everything))
         return {fold: everything.select(fold_of_run == fold) for fold in origins}
 

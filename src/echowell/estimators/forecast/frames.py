@@ -1,0 +1,161 @@
+"""Taking one array, series or frame apart into its numbers, its dates and its ids."""
+
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Floats
+from echowell.errors import EchowellError
+from echowell.models.forecast_layout import ID, TIME, VALUE, Form
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FLAT, WITH_CHANNELS = Form("numpy", flat=True), Form("numpy", flat=False)
+
+
+class Parts(NamedTuple):
+    form: Form
+    values: Floats
+    """(rows, channels), with NaN for what is missing."""
+    times: "pd.Index | None" = None
+    ids: "pd.Index | None" = None
+    """Only a long frame has them."""
+    unused: tuple[Any, ...] = ()
+    """The columns of a long frame that stand beside its `y`."""
+
+
+def take_apart(name: str, table: Any, *, as_inputs: bool = False) -> Parts:
+    """Raises `EchowellError` for what is not numbers, and names the column at fault."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(table, pandas.Series | pandas.DataFrame):
+        parts = _of_pandas(name, table, as_inputs)
+    elif isinstance(table, np.ndarray | list | tuple):
+        parts = _of_array(name, table)
+    else:
+        parts = _of_other_frame(name, table, as_inputs) or _of_array(name, table)
+    if parts.values.size == 0:
+        raise EchowellError(f"{name} is empty: give it at least one step, or leave it out")
+    return parts
+
+
+def _of_array(name: str, table: Any) -> Parts:
+    if table is None:
+        raise checks.refuse(name, table, "an array with a row for each step, or a list of such arrays")
+    values = checks.numeric(name, table)
+    if values.ndim not in (1, 2):
+        raise EchowellError(f"{name} must be (time, channels) or (time,); got shape {values.shape}")
+    return Parts(FLAT, values[:, None]) if values.ndim == 1 else Parts(WITH_CHANNELS, values)
+
+
+def _of_pandas(name: str, table: Any, as_inputs: bool) -> Parts:
+    import pandas as pd
+
+    if table.ndim == 1:
+        frame, names = table.to_frame(), [table.name]
+    else:
+        frame, names = table, list(table.columns)
+    dated = [column for column, dtype in zip(names, frame.dtypes, strict=True) if _holds_dates(dtype)]
+    # Where the index holds the dates, a column of others is a mistake, which is named below.
+    has_index = _holds_dates(frame.index.dtype) or frame.index.nlevels > 1
+    time = None if table.ndim == 1 or has_index else TIME if TIME in names else next(iter(dated), None)
+    times, ids, unused = frame.index, None, ()
+    if time is not None:
+        times = pd.Index(frame[time])
+    if table.ndim == 2 and ID in names:
+        if time is None:
+            raise EchowellError(f"{name} has a column {ID!r} but no {TIME!r}: put the dates or steps in one")
+        ids = pd.Index(frame[ID])
+    elif times.nlevels == 2:
+        ids, times = times.get_level_values(0), times.get_level_values(1)
+    kept = [place for place, column in enumerate(names) if table.ndim == 1 or column != ID]
+    kept = [place for place in kept if time is None or names[place] != time]
+    if ids is not None and VALUE in names and table.ndim == 2:
+        others = [place for place in kept if names[place] != VALUE]
+        unused = tuple(names[place] for place in others)
+        kept = others if as_inputs and others else [names.index(VALUE)]
+    if ids is not None and ids.hasnans:
+        raise EchowellError(f"{name} has no id in row {ids.isna().argmax()}: fill it in or remove the row")
+    form = Form("pandas", table.ndim == 1, tuple(names[place] for place in kept), in_columns=time is not None)
+    if ids is not None:
+        form = replace(form, id_name=ids.name)
+    # Inputs are matched by position where their index is of no use.
+    times = _times(name, times, required=not as_inputs or ids is not None)
+    return Parts(
+        form, _numbers(name, frame if len(kept) == len(names) else frame.iloc[:, kept]), times, ids, unused
+    )
+
+
+def _holds_dates(dtype: Any) -> bool:
+    return dtype.kind == "M" or str(dtype).startswith("period")
+
+
+def _numbers(name: str, frame: "pd.DataFrame") -> Floats:
+    for place, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "biuf":
+            continue
+        column = frame.iloc[:, place]
+        try:
+            if dtype.kind == "O" and not _holds_dates(dtype):
+                column.to_numpy(float, na_value=np.nan)
+                continue
+        except (TypeError, ValueError):
+            pass
+        raise EchowellError(
+            f"column {column.name!r} of {name} holds {dtype}, such as {column.iloc[0]!r}, and not numbers: "
+            f"drop it, or rename it {TIME!r} if it holds the dates, or {ID!r} if it tells the series apart"
+        )
+    return np.asarray(frame.to_numpy(float, na_value=np.nan))
+
+
+def _times(name: str, index: "pd.Index", required: bool) -> "pd.Index | None":
+    """An index of dates, periods, durations or numbers, backed by NumPy."""
+    import pandas as pd
+
+    if index.nlevels == 1 and index.hasnans and required:
+        raise EchowellError(
+            f"{name} has no date in row {index.isna().argmax()}: fill it in or remove the row"
+        )
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+        return index
+    if index.dtype.kind in "Mm":
+        return (pd.DatetimeIndex if index.dtype.kind == "M" else pd.TimedeltaIndex)(index)
+    if index.dtype.kind in "iuf":
+        return pd.Index(index.to_numpy(float if index.dtype.kind == "f" else np.int64), name=index.name)
+    try:
+        return pd.to_datetime(index.astype(object), format="ISO8601").rename(index.name)
+    except (TypeError, ValueError):
+        if not required:
+            return None
+        raise EchowellError(
+            f"{name} has an index of {index.dtype}, such as {index[0]!r}, which cannot be continued: convert "
+            "it with pandas.to_datetime, or drop it with reset_index(drop=True)"
+        ) from None
+
+
+def _of_other_frame(name: str, table: Any, as_inputs: bool) -> Parts | None:
+    """A series or frame of polars or Arrow, by way of pandas. None for anything else."""
+    import narwhals.stable.v2 as nw
+    import pandas as pd
+
+    given = nw.from_native(table, allow_series=True, pass_through=True)
+    if isinstance(given, nw.LazyFrame):
+        given = given.collect()
+    if not isinstance(given, nw.Series | nw.DataFrame) or given.implementation.is_pandas_like():
+        return None
+    frame, columns = given.to_frame() if isinstance(given, nw.Series) else given, {}
+    for column, dtype in frame.schema.items():
+        values = pd.Series(frame[column].to_numpy(), copy=False)
+        zone = getattr(dtype, "time_zone", None)
+        columns[column] = values.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else values
+    parts = _of_pandas(name, pd.DataFrame(columns, copy=False), as_inputs)
+    form = replace(
+        parts.form,
+        library="polars" if frame.implementation.is_polars() else "pyarrow",
+        flat=isinstance(given, nw.Series),
+        whole_days=nw.Date in frame.schema.dtypes(),
+    )
+    return parts._replace(form=form, times=parts.times if form.in_columns else None)

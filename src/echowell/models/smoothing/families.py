@@ -1,0 +1,137 @@
+"""One family of smoothers: a grid of rates and trends, on a series or its log, with some of its seasons.
+
+    weight(k) ∝ exp(-n (log error(k) + price(k)) / TEMPERATURE)
+
+error is the geometric mean of smoother k's recent absolute errors one step and several steps ahead, and
+n is the number of steps that count as recent. The price charges for a trend and for a season's free numbers.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from echowell.arrays import Booleans, Floats
+from echowell.engine.smoothers import Bank, Smoothed, Windows, smooth
+from echowell.models.smoothing.profiles import counts, slopes
+
+LEVEL_RATES = 0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7, 1.0
+# The trend's rate as a share of the level's, its damping, and the share of the slope that is kept as drift.
+# In the last, most of a surprise fades away.
+TRENDS = (0, 0, 0), (0, 0, 0.5), (0, 0, 1), (0.05, 0.98, 0), (0.2, 0.9, 0), (0.5, 0.8, 0), (-0.18, 0.8, 0)
+# The rate of a lone season; and of several, that of the shortest and that of the others.
+SEASON_RATES = (0.0, 0.12, 0.3, 0.8)
+SEASONS_RATES = (0.0, 0.0), (0.12, 0.12), (0.3, 0.0), (0.0, 0.4), (0.3, 0.4), (0.8, 0.0)
+TEMPERATURE = 4.0
+TREND_PRICE, DRIFT_PRICE = 1.5, 1.0
+HALF_LIFE, HALF_LIFE_CYCLES = 36, 4
+# Errors below this share of a window's range are the rounding of float32.
+LEAST_ERROR = 1e-6
+
+
+class Members(NamedTuple):
+    bank: Bank
+    parts: Booleans
+    """(parts, K): each kind of trend, slow levels, quick levels and quick seasons."""
+
+
+class Opinions(NamedTuple):
+    """A family's averages of its smoothers: of the whole bank first, and then of its parts."""
+
+    forecasts: Floats
+    """(windows, averages, horizon)."""
+    evidence: Floats
+    """(windows, averages): the log of the mean weight, by which families are compared."""
+    spreads: Floats
+    """(windows, horizon): the mean absolute error to expect of the first average."""
+    seasonal: Floats
+    """(windows, horizon): the part of the first average that is its seasons."""
+
+
+@cache
+def members(seasons: int) -> Members:
+    several = [(first, *[other] * (seasons - 1)) for first, other in SEASONS_RATES]
+    season_rates = several if seasons > 1 else [(rate,) for rate in SEASON_RATES] if seasons else [()]
+    grid = np.array(
+        [
+            (kind, level, level * trend, damping, drift, *rates)
+            for kind, (trend, damping, drift) in enumerate(TRENDS)
+            for rates in season_rates
+            for level in LEVEL_RATES
+        ]
+    ).T
+    kinds, levels, rates = grid[0], grid[1], grid[5:]
+    quick_seasons = rates.max(axis=0) > 0.2 if seasons else levels > 0
+    parts = [*(kinds == kind for kind in range(len(TRENDS))), levels < 0.15, levels > 0.6, quick_seasons]
+    # A quick level leaves less of each error for the seasons, or the two together would be unstable.
+    return Members(Bank(levels, grid[2], grid[3], grid[4], rates * (1 - 0.9 * levels)), np.array(parts))
+
+
+def recency(windows: Floats, period: int) -> Floats:
+    """(windows, steps): the weight of each error. A window's first step has none."""
+    weights = 0.5 ** (np.arange(windows.shape[1])[::-1] / max(HALF_LIFE, HALF_LIFE_CYCLES * period))
+    return np.asarray(weights * np.isfinite(np.diff(windows, prepend=np.nan)))
+
+
+def consult(windows: Windows, prices: Floats, weights: Floats, lead: int, horizon: int) -> Opinions:
+    """Run the family over the windows. `prices` are added to the log errors, and `weights` are `recency`."""
+    bank, parts = members(len(windows.periods))
+    smoothed = smooth(bank, windows, weights.max(axis=0), lead)
+    mass, steps = np.maximum(weights.sum(axis=1, keepdims=True), 1), counts(windows.values)[:, None]
+    price = prices[:, None] + (TREND_PRICE * (bank.dampings > 0) + DRIFT_PRICE * bank.drift_shares) / steps
+    near, far = (
+        (np.log(errors / mass + LEAST_ERROR) + price) * mass / TEMPERATURE
+        for errors in (smoothed.near_errors, smoothed.far_errors)
+    )
+    both = (near + far) / 2
+    # The whole bank; the same with more trust in its best; by each error alone; and each part.
+    costs = np.stack([both, 4 * both, near, far, *(np.where(part, both, np.inf) for part in parts)], axis=1)
+    least = costs.min(axis=2, keepdims=True)
+    shares = np.exp(np.maximum(least - costs, -40), dtype=np.float32)
+    total = shares.sum(axis=2, keepdims=True)
+    shares /= total
+    trended, seasonal = _extrapolated(bank, windows, smoothed, shares, horizon)
+    error = (shares[:, 0] * smoothed.near_errors).sum(axis=1, keepdims=True) / mass
+    spreads = error * _growth(bank, windows, shares[:, 0], horizon)
+    return Opinions(
+        trended + seasonal, (np.log(total / costs.shape[2]) - least)[..., 0], spreads, seasonal[:, 0]
+    )
+
+
+def starting(values: Floats, adjusted: Floats, periods: tuple[int, ...], profile: Floats) -> Windows:
+    """`adjusted` is `values` without the seasons of `profile`."""
+    return Windows(
+        values, values.shape[1] - counts(values), slopes(adjusted), np.array(periods, int), profile
+    )
+
+
+def _reaches(bank: Bank, horizon: int) -> tuple[Floats, Floats]:
+    """Which damping each smoother has, (K, dampings), and how far a trend of 1 goes with each, by step."""
+    dampings = np.unique(bank.dampings)
+    chosen = (bank.dampings[:, None] == dampings).astype(np.float32)
+    return chosen, np.cumsum(dampings[:, None] ** np.arange(1, horizon + 1), axis=1)
+
+
+def _extrapolated(
+    bank: Bank, windows: Windows, smoothed: Smoothed, shares: Floats, horizon: int
+) -> tuple[Floats, Floats]:
+    """Forecasts are linear in the states, so the states are averaged, whatever the horizon."""
+    ahead, (chosen, reaches) = np.arange(horizon), _reaches(bank, horizon)
+    drifts = (shares @ bank.drift_shares.astype(np.float32) * windows.slopes[:, None])[..., None]
+    trends = shares @ (smoothed.trends[..., None] * chosen)
+    trended = shares @ smoothed.levels[..., None] + drifts * (ahead + 1) + trends @ reaches
+    seasonal = np.zeros(trended.shape)
+    for start, period in zip(np.cumsum(windows.periods) - windows.periods, windows.periods, strict=True):
+        coming = smoothed.seasons[:, start : start + min(period, horizon)]
+        seasonal += (shares @ coming.transpose(0, 2, 1))[..., ahead % period]
+    return trended, seasonal
+
+
+def _growth(bank: Bank, windows: Windows, shares: Floats, horizon: int) -> Floats:
+    """How errors grow with the steps ahead: each surprise moves later steps, and the slope is unsure."""
+    ahead, (chosen, reaches) = np.arange(1, horizon + 1), _reaches(bank, horizon)
+    carried = (shares @ bank.level_rates)[:, None] + (shares * bank.trend_rates) @ chosen @ reaches
+    drifting = carried**2 * (ahead - 1) ** 2 / counts(windows.values)[:, None]
+    for rates, period in zip(bank.season_rates, windows.periods, strict=True):
+        carried += (shares @ rates)[:, None] * (ahead % period == 0)
+    return np.asarray(np.sqrt(1 + np.cumsum(carried**2, axis=1) - carried**2 + drifting))
