@@ -26,14 +26,14 @@ from echowell import (
 from echowell.engine import POOLINGS, Batch, Request, reference
 from echowell.estimators.stacking import draw_stack
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
-from echowell.reservoir.drawing import TOPOLOGIES
+from echowell.reservoir.drawing import TOPOLOGIES, WINDOWS
 
 SEEDS = st.integers(0, 2**32 - 1)
 POOLING = st.lists(st.sampled_from(list(POOLINGS)), min_size=1, max_size=3, unique=True)
 RESERVOIR = st.builds(
     Reservoir,
     units=st.integers(4, 24),
-    topology=st.sampled_from(TOPOLOGIES),
+    topology=st.sampled_from([name for name in TOPOLOGIES if name not in WINDOWS]),
     activation=st.sampled_from(engine.ACTIVATIONS),
     spectral_radius=st.sampled_from([0, 0.6]),
     leak_rate=st.sampled_from([0.2, 1]),

@@ -22,7 +22,6 @@ LEAST_FOR_THREADS = 2**15
 
 
 def pool_windows(windows: Windows, batch: Batch) -> Floats:
-    """(sequences, poolings, banks, units) in float32, with the poolings in the order of `WINDOW_POOLINGS`."""
     banks, values, offsets = _banks(windows), _by_channel(windows, batch), np.array(batch.offsets, np.int64)
     starts, stops = pooled_steps(windows, np.diff(offsets)[None])
     pooled = np.empty((len(batch), len(WINDOW_POOLINGS), *windows.thresholds.shape), np.float32)
@@ -40,7 +39,6 @@ def pool_windows(windows: Windows, batch: Batch) -> Floats:
 
 
 def memories_at(windows: Windows, batch: Batch, sequences: Integers, times: Integers) -> Floats:
-    """(banks, samples, sources, ORDER): the memories at these (banks, samples) times of these sequences."""
     spans = np.ascontiguousarray(batch.offsets[np.stack([sequences, sequences + 1], axis=-1)], np.int64)
     memories = np.empty((*times.shape, windows.sources.shape[1], ORDER), np.float32)
     times = np.array(times, np.int64, order="C")
