@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellWarning, Forecaster
-from echowell.engine.smoothers import Windows, recurrence, smooth
+from echowell.engine.smoothers import Windows, recurrence
+from echowell.engine.smoothers.compiled import smooth
 from echowell.models.smoothing.families import members
 
 MONTHS = np.arange(72)

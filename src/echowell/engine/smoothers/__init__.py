@@ -6,10 +6,9 @@
     s(t) <- s(t) + g e(t)                       for each season, the entry for this step of its cycle
 
 y is the series, d a constant drift, φ the damping, and a, b and g the rates. Over the first n steps, a is
-at least 1 / n, so that a slow level starts as a running mean. `recurrence` is the specification of `smooth`.
+at least 1 / n, so that a slow level starts as a running mean. `recurrence` specifies `compiled`.
 """
 
 from echowell.engine.smoothers.bank import Bank, Smoothed, Windows
-from echowell.engine.smoothers.compiled import smooth
 
-__all__ = ["Bank", "Smoothed", "Windows", "smooth"]
+__all__ = ["Bank", "Smoothed", "Windows"]

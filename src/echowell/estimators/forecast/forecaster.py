@@ -182,9 +182,9 @@ class Forecaster(Estimator[ForecastModel]):
 
     def describe(self) -> dict[str, Any]:
         """The settings in use, with what each "auto" came to, and each head's mean share."""
-        return super().describe() | {
-            f"share_of_{head}": float(each.mean()) for head, each in self.shares_.items()
-        }
+        facts = super().describe()
+        facts["nonnegative"] = bool((self._fitted.ending.limits[0] >= 0).all())
+        return facts | {f"share_of_{head}": float(each.mean()) for head, each in self.shares_.items()}
 
     @property
     def season_(self) -> int | tuple[int, ...]:

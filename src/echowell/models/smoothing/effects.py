@@ -11,7 +11,6 @@ holds a series that has seen little of an input.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import lfilter
 
 from echowell.arrays import Floats
 from echowell.models.smoothing.profiles import by_cycle, counts
@@ -50,6 +49,8 @@ def own_scale(known: Floats, windows: Floats, sizes: Floats) -> Floats:
 
 def surprises(windows: Floats, inputs: Floats, period: int) -> tuple[Floats, Floats]:
     """X, (windows, steps, inputs), and y, (windows, steps). Both are 0 before a window begins."""
+    from scipy.signal import lfilter
+
     width, steps = windows.shape[1], counts(windows)
     both = np.dstack([inputs[:, :width], windows])
     changes = np.diff(both, axis=1, prepend=np.nan) + 0 * np.diff(windows, prepend=np.nan)[..., None]

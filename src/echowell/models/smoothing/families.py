@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Booleans, Floats
-from echowell.engine.smoothers import Bank, Smoothed, Windows, smooth
+from echowell.engine.smoothers import Bank, Smoothed, Windows
 from echowell.models.smoothing.profiles import counts, slopes
 
 LEVEL_RATES = 0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7, 1.0
@@ -75,6 +75,8 @@ def recency(windows: Floats, period: int) -> Floats:
 
 def consult(windows: Windows, prices: Floats, weights: Floats, lead: int, horizon: int) -> Opinions:
     """Run the family over the windows. `prices` are added to the log errors, and `weights` are `recency`."""
+    from echowell.engine.smoothers.compiled import smooth  # Numba is slow to import.
+
     bank, parts = members(len(windows.periods))
     smoothed = smooth(bank, windows, weights.max(axis=0), lead)
     mass, steps = np.maximum(weights.sum(axis=1, keepdims=True), 1), counts(windows.values)[:, None]

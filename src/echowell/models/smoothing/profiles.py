@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from echowell.arrays import Array, Floats, Integers
 
@@ -73,6 +72,8 @@ def profiles(windows: Floats, period: int) -> tuple[Floats, Floats]:
     Every harmonic is shrunk by its own share of noise. So a long season comes out smooth unless it has
     peaks that really return, and no season at all comes out nearly flat.
     """
+    from scipy.ndimage import uniform_filter1d
+
     coefficients, noise, _ = harmonics(windows, period, CYCLE_DECAY)
     noise = uniform_filter1d(noise[:, 1:], 3 + period // 24 * 2, axis=1)
     kept = np.clip(1 - noise / np.maximum(np.square(np.abs(coefficients[:, 1:])), TINY), 0, 1)
