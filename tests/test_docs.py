@@ -39,10 +39,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     exec("\n".join(examples(page)), {})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/text.md", "docs/scaling.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/text.md", "docs/scaling.md", "docs/labelling.md"])
 def test_the_commands_run(page, cli, minilm):
     shutil.copytree(ROOT / "examples", "examples")
-    for copy in "tickets", "new", "more", "part1", "part2":
+    Path("wrong.csv").write_text("".join(Path("examples/tickets.csv").read_text().splitlines(True)[:3]))
+    for copy in "tickets", "new", "more", "part1", "part2", "right":
         shutil.copy("examples/tickets.csv", f"{copy}.csv")
     Path("sales.csv").write_text("sales\n" + "".join(f"{step % 12 + step % 5}\n" for step in range(72)))
     runs = [

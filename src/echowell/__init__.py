@@ -7,7 +7,7 @@ from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime.progress import show_progress
 
 if TYPE_CHECKING:
-    from echowell import datasets, diagnostics, distributed, plots
+    from echowell import datasets, diagnostics, distributed, labelling, plots
     from echowell.embeddings.cache import embedding_cache
     from echowell.estimators.forecast.forecaster import Forecaster
     from echowell.estimators.saving import load
@@ -33,6 +33,7 @@ __all__ = [
     "diagnostics",
     "distributed",
     "embedding_cache",
+    "labelling",
     "load",
     "merge",
     "nvar_features",

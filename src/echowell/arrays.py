@@ -9,3 +9,6 @@ Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Booleans = NDArray[np.bool_]
+
+NONE: Integers = np.empty(0, np.int64)
+"""No positions."""

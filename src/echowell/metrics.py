@@ -8,15 +8,19 @@ import numpy as np
 from echowell.arrays import Array, Booleans, Floats
 
 CALIBRATION_BINS = 15
+# Part of the format: a saved report has a column for each.
+THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
-def decide(probabilities: Floats, multilabel: bool, threshold: float | None = None) -> Booleans:
-    """The labels to predict: each row's likeliest or, if `multilabel`, all that are likelier than not.
+def decide(
+    probabilities: Floats, multilabel: bool, threshold: float | None = None, usual: float = 0.5
+) -> Booleans:
+    """The labels to predict: each row's likeliest or, if `multilabel`, all above the `usual` probability.
 
     Given a `threshold`, only labels that reach it are chosen; if `multilabel`, all that do.
     """
     if multilabel:
-        return probabilities > 0.5 if threshold is None else probabilities >= threshold
+        return probabilities > usual if threshold is None else probabilities >= threshold
     likeliest = np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]
     return np.asarray(likeliest if threshold is None else likeliest & (probabilities >= threshold))
 
@@ -34,6 +38,12 @@ def label_counts(truth: Array, chosen: Booleans, weights: Floats | None = None) 
     """(3, labels): how often each label was true, was chosen, and was both. Counts of pieces add up."""
     weights = np.ones(len(truth)) if weights is None else weights
     return np.array([weights @ truth, weights @ chosen, weights @ (truth * chosen)])
+
+
+def coverage_counts(truth: Array, probabilities: Floats, multilabel: bool) -> Floats:
+    """(3, thresholds): the rows that get a label, the labels given, and the right ones. They add up."""
+    choices = (decide(probabilities, multilabel, threshold) for threshold in THRESHOLDS)
+    return np.array([(each.any(axis=1).sum(), each.sum(), truth[each].sum()) for each in choices], float).T
 
 
 def f1(counts: Floats) -> float:

@@ -26,7 +26,7 @@ from echowell.io.escaping import printable
 from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
 
-__all__ = ["confusion", "forecast", "spectrum", "states"]
+__all__ = ["confusion", "coverage", "forecast", "spectrum", "states"]
 
 # The margin above a forecast, as a share of its range, in which the legend hides no data.
 LEGEND_ROOM = 0.18
@@ -145,6 +145,23 @@ def confusion_size(classes: int) -> tuple[float, float]:
     """In inches, for a figure on which every label can be read."""
     side = 5 + (0.25 if classes <= MOST_CLASSES_COUNTED else 0.125) * min(classes, MOST_CLASSES_DRAWN)
     return side + 1, side
+
+
+def coverage(table: Any, *, axes: Axes | None = None) -> Axes:
+    """How the accuracy rises as a higher threshold answers fewer rows, from a classifier's `coverage_`."""
+    import pandas as pd
+
+    frame = pd.DataFrame(table).reset_index() if isinstance(table, pd.DataFrame | list) else pd.DataFrame()
+    if not {"threshold", "answered", "accuracy"} <= set(frame):
+        raise checks.refuse("table", table, "a classifier's coverage_")
+    frame, axes = frame.set_index("threshold").astype(float), axes or _new_axes()
+    axes.plot(frame["accuracy"], marker="o", label="answers that are right", clip_on=False)
+    axes.plot(frame["answered"], marker="s", label="rows that are answered", clip_on=False)
+    axes.set(xlabel="threshold of probability", xlim=(0, 1), ylim=(0, 1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    return axes
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -41,7 +41,7 @@ class KnownModel(TextModel):
 
     def __init__(self, estimator):
         outputs = KnownClasses(estimator.classes_, "sets" if estimator.multilabel_ else "single", 1, 1)
-        vars(self).update(outputs=outputs, scores=estimator.predict_proba)
+        vars(self).update(outputs=outputs, scores=lambda texts, **_: estimator.predict_proba(texts))
 
 
 @pytest.fixture
@@ -75,13 +75,14 @@ def test_a_table_keeps_its_rows_columns_and_delimiter(cli, model):
 def test_top_and_threshold(cli, model):
     assert cli("predict m - --threshold 0.6", stdin=b"sure a\nmaybe b").out == "a\nunsure\n"
     assert rows(cli("predict m - --top 2 --threshold 0.3", stdin=b"sure a\nmaybe b").out) == [
-        ["prediction", "top_1", "probability_1", "top_2", "probability_2"],
-        ["a", "a", "0.9000", "", ""],
-        ["b", "b", "0.5000", "a", "0.3000"],
+        ["prediction", "top_1", "probability_1", "top_2", "probability_2", "best_guess"],
+        ["a", "a", "0.9000", "", "", "a"],
+        ["b", "b", "0.5000", "a", "0.3000", "b"],
     ]
     assert cli("predict m - --top 9 --threshold 0.6 --json", stdin=TABLE).json == {
         "predictions": ["a", None],
         "top": [[["a", 0.9]], []],
+        "best_guesses": ["a", "b"],
     }
     model.classes_ = np.array(["unsure", "b", "c"])
     assert cli("predict m - --threshold 0.6", stdin=b"sure a\nmaybe b").out == "unsure\n(unsure)\n"

@@ -76,7 +76,9 @@ def test_the_manual_lists_every_part_and_field():
 def test_no_field_of_a_part_goes_unsaved():
     for kind, fields in PARTS.values():
         if dataclasses.is_dataclass(kind):
-            assert {field.name for field in dataclasses.fields(kind)} == set(fields.split())
+            assert {
+                field.name for field in dataclasses.fields(kind) if field.metadata.get("saved", True)
+            } == set(fields.split())
 
 
 def test_notes_come_back_and_outlast_another_save(tmp_path):

@@ -15,6 +15,7 @@ def regime(request, monkeypatch):
     """Whether a summary keeps every row, or sums and a sample."""
     if request.param == "statistics":
         monkeypatch.setattr(row_summary, "SAMPLE_ROWS", 20)
+        monkeypatch.setattr(row_summary, "KEPT_ROWS", 25)
         monkeypatch.setattr(row_summary.Sample.head, "__defaults__", (20,))
     return request.param
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import typer
 
 from echowell import __version__
-from echowell.cli import evaluate, forecast, info, merge, predict, reproduce, train, tune
+from echowell.cli import evaluate, forecast, info, labelling, merge, predict, reproduce, train, tune
 from echowell.cli.output import print_message, warn
 from echowell.cli.process import forgiving_stderr, silence, tidy_termination
 from echowell.errors import EchowellError
@@ -24,6 +24,8 @@ for command in (
     train.train,
     predict.predict,
     evaluate.evaluate,
+    labelling.audit,
+    labelling.suggest,
     info.info,
     merge.merge,
     forecast.forecast,

@@ -29,7 +29,7 @@ class Account:
     """Counts the training data as it passes through `follow`."""
 
     def __init__(self, paths: Paths) -> None:
-        self.files = [name_of(file) for file, _ in find_files(paths)]
+        self.files = [name_of(file) for file, _ in find_files(paths)] if paths else []
         self.notes = Notes()
         self.rows = 0
         self.fingerprints: list[str] = []
@@ -95,12 +95,14 @@ class Account:
                 f"Left out {_some([quote(name) for name in left_out if left_out[name] == why])}: {why}"
             )
         skipped = sum(facts["rows_skipped"].values())
-        print_message(f"Read {self.rows:,} rows from {_some(self.files)}, and skipped {skipped:,}")
+        rows = _counted(self.rows, "row", "rows")
+        print_message(f"Read {rows} from {_some(self.files)}, and skipped {skipped:,}")
         if self._answers:
             classes = [f"{quote(name)} ({count:,})" for name, count in self._classes().most_common()]
             each = "Any number of labels" if facts["multilabel"] else "One label"
             none = f"; {count:,} rows have none" if (count := self._answers[frozenset()]) else ""
-            print_message(f"{each} for each row, of {len(classes):,} classes: {_some(classes)}{none}")
+            total = _counted(len(classes), "class", "classes")
+            print_message(f"{each} for each row, of {total}: {_some(classes)}{none}")
 
     def _warn_of_labels(self) -> None:
         classes, empty = self._classes(), self._answers[frozenset()]
@@ -124,6 +126,10 @@ class Account:
 
 def _why_left_out(name: str) -> str:
     return "numbers the rows" if name_key(name) in COUNTER_NAMES else "not chosen for the texts or the labels"
+
+
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"
 
 
 def _some(items: list[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from echowell.cli.output import print_message, warn
+from echowell.cli.results import Record, distinct
 from echowell.errors import EchowellError
 from echowell.io.opening import Paths, expand
 from echowell.io.source import DEFAULTS, Notes, ReadOptions
@@ -61,7 +62,7 @@ class Needs:
 
 @dataclass(frozen=True)
 class Examples:
-    """A piece of the data. If it was read for prediction it has no answers, and may have its `table`."""
+    """A piece of the data. If it was read for prediction it has no answers. Texts may have their `table`."""
 
     inputs: list[Any]
     answers: Any
@@ -74,6 +75,21 @@ class Examples:
     table: Table | None = None
     reasons: dict[str, str] = field(default_factory=dict)
     """Why columns were left out, where the reader knows."""
+
+    def record(self, row: int) -> Record:
+        """All the row's cells. A line of plain text has only itself, and a case its label and any name."""
+        if self.needs.kind == TEXTS:
+            return self._cells(row) or {"text": self.inputs[row]}
+        return self._cells(row) | ({} if self.answers is None else {"label": str(self.answers[row])})
+
+    def other_cells(self, row: int) -> Record:
+        """Those that are neither the text nor the label."""
+        used = {name for name, role in self.columns if role in ("text", "label")}
+        return {name: cell for name, cell in self._cells(row).items() if name not in used}
+
+    def _cells(self, row: int) -> Record:
+        names, columns = (self.table.names, self.table.columns) if self.table else ([], [])
+        return dict(zip(distinct(names), (column[row] for column in columns), strict=True))
 
     def fingerprint(self) -> str:
         """The same whenever the same rows are read, whatever the file is called."""
@@ -185,7 +201,9 @@ def _labelled_texts(paths: Paths, reading: Reading, needs: Needs, notes: Notes |
     flags = {name: value for name, value in vars(reading).items() if name != "series"}
     for piece in stream_labelled_texts(paths, **flags, preferred=needs.columns, notes=notes):
         own = Needs(TEXTS, (piece.text_column, piece.label_column), label_separator=reading.label_separator)
-        yield Examples(piece.texts, piece.labels, own, piece.weights, piece.groups, piece.columns)
+        yield Examples(
+            piece.texts, piece.labels, own, piece.weights, piece.groups, piece.columns, piece.table
+        )
 
 
 def _cases(path: str, reading: Reading, needs: Needs | None, labelled: bool) -> Examples:

@@ -18,13 +18,15 @@ from echowell.cli.data import (
     stream_examples,
 )
 from echowell.cli.options import EmbeddingCopy, Encoding, Files, HeaderRows, ModelPath, Sheet, SkipUnlabelled
-from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, print_table, warn
+from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, warn
+from echowell.cli.report import CoveragePicture, draw_coverage, print_coverage, print_per_class
+from echowell.cli.results import print_rows
 from echowell.errors import EchowellError
 from echowell.io.source import ReadOptions
+from echowell.io.texts.cells import as_cell, typed
 from echowell.runtime.progress import stage
 
 MISTAKES = 5
-CHARACTERS_SHOWN = 80
 
 
 def evaluate(
@@ -47,6 +49,7 @@ def evaluate(
     confusion: Annotated[
         Path | None, Option(metavar="PICTURE", help="Draw the confusion matrix, as .png, .svg or .pdf.")
     ] = None,
+    coverage: CoveragePicture = None,
     embedding: EmbeddingCopy = None,
     device: Device = None,
     as_json: AsJson = False,
@@ -58,6 +61,10 @@ def evaluate(
         check_picture("--confusion", confusion, *data)
         if not hasattr(model, "classes_") or getattr(model, "multilabel_", False):
             raise EchowellError("--confusion is for models that predict one label for each row: leave it out")
+    if coverage is not None:
+        check_picture("--coverage", coverage, *data)
+        if not hasattr(model, "classes_"):
+            raise EchowellError(f"--coverage is for classifiers, and {model_path} predicts numbers")
     options = ReadOptions(encoding, sheet, tuple(header_rows or ()), skip_unlabelled)
     pieces = stream_examples(
         data, Reading(text_column, label_column, label_separator, options=options, series=series), needs
@@ -65,6 +72,8 @@ def evaluate(
     result = score(model, unseen(pieces, model.notes_.get("fingerprints", ())), mistakes)
     if confusion is not None:
         _draw(result, confusion)
+    if coverage is not None:
+        draw_coverage(result["coverage"], coverage)
     (print_json if as_json else print_score)(result)
 
 
@@ -92,11 +101,9 @@ def print_score(result: dict[str, Any]) -> None:
     if "per_class" not in result:
         print_facts(result)
         return
-    rows = (
-        [label, *(f"{scores[name]:.3f}" for name in ("precision", "recall", "f1")), scores["rows"]]
-        for label, scores in result["per_class"].items()
-    )
-    print_table(["class", "precision", "recall", "F1", "rows"], rows)
+    print_per_class(result["per_class"])
+    print()
+    print_coverage(result["coverage"])
     if result["mistakes"]:
         print("\nThe most confident mistakes:")
         _print_mistakes(result["mistakes"])
@@ -108,14 +115,19 @@ def print_score(result: dict[str, Any]) -> None:
 
 
 def _print_mistakes(mistakes: list[dict[str, Any]]) -> None:
-    rows = []
-    for mistake in mistakes:
-        text = " ".join(mistake.get("text", "").split())
-        shown = text if len(text) <= CHARACTERS_SHOWN else text[: CHARACTERS_SHOWN - 3] + "..."
-        labels = (plain(mistake[name]) or "(none)" for name in ("label", "prediction"))
-        rows.append([mistake["row"], *labels, f"{mistake['confidence']:.3f}", shown])
-    header = ["row", "label", "prediction", "confidence", "text"][: 5 if "text" in mistakes[0] else 4]
-    print_table(header, (row[: len(header)] for row in rows), left=(1, 2, 4))
+    others = list(dict.fromkeys(name for mistake in mistakes for name in mistake.get("columns", ())))
+    text = ["text"] if "text" in mistakes[0] else []
+    rows = [
+        [
+            as_cell(mistake["row"]),
+            *(plain(mistake[name]) or "(none)" for name in ("label", "prediction")),
+            typed(f"{mistake['confidence']:.3f}", mistake["confidence"]),
+            *(mistake[name] for name in text),
+            *(mistake.get("columns", {}).get(name, "") for name in others),
+        ]
+        for mistake in mistakes
+    ]
+    print_rows(["row", "label", "prediction", "confidence", *text, *others], rows)
 
 
 def _draw(result: dict[str, Any], path: Path) -> None:

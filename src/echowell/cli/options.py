@@ -8,13 +8,11 @@ from typer import Argument, Option
 from echowell.errors import EchowellError
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by `echowell train`.")]
-Files = Annotated[
-    list[str],
-    Argument(
-        metavar="DATA...",
-        help="Files, patterns or folders of texts, recordings or cases (.ts, UCR); - for standard input.",
-    ),
-]
+DATA = Argument(
+    metavar="DATA...",
+    help="Files, patterns or folders of texts, recordings or cases (.ts, UCR); - for standard input.",
+)
+Files = Annotated[list[str], DATA]
 Encoding = Annotated[str | None, Option(help="Of the files, such as cp1251. [default: Unicode or cp1252]")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook, by name or number from 1.")]
 HeaderRows = Annotated[
@@ -27,6 +25,14 @@ SkipUnlabelled = Annotated[
 EmbeddingCopy = Annotated[
     Path | None,
     Option("--embedding", metavar="PATH", help="A copy of the model's encoder or vectors, to read instead."),
+]
+Preset = Annotated[str | None, Option(help="For texts: fast, default or accurate.")]
+Embedding = Annotated[
+    str | None,
+    Option(
+        help="An encoder's Hugging Face id or folder, static:ID for its table of tokens, a file of word "
+        "vectors, or hash (no download). [default: the preset's]"
+    ),
 ]
 Units = Annotated[
     int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")

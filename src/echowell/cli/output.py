@@ -22,7 +22,12 @@ ALIASES = {"held_out_accuracy": "leave_one_out_accuracy"}
 
 def print_json(result: dict[str, Any]) -> None:
     result = result | {alias: result[name] for name, alias in ALIASES.items() if name in result}
-    print(json.dumps(result, indent=2, allow_nan=False, default=lambda value: value.tolist()))
+    print(json.dumps(result, indent=2, allow_nan=False, default=_for_json))
+
+
+def _for_json(value: Any) -> Any:
+    """An array's numbers, or the text of a date."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def print_csv(rows: Iterable[Sequence[Any]]) -> None:

@@ -21,11 +21,12 @@ from echowell.cli.data import (
     stream_examples,
 )
 from echowell.cli.options import EmbeddingCopy, Encoding, Files, HeaderRows, ModelPath, Sheet
-from echowell.cli.output import AsJson, check_output
+from echowell.cli.output import AsJson
+from echowell.cli.results import TABLE_SUFFIXES, Output, distinct, output_format, write_table, writer
 from echowell.errors import EchowellError
 from echowell.io import writers
 from echowell.io.atomic import open_atomically
-from echowell.io.escaping import no_sequences, printable
+from echowell.io.escaping import printable
 from echowell.io.source import ReadOptions
 from echowell.io.table import Table
 from echowell.runtime.progress import stage
@@ -34,17 +35,12 @@ if TYPE_CHECKING:
     from echowell.cli.predictions import Predictor
 
 LABEL_SEPARATOR = "|"
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
-UNWRITTEN_SUFFIXES = (".parquet", ".xls", ".ods", ".gz", ".zip", ".esn")
 
 
 def predict(
     model_path: ModelPath,
     data: Files,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="Write to a .csv, .tsv, .xlsx, .jsonl or .json file."),
-    ] = None,
+    output: Output = None,
     text_column: TextColumn = None,
     keep_columns: Annotated[
         bool | None,
@@ -55,6 +51,10 @@ def predict(
     ] = None,
     threshold: Annotated[
         float | None, Option(min=0, max=1, metavar="P", help="Answer 'unsure' below this probability.")
+    ] = None,
+    max_novelty: Annotated[
+        float | None,
+        Option(min=0, max=1, metavar="SHARE", help="Answer 'unsure' above this novelty, such as 0.95."),
     ] = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add what each token gave to the score.")] = False,
@@ -76,10 +76,10 @@ def predict(
     from echowell.engine.dispatch import quick_start
     from echowell.runtime import devices
 
-    suffix = _format(output, [*data, str(model_path)], as_json)
+    suffix = output_format(output, [*data, str(model_path)], as_json)
     model, needs = load_frozen_model(model_path, embedding)
     separator = label_separator or needs.label_separator or LABEL_SEPARATOR
-    predictor = Predictor(model, top, threshold, probabilities, explain, separator)
+    predictor = Predictor(model, top, threshold, probabilities, explain, separator, max_novelty)
     _check(predictor, model_path)
     reading = Reading(
         text_column, options=ReadOptions(encoding, sheet, tuple(header_rows or ())), series=series
@@ -94,23 +94,12 @@ def predict(
         _write(predictor, inputs, suffix, stack.enter_context(open_atomically(output)) if output else None)
 
 
-def _format(output: Path | None, sources: list[str], as_json: bool) -> str:
-    """The suffix that stands for the format to write."""
-    suffix = output.suffix.lower() if output else ""
-    if suffix in UNWRITTEN_SUFFIXES:
-        raise EchowellError(f"cannot write {output}: name a .csv, .tsv, .xlsx, .jsonl or .json file")
-    if output:
-        check_output(output, *sources)
-    if as_json and suffix in TABLE_SUFFIXES:
-        raise EchowellError(f"--json writes one JSON object, and {output} names another format: drop one")
-    return ".json" if as_json else suffix
-
-
 def _check(predictor: "Predictor", model_path: Path) -> None:
     flags = {
         "--probabilities": predictor.probabilities,
         "--top": predictor.top is not None,
         "--threshold": predictor.threshold is not None,
+        "--max-novelty": predictor.max_novelty is not None,
     }
     for flag in filter(flags.get, flags):
         if not predictor.classes:
@@ -120,7 +109,7 @@ def _check(predictor: "Predictor", model_path: Path) -> None:
 
 
 def _write(predictor: "Predictor", inputs: Iterable[Examples], suffix: str, file: IO[bytes] | None) -> None:
-    write = _writer(file)
+    write = writer(file)
     if suffix == ".json":
         fixed = {"classes": predictor.classes} if predictor.probabilities else {}
         writers.write_json_lists(write, fixed, (predictor.answers(piece.inputs) for piece in inputs))
@@ -128,23 +117,11 @@ def _write(predictor: "Predictor", inputs: Iterable[Examples], suffix: str, file
     rest = _results(predictor, inputs)
     table, names, first = next(rest)
     pieces = (zip(*columns, strict=True) for columns in chain([first], (later for _, _, later in rest)))
-    if suffix in (".jsonl", ".ndjson"):
-        writers.write_json_lines(write, names, pieces)
-    elif file and suffix == ".xlsx":
-        writers.write_workbook(file, names, pieces)
-    elif table is None and predictor.is_brief and suffix not in TABLE_SUFFIXES:
+    if table is None and predictor.is_brief and suffix not in TABLE_SUFFIXES:
         for rows in pieces:
-            write("".join(printable(cell) + "\n" for (cell,) in rows))
+            write("".join(printable(row[0]) + "\n" for row in rows))
     else:
-        own = (table and table.delimiter) or ","
-        delimiter = {".tsv": "\t", ".csv": ";" if own == ";" else ","}.get(suffix, own)
-        writers.write_delimited(write, names, pieces, delimiter)
-
-
-def _writer(file: IO[bytes] | None) -> writers.Write:
-    if file is None:
-        return lambda text: print(no_sequences(text), end="", flush=True)
-    return lambda text: file.write(text.encode(errors="replace"))
+        write_table(file, suffix, names, pieces, table.delimiter if table else None)
 
 
 def _results(
@@ -162,15 +139,4 @@ def _results(
                 "predict them one at a time, or pass --labels-only"
             )
         names, added = zip(*predictor.columns(predictor.answers(piece.inputs)), strict=True)
-        yield table, _distinct([*own, *names]), [*(table.columns if table else []), *added]
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """With a number after each name that came before, such as an earlier run's `prediction`."""
-    seen: dict[str, None] = {}
-    for name in names:
-        candidate, number = name, 1
-        while candidate in seen:
-            candidate = f"{name}_{(number := number + 1)}"
-        seen[candidate] = None
-    return list(seen)
+        yield table, distinct([*own, *names]), [*(table.columns if table else []), *added]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from echowell import metrics
+from echowell.arrays import NONE, Integers
 from echowell.io.texts.cells import NULL, typed
 from echowell.models.explanations import explain
 from echowell.models.outputs import Classes
@@ -29,6 +30,7 @@ class Predictor:
     probabilities: bool
     explain: bool
     separator: str
+    max_novelty: float | None = None
 
     @cached_property
     def classes(self) -> list[Any]:
@@ -45,14 +47,19 @@ class Predictor:
 
     def answers(self, inputs: list[Any]) -> Answers:
         """A prediction is a label, None if unsure, a list of labels, or a regressor's numbers."""
-        scores, outputs = (
-            self.model.scores(inputs if self.reads_texts else as_batch(inputs)),
-            self.model.outputs,
-        )
+        outputs = self.model.outputs
+
+        def score(beside: Integers = NONE) -> Any:
+            return self.model.scores(inputs if self.reads_texts else as_batch(inputs), beside=beside)
+
         if not self.classes:
+            scores = score()
             return {"predictions": (scores[:, 0] if outputs.flat else scores).tolist()}
+        scores, novelty = (score(), None) if self.max_novelty is None else outputs.with_novelty(score)
         table, multilabel = outputs.probabilities(scores), outputs.multilabel
-        rows = metrics.decide(table, multilabel, self.threshold)
+        rows = metrics.decide(table, multilabel, self.threshold, outputs.threshold)
+        if novelty is not None:
+            rows[novelty > self.max_novelty] = False
         chosen = [[self.classes[index] for index in np.flatnonzero(row)] for row in rows]
         answers: Answers = {
             "predictions": [each if multilabel else next(iter(each), None) for each in chosen]
@@ -61,6 +68,10 @@ class Predictor:
             answers["top"] = [self._ranked(row) for row in table]
         if self.probabilities:
             answers["probabilities"] = table.tolist()
+        if self.threshold is not None or self.max_novelty is not None:
+            answers["best_guesses"] = [self.classes[index] for index in table.argmax(axis=1)]
+        if novelty is not None:
+            answers["novelty"] = novelty.tolist()
         if self.explain:
             answers["explanations"] = [
                 explain(self.model, text, outputs.direction(best))
@@ -79,6 +90,10 @@ class Predictor:
             columns += [(str(name), list(map(_share, next(shares)))) for name in self.classes]
         if self.explain:
             columns.append(("explanation", [_explanation(parts) for parts in answers["explanations"]]))
+        if "best_guesses" in answers:
+            columns.append(("best_guess", list(map(_label, answers["best_guesses"]))))
+        if "novelty" in answers:
+            columns.append(("novelty", list(map(_share, answers["novelty"]))))
         return columns
 
     def _ranked(self, row: Any) -> list[tuple[Any, float]]:

@@ -120,8 +120,8 @@ def recorded_examples(
     with _few_warnings():
         inputs = [_filled(each, roles.channels) for each in recordings]
     names, own = [each.name for each in recordings], _needs("SequenceClassifier", roles)
+    table = Table(recordings[0].table.source, [roles.id or "recording"], [names], [])
     if not labelled:
-        table = Table(recordings[0].table.source, [roles.id or "recording"], [names], [])
         yield Examples(inputs, None, needs or own, table=table)
         return
     labels = [_label(each, roles, expand(paths)) for each in recordings]
@@ -131,7 +131,7 @@ def recorded_examples(
         )
         yield Examples(inputs, read_numbers(column, [0], None, ())[:, 0], needs)
     else:
-        yield Examples(inputs, labels, own, columns=_columns(roles), reasons=roles.left_out)
+        yield Examples(inputs, labels, own, columns=_columns(roles), table=table, reasons=roles.left_out)
 
 
 def _needs(kind: str, roles: Roles) -> Needs:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,20 +26,28 @@ from echowell.cli.data import (
 )
 from echowell.cli.evaluate import print_score, score, unseen
 from echowell.cli.info import estimates
-from echowell.cli.options import Encoding, Files, HeaderRows, Sheet, SkipUnlabelled, Units, apply_settings
+from echowell.cli.options import (
+    DATA,
+    Embedding,
+    Encoding,
+    HeaderRows,
+    Preset,
+    Sheet,
+    SkipUnlabelled,
+    Units,
+    apply_settings,
+)
 from echowell.cli.output import AsJson, check_training_files, print_facts, print_json
+from echowell.cli.report import held_out_report, print_held_out
 from echowell.errors import EchowellError
 from echowell.io.source import ReadOptions
 from echowell.io.texts import LabelledTexts
 
-EMBEDDINGS = (
-    "An encoder's Hugging Face id or folder, static:ID for its table of tokens, a file of word vectors, "
-    "or hash (no download). [default: the preset's]"
-)
+LABELS_SHOWN = 20
 
 
 def train(
-    data: Files,
+    data: Annotated[list[str] | None, DATA] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ] = None,
@@ -50,8 +58,8 @@ def train(
         list[str] | None,
         Option(metavar="DATA", help="Texts to choose and calibrate on, instead of left-out rows."),
     ] = None,
-    preset: Annotated[str | None, Option(help="For texts: fast, default or accurate.")] = None,
-    embedding: Annotated[str | None, Option(help=EMBEDDINGS)] = None,
+    preset: Preset = None,
+    embedding: Embedding = None,
     layer: Annotated[int | None, Option(help="The encoder's layer to read, from 1.")] = None,
     precision: Annotated[str | None, Option(help="The encoder's: float32 or bfloat16.")] = None,
     max_tokens: Annotated[int | None, Option(help="Cut each text here. [default: read in full]")] = None,
@@ -87,6 +95,10 @@ def train(
     update: Annotated[
         Path | None, Option(metavar="MODEL", help="Add DATA to this model, in place unless -o is given.")
     ] = None,
+    forget: Annotated[
+        list[str] | None,
+        Option(metavar="DATA", help="With --update: take these rows out of the model, before adding any."),
+    ] = None,
     like: Annotated[
         Path | None, Option(metavar="MODEL", help="Use this model's settings and weights, to merge with it.")
     ] = None,
@@ -109,9 +121,13 @@ def train(
     from echowell.runtime.shards import OnDisk
 
     started = time.perf_counter()
+    if forget and not update:
+        raise EchowellError("--forget takes rows out of a model: name that model with --update")
+    if not (data := data or []) and not forget:
+        raise BadParameter("give the files to learn from", param_hint="DATA...")
     if (output := output or update) is None:
         raise BadParameter("give the file to save the model in", param_hint="--output")
-    check_training_files(output, checkpoint, *data, *test or (), *validation or ())
+    check_training_files(output, checkpoint, *data, *test or (), *validation or (), *forget or ())
     if like is not None and like.resolve() == output.resolve():
         raise EchowellError(
             f"--like would replace {like} and lose its rows: give another -o, or use --update"
@@ -146,15 +162,17 @@ def train(
         text_column, label_column, label_separator, weight_column, group_column, options, series
     )
     account = Account(data)
-    pieces = stream_examples(data, reading, needs, notes=account.notes)
-    first = next(pieces)
+    pieces = stream_examples(data, reading, needs, notes=account.notes) if data else iter(())
+    first = list(islice(pieces, 1))
+    needs = first[0].needs if first else needs
+    assert needs is not None
+    forgotten = OnDisk(stream_examples(forget, reading, needs) if forget else ())
     # Read now, so that a fault in them does not come to light only after the training.
     unweighted = replace(reading, weight_column=None, group_column=None)
     testing, validating = (
-        OnDisk(stream_examples(paths, unweighted, first.needs)) if paths else None
-        for paths in (test, validation)
+        OnDisk(stream_examples(paths, unweighted, needs)) if paths else None for paths in (test, validation)
     )
-    is_text = first.needs.kind == TEXTS
+    is_text = needs.kind == TEXTS
     if not is_text:
         for_texts = {
             "validation": validation,
@@ -163,13 +181,14 @@ def train(
             "scheduler": scheduler,
         }
         _refuse(for_texts | {"weight_column": weight_column, "group_column": group_column}, "is for texts")
-    model = model or getattr(echowell, first.needs.kind)(random_state=0)
+    model = model or getattr(echowell, needs.kind)(random_state=0)
     apply_settings(
         model, **settings, ridge=ridge, device=device, updatable=updatable or bool(earlier) or None
     )
 
-    counted = account.follow(chain([first], pieces))
-    learnt = model.notes_.get("fingerprints", []) if update else []
+    counted = account.follow(chain(first, pieces))
+    # Which pieces held a forgotten row is not known, so none of their checksums may stay.
+    learnt = model.notes_.get("fingerprints", []) if update and not forget else []
     with ExitStack() as stack:
         if cache is not None:
             stack.enter_context(echowell.embedding_cache(cache))
@@ -177,7 +196,10 @@ def train(
             stack.enter_context(echowell.distributed.connect(scheduler))
         resuming = {"checkpoint": checkpoint, "keep_checkpoint": True}  # Until the model is saved.
         if update:
-            model.partial_fit(_texts(counted), **resuming)
+            if forget:
+                model.forget(_texts(forgotten))
+            if data:
+                model.partial_fit(_texts(counted), **resuming)
         elif is_text:
             validation_data = validating and _texts(validating)
             model.fit(
@@ -187,11 +209,13 @@ def train(
             every = joined(counted)
             model.fit(_named(every), every.answers)
         learnt = [*learnt, *account.fingerprints]
-        notes = {"columns": first.needs.columns, "label_separator": first.needs.label_separator}
-        _save(model, output, notes | {"fingerprints": learnt, "recordings": first.needs.recordings}, bundle)
+        notes = {"columns": needs.columns, "label_separator": needs.label_separator}
+        _save(model, output, notes | {"fingerprints": learnt, "recordings": needs.recordings}, bundle)
         if checkpoint is not None:
             checkpoint.unlink(missing_ok=True)
         summary: dict[str, Any] = {"model": str(output), "train_rows": account.rows, **estimates(model)}
+        if forget:
+            summary["forgotten_rows"] = sum(len(piece.inputs) for piece in forgotten)
         summary["seconds"] = time.perf_counter() - started
         if validating:
             deque(unseen(validating, learnt), 0)
@@ -199,12 +223,14 @@ def train(
             account.warn_if_unlearnt(summary.get("held_out_accuracy", summary.get("leave_one_out_accuracy")))
         result = score(model, unseen(testing, learnt)) if testing else {}
     if as_json:
-        print_json(summary | {"understood": account.facts()} | result)
+        print_json(summary | {"understood": account.facts()} | held_out_report(model) | result)
         return
     print_facts(summary)
     if result:
         print()
         print_score(result)
+    else:
+        print_held_out(held_out_report(model), LABELS_SHOWN)
 
 
 def _save(model: Any, output: Path, notes: dict[str, Any], bundle: bool) -> None:

@@ -2,29 +2,51 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from echowell import checks, metrics
-from echowell.arrays import Array, Floats
+from echowell.arrays import NONE, Array, Floats, Integers
 from echowell.estimators.base import Estimator, Model, learnt
+from echowell.estimators.report import coverage_scores, label_scores
 from echowell.estimators.targets import as_labels, check_same_kind, each_label, truth_table
 from echowell.models.outputs import Classes
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Leaving a row out of a class this small removes most of the class, and then every ridge looks as bad.
 FEW_EXAMPLES = 2
 
 
 class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
-    def predict(self, X: Any) -> Any:
-        """The likeliest label of each row."""
-        chosen, labelling = self._classes.chosen(self._scores(X)), self._classes.labelling
+    def predict(self, X: Any, *, max_novelty: float | None = None) -> Any:
+        """The likeliest label of each row, or None for one whose `novelty` is above `max_novelty`."""
+        if max_novelty is None:
+            scores, is_known = self._scores(X), np.ones(1, bool)
+        else:
+            most = checks.number("max_novelty", max_novelty, most=1)
+            scores, novelty = self._classes.with_novelty(partial(self._scores, X))
+            is_known = novelty <= most
+        chosen, labelling = self._classes.chosen(scores) & is_known[:, None], self._classes.labelling
         if labelling == "sets":
             return [set(self.classes_[row].tolist()) for row in chosen]
-        return chosen.astype(int) if labelling == "indicator" else self.classes_[chosen.argmax(axis=1)]
+        if labelling == "indicator":
+            return chosen.astype(int)
+        labels = self.classes_[chosen.argmax(axis=1)]
+        return labels if max_novelty is None else np.where(is_known, labels.astype(object), np.array(None))
+
+    def novelty(self, X: Any) -> Floats:
+        """For each row, a number from 0 to 1 that is high if the row belongs to none of the labels.
+
+        It is the share of held-out training rows that are less strange. So to reject what is above 0.95 is
+        to reject about 5% of rows like those. Raises `EchowellError` for a model file of format 1 or 2.
+        """
+        return self._classes.with_novelty(partial(self._scores, X))[1]
 
     def predict_proba(self, X: Any) -> Any:
         """(rows, classes) probabilities, in the order of `classes_`, calibrated on held-out rows."""
@@ -48,9 +70,32 @@ class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
     held_out_accuracy_: float = learnt("outputs.held_out_accuracy")
     _classes: Classes = learnt("outputs")
 
+    @property
+    def report_(self) -> "pd.DataFrame | None":
+        """The held-out precision, recall, F1 and rows of each label. None for a file of format 1 or 2."""
+        import pandas as pd
+
+        if (report := self._classes.report) is None:
+            return None
+        return pd.DataFrame(map(label_scores, report.labels.T), pd.Index(self.classes_, name="label"))
+
+    @property
+    def coverage_(self) -> "pd.DataFrame | None":
+        """For each threshold of probability, the share of held-out rows answered, and their accuracy."""
+        import pandas as pd
+
+        if (report := self._classes.report) is None:
+            return None
+        return pd.DataFrame(coverage_scores(report.coverage, report.rows), dtype=float).set_index("threshold")
+
     @abstractmethod
-    def _scores(self, X: Any) -> Floats:
-        """Check the input, and give the (rows, classes) scores."""
+    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
+        """Check the input, and give the (rows, classes) scores, and then the features at `beside`."""
+
+    def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:
+        """Fit, and score every row when left out, and not only a sample."""
+        self.fit(X, y)
+        return self
 
     def _correctness(self, scores: Floats, labels: Sequence[Any]) -> Floats:
         check_same_kind([self.classes_[0], *(label for own in labels[:1] for label in each_label(own))])

@@ -11,6 +11,7 @@ import numpy as np
 from echowell import metrics
 from echowell.arrays import Floats
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.estimators.report import coverage_scores, label_scores
 from echowell.estimators.targets import meaning, truth_table
 
 MOST_UNKNOWN_LABELS = 10_000
@@ -22,6 +23,9 @@ class Examples(Protocol):
 
     @property
     def answers(self) -> Any: ...
+
+    def other_cells(self, row: int) -> dict[str, Any]:
+        """Those of the row's cells that are neither its text nor its label."""
 
 
 def regression_scores(model: Any, pieces: Iterable[Examples]) -> dict[str, Any]:
@@ -41,15 +45,16 @@ def regression_scores(model: Any, pieces: Iterable[Examples]) -> dict[str, Any]:
 def class_scores(model: Any, pieces: Iterable[Examples], mistakes: int) -> dict[str, Any]:
     """Accuracy, F1, calibration, each class's figures, and the most confident `mistakes`."""
     classes = [str(label) for label in model.classes_.tolist()]
-    tally = _Tally(classes, getattr(model, "multilabel_", False), mistakes)
+    tally = _Tally(classes, getattr(model, "multilabel_", False), getattr(model, "threshold_", 0.5), mistakes)
     for piece in pieces:
         tally.add(piece, model.predict_proba(piece.inputs))
     return tally.result()
 
 
 class _Tally:
-    def __init__(self, classes: list[str], multilabel: bool, most_mistakes: int) -> None:
+    def __init__(self, classes: list[str], multilabel: bool, threshold: float, most_mistakes: int) -> None:
         self.classes, self.multilabel, self.most_mistakes = classes, multilabel, most_mistakes
+        self.threshold, self.coverage = threshold, np.zeros((3, len(metrics.THRESHOLDS)))
         self.spellings = {label: label for label in classes}
         self.by_meaning = {meaning(label): label for label in classes}
         self.rows = self.wrong_rows = self.unknown_rows = self.decisions = 0
@@ -60,16 +65,17 @@ class _Tally:
 
     def add(self, piece: Examples, probabilities: Floats) -> None:
         labels, known = list(map(self._matched, piece.answers)), len(self.classes)
-        decided = metrics.decide(probabilities, self.multilabel)
+        decided = metrics.decide(probabilities, self.multilabel, usual=self.threshold)
         truth, chosen, columns = truth_table(labels, self.classes, decided)
         for label, counts in zip(columns, metrics.label_counts(truth, chosen).T, strict=True):
             self.counts[label] += counts
+        self.coverage += metrics.coverage_counts(truth[:, :known], probabilities, self.multilabel)
         is_right = metrics.correctness(truth, chosen) > 0
 
         if self.multilabel:
             judged, outcomes = probabilities.ravel(), truth[:, :known].ravel()
             # A row's mistake is as confident as its most confident wrong decision.
-            certainty = np.maximum(probabilities, 1 - probabilities)
+            certainty = np.where(decided, probabilities, 1 - probabilities)
             confidence = np.where(decided == truth[:, :known], 0, certainty).max(axis=1)
         else:
             judged = confidence = probabilities.max(axis=1)
@@ -90,7 +96,8 @@ class _Tally:
                 "prediction": named(chosen[row]),
             }
             text = {"text": piece.inputs[row]} if isinstance(piece.inputs[row], str) else {}
-            self.mistakes.append(mistake | {"confidence": float(confidence[row])} | text)
+            cells = {"columns": others} if (others := piece.other_cells(row)) else {}
+            self.mistakes.append(mistake | {"confidence": float(confidence[row])} | text | cells)
         self.mistakes = heapq.nlargest(self.most_mistakes, self.mistakes, lambda row: row["confidence"])
         self.rows, self.wrong_rows = self.rows + len(labels), self.wrong_rows + len(wrong)
         self.unknown_rows += int(truth[:, known:].any(axis=1).sum())
@@ -99,14 +106,7 @@ class _Tally:
     def result(self) -> dict[str, Any]:
         self._warn_of_unknown_labels()
         per_class = {
-            label: {
-                "precision": float(counts[2] / max(counts[1], 1)),
-                "recall": float(counts[2] / max(counts[0], 1)),
-                "f1": metrics.f1(counts),
-                "rows": int(counts[0]),
-            }
-            for label, counts in sorted(self.counts.items())
-            if counts.any()
+            label: label_scores(counts) for label, counts in sorted(self.counts.items()) if counts.any()
         }
         result: dict[str, Any] = {
             "rows": self.rows,
@@ -122,7 +122,11 @@ class _Tally:
             result["confusion"] = {
                 true: dict(sorted(row.items())) for true, row in sorted(self.confusion.items())
             }
-        return result | {"per_class": per_class, "mistakes": self.mistakes}
+        return result | {
+            "per_class": per_class,
+            "coverage": coverage_scores(self.coverage, self.rows),
+            "mistakes": self.mistakes,
+        }
 
     def _matched(self, answer: str | Sequence[str]) -> frozenset[str]:
         """A row's labels, spelt as the classes are."""

@@ -64,7 +64,9 @@ def write_json_lists(write: Write, fixed: dict[str, Any], pieces: Iterable[dict[
                 separator = "," if key in lists else ""
                 if not separator:
                     lists[key] = stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii"))
-                lists[key].write(separator + ",".join(f"\n    {json.dumps(item)}" for item in items))
+                lists[key].write(
+                    separator + ",".join(f"\n    {json.dumps(item, default=str)}" for item in items)
+                )
         write("{" + "".join(f"\n  {json.dumps(key)}: {json.dumps(value)}," for key, value in fixed.items()))
         for place, (key, file) in enumerate(lists.items()):
             write(f"{',' if place else ''}\n  {json.dumps(key)}: [")

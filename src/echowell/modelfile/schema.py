@@ -17,7 +17,8 @@ from echowell.models.forecast_layout import Form, Layout
 from echowell.models.forecast_model import ForecastModel, Starts
 from echowell.models.lag_head import LagHead, LagStarts, Scaling
 from echowell.models.ngram_model import NgramModel
-from echowell.models.outputs import Classes, Numbers
+from echowell.models.novelty import Novelty, View
+from echowell.models.outputs import Classes, Numbers, Report
 from echowell.models.scaler import Scaler
 from echowell.models.sequence_model import SequenceFeatures, SequenceModel
 from echowell.models.smoothing.effects import Effects
@@ -76,7 +77,10 @@ PARTS: dict[str, tuple[type, str]] = {
     "stack": (Stack, "layers channels"),
     "scaler": (Scaler, "mean spread"),
     "linear": (Linear, "weights intercept"),
-    "classes": (Classes, "labels labelling sharpness held_out_accuracy"),
+    "classes": (Classes, "labels labelling sharpness held_out_accuracy threshold report novelty"),
+    "report": (Report, "rows labels coverage"),
+    "novelty": (Novelty, "view prototypes factors highest_score marks"),
+    "view": (View, "columns mean spread lift"),
     "numbers": (Numbers, "flat held_out_rmse"),
     # Texts.
     "text_model": (TextModel, "features linear ridge outputs ngrams ngram_share"),
@@ -120,6 +124,6 @@ PARTS: dict[str, tuple[type, str]] = {
     "qr": (QRAccumulator, "features centred weight mean triangle"),
     "split_statistics": (SplitStatistics, "kept held"),
     "kept_rows": (KeptRows, "summary validation"),
-    "summary": (Summary, "rows sample statistics counts tiny_ridge"),
+    "summary": (Summary, "rows sample statistics counts tiny_ridge complete_counts"),
     "sample": (Sample, "keys features targets weights ngrams"),
 }

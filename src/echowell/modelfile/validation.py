@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from echowell import checks
+from echowell import checks, metrics
 from echowell.embeddings.ngrams import BUCKETS
 from echowell.engine import POOLINGS, Batch
 from echowell.modelfile.schema import ESTIMATORS, SavedEstimator
@@ -17,7 +17,8 @@ from echowell.models.forecast_layout import Layout
 from echowell.models.forecast_model import ForecastModel
 from echowell.models.lag_head import QUANTILES, LagHead
 from echowell.models.ngram_model import NgramModel
-from echowell.models.outputs import Classes, Numbers
+from echowell.models.novelty import Novelty, View
+from echowell.models.outputs import Classes, Numbers, Report
 from echowell.models.scaler import Scaler
 from echowell.models.sequence_model import SequenceFeatures, SequenceModel
 from echowell.models.smoothing.smoother_head import LONGEST_SEASON, SmootherHead
@@ -68,6 +69,15 @@ def _conditions(part: Any) -> Conditions:
             listed = labels.tolist()
             yield labels.ndim == 1 and listed and listed == sorted(set(listed)) and sharpness > 0
             yield all(isinstance(label, str | int | float) for label in listed)
+            yield 0 < part.threshold < 1 and (not part.report or part.report.labels.shape == (3, len(listed)))
+        case Report(rows, coverage=coverage):
+            yield 0 < rows < MOST_ROWS and coverage.shape == (3, len(metrics.THRESHOLDS))
+        case View(columns, mean, spread):
+            yield columns.ndim == 1 and columns.shape == mean.shape == spread.shape
+            yield len(columns) and columns.min() >= 0 and (spread > 0).all()
+        case Novelty(view, prototypes, factors, marks=marks):
+            yield len(prototypes) and prototypes.shape[1:] == (len(view.columns) + 1,)
+            yield factors.shape == (2,) and marks.ndim == 1 and len(marks)
         case TextFeatures(embedding, stack, pooling, max_tokens=max_tokens):
             yield checks.choices("pooling", pooling, POOLINGS) and embedding.width == stack.channels
             yield max_tokens is None or max_tokens > 0
@@ -80,6 +90,8 @@ def _conditions(part: Any) -> Conditions:
         case TextModel() | SequenceModel():
             outputs = len(part.outputs.labels if isinstance(part.outputs, Classes) else part.linear.intercept)
             yield outputs and part.linear.weights.shape == (part.features.size, outputs)
+            novelty = getattr(part.outputs, "novelty", None)
+            yield not novelty or novelty.view.columns.max() < part.features.size
             yield isinstance(part, SequenceModel) or not part.ngrams or len(part.ngrams.intercept) == outputs
         case StepModel(features, linear, ridge, washout, extremes=extremes):
             inputs, outputs = features.inputs.channels, features.outputs.channels

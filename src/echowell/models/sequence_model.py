@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from echowell.arrays import Floats
+from echowell.arrays import NONE, Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.models.outputs import Outputs
@@ -55,10 +55,12 @@ class SequenceModel:
     names: tuple[str, ...] | None
     """Of the channels, if they were the columns of tables."""
 
-    def scores(self, batch: Batch) -> Floats:
-        """(sequences, outputs): the scores of the classes, or the predicted numbers."""
+    def scores(self, batch: Batch, beside: Integers = NONE) -> Floats:
+        """(sequences, outputs): scores of classes, or predicted numbers; then the features at `beside`."""
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = np.concatenate([self.linear(block) for block in self.features.blocks(batch)])
+            scores = np.concatenate(
+                [np.hstack([self.linear(block), block[:, beside]]) for block in self.features.blocks(batch)]
+            )
         for row in np.flatnonzero(~np.isfinite(scores).all(axis=1)):
             raise EchowellError(f"sequences[{row}] is far larger than those seen in training: scale it down")
         return scores

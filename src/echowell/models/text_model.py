@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from echowell.arrays import Floats
+from echowell.arrays import NONE, Floats, Integers
 from echowell.embeddings import ngrams
 from echowell.models.ngram_model import NgramModel
 from echowell.models.outputs import Classes
@@ -25,11 +25,18 @@ class TextModel:
     ngram_share: float = 0.0
     """How much of the variation of the held-out scores came from the n-grams."""
 
-    def scores(self, texts: Sequence[str], advance: Callable[[float], None] = lambda _: None) -> Floats:
-        """(texts, classes). `advance` is told of the characters that have been read."""
-        scores = np.empty((len(texts), len(self.outputs.labels)))
+    def scores(
+        self, texts: Sequence[str], advance: Callable[[float], None] = lambda _: None, beside: Integers = NONE
+    ) -> Floats:
+        """(texts, classes), and then the features at the columns `beside`.
+
+        `advance` is told of the characters that have been read.
+        """
+        classes = len(self.outputs.labels)
+        scores = np.empty((len(texts), classes + len(beside)))
         for rows, tokens in self.features.blocks(texts, advance):
-            scores[rows] = self.linear(self.features.pooled(tokens))
+            table = self.features.pooled(tokens)
+            scores[rows] = np.hstack([self.linear(table), table[:, beside]])
         if self.ngrams:
-            scores += self.ngrams.scores(ngrams.present(texts, self.features.max_tokens))
+            scores[:, :classes] += self.ngrams.scores(ngrams.present(texts, self.features.max_tokens))
         return scores

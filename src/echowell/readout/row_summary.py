@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,8 @@ from echowell.readout.row_readout import Rows
 
 # The ridge, the n-grams' share and the probabilities are fitted to this many rows, each left out in turn.
 SAMPLE_ROWS = 2000
+# A few more are kept, to take the places of any that are forgotten.
+KEPT_ROWS = 2500
 # Beyond this many counts of n-grams, the smaller half or more is dropped.
 MOST_COUNTS = 2**22
 
@@ -57,11 +59,14 @@ class Sample:
         return Rows(self.features, self.targets, self.weights)
 
     def head(self, count: int = SAMPLE_ROWS) -> Self:
-        if len(self) <= count:
+        return self.where(np.arange(len(self)) < count)
+
+    def where(self, chosen: Booleans) -> Self:
+        if chosen.all():
             return self
-        # Copies, since a view would keep all the rows alive.
-        arrays = (array[:count].copy() for array in (self.keys, self.features, self.targets, self.weights))
-        return type(self)(*arrays, None if self.ngrams is None else self.ngrams[:count])  # type: ignore[call-arg]
+        rows = np.flatnonzero(chosen)
+        arrays = (array[rows] for array in (self.keys, self.features, self.targets, self.weights))
+        return type(self)(*arrays, None if self.ngrams is None else self.ngrams[rows])  # type: ignore[call-arg]
 
     def plus(self, other: Self) -> Self:
         def featurise(rows: Integers) -> tuple[Floats, csr_array | None]:
@@ -82,18 +87,22 @@ class Sample:
 class Summary:
     rows: int
     sample: Sample
-    """All the rows until they outnumber both `SAMPLE_ROWS` and the features; then the first `SAMPLE_ROWS`."""
+    """All the rows until they outnumber both `KEPT_ROWS` and the features; then the first `KEPT_ROWS`."""
     statistics: Accumulator | None
     """Of every row, once the sample no longer holds them all."""
     counts: csr_array | None
     """(classes + 1, buckets): each n-gram's weight in each class, and in rows that have none."""
     tiny_ridge: bool
     """Whether the statistics are a QR factor, which a ridge near 0 needs."""
+    complete_counts: bool = False
+    """Whether it is known that no count has been dropped."""
+    whole: bool = field(default=False, metadata={"saved": False})
+    """Whether the sample is to hold every row, however many. Such a summary is never saved."""
 
     @classmethod
-    def of(cls, rows: int, sample: Sample, *, counted: bool, tiny_ridge: bool) -> Self:
+    def of(cls, rows: int, sample: Sample, *, counted: bool, tiny_ridge: bool, whole: bool = False) -> Self:
         counts = class_counts(sample.ngrams, sample.targets, sample.weights) if counted else None
-        return cls(rows, sample, None, counts, tiny_ridge)._bounded()
+        return cls(rows, sample, None, counts, tiny_ridge, complete_counts=True, whole=whole)._bounded()
 
     @property
     def weight(self) -> float:
@@ -109,15 +118,16 @@ class Summary:
     @property
     def distinct_texts(self) -> int:
         """Exact while the sample holds them all; then estimated from the range of hashes that it spans."""
-        return (
-            len(self.sample)
-            if self.statistics is None
-            else len(self.sample) * 2**64 // int(self.sample.keys[-1] | 1)
-        )
+        keys = self.sample.keys[:SAMPLE_ROWS]
+        return len(self.sample) if self.statistics is None else len(keys) * 2**64 // int(keys[-1] | 1)
 
     def plus(self, other: Self) -> Self:
         """The summary of the rows of both. To save a copy, this one's statistics may be changed in place."""
-        counts = None if self.counts is None else _pruned(self.counts + other.counts)
+        counts = None if self.counts is None else self.counts + other.counts
+        complete = self.complete_counts and other.complete_counts
+        if counts is not None and counts.nnz > MOST_COUNTS:
+            counts, complete = _pruned(counts), False
+        both = replace(self, rows=self.rows + other.rows, counts=counts, complete_counts=complete)
         if self.statistics and other.statistics:
             statistics = self.total().merged(other.total())
         elif self.statistics:
@@ -125,10 +135,11 @@ class Summary:
         elif other.statistics:
             statistics = deepcopy(other.statistics).add(*self.sample.rows)
         else:
-            sample = self.sample.plus(other.sample)
-            return replace(self, rows=self.rows + other.rows, sample=sample, counts=counts)._bounded()
-        sample = self.sample.head().plus(other.sample.head()).head()
-        return replace(self, rows=self.rows + other.rows, sample=sample, statistics=statistics, counts=counts)
+            return replace(both, sample=self.sample.plus(other.sample))._bounded()
+        sample = self.sample.head(KEPT_ROWS).plus(other.sample.head(KEPT_ROWS)).head(KEPT_ROWS)
+        # A sample holds every row up to its last hash, even after some were forgotten.
+        last = min(each.sample.keys[-1] for each in (self, other) if each.statistics)
+        return replace(both, sample=sample.where(sample.keys <= last), statistics=statistics)
 
     def total(self) -> Accumulator:
         if self.statistics:
@@ -149,9 +160,9 @@ class Summary:
         )
 
     def _bounded(self) -> Self:
-        if len(self.sample) <= max(SAMPLE_ROWS, self.sample.features.shape[1]):
+        if self.whole or len(self.sample) <= max(KEPT_ROWS, self.sample.features.shape[1]):
             return self
-        return replace(self, sample=self.sample.head(), statistics=self.total())
+        return replace(self, sample=self.sample.head(KEPT_ROWS), statistics=self.total())
 
 
 @dataclass(frozen=True)
@@ -176,7 +187,6 @@ def class_counts(grams: csr_array, targets: Floats | csr_array, weights: Floats)
 
 
 def _pruned(counts: csr_array) -> csr_array:
-    if counts.nnz > MOST_COUNTS:
-        counts.data[counts.data <= np.median(counts.data)] = 0
-        counts.eliminate_zeros()
+    counts.data[counts.data <= np.median(counts.data)] = 0
+    counts.eliminate_zeros()
     return counts

@@ -65,7 +65,8 @@ class RowTask:
             return relative_error(predicted, checks.finite("y", y).reshape(len(X), -1), self.weights)
         probabilities, multilabel = model.predict_proba(X), getattr(model, "multilabel_", False)
         labels = list(labels_of(y)) if multilabel else as_labels(y, len(X))
-        truth, chosen, _ = truth_table(labels, model.classes_, metrics.decide(probabilities, multilabel))
+        decided = metrics.decide(probabilities, multilabel, usual=getattr(model, "threshold_", 0.5))
+        truth, chosen, _ = truth_table(labels, model.classes_, decided)
         known = truth[:, : len(model.classes_)]
         if multilabel:
             metric, value = "micro_f1", metrics.f1(metrics.label_counts(truth, chosen, self.weights))

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from echowell import checks, metrics
-from echowell.arrays import Floats
+from echowell.arrays import NONE, Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator, given_ridge, learnt
 from echowell.estimators.classification import FEW_EXAMPLES, Classifier
+from echowell.estimators.prototypes import fit_novelty, spaced_columns, standardised_view
+from echowell.estimators.report import fitted_classes
 from echowell.estimators.sequence.sequence_features import draw_features, training_table
 from echowell.estimators.series_input import Names, agreed_names
 from echowell.estimators.stacking import ReservoirSetting
 from echowell.estimators.targets import as_labels, indicators, training_classes
-from echowell.models.outputs import Classes, Numbers
+from echowell.models.outputs import LeftOutRows, Numbers
 from echowell.models.sequence_model import SequenceFeatures, SequenceModel
 from echowell.readout.calibration import CrossEntropy
 from echowell.readout.leave_one_out import DECADES, LeftOut, leave_one_out
@@ -83,7 +87,8 @@ class SequenceEstimator(Estimator[SequenceModel]):
         weights: Floats,
         loss: Callable[[Floats, Floats], Loss],
         decades: tuple[int, int] = DECADES,
-    ) -> tuple[SequenceFeatures, LeftOut]:
+    ) -> tuple[SequenceFeatures, LeftOut, Floats]:
+        """The features, the readout, and the values of `spaced_columns` for the rows that it scored."""
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
         with devices.using(self.device):
             features = draw_features(
@@ -100,14 +105,15 @@ class SequenceEstimator(Estimator[SequenceModel]):
             with progress.stage("Solving the readout"):
                 fit = leave_one_out(Rows(table, targets, weights), ridge=ridge, loss=loss, decades=decades)
         unscaled = replace(fit.linear, weights=fit.linear.weights / spread[:, None])
-        return features, fit._replace(linear=unscaled)
+        columns = spaced_columns(features.size)
+        return features, fit._replace(linear=unscaled), table[np.ix_(fit.rows, columns)] * spread[columns]
 
-    def _scores(self, X: Any) -> Floats:
+    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
         model = self._fitted
         batch = as_batch(X, model.features.channels)
         _channel_names(X, model.names)
         with devices.using(self.device):
-            return model.scores(batch)
+            return model.scores(batch, beside)
 
 
 class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
@@ -125,14 +131,16 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
         classes, weights = training_classes(labels), checks.sample_weight(sample_weight, len(batch))
         targets = indicators(labels, classes).toarray().astype(float)
         few = targets[weights > 0].sum(axis=0).max() <= FEW_EXAMPLES
-        features, fit = self._fit_readout(
+        features, fit, values = self._fit_readout(
             batch, targets, weights, CrossEntropy, DECADES_FOR_FEW if few else DECADES
         )
 
         targets, weights = targets[fit.rows], weights[fit.rows]
-        sharpness = CrossEntropy(targets, weights).calibrate(fit.predictions).sharpness
-        accuracy = metrics.accuracy(targets, metrics.decide(fit.predictions, multilabel=False), weights)
-        outputs = Classes(classes, "single", sharpness, accuracy)
+        calibration = CrossEntropy(targets, weights).calibrate(fit.predictions)
+        view = standardised_view(spaced_columns(features.size), values)
+        novelty = partial(fit_novelty, view, values, None)
+        held = LeftOutRows(fit.rows, targets, fit.predictions)
+        outputs, _ = fitted_classes(classes, "single", calibration, held, weights, novelty)
         self._model = SequenceModel(features, fit.linear, fit.ridge, outputs, names)
         note_columns(self, X)
         return self
@@ -157,7 +165,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc
                 f"y must have one row for each of the {len(batch)} sequences; got shape {given.shape}"
             )
         targets, weights = given.reshape(len(batch), -1), checks.sample_weight(sample_weight, len(batch))
-        features, fit = self._fit_readout(batch, targets, weights, SquaredError)
+        features, fit, _ = self._fit_readout(batch, targets, weights, SquaredError)
         rmse = metrics.mean_squared_error(fit.predictions, targets[fit.rows], weights[fit.rows]) ** 0.5
         self._model = SequenceModel(features, fit.linear, fit.ridge, Numbers(given.ndim == 1, rmse), names)
         note_columns(self, X)

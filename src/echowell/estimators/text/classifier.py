@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Floats
+from echowell.arrays import NONE, Floats, Integers
 from echowell.engine import POOLINGS
 from echowell.errors import EchowellError
 from echowell.estimators.base import given_ridge, learnt
@@ -52,13 +52,15 @@ class TextClassifier(Classifier[TextModel]):
         ngrams: Whether to add a readout of n-grams, whose share is learnt on held-out rows. "auto" does.
         ridge: The penalty on the weights of the reservoir's readout. "auto" chooses it on held-out rows.
         class_weight: A weight for each label, or "balanced" to weigh every class alike.
-        updatable: Keep the statistics that `partial_fit` and `merge` go on from.
+        updatable: Keep the statistics that `partial_fit`, `forget` and `merge` go on from.
         device: "cpu", "cuda" or "cuda:N". It is not saved.
         random_state: The seed, for a reservoir that has none.
 
     Attributes:
         classes_: The labels, sorted.
         multilabel_: Whether a text may have any number of labels.
+        threshold_: If so, the probability above which a label is given, chosen on held-out rows.
+        report_, coverage_: Held-out scores by label, and by threshold of probability, as tables.
         ngram_share_: The n-grams' share of the scores, from 0 to 1.
         held_out_accuracy_: On the validation data, held-out groups or left-out rows, with their weights.
         n_samples_seen_: The rows that an updatable model has learnt from; otherwise None.
@@ -157,12 +159,33 @@ class TextClassifier(Classifier[TextModel]):
         settings = replace(self._settings(), updatable=True)
         return self._fit(settings, start, (X, y, sample_weight, None), None, checkpoint, keep_checkpoint)
 
-    def predict(self, X: Any) -> Any:
-        """The most likely label of each text. With multi-label, all that are likelier than not.
+    def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take rows out of an updatable model, as if it had never learnt them.
 
-        `X` may also be an iterator, the `Path` of a file, or a Dask collection, for a lazy result.
+        The arguments are as in `fit`: each text with the label and the weight that it was learnt with. A
+        label whose last row is forgotten leaves `classes_`. Raises `EchowellError`, and changes nothing, if
+        the model is not updatable or can tell that it never learnt one of the rows.
         """
-        return self._on_dask("predict", X) if cluster.is_collection(X) else super().predict(X)
+        start = Start(self._fitted, self._kept_rows("this model"), indicator_width(y), forgets=True)
+        settings = replace(self._settings(), updatable=True)
+        return self._fit(settings, start, (X, y, sample_weight, None), None, None, False)
+
+    def predict(self, X: Any, *, max_novelty: float | None = None) -> Any:
+        """The most likely label of each text. With multi-label, all whose probability is above `threshold_`.
+
+        `X` may also be an iterator, the `Path` of a file, or a Dask collection, for a lazy result. A text
+        whose `novelty` is above `max_novelty` gets None, or with multi-label no labels.
+        """
+        if cluster.is_collection(X):
+            return self._on_dask("predict", X, max_novelty=max_novelty)
+        return super().predict(X, max_novelty=max_novelty)
+
+    def novelty(self, X: Any) -> Any:
+        """For each text, from 0 to 1: the share of held-out training texts that are less strange.
+
+        It is high for a text that belongs to no label. Above 0.95 are about 5% of those that belong to one.
+        """
+        return self._on_dask("novelty", X) if cluster.is_collection(X) else super().novelty(X)
 
     def predict_proba(self, X: Any) -> Any:
         """(texts, classes) probabilities, in the order of `classes_`, calibrated on held-out rows."""
@@ -219,6 +242,7 @@ class TextClassifier(Classifier[TextModel]):
             "ngrams": len(model.ngrams.buckets) if model.ngrams else 0,
             "ngram_share": self.ngram_share_,
             "multilabel": self.multilabel_,
+            **({"threshold": self.threshold_} if self.multilabel_ else {}),
             "updatable": self._statistics is not None,
             "held_out_accuracy": self.held_out_accuracy_,
         }
@@ -227,6 +251,7 @@ class TextClassifier(Classifier[TextModel]):
     pooling_ = learnt("features.pooling")
     ngram_share_ = learnt("ngram_share")
     multilabel_ = learnt("outputs.multilabel")
+    threshold_ = learnt("outputs.threshold")
 
     @property
     def n_samples_seen_(self) -> int | None:
@@ -287,7 +312,10 @@ class TextClassifier(Classifier[TextModel]):
             Path(path).unlink(missing_ok=True)
         return self
 
-    def _scores(self, X: Any) -> Floats:
+    def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:
+        return self._fit(self._settings(), Start(whole=True), (X, y, None, None), None, None, False)
+
+    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
         """The texts of an iterator or a file are held only a shard at a time."""
         model, texts = self._fitted, texts_of(X)
         listed = list(texts) if isinstance(X, Sized) else None
@@ -296,9 +324,10 @@ class TextClassifier(Classifier[TextModel]):
             title, work = f"Reading {len(listed):,} texts", characters(listed)
         with devices.using(self.device), progress.stage(title, work) as advance:
             parts = [
-                model.scores([text for (text,) in part], advance) for part in bounded(zip(listed or texts))
+                model.scores([text for (text,) in part], advance, beside)
+                for part in bounded(zip(listed or texts))
             ]
-        return np.concatenate([np.empty((0, len(self.classes_))), *parts])
+        return np.concatenate([np.empty((0, len(self.classes_) + len(beside))), *parts])
 
     def _tally(self, batch: TextBatch) -> Floats:
         right = self._correctness(self._scores(batch.texts), batch.labels)

@@ -10,6 +10,7 @@ from echowell import checks
 from echowell.arrays import Array
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.estimators.targets import as_classes, check_not_ids, check_several_classes
+from echowell.estimators.text import forgetting
 from echowell.estimators.text.checkpoint import Checkpoint
 from echowell.estimators.text.counting import Counts
 from echowell.estimators.text.settings import MULTILINGUAL, TextSettings
@@ -34,6 +35,10 @@ class Start(NamedTuple):
     matrix_width: int | None = None
     """The number of labels, if they came as a matrix of 0 and 1."""
     expected_labels: tuple[Any, ...] = ()
+    forgets: bool = False
+    """Whether the new rows are rather to be taken out of the `kept` ones."""
+    whole: bool = False
+    """Whether every row is to be left out in turn, and not only a sample."""
 
     @property
     def rows(self) -> int:
@@ -56,6 +61,8 @@ def fit_texts(
     # 1. Count the rows and labels. This pass is quick, so mistakes come to light before the slow one.
     counts = batches.total(Counts.of, Counts.plus)
     classes, labelling = _classes(counts, start, settings.updatable)
+    if start.forgets and start.model and start.kept:
+        forgetting.check_forgettable(start.model, start.kept, classes)
     if settings.updatable and isinstance(settings.class_weight, str):
         expected = "a dictionary for an updatable model, whose counts change"
         raise checks.refuse("class_weight", settings.class_weight, expected)
@@ -79,11 +86,15 @@ def fit_texts(
         tiny_ridge=earlier.tiny_ridge if earlier else accumulator_for(settings.ridge) is QRAccumulator,
         last_held_group=counts.last_held_group(),
         device=settings.device,
+        whole=start.whole,
     )
     validation = summariser.validation(validation_batches, settings.updatable) if validation_batches else None
     summary, *held_groups = summariser.summarise(batches, counts, done, checkpoint)
     mean_weight = np.divide(*np.sum([(each.weight, each.rows) for each in (summary, *held_groups)], axis=0))
-    if start.kept:
+    if start.forgets and start.model and start.kept:
+        classes, kept = forgetting.without(start.model, start.kept, summary, batches)
+        summary, validation = kept.summary, kept.validation
+    elif start.kept:
         columns = np.searchsorted(classes, np.array(start.labels, classes.dtype))
         summary = start.kept.summary.widened(columns, len(classes)).plus(summary)
         validation = covering(start.kept.validation, len(columns), len(classes))
@@ -97,6 +108,8 @@ def fit_texts(
         held = HeldRows.of_groups(held_groups[0], summariser.last_held_group or 0)
     else:
         held = HeldRows.of(summary, validation)
+    # Calibrated to a balanced mix, no tag would ever seem likely.
+    held = held._replace(alike=labelling != "single" and settings.class_weight == "balanced")
 
     # 5. Solve both heads, let them vote, and calibrate. N-grams that are not counted read the rows again.
     to_ngrams = partial(summariser.ngram_shard, mean_weight, bool(held_groups))

@@ -2,17 +2,20 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from echowell import metrics
 from echowell.arrays import Array, Booleans, Floats
 from echowell.errors import EchowellWarning
 from echowell.estimators.classification import FEW_EXAMPLES
+from echowell.estimators.prototypes import fit_novelty, spaced_columns, standardised_view
+from echowell.estimators.report import fitted_classes
 from echowell.estimators.text import ngram_fitting
 from echowell.estimators.text.ngram_fitting import Fold, Shard
-from echowell.models.outputs import Classes, Labelling
+from echowell.models.novelty import Novelty
+from echowell.models.outputs import Labelling, LeftOutRows
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
 from echowell.readout import held_out
@@ -40,12 +43,14 @@ class HeldRows(NamedTuple):
     """Whether they are among the training rows, so that each must be left out in turn."""
     rejoining: Summary | None = None
     """Held-out groups, which are learnt from once the choices are made."""
+    alike: bool = False
+    """Whether the rows count alike in those choices, whatever their weights in the readout."""
 
     @classmethod
     def of(cls, summary: Summary, validation: Sample | None) -> Self:
         if validation is not None:
             return cls(validation, [Fold(slice(None), None)])
-        sample = summary.sample.head()
+        sample = summary.sample if summary.whole else summary.sample.head()
         return cls(sample, ngram_fitting.folds_of(sample, summary.distinct_texts), included=True)
 
     @classmethod
@@ -76,6 +81,7 @@ def solve(
     The n-grams are fitted by ridge if `ngram_shards` can give the rows again, and else from any counts.
     """
     multilabel, (_, targets, weights) = labelling != "single", held.sample.rows
+    weights = np.ones_like(weights) if held.alike else weights
     judged = held.judged(summary.seen, multilabel)
     loss = CrossEntropy(targets, weights, multilabel, judged)
 
@@ -98,13 +104,19 @@ def solve(
 
     shares = vote(heads, loss, USUAL_VOTE)
     scores = np.tensordot(shares, heads, 1)
-    sharpness, offsets, *_ = loss.calibrate(scores)
-    # With the offsets in the intercept, one of many labels is predicted where its score is above 0.
-    linear = Linear(shares[0] * linear.weights, shares[0] * linear.intercept + offsets / sharpness)
-    chosen = Classes(classes, labelling, sharpness, 0.0).chosen(scores + offsets / sharpness)
-    outputs = Classes(classes, labelling, sharpness, metrics.accuracy(targets, chosen, weights))
+    novelty = _novelty_fit(summary, held)
+    left_out = LeftOutRows(held.sample.keys, targets, scores)
+    outputs, shift = fitted_classes(classes, labelling, loss.calibrate(scores), left_out, weights, novelty)
+    linear = Linear(shares[0] * linear.weights, shares[0] * linear.intercept + shift)
     ngram_share = float(influences(heads, shares)[1:].sum())
     return TextModel(features, linear, ridge, outputs, ngrams and ngrams.times(shares[1]), ngram_share), whole
+
+
+def _novelty_fit(summary: Summary, held: HeldRows) -> Callable[[Floats], Novelty]:
+    columns = spaced_columns(summary.sample.shape[0])
+    learnt = (held.sample if held.included else summary.sample.head()).features[:, columns]
+    others = None if held.included else held.sample.features[:, columns]
+    return partial(fit_novelty, standardised_view(columns, learnt), learnt, others)
 
 
 def _choose_ridge(

@@ -42,6 +42,7 @@ class Summariser:
     tiny_ridge: bool
     last_held_group: int | None
     device: str
+    whole: bool = False
 
     def summarise(
         self,
@@ -99,7 +100,10 @@ class Summariser:
             is_held = np.zeros(0, bool) if batch.groups is None else batch.groups <= self.last_held_group
             sides = [batch.select(np.flatnonzero(~is_held)), batch.select(np.flatnonzero(is_held))]
         samples = ((len(side.texts), self._sample(advance, side, noisy=True)) for side in sides)
-        return tuple(Summary.of(*side, counted=self.counted, tiny_ridge=self.tiny_ridge) for side in samples)
+        return tuple(
+            Summary.of(*side, counted=self.counted, tiny_ridge=self.tiny_ridge, whole=self.whole)
+            for side in samples
+        )
 
     def _sample(self, advance: Advance, batch: TextBatch, *, noisy: bool) -> Sample:
         def featurise(rows: Integers) -> tuple[Floats, csr_array | None]:

@@ -1,7 +1,7 @@
 """Read texts, with labels for training or without them for prediction, a few thousand rows at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from echowell.errors import EchowellError
@@ -26,6 +26,7 @@ class LabelledTexts:
     groups: list[str] | None = None
     columns: list[tuple[str, str | None]] = field(default_factory=list, compare=False)
     """Every column of the file with its role: text, label, weight, group, answer, or None if left out."""
+    table: Table | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def stream_labelled_texts(
                 None if weight is None else [read_weight(table, weight, row) for row in part],
                 None if group is None else [str(table.columns[group][row]) for row in part],
                 [(name, roles.get(index)) for index, name in enumerate(table.names)],
+                replace(table.take(part), source=replace(table.source, text="")),
             )
     if not has_labels:
         raise table.source.error(

@@ -1,0 +1,64 @@
+"""Fitting novelty: prototypes of the training rows, and how strange the held-out rows are to them."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from echowell.arrays import Floats, Integers
+from echowell.models.novelty import Novelty, View, nearness, unit
+
+MOST_COLUMNS, MOST_PROTOTYPES, MOST_MARKS = 384, 256, 199
+# A prototype stands for about five rows, and never for so few that it would give one away.
+ROWS_EACH, FEWEST_ROWS = 5, 3
+ROUNDS, FOLDS, ENOUGH_ROWS = 3, 5, 800
+
+
+def spaced_columns(features: int) -> Integers:
+    """A fair choice of columns. Even steps would keep in time with the poolings, and miss some."""
+    return np.sort(np.random.default_rng(0).permutation(features)[:MOST_COLUMNS])
+
+
+def standardised_view(columns: Integers, values: Floats) -> View:
+    """For features of any scale, given their (rows, columns) `values`."""
+    mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
+    is_constant = spread <= 1e-6 * np.abs(mean)
+    return View(columns, mean, np.where(is_constant, np.inf, spread), float(np.sqrt(len(columns))))
+
+
+def fit_novelty(view: View, learnt: Floats, held: Floats | None, scores: Floats) -> Novelty:
+    """`learnt` and `held` are values of the view's features, and `scores` those of the held-out rows.
+
+    Without `held`, the learnt rows were each left out in turn.
+    """
+    points = view.points(learnt)
+    prototypes = _prototypes(points)
+    if held is not None:
+        near = nearness(view.points(held), prototypes)
+    elif len(points) == 1:
+        near = np.ones(1)
+    else:
+        # A cluster forms around its own rows, so it is not enough to take a row out of its cluster's mean.
+        folds = np.random.default_rng(0).permutation(len(points)) % FOLDS
+        used = np.unique(folds)[: -(-ENOUGH_ROWS * FOLDS // len(points))]
+        near = np.concatenate(
+            [nearness(points[folds == at], _prototypes(points[folds != at])) for at in used]
+        )
+        scores = np.concatenate([scores[folds == at] for at in used])
+    top = scores.max(axis=1)
+    factors = 1 / np.maximum([near.std(), top.std()], 1e-3)
+    novelty = Novelty(view, prototypes, factors, float(np.quantile(top, 0.75)), np.zeros(1))
+    count = min(len(near), MOST_MARKS)
+    levels = np.arange(1, count + 1) / (count + 1)
+    return replace(novelty, marks=np.quantile(novelty.strangeness(near, scores), levels, method="weibull"))
+
+
+def _prototypes(points: Floats) -> Floats:
+    """Spherical k-means. scikit-learn's would start OpenMP's threads, after which a fork can hang."""
+    count = min(MOST_PROTOTYPES, max(1, len(points) // ROWS_EACH))
+    centres = points[np.random.default_rng(0).permutation(len(points))[:count]]
+    for _ in range(ROUNDS):
+        owners = (points @ centres.T).argmax(axis=1)
+        members = csr_array((np.ones(len(points), np.float32), (owners, np.arange(len(points)))))
+        centres = unit(members @ points)[np.bincount(owners) >= min(FEWEST_ROWS, len(points))]
+    return centres

@@ -1,0 +1,174 @@
+"""Help for the person who labels: which labels are probably wrong, and which rows to label next."""
+
+import heapq
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from echowell import checks
+from echowell.arrays import Array, Floats, Integers
+from echowell.errors import EchowellError
+from echowell.estimators.classification import Classifier
+from echowell.estimators.prototypes import spaced_columns, standardised_view
+from echowell.estimators.targets import as_labels, each_label, indicators, is_column
+from echowell.estimators.text import TextClassifier
+from echowell.estimators.text.sharding import open_batches
+from echowell.estimators.text.text_input import labels_of, texts_of
+from echowell.models.novelty import unit
+from echowell.readout.leave_one_out import SCORED_ROWS
+
+__all__ = ["suggest", "suspects"]
+
+# One fit holds the features of this many texts. More are dealt into several fits.
+MOST_TEXTS = 10_000
+# Where the copies of a text disagree, the model's opinion counts as this many of them.
+MODEL_VOTES = 2
+# A batch is chosen from this many times as many of the least certain rows.
+CANDIDATES_EACH, MOST_CANDIDATES = 10, 5000
+
+
+def suspects(estimator: Any, X: Any, y: Any) -> pd.DataFrame:
+    """The rows whose label is probably wrong, worst first.
+
+    A copy of the estimator is fitted once, and each row is judged by a readout that has not seen it.
+
+    Args:
+        estimator: A `TextClassifier` or a `SequenceClassifier`, for its settings. It is not changed.
+        X: The texts or the sequences.
+        y: Their labels, as `fit` takes them.
+
+    Returns a table with these columns. Raises `EchowellError` for whatever `fit` refuses.
+
+        row: The position in `X`, from 0.
+        label: The label that was given.
+        suggested: The likeliest label. With multi-label, both are sets.
+        score: From 0 to 1. Above 0.5, the suggested label is likelier than the given one.
+        conflict: Whether the same text also has another label. All its copies are listed.
+    """
+    _check_classifier("estimator", estimator)
+    X, is_text = _indexable(X), isinstance(estimator, TextClassifier)
+    labels = list(labels_of(y)) if is_text else as_labels(checks.plain(y), len(X))
+    keys = np.arange(len(labels))
+    if is_text:
+        keys = open_batches(X, labels).total(lambda batch: batch.keys, np.append)
+    found = []
+    for rows in _dealt(keys, labels, MOST_TEXTS if is_text else SCORED_ROWS):
+        own = [labels[row] for row in rows]
+        model = clone(estimator)._fit_leaving_out(_take(X, rows), own)
+        table = _doubted(model, keys[rows] if is_text else np.arange(len(rows)), own)
+        found.append(table.assign(row=rows[table["row"]]))
+    return pd.concat(found).sort_values(["score", "row"], ascending=[False, True], ignore_index=True)
+
+
+def suggest(model: Any, X: Any, count: int = 20) -> Integers:
+    """The positions in `X` of the rows to label next, the most useful first.
+
+    The model is unsure of them, and each stands for other unsure rows that the rest do not.
+
+    Args:
+        model: A fitted `TextClassifier` or `SequenceClassifier`.
+        X: Texts or sequences that have no label yet. Of identical texts, only the first is suggested.
+        count: How many to pick. There are fewer only if `X` has fewer.
+
+    Raises `EchowellError` for whatever `predict` refuses.
+    """
+    _check_classifier("model", model)
+    X, count, classes = _indexable(X), checks.whole("count", count), model._classes
+    rows = np.arange(len(X))
+    if isinstance(model, TextClassifier):
+        keys = open_batches(X, [0] * len(X)).total(lambda batch: batch.keys, np.append)
+        rows = np.sort(np.unique(keys, return_index=True)[1])
+    if not len(rows):
+        return rows
+    columns = classes.novelty.view.columns if classes.novelty else spaced_columns(model._fitted.features.size)
+    scores, values = np.hsplit(model._scores(_take(X, rows), columns), [len(classes.labels)])
+    doubt = _doubt(classes.probabilities(scores), classes.multilabel)
+    wanted = max(count, min(CANDIDATES_EACH * count, MOST_CANDIDATES))
+    candidates = np.argsort(-doubt, kind="stable")[:wanted]
+    points = unit(standardised_view(columns, values).points(values[candidates])[:, :-1])
+    return np.asarray(rows[candidates[_covering(points, doubt[candidates], count)]])
+
+
+def _check_classifier(name: str, given: Any) -> None:
+    if not isinstance(given, Classifier):
+        raise checks.refuse(name, given, "a TextClassifier or a SequenceClassifier")
+
+
+def _indexable(X: Any) -> Any:
+    if isinstance(X := checks.plain(X), os.PathLike):
+        return list(texts_of(X))
+    if not is_column(X):
+        raise checks.refuse("X", X, "a list of texts or of sequences")
+    return X if isinstance(X, np.ndarray | pd.Series | pd.DataFrame) else list(X)
+
+
+def _take(X: Any, rows: Integers) -> Any:
+    return [X[row] for row in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
+
+
+def _dealt(keys: Array, labels: list[Any], most: int) -> list[Integers]:
+    """The rows in as few parts as can be, each with a like share of every label. Copies stay together."""
+    _, first, owners = np.unique(keys, return_index=True, return_inverse=True)
+    if not len(first):
+        raise EchowellError("X is empty: give examples of at least two classes")
+    count = -(-len(first) // most)
+    order = np.argsort([repr(sorted(each_label(labels[row]))) for row in first], kind="stable")
+    parts = (np.argsort(order) % count)[owners]
+    return [np.flatnonzero(parts == part) for part in range(count)]
+
+
+def _doubted(model: Any, keys: Array, labels: list[Any]) -> pd.DataFrame:
+    """The suspects among the rows of one fit."""
+    classes, held = model._classes, model._classes.left_out
+    # A class whose weight is 0 takes no part in the fit.
+    rows = np.flatnonzero(np.isin(keys, held.keys))
+    places = np.searchsorted(held.keys, keys[rows])
+    given = indicators([labels[row] for row in rows], classes.labels).toarray() > 0
+    shares, copies = held.targets[places], np.bincount(places)[places, None]
+    conflict = (np.abs(shares - given) > 1e-6).any(axis=1)
+    probabilities = classes.probabilities(held.scores)[places]
+    voted = (MODEL_VOTES * probabilities + copies * shares) / (MODEL_VOTES + copies)
+    probabilities[conflict] = voted[conflict]
+
+    if classes.multilabel:
+        # On a scale where the model's threshold for a tag is 0.5.
+        odds = probabilities * (1 - classes.threshold), (1 - probabilities) * classes.threshold
+        applies = odds[0] / np.add(*odds)
+        score = np.abs(applies - given).max(axis=1)
+        suggested = [set(classes.labels[row].tolist()) for row in applies > 0.5]
+    else:
+        score = (1 + np.where(given, 0, probabilities).max(axis=1) - probabilities[given]) / 2
+        suggested = classes.labels[probabilities.argmax(axis=1)].tolist()
+    own = [set(each_label(labels[row])) if classes.multilabel else labels[row] for row in rows]
+    table = {"row": rows, "label": own, "suggested": suggested, "score": score, "conflict": conflict}
+    return pd.DataFrame(table)[(score > 0.5) | conflict]
+
+
+def _doubt(probabilities: Floats, multilabel: bool) -> Floats:
+    """1 less the lead of the likeliest label; with multi-label, that of every yes or no, added up."""
+    if multilabel:
+        return np.asarray((1 - np.abs(2 * probabilities - 1)).sum(axis=1))
+    second, best = np.sort(np.pad(probabilities, ((0, 0), (1, 0))), axis=1)[:, -2:].T
+    return np.asarray(1 - best + second)
+
+
+def _covering(points: Floats, weights: Floats, count: int) -> list[int]:
+    """Greedily, the points that most raise the weighted sum of each point's cosine to a chosen one.
+
+    A point's gain can only fall as others are chosen, so only the best needs to be worked out anew.
+    """
+    nearest, chosen = np.zeros(len(points)), list[int]()
+    queue = [(-np.inf, index) for index in range(len(points))]
+    while queue and len(chosen) < count:
+        _, index = heapq.heappop(queue)
+        cosines = points @ points[index]
+        entry = -float(weights @ np.maximum(cosines - nearest, 0)), index
+        if queue and entry > queue[0]:
+            heapq.heappush(queue, entry)
+        else:
+            chosen.append(index)
+            nearest = np.maximum(nearest, cosines)
+    return chosen
