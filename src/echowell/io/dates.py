@@ -98,7 +98,9 @@ def _in_one_zone(local: pd.DatetimeIndex, offsets: pd.TimedeltaIndex) -> pd.Date
 def _parse(cells: list[str], orders: Sequence[str]) -> tuple[dict[str, pd.DatetimeIndex], pd.TimedeltaIndex]:
     """The local times in each order, with NaT for what is no date, and the offsets from UTC, if written."""
     no_offsets = pd.to_timedelta([None]).as_unit("us").repeat(len(cells))
-    if COMPACT.fullmatch(cells[0]) or all(map(ISO.fullmatch, cells)):
+    shapes = "\0".join(cells).translate(str.maketrans("123456789", "0" * 9))
+    is_alike = shapes == "\0".join([shapes[: len(cells[0])]] * len(cells))
+    if COMPACT.fullmatch(cells[0]) or all(map(ISO.fullmatch, cells[:1] if is_alike else cells)):
         form = "%Y%m%d%H%M%S"[: len(cells[0]) - 2] if cells[0].isdigit() else "ISO8601"
         return {"ymd": pd.to_datetime([*map(str, cells)], format=form, errors="coerce")}, no_offsets
     for digits, unit in COUNTS.items():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from echowell.errors import EchowellError
@@ -123,12 +124,10 @@ def _read_columns(table: Table, options: SeriesOptions, skipped: list[int]) -> M
     steps = [at for at in reasons if name_key(table.names[at]) in roles.STEP_NAMES][:1]
     if options.ignore_dates:
         reasons, dates, steps = reasons | dict.fromkeys(dates, "ignored dates"), [], []
-    if not ids:
-        roles.check_one_series(table, dates or steps, is_dated=bool(dates))
 
     names, date_names = roles.distinct_names(table, values + inputs), [table.names[at] for at in dates]
     numbers = read_numbers(table, values + inputs, options.decimal, options.missing)
-    frame = pd.DataFrame(numbers, table.lines, [names[at] for at in values + inputs])
+    frame = pd.DataFrame(numbers, np.array(table.lines), [names[at] for at in values + inputs])
     if dates:
         cells = roles.join_date_parts(table, dates)
         times = read_dates(source, roles.cite(date_names), cells, table.lines, options.date_order)
@@ -136,6 +135,8 @@ def _read_columns(table: Table, options: SeriesOptions, skipped: list[int]) -> M
         times = read_numbers(table, steps, options.decimal, ()).ravel()
     else:
         times = frame.groupby(pd.Index(table.columns[ids[0]])).cumcount().array if ids else range(len(frame))
+    if not ids and not (dates and times.is_unique):
+        roles.check_one_series(table, dates or steps, is_dated=bool(dates))
     frame.insert(0, TIME, times)
     if ids:
         frame.insert(0, ID, table.columns[ids[0]])
