@@ -3,9 +3,9 @@ import datetime
 import pytest
 
 from echowell.errors import EchowellError
+from echowell.io.series import SeriesOptions, read_table
 from echowell.io.source import ReadOptions
 from echowell.io.texts import stream_texts
-from echowell.io.texts.containers import read_workbook
 from echowell.io.writers import write_workbook
 
 openpyxl = pytest.importorskip("openpyxl")
@@ -37,12 +37,9 @@ def test_an_unknown_sheet_is_refused_with_the_choices(book):
 
 
 def test_dates_are_read_as_iso_text_and_written_back_as_dates(book, tmp_path):
-    _, (header, row) = read_workbook(book, ReadOptions(sheet="2"))
-    assert row.cells == ["second", "2024-01-31", "2024-01-31 14:30:00", "14:30:00"]
+    table, _ = read_table(book, SeriesOptions(sheet="2"))
+    cells = [column[0] for column in table.columns]
+    assert cells == ["second", "2024-01-31", "2024-01-31 14:30:00", "14:30:00"]
     with (tmp_path / "out.xlsx").open("wb") as file:
-        write_workbook(file, header.cells, [[row.cells]])
+        write_workbook(file, table.names, [[cells]])
     assert list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1] == ("second", *MOMENTS)
-
-
-def test_text_is_no_workbook(write):
-    assert read_workbook(write("a,b\n"), ReadOptions()) is None

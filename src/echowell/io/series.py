@@ -1,6 +1,5 @@
 """Read a file of measurements into a pandas frame, with an account of what was understood."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -15,11 +14,11 @@ from echowell.io.cases import is_tagged
 from echowell.io.dates import ORDERS, read_dates
 from echowell.io.delimited import name_key, name_keys
 from echowell.io.numbers import MARKS, read_numbers
-from echowell.io.opening import PARQUET_MAGIC, name_of, open_bytes
+from echowell.io.opening import PARQUET_MAGIC, ZIP_MAGIC, name_of, open_bytes, suffix_of
 from echowell.io.series_table import lay_out_series, split_series
 from echowell.io.source import ReadOptions, Source, quote, read_source
 from echowell.io.table import Table
-from echowell.io.texts.containers import parquet_tables, read_workbook
+from echowell.io.texts.containers import parquet_tables, workbook_rows
 from echowell.io.wide_tables import ID, TIME, read_tsf, unfold
 
 
@@ -93,20 +92,19 @@ def read_table(path: str | Path, options: SeriesOptions) -> tuple[Table, list[in
 
 
 def _split(path: str | Path, options: SeriesOptions, names: set[str]) -> tuple[Table, list[int]]:
-    if sheet := read_workbook(path, options, names):
-        return lay_out_series(*sheet, names)
     with open_bytes(path, peek=True) as stream:
-        is_parquet = stream.peek().startswith(PARQUET_MAGIC)
-    if is_parquet:
-        source = Source(name_of(path), ".parquet", unit="row")
-        with open_bytes(path) as stream:
-            if not (parts := list(parquet_tables(source, io.BytesIO(stream.read())))):
-                raise source.error("there are no rows. Check that the data was saved in full.")
-        columns = [list(chain(*pieces)) for pieces in zip(*(part.columns for part in parts), strict=True)]
-        return Table(source, parts[0].names, columns, [row for part in parts for row in part.lines]), []
-    if is_tagged(source := read_source(path, options)):
-        return read_tsf(source), []
-    return split_series(source, names, options.decimal)
+        head = stream.peek()
+    if not head.startswith((ZIP_MAGIC, PARQUET_MAGIC)):
+        source = read_source(path, options)
+        return (read_tsf(source), []) if is_tagged(source) else split_series(source, names, options.decimal)
+    source = Source(name_of(path), suffix_of(path), unit="row", options=options)
+    with open_bytes(path) as file:
+        if head.startswith(PARQUET_MAGIC):
+            if parts := list(parquet_tables(source, file)):
+                return Table.joined(parts), []
+        elif rows := list(chain(*workbook_rows(source, file, names))):
+            return lay_out_series(source, rows, names)
+    raise source.no_rows("every row is empty")
 
 
 def _read_columns(table: Table, options: SeriesOptions, skipped: list[int]) -> Measurements:

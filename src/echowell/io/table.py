@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from echowell.io.delimited import Row, name_key
 from echowell.io.source import Source, quote
@@ -33,6 +34,11 @@ class Table:
         """The table of rows, by their lines, that each have a cell for every name."""
         columns = [[cells[index] for cells in rows.values()] for index in range(len(names))]
         return Table(source, names, columns, list(rows), delimiter)
+
+    @staticmethod
+    def joined(parts: Sequence["Table"]) -> "Table":
+        columns = [list(chain(*pieces)) for pieces in zip(*(part.columns for part in parts), strict=True)]
+        return replace(parts[0], columns=columns, lines=[line for part in parts for line in part.lines])
 
     def find(self, name: str) -> int | None:
         """The index of the column of that name, if there is one. An exact match wins."""

@@ -6,14 +6,12 @@ import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from itertools import count, islice
-from pathlib import Path
 from typing import IO, Any
 
 from echowell.errors import EchowellError
 from echowell.io import size_limits
 from echowell.io.delimited import Row, count_names
-from echowell.io.opening import ZIP_MAGIC, name_of, open_bytes, suffix_of
-from echowell.io.source import ReadOptions, Source, quote
+from echowell.io.source import Source, quote
 from echowell.io.table import MOST_TITLE_ROWS, Table
 from echowell.io.texts.cells import BATCH_ROWS, as_cell
 from echowell.runtime.extras import require
@@ -42,21 +40,6 @@ def parquet_tables(source: Source, file: IO[bytes]) -> Iterator[Table]:
             yield Table(
                 source, list(map(as_cell, batch.schema.names)), columns, list(islice(rows, len(batch)))
             )
-
-
-def read_workbook(
-    path: str | Path, options: ReadOptions, names: Collection[str] = ()
-) -> tuple[Source, list[Row]] | None:
-    """All the rows of a workbook's sheet, as `workbook_rows` picks it. None if the file is no workbook."""
-    with open_bytes(path, peek=True) as stream:
-        if not stream.peek().startswith(ZIP_MAGIC):
-            return None
-    source = Source(name_of(path), suffix_of(path), unit="row", options=options)
-    with open_bytes(path) as file:
-        rows = [row for batch in workbook_rows(source, file, names) for row in batch]
-    if not rows:
-        raise source.no_rows("every row is empty")
-    return source, rows
 
 
 def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> Iterator[list[Row]]:
