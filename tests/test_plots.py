@@ -124,3 +124,11 @@ def test_letters_that_the_font_lacks_give_one_warning(tmp_path):
         plots.save_figure(axes.figure, tmp_path / "a.PNG")
     assert len(caught) == 1
     assert (tmp_path / "a.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+def test_each_series_of_a_panel_gets_its_own_axes():
+    history = pd.DataFrame({"unique_id": list("aabbb"), "ds": [1, 2, 5, 6, 7], "y": [1, 2, 30, 40, 50]})
+    coming = pd.DataFrame({"unique_id": list("ba"), "ds": [8, 3], "y": [60, 3]})
+    grid = plots.forecast(history, coming, (coming, coming), axes=Figure().subplots(2))
+    assert [axes.get_ylabel() for axes in grid] == ["b", "a"]
+    assert [line.get_xydata().tolist() for line in grid[1].lines] == [[[1, 1], [2, 2]], [[3, 3]]]

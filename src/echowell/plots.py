@@ -30,6 +30,7 @@ __all__ = ["confusion", "coverage", "forecast", "spectrum", "states"]
 
 # The margin above a forecast, as a share of its range, in which the legend hides no data.
 LEGEND_ROOM = 0.18
+MOST_SERIES_DRAWN = 12
 MOST_CLASSES_DRAWN, MOST_CLASSES_COUNTED, LONGEST_TICK = 200, 60, 32
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -68,18 +69,53 @@ def forecast(
     interval: tuple[Any, Any] | None = None,
     *,
     times: Any = None,
-    axes: Axes | None = None,
-) -> Axes:
-    """One channel's history and forecast, with the interval shaded.
+    axes: Any = None,
+) -> Any:
+    """A series' history and forecast, with the interval shaded.
 
-    `times` are those of the history and then the forecast. By default they are pandas indexes, or steps.
+    Each series of a panel, and each channel, gets axes of its own, up to twelve or as many as are given in
+    `axes`. Then an array of them is returned. `times` are those of the history and then the forecast. By
+    default they are the series' own dates, or steps.
     """
-    past, future = as_sequence("history", history, 1)[:, 0], as_sequence("forecast", forecast, 1)[:, 0]
-    if times is None and hasattr(history, "iloc") and hasattr(forecast, "iloc"):
-        times = history.index.append(forecast.index)
+    from echowell.estimators.forecast.panel_rows import read_rows
+
+    if times is None and all(
+        getattr(getattr(each, "index", None), "inferred_type", "") == "string" for each in (history, forecast)
+    ):
+        times, history, forecast = (
+            history.index.append(forecast.index),
+            history.to_numpy(),
+            forecast.to_numpy(),
+        )
+    future = read_rows("forecast", forecast)
+    count, is_one = len(future.counts) * future.values.shape[1], axes is None or isinstance(axes, Axes)
+    shown = min(count, MOST_SERIES_DRAWN if axes is None else np.size(axes))
+    curves = (
+        read_rows("history", history).curves("history", future, shown),
+        future.curves("forecast", future, shown),
+    )
+    limits: Any = [interval] * shown
+    if interval is not None and (
+        count > 1 or future.layout.forms[0].in_columns or future.layout.container != "one"
+    ):
+        sides = (read_rows("interval", side).curves("interval", future, shown) for side in interval)
+        limits = [[curve.values for curve in pair] for pair in zip(*sides, strict=True)]
+    grid = np.ravel(_new_axes((10, 1.5 + 2 * shown) if count > 1 else None, shown) if axes is None else axes)
+    for past, coming, its_limits, own in zip(*curves, limits, grid, strict=False):
+        dated = None if past.times is None or coming.times is None else past.times.append(coming.times)
+        _draw_forecast(
+            past.values, coming.values, its_limits, dated if times is None else times, own, own is grid[0]
+        )
+        if count > 1 or not is_one:
+            own.set_ylabel(printable(coming.label), parse_math=False)
+    return grid[0] if is_one and shown == 1 else grid
+
+
+def _draw_forecast(
+    past: Floats, future: Floats, interval: Any, times: Any, axes: Axes, has_legend: bool
+) -> None:
     times = _times(times, len(past) + len(future))
     limits = None if interval is None else _limits(interval, len(future))
-    axes = axes or _new_axes()
     axes.plot(times[: len(past)], past, color="0.3", linewidth=1, label="history")
     axes.plot(
         times[len(past) :],
@@ -105,9 +141,9 @@ def forecast(
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), zone))  # type: ignore[no-untyped-call]
     elif isinstance(times[0], str | np.integer):  # Matplotlib would tick every label, or half steps.
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
-    axes.margins(y=LEGEND_ROOM)
-    axes.legend(loc="upper left", ncols=3, fontsize="small", frameon=False)
-    return axes
+    if has_legend:
+        axes.margins(y=LEGEND_ROOM)
+        axes.legend(loc="upper left", ncols=3, fontsize="small", frameon=False)
 
 
 def confusion(
@@ -220,7 +256,7 @@ def _limits(interval: Any, steps: int) -> Floats:
     return limits.reshape(2, steps)
 
 
-def _new_axes(size: tuple[float, float] | None = None) -> Axes:
+def _new_axes(size: tuple[float, float] | None = None, rows: int = 1) -> Any:
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=size, layout="constrained")[1]
+    return pyplot.subplots(rows, figsize=size, layout="constrained")[1]

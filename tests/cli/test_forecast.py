@@ -150,3 +150,44 @@ def test_a_series_in_one_row_and_a_huge_horizon_are_refused(cli):
         "there is one row of 4,000 numbers: write one step a row" in cli(FORECAST, stdin=row, fails=True).err
     )
     assert "use at most 100,000" in cli("forecast - --horizon 1000000", stdin=table(), fails=True).err
+
+
+def shops(future=False):
+    """A long table, by date. The small shop opened later, and an offer doubles sales."""
+    rows = [
+        f"{day},{shop},{size * value * (1 + (step % 5 == 0)) if step < STEPS else ''},{int(step % 5 == 0)}"
+        for step, (day, value) in enumerate(zip(DAYS[: STEPS + 3 * future], WEEKLY, strict=False))
+        for shop, size in [("north", 1), ("=south", 0.01)][: 1 + (step >= 20)]
+    ]
+    return "\n".join(["day,shop,sales,offer", *rows]).encode()
+
+
+PANEL = "forecast - --id-column shop --input-column offer"
+
+
+def test_a_long_table_is_forecast_saved_and_drawn_by_its_id_column(cli):
+    assert "--id-column" in cli("forecast - --horizon 3", stdin=shops(), fails=True).err
+    run = cli(f"{PANEL} --horizon 3 --season 7 --save shops.esn --plot shops.svg", stdin=shops(future=True))
+    header, *rows = csv.reader(run.out.splitlines())
+    assert header == ["shop", "date", "sales", "sales_lower", "sales_upper"]
+    assert [row[:2] for row in rows[2:4]] == [["north", "2024-03-01"], ["'=south", "2024-02-28"]]
+    expected = np.outer([1, 0.01], WEEKLY[STEPS:] * [2, 1, 1]).ravel()
+    assert_allclose([float(row[2]) for row in rows], expected, rtol=0.05)
+    assert "2 series of sales from 120 steps, every day" in run.err
+    assert Path("shops.svg").read_text().count('id="axes_') == 2
+    assert cli("forecast - --model shops.esn", stdin=shops(future=True)).out == run.out
+    assert "--season is for a new fit" in cli("forecast - --model shops.esn --season 7", fails=True).err
+    assert "has inputs for 0 steps" in cli("forecast - --model shops.esn", stdin=shops(), fails=True).err
+
+
+def test_a_backtest_is_scored_beside_the_seasonal_naive(cli):
+    run = cli(f"{PANEL} --horizon 3 --backtest 2 --json", stdin=shops(future=True))
+    scores = run.json["backtest"]
+    assert scores["mase"] < scores["seasonal_naive_mase"] / 5
+    assert f"MASE {scores['mase']:.3f} (seasonal naive" in run.err
+    assert (run.json["ids"][::3], run.json["settings"]["season"]) == (["north", "=south"], 7)
+
+
+def test_a_tsf_file_is_a_panel(cli):
+    result = cli("forecast --horizon 1 --json", FILES / "monthly.tsf").json
+    assert (result["ids"], result["dates"][0]) == (["T1", "T2", "T3"], "2014-01")

@@ -67,7 +67,7 @@ def check_one_series(table: Table, axis: list[int], is_dated: bool) -> None:
         if len(set(cells)) <= rows / 2 and _count_distinct(table, [at, *axis]) == rows:
             problem = (
                 f"{cite([table.names[each] for each in axis])} repeats for each {quote(table.names[at])}, as "
-                "in a long table; give each series a column, or name all the date's parts by --date-column"
+                "in a long table; pass that as --id-column, or name all the date's parts by --date-column"
             )
             if is_dated:
                 raise table.source.error(f"{problem}.")

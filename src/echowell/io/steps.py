@@ -32,7 +32,10 @@ class EvenSeries:
 
 def read_series(path: str | Path, options: SeriesOptions | None = None) -> EvenSeries:
     """Read a file as one series, and warn of each repair. A panel's series become its channels."""
-    read = read_measurements(path, options := options or SeriesOptions())
+    return even_series(read_measurements(path, options := options or SeriesOptions()), options)
+
+
+def even_series(read: Measurements, options: SeriesOptions) -> EvenSeries:
     read = _side_by_side(read, list(options.columns)) if ID in read.frame else read
     rows, warn = _sorted_without_repeats(read) if read.dates else read.frame, read.source.warn
     if not (known := np.flatnonzero(rows[read.names].notna().any(axis=1))).size:

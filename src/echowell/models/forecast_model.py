@@ -2,7 +2,8 @@
 
     forecast = clip(share lags + (1 - share) smoothers)
 
-The limits of an interval are mixed in the same way.
+Each head also says how far the limits of an interval lie from its forecast. Those distances are mixed by
+the squares of the shares: a head with a small share is one whose errors are large and unsteady.
 """
 
 from dataclasses import dataclass, replace
@@ -99,15 +100,19 @@ class ForecastModel:
         """(parts, origins, horizon, channels): the forecast and, given a coverage, its two limits."""
         timeline, steps, shares = starts.timeline, starts.steps, self.shares
         require_forecast_memory(len(steps) * len(shares), horizon)
-        result = np.zeros((1 if coverage is None else 3, len(steps), horizon, len(shares)))
+        heads = np.zeros((2, 1 if coverage is None else 3, len(steps), horizon, len(shares)))
         with np.errstate(over="ignore", invalid="ignore"):
             if self.lags and starts.lags and shares.any():
                 columns = self.lags.scaling.columns
-                predicted = self.lags.predict(starts.lags, timeline, steps, horizon, coverage)
-                result[..., columns] = shares[columns] * predicted
+                heads[0][..., columns] = self.lags.predict(starts.lags, timeline, steps, horizon, coverage)
             if self.smoothers and len(columns := np.flatnonzero(shares < 1)):
-                predicted = self.smoothers.predict(timeline.select(columns), steps, horizon, coverage)
-                result[..., columns] += (1 - shares[columns]) * predicted
+                heads[1][..., columns] = self.smoothers.predict(
+                    timeline.select(columns), steps, horizon, coverage
+                )
+            result = shares * heads[0, :1] + (1 - shares) * heads[1, :1]
+            heads -= heads[:, :1].copy()
+            say = shares**2 / (shares**2 + (1 - shares) ** 2)
+            result = result + say * heads[0] + (1 - say) * heads[1]
         if not np.isfinite(result).all():
             raise EchowellError(
                 "the forecast overflowed: the history is far larger than the training series, "
@@ -118,7 +123,7 @@ class ForecastModel:
 
 def require_forecast_memory(series: int, horizon: int) -> None:
     """A forecast value is held a few times over, and a few series at once have hundreds of working values."""
-    size = horizon * (100 * series + 3000 * min(series, 4))
+    size = horizon * (200 * series + 3000 * min(series, 4))
     limits.require_memory(
         size, f"a forecast of {horizon:,} steps for {series:,} series", "shorten the horizon"
     )

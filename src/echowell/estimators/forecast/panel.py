@@ -12,7 +12,7 @@ from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.estimators.forecast.dating import number_rows
-from echowell.estimators.forecast.panel_rows import Block, Rows, read_rows, wrong_channels
+from echowell.estimators.forecast.panel_rows import Block, Rows, places_in, read_rows, wrong_channels
 from echowell.estimators.series_input import Names
 from echowell.models.forecast_layout import Layout
 from echowell.models.forecast_model import ForecastModel
@@ -89,7 +89,7 @@ def read_inputs(
     rows = _stacked(inputs, layout) if is_wide else read_rows("inputs", inputs, as_inputs=True)
     if like and rows.values.shape[1] != (expected := like.ending.timeline.known.channels):
         raise wrong_channels("inputs", rows.values, expected)
-    sources = _sources(rows.layout, layout)
+    sources = places_in("inputs", rows.layout, layout)
     counts = rows.counts[sources]
     taken, places = rows.of(sources), runs(np.zeros_like(counts), counts)
     starts, by_date = np.cumsum(counts) - counts, np.zeros(len(counts), bool)
@@ -171,20 +171,6 @@ def _stacked(inputs: Any, layout: Layout) -> Rows:
     blocks = [Block(np.arange(count), block.times[again]) for block in first.blocks]
     named = replace(layout, forms=[replace(layout.forms[0], names=tuple(tables))])
     return Rows(np.column_stack(columns), np.repeat(first.counts, count), blocks, named, ())
-
-
-def _sources(inputs: Layout, series: Layout) -> Integers:
-    """For each series, the place of its inputs."""
-    if inputs.container == "one":
-        return np.zeros(len(series), int)
-    if inputs.keys and series.keys:
-        place = {key: at for at, key in enumerate(inputs.keys)}
-        for key in (key for key in series.keys if key not in place):
-            raise EchowellError(f"inputs has no rows for the series {key!r}: add them")
-        return np.array([place[key] for key in series.keys])
-    if len(inputs) != len(series):
-        raise EchowellError(f"inputs must have rows for each of the {len(series)} series; got {len(inputs)}")
-    return np.arange(len(series))
 
 
 def warn_of_gaps(name: str, timeline: Timeline, layout: Layout) -> None:

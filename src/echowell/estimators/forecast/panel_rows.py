@@ -25,6 +25,14 @@ class Block(NamedTuple):
     times: "pd.Index"
 
 
+class Curve(NamedTuple):
+    """One channel of one series, to draw."""
+
+    label: str
+    times: "pd.Index | None"
+    values: Floats
+
+
 class Rows(NamedTuple):
     """The rows of one series after another."""
 
@@ -42,6 +50,25 @@ class Rows(NamedTuple):
     def of(self, series: Integers) -> Integers:
         """The places of these series' rows."""
         return runs(self.starts[series], self.counts[series])
+
+    def curves(self, name: str, like: "Rows", count: int) -> list[Curve]:
+        """Those that match the first `count` in `like`, which must have as many channels."""
+        channels, layout, curves = like.values.shape[1], self.layout, []
+        if self.values.shape[1] != channels:
+            raise wrong_channels(name, self.values, channels)
+        sources = places_in(name, layout, like.layout)
+        for series, channel in (divmod(place, channels) for place in range(count)):
+            rows, times = self.of(sources[[series]]), None
+            for block in (block for block in self.blocks if sources[series] in block.series):
+                times = block.times[np.searchsorted(self.of(block.series), rows)]
+            key = (
+                []
+                if layout.container == "one"
+                else [like.layout.keys[series] if like.layout.keys else series]
+            )
+            column = [(layout.forms[0].names or range(channels))[channel]] if channels > 1 or not key else []
+            curves.append(Curve(": ".join(map(str, key + column)), times, self.values[rows, channel]))
+        return curves
 
     def names(self, name: str, expected: Names = None) -> Names:
         """The column names that the series share with each other and `expected`. Raises if they differ."""
@@ -70,6 +97,20 @@ def read_rows(name: str, panel: Any, *, as_inputs: bool = False) -> Rows:
             "fill it in or remove it"
         )
     return rows
+
+
+def places_in(name: str, given: Layout, series: Layout) -> Integers:
+    """For each series, the place of its counterpart in `given`: by key, by position, or the only one."""
+    if given.container == "one":
+        return np.zeros(len(series), int)
+    if given.keys and series.keys:
+        place = {key: at for at, key in enumerate(given.keys)}
+        for key in (key for key in series.keys if key not in place):
+            raise EchowellError(f"{name} has no rows for the series {key!r}: add them")
+        return np.array([place[key] for key in series.keys])
+    if len(given) != len(series):
+        raise EchowellError(f"{name} must have rows for each of the {len(series)} series; got {len(given)}")
+    return np.arange(len(series))
 
 
 def _undated(container: Container, keys: list[Any], forms: list[Form], form_of: Integers) -> Layout:

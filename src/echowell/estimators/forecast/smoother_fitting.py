@@ -89,7 +89,10 @@ def _calibrated(
     if np.ptp(ahead := np.log1p(np.nonzero(usable)[1])):
         slope = np.polyfit(ahead, np.log(np.abs(errors(head)) + 1), 1)[0]
         head = replace(head, growth=float(2 * trust * slope))
-    return replace(head, quantiles=trust * np.quantile(errors(head), LEVELS) + (1 - trust) * USUAL_QUANTILES)
+    # A few wild series must not widen the intervals of all.
+    most = 1 + 3 * np.abs(USUAL_QUANTILES)
+    own = np.clip(np.quantile(errors(head), LEVELS), -most, most)
+    return replace(head, quantiles=trust * own + (1 - trust) * USUAL_QUANTILES)
 
 
 def _origins(timeline: Timeline, head: SmootherHead) -> Integers:

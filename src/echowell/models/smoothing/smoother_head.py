@@ -31,6 +31,8 @@ WINDOW_STEPS, SHORTEST_CYCLES, LONGEST_CYCLES = 200, 20, 5
 SHARD_NUMBERS = 2**21
 # A window with fewer steps leans on the panel for the size of its errors.
 STEPS_FOR_SPREAD = 8
+# In expected errors. A series that the bank forecasts almost exactly has nothing to learn from the panel.
+MOST_CORRECTION = 4.0
 # A season that moves the series by less than this is no reason for intervals to narrow.
 LEAST_SWING = 0.1
 
@@ -125,8 +127,9 @@ class SmootherHead:
         ahead = np.arange(1, features.shape[1] + 1)
         own = np.minimum((seen.steps - 1) / (STEPS_FOR_SPREAD - 1), 1)
         spreads = own * seen.spreads + (1 - own) * self.usual_error * seen.sizes * np.sqrt(ahead)
+        most = MOST_CORRECTION * spreads
         return Prediction(
-            seen.forecasts + seen.scales * (features @ self.weights),
+            seen.forecasts + np.clip(seen.scales * (features @ self.weights), -most, most),
             np.maximum.accumulate(spreads * np.minimum(ahead, self.reach) ** self.growth, axis=1),
             np.where(
                 np.ptp(seen.swings[:, : self.reach], axis=1, keepdims=True) > LEAST_SWING, seen.swings, 1
