@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from echowell import checks
+from echowell import checks, metrics
 from echowell.arrays import Array, Floats, Integers
 from echowell.errors import EchowellError
 from echowell.estimators.classification import Classifier
@@ -45,7 +45,7 @@ def suspects(estimator: Any, X: Any, y: Any) -> pd.DataFrame:
         row: The position in `X`, from 0.
         label: The label that was given.
         suggested: The likeliest label. With multi-label, both are sets.
-        score: From 0 to 1. Above 0.5, the suggested label is likelier than the given one.
+        score: 1 less the probability of the given label. With multi-label, of its least likely part.
         conflict: Whether the same text also has another label. All its copies are listed.
     """
     _check_classifier("estimator", estimator)
@@ -133,18 +133,18 @@ def _doubted(model: Any, keys: Array, labels: list[Any]) -> pd.DataFrame:
     voted = (MODEL_VOTES * probabilities + copies * shares) / (MODEL_VOTES + copies)
     probabilities[conflict] = voted[conflict]
 
+    chosen = metrics.decide(probabilities, classes.multilabel, usual=classes.threshold)
     if classes.multilabel:
         # On a scale where the model's threshold for a tag is 0.5.
         odds = probabilities * (1 - classes.threshold), (1 - probabilities) * classes.threshold
-        applies = odds[0] / np.add(*odds)
-        score = np.abs(applies - given).max(axis=1)
-        suggested = [set(classes.labels[row].tolist()) for row in applies > 0.5]
+        score = np.abs(odds[0] / np.add(*odds) - given).max(axis=1)
+        suggested = [set(classes.labels[row].tolist()) for row in chosen]
     else:
-        score = (1 + np.where(given, 0, probabilities).max(axis=1) - probabilities[given]) / 2
-        suggested = classes.labels[probabilities.argmax(axis=1)].tolist()
+        # The lead of the best other label puts fewer wrong labels first, above all with many classes.
+        score, suggested = 1 - probabilities[given], classes.labels[chosen.argmax(axis=1)].tolist()
     own = [set(each_label(labels[row])) if classes.multilabel else labels[row] for row in rows]
     table = {"row": rows, "label": own, "suggested": suggested, "score": score, "conflict": conflict}
-    return pd.DataFrame(table)[(score > 0.5) | conflict]
+    return pd.DataFrame(table)[(chosen != given).any(axis=1) | conflict]
 
 
 def _doubt(probabilities: Floats, multilabel: bool) -> Floats:
