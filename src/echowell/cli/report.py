@@ -40,8 +40,11 @@ def print_held_out(report: dict[str, Any], most_labels: int | None = None) -> No
 
 
 def print_per_class(per_class: dict[str, dict[str, Any]]) -> None:
+    def shown(scores: dict[str, Any], name: str) -> str:
+        return f"{scores[name]:.3f}" if scores["rows"] else "-"
+
     rows = (
-        [label, *(f"{scores[name]:.3f}" for name in ("precision", "recall", "f1")), scores["rows"]]
+        [label, *(shown(scores, name) for name in ("precision", "recall", "f1")), scores["rows"]]
         for label, scores in per_class.items()
     )
     print_table(["class", "precision", "recall", "F1", "rows"], rows)
