@@ -61,7 +61,7 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(PYTHON) -m venv --clear .venv-lowest
 	grep -oE '[a-z_-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > .venv-lowest/bounds.txt
 	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/bounds.txt \
-		--editable '.[dask,tables,tune]' hypothesis mpmath polars pytest pytest-xdist reservoirpy
+		--editable '.[dask,serve,tables,tune]' hypothesis mpmath polars pytest pytest-xdist reservoirpy
 	touch $@
 
 .venv-peers/.installed: pyproject.toml

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import typer
 
 from echowell import __version__
-from echowell.cli import evaluate, forecast, info, labelling, merge, predict, reproduce, train, tune
+from echowell.cli import evaluate, forecast, info, labelling, merge, predict, reproduce, serve, train, tune
 from echowell.cli.output import print_message, warn
 from echowell.cli.process import forgiving_stderr, silence, tidy_termination
 from echowell.errors import EchowellError
@@ -30,6 +30,7 @@ for command in (
     merge.merge,
     forecast.forecast,
     tune.tune,
+    serve.serve,
 ):
     app.command()(command)
 app.add_typer(reproduce.app, name="reproduce")

@@ -59,6 +59,16 @@ class Pretrained(ABC, Generic[Loaded]):
         moved._open()
         return moved
 
+    def describe(self) -> dict[str, Any]:
+        fields = vars(self)
+        facts = {
+            "embedding_revision": self.origin[1],
+            "embedding_checksum": fields.get("checksum") or fields["digest"],
+            "embedding_location": None if self.is_bundled else self.location,
+            "bundled": self.is_bundled,
+        }
+        return {name: fact for name, fact in facts.items() if fact is not None}
+
     def what_to_copy(self) -> str:
         name, revision = self.origin
         place = f"~/.cache/huggingface/hub/models--{name.replace('/', '--')}/snapshots/{revision}"

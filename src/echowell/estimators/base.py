@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from echowell import checks
+from echowell.embeddings.pretrained import Pretrained
 from echowell.estimators import saving
 from echowell.estimators.stacking import ReservoirSetting, describe_reservoirs, fitted_reservoirs
 from echowell.reservoir.reservoir import Reservoir
@@ -72,6 +73,9 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         for name, value in self.get_params(deep=False).items():
             if name not in UNDESCRIBED and value is not None:
                 facts[name] = getattr(self, f"{name}_", value)
+        embedding = getattr(getattr(self._fitted, "features", None), "embedding", None)
+        if isinstance(embedding, Pretrained):
+            facts |= embedding.describe()
         return facts | describe_reservoirs(attrgetter(self._stack_path)(self._fitted))
 
     @property

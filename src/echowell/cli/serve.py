@@ -1,0 +1,62 @@
+"""`echowell serve`."""
+
+import ipaddress
+import os
+import socket
+import warnings
+from typing import Annotated
+
+from typer import Option
+
+from echowell.cli.data import Device
+from echowell.cli.options import EmbeddingCopy, ModelPath
+from echowell.cli.output import print_message, warn
+from echowell.errors import EchowellError, EchowellWarning
+from echowell.runtime.extras import require
+from echowell.runtime.progress import stage
+
+
+def serve(
+    model_path: ModelPath,
+    host: Annotated[str, Option(help="The address to listen on. 0.0.0.0 is every network.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    max_body: Annotated[int, Option(min=1, metavar="BYTES", help="Refuse a larger request.")] = 1_000_000,
+    max_queue: Annotated[int, Option(min=1, metavar="N", help="Refuse a request if N are waiting.")] = 256,
+    embedding: EmbeddingCopy = None,
+    device: Device = None,
+) -> None:
+    """Answer POST /predict over HTTP, with a page at / to try the model. Set ECHOWELL_TOKEN to require it."""
+    uvicorn = require("uvicorn", extra="serve", purpose="serving a model")
+    from echowell import load
+    from echowell.serve.app import TOKEN_VARIABLE, create_app
+
+    with _bound(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        if not (ipaddress.ip_address(address).is_loopback or os.getenv(TOKEN_VARIABLE)):
+            warn(f"anyone who can reach {host} can use this model: set {TOKEN_VARIABLE} to require a token")
+        warnings.simplefilter("ignore", EchowellWarning)  # They may quote a request.
+        with stage("Warming up"):
+            model = load(model_path, embedding=embedding).set_params(device=device or "cpu")
+            app = create_app(model, max_body=max_body, max_queue=max_queue)
+        listener.listen()
+        print_message(
+            f"Serving {model_path} at http://{f'[{address}]' if ':' in address else address}:{port}"
+        )
+        try:
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+        except KeyboardInterrupt:  # Uvicorn has answered its last request, and passes the signal on.
+            return
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Taken before the model is loaded, so that a port in use is known at once."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise EchowellError(
+            f"cannot listen on {host}:{port} ({error}): choose another --host or --port"
+        ) from error
+    return listener

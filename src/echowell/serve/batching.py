@@ -1,0 +1,68 @@
+"""One thread runs the model. Requests that arrive while it is busy go through it together."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+Work = Callable[[Sequence[Any]], Sequence[Any]]
+"""Gives an answer for each request."""
+# Beyond this many texts or series a batch is no more efficient, and only delays its first request.
+BATCH_SIZE = 256
+
+
+class QueueFullError(Exception):
+    """Too many requests are waiting."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    work: Work
+    request: Any
+    size: int
+    answer: asyncio.Future[Any]
+
+
+class Batcher:
+    def __init__(self, most_waiting: int) -> None:
+        self._most_waiting = most_waiting
+        self._waiting: deque[_Job] = deque()
+        self._thread = ThreadPoolExecutor(1, "echowell-model")
+        self._running: asyncio.Task[None] | None = None
+
+    async def answer(self, work: Work, request: Any, size: int = BATCH_SIZE) -> Any:
+        """What `work` gives or raises for a request of `size` items. By default it runs alone.
+
+        Raises `QueueFullError` at once if there is no room to wait.
+        """
+        if len(self._waiting) >= self._most_waiting:
+            raise QueueFullError
+        job = _Job(work, request, size, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
+        if self._running is None or self._running.done():
+            self._running = asyncio.create_task(self._work_through())
+        return await job.answer
+
+    async def _work_through(self) -> None:
+        while self._waiting:
+            jobs = [self._waiting.popleft()]
+            room = BATCH_SIZE - jobs[0].size
+            while self._waiting and self._waiting[0].work == jobs[0].work and self._waiting[0].size <= room:
+                jobs.append(self._waiting.popleft())
+                room -= jobs[-1].size
+            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, _outcomes, jobs)
+            for job, outcome in zip(jobs, outcomes, strict=True):
+                if not job.answer.cancelled():
+                    (job.answer.set_exception if isinstance(outcome, Exception) else job.answer.set_result)(
+                        outcome
+                    )
+
+
+def _outcomes(jobs: list[_Job]) -> Sequence[Any]:
+    """Each job's answer or error. A batch that fails is run again singly, so that only the culprit fails."""
+    try:
+        return jobs[0].work([job.request for job in jobs])
+    except Exception as error:
+        return [error] if len(jobs) == 1 else [_outcomes([job])[0] for job in jobs]

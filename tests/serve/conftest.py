@@ -1,0 +1,112 @@
+import http.client
+import json
+import socket
+import threading
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+import uvicorn
+
+from echowell import (
+    ESNRegressor,
+    Forecaster,
+    Reservoir,
+    SequenceClassifier,
+    SequenceRegressor,
+    TextClassifier,
+)
+from echowell.serve import create_app
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@dataclass
+class Client:
+    port: int
+
+    def __call__(self, path, body=None, **headers):
+        """The status and JSON of a GET or, given a body, of a POST."""
+        content = json.dumps(body).encode() if isinstance(body, dict | list) else body
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
+            headers = {"Content-Type": "application/json"} | headers
+            connection.request("GET" if body is None else "POST", path, content, headers)
+            response = connection.getresponse()
+            return response.status, json.loads(response.read())
+
+    def predict(self, **body):
+        status, answer = self("/predict", body)
+        assert status == 200, answer
+        return answer
+
+
+@pytest.fixture(scope="session")
+def client():
+    return Client
+
+
+@pytest.fixture(scope="module")
+def serving():
+    """Starts a real server on loopback, in a thread, and gives its client."""
+    started = []
+
+    def start(model, **limits):
+        server = uvicorn.Server(
+            uvicorn.Config(create_app(model, **limits), log_config=None, access_log=False)
+        )
+        listener = socket.create_server(("127.0.0.1", 0))
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        started.append((server, thread))
+        return Client(listener.getsockname()[1])
+
+    yield start
+    for server, _ in started:
+        server.should_exit = True
+    for _, thread in started:
+        thread.join()
+
+
+@pytest.fixture(scope="session")
+def tickets():
+    """A classifier of texts, one of whose labels is markup."""
+    rows = {
+        "billing": [
+            "refund my card",
+            "charged twice on my card",
+            "the invoice is wrong",
+            "refund the invoice",
+        ],
+        "delivery": ["the parcel is late", "where is my parcel", "late again", "the courier lost the parcel"],
+        MARKUP: ["the app crashes", "a bug in the app", "it crashes at start", "one more bug"],
+    }
+    texts, labels = zip(*((text, label) for label, own in rows.items() for text in own), strict=True)
+    return TextClassifier(embedding="hash", reservoir=Reservoir(30), random_state=0).fit(
+        list(texts), list(labels)
+    )
+
+
+@pytest.fixture(scope="session")
+def signal():
+    """Two named channels, whose rhythm changes every 100 steps."""
+    phase = np.cumsum(np.where(np.arange(800) // 100 % 2, 0.9, 0.3))
+    noise = np.random.default_rng(0).normal(0, 0.02, (800, 2))
+    return pd.DataFrame(
+        np.column_stack([np.sin(phase), 2 * np.cos(phase)]) + noise, columns=["flow", "heat"]
+    ).round(3)
+
+
+@pytest.fixture(scope="session")
+def series_models(signal):
+    """A fitted estimator of each kind, by its name."""
+    cases = [signal[start : start + 50] for start in range(0, 800, 50)]
+    paces = np.where(np.arange(800) // 100 % 2, "fast", "slow")
+    small = {"reservoir": Reservoir(30), "random_state": 0}
+    models = [
+        SequenceClassifier(**small).fit(cases, paces[::50]),
+        SequenceRegressor(**small).fit(cases, np.where(paces[::50] == "fast", 0.9, 0.3)),
+        ESNRegressor(**small).fit(signal, signal["flow"].shift(2, fill_value=0).to_numpy()),
+        Forecaster(12, random_state=0).fit(signal[:100]),
+    ]
+    return {type(model).__name__: model for model in models}

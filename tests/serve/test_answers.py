@@ -1,0 +1,142 @@
+"""What the server answers, beside what the same model says in Python."""
+
+from copy import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from echowell import Forecaster
+from echowell.modelfile.schema import ESTIMATORS
+from echowell.serve.services import SERVICES
+
+TEXTS = ["refund the parcel", "", "the app is late 😀"]
+
+
+@pytest.fixture(scope="module")
+def texts(serving, tickets):
+    return serving(tickets, max_body=50_000)
+
+
+@pytest.fixture(scope="module")
+def cases(serving, series_models):
+    return serving(series_models["SequenceClassifier"])
+
+
+def test_texts(texts, tickets):
+    answer = texts.predict(texts=TEXTS, explain=True)
+    assert answer["predictions"] == tickets.predict(TEXTS).tolist()
+    assert answer["classes"] == tickets.classes_.tolist()
+    assert_allclose(answer["probabilities"], tickets.predict_proba(TEXTS))
+    assert answer["explanations"] == [list(map(list, tickets.explain(text))) for text in TEXTS]
+
+
+def test_sets_of_labels(serving, tickets):
+    model = copy(tickets).fit(["red hot", "red", "hot", "dull"] * 5, [{1, 2}, {1}, {2}, set()] * 5)
+    assert serving(model).predict(texts=["red hot", "hot", "dull"])["predictions"] == [[1, 2], [2], []]
+
+
+@pytest.mark.parametrize("kind", ["SequenceClassifier", "SequenceRegressor", "ESNRegressor"])
+def test_series(serving, series_models, signal, kind):
+    model, series = series_models[kind], [signal.to_numpy()[:60], signal.to_numpy()[100:190]]
+    answer = serving(model).predict(sequences=[each.tolist() for each in series])
+    for given, expected in zip(answer["predictions"], model.predict(series), strict=True):
+        assert given == np.asarray(expected).tolist()
+    if hasattr(model, "predict_proba"):
+        for given, expected in zip(answer["probabilities"], model.predict_proba(series), strict=True):
+            assert_allclose(given, expected)
+
+
+def test_forecasts_after_a_history(serving, series_models, signal):
+    model, history = series_models["Forecaster"], signal.to_numpy()[:70]
+    answer = serving(model).predict(sequences=[history.tolist()], horizon=5, coverage=0.8)
+    expected = model.forecast_with_interval(0.8, history=[history], horizon=5)
+    assert_allclose([answer[name] for name in ("predictions", "lower", "upper")], expected)
+
+
+def test_forecasts_of_the_training_series_with_inputs(serving, signal):
+    sales = signal[:60].set_axis(pd.date_range("2024-01-01", periods=60))
+    model = Forecaster(2, random_state=0).fit(
+        dict(sales.items()), {name: np.arange(60) % 2 for name in sales}
+    )
+    server, expected = serving(model), model.forecast(inputs={name: [0, 1] for name in sales})
+    answer = server.predict(inputs=[[0, 1], [0, 1]])
+    assert (answer["ids"], answer["dates"][1]) == (["flow", "heat"], ["2024-03-01", "2024-03-02"])
+    assert_allclose(answer["predictions"], list(expected.values()))
+    for body, field in ({}, "inputs"), ({"horizon": 10**9}, "horizon"), ({"inputs": [[0], [1]]}, "inputs"):
+        status, refusal = server("/predict", body)
+        assert (status, field in refusal["detail"]) == (422, True)
+
+
+def test_every_kind_of_model_is_served():
+    assert {name for name, _ in ESTIMATORS.values()} <= SERVICES.keys()
+
+
+def test_the_schema_and_the_facts(texts, tickets):
+    schema = texts("/openapi.json")[1]
+    assert set(schema["paths"]) == {"/predict", "/info", "/health"}
+    assert schema["components"]["schemas"]["Texts"]["required"] == ["texts"]
+    facts = texts("/info")[1]
+    assert (facts["held_out_accuracy"], facts["max_body"]) == (tickets.held_out_accuracy_, 50_000)
+    assert texts("/health") == (200, {"status": "ok"})
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "start"),
+    [
+        ({}, 422, "texts: Field required"),
+        ({"texts": "one"}, 422, "texts: Input should be a valid list"),
+        ({"texts": []}, 422, "texts: List should have at least 1"),
+        ({"texts": ["a", 2]}, 422, "texts[1]: Input should be a valid string"),
+        ({"texts": ["a"] * 1001}, 422, "texts: List should have at most 1000"),
+        ({"texts": ["a"], "explian": True}, 422, "explian: Extra inputs"),
+        ({"texts": ["a " * 5001], "explain": True}, 422, "explain is for at most 10,000 characters"),
+        (["a"], 422, "body: send one JSON object"),
+        (b'{"texts": ["a"', 422, "body: send one JSON object"),
+        ({"texts": ["a" * 50_000]}, 413, "body: the limit is 50,000 bytes"),
+        (iter([b" " * 30_000] * 2), 413, "body: the limit is 50,000 bytes"),
+    ],
+    ids=lambda value: str(value)[:25] if isinstance(value, str | int) else "",
+)
+def test_bad_texts(texts, body, status, start):
+    given, answer = texts("/predict", body)
+    assert (given, answer["detail"][: len(start)]) == (status, start)
+
+
+@pytest.mark.parametrize(
+    ("sequences", "start"),
+    [
+        ([[[1, 2]], [[1, 2], [3]]], "sequences[1][1] has 1 value(s), and the model reads 2"),
+        ([[[1, 2], [1, "2"]]], "sequences[0][1][1]: Input should be a valid number"),
+        ([[[1, float("inf")]]], "sequences[0][0][1]: Input should be a finite number"),
+        ([[[1, 2]], [[1, None]]], "sequences[1] has NaN in row 0"),
+        ([[]], "sequences[0]: List should have at least 1"),
+        ([1, 2], "sequences[0]: Input should be a valid list"),
+    ],
+)
+def test_bad_sequences(cases, sequences, start):
+    status, answer = cases("/predict", {"sequences": sequences})
+    assert (status, answer["detail"][: len(start)]) == (422, start)
+
+
+@pytest.mark.parametrize(
+    "csv",
+    [
+        "flow,heat\n1.5,2\n3,4\n5,6\n",
+        "Pump 7\n\ndate;Heat;note;Flow\n2024-01-01;2;a;1,5\n2024-01-02;4;b;3\n2024-01-03;6;c;5\n",
+        "1.5\t2\n3\t4\n5\t6",
+    ],
+)
+def test_a_table_is_read_as_people_save_it(cases, csv):
+    assert cases("/table", {"csv": csv})[1]["sequence"] == [[1.5, 2], [3, 4], [5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("csv", "cause"), [("flow,cold\n1,2\n3,4", "'heat'"), ("1\n2\n3", "the table has 1")]
+)
+def test_a_table_with_other_columns_is_refused(cases, csv, cause):
+    status, answer = cases("/table", {"csv": csv})
+    assert (status, answer["detail"][:5]) == (422, "csv: ")
+    assert cause in answer["detail"]
+    assert "table.csv" not in answer["detail"]
