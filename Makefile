@@ -5,7 +5,7 @@ DATA ?= ../shared/data/series
 TEXTS ?= ../shared/data/text
 TREC ?= $(TEXTS)/trec
 
-.PHONY: demo test test-lowest lint bench bench-series bench-text bench-scaling gpu
+.PHONY: demo test test-lowest lint bench bench-series bench-text bench-scaling bench-deploying gpu
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo.py
@@ -42,6 +42,10 @@ bench-text: $(VENV)/.installed-dev
 
 bench-scaling: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/scaling.py --data-dir $(TEXTS) $(ARGS)
+
+bench-deploying: $(VENV)/.installed-dev
+	$(VENV)/bin/python benchmarks/deploying.py start $(ARGS)
+	$(VENV)/bin/python benchmarks/deploying.py load $(TREC)/train_5500.label
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

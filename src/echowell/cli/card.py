@@ -20,7 +20,7 @@ DOES = {
 HELD_OUT = ("held_out_", "leave_one_out_")
 CAVEAT = (
     "These figures come from parts of the training data that were held out in turn, or from validation data. "
-    "They also chose the model's settings, so they may be a little high, and they say nothing of other kinds of data."
+    "They also chose the model's settings, so they may be a little high, and other data may differ."
 )
 
 

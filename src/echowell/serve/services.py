@@ -211,6 +211,6 @@ def _arrays(name: str, sequences: list[list[list[float | None]]], channels: int)
         for place, step in enumerate(steps):
             if len(step) != channels:
                 raise EchowellError(
-                    f"{name}[{index}][{place}] has {len(step)} value(s), and the model reads {channels} a step"
+                    f"{name}[{index}][{place}] has {len(step)} value(s), and the model reads {channels}"
                 )
     return [np.array(steps, float) for steps in sequences]
