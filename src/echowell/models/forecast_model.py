@@ -118,7 +118,7 @@ class ForecastModel:
                 "the forecast overflowed: the history is far larger than the training series, "
                 "or the horizon is far too long"
             )
-        return np.clip(result, *starts.limits, out=result)
+        return np.asarray(np.clip(result, *starts.limits, out=result))
 
 
 def require_forecast_memory(series: int, horizon: int) -> None:
