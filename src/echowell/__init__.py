@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from echowell.estimators.forecast.forecaster import Forecaster
     from echowell.estimators.saving import load
     from echowell.estimators.sequence.sequence_estimators import SequenceClassifier, SequenceRegressor
+    from echowell.estimators.stepwise.anomalies import AnomalyDetector
+    from echowell.estimators.stepwise.classifier import ESNClassifier
     from echowell.estimators.stepwise.regressor import ESNRegressor
     from echowell.estimators.text import TextClassifier
     from echowell.estimators.text.merging import merge
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AnomalyDetector",
+    "ESNClassifier",
     "ESNRegressor",
     "EchowellError",
     "EchowellWarning",
@@ -44,6 +48,8 @@ __all__ = [
 
 # Imported on first use: scikit-learn and Numba take a second, which `echowell --help` should not wait for.
 _HOMES = {
+    "AnomalyDetector": "estimators.stepwise.anomalies",
+    "ESNClassifier": "estimators.stepwise.classifier",
     "ESNRegressor": "estimators.stepwise.regressor",
     "Forecaster": "estimators.forecast.forecaster",
     "SequenceClassifier": "estimators.sequence.sequence_estimators",

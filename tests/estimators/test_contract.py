@@ -17,7 +17,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from echowell import (
+    AnomalyDetector,
     EchowellError,
+    ESNClassifier,
     ESNRegressor,
     Forecaster,
     Reservoir,
@@ -51,6 +53,7 @@ class Case:
         method = (
             "forecast" if self.kind is Forecaster else "predict_proba" if is_classifier(model) else "predict"
         )
+        method = "anomaly_score" if self.kind is AnomalyDetector else method
         return np.asarray(getattr(model, method)(self.X if X is None else X))
 
     def changed(self, change):
@@ -65,6 +68,8 @@ CASES = {
     "classifier": Case(SequenceClassifier, SEQUENCES, LABELS),
     "regressor": Case(SequenceRegressor, SEQUENCES, LABELS * 1.5),
     "esn": Case(ESNRegressor, SERIES, np.roll(SERIES[:, 0], 2)),
+    "steps": Case(ESNClassifier, SERIES, (SERIES[:, 1] > 0).astype(int)),
+    "detector": Case(AnomalyDetector, SERIES, None, {"false_alarm_rate": 0.05}),
     "forecaster": Case(Forecaster, SERIES, None, {"horizon": 3, "mode": "direct", "lags": 4}),
 }
 every = pytest.mark.parametrize("case", CASES.values(), ids=CASES)

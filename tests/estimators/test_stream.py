@@ -95,7 +95,7 @@ def test_the_regressor_never_changes_and_what_was_learnt_can_be_kept(tmp_path):
         (X * np.nan, Y, "chunk has NaN in row 0"),
         (X, Y + np.inf, "outputs has infinity in row 0"),
         (X[:0], Y[:0], "chunk is empty"),
-        (X[0], Y[:1], "chunk has 1 channels where 2 are expected"),
+        (X[:, 0], Y, "chunk has 1 channels where 2 are expected"),
         (X, Y[1:], "chunk has 400 steps and outputs has 399"),
         (pd.DataFrame(X, columns=["b", "a"]), Y, r"chunk must have the columns \['a', 'b'\]"),
     ],
@@ -114,3 +114,15 @@ def test_a_bad_chunk_does_not_spoil_the_next(chunk, outputs, message):
 def test_forgetting_is_checked(forgetting):
     with pytest.raises(EchowellError, match="forgetting must be a single number above 0 and at most 1"):
         fitted().stream(forgetting)
+
+
+@kinds
+def test_one_sample_at_a_time_equals_the_whole_with_the_last_reading_held(settings):
+    model, gappy, filled = fitted(**settings), LATER[:60].copy(), LATER[:60].copy()
+    gappy[20:23, 1], filled[20:23, 1] = np.nan, LATER[19, 1]
+    stream = model.stream()
+    assert_allclose([stream.predict(sample) for sample in gappy], model.predict(filled), atol=1e-9)
+    assert_allclose(model.stream().predict(gappy), model.predict(filled), atol=1e-9)
+    one, whole = model.stream(), model.stream()
+    learnt = [one.learn(sample, output) for sample, output in zip(filled, LATER_Y, strict=False)]
+    assert_allclose(learnt, whole.learn(filled, LATER_Y[:60]), atol=1e-8)

@@ -1,6 +1,7 @@
 """The weights that the engine runs."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -58,4 +59,4 @@ class Network:
     @property
     def layer_bounds(self) -> list[int]:
         """Layer i is units `layer_bounds[i]` to `layer_bounds[i + 1]`."""
-        return [0, *np.cumsum(self.layer_sizes).tolist()]
+        return [0, *accumulate(self.layer_sizes)]

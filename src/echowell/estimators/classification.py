@@ -23,7 +23,43 @@ if TYPE_CHECKING:
 FEW_EXAMPLES = 2
 
 
-class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
+class BaseClassifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
+    """The classes, and how well they were told apart on held-out data."""
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"classes": self.classes_.tolist()}
+
+    classes_: Array = learnt("outputs.labels")
+    held_out_accuracy_: float = learnt("outputs.held_out_accuracy")
+    _classes: Classes = learnt("outputs")
+
+    @property
+    def report_(self) -> "pd.DataFrame | None":
+        """The held-out precision, recall, F1 and rows of each label. None for a file of format 1 or 2."""
+        import pandas as pd
+
+        if (report := self._classes.report) is None:
+            return None
+        return pd.DataFrame(map(label_scores, report.labels.T), pd.Index(self.classes_, name="label"))
+
+    @property
+    def coverage_(self) -> "pd.DataFrame | None":
+        """For each threshold of probability, the share of held-out rows answered, and their accuracy."""
+        import pandas as pd
+
+        if (report := self._classes.report) is None:
+            return None
+        return pd.DataFrame(coverage_scores(report.coverage, report.rows), dtype=float).set_index("threshold")
+
+    def _correctness(self, scores: Floats, labels: Sequence[Any]) -> Floats:
+        check_same_kind([self.classes_[0], *(label for own in labels[:1] for label in each_label(own))])
+        truth, chosen, _ = truth_table(labels, self.classes_, self._classes.chosen(scores))
+        return metrics.correctness(truth, chosen)
+
+
+class Classifier(BaseClassifier[Model]):
+    """A classifier whose rows, be they texts or sequences, are independent of each other."""
+
     def predict(self, X: Any, *, max_novelty: float | None = None) -> Any:
         """The likeliest label of each row, or None for one whose `novelty` is above `max_novelty`."""
         if max_novelty is None:
@@ -63,31 +99,6 @@ class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
         right = self._correctness(scores, as_labels(y, len(scores)))
         return float(np.average(right, weights=checks.sample_weight(sample_weight, len(right))))
 
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"classes": self.classes_.tolist()}
-
-    classes_: Array = learnt("outputs.labels")
-    held_out_accuracy_: float = learnt("outputs.held_out_accuracy")
-    _classes: Classes = learnt("outputs")
-
-    @property
-    def report_(self) -> "pd.DataFrame | None":
-        """The held-out precision, recall, F1 and rows of each label. None for a file of format 1 or 2."""
-        import pandas as pd
-
-        if (report := self._classes.report) is None:
-            return None
-        return pd.DataFrame(map(label_scores, report.labels.T), pd.Index(self.classes_, name="label"))
-
-    @property
-    def coverage_(self) -> "pd.DataFrame | None":
-        """For each threshold of probability, the share of held-out rows answered, and their accuracy."""
-        import pandas as pd
-
-        if (report := self._classes.report) is None:
-            return None
-        return pd.DataFrame(coverage_scores(report.coverage, report.rows), dtype=float).set_index("threshold")
-
     @abstractmethod
     def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
         """Check the input, and give the (rows, classes) scores, and then the features at `beside`."""
@@ -96,8 +107,3 @@ class Classifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
         """Fit, and score every row when left out, and not only a sample."""
         self.fit(X, y)
         return self
-
-    def _correctness(self, scores: Floats, labels: Sequence[Any]) -> Floats:
-        check_same_kind([self.classes_[0], *(label for own in labels[:1] for label in each_label(own))])
-        truth, chosen, _ = truth_table(labels, self.classes_, self._classes.chosen(scores))
-        return metrics.correctness(truth, chosen)

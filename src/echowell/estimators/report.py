@@ -24,7 +24,7 @@ def fitted_classes(
     calibration: Calibration,
     held: LeftOutRows,
     weights: Floats,
-    novelty_of: Callable[[Floats], Novelty],
+    novelty_of: Callable[[Floats], Novelty | None],
 ) -> tuple[Classes, Floats]:
     """The classes, and what to add to the intercept so that a tag is given where its score is above 0.
 

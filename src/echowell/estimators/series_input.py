@@ -41,16 +41,18 @@ def _is_array(item: Any) -> bool:
     return not isinstance(item, float | int) and getattr(checks.plain(item), "ndim", 0) > 0
 
 
-def as_series(name: str, series: Any, channels: int | None = None) -> Batch:
+def as_series(name: str, series: Any, channels: int | None = None, *, gaps: bool = False) -> Batch:
     if series is None:
         raise checks.refuse(name, series, "an array with a row for each step, or a list of such arrays")
     if not holds_many(series):
-        values = as_sequence(name, series, channels)
+        values = as_sequence(name, series, channels, gaps=gaps)
         return Batch.of_lengths(values, [len(values)])
     if len(series) == 0:
         raise EchowellError(f"{name} is empty: pass at least one series")
-    channels = as_sequence(f"{name}[0]", series[0], channels).shape[1]
-    return Batch.of([as_sequence(f"{name}[{index}]", each, channels) for index, each in enumerate(series)])
+    channels = as_sequence(f"{name}[0]", series[0], channels, gaps=gaps).shape[1]
+    return Batch.of(
+        [as_sequence(f"{name}[{index}]", each, channels, gaps=gaps) for index, each in enumerate(series)]
+    )
 
 
 def series_names(name: str, series: Any, expected: Names = None) -> Names:

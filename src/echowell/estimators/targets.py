@@ -96,6 +96,21 @@ def training_classes(labels: list[Any]) -> Array:
     return classes
 
 
+def class_weights(setting: Any, counts: Mapping[Any, int], classes: Array | None) -> dict[Any, float]:
+    """The `class_weight` setting as a dictionary. Without `classes`, it may name labels yet to come."""
+    if setting is None:
+        return {}
+    if isinstance(setting, str) and setting == "balanced":
+        mean = sum(counts.values()) / len(counts)
+        return {label: mean / count for label, count in counts.items()}
+    if not isinstance(setting, Mapping):
+        raise checks.refuse("class_weight", setting, "None, 'balanced' or a dictionary of weights by label")
+    known = setting.keys() if classes is None else set(classes)
+    if (unknown := setting.keys() - known) and known - setting.keys():
+        raise EchowellError(f"class_weight names {min(unknown, key=str)!r}, which is not among the labels")
+    return {label: checks.number(f"class_weight[{label!r}]", value) for label, value in setting.items()}
+
+
 def each_label(labels: Any) -> Iterable[Any]:
     """The labels of one row, which has either one label or a frozenset of them."""
     return labels if isinstance(labels, frozenset) else (labels,)

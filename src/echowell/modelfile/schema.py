@@ -12,18 +12,22 @@ from echowell.embeddings.static_table import StaticTable
 from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.embeddings.word_vectors import WordVectors
 from echowell.engine import Batch, Network
+from echowell.models.anomaly_model import AnomalyModel, Distance
 from echowell.models.forecast_design import Design, Plan
 from echowell.models.forecast_layout import Form, Layout
 from echowell.models.forecast_model import ForecastModel, Starts
+from echowell.models.label_filter import LabelFilter
 from echowell.models.lag_head import LagHead, LagStarts, Scaling
 from echowell.models.ngram_model import NgramModel
 from echowell.models.novelty import Novelty, View
 from echowell.models.outputs import Classes, Numbers, Report
 from echowell.models.scaler import Scaler
+from echowell.models.sensors import Sensors
 from echowell.models.sequence_model import SequenceFeatures, SequenceModel
 from echowell.models.smoothing.effects import Effects
 from echowell.models.smoothing.smoother_head import SmootherHead
 from echowell.models.stack import Layer, Stack
+from echowell.models.step_classes import StepClassModel
 from echowell.models.step_model import StepFeatures, StepModel
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
@@ -65,6 +69,8 @@ ESTIMATORS: dict[str, tuple[str, type]] = {
     "sequence_classifier": ("SequenceClassifier", SequenceModel),
     "sequence_regressor": ("SequenceRegressor", SequenceModel),
     "step_regressor": ("ESNRegressor", StepModel),
+    "step_classifier": ("ESNClassifier", StepClassModel),
+    "anomaly_detector": ("AnomalyDetector", AnomalyModel),
     "forecaster": ("Forecaster", ForecastModel),
 }
 
@@ -100,6 +106,14 @@ PARTS: dict[str, tuple[type, str]] = {
     # An output at every step.
     "step_model": (StepModel, "features linear ridge washout flat_outputs extremes"),
     "step_features": (StepFeatures, "inputs outputs feedback stack input_names output_names"),
+    "sensors": (Sensors, "scaler usual_change names"),
+    "step_class_model": (StepClassModel, "sensors stack linear ridge smoothing outputs"),
+    "label_filter": (LabelFilter, "transitions prior stickiness"),
+    "anomaly_model": (
+        AnomalyModel,
+        "sensors stack linear ridge washout signal_scaler error_distance state_distance threshold",
+    ),
+    "distance": (Distance, "mean precision channels"),
     # Forecasts.
     "forecast_model": (
         ForecastModel,

@@ -13,16 +13,20 @@ from echowell import checks, metrics
 from echowell.embeddings.ngrams import BUCKETS
 from echowell.engine import POOLINGS, Batch
 from echowell.modelfile.schema import ESTIMATORS, SavedEstimator
+from echowell.models.anomaly_model import SIGNALS, AnomalyModel, Distance
 from echowell.models.forecast_layout import Layout
 from echowell.models.forecast_model import ForecastModel
+from echowell.models.label_filter import LabelFilter
 from echowell.models.lag_head import QUANTILES, LagHead
 from echowell.models.ngram_model import NgramModel
 from echowell.models.novelty import Novelty, View
 from echowell.models.outputs import Classes, Numbers, Report
 from echowell.models.scaler import Scaler
+from echowell.models.sensors import Sensors
 from echowell.models.sequence_model import SequenceFeatures, SequenceModel
 from echowell.models.smoothing.smoother_head import LONGEST_SEASON, SmootherHead
 from echowell.models.stack import Layer, Stack
+from echowell.models.step_classes import StepClassModel
 from echowell.models.step_model import StepModel
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
@@ -113,6 +117,24 @@ def _conditions(part: Any) -> Conditions:
             yield from _of_lags(part)
         case Layout():
             yield from _of_layout(part)
+        case Sensors(scaler, usual_change, names):
+            yield scaler.channels and usual_change.shape == scaler.mean.shape and (usual_change > 0).all()
+            yield names is None or len(names) == scaler.channels
+        case LabelFilter(transitions, prior, stickiness):
+            yield prior.ndim == 1 and transitions.shape == prior.shape * 2 and 0 <= stickiness <= 1
+            yield all(((chances > 0) & (chances <= 1)).all() for chances in (transitions, prior))
+        case StepClassModel(sensors, stack, linear, smoothing=smoothing, outputs=classes):
+            yield stack.channels in (sensors.scaler.channels, 2 * sensors.scaler.channels)
+            yield linear.weights.shape == (stack.units + stack.channels, len(classes.labels))
+            yield len(smoothing.prior) == len(classes.labels) and not classes.multilabel
+        case Distance(mean, precision, channels):
+            yield mean.ndim == 1 and precision.shape == mean.shape * 2 and 0 < channels <= len(mean)
+            yield len(mean) % channels == 0 and (np.linalg.eigvalsh(precision) > 0).all()
+        case AnomalyModel(sensors, stack, linear, washout=washout):
+            errors, states, channels = part.error_distance, part.state_distance, sensors.scaler.channels
+            yield channels == stack.channels == errors.channels == states.channels == len(errors.mean)
+            yield linear.weights.shape == (stack.units + channels, channels) and 0 <= washout < MOST_ROWS
+            yield part.signal_scaler.channels == len(states.mean) == SIGNALS * channels
         case ForecastModel():
             yield from _of_forecasts(part)
         case Accumulator(centred=centred, weight=weight, mean=mean):

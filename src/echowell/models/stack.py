@@ -11,11 +11,15 @@ from scipy.sparse import csr_array
 
 from echowell import engine
 from echowell.arrays import Floats, Integers
-from echowell.engine import Batch, Network, Noise, Request
+from echowell.engine import Batch, Network, Noise, Request, reference
+from echowell.errors import EchowellError
+from echowell.readout.linear import Linear
 
 # States are held for only this many units times steps at once.
 BLOCK_SIZE = 2**23
 BLOCK_SERIES = 64
+# Up to this many steps, plain NumPy is done before the kernel's work has been laid out.
+FEW_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Stack:
     layers: tuple[Layer, ...]
     channels: int
 
-    @property
+    @cached_property
     def units(self) -> int:
         """The units of all the layers. With no layer, `network` has units that this does not count."""
         return sum(layer.network.units for layer in self.layers)
@@ -80,6 +84,39 @@ class Stack:
         if not bidirectional:
             return forwards
         return np.hstack([forwards, engine.run(self.network, batch.reversed(), request).pooled])
+
+    def states(self, values: Floats, state: Floats | None) -> Floats:
+        """The (steps, units) states of one series, going on from `state` or, for None, from rest."""
+        network, state = self.network, np.zeros(self.units) if state is None else state
+        if not self.layers:
+            return np.empty((len(values), 0))
+        if len(values) > FEW_STEPS:
+            request = Request(keep=np.ones(len(values), bool), state=state[None])
+            return engine.run(network, Batch.of([values]), request).kept
+        states = values @ network.input_weights.T + network.bias
+        for step, drive in enumerate(states):
+            states[step] = state = reference.step(network, state, drive)
+        return states
+
+    def read_out(self, linear: Linear, values: Floats, state: Floats | None) -> tuple[Floats, Floats]:
+        """The outputs of a readout of the state and then the inputs, for one series; and its last state."""
+        outputs, weights = (
+            values @ linear.weights[self.units :] + linear.intercept,
+            linear.weights[: self.units],
+        )
+        if self.layers and len(values) > FEW_STEPS:
+            start = None if state is None else state[None]
+            request = Request(keep=np.ones(len(values), bool), readout=weights, state=start)
+            result = engine.run(self.network, Batch.of([values]), request)
+            outputs, state = outputs + result.kept, result.state[0].astype(float)
+        else:
+            states = self.states(values, state)
+            outputs, state = outputs + states @ weights, states[-1]
+        if not np.isfinite(outputs).all():
+            raise EchowellError(
+                "the outputs overflowed: the inputs are far larger than those seen in training"
+            )
+        return outputs, state
 
     def sweep(
         self, batch: Batch, *, noisy: bool = False, state: Floats | None = None, other_columns: int = 0

@@ -87,6 +87,20 @@ class StepModel:
         result = engine.run(stack.network, drive, request)
         return outputs + result.kept, result.state
 
+    def advance(self, inputs: Floats, state: Floats, before: Floats, elapsed: int) -> tuple[Floats, Floats]:
+        """As `run`, for the next steps of one series. One step alone takes a much shorter way."""
+        features = self.features
+        if len(inputs) > 1:
+            outputs, states = self.run(Batch.of([inputs]), state[None], before, elapsed)
+            return outputs, states[0]
+        values = features.inputs.apply(inputs)
+        if not features.feedback:
+            return features.stack.read_out(self.linear, values, state)
+        wanted, state = features.stack.read_out(self.linear, np.hstack([before[None], values]), state)
+        outputs = wanted.clip(*widened(self.extremes))
+        warn_if_clipped((outputs != wanted).any(axis=1) & (elapsed >= self.washout))
+        return outputs, state
+
     def _run_free(self, drive: Batch, state: Floats, before: Floats, washout: int) -> tuple[Floats, Floats]:
         stack, outputs = self.features.stack, len(before)
         loop = Loop(

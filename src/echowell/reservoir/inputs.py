@@ -11,9 +11,11 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError, EchowellWarning
 
 
-def as_sequence(name: str, value: Any, channels: int | None = None) -> Floats:
-    """One finite sequence, as (time, channels). A 1-D array is one channel."""
-    sequence = checks.finite(name, value)
+def as_sequence(name: str, value: Any, channels: int | None = None, *, gaps: bool = False) -> Floats:
+    """One sequence, as (time, channels). A 1-D array is one channel. Only with `gaps` may it hold NaN."""
+    sequence = checks.numeric(name, value) if gaps else checks.finite(name, value)
+    if gaps and np.isinf(sequence).any():
+        checks.finite(name, np.where(np.isnan(sequence), 0, sequence))
     if sequence.ndim == 1:
         sequence = sequence[:, None]
     if sequence.ndim != 2:

@@ -17,6 +17,8 @@ from echowell.embeddings import cache
 from echowell.errors import EchowellError
 from echowell.estimators.base import Estimator
 from echowell.estimators.forecast.forecaster import Forecaster
+from echowell.estimators.stepwise.anomalies import AnomalyDetector
+from echowell.estimators.stepwise.classifier import ESNClassifier
 from echowell.estimators.stepwise.regressor import ESNRegressor
 from echowell.estimators.text import TextClassifier
 from echowell.runtime import progress
@@ -83,6 +85,10 @@ def tune(
     """
     if not isinstance(estimator, Estimator):
         raise checks.refuse("estimator", estimator, "one of echowell's, such as TextClassifier()")
+    if isinstance(estimator, ESNClassifier | AnomalyDetector):
+        raise EchowellError(
+            f"tune does not take an {type(estimator).__name__}, whose fit already chooses its settings"
+        )
     budget = _Budget.of(trials, seconds)
     options = _options(validation_data=validation_data, groups=groups, sample_weight=sample_weight)
     given = given_space(estimator, space)

@@ -2,13 +2,11 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from echowell import checks
 from echowell.arrays import Array
 from echowell.errors import EchowellError
 from echowell.estimators.targets import check_class_limit, each_label
@@ -79,22 +77,3 @@ class Counts:
         if len(self.groups) == COUNTED_GROUPS:
             return int(HELD_GROUPS * 2**64)
         return int(self.groups[round(HELD_GROUPS * (len(self.groups) - 1))]) if len(self.groups) else None
-
-    def class_weights(self, setting: Any, classes: Array | None) -> dict[Any, float]:
-        """The `class_weight` setting as a dictionary. Without `classes`, it may name labels yet to come."""
-        if setting is None:
-            return {}
-        if isinstance(setting, str) and setting == "balanced":
-            return {
-                label: self.labels.total() / len(self.labels) / count for label, count in self.labels.items()
-            }
-        if not isinstance(setting, Mapping):
-            raise checks.refuse(
-                "class_weight", setting, "None, 'balanced' or a dictionary of weights by label"
-            )
-        known = setting.keys() if classes is None else set(classes)
-        if (unknown := setting.keys() - known) and known - setting.keys():
-            raise EchowellError(
-                f"class_weight names {min(unknown, key=str)!r}, which is not among the labels"
-            )
-        return {label: checks.number(f"class_weight[{label!r}]", value) for label, value in setting.items()}

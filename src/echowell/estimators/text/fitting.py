@@ -9,7 +9,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Array
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.estimators.targets import as_classes, check_not_ids, check_several_classes
+from echowell.estimators.targets import as_classes, check_not_ids, check_several_classes, class_weights
 from echowell.estimators.text import forgetting
 from echowell.estimators.text.checkpoint import Checkpoint
 from echowell.estimators.text.counting import Counts
@@ -66,7 +66,7 @@ def fit_texts(
     if settings.updatable and isinstance(settings.class_weight, str):
         expected = "a dictionary for an updatable model, whose counts change"
         raise checks.refuse("class_weight", settings.class_weight, expected)
-    class_weights = counts.class_weights(settings.class_weight, None if settings.updatable else classes)
+    by_label = class_weights(settings.class_weight, counts.labels, None if settings.updatable else classes)
     if validation_batches is not None and len(counts.groups):
         raise EchowellError("give validation_data or groups, not both")
 
@@ -80,7 +80,7 @@ def fit_texts(
     summariser = Summariser(
         features,
         classes,
-        class_weights,
+        by_label,
         ngrams=ngrams,
         counted=ngrams and settings.updatable,
         tiny_ridge=earlier.tiny_ridge if earlier else accumulator_for(settings.ridge) is QRAccumulator,
