@@ -10,7 +10,19 @@ from typing import Any, NoReturn
 import typer
 
 from echowell import __version__
-from echowell.cli import evaluate, forecast, info, labelling, merge, predict, reproduce, serve, train, tune
+from echowell.cli import (
+    detect,
+    evaluate,
+    forecast,
+    info,
+    labelling,
+    merge,
+    predict,
+    reproduce,
+    serve,
+    train,
+    tune,
+)
 from echowell.cli.output import print_message, warn
 from echowell.cli.process import forgiving_stderr, silence, tidy_termination
 from echowell.errors import EchowellError
@@ -29,6 +41,7 @@ for command in (
     info.info,
     merge.merge,
     forecast.forecast,
+    detect.detect,
     tune.tune,
     serve.serve,
 ):

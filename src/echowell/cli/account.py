@@ -47,7 +47,9 @@ class Account:
                 self.fingerprints.append(piece.fingerprint())
             if piece.needs.kind != "SequenceRegressor" and len(self._answers) < MOST_LABELS:
                 self._answers.update(
-                    frozenset(own) if isinstance(own, tuple) else own for own in piece.answers
+                    frozenset(own) if isinstance(own, tuple) else own
+                    for own in piece.answers
+                    if own is not None
                 )
             yield piece
         self._print()

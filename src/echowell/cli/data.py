@@ -22,7 +22,7 @@ LabelSeparator = Annotated[
     str | None, Option(metavar="MARK", help="What stands between the labels of a text that has several.")
 ]
 Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: cpu]")]
-TEXTS = "TextClassifier"
+TEXTS, STEPS, DETECTOR = "TextClassifier", "ESNClassifier", "AnomalyDetector"
 ROLES = ("text", "label", "weight", "group")
 NO_COLUMNS = "--text-column and --label-column are for texts: leave them out"
 
@@ -64,7 +64,7 @@ class Needs:
 class Examples:
     """A piece of the data. If it was read for prediction it has no answers. Texts may have their `table`."""
 
-    inputs: list[Any]
+    inputs: Any
     answers: Any
     needs: Needs
     """Those of a model that learns from these examples."""
@@ -121,12 +121,30 @@ def load_frozen_model(path: Path, embedding: Path | None) -> tuple[Any, Needs]:
 def _needs(path: Path, kind: str, frozen: Any, notes: dict[str, Any]) -> Needs:
     if kind.startswith("Text"):
         return Needs(kind, notes.get("columns"), label_separator=notes.get("label_separator"))
+    if kind == STEPS:
+        return sensor_needs(kind, frozen, notes)
+    if kind == DETECTOR:
+        raise EchowellError(f"{path} holds a detector: use `echowell detect DATA --model {path}`")
     if not kind.startswith("Sequence"):
         raise EchowellError(
             f"{path} holds a model of steps ({kind}), not of rows: open it in Python with echowell.load"
         )
     classes = frozen.outputs.labels.tolist() if kind == "SequenceClassifier" else None
-    return Needs(kind, channels=frozen.features.channels, classes=classes, recordings=notes.get("recordings"))
+    channels = frozen.features.channels  # With one, a file may as well be a UCR table, which has no names.
+    recordings = _recordings(notes, frozen.names if channels > 1 else None)
+    return Needs(kind, channels=channels, classes=classes, recordings=recordings)
+
+
+def sensor_needs(kind: str, frozen: Any, notes: dict[str, Any]) -> Needs:
+    """Those of a model of a live signal."""
+    return Needs(
+        kind, channels=frozen.sensors.scaler.channels, recordings=_recordings(notes, frozen.sensors.names)
+    )
+
+
+def _recordings(notes: dict[str, Any], names: Sequence[str] | None) -> dict[str, Any] | None:
+    """A model that was fitted in Python on frames has no notes, but knows its channels' names."""
+    return notes.get("recordings") or ({"channels": list(names)} if names else None)
 
 
 def stream_examples(
@@ -135,6 +153,11 @@ def stream_examples(
     """The data in pieces, for a model with these `needs`, or for a new one. Says which columns it reads."""
     from echowell.io.cases import holds_cases
 
+    if needs.kind == STEPS if needs else "per_step" in reading.series:
+        from echowell.cli.steps import step_examples
+
+        yield from step_examples(paths, reading, needs)
+        return
     if reading.text_column is None and _holds_recordings(paths, reading, needs):
         from echowell.cli.recordings import recorded_examples
 
@@ -178,7 +201,8 @@ def _holds_recordings(paths: Paths, reading: Reading, needs: Needs | None) -> bo
 
     if is_ts_file(paths, reading.options):
         return False
-    if reading.series or (needs and needs.recordings):
+    # Only a model that was trained on recordings has their header.
+    if reading.series or (needs and "header" in (needs.recordings or ())):
         return True
     if holds_cases(paths, reading.options):
         return False

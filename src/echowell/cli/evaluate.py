@@ -8,6 +8,7 @@ from typer import Option
 
 from echowell.cli import measurements as tables
 from echowell.cli.data import (
+    STEPS,
     Device,
     Examples,
     LabelColumn,
@@ -91,6 +92,10 @@ def score(model: Any, pieces: Iterable[Examples], mistakes: int = MISTAKES) -> d
     """The model's measures on examples."""
     from echowell.estimators.evaluation import class_scores, regression_scores
 
+    if type(model).__name__ == STEPS:
+        from echowell.cli.steps import labelled_steps
+
+        model, pieces = labelled_steps(model, pieces)
     with stage("Evaluating"):
         if hasattr(model, "classes_"):
             return class_scores(model, pieces, mistakes)

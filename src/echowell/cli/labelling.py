@@ -9,6 +9,7 @@ from echowell.cli import measurements as tables
 from echowell.cli import results
 from echowell.cli.account import Account
 from echowell.cli.data import (
+    STEPS,
     Device,
     Examples,
     LabelColumn,
@@ -123,6 +124,8 @@ def suggest(
     model, needs = load_model(model_path, device, embedding)
     if not hasattr(model, "classes_"):
         raise EchowellError(f"`suggest` is for classifiers, and {model_path} predicts numbers")
+    if needs.kind == STEPS:
+        raise EchowellError(f"`suggest` is for texts and whole recordings, and {model_path} labels steps")
     options = ReadOptions(encoding, sheet, tuple(header_rows or ()))
     reading = Reading(text_column, options=options, series=series)
     pieces = list(stream_examples(data, reading, needs, labelled=False))

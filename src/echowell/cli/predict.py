@@ -12,6 +12,7 @@ from typer import Option
 
 from echowell.cli import measurements as tables
 from echowell.cli.data import (
+    STEPS,
     Device,
     Examples,
     LabelSeparator,
@@ -81,11 +82,19 @@ def predict(
     separator = label_separator or needs.label_separator or LABEL_SEPARATOR
     predictor = Predictor(model, top, threshold, probabilities, explain, separator, max_novelty)
     _check(predictor, model_path)
+    if needs.kind == STEPS and max_novelty is not None:
+        raise EchowellError(f"{model_path} labels steps, and has no --max-novelty: use `echowell detect`")
     reading = Reading(
         text_column, options=ReadOptions(encoding, sheet, tuple(header_rows or ())), series=series
     )
-    inputs = stream_examples(data, reading, needs, labelled=False)
-    if not (bool(output or needs.recordings) if keep_columns is None else keep_columns):
+    if needs.kind == STEPS:
+        from echowell.cli.steps import scored_steps
+
+        inputs = scored_steps(model, data, reading, needs, is_live=data == ["-"] and not (output or as_json))
+    else:
+        inputs = stream_examples(data, reading, needs, labelled=False)
+    has_names = needs.kind != STEPS and needs.recordings
+    if not (bool(output or has_names) if keep_columns is None else keep_columns):
         inputs = (replace(piece, table=None) for piece in inputs)
     with devices.using(device or "cpu"), quick_start(), ExitStack() as stack:
         # A bar that stayed on the terminal would be drawn over the results.

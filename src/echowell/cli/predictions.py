@@ -11,6 +11,7 @@ from echowell.arrays import NONE, Integers
 from echowell.io.texts.cells import NULL, typed
 from echowell.models.explanations import explain
 from echowell.models.outputs import Classes
+from echowell.models.step_classes import StepClassModel
 from echowell.models.text_model import TextModel
 from echowell.reservoir.inputs import as_batch
 
@@ -24,7 +25,7 @@ Columns = list[tuple[str, list[str]]]
 @dataclass(frozen=True)
 class Predictor:
     model: Any
-    """A frozen model of texts or of whole sequences."""
+    """A frozen model of texts or of whole sequences; or one of steps, whose inputs are its scores."""
     top: int | None
     threshold: float | None
     probabilities: bool
@@ -50,6 +51,8 @@ class Predictor:
         outputs = self.model.outputs
 
         def score(beside: Integers = NONE) -> Any:
+            if isinstance(self.model, StepClassModel):
+                return inputs
             return self.model.scores(inputs if self.reads_texts else as_batch(inputs), beside=beside)
 
         if not self.classes:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from echowell.cli.measurements import some
 from echowell.io import series_columns
 from echowell.io.delimited import name_key
 from echowell.io.numbers import is_missing, is_number
@@ -34,6 +35,8 @@ class Roles:
     left_out: dict[str, str] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     """The codes for a missing reading."""
+    header: list[str] = field(default_factory=list)
+    """All the columns, in the file's order."""
 
 
 def find_roles(tables: Sequence[Table], options: SeriesOptions, label: str | None) -> Roles:
@@ -60,7 +63,28 @@ def find_roles(tables: Sequence[Table], options: SeriesOptions, label: str | Non
     if not (channels := channels or [name for name in reasons if not reasons[name]]):
         raise first.source.error(f"there is no column of readings among {first.listing()}. Pass --column.")
     others = {name: why or "not chosen" for name, why in reasons.items() if name not in channels + times}
-    return Roles(channels, times, next(iter(ids), None), next(iter(labels), None), others, [*options.missing])
+    id_, label = next(iter(ids), None), next(iter(labels), None)
+    return Roles(channels, times, id_, label, others, [*options.missing], first.names)
+
+
+def with_known_names(table: Table, known: Roles | None) -> Table:
+    """A table without a header gets the training file's, with or without labels, or the channels'."""
+    if not known or table.names != [str(at + 1) for at in range(len(table.names))]:
+        return table
+    headers = known.header, [name for name in known.header if name != known.label], known.channels
+    return replace(
+        table, names=next((each for each in headers if len(each) == len(table.names)), table.names)
+    )
+
+
+def check_channels(table: Table, channels: list[str]) -> list[str]:
+    """The same channels. Raises `EchowellError` if the table lacks one."""
+    for name in (name for name in channels if table.find(name) is None):
+        raise table.source.error(
+            f"the channel {quote(name)} is not among the columns {table.listing()}. Channels are matched by "
+            f"name, so give every file the columns {some(channels)}."
+        )
+    return channels
 
 
 def find_label_column(table: Table, options: SeriesOptions, guess: bool) -> str | None:
@@ -87,7 +111,7 @@ def _reasons(table: Table, given: list[str], id_names: list[str]) -> dict[str, s
     keys = {at: name_key(table.names[at]) for at in free}
     reasons = {at: series_columns.why_left_out(table, at, ids) for at in free}
     clocks = [at for at in free if TIME_NAME.fullmatch(keys[at]) or _rises(table, at, ids)]
-    reasons |= dict.fromkeys(clocks, "another time or a counter")
+    reasons |= {at: reasons[at] or "another time" for at in clocks}
     clocks.sort(key=lambda at: not RISING_NAME.search(keys[at]))
     dates = series_columns.find_date_columns(table, free, ids)
     reasons |= dict.fromkeys(dates or clocks[:1], TIME)

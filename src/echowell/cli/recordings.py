@@ -3,18 +3,26 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from echowell.arrays import Array
 from echowell.cli.data import Examples, Needs, Reading
 from echowell.cli.measurements import series_options, some
 from echowell.cli.output import print_message, warn
-from echowell.cli.recording_columns import Roles, find_label_column, find_roles
+from echowell.cli.recording_columns import (
+    Roles,
+    check_channels,
+    find_label_column,
+    find_roles,
+    with_known_names,
+)
 from echowell.errors import EchowellError
 from echowell.io.dates import is_written_date, read_dates
 from echowell.io.delimited import find_delimiter, name_keys, sample_rows
@@ -45,7 +53,9 @@ class Recording:
     values: Numbers
     table: Table
     times: list[str] | None
-    labels: list[str | None] | None
+    instants: Array | None = None
+    """The times as numbers or dates, if they are in a known form."""
+    labels: list[str | None] | None = None
 
 
 def holds_measurements(paths: Paths, options: ReadOptions) -> bool:
@@ -60,9 +70,18 @@ def holds_measurements(paths: Paths, options: ReadOptions) -> bool:
     if JSON_OPENING.match(source.text) or has_text_header(source, name_keys(*TEXT_NAMES)):
         return False
     rows = sample_rows(source.lines, find_delimiter(source))
-    columns = list(zip_longest(*rows[len(rows) // 2 :], fillvalue=""))
-    words = [cells for cells in columns if not mostly(lambda cell: is_number(cell.strip()), cells, 1)]
-    return len(rows) > 3 and len(words) < len(columns) and all(map(_is_no_text, words))
+    columns = list(zip_longest(*rows[len(rows) // 2 : -1], fillvalue=""))
+    words = [cells for cells in columns if not mostly(lambda cell: is_number(cell.strip()), cells, 0.9)]
+    return len(rows) > 5 and len(words) < len(columns) and all(map(_is_no_text, words))
+
+
+def remembered(reading: Reading, needs: Needs | None) -> tuple[Roles | None, SeriesOptions]:
+    """The model's columns, if it knows them; and the flags, with its codes for missing."""
+    known = Roles(**needs.recordings) if needs and needs.recordings else None
+    if known and "column" in reading.series:
+        raise EchowellError(f"the model reads the channels {some(known.channels)}: leave out --column")
+    codes = {"missing": known.missing} if known else {}
+    return known, series_options(codes | vars(reading.options) | reading.series)
 
 
 def read_recordings(
@@ -72,16 +91,25 @@ def read_recordings(
 
     With `by_folder`, the folders' names may stand for a column of labels.
     """
-    known = Roles(**needs.recordings) if needs and needs.recordings else None
-    remembered = {"missing": known.missing} if known else {}
-    options = series_options(remembered | vars(reading.options) | reading.series)
+    known, options = remembered(reading, needs)
     given = expand(paths)
     if not (files := [file for path in given for file in _files(path)]):
         raise EchowellError(f"{given[0]} holds no recordings. Add files that end in {', '.join(SUFFIXES)}.")
     recordings: list[Recording] = []
-    with _few_warnings(), stage("Reading", len(files)) as advance:
-        tables = {file: read_table(file, options)[0] for file in files[:: len(files) // SAMPLED_FILES + 1]}
+
+    reading_stage = stage("Reading", len(files)) if len(files) > SAMPLED_FILES else nullcontext(int)
+
+    def table_of(file: str) -> Table:
+        return with_known_names(read_table(file, options)[0], known)
+
+    with _few_warnings(), reading_stage as advance:
+        tables = {file: table_of(file) for file in files[:: len(files) // SAMPLED_FILES + 1]}
         first, label = tables[files[0]], reading.label_column
+        if by_folder and needs is None and len(files) == 1 and not options.id_column:
+            raise first.source.error(
+                "this is a table of measurements. Pass --id-column if it holds many recordings, --per-step "
+                "to learn a label for each row, or --text-column if it does hold texts."
+            )
         if known and known.id and not options.id_column and first.find(known.id) is not None:
             options = replace(options, id_column=known.id)
         if known and known.label and not label and first.find(known.label) is not None:
@@ -89,7 +117,7 @@ def read_recordings(
         elif labelled and not label and (options.id_column or not by_folder or not is_folder(given[0])):
             label = find_label_column(first, options, guess=bool(options.id_column) or not by_folder)
         if known:
-            options = replace(options, columns=_check_channels(first, known.channels))
+            options = replace(options, columns=check_channels(first, known.channels))
         roles = find_roles(list(tables.values()), options, label)
         roles = replace(roles, channels=known.channels) if known else roles
         if needs and len(roles.channels) != needs.channels:
@@ -97,9 +125,9 @@ def read_recordings(
                 f"there are {len(roles.channels)} channel(s), {some(roles.channels)}, and the model reads "
                 f"{needs.channels}. Name them in the model's order with --column."
             )
-        _announce(roles, labelled, is_new=needs is None)
+        announce_roles(roles, labelled, is_new=needs is None)
         for file in files:
-            table = tables.pop(file, None) or read_table(file, options)[0]
+            table = tables.pop(file, None) or table_of(file)
             recordings += _split(table, roles, options, is_alone=len(files) == 1, is_new=needs is None)
             advance(1)
     return recordings, roles
@@ -112,17 +140,13 @@ def recorded_examples(
     if reading.label_separator is not None:
         raise EchowellError("--label-separator is for texts: leave it out")
     recordings, roles = read_recordings(paths, reading, needs, labelled=labelled, by_folder=True)
-    if needs is None and len(recordings) == 1:
-        raise recordings[0].table.source.error(
-            "this is a table of measurements. Pass --id-column if it holds many recordings, --per-step to "
-            "learn a label for each row, or --text-column if it does hold texts."
-        )
     with _few_warnings():
         inputs = [_filled(each, roles.channels) for each in recordings]
-    names, own = [each.name for each in recordings], _needs("SequenceClassifier", roles)
-    table = Table(recordings[0].table.source, [roles.id or "recording"], [names], [])
-    if not labelled:
-        yield Examples(inputs, None, needs or own, table=table)
+    table = Table(
+        recordings[0].table.source, [roles.id or "recording"], [[each.name for each in recordings]], []
+    )
+    if needs and not labelled:
+        yield Examples(inputs, None, needs, table=table)
         return
     labels = [_label(each, roles, expand(paths)) for each in recordings]
     if needs and needs.kind == "SequenceRegressor":
@@ -131,17 +155,23 @@ def recorded_examples(
         )
         yield Examples(inputs, read_numbers(column, [0], None, ())[:, 0], needs)
     else:
-        yield Examples(inputs, labels, own, columns=_columns(roles), table=table, reasons=roles.left_out)
+        yield replace(training_examples(inputs, labels, "SequenceClassifier", roles), table=table)
 
 
-def _needs(kind: str, roles: Roles) -> Needs:
-    return Needs(kind, channels=len(roles.channels), recordings=asdict(roles))
-
-
-def _columns(roles: Roles) -> list[tuple[str, str | None]]:
+def training_examples(inputs: Any, answers: Any, kind: str, roles: Roles) -> Examples:
+    """With what a new model of this kind will need, and the columns for the account."""
     used: dict[str | None, Sequence[str | None]]
     used = {"channel": roles.channels, "time": roles.times, "id": [roles.id], "label": [roles.label]}
-    return [(name, role) for role, names in [*used.items(), (None, roles.left_out)] for name in names if name]
+    columns = [
+        (name, role) for role, names in [*used.items(), (None, roles.left_out)] for name in names if name
+    ]
+    needs = Needs(kind, channels=len(roles.channels), recordings=asdict(roles))
+    return Examples(inputs, answers, needs, columns=columns, reasons=roles.left_out)
+
+
+def take_rows(table: Table, rows: list[int]) -> Table:
+    columns = [[cells[row] for row in rows] for cells in table.columns]
+    return replace(table, columns=columns, lines=[table.lines[row] for row in rows])
 
 
 def _files(path: str) -> list[str]:
@@ -150,8 +180,8 @@ def _files(path: str) -> list[str]:
     found = (file for file in Path(path).rglob("*") if suffix_of(file) in SUFFIXES and file.is_file())
     shown = [file for file in found if not any(map(LEFT_BY_SYSTEMS.fullmatch, file.relative_to(path).parts))]
     # A README beside the classes' folders is no recording.
-    nested = [file for file in shown if file.parent != Path(path)]
-    return sorted(str(file) for file in shown if not nested or file in nested or file.suffix != ".txt")
+    notes = {file for file in shown if file.parent == Path(path) and file.suffix == ".txt"}
+    return sorted(map(str, set(shown) - notes or notes))
 
 
 def _is_no_text(cells: tuple[str, ...]) -> bool:
@@ -161,16 +191,8 @@ def _is_no_text(cells: tuple[str, ...]) -> bool:
     return is_time or (is_short and len(names) <= max(1, len(cells) / 4))
 
 
-def _check_channels(table: Table, channels: list[str]) -> list[str]:
-    for name in (name for name in channels if table.find(name) is None):
-        raise table.source.error(
-            f"the channel {quote(name)} is not among the columns {table.listing()}. Channels are matched by "
-            f"name, so give every file the columns {some(channels)}."
-        )
-    return channels
-
-
-def _announce(roles: Roles, labelled: bool, is_new: bool) -> None:
+def announce_roles(roles: Roles, labelled: bool, is_new: bool) -> None:
+    """Say on standard error which columns are read as what."""
     parts = [f"Channels {some([*map(quote, roles.channels)])}"]
     parts += [f"time from column {' + '.join(map(quote, roles.times))}"] if roles.times else []
     parts += [f"recordings named by column {quote(roles.id)}"] if roles.id else []
@@ -187,14 +209,14 @@ def _split(
     table: Table, roles: Roles, options: SeriesOptions, is_alone: bool, is_new: bool
 ) -> list[Recording]:
     """A file's recordings, each in order of time."""
-    channels = [table.require(name) for name in _check_channels(table, roles.channels)]
+    channels = [table.require(name) for name in check_channels(table, roles.channels)]
     values, source = read_numbers(table, channels, options.decimal, options.missing), table.source
     usual = name_keys(*roles.channels, *roles.times, roles.id, roles.label, *roles.left_out)
     if is_new and (extra := [name for name in table.names if not name_keys(name) <= usual]):
         warn(f"{source.name}: {some([*map(quote, extra)])} is not in the first file, and was left out")
     clock = [at for at in map(table.find, roles.times) if at is not None]
     times = join_date_parts(table, clock) if clock else None
-    instants = _instants(table, times, options) if times else None
+    instants = _instants(table, times) if times else None
     cells = table.columns[table.require(roles.label)] if roles.label else []
     spelt = {
         cell: None if is_missing(cell) and cell.lower() != "none" else _whole(cell) for cell in set(cells)
@@ -205,13 +227,13 @@ def _split(
     recordings = []
     for name, found in pd.Series(ids).groupby(np.array(ids, object), sort=False).indices.items():
         rows = _in_order(table, found, instants).tolist()
-        own = [[column[row] for row in rows] for column in table.columns]
         recordings.append(
             Recording(
                 str(name) if is_alone or not roles.id else f"{source.name}: {name}",
                 values[rows],
-                replace(table, columns=own, lines=[table.lines[row] for row in rows]),
+                take_rows(table, rows),
                 times and [times[row] for row in rows],
+                None if instants is None else instants[rows],
                 [spelt[cells[row]] for row in rows] if cells else None,
             )
         )
@@ -222,18 +244,18 @@ def _whole(label: str) -> str:
     return match[1] if (match := WHOLE_LABEL.fullmatch(label)) else str(label)
 
 
-def _instants(table: Table, times: list[str], options: SeriesOptions) -> Numbers | None:
-    """The times as numbers, or None if they are in no known form. They serve only to check the order."""
+def _instants(table: Table, times: list[str]) -> Array | None:
     with suppress(ValueError):
         return np.array([time.replace(",", ".") for time in times], float)
     with suppress(EchowellError):
-        return np.asarray(read_dates(table.source, "", times, table.lines, options.date_order).asi8)
+        dates = pd.DatetimeIndex(read_dates(table.source, "", times, table.lines, None))
+        return np.asarray(dates.tz_localize(None))
     return None
 
 
-def _in_order(table: Table, rows: np.ndarray, instants: Numbers | None) -> np.ndarray:
+def _in_order(table: Table, rows: Array, instants: Array | None) -> Array:
     """Rows that are shuffled or newest first are sorted. A clock that is set back now and then is not."""
-    if instants is None or not (back := rows[1:][np.diff(instants[rows]) < 0]).size:
+    if instants is None or not (back := rows[1:][instants[rows[1:]] < instants[rows[:-1]]]).size:
         return rows
     lines = [table.lines[row] for row in back]
     if len(back) > len(rows) / 4:

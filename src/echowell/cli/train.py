@@ -18,6 +18,7 @@ from echowell.cli.data import (
     Examples,
     LabelColumn,
     LabelSeparator,
+    Needs,
     Reading,
     TextColumn,
     joined,
@@ -67,7 +68,7 @@ def train(
     units: Units = None,
     input_scaling: Annotated[float | None, Option(help="Of the reservoir. [default: automatic]")] = None,
     ridge: Annotated[float | None, Option(help="The readout's penalty. [default: automatic]")] = None,
-    balanced: Annotated[bool, Option("--balanced", help="Weigh every class of texts alike.")] = False,
+    balanced: Annotated[bool, Option("--balanced", help="Weigh every class alike.")] = False,
     seed: Annotated[int | None, Option(min=0, help="The seed of the reservoir. [default: 0]")] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
@@ -76,6 +77,9 @@ def train(
     group_column: Annotated[
         str | None, Option(help="A column whose like values mark texts to hold out together.")
     ] = None,
+    per_step: Annotated[
+        bool, Option("--per-step", help="Learn a label for each row of a recording, and not one for all.")
+    ] = False,
     id_column: tables.RecordingId = None,
     column: tables.Channels = None,
     decimal: tables.Decimal = None,
@@ -205,9 +209,15 @@ def train(
             model.fit(
                 _texts(counted), validation_data=validation_data, like=model if like else None, **resuming
             )
+        elif per_step:
+            recordings = list(counted)
+            model.fit(
+                _named(needs, [each.inputs for each in recordings]),
+                [each.answers for each in recordings],
+            )
         else:
             every = joined(counted)
-            model.fit(_named(every), every.answers)
+            model.fit(_named(needs, every.inputs), every.answers)
         learnt = [*learnt, *account.fingerprints]
         notes = {"columns": needs.columns, "label_separator": needs.label_separator}
         _save(model, output, notes | {"fingerprints": learnt, "recordings": needs.recordings}, bundle)
@@ -251,12 +261,12 @@ def _texts(pieces: Iterable[Examples]) -> Any:
     )
 
 
-def _named(examples: Examples) -> list[Any]:
+def _named(needs: Needs, series: list[Any]) -> list[Any]:
     """Recordings as frames, so that the model knows its channels' names in Python too."""
     import pandas as pd
 
-    roles = examples.needs.recordings
-    return [pd.DataFrame(each, columns=roles["channels"]) if roles else each for each in examples.inputs]
+    roles = needs.recordings
+    return [pd.DataFrame(each, columns=roles["channels"]) if roles else each for each in series]
 
 
 def _refuse(flags: dict[str, Any], reason: str) -> None:

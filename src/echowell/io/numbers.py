@@ -41,7 +41,7 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number with either decimal mark."""
-    return any(_parse(cell, mark) for mark in MARKS)
+    return any(parse_number(cell, mark) for mark in MARKS)
 
 
 def read_numbers(table: Table, columns: Sequence[int], decimal: str | None, codes: Sequence[str]) -> Numbers:
@@ -49,7 +49,7 @@ def read_numbers(table: Table, columns: Sequence[int], decimal: str | None, code
     readings = {column: _readings(table, column, (decimal,) if decimal else MARKS) for column in columns}
     proven = {mark for by_mark in readings.values() if len(by_mark) == 1 for mark in by_mark}
     numbers = np.column_stack([_choose(table, column, readings[column], proven) for column in columns])
-    parsed = (_parse(code, decimal or ".") for code in codes)
+    parsed = (parse_number(code, decimal or ".") for code in codes)
     numbers[np.isin(numbers, [value for value, _ in filter(None, parsed)])] = np.nan
     for column, values in zip(columns, numbers.T, strict=True):
         advice = f"pass --missing {{}} for {quote(table.names[column])}"
@@ -75,7 +75,7 @@ def interpolate(numbers: Numbers, steps: NDArray[np.int64]) -> Numbers:
     return np.column_stack([np.interp(every, steps[known], column[known]) for column, known in pairs])
 
 
-def _parse(cell: str, mark: str) -> tuple[float, str] | None:
+def parse_number(cell: str, mark: str) -> tuple[float, str] | None:
     """The value and its unit, such as (-1200.5, "$") for "($1,200.50)"."""
     match = DRESSED_NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).translate(TYPOGRAPHY))
     if not match or not re.fullmatch(DIGITS[mark], match["digits"]):
@@ -100,7 +100,7 @@ def _readings(table: Table, column: int, marks: Sequence[str]) -> dict[str, Numb
         return readings
     distinct, readings, misfits = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)], {}, []
     for mark in marks:
-        parsed = {cell: number for cell in distinct if (number := _parse(cell, mark))}
+        parsed = {cell: number for cell in distinct if (number := parse_number(cell, mark))}
         # "12k" among plain numbers, or grams among kilograms, would be off by a factor.
         usual = mode([parsed[cell][1] for cell in cells if cell in parsed] or [""])
         values = {cell: value for cell, (value, unit) in parsed.items() if unit == usual}
