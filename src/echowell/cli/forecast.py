@@ -147,7 +147,7 @@ def _read(data: str, options: Any, horizon: int) -> tuple[Any, Any, dict[str, An
     """The series and their inputs, as frames with an index of dates or of (id, date); and the account."""
     import pandas as pd
 
-    from echowell.io.calendar import find_calendar
+    from echowell.calendars import find_calendar
     from echowell.io.series import read_measurements
     from echowell.io.steps import even_series
     from echowell.io.wide_tables import ID, TIME

@@ -11,7 +11,7 @@ from echowell.cli.output import print_message
 if TYPE_CHECKING:
     import pandas as pd
 
-    from echowell.io.calendar import Calendar
+    from echowell.calendars import Calendar
     from echowell.io.series import Measurements, SeriesOptions
 
 Columns = Annotated[

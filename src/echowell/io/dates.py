@@ -11,7 +11,7 @@ from datetime import datetime, timedelta, timezone
 import numpy as np
 import pandas as pd
 
-from echowell.io.calendar import find_calendar
+from echowell.calendars import find_calendar
 from echowell.io.numbers import is_number
 from echowell.io.source import Source, quote
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from echowell.io.calendar import MOST_JITTER, Calendar, find_calendar
+from echowell.calendars import MOST_JITTER, Calendar, find_calendar
 from echowell.io.numbers import Numbers, interpolate
 from echowell.io.series import Measurements, SeriesOptions, read_measurements
 from echowell.io.source import quote

@@ -58,7 +58,7 @@ class TimeAxis:
             span = self.places[-1] - self.places[0]
             step = span / (held - 1) if self.places.dtype.kind == "f" else span // (held - 1)
             return np.asarray(self.places[0] + step * steps)
-        from echowell.io.calendar import continue_dates
+        from echowell.calendars import continue_dates
 
         later = continue_dates(self.index(np.arange(held)), int(steps.max()) + 1 - held)
         return np.asarray(np.concatenate([self.places, self.places_of(later)])[steps])

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from echowell.arrays import Array, Booleans, Integers
+from echowell.calendars import DAY, MOST_JITTER, find_calendar
 from echowell.errors import EchowellError
-from echowell.io.calendar import DAY, MOST_JITTER, find_calendar
 from echowell.models.time_axis import FEWEST_DATES, KEPT_DATES, Kind, TimeAxis
 
 # A series may have this many steps for each row, and a few more. Beyond that, a date is likelier to be wrong.

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from echowell.calendars import continue_dates, find_calendar
 from echowell.errors import EchowellError
-from echowell.io.calendar import continue_dates, find_calendar
 
 HOURS = pd.date_range("2024-01-01", periods=24 * 40, freq="h")
 OPEN = HOURS[(HOURS.hour >= 9) & (HOURS.hour < 17)]
