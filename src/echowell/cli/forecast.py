@@ -82,7 +82,7 @@ def forecast(
     horizon = horizon or forecaster.horizon
     if model is not None:
         flags |= {name: flags[name] or forecaster.notes_.get(name) for name in NOTED}
-    history, inputs, understood = _read(data, table.series_options(flags), horizon)
+    history, inputs, understood = read_history(data, table.series_options(flags), horizon)
 
     # A model that is fitted here goes on from where it ended. A saved one is given the history.
     given = {"history": history, "inputs": inputs, "horizon": horizon} if model else {}
@@ -143,7 +143,7 @@ def _forecaster(flags: dict[str, Any]) -> Any:
     return forecaster
 
 
-def _read(data: str, options: Any, horizon: int) -> tuple[Any, Any, dict[str, Any]]:
+def read_history(data: str, options: Any, horizon: int) -> tuple[Any, Any, dict[str, Any]]:
     """The series and their inputs, as frames with an index of dates or of (id, date); and the account."""
     import pandas as pd
 

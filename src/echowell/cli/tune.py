@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from echowell.cli import measurements as table
 from echowell.cli.data import LabelColumn, LabelSeparator, Reading, TextColumn, joined, stream_examples
+from echowell.cli.forecast import read_history
 from echowell.cli.options import Seed, Units, apply_settings
 from echowell.cli.output import AsJson, check_training_files, plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError
@@ -49,6 +50,9 @@ def tune(
         int | None, Option(min=1, max=10**6, help="Tune a forecaster of this many steps.")
     ] = None,
     column: table.Columns = None,
+    id_column: Annotated[
+        str | None, Option(help="In a long table, the column that names each row's recording or series.")
+    ] = None,
     date_column: table.DateColumns = None,
     date_order: table.DateOrder = None,
     ignore_dates: table.IgnoreDates = False,
@@ -59,9 +63,8 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Search for the best settings on validation data, and train a model with them."""
-    options = table.series_options(locals())
+    flags = dict(locals())
     import echowell
-    from echowell.io.steps import read_series
 
     started = time.perf_counter()
     check_training_files(output, checkpoint, data, validation)
@@ -71,9 +74,10 @@ def tune(
     training: tuple[Any, Any]
     validation_data: tuple[Any, Any] | None
     if horizon is None:
-        if column or date_column or date_order or ignore_dates or decimal or missing:
+        if date_order or ignore_dates or (column and not id_column):
             raise EchowellError("--column is for forecasts, as are the flags for dates: add --horizon")
-        reading = Reading(text_column, label_column, label_separator, options=ReadOptions(encoding, sheet))
+        options, series = ReadOptions(encoding, sheet), table.recording_flags(flags)
+        reading = Reading(text_column, label_column, label_separator, options=options, series=series)
         examples = joined(stream_examples(data, reading, None))
         model, training = getattr(echowell, examples.needs.kind)(), (examples.inputs, examples.answers)
         held = validation and joined(stream_examples(validation, reading, examples.needs))
@@ -83,10 +87,9 @@ def tune(
     else:
         if text_column or label_column or label_separator:
             raise EchowellError("--text-column and --label-column are for texts: use --column with --horizon")
-        series = read_series(data, options)
-        summary["data"] = table.announce("Tuning for", series.read, len(series.values), series.calendar)
-        model, training, notes = echowell.Forecaster(horizon), (series.values, None), {}
-        validation_data = (read_series(validation, options).values, None) if validation else None
+        history, summary["data"] = _history(data, flags)
+        model, training, notes = echowell.Forecaster(horizon), (history, None), {}
+        validation_data = (_history(validation, flags)[0], None) if validation else None
     apply_settings(model, units=units, embedding=embedding, preset=preset, device=device, seed=seed)
 
     model = echowell.tune(
@@ -105,6 +108,12 @@ def tune(
         print_json(asdict(model.tuning_) | facts | summary)
     else:
         _print(model.tuning_, facts)
+
+
+def _history(path: str, flags: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A panel as a frame, or one series as an array, by which earlier journals know it; and the account."""
+    history, _, understood = read_history(path, table.series_options(flags), flags["horizon"])
+    return history if history.index.nlevels > 1 else history.to_numpy(), understood
 
 
 def _print(tuning: Any, summary: dict[str, Any]) -> None:
