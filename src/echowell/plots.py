@@ -26,7 +26,7 @@ from echowell.io.escaping import printable
 from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
 
-__all__ = ["confusion", "coverage", "forecast", "spectrum", "states"]
+__all__ = ["confusion", "coverage", "explanation", "forecast", "spectrum", "states"]
 
 # The margin above a forecast, as a share of its range, in which the legend hides no data.
 LEGEND_ROOM = 0.18
@@ -42,6 +42,22 @@ def states(states: ArrayLike, units: int = 8, *, axes: Axes | None = None) -> Ax
     axes = axes or _new_axes()
     axes.plot(values[:, shown], linewidth=0.9)
     axes.set(xlabel="step", ylabel="state")
+    return axes
+
+
+def explanation(sequence: ArrayLike, weights: ArrayLike, *, axes: Axes | None = None) -> Axes:
+    """One sequence, (time, channels) or (time,), and under it the weights that `explain` gave its steps."""
+    values, heights = checks.numeric("sequence", sequence), checks.finite("weights", weights)
+    if values.ndim not in (1, 2) or heights.shape != values.shape[:1]:
+        raise checks.refuse("weights", weights, "one number for each step of the sequence")
+    axes = axes or _new_axes()
+    axes.plot(values, linewidth=1, color="0.25" if values.size == len(values) else None)
+    axes.set_ylabel("value")
+    axes.tick_params(labelbottom=False)
+    below, steps = axes.inset_axes((0, -0.42, 1, 0.38), sharex=axes), np.arange(len(values))
+    for side, colour in (np.maximum, "tab:red"), (np.minimum, "tab:blue"):
+        below.fill_between(steps, side(heights, 0), step="mid", color=colour, linewidth=0)
+    below.set(xlabel="step", ylabel="weight")
     return axes
 
 

@@ -266,6 +266,8 @@ def put(value):
     ids=["nan", "infinity", "empty"],
 )
 def test_bad_values_are_named_and_spoil_nothing(case, change, message):
+    if isinstance(case.X, list) and "NaN" in message:  # A sequence's gaps are filled.
+        change, message = lambda series: series * np.nan, "has no values, only NaN"
     if case.kind is Forecaster and "NaN" in message:
         pytest.skip("a forecaster fills in missing values")
     model, bad = case.fit(), case.changed(change)

@@ -134,10 +134,12 @@ def test_newer_foreign_and_damaged_files(tmp_path, change, message):
 @pytest.mark.parametrize(
     ("route", "value"),
     [
-        ("model.features.pooling", ["mean"]),
-        ("model.features.pooling", ["mean", "max", "positive", "median"]),
-        ("model.features.scaler.mean", np.zeros(3)),
-        ("model.features", {"part": "Popen"}),
+        ("model.heads.0.features.pooling", ["mean"]),
+        ("model.heads.0.features.pooling", ["mean", "max", "positive", "median"]),
+        ("model.heads.0.features.scaler.mean", np.zeros(3)),
+        ("model.heads.0.features", {"part": "Popen"}),
+        ("model.heads", []),
+        ("model.heads.0.bounds", np.zeros((2, 1))),
         ("model.outputs.sharpness", "1"),
         ("model.field_from_the_future", 1),
         ("model", None),
@@ -148,7 +150,7 @@ def test_a_whole_file_that_makes_no_sense_is_refused(tmp_path, route, value):
     tree = read_tree(SAMPLE)
     node, (*parents, field) = tree, route.split(".")
     for parent in parents:
-        node = node[parent]
+        node = node[int(parent) if parent.isdigit() else parent]
     node[field] = value
     write_tree(tmp_path / "model", tree)
     with pytest.raises(EchowellError, match="it is inconsistent, or needs a newer echowell"):

@@ -20,6 +20,7 @@ REFUSALS = dict.fromkeys(
 SUPERVISED = REFUSALS | dict.fromkeys(["check_fit2d_predict1d", "check_requires_y_none"], WORDING)
 SEQUENCES = SUPERVISED | {
     "check_n_features_in_after_fitting": ANY_LENGTH,
+    "check_transformer_general": ANY_LENGTH,
     "check_sample_weight_equivalence_on_dense_data": LEFT_OUT,
     "check_sample_weight_equivalence_on_sparse_data": LEFT_OUT,
 }

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from echowell import (
     EchowellError,
+    EchowellWarning,
     ESNRegressor,
     Reservoir,
     SequenceClassifier,
@@ -88,8 +89,6 @@ def test_a_masked_value_is_refused_as_nan_is():
     for kind, data, message in [
         (ESNRegressor, [masked, y], "X has NaN in row 7"),
         (ESNRegressor, [VALUES[..., None], masked], r"y\[7\] has NaN in row 0"),
-        (SequenceRegressor, [masked, y], r"sequences\[7\] has NaN in row 0"),
-        (SequenceRegressor, [list(masked), y], r"sequences\[7\] has NaN in row 0"),
         (SequenceRegressor, [VALUES, list(masked)], "y has NaN in row 7"),
         (SequenceClassifier, [VALUES, np.ma.array(list("ab" * 20), mask=masked.mask[:, 0])], r"labels\[7\]"),
         (TextClassifier, [np.ma.array(TEXTS, mask=[0, 1, 0, 0]), LABELS], r"texts\[1\]"),
@@ -97,6 +96,9 @@ def test_a_masked_value_is_refused_as_nan_is():
     ]:
         with pytest.raises(EchowellError, match=message):
             small(kind, **{"embedding": "hash"} if kind is TextClassifier else {}).fit(*data)
+    for cases in masked, list(masked):
+        with pytest.warns(EchowellWarning, match=r"NaN in sequences\[7\] was filled"):
+            small(SequenceRegressor).fit(cases, y)
 
 
 def test_a_masked_array_with_nothing_masked_is_an_array():

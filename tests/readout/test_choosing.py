@@ -26,7 +26,7 @@ def test_a_given_ridge(make_rows, lstsq_ridge, shape, ridge):
     x, y, weights = make_rows(*shape)
     slopes, intercept = lstsq_ridge(x, y, weights, ridge)
     solved = Rows(x, y, weights).solve(ridge)
-    scored = readout.leave_one_out(Rows(x, y, weights), ridge=ridge).linear
+    scored = readout.leave_one_out(Rows(x, y, weights), readout.Search(ridge)).linear
     for linear in solved, scored:
         assert_allclose(linear.weights, slopes, rtol=0, atol=1e-9)
         assert_allclose(linear.intercept, intercept, rtol=0, atol=1e-9)
@@ -35,7 +35,7 @@ def test_a_given_ridge(make_rows, lstsq_ridge, shape, ridge):
 @primal_and_dual
 def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
-    result = readout.leave_one_out(Rows(x, y, weights), ridge=3.0)
+    result = readout.leave_one_out(Rows(x, y, weights), readout.Search(3.0))
     assert result.rows.tolist() == np.flatnonzero(weights).tolist()
     expected = left_out(x, y, weights, 3.0)
     assert_allclose(result.predictions, expected, rtol=0, atol=1e-10)
@@ -52,14 +52,16 @@ def test_the_automatic_ridge_is_the_best_by_brute_force(make_rows, left_out, sha
 
 def test_the_choice_follows_the_loss_given(make_rows):
     rows = Rows(*make_rows(25, 12))
-    flattest = readout.leave_one_out(rows, loss=lambda *_: lambda predicted: predicted.var(0).sum())
+    flattest = readout.leave_one_out(
+        rows, readout.Search(loss=lambda *_: lambda predicted: predicted.var(0).sum())
+    )
     assert flattest.ridge > 100 * readout.leave_one_out(rows).ridge
 
 
 def test_many_rows_are_scored_on_a_sample_but_all_fitted(make_rows, left_out, monkeypatch):
     monkeypatch.setattr(readout, "SCORED_ROWS", 10)
     x, y, _ = make_rows(30, 4)
-    result = readout.leave_one_out(Rows(x, y, np.ones(30)), ridge=3.0)
+    result = readout.leave_one_out(Rows(x, y, np.ones(30)), readout.Search(3.0))
     assert len(set(result.rows)) == 10
     assert_allclose(result.predictions, left_out(x, y, np.ones(30), 3.0)[result.rows], rtol=0, atol=1e-10)
 

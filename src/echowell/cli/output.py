@@ -65,6 +65,8 @@ def print_facts(facts: dict[str, Any]) -> None:
 
 
 def plain(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {plain(each)}" for name, each in value.items())
     if isinstance(value, list | tuple):
         return ", ".join(map(plain, value))
     return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -8,12 +8,12 @@ weights and b the bias. `reference` is the specification of `run` and `generate`
 """
 
 from echowell.engine.batch import Batch
-from echowell.engine.dispatch import generate, run
+from echowell.engine.dispatch import generate, memories_at, pool_windows, run
 from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.poolings import POOLINGS
 from echowell.engine.request import Noise, Request, Result
-from echowell.engine.windows import Windows, memories_at, pool_windows
+from echowell.engine.windows import Windows
 
 __all__ = [
     "ACTIVATIONS",

@@ -10,18 +10,22 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from echowell.engine import reference, tally
+from echowell.arrays import Floats, Integers
+from echowell.engine import reference, tally, window_reference
 from echowell.engine.batch import Batch
 from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import Network
 from echowell.engine.poolings import IN_RECURRENCE
 from echowell.engine.request import Request, Result
+from echowell.engine.windows import Windows
 from echowell.errors import EchowellError
 from echowell.runtime import devices
 from echowell.runtime.extras import require
 
 # The reference runs this many steps times units in about 0.1 s. A step costs as much as STEP_UNITS units.
 SMALL_RUN, STEP_UNITS = 5_000_000, 1_000
+# Likewise this many steps times banks of windows, where starting a sequence costs as much as 50 steps.
+SMALL_WINDOW_RUN, WINDOW_START_STEPS = 8_000, 50
 
 _quick_start = ContextVar("quick_start", default=False)
 
@@ -69,6 +73,27 @@ def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
     from echowell.engine.cpu import closed_loop
 
     return closed_loop.generate(network, loop, origins)
+
+
+def pool_windows(windows: Windows, batch: Batch) -> Floats:
+    """(sequences, poolings, banks, units) in float32, with the poolings in the order of `WINDOW_POOLINGS`.
+
+    This runs on the CPU, whatever the device.
+    """
+    work = len(windows.widths) * (batch.steps + WINDOW_START_STEPS * len(batch))
+    if _quick_start.get() and work <= SMALL_WINDOW_RUN and "numba" not in sys.modules:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return window_reference.pool_windows(windows, batch).astype(np.float32)
+    from echowell.engine.cpu import window_driver
+
+    return window_driver.pool_windows(windows, batch)
+
+
+def memories_at(windows: Windows, batch: Batch, sequences: Integers, times: Integers) -> Floats:
+    """(banks, samples, sources, ORDER): the memories at these (banks, samples) times of these sequences."""
+    from echowell.engine.cpu import window_driver
+
+    return window_driver.memories_at(windows, batch, sequences, times)
 
 
 def _is_quicker_without_kernel(network: Network, batch: Batch) -> bool:

@@ -18,7 +18,6 @@ import numpy as np
 import scipy.linalg
 
 from echowell.arrays import Booleans, Floats, Integers
-from echowell.engine.batch import Batch
 from echowell.engine.poolings import RIVALS
 from echowell.errors import EchowellError
 
@@ -95,20 +94,3 @@ def pooled_steps(windows: Windows, lengths: Integers) -> tuple[Integers, Integer
     widths, centred = windows.widths[:, None], windows.centred[:, None]
     starts = np.where(centred, widths // 2, np.minimum(widths, lengths * 4 // 5))
     return starts, lengths + centred * (widths // 2)
-
-
-def pool_windows(windows: Windows, batch: Batch) -> Floats:
-    """(sequences, poolings, banks, units) in float32, with the poolings in the order of `WINDOW_POOLINGS`.
-
-    This runs on the CPU, whatever the device.
-    """
-    from echowell.engine.cpu import window_driver  # Numba is slow to load.
-
-    return window_driver.pool_windows(windows, batch)
-
-
-def memories_at(windows: Windows, batch: Batch, sequences: Integers, times: Integers) -> Floats:
-    """(banks, samples, sources, ORDER): the memories at these (banks, samples) times of these sequences."""
-    from echowell.engine.cpu import window_driver
-
-    return window_driver.memories_at(windows, batch, sequences, times)

@@ -122,7 +122,8 @@ def _text_model(fields: Node) -> Node:
 
 
 def _sequence_model(features: Node, readout: Node) -> Node:
-    return dict(readout, part="sequence_model", names=features.pop("names"), features=features)
+    model = {"part": "sequence_model", "outputs": readout.pop("outputs"), "names": features.pop("names")}
+    return dict(model, heads=[dict(readout, part="head", name="recurrent", features=features)])
 
 
 def _forecast_model(old: Node) -> Node:

@@ -12,6 +12,7 @@ from echowell.embeddings.static_table import StaticTable
 from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.embeddings.word_vectors import WordVectors
 from echowell.engine import Batch, Network
+from echowell.engine.windows import Windows
 from echowell.models.anomaly_model import AnomalyModel, Distance
 from echowell.models.forecast_design import Design, Plan
 from echowell.models.forecast_layout import Form, Layout
@@ -23,7 +24,8 @@ from echowell.models.novelty import Novelty, View
 from echowell.models.outputs import Classes, Numbers, Report
 from echowell.models.scaler import Scaler
 from echowell.models.sensors import Sensors
-from echowell.models.sequence_model import SequenceFeatures, SequenceModel
+from echowell.models.sequence_features import EventFeatures, RecurrentFeatures, WindowFeatures
+from echowell.models.sequence_model import Head, SequenceModel
 from echowell.models.smoothing.effects import Effects
 from echowell.models.smoothing.smoother_head import SmootherHead
 from echowell.models.stack import Layer, Stack
@@ -101,8 +103,12 @@ PARTS: dict[str, tuple[type, str]] = {
     "static_table": (StaticTable, "model revision digest width weighted location"),
     "word_vectors": (WordVectors, "name digest width location"),
     # Whole sequences.
-    "sequence_model": (SequenceModel, "features linear ridge outputs names"),
-    "sequence_features": (SequenceFeatures, "scaler differences stack pooling bidirectional"),
+    "sequence_model": (SequenceModel, "heads outputs names"),
+    "head": (Head, "name features linear ridge share bounds"),
+    "sequence_features": (RecurrentFeatures, "scaler differences stack pooling bidirectional"),
+    "window_features": (WindowFeatures, "scaler windows"),
+    "windows": (Windows, "memory widths centred sources mixes thresholds"),
+    "event_features": (EventFeatures, "scaler tolerances sources stack"),
     # An output at every step.
     "step_model": (StepModel, "features linear ridge washout flat_outputs extremes"),
     "step_features": (StepFeatures, "inputs outputs feedback stack input_names output_names"),

@@ -23,7 +23,8 @@ from echowell.models.novelty import Novelty, View
 from echowell.models.outputs import Classes, Numbers, Report
 from echowell.models.scaler import Scaler
 from echowell.models.sensors import Sensors
-from echowell.models.sequence_model import SequenceFeatures, SequenceModel
+from echowell.models.sequence_features import EventFeatures, RecurrentFeatures, WindowFeatures
+from echowell.models.sequence_model import Head, SequenceModel
 from echowell.models.smoothing.smoother_head import LONGEST_SEASON, SmootherHead
 from echowell.models.stack import Layer, Stack
 from echowell.models.step_classes import StepClassModel
@@ -38,7 +39,7 @@ from echowell.readout.split_statistics import SplitStatistics
 MOST_ROWS = 2**62
 # A constant channel has an infinite spread, and the errors of huge targets may overflow when squared.
 # A forecast may have no limits.
-MAY_BE_INFINITE = ("limits", "spread", "held_out_rmse")
+MAY_BE_INFINITE = ("limits", "spread", "tolerances", "held_out_rmse")
 
 Conditions = Iterator[Any]
 """Each must be true. A later one is evaluated only if the earlier ones held."""
@@ -85,18 +86,33 @@ def _conditions(part: Any) -> Conditions:
         case TextFeatures(embedding, stack, pooling, max_tokens=max_tokens):
             yield checks.choices("pooling", pooling, POOLINGS) and embedding.width == stack.channels
             yield max_tokens is None or max_tokens > 0
-        case SequenceFeatures(scaler, differences, stack, pooling):
+        case RecurrentFeatures(scaler, differences, stack, pooling):
             yield checks.choices("pooling", pooling, POOLINGS)
             yield scaler.channels == stack.channels == part.channels * (1 + differences)
+        case WindowFeatures(scaler, windows):
+            yield scaler.channels % 2 == 0 and len({each.thresholds.shape for each in windows}) == 1
+            yield all(each.sources.max() < scaler.channels for each in windows)
+        case EventFeatures(scaler, tolerances, sources, stack):
+            yield tolerances.shape == (scaler.channels,) and sources.shape == (stack.channels,)
+            yield stack.layers and 0 <= sources.min() <= sources.max() < scaler.channels
+        case Head(_, features, linear, _, share, bounds):
+            yield len(linear.weights) == features.size and 0 <= share <= 1
+            yield bounds is None or bounds.shape == (2, len(linear.intercept))
+        case SequenceModel(heads, kind):
+            yield len({(len(head.linear.intercept), head.features.channels) for head in heads}) == 1
+            outputs = len(heads[0].linear.intercept)
+            yield outputs and (not isinstance(kind, Classes) or len(kind.labels) == outputs)
+            novelty = getattr(kind, "novelty", None)
+            yield not novelty or novelty.view.columns.max() < part.features.size
         case NgramModel(buckets, scales, weights, intercept):
             yield buckets.ndim == intercept.ndim == 1 and (buckets[1:] > buckets[:-1]).all()
             yield scales.shape == buckets.shape and weights.shape == (len(buckets), len(intercept))
-        case TextModel() | SequenceModel():
+        case TextModel():
             outputs = len(part.outputs.labels if isinstance(part.outputs, Classes) else part.linear.intercept)
             yield outputs and part.linear.weights.shape == (part.features.size, outputs)
             novelty = getattr(part.outputs, "novelty", None)
             yield not novelty or novelty.view.columns.max() < part.features.size
-            yield isinstance(part, SequenceModel) or not part.ngrams or len(part.ngrams.intercept) == outputs
+            yield not part.ngrams or len(part.ngrams.intercept) == outputs
         case StepModel(features, linear, ridge, washout, extremes=extremes):
             inputs, outputs = features.inputs.channels, features.outputs.channels
             yield inputs and outputs and features.stack.channels == inputs + features.feedback * outputs

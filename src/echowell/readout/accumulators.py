@@ -93,6 +93,11 @@ class Accumulator(ABC):
         wider.weight = self.weight
         return wider
 
+    def divide_features(self, spread: Floats) -> None:
+        """Make these the statistics of rows whose features had been divided by `spread`."""
+        self.mean[: self.features] /= spread
+        self.triangle[:, : self.features] /= spread
+
     def _shift_mean(self, weight: float, mean: Floats) -> Floats:
         """Take in the mean of more rows, and return the one row that makes up for their having another."""
         total, shift = self.weight + weight, mean - self.mean
@@ -132,6 +137,10 @@ class GramAccumulator(Accumulator):
             shift = partial(self._shift_mean, float(weights.sum()))
             add_gram_on_device(self.triangle, [features, targets], weights, self.centred, shift)
         return self
+
+    def divide_features(self, spread: Floats) -> None:
+        super().divide_features(spread)
+        self.triangle[: self.features] /= spread[:, None]
 
     def squares(self) -> Floats:
         return self.triangle.diagonal()

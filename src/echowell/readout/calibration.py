@@ -10,12 +10,13 @@ least cross-entropy on held-out rows.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+from scipy.optimize import minimize
 from scipy.special import expit
 
 from echowell.arrays import Booleans, Floats
 
 LOG_SHARPNESS_RANGE = (-2.0, 12.0)
+LOG_TOLERANCE, LONGEST_STEP = 1e-8, 2.0
 # How far one label's offset is expected to lie from the common one. Only many rows can take it further.
 OFFSET_SPREAD = 2.0
 
@@ -65,15 +66,7 @@ class CrossEntropy:
         wanted = (self._targets * self._shares).T
         shares, wanted_margin = wanted.sum(axis=0), (wanted * margins).sum()
 
-        def derivative(log_sharpness: float) -> float:
-            odds = np.exp(np.exp(log_sharpness) * margins)
-            return float(shares @ (np.einsum("ij,ij->j", odds, margins) / odds.sum(axis=0)) - wanted_margin)
-
-        # The loss is convex in the sharpness, so its derivative has one root at most.
-        low, high = LOG_SHARPNESS_RANGE
-        best = low if derivative(low) >= 0 else high if derivative(high) <= 0 else None
-        sharpness = float(np.exp(brentq(derivative, low, high, xtol=1e-8) if best is None else best))
-        odds = np.exp(sharpness * margins)
+        sharpness, odds = _softmax_sharpness(margins, shares, wanted_margin)
         totals = odds.sum(axis=0)
         loss = float(shares @ np.log(totals) - sharpness * wanted_margin)
         slopes = sharpness * (odds * (shares / totals) - wanted).T
@@ -99,3 +92,27 @@ class CrossEntropy:
         bounds = [LOG_SHARPNESS_RANGE, *[(None, None)] * (labels + 1)]
         best = minimize(cost, start, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-8})
         return calibration(best.x)
+
+
+def _softmax_sharpness(margins: Floats, shares: Floats, wanted: float) -> tuple[float, Floats]:
+    """The sharpness at which the expected margin is the `wanted` one, and the odds of each class and row.
+
+    That is where the loss, which is convex, is least. Each try costs an exponential for every class and row,
+    so this takes Newton's steps: four or five, where Brent's method took fifteen.
+    """
+    (low, high), squares, odds = LOG_SHARPNESS_RANGE, np.square(margins), np.empty_like(margins)
+    # The start is the answer for scores that are Gaussian, with the true class's moved up.
+    lead, variance = wanted - shares @ margins.mean(axis=0), shares @ margins.var(axis=0)
+    place = float(np.clip(np.log(lead) - np.log(variance), low, high)) if lead > 0 < variance else low
+    while True:
+        sharpness = float(np.exp(place))
+        totals = np.exp(np.multiply(margins, sharpness, out=odds), out=odds).sum(axis=0)
+        means, mean_squares = (np.einsum("ij,ij->j", odds, each) / totals for each in (margins, squares))
+        expected, slope = shares @ means, sharpness * shares @ (mean_squares - np.square(means))
+        low, high = (place, high) if expected < wanted else (low, place)
+        # In the logarithms of both, the curve is nearly straight.
+        with np.errstate(all="ignore"):
+            step = float(np.clip(np.log(wanted / expected) * expected / slope, -LONGEST_STEP, LONGEST_STEP))
+        if abs(step) < LOG_TOLERANCE or high - low < LOG_TOLERANCE:
+            return sharpness, odds
+        place = place + step if low < place + step < high else (low + high) / 2

@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.readout.accumulators import GramAccumulator, accumulator_for
+from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator, accumulator_for
 from echowell.readout.algebra import eigendecomposition, product
 from echowell.readout.linear import Linear
 from echowell.readout.ridge_path import RidgePath
 from echowell.readout.ridge_search import candidates, choose_ridge
-from echowell.readout.row_readout import Dual, Rows
+from echowell.readout.row_readout import Dual, Rows, SingleDual
 from echowell.readout.voting import Loss, SquaredError
 
 # Leave-one-out is scored on at most this many rows. More would not change the choice.
 SCORED_ROWS = 6000
 DECADES = (-6, 3)
+# With more held-out scores than this, as for hundreds of classes, the search walks rather than tries all.
+MANY_SCORES, FIRST_DECADE = 2**16, -1
 
 
 class LeftOut(NamedTuple):
@@ -31,55 +33,80 @@ class LeftOut(NamedTuple):
     """For each of `rows`, what a readout fitted without it predicts."""
 
 
-def leave_one_out(
-    given: Rows,
-    *,
-    ridge: float | None = None,
-    loss: Callable[[Floats, Floats], Loss] = SquaredError,
-    decades: tuple[int, int] = DECADES,
-) -> LeftOut:
-    """Fit with the ridge given, or with the one that has the least leave-one-out loss.
+class Search(NamedTuple):
+    """The ridge to use or, if that is None, how to choose it."""
 
-    `loss` makes that loss from targets and weights. The candidates span `decades` around the mean eigenvalue.
-    """
-    _, targets, weights = given
+    ridge: float | None = None
+    loss: Callable[[Floats, Floats], Loss] = SquaredError
+    """Makes the loss from targets and weights."""
+    decades: tuple[int, int] = DECADES
+    """The span of the candidates, around the mean eigenvalue."""
+
+
+def scored_rows(weights: Floats) -> Integers:
     rows = np.flatnonzero(weights)
     if len(rows) > SCORED_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, SCORED_ROWS, replace=False))
-    path, rotated, linear_at = (_decompose_dual if given.is_wide else _decompose_primal)(given, rows)
-    centred_targets = targets[rows] - np.average(targets, axis=0, weights=weights)
-    squares = np.square(rotated)
-
-    def predict(ridge: float) -> Floats:
-        leverage = weights[rows] * (1 / weights.sum() + squares @ (1 / (path.values + ridge)))
-        residuals = centred_targets - rotated @ path.coordinates(ridge)
-        return np.asarray(targets[rows] - residuals / np.maximum(1 - leverage, np.finfo(float).eps)[:, None])
-
-    if ridge is None:
-        judge = loss(targets[rows], weights[rows])
-        ridge = choose_ridge(candidates(path.scale, decades), lambda ridge: judge(predict(ridge))).ridge
-    least = path.scale * 10.0 ** DECADES[0]  # Below it, 1 - h is lost in rounding.
-    is_accurate = accumulator_for(ridge) is GramAccumulator or ridge >= least
-    linear = linear_at(ridge) if is_accurate else given.solve(ridge)
-    return LeftOut(linear, ridge, rows, predict(max(ridge, least)))
+    return rows
 
 
-_Decomposition = tuple[RidgePath, Floats, Callable[[float], Linear]]
-"""The path, the scored rows in its basis, and the readout for a ridge."""
+def leave_one_out(given: Rows, search: Search = Search(), *, single: bool = False) -> LeftOut:  # noqa: B008
+    """Fit with the ridge given, or with the one that has the least leave-one-out loss.
 
+    With `single`, wide rows in float32 stay in it, and are spoilt: see `SingleDual`.
+    """
+    rows = scored_rows(given.weights)
+    if not given.is_wide:
+        statistics = given.accumulated(accumulator_for(search.ridge))
+        return from_statistics(statistics, Rows(*(each[rows] for each in given)), rows, search)
 
-def _decompose_primal(given: Rows, rows: Integers) -> _Decomposition:
-    count = given.features.shape[1]
-    statistics = GramAccumulator.empty(count, given.targets.shape[1], intercept=True).add(*given)
-    path = RidgePath.of(statistics)
-    rotated = product(given.features[rows] - statistics.mean[:count], path.directions)
-    return path, rotated, lambda ridge: statistics.linear(path.weights(ridge))
-
-
-def _decompose_dual(given: Rows, rows: Integers) -> _Decomposition:
-    dual = Dual(*given)
+    dual = (SingleDual if single else Dual)(*given)
     values, vectors = eigendecomposition(dual.kernel())
     path = RidgePath(values, vectors, vectors.T @ dual.targets)
     rotated = vectors[rows] * np.sqrt(values) / np.sqrt(given.weights[rows])[:, None]
     primal_path = RidgePath(values, vectors, np.sqrt(values)[:, None] * path.projections)
-    return primal_path, rotated, lambda ridge: dual.linear(path.weights(ridge))
+    scored = Rows(rotated, given.targets[rows], given.weights[rows])
+    least = path.scale * 10.0 ** (search.decades if single else DECADES)[0]
+    ridge, predictions = _search(primal_path, scored, dual.target_mean, given.weights.sum(), search, least)
+    if single or ridge >= least or accumulator_for(ridge) is GramAccumulator:
+        linear = dual.linear(path.weights(max(ridge, single * path.scale * 10.0 ** DECADES[0])))
+    else:
+        linear = given.solve(ridge)
+    return LeftOut(linear, ridge, rows, predictions)
+
+
+def from_statistics(statistics: Accumulator, scored: Rows, rows: Integers, search: Search) -> LeftOut:
+    """The same for rows that have streamed into `statistics`. `scored` are some of them, and `rows` which.
+
+    With a `QRAccumulator`, the candidates may go down to 1e-26 of the mean eigenvalue.
+    """
+    path, count = RidgePath.of(statistics), statistics.features
+    scored = scored._replace(features=product(scored.features - statistics.mean[:count], path.directions))
+    least = path.scale * 10.0 ** min(DECADES[0], search.decades[0])
+    ridge, predictions = _search(path, scored, statistics.mean[count:], statistics.weight, search, least)
+    is_exact = isinstance(statistics, QRAccumulator)
+    linear = statistics.solve(ridge) if is_exact else statistics.linear(path.weights(ridge))
+    return LeftOut(linear, ridge, rows, predictions)
+
+
+def _search(
+    path: RidgePath, scored: Rows, mean: Floats, weight: float, search: Search, least: float
+) -> tuple[float, Floats]:
+    """The ridge and its predictions. `scored` are in the path's basis; `mean` and `weight` are of all rows.
+
+    Below a ridge of `least`, 1 - h is lost in rounding, and the predictions are those at `least`.
+    """
+    rotated, targets, weights = scored
+    squares, centred = np.square(rotated), targets - mean
+
+    def predict(ridge: float) -> Floats:
+        leverage = weights * (1 / weight + squares @ (1 / (path.values + ridge)))
+        residuals = centred - rotated @ path.coordinates(ridge)
+        return np.asarray(targets - residuals / np.maximum(1 - leverage, np.finfo(float).eps)[:, None])
+
+    if (ridge := search.ridge) is None:
+        judge, ridges = search.loss(targets, weights), candidates(path.scale, search.decades)
+        first = int(np.abs(np.log10(np.divide(ridges, path.scale)) - FIRST_DECADE).argmin())
+        start = first if targets.size > MANY_SCORES else None
+        ridge = choose_ridge(ridges, lambda ridge: judge(predict(ridge)), start).ridge
+    return ridge, predict(max(ridge, least))

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+import scipy.linalg
+
 from echowell.arrays import Floats
-from echowell.readout.accumulators import GramAccumulator
+from echowell.readout.accumulators import Accumulator, GramAccumulator
 from echowell.readout.algebra import eigendecomposition
 
 
@@ -17,7 +20,14 @@ class RidgePath:
     """Vᵀ XᵀY"""
 
     @classmethod
-    def of(cls, statistics: GramAccumulator) -> Self:
+    def of(cls, statistics: Accumulator) -> Self:
+        if not isinstance(statistics, GramAccumulator):
+            # The singular values of R keep the small eigenvalues, which XᵀX would lose in rounding.
+            top = statistics.root()[: statistics.features]
+            left, singular, right = scipy.linalg.svd(top[:, : statistics.features], lapack_driver="gesvd")
+            return cls(
+                np.square(singular), right.T, singular[:, None] * (left.T @ top[:, statistics.features :])
+            )
         gram, cross = statistics.normal_equations()
         values, vectors = eigendecomposition(gram)
         return cls(values, vectors, vectors.T @ cross)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Floats
+from echowell.readout import lapack
 from echowell.readout.accumulators import Accumulator, GramAccumulator, accumulator_for
 from echowell.readout.algebra import add_gram, solve_shifted
 from echowell.readout.linear import Linear
@@ -48,4 +49,41 @@ class Dual:
 
     def linear(self, coefficients: Floats) -> Linear:
         weights = self.features.T @ coefficients
+        return Linear(weights, self.target_mean - self.feature_mean @ weights)
+
+
+class SingleDual(Dual):
+    """The same for standardised rows in float32, in half the time and a quarter of the memory.
+
+    It takes `features` over, and changes them. Ridges below 1e-4 of the mean eigenvalue are lost in rounding.
+    """
+
+    def __init__(self, features: Floats, targets: Floats, weights: Floats) -> None:
+        shares = weights / weights.sum()
+        self._roots = np.sqrt(weights)
+        self.feature_mean = np.einsum("i,ij->j", shares.astype(np.float32), features)
+        self.target_mean = shares @ targets
+        self.features, self.targets = features, (targets - self.target_mean) * self._roots[:, None]
+        self.features -= self.feature_mean
+        if (weights != 1).any():
+            self.features *= self._roots.astype(np.float32)[:, None]
+
+    def kernel(self) -> Floats:
+        (count, size), one = self.features.shape, np.ones(1, np.float32)
+        upper, columns = (
+            np.zeros((count, count), np.float32, "F"),
+            lapack.operand(self.features.T, np.float32),
+        )
+        lapack.call("ssyrk", "U", "T", count, size, one, columns, size, one, upper, count)
+        # Centred once more, in float64: leave-one-out would magnify what rounding left of the mean.
+        kernel, along = upper.astype(float), self._roots / np.linalg.norm(self._roots)
+        kernel += np.triu(kernel, 1).T
+        left = np.einsum("ij,j->i", kernel, along)
+        left -= along * (along @ left) / 2
+        kernel -= np.outer(left, along) + np.outer(along, left)
+        return kernel
+
+    def linear(self, coefficients: Floats) -> Linear:
+        size = np.abs(coefficients).max() or 1.0  # Targets may be beyond the range of float32.
+        weights = (self.features.T @ (coefficients / size).astype(np.float32)).astype(float) * size
         return Linear(weights, self.target_mean - self.feature_mean @ weights)

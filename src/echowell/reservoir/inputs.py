@@ -9,6 +9,7 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.engine import Batch
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.reservoir.gaps import without_gaps
 
 
 def as_sequence(name: str, value: Any, channels: int | None = None, *, gaps: bool = False) -> Floats:
@@ -30,8 +31,13 @@ def as_sequence(name: str, value: Any, channels: int | None = None, *, gaps: boo
     return sequence
 
 
-def as_batch(sequences: Any, channels: int | None = None, name: str = "sequences") -> Batch:
-    """A batch from a list of sequences, a 3-D array, or a 2-D array or table of one-channel cases."""
+def as_batch(
+    sequences: Any, channels: int | None = None, name: str = "sequences", *, gaps: bool = False
+) -> Batch:
+    """A batch from a list of sequences, a 3-D array, or a 2-D array or table of one-channel cases.
+
+    NaN is refused, unless `gaps` are allowed: see `without_gaps`.
+    """
     sequences = checks.plain(sequences)
     if isinstance(sequences, str | bytes) or not np.iterable(sequences):
         raise checks.refuse(name, sequences, "a list of sequences, or a 2-D or 3-D array")
@@ -43,8 +49,13 @@ def as_batch(sequences: Any, channels: int | None = None, name: str = "sequences
             f"{name} must be a batch, but holds single values: for one sequence, pass [sequence]"
         )
 
+    is_whole = isinstance(cases, np.ndarray) and np.isfinite(cases).all()
+    if gaps and not is_whole:
+        names = [f"{name}[{index}]" for index in range(len(cases))]
+        cases = without_gaps(names, map(checks.numeric, names, cases))
+
     first = as_sequence(f"{name}[0]", cases[0], channels)
-    if isinstance(cases, np.ndarray) and np.isfinite(cases).all():
+    if isinstance(cases, np.ndarray) and is_whole:
         return Batch.of_lengths(cases.reshape(-1, first.shape[1]), np.full(len(cases), len(first)))
     if all(_is_like(case, first) for case in cases):  # One check of them all is far quicker than one of each.
         batch = Batch.of([case.reshape(len(case), -1) for case in cases])

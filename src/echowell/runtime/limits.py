@@ -43,11 +43,11 @@ def require_reservoir_memory(units: int, connections: float, channels: int) -> N
     require_memory(size, purpose, "use fewer units or connections")
 
 
-def require_readout_memory(rows: int, features: int, outputs: int = 1, *, keeps_rows: bool = False) -> None:
-    """Refuse a readout that cannot fit. It holds the smaller of rows and Gram matrix, or `keeps_rows`."""
+def require_readout_memory(rows: int, features: int, outputs: int = 1) -> None:
+    """Refuse a readout that cannot fit. It holds the smaller of rows and Gram matrix."""
     side = min(rows, features + outputs)
     # The rows or the Gram matrix, a centred or shifted copy, and a factor, in float64.
-    size = 8 * (2 * (rows if keeps_rows else side) * (features + outputs) + side**2)
+    size = 8 * (2 * side * (features + outputs) + side**2)
     require_memory(size, f"a readout of {features:,} features on {rows:,} rows")
 
 

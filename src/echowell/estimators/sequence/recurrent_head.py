@@ -1,6 +1,7 @@
-"""Drawing the features of whole sequences, and making the table of them to train on."""
+"""Drawing the recurrent head: a reservoir with many timescales, or the one that the user gives."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from echowell.arrays import Floats
 from echowell.engine import POOLINGS, Batch
 from echowell.estimators.scaling import fit_scaler, per_channel
 from echowell.estimators.stacking import ReservoirSetting, draw_stack, first_layer, planned_units
-from echowell.models.sequence_model import SequenceFeatures, input_values
+from echowell.models.sequence_features import RecurrentFeatures, input_values
 from echowell.runtime import limits
 
 POOLING = ("mean", "max", "positive", "change")
@@ -17,33 +18,40 @@ RESERVOIR = {"topology": "multiscale", "spectral_radius": 1.3, "bias_scaling": 0
 INPUT_SCALING = 2.0
 # The readout costs the cube of the fewer of rows and features, so many rows get fewer units.
 UNITS, MANY_ROWS, UNITS_FOR_MANY_ROWS = 4000, 4000, 1000
-# This share of its pooling's mean variance is added to each feature's. Among a few sequences some features
-# barely vary by chance, and would swamp the rest once scaled up.
-VARIANCE_FLOOR = 0.1
-# A feature that varies by less than this share of its mean holds only rounding: do not magnify it.
-ROUNDING = 1e-6
 
 
-def draw_features(
-    batch: Batch,
-    weights: Floats,
-    reservoir: ReservoirSetting,
-    pooling: str | list[str],
-    bidirectional: bool,
-    differences: bool | str,
-    standardize: bool,
-    seed: int,
-) -> SequenceFeatures:
-    """The features for these weighted sequences. The other arguments are the estimator's settings."""
+class RecurrentSettings(NamedTuple):
+    """The estimator's settings that describe this head."""
+
+    reservoir: ReservoirSetting = "auto"
+    pooling: str | list[str] = "auto"
+    bidirectional: bool = False
+    differences: bool | str = "auto"
+    standardize: bool = True
+
+    @property
+    def are_given(self) -> bool:
+        return (
+            not all(map(checks.is_auto, (self.reservoir, self.pooling, self.differences)))
+            or checks.flag("bidirectional", self.bidirectional)
+            or not checks.flag("standardize", self.standardize)
+        )
+
+
+def draw_recurrent(
+    settings: RecurrentSettings, batch: Batch, weights: Floats, seed: int, units: int = UNITS
+) -> RecurrentFeatures:
+    """The features for these weighted sequences. `units` stand for "auto", unless there are many of them."""
+    reservoir, pooling, bidirectional, differences, standardize = settings
     poolings = POOLING if checks.is_auto(pooling) else checks.choices("pooling", pooling, POOLINGS)
     bidirectional = checks.flag("bidirectional", bidirectional)
     if checks.is_auto(differences):
         differences = (first := first_layer(reservoir)) is not None and not first._is_per_channel
     differences = checks.flag("differences", differences)
 
-    units = (UNITS_FOR_MANY_ROWS if len(batch) > MANY_ROWS else UNITS) // (1 + bidirectional)
+    units = (UNITS_FOR_MANY_ROWS if len(batch) > MANY_ROWS else units) // (1 + bidirectional)
     size = (planned_units(reservoir, units) or batch.channels) * len(poolings) * (1 + bidirectional)
-    limits.require_readout_memory(len(batch), size, keeps_rows=True)
+    limits.require_readout_memory(len(batch), size)
 
     values = input_values(batch, differences)
     standardize, by_step = checks.flag("standardize", standardize), np.repeat(weights, batch.lengths)
@@ -63,22 +71,4 @@ def draw_features(
         timescale=max(1.0, float(lower + upper) / 4),
         **RESERVOIR,
     )
-    return SequenceFeatures(scaler, differences, stack, poolings, bidirectional)
-
-
-def training_table(
-    features: SequenceFeatures, batch: Batch, weights: Floats, standardize: bool
-) -> tuple[Floats, Floats]:
-    """(sequences, features), and what each feature has been divided by."""
-    table = np.concatenate(list(features.blocks(batch, noisy=True)), dtype=float)
-    if not standardize:
-        return table, np.ones(features.size)
-    shares = weights / weights.sum()
-    mean = shares @ table
-    variances = (shares @ np.square(table - mean)).reshape(-1, features.stack.network.units)
-    if features.stack.layers:
-        variances += VARIANCE_FLOOR * variances.mean(axis=1, keepdims=True)
-    spread = np.sqrt(variances.ravel())
-    spread[spread <= ROUNDING * np.abs(mean)] = 1
-    table /= spread
-    return table, spread
+    return RecurrentFeatures(scaler, differences, stack, poolings, bidirectional)
