@@ -148,7 +148,7 @@ def test_chunks_of_time_join_up(make_network, monkeypatch, kind):
 @pytest.mark.parametrize("channels", [2, 40])
 @pytest.mark.parametrize(
     ("sizes", "activations"),
-    [*(((33,), (name,)) for name in ACTIVATIONS), ((1,), ("tanh",)), ((3, 75, 2), ACTIVATIONS)],
+    [*(((33,), (name,)) for name in ACTIVATIONS), ((1,), ("tanh",)), ((3, 75, 2, 9), ACTIVATIONS)],
 )
 def test_activations_and_layers(make_network, channels, sizes, activations):
     network, batch = make_network(channels, np.float64, sizes, activations), make_batch(channels)

@@ -61,7 +61,7 @@ def test_the_readout(check, make_network, make_batch, keep):
 
 def test_layers_of_several_tiles(check, make_network, make_batch, everything, monkeypatch):
     monkeypatch.setattr(weights, "LARGEST_TILE", 32)
-    network = make_network(2, np.float64, (3, 35, 1), ACTIVATIONS, connections=4)
+    network = make_network(2, np.float64, (3, 35, 1, 2), ACTIVATIONS, connections=4)
     batch = make_batch(2, lengths=[2, 3])
     check(network, batch, everything(network, batch))
 

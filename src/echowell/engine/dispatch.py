@@ -45,12 +45,12 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
     _check_shapes(network, batch, request)
     if not set(request.pooling) <= set(IN_RECURRENCE):
         result = tally.run(network, batch, request, run)
-    elif (device := devices.current()) is not None:
+    elif network.has_kernel and (device := devices.current()) is not None:
         require("triton", extra="torch", purpose=f"device={str(device)!r}")
         from echowell.engine.gpu import driver as gpu_driver
 
         result = gpu_driver.run(network, batch, request, device)
-    elif _quick_start.get() and _is_quicker_without_kernel(network, batch):
+    elif not network.has_kernel or (_quick_start.get() and _is_quicker_without_kernel(network, batch)):
         with np.errstate(over="ignore", invalid="ignore"):
             result = reference.run(network, batch, request)
     else:
@@ -70,6 +70,9 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
 
 def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
     """Run the closed loop from every origin. `reference.generate` says what that means."""
+    if not network.has_kernel:
+        return reference.generate(network, loop, origins)
+
     from echowell.engine.cpu import closed_loop
 
     return closed_loop.generate(network, loop, origins)

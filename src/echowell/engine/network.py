@@ -1,5 +1,6 @@
 """The weights that the engine runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -9,7 +10,9 @@ from scipy.sparse import csr_array
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 
-ACTIVATIONS = ("tanh", "identity", "relu")
+ACTIVATIONS = ("tanh", "identity", "relu", "sigmoid")
+Activation = str | Callable[[Floats], Floats]
+"""One of `ACTIVATIONS`, or a function of an array, which only the reference can run."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Network:
     bias: Floats
     leak: Floats
     layer_sizes: tuple[int, ...]
-    activations: tuple[str, ...]
+    activations: tuple[Activation, ...]
 
     def __post_init__(self) -> None:
         # The kernel checks no bounds, so nothing inconsistent may get this far.
@@ -38,7 +41,7 @@ class Network:
             and self.input_weights.shape[:1] == self.bias.shape == self.leak.shape == (units,)
             and min(self.layer_sizes) > 0
             and len(self.layer_sizes) == len(self.activations)
-            and set(self.activations) <= set(ACTIVATIONS)
+            and all(callable(each) or each in ACTIVATIONS for each in self.activations)
             and self.dtype in (np.float32, np.float64)
             and all(array.dtype == self.dtype and np.isfinite(array).all() for array in arrays)
         ):
@@ -55,6 +58,10 @@ class Network:
     @property
     def dtype(self) -> np.dtype[np.floating]:
         return self.leak.dtype
+
+    @property
+    def has_kernel(self) -> bool:
+        return not any(map(callable, self.activations))
 
     @property
     def layer_bounds(self) -> list[int]:

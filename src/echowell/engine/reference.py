@@ -16,6 +16,7 @@ ACTIVATE: dict[str, Callable[[Floats], Floats]] = {
     "tanh": np.tanh,
     "identity": lambda drive: drive,
     "relu": lambda drive: np.maximum(drive, 0),
+    "sigmoid": lambda drive: 0.5 + 0.5 * np.tanh(0.5 * drive),
 }
 
 
@@ -23,7 +24,9 @@ def step(network: Network, state: Floats, drive: Floats) -> Floats:
     state = state.copy()
     for bounds, activation in zip(pairwise(network.layer_bounds), network.activations, strict=True):
         layer = slice(*bounds)
-        target = ACTIVATE[activation](network.recurrent @ state + drive)
+        target = (activation if callable(activation) else ACTIVATE[activation])(
+            network.recurrent @ state + drive
+        )
         state[layer] = ((1 - network.leak) * state + network.leak * target)[layer]
     return state
 

@@ -1,6 +1,7 @@
 """What every estimator has in common."""
 
 import os
+from abc import ABC, abstractmethod
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar
 
@@ -8,9 +9,15 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from echowell import checks
+from echowell.arrays import Floats
 from echowell.embeddings.pretrained import Pretrained
 from echowell.estimators import saving
-from echowell.estimators.stacking import ReservoirSetting, describe_reservoirs, fitted_reservoirs
+from echowell.estimators.stacking import (
+    ReservoirSetting,
+    describe_reservoirs,
+    fitted_reservoirs,
+    has_own_activation,
+)
 from echowell.reservoir.reservoir import Reservoir
 
 Model = TypeVar("Model")
@@ -101,13 +108,40 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         return hasattr(self, "_model")
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return saving.pickled(self) if self.__sklearn_is_fitted__() else super().__reduce_ex__(protocol)
+        fits_a_file = self.__sklearn_is_fitted__() and not has_own_activation(self.reservoir)
+        return saving.pickled(self) if fits_a_file else super().__reduce_ex__(protocol)
 
     def __copy__(self) -> Self:
         """A copy that shares the frozen model. Without this, `copy` would pickle it."""
         twin = object.__new__(type(self))
         twin.__dict__ = vars(self).copy()
         return twin
+
+
+class PublicReadout(ABC):
+    """Shows an estimator's linear readout, laid out as scikit-learn's linear models are."""
+
+    @property
+    def coef_(self) -> Floats:
+        """The readout's weights, (outputs, features) or (features,), in the data's own units. Read-only."""
+        weights, _, flat = self._readout()
+        return _read_only(weights[:, 0] if flat else weights.T)
+
+    @property
+    def intercept_(self) -> Floats | float:
+        """What the readout adds to each output. Read-only."""
+        _, intercept, flat = self._readout()
+        return float(intercept[0]) if flat else _read_only(intercept)
+
+    @abstractmethod
+    def _readout(self) -> tuple[Floats, Floats, bool]:
+        """The (features, outputs) weights, the intercept, and whether the outputs have no axis of their own."""
+
+
+def _read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def learnt(path: str) -> Any:

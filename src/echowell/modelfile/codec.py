@@ -57,6 +57,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, _reservoir_class()):
         settings = {name: getattr(value, name) for name in _reservoir_class()._get_param_names()}
         return _node("reservoir", settings=settings, network=getattr(value, "_network", None))
+    if callable(value):
+        raise EchowellError(f"cannot save the function {value!r}: a model file holds no code. Use pickle")
     raise EchowellError(f"cannot save {value!r}: settings and labels must be numbers, strings or arrays")
 
 

@@ -108,7 +108,7 @@ class Design:
             start = Origins(self.stack.padded(origins.state), origins.recent, known)
 
             def run_loop(linear: Linear) -> tuple[Floats, Booleans]:
-                run = engine.generate(self.stack.network, self._loop(linear, bounds), start)
+                run = engine.generate(self.stack.network, self.loop(linear, bounds), start)
                 return self._joined(run.outputs), run.clipped
 
             return run_loop
@@ -172,7 +172,7 @@ class Design:
         )
         return np.hstack([states, lagged * self._lag_weights, known, nvar.multiply(raw, self.factors)])
 
-    def _loop(self, linear: Linear, bounds: Floats) -> Loop:
+    def loop(self, linear: Linear, bounds: Floats) -> Loop:
         """The level is linear in the lags, so it folds into the loop's matrices."""
         channels, units = self.channels, self.stack.units
         lagged = self.plan.lags * channels

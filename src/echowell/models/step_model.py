@@ -32,6 +32,15 @@ class StepFeatures:
     def size(self) -> int:
         return self.stack.units + self.stack.channels
 
+    @property
+    def scaler(self) -> Scaler:
+        """From all the features in the user's units to those that the readout sees."""
+        state = Scaler(np.zeros(self.stack.units), np.ones(self.stack.units))
+        parts = [state, self.outputs, self.inputs] if self.feedback else [state, self.inputs]
+        return Scaler(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("mean", "spread"))
+        )
+
     def drive(self, inputs: Batch, targets: Floats | None, before: Floats | None = None) -> Batch:
         """What the reservoir reads: the standardised inputs, after any feedback.
 
@@ -101,9 +110,11 @@ class StepModel:
         warn_if_clipped((outputs != wanted).any(axis=1) & (elapsed >= self.washout))
         return outputs, state
 
-    def _run_free(self, drive: Batch, state: Floats, before: Floats, washout: int) -> tuple[Floats, Floats]:
-        stack, outputs = self.features.stack, len(before)
-        loop = Loop(
+    @property
+    def loop(self) -> Loop:
+        """The readout as the engine runs it with feedback."""
+        stack, outputs = self.features.stack, self.features.outputs.channels
+        return Loop(
             feedback=np.eye(stack.channels),
             level=np.zeros((stack.channels, outputs)),
             weights=stack.padded(self.linear.weights.T).T,
@@ -111,6 +122,9 @@ class StepModel:
             products=np.empty((0, 1), np.int64),
             bounds=widened(self.extremes),
         )
+
+    def _run_free(self, drive: Batch, state: Floats, before: Floats, washout: int) -> tuple[Floats, Floats]:
+        stack, loop, outputs = self.features.stack, self.loop, len(before)
         generated, last = np.empty((drive.steps, outputs), stack.network.dtype), np.empty_like(state, float)
         clipped = np.empty(drive.steps, bool)
         for length in np.unique(drive.lengths):  # Series of one length can share lanes.

@@ -12,6 +12,7 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import ACTIVATIONS, Network
+from echowell.engine.network import Activation
 from echowell.engine.windows import ORDER
 from echowell.errors import EchowellError
 from echowell.reservoir import topologies
@@ -74,8 +75,21 @@ def draw_network(
         bias.astype(dtype),
         leak.astype(dtype),
         layer_sizes=(units,),
-        activations=(checks.choice("activation", given.activation, ACTIVATIONS),),
+        activations=(_activation(given.activation, units),),
     )
+
+
+def _activation(value: Any, units: int) -> Activation:
+    if not callable(value):
+        return checks.choice("activation", value, ACTIVATIONS)
+    try:
+        is_elementwise = np.shape(value(np.zeros(units))) == (units,)
+    except TypeError:
+        is_elementwise = False
+    if not is_elementwise:
+        raise checks.refuse("activation", value, "a function from an array to an array of the same shape")
+    function: Activation = value
+    return function
 
 
 def _dtype(value: Any) -> str:

@@ -15,6 +15,7 @@ from echowell import checks, engine
 from echowell.arrays import Floats, Integers
 from echowell.checks import is_auto
 from echowell.engine import POOLINGS, Batch, Network, Noise, Request
+from echowell.engine.network import Activation
 from echowell.errors import EchowellError
 from echowell.reservoir.drawing import draw_network
 from echowell.reservoir.inputs import as_batch, note_columns, warn_if_transposed
@@ -59,7 +60,8 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         oscillators: For "oscillator": how many to draw, or a list of their periods [a tenth of `units`].
         period_range: The shortest and longest period of drawn oscillators, in steps.
         bulk_radius: The radius of the units that the oscillators feed, as a share of `spectral_radius`.
-        activation: f: "tanh", "identity" or "relu".
+        activation: f: "tanh", "identity", "relu" or "sigmoid". A function of an array also works, but
+            it runs in plain NumPy, which is much slower, and `save` refuses it.
         noise: The standard deviation of Gaussian noise inside f. Estimators apply it only in training.
         plasticity: Adapt each unit's gain and bias in `fit`, so that its output is nearly Gaussian with
             this standard deviation, such as 0.2. That changes the spectral radius.
@@ -84,7 +86,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         oscillators: int | ArrayLike | Auto = "auto",
         period_range: tuple[float, float] = (2, 10),
         bulk_radius: float = 0.9,
-        activation: str = "tanh",
+        activation: Activation = "tanh",
         noise: float = 0.0,
         plasticity: float | None = None,
         recurrent_weights: Any = None,
@@ -122,7 +124,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         bias: ArrayLike | None = None,
         leak_rate: ArrayLike = 1.0,
         *,
-        activation: str = "tanh",
+        activation: Activation = "tanh",
     ) -> Self:
         """A reservoir that is ready to run, with these weights, dense or sparse, and in their dtype."""
         inputs = checks.finite("inputs", inputs)

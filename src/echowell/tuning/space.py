@@ -38,13 +38,20 @@ def anchors_of(model: Any) -> dict[str, float]:
             anchors["input_scaling"] = float(np.max(layer.input_scaling))
         if layer.topology == "multiscale":
             anchors["timescale"] = float(layer.timescale)
+        if layer.topology == "oscillator" and np.ndim(layer.input_scaling) and layer.spectral_radius == 1:
+            anchors["replaying_units"] = float(layer.units)
     return anchors
 
 
 def open_space(estimator: Any, anchors: Mapping[str, float], given: Space) -> Space:
     space: dict[str, Range | Options] = {}
-    dimensions = DYNAMICS | {name: _around(anchors[name], FACTORS[name]) for name in anchors}
+    dimensions = DYNAMICS | {
+        name: _around(anchors[name], FACTORS[name]) for name in anchors if name in FACTORS
+    }
     ridges = dimensions.pop("ridge")
+    if units := int(anchors.get("replaying_units", 0)):  # Any other dynamics would lose the pattern.
+        oscillators = Range(max(1, units // 40), max(2, units // 5), log=True)
+        dimensions = {"units": Range(units, 2 * units), "oscillators": oscillators}
     if "timescale" in anchors:  # One leak for all would undo the blocks' own.
         del dimensions["leak_rate"]
         dimensions["timescale"] = dimensions["timescale"]._replace(least=1.0, instead=1.0)

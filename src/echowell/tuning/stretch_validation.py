@@ -2,6 +2,7 @@
 out is the end of each series, or whole series."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +12,13 @@ from echowell.errors import EchowellError
 from echowell.estimators.forecast.filling import filled
 from echowell.estimators.forecast.forecaster import Forecaster
 from echowell.estimators.forecast.panel import read_panel
+from echowell.estimators.stepwise.regimes import FEWEST_SERIES
 from echowell.estimators.stepwise.regressor import paired_series
 from echowell.tuning.row_validation import HELD_OUT, Score, as_groups, hold_out, relative_error
 
 # More would not change the choice, and a closed loop pays for each with a step of the reservoir.
 MOST_ORIGINS = 500
+RESTARTS = 8
 
 
 class Series(NamedTuple):
@@ -43,8 +46,13 @@ class StretchTask:
         if "validation_data" in options:
             others = _series(estimator, *options["validation_data"])
             return cls(series, _continued(series, others) if isinstance(estimator, Forecaster) else others)
-        if "groups" in options:
-            kept, held = hold_out(as_groups(options["groups"], len(series), "series"), None, seed)
+        groups = options.get("groups")
+        if groups is None and len(series) >= FEWEST_SERIES and not isinstance(estimator, Forecaster):
+            groups = np.arange(
+                len(series)
+            )  # The end of a series may be the one place where something happens.
+        if groups is not None:
+            kept, held = hold_out(as_groups(groups, len(series), "series"), None, seed)
             return cls([series[index] for index in kept], [series[index] for index in held])
         least = estimator.horizon if isinstance(estimator, Forecaster) else 1
         starts = [len(each.X) - max(least, round(HELD_OUT * len(each.X))) for each in series]
@@ -73,10 +81,21 @@ class StretchTask:
                 actual.append(backtest.actuals.reshape(-1, X.shape[1]))
             else:
                 assert y is not None
-                start = start or min(model.washout_, len(X) // 2)
-                predicted.append(model.predict(X)[start:])
-                actual.append(y[start:])
+                washout = min(model.washout_, len(X) // 2)
+                runs = [(0, washout, len(X))] if start is None else _from_rest(start, len(X), washout)
+                for first, scored, stop in runs:
+                    predicted.append(model.predict(X[first:stop])[scored - first :])
+                    actual.append(y[scored:stop])
         return relative_error(np.concatenate(predicted), np.concatenate(actual))
+
+
+def _from_rest(start: int, stop: int, washout: int) -> list[tuple[int, int, int]]:
+    """Runs that together score these steps: where each leaves rest, where its scoring starts, and its end.
+
+    A reservoir that does not forget can do well from the state that training left, and fail from any other.
+    """
+    cuts = np.unique(np.linspace(start, stop, RESTARTS + 1).astype(int)).tolist()
+    return [(max(0, first - washout), first, last) for first, last in pairwise(cuts)]
 
 
 def _series(estimator: Any, X: Any, y: Any) -> list[Series]:

@@ -22,7 +22,7 @@ from echowell.engine.cpu.tanh import tanh
 from echowell.engine.network import ACTIVATIONS
 from echowell.runtime.compiling import part
 
-TANH, RELU = ACTIVATIONS.index("tanh"), ACTIVATIONS.index("relu")
+TANH, RELU, SIGMOID = map(ACTIVATIONS.index, ["tanh", "relu", "sigmoid"])
 # The poolings that need work at every step. `slots` gives each one's place in memory.pools, or -1.
 RUNNING = ("mean", "max", "positive", "change")
 MEAN, MAX, POSITIVE, CHANGE = range(len(RUNNING))
@@ -89,6 +89,9 @@ def _update(leak: Floats, activation: int, memory: Memory, slots: Integers, firs
         target = load(drive, at)
         if activation == TANH:
             target = tanh(target)
+        elif activation == SIGMOID:
+            half = constant(0.5, leak)
+            target = multiply_add(half, tanh(half * target), half)
         elif activation == RELU:
             target = maximum(constant(0, leak), target)
         rate, old = load(leak, at) if alone else broadcast(leak, vector), load(state, at)

@@ -16,6 +16,7 @@ from echowell.engine.gpu.tanh import tanh
 from echowell.engine.network import ACTIVATIONS
 
 TANH, RELU = tl.constexpr(ACTIVATIONS.index("tanh")), tl.constexpr(ACTIVATIONS.index("relu"))
+SIGMOID = tl.constexpr(ACTIVATIONS.index("sigmoid"))
 # Weights that a thread fetches at once, to overlap their waits. It divides the usual 10 and 50 connections.
 UNROLL = tl.constexpr(5)
 TINY_32, TINY_64 = tl.constexpr(2.0**-126), tl.constexpr(2.0**-1022)
@@ -124,6 +125,8 @@ def advance(
 def _activate(total: tl.tensor, activation: tl.tensor) -> tl.tensor:
     if activation == TANH:
         total = tanh(total)
+    elif activation == SIGMOID:
+        total = 0.5 + 0.5 * tanh(0.5 * total)
     elif activation == RELU:
         total = tl.where(total < 0, 0, total)  # Unlike tl.maximum, this keeps a NaN.
     return total

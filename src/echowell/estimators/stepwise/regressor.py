@@ -1,8 +1,7 @@
 """The classic echo state network: an output at every step."""
 
 import math
-from dataclasses import asdict, dataclass, replace
-from functools import cache
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,43 +13,34 @@ from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import Batch
 from echowell.errors import EchowellError
-from echowell.estimators.base import Estimator, given_ridge, learnt
-from echowell.estimators.coordinate_search import descend
-from echowell.estimators.scaling import fit_scaler, per_channel
+from echowell.estimators.base import Estimator, PublicReadout, given_ridge, learnt
+from echowell.estimators.scaling import fit_scaler
 from echowell.estimators.series_input import as_series, holds_many, is_flat, series_names
-from echowell.estimators.stacking import ReservoirSetting, draw_stack, leaves_open, planned_units
+from echowell.estimators.stacking import ReservoirSetting, planned_units
+from echowell.estimators.stepwise.regimes import UNITS, RegimeSearch, accumulate, after_washout
 from echowell.estimators.stepwise.stream import Stream, kept_statistics
 from echowell.models.scaler import by_channel
 from echowell.models.stack import Stack
 from echowell.models.step_model import StepFeatures, StepModel
-from echowell.readout.split_statistics import SplitStatistics, selection
-from echowell.runtime import devices, limits, progress
+from echowell.readout.split_statistics import SplitStatistics
+from echowell.runtime import devices, limits
 
-RESERVOIR = {"units": 500, "spectral_radius": 0.9, "bias_scaling": 0.3}
-OPTIONS = {"input_scaling": (0.1, 1.0), "leak_rate": (0.6, 0.3, 0.1)}
-SEARCH_STEPS = 10_000
-LONGEST_WASHOUT = 100
 # "auto" keeps the statistics up to this many features, where they take 20 MB.
 UPDATABLE_FEATURES = 1100
 # The kept and the held-out statistics, and three more while one is eigendecomposed.
 GRAM_MATRICES = 5
 
 
-@dataclass(frozen=True)
-class _Dynamics:
-    input_scaling: float = 0.3
-    leak_rate: float = 1.0
-
-
-class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
+class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type: ignore[misc]
     """Maps a series of inputs to an output at every step. An array is one series; a list of arrays is many.
 
     Args:
         reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" for a readout
             alone, as for states measured on a physical reservoir. A leak and an input scaling left at
-            "auto" are chosen on held-out stretches.
+            "auto" are chosen on held-out stretches. On many series of rare events, oscillators are tried
+            too, which can recall a pattern from thousands of steps ago.
         washout: Steps at the start of each series that are not learnt from. "auto" is a tenth of the
-            shortest series, up to 100, and none without a reservoir.
+            shortest series, up to 100, and none with oscillators or without a reservoir.
         feedback: Feed each output back in at the next step: the true one in training, its own afterwards.
         standardize: Standardise each input and output channel over the first training set.
         ridge: The penalty on the readout's weights. "auto" chooses it on held-out stretches.
@@ -97,7 +87,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         statistics = kept_statistics(self).copy()
         seen = np.vstack([model.extremes, model.features.outputs.apply(outputs.values)])
         with devices.using(self.device):
-            _accumulate(statistics, model.features, inputs, outputs, model.washout)
+            accumulate(statistics, model.features, inputs, outputs, model.washout)
             self._model = _solved(
                 model.features, statistics, given_ridge(self.ridge), model.washout, model.flat_outputs, seen
             )
@@ -124,7 +114,7 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         inputs, outputs = paired_series(X, y, model.features)
         with devices.using(self.device):
             predicted = model.features.outputs.undo(model.run(inputs)[0])
-        counted = _after_washout(inputs, model.washout)
+        counted = after_washout(inputs, model.washout)
         given = None if sample_weight is None else as_series("sample_weight", _by_series(X, sample_weight), 1)
         weights = checks.sample_weight(None if given is None else given.values[:, 0], inputs.steps)[counted]
         if not weights.any():
@@ -139,6 +129,31 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
         When it learns, each step multiplies the weight of all earlier ones by `forgetting`.
         """
         return Stream(self, checks.number("forgetting", forgetting, most=1, above=True))
+
+    def states(self, X: Any) -> Any:
+        """What the readout sees at every step: the reservoir's state, and then the inputs as they were given.
+
+        So `states(X) @ coef_.T + intercept_` is `predict(X)`. With feedback, the last outputs come before
+        the inputs.
+        """
+        model = self._fitted
+        features, inputs = model.features, as_series("X", X, model.features.inputs.channels)
+        series_names("X", X, features.input_names)
+        limits.require_memory(8 * inputs.steps * features.size, "keeping every state", "pass fewer steps")
+        with devices.using(self.device):
+            drive = features.drive(inputs, model.run(inputs)[0] if features.feedback else None)
+            table = np.empty((inputs.steps, features.size))
+            table[:, features.stack.units :] = drive.values
+            for steps, states in features.stack.sweep(drive):
+                table[steps, : features.stack.units] = states
+        table = features.scaler.undo(table)
+        return inputs.split(table) if holds_many(X) else table
+
+    def _readout(self) -> tuple[Floats, Floats, bool]:
+        model = self._fitted
+        scaler, outputs = model.features.scaler, model.features.outputs
+        weights = model.linear.weights / scaler.spread[:, None] * outputs.spread
+        return weights, outputs.undo(model.linear.intercept) - scaler.mean @ weights, model.flat_outputs
 
     washout_ = learnt("washout")
     n_features_in_ = learnt("features.inputs.channels")
@@ -163,46 +178,14 @@ class ESNRegressor(RegressorMixin, Estimator[StepModel]):  # type: ignore[misc]
             checks.flag("standardize", self.standardize),
             checks.flag("feedback", self.feedback),
         )
-        size = planned_units(self.reservoir, int(RESERVOIR["units"])) + inputs.channels
+        size = planned_units(self.reservoir, UNITS) + inputs.channels
         limits.require_statistics_memory(size + feedback * outputs.channels, outputs.channels, GRAM_MATRICES)
         scalers = fit_scaler(inputs.values, standardize), fit_scaler(outputs.values, standardize)
         names = series_names("X", X), series_names("y", y)
         unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels), *names)
-        sample, sample_outputs = inputs.head(SEARCH_STEPS), outputs.head(SEARCH_STEPS)
-        drive = unfinished.drive(sample, unfinished.outputs.apply(sample_outputs.values))
-
-        @cache
-        def draw(dynamics: _Dynamics) -> StepFeatures:
-            defaults = asdict(dynamics) | {"input_scaling": per_channel(dynamics.input_scaling, drive.values)}
-            return replace(unfinished, stack=draw_stack(self.reservoir, drive, seed, **RESERVOIR, **defaults))
-
-        if is_auto(self.washout):
-            washout = (
-                min(LONGEST_WASHOUT, int(inputs.lengths.min()) // 10) if draw(_Dynamics()).stack.layers else 0
-            )
-        else:
-            washout = checks.whole("washout", self.washout, least=0)
-        _after_washout(inputs, washout)
-
-        @cache
-        def loss(dynamics: _Dynamics) -> float:
-            statistics = SplitStatistics.empty(draw(dynamics).size, outputs.channels, ridge, validate=True)
-            _accumulate(
-                statistics,
-                draw(dynamics),
-                sample,
-                sample_outputs,
-                min(washout, int(sample.lengths.min()) // 2),
-            )
-            return statistics.choose_ridge(ridge).loss
-
-        with progress.stage("Choosing the reservoir"):
-            options = [
-                (name, values) for name, values in OPTIONS.items() if leaves_open(self.reservoir, name)
-            ]
-            features = draw(descend(_Dynamics(), options, loss))
-        statistics = SplitStatistics.empty(features.size, outputs.channels, ridge, validate=ridge is None)
-        _accumulate(statistics, features, inputs, outputs, washout)
+        given = None if is_auto(self.washout) else checks.whole("washout", self.washout, least=0)
+        search = RegimeSearch(inputs, outputs, unfinished, self.reservoir, standardize, given, ridge, seed)
+        features, washout, statistics = search.best()
         seen = features.outputs.apply(outputs.values)
         return _solved(features, statistics, ridge, washout, is_flat(y), seen), statistics
 
@@ -233,31 +216,6 @@ def paired_series(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch,
     return replace(inputs, values=by_channel(inputs.values)), replace(
         outputs, values=by_channel(outputs.values)
     )
-
-
-def _after_washout(batch: Batch, washout: int) -> np.ndarray:
-    if batch.lengths.min() <= washout:
-        raise EchowellError(
-            f"series {batch.lengths.argmin()} has {batch.lengths.min()} steps, and washout={washout} leaves "
-            "none of them: lower washout, or pass a longer series"
-        )
-    return batch.times >= washout
-
-
-def _accumulate(
-    statistics: SplitStatistics, features: StepFeatures, inputs: Batch, outputs: Batch, washout: int
-) -> None:
-    counted = _after_washout(inputs, washout)
-    numbers = statistics.rows + np.cumsum(counted) - 1
-    targets = features.outputs.apply(outputs.values)
-    with progress.stage(f"Reading {inputs.steps:,} steps", inputs.steps) as advance:
-        drive = features.drive(inputs, targets)
-        others = np.ascontiguousarray(np.hstack([drive.values, targets]))
-        for steps, states in features.stack.sweep(drive, noisy=True):
-            chosen = selection(counted[steps])
-            statistics.add(states[chosen], others.take(steps[chosen], axis=0), numbers[steps[chosen]])
-            advance(len(steps))
-            del states  # Or it would be held while the next block is made.
 
 
 def _solved(

@@ -1,4 +1,4 @@
-"""Measures of a reservoir itself, apart from any task."""
+"""How much a reservoir remembers, and whether it forgets where it started."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +10,10 @@ from sklearn.base import clone
 
 from echowell import checks
 from echowell.arrays import Floats
+from echowell.errors import EchowellError
 from echowell.readout.accumulators import QRAccumulator
 from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
-
-__all__ = ["EchoStateCheck", "MemoryCapacity", "echo_state_check", "memory_capacity"]
 
 WASHOUT = 200
 LONGEST_DEFAULT_DELAY = 1000
@@ -46,24 +45,49 @@ class EchoStateCheck:
 
 
 def memory_capacity(
-    reservoir: Reservoir, delays: int | None = None, steps: int | None = None, random_state: Any = 0
+    reservoir: Reservoir | ArrayLike,
+    delays: int | None = None,
+    steps: int | None = None,
+    random_state: Any = 0,
+    *,
+    inputs: ArrayLike | None = None,
 ) -> MemoryCapacity:
     """How well readouts recall white noise, uniform in [-1, 1], from each number of steps ago.
 
     They are fitted on `steps` steps and scored on as many others. The defaults are twice as many delays as
     units, up to 1,000, and ten times as many steps, at least 5,000. The noise goes into the first channel.
+
+    For a reservoir that runs elsewhere, pass its (time, units) states in its place, with the `inputs` that
+    drove it, one for each step. They should be independent of each other. The first half is fitted on.
     """
-    seed, sample = checks.seed(random_state), np.zeros((SAMPLE_STEPS, _channels(reservoir) or 1))
+    if inputs is not None:
+        return _from_states(
+            as_sequence("states", reservoir), as_sequence("inputs", inputs, 1)[:, 0], delays, steps
+        )
+    if not isinstance(reservoir, Reservoir):
+        raise checks.refuse("reservoir", reservoir, "a Reservoir, or states with inputs= beside them")
+    seed, sample = checks.seed(random_state), np.zeros((SAMPLE_STEPS, channels_of(reservoir) or 1))
     sample[:, 0] = np.random.default_rng(0).uniform(-1, 1, SAMPLE_STEPS)
-    reservoir = _fitted(reservoir, sample, seed)
+    reservoir = fitted_on(reservoir, sample, seed)
     units, channels = reservoir.input_weights_.shape
     delays = min(2 * units, LONGEST_DEFAULT_DELAY) if delays is None else checks.whole("delays", delays)
     steps = max(10 * units, 5000) if steps is None else checks.whole("steps", steps, least=2)
-    inputs = np.zeros((WASHOUT + delays + 2 * steps, channels))
-    inputs[:, 0] = np.random.default_rng(seed).uniform(-1, 1, len(inputs))
-    states = reservoir.run([inputs])[0][-2 * steps :]
-    past = sliding_window_view(inputs[:-1, 0], delays)[-2 * steps :, ::-1]
+    noise = np.zeros((WASHOUT + delays + 2 * steps, channels))
+    noise[:, 0] = np.random.default_rng(seed).uniform(-1, 1, len(noise))
+    return _from_states(reservoir.run([noise])[0], noise[:, 0], delays, steps)
 
+
+def _from_states(states: Floats, inputs: Floats, delays: int | None, steps: int | None) -> MemoryCapacity:
+    """Readouts are fitted on the last `steps` steps but `steps`, and scored on the last."""
+    if len(inputs) != len(states):
+        raise EchowellError(f"states has {len(states)} steps and inputs has {len(inputs)}: give one for each")
+    units = states.shape[1]
+    usual = max(1, min(2 * units, LONGEST_DEFAULT_DELAY, len(states) // 10))
+    delays = usual if delays is None else checks.whole("delays", delays)
+    if (most := (len(states) - delays) // 2) < 2:
+        raise EchowellError(f"{len(states)} steps are too few to measure {delays} delays: give more")
+    steps = most if steps is None else checks.whole("steps", steps, least=2, most=most)
+    states, past = states[-2 * steps :], sliding_window_view(inputs[:-1], delays)[-2 * steps :, ::-1]
     readout = QRAccumulator.empty(units, delays, intercept=True).add(states[:steps], past[:steps]).solve(0)
     recalled, true = (values - values.mean(axis=0) for values in (readout(states[steps:]), past[steps:]))
     products = np.square(recalled).sum(axis=0) * np.square(true).sum(axis=0)
@@ -79,9 +103,9 @@ def echo_state_check(
 
     That depends on the input as well as on the spectral radius: a strong input makes a radius above 1 forget.
     """
-    inputs = as_sequence("series", series, _channels(reservoir))
+    inputs = as_sequence("series", series, channels_of(reservoir))
     seed, tolerance = checks.seed(random_state), checks.number("tolerance", tolerance, above=True)
-    fitted = _fitted(reservoir, inputs, seed)
+    fitted = fitted_on(reservoir, inputs, seed)
     quiet = Reservoir.from_weights(
         fitted.recurrent_weights_.astype(float),
         fitted.input_weights_,
@@ -101,7 +125,7 @@ def echo_state_check(
     )
 
 
-def _channels(reservoir: Reservoir) -> int | None:
+def channels_of(reservoir: Reservoir) -> int | None:
     """How many channels the reservoir takes, unless that is still open."""
     if not isinstance(reservoir, Reservoir):
         raise checks.refuse("reservoir", reservoir, "a Reservoir, such as a fitted estimator's reservoir_")
@@ -114,7 +138,7 @@ def _channels(reservoir: Reservoir) -> int | None:
     )
 
 
-def _fitted(reservoir: Reservoir, series: Floats, seed: int) -> Reservoir:
+def fitted_on(reservoir: Reservoir, series: Floats, seed: int) -> Reservoir:
     """The reservoir itself, or a fitted copy. The seed reaches one that has none."""
     if reservoir.__sklearn_is_fitted__():
         return reservoir

@@ -1,0 +1,184 @@
+"""How fast nearby runs of a reservoir or a loop part, and how long a forecast of chaos stays right."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from echowell import checks, engine
+from echowell.arrays import Floats
+from echowell.diagnostics.memory import channels_of, fitted_on
+from echowell.engine import Batch, Loop, Network, Origins, Request
+from echowell.errors import EchowellError
+from echowell.estimators.forecast.forecaster import Forecaster
+from echowell.estimators.stepwise.regressor import ESNRegressor
+from echowell.models.step_model import StepModel
+from echowell.readout.linear import Linear
+from echowell.reservoir.inputs import as_sequence
+from echowell.reservoir.reservoir import Reservoir
+from echowell.runtime import progress
+
+USUAL_COUNT = 10
+# The distance of the neighbouring runs. Rounding spoils a smaller one, and curvature a larger.
+NUDGE = 1e-7
+# This share of the steps lets the directions settle, and is not counted.
+SETTLING = 0.1
+
+
+class _System(NamedTuple):
+    start: Floats
+    advance: Callable[[Floats, Floats], Floats]
+    """From (runs, dimensions) points and one step's inputs to the next points."""
+    inputs: Floats
+
+
+def lyapunov_spectrum(
+    system: Reservoir | Forecaster | ESNRegressor,
+    series: ArrayLike | None = None,
+    *,
+    count: int | None = None,
+    steps: int = 5000,
+    time_step: float = 1.0,
+    random_state: Any = 0,
+) -> Floats:
+    """The largest Lyapunov exponents, largest first: the rates at which nearby runs part, or meet if negative.
+
+    They are exact for a linear reservoir. Otherwise they are measured on runs side by side, by Benettin's
+    method, and an exponent below about -20 a step is lost in rounding.
+
+    Args:
+        system: A `Reservoir`, or an `ESNRegressor` with feedback, which `series` drives. Or a loop that runs
+            freely: a `Forecaster` with `mode="closed_loop"`, from the end of its training series; or an
+            `ESNRegressor` that predicts its next input, from the end of `series`.
+        count: How many exponents to give. The default is 10, or all if there are fewer.
+        steps: How long a loop runs freely.
+        time_step: The time from one step to the next. The exponents are per unit of that time.
+    """
+    seed, time_step = checks.seed(random_state), checks.number("time_step", time_step, above=True)
+    steps = checks.whole("steps", steps, most=10**7)
+    if isinstance(system, Reservoir):
+        inputs = as_sequence("series", _required(series), channels_of(system))
+        network = _in_float64(fitted_on(system, inputs, seed)._fitted_network())
+        if network.activations == ("identity",):
+            return _linear_spectrum(network)[: _count(count, network.units)] / time_step
+        dynamics = _driven(network, inputs)
+    elif isinstance(system, Forecaster):
+        if series is not None:
+            raise EchowellError("a forecaster's loop goes on from its training series: leave series out")
+        dynamics = _of_forecaster(system, steps)
+    elif isinstance(system, ESNRegressor):
+        model = system._fitted
+        dynamics = _of_regressor(
+            model, as_sequence("series", _required(series), system.n_features_in_), steps
+        )
+    else:
+        raise checks.refuse("system", system, "a Reservoir, a Forecaster or an ESNRegressor")
+    return _measured(dynamics, _count(count, len(dynamics.start)), seed) / time_step
+
+
+def valid_time(
+    forecast: ArrayLike, actual: ArrayLike, threshold: float = 0.4, *, time_step: float = 1.0
+) -> float:
+    """How long a forecast stays right: the steps before its error first exceeds `threshold`, times `time_step`.
+
+    The error at a step is the distance from the actual values, over their root mean square distance from
+    their own mean. For Lyapunov times, multiply `time_step` by the largest exponent. Both series are
+    (time, channels). Where the forecast is not finite, it is wrong.
+    """
+    truth, predicted = as_sequence("actual", actual), checks.numeric("forecast", forecast)
+    if predicted.shape not in (truth.shape, truth.shape[:1] * (truth.shape[1] == 1)):
+        raise EchowellError(f"forecast must have the shape of actual, {truth.shape}; got {predicted.shape}")
+    if not (size := np.sqrt(truth.var(axis=0).sum())):
+        raise EchowellError("actual never varies, so there is nothing to measure the error against")
+    with np.errstate(over="ignore"):
+        errors = np.linalg.norm(predicted.reshape(truth.shape) - truth, axis=1) / size
+    right = np.append(errors <= checks.number("threshold", threshold, above=True), False)
+    return int(right.argmin()) * checks.number("time_step", time_step, above=True)
+
+
+def _required(series: Any) -> Any:
+    if series is None:
+        raise EchowellError("the exponents depend on the input: give the series that drives the system")
+    return series
+
+
+def _count(count: int | None, dimensions: int) -> int:
+    return min(USUAL_COUNT, dimensions) if count is None else checks.whole("count", count, most=dimensions)
+
+
+def _in_float64(network: Network) -> Network:
+    names = "recurrent", "input_weights", "bias", "leak"
+    return replace(network, **{name: getattr(network, name).astype(float) for name in names})
+
+
+def _linear_spectrum(network: Network) -> Floats:
+    jacobian = np.diag(1 - network.leak) + network.leak[:, None] * network.recurrent.toarray()
+    with np.errstate(divide="ignore"):
+        return np.sort(np.log(np.abs(np.linalg.eigvals(jacobian))))[::-1]
+
+
+def _measured(system: _System, count: int, seed: int) -> Floats:
+    """Follow a point and a neighbour in each of `count` directions, which are made orthogonal at each step."""
+    point, growth = system.start, np.empty((len(system.inputs), count))
+    directions = np.linalg.qr(np.random.default_rng(seed).normal(size=(len(point), count))).Q
+    with progress.stage("Following nearby runs", len(growth)) as advance, np.errstate(divide="ignore"):
+        for step, inputs in enumerate(system.inputs):
+            points = system.advance(np.vstack([point, point + NUDGE * directions.T]), inputs)
+            point, (directions, stretch) = points[0], np.linalg.qr((points[1:] - points[0]).T / NUDGE)
+            growth[step] = np.log(np.abs(stretch.diagonal()))
+            advance(1)
+    return np.sort(growth[int(SETTLING * len(growth)) :].mean(axis=0))[::-1]
+
+
+def _driven(network: Network, inputs: Floats) -> _System:
+    def advance(states: Floats, step: Floats) -> Floats:
+        batch = Batch.of_lengths(np.tile(step, (len(states), 1)), np.ones(len(states), int))
+        return engine.run(network, batch, Request(state=states)).state
+
+    return _System(np.zeros(network.units), advance, inputs)
+
+
+def _looped(network: Network, loop: Loop, state: Floats, recent: Floats, known: Floats) -> _System:
+    """A point is the reservoir's state and then the latest outputs, which are (lags, outputs)."""
+    network = _in_float64(network)
+
+    def advance(points: Floats, step: Floats) -> Floats:
+        runs, lags = len(points), points[:, network.units :]
+        coming = np.tile(step, (runs, 1, 1))
+        origins = Origins(points[:, : network.units], lags.reshape(runs, *recent.shape), coming)
+        run = engine.generate(network, loop, origins)
+        return np.hstack([run.state, lags[:, recent.shape[1] :], run.outputs[:, 0]])
+
+    return _System(np.append(state, recent), advance, known)
+
+
+def _of_forecaster(forecaster: Forecaster, steps: int) -> _System:
+    head, start = forecaster._fitted.lags, forecaster._fitted.ending.lags
+    if head is None or start is None or head.design.plan.reach > 1 or head.design.inputs:
+        raise EchowellError('the forecaster is no free loop: fit it with mode="closed_loop" and no inputs')
+    # A committee's loops each read a part of the reservoir. Their mean is one loop that reads all of it.
+    weights, intercepts = zip(*((linear.weights, linear.intercept) for linear in head.readouts), strict=True)
+    loop = head.design.loop(Linear(np.mean(weights, axis=0), np.mean(intercepts, axis=0)), head.bounds)
+    stack = head.design.stack
+    return _looped(stack.network, loop, stack.padded(start.state)[0], start.recent[0], np.empty((steps, 0)))
+
+
+def _of_regressor(model: StepModel, series: Floats, steps: int) -> _System:
+    inputs, outputs, stack = model.features.inputs, model.features.outputs, model.features.stack
+    if model.features.feedback:
+        rest = np.zeros(stack.network.units), np.zeros((1, outputs.channels))
+        return _looped(stack.network, model.loop, *rest, inputs.apply(series))
+    if inputs.channels != outputs.channels:
+        raise EchowellError(
+            "the regressor is no loop: it needs feedback=True, or outputs that are its next inputs. "
+            "For its reservoir alone, pass its reservoir_"
+        )
+    # The loop's one known input is 1, which makes room for the shift from the outputs' scale to the inputs'.
+    feedback = np.vstack([np.diag(outputs.spread / inputs.spread), inputs.apply(outputs.mean)])
+    on_state, on_inputs = np.split(model.loop.weights, [stack.network.units])
+    weights = np.vstack([on_state, feedback @ on_inputs])
+    loop = replace(model.loop, feedback=feedback, level=np.zeros_like(feedback), weights=weights)
+    predicted, state = model.run(Batch.of([series]))
+    return _looped(stack.network, loop, stack.padded(state)[0], predicted[-1:], np.ones((steps, 1)))
