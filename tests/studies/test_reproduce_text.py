@@ -11,6 +11,7 @@ from echowell.studies.text import bench, esn, runner, slides
 from echowell.studies.text.corpus import Corpus
 from echowell.studies.text.distortion import distortion
 from echowell.studies.text.plan import Plan
+from echowell.studies.text.pooled import Setup
 from echowell.studies.text.records import Records
 from echowell.studies.text.tables import tables
 
@@ -55,8 +56,8 @@ def plan(data, toy_bert, monkeypatch):
 @pytest.fixture
 def encoded(monkeypatch):
     """Each text that is embedded."""
-    seen, encode = [], bench.Bench._encode
-    monkeypatch.setattr(bench.Bench, "_encode", lambda self, texts: seen.extend(texts) or encode(self, texts))
+    seen, embed = [], bench.Bench.embed
+    monkeypatch.setattr(bench.Bench, "embed", lambda self, texts: seen.extend(texts) or embed(self, texts))
     return seen
 
 
@@ -109,10 +110,32 @@ def test_an_interrupted_run_resumes(plan, tmp_path, encoded, monkeypatch):
     assert len(encoded) == 200
 
 
+@pytest.mark.parametrize("dataset", ["imdb", "sst2"])
+def test_keeping_features_gives_the_same_from_one_pass_and_resumes(plan, tmp_path, encoded, dataset):
+    plan = replace(plan, datasets=(dataset,), parts=("ridge", "esn"), trials=0)
+    expected = runner.run(plan, Records(tmp_path / "vectors"))["results"]
+    plan, folder = replace(plan, keep="features"), tmp_path / "features"
+    encoded.clear()
+    results = runner.run(plan, Records(folder))["results"]
+    assert [each["accuracies"] for each in results] == [each["accuracies"] for each in expected]
+    assert len(encoded) == 200
+    assert not list(folder.glob("vectors/*"))
+
+    shutil.rmtree(folder / "records")
+    min(folder.glob("features/*.json")).unlink()
+    again = runner.run(plan, Records(folder))["results"]
+    assert [each["accuracies"] for each in again] == [each["accuracies"] for each in expected]
+    assert 200 < len(encoded) < 250
+
+
+def test_keeping_features_refuses_a_search(cli):
+    assert "add --trials 0" in cli("reproduce text imdb --keep features", fails=True).err
+
+
 @pytest.mark.parametrize("model", ["ridge", "esn", "bidirectional", "last"])
 def test_a_result_is_what_the_text_classifier_gives(plan, tmp_path, model):
     its_bench = bench.Bench(Corpus.load("trec50", plan), "bert", plan, Records(tmp_path))
-    setup = esn.Setup(model, 20, None if model == "ridge" else slides.Dynamics(0.5, 0.9, 0.3, 0.2))
+    setup = Setup(model, 20, None if model == "ridge" else slides.Dynamics(0.5, 0.9, 0.3, 0.2))
     train, _, test = load_texts("trec50", plan.data_dir)
     classifier = setup.classifier(its_bench, seed=3).set_params(ridge=0.1).fit(*train)
     assert esn.train_and_test(its_bench, setup, 0.1, seed=3)["accuracy"] == classifier.score(*test)

@@ -43,7 +43,7 @@ def lyapunov_spectrum(
     time_step: float = 1.0,
     random_state: Any = 0,
 ) -> Floats:
-    """The largest Lyapunov exponents, largest first: the rates at which nearby runs part, or meet if negative.
+    """The largest Lyapunov exponents, largest first: how fast nearby runs part, or meet if negative.
 
     They are exact for a linear reservoir. Otherwise they are measured on runs side by side, by Benettin's
     method, and an exponent below about -20 a step is lost in rounding.
@@ -81,7 +81,7 @@ def lyapunov_spectrum(
 def valid_time(
     forecast: ArrayLike, actual: ArrayLike, threshold: float = 0.4, *, time_step: float = 1.0
 ) -> float:
-    """How long a forecast stays right: the steps before its error first exceeds `threshold`, times `time_step`.
+    """How long a forecast stays right: the steps before its error exceeds `threshold`, times `time_step`.
 
     The error at a step is the distance from the actual values, over their root mean square distance from
     their own mean. For Lyapunov times, multiply `time_step` by the largest exponent. Both series are
@@ -120,7 +120,7 @@ def _linear_spectrum(network: Network) -> Floats:
 
 
 def _measured(system: _System, count: int, seed: int) -> Floats:
-    """Follow a point and a neighbour in each of `count` directions, which are made orthogonal at each step."""
+    """Follow a point and a neighbour in each of `count` directions, made orthogonal at each step."""
     point, growth = system.start, np.empty((len(system.inputs), count))
     directions = np.linalg.qr(np.random.default_rng(seed).normal(size=(len(point), count))).Q
     with progress.stage("Following nearby runs", len(growth)) as advance, np.errstate(divide="ignore"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,8 +12,11 @@ from echowell.arrays import Floats
 from echowell.errors import EchowellError
 
 ACTIVATIONS = ("tanh", "identity", "relu", "sigmoid")
-Activation = str | Callable[[Floats], Floats]
-"""One of `ACTIVATIONS`, or a function of an array, which only the reference can run."""
+if TYPE_CHECKING:
+    Activation = str | Callable[[Floats], Floats]
+    """One of `ACTIVATIONS`, or a function of an array, which only the reference can run."""
+else:
+    Activation = str  # A model file's fields are checked by their annotations, and no file holds a function.
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ class PublicReadout(ABC):
 
     @abstractmethod
     def _readout(self) -> tuple[Floats, Floats, bool]:
-        """The (features, outputs) weights, the intercept, and whether the outputs have no axis of their own."""
+        """The (features, outputs) weights, the intercept, and whether the outputs lack their own axis."""
 
 
 def _read_only(array: Floats) -> Floats:

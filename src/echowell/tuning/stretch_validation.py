@@ -48,9 +48,8 @@ class StretchTask:
             return cls(series, _continued(series, others) if isinstance(estimator, Forecaster) else others)
         groups = options.get("groups")
         if groups is None and len(series) >= FEWEST_SERIES and not isinstance(estimator, Forecaster):
-            groups = np.arange(
-                len(series)
-            )  # The end of a series may be the one place where something happens.
+            # Hold out whole series: the end of one may be the only place where something happens.
+            groups = np.arange(len(series))
         if groups is not None:
             kept, held = hold_out(as_groups(groups, len(series), "series"), None, seed)
             return cls([series[index] for index in kept], [series[index] for index in held])

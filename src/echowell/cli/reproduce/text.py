@@ -50,6 +50,9 @@ def text(
     ] = None,
     precision: Annotated[str, Option(help="BERT's: float32 or bfloat16.")] = Plan.precision,
     device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = Plan.device,
+    keep: Annotated[
+        str, Option(help="What to resume from: every token's vectors, or only each text's features.")
+    ] = Plan.keep,
     recorded: Annotated[
         bool, Option("--recorded", help="Run nothing: report what --out already holds for these options.")
     ] = False,
@@ -82,6 +85,7 @@ def text(
         glove=glove,
         precision=precision,
         device=device,
+        keep=keep,
     )
     if glove is None and {"glove", "embeddings"} & {*plan.parts}:
         warnings.warn("GloVe is left out: give its vectors with --glove FILE", EchowellWarning, stacklevel=1)

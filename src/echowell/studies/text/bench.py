@@ -5,7 +5,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -51,12 +51,12 @@ class Bench:
 
     @property
     def key(self) -> list[Any]:
-        return [self.corpus.digest, self._identity]
+        return [self.corpus.digest, self.identity]
 
     def encode(self) -> Clock:
         """Compute whatever vectors are missing, and give the time that the training rows' took."""
         splits = self.corpus.fit, self.corpus.validation, self.corpus.test
-        missing = [each.texts for split in splits for each in _cut(split) if not self._has(each.texts)]
+        missing = [each.texts for split in splits for each in cut(split) if not self._has(each.texts)]
         if missing:
             title = f"{slides.TITLES[self.corpus.name]}: embedding with {self.embedding.name}"
             with progress.stage(title, len(missing)) as advance:
@@ -64,32 +64,44 @@ class Bench:
                     self._encode(texts)
                     advance(1)
         clock = Clock()
-        for each in (block for split in self.corpus.training for block in _cut(split)):
-            clock.add(Clock(**self._facts(each.texts)["clock"]))
+        for each in (block for split in self.corpus.training for block in cut(split)):
+            clock.add(self.encoder_clock(each.texts))
         return clock
 
-    def blocks(self, split: Split, rows: int | None = None) -> Iterator[tuple[Batch, Integers]]:
-        """Vectors and class indices, until `rows` are reached. The vectors are mapped, and may be float16."""
-        done = 0
-        for texts, labels in _cut(split):
-            if rows is not None and done >= rows:
-                return
-            if not self._has(texts):
-                self._encode(texts)
-            facts = self._facts(texts)
-            values = np.load(self._path(texts, ".npy"), mmap_mode="r")
-            ids = np.load(self._path(texts, ".ids.npy")) if facts["is_table"] else None
-            yield Batch.of_lengths(values, facts["lengths"], ids), self.corpus.indices(labels)
-            done += len(texts)
+    def blocks(self, split: Split) -> Iterator[tuple[Batch, Integers]]:
+        """Vectors and class indices."""
+        return ((self.vectors(texts), self.corpus.indices(labels)) for texts, labels in cut(split))
+
+    def vectors(self, texts: list[str]) -> Batch:
+        """Those of one block. They are mapped from the disk, and may be float16."""
+        if not self._has(texts):
+            self._encode(texts)
+        facts = self._facts(texts)
+        values = np.load(self._path(texts, ".npy"), mmap_mode="r")
+        ids = np.load(self._path(texts, ".ids.npy")) if facts["is_table"] else None
+        return Batch.of_lengths(values, facts["lengths"], ids)
+
+    def encoder_clock(self, texts: list[str]) -> Clock:
+        return Clock(**self._facts(texts)["clock"])
+
+    def embed(self, texts: list[str]) -> tuple[Batch, Clock]:
+        """A real pass of the encoder, and its time."""
+        with cache.using(None):
+            self.embedding.embed(["warm"])  # Loading the encoder is no part of its pass.
+            with (clock := Clock()).running():
+                batch = self.embedding.embed(texts, self.max_tokens)
+                values: Any = batch.values
+                values = np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+        return replace(batch, values=values), clock
 
     @property
-    def _identity(self) -> list[Any]:
+    def identity(self) -> list[Any]:
         embedding = self.embedding
         content = embedding.contextual, getattr(embedding, "digest", embedding.name)
         return [content, embedding.width, self.settings["precision"], self.max_tokens, self.plan.device]
 
     def _path(self, texts: list[str], suffix: str) -> Path:
-        return self.records.path("vectors", [self._identity, texts], suffix)
+        return self.records.path("vectors", [self.identity, texts], suffix)
 
     def _has(self, texts: list[str]) -> bool:
         return self._path(texts, ".json").exists()
@@ -98,12 +110,8 @@ class Bench:
         return dict(json.loads(self._path(texts, ".json").read_bytes()))
 
     def _encode(self, texts: list[str]) -> None:
-        with cache.using(None):
-            self.embedding.embed(["warm"])  # Loading the encoder is no part of its pass.
-            with (clock := Clock()).running():
-                batch = self.embedding.embed(texts, self.max_tokens)
-                values: Any = batch.values
-                values = np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+        batch, clock = self.embed(texts)
+        values = batch.values
         if batch.ids is not None:
             used, ids = np.unique(batch.ids, return_inverse=True)
             values = values[used]
@@ -130,8 +138,11 @@ def outcome(accuracy: float, encoder: Clock, rest: Clock) -> Record:
     }
 
 
-def _cut(split: Split) -> Iterator[Split]:
+def cut(split: Split, rows: int | None = None) -> Iterator[Split]:
+    """Its blocks, until `rows` are reached."""
     block_of = np.cumsum([len(text) + 1 for text in split.texts]) // BLOCK_CHARACTERS
     edges = [0, *(np.flatnonzero(np.diff(block_of)) + 1).tolist(), len(block_of)]
     for start, stop in pairwise(edges):
+        if rows is not None and start >= rows:
+            return
         yield Split(split.texts[start:stop], split.labels[start:stop])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from echowell.errors import EchowellError
 from echowell.studies.text import slides
 
 PARTS = (
@@ -48,6 +49,16 @@ class Plan:
     glove: Path | None = None
     precision: str = "float32"
     device: str = "cpu"
+    keep: str = "vectors"
+    """What is kept on disk to resume from: every token's "vectors", or only each text's "features"."""
+
+    def __post_init__(self) -> None:
+        if self.keep not in ("vectors", "features"):
+            raise EchowellError(f"--keep takes vectors or features; got {self.keep!r}")
+        if self.keep == "features" and (self.trials or not {*self.parts} <= {"ridge", "esn"}):
+            raise EchowellError(
+                "--keep features must know every reservoir beforehand: add --trials 0 and --parts ridge,esn"
+            )
 
     def experiments(self, dataset: str) -> list[Experiment]:
         return list(dict.fromkeys(each for part in self.parts for each in self._of(part, dataset)))
