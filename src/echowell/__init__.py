@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from echowell.estimators.stepwise.anomalies import AnomalyDetector
     from echowell.estimators.stepwise.classifier import ESNClassifier
     from echowell.estimators.stepwise.regressor import ESNRegressor
-    from echowell.estimators.text import TextClassifier
+    from echowell.estimators.text import TextClassifier, TextRegressor
     from echowell.estimators.text.merging import merge
     from echowell.reservoir.nvar import nvar_features
     from echowell.reservoir.reservoir import Reservoir
@@ -33,6 +33,7 @@ __all__ = [
     "SequenceClassifier",
     "SequenceRegressor",
     "TextClassifier",
+    "TextRegressor",
     "datasets",
     "diagnostics",
     "distributed",
@@ -56,6 +57,7 @@ _HOMES = {
     "SequenceRegressor": "estimators.sequence.sequence_estimators",
     "Reservoir": "reservoir.reservoir",
     "TextClassifier": "estimators.text",
+    "TextRegressor": "estimators.text",
     "embedding_cache": "embeddings.cache",
     "load": "estimators.saving",
     "merge": "estimators.text.merging",

@@ -45,7 +45,7 @@ class Account:
             self._reasons |= piece.reasons
             if len(self.fingerprints) < MOST_FINGERPRINTS:
                 self.fingerprints.append(piece.fingerprint())
-            if piece.needs.kind != "SequenceRegressor" and len(self._answers) < MOST_LABELS:
+            if not piece.needs.kind.endswith("Regressor") and len(self._answers) < MOST_LABELS:
                 self._answers.update(
                     frozenset(own) if isinstance(own, tuple) else own
                     for own in piece.answers
@@ -116,8 +116,8 @@ class Account:
         if _look_like_scores(classes):
             warn(
                 f"the labels are {len(classes):,} different numbers, such as {quote(next(iter(classes)))}, "
-                "and look like scores. Each is learnt as a class of its own: group them, or pass another "
-                "--label-column"
+                "and look like scores. Each is learnt as a class of its own: pass --regression, group them, "
+                "or pass another --label-column"
             )
         elif found := next(_joined_sets(classes), None):
             warn(

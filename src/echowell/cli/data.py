@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from typer import Option
 
+from echowell.cli import text_tables
 from echowell.cli.output import print_message, warn
 from echowell.cli.results import Record, distinct
 from echowell.errors import EchowellError
@@ -17,13 +18,29 @@ from echowell.io.table import Table
 from echowell.io.texts import stream_labelled_texts, stream_texts
 
 TextColumn = Annotated[str | None, Option(help="The column of texts, by name or number from 1.")]
+TextColumns = Annotated[
+    list[str] | None,
+    Option("--text-column", help="The column of texts, by name or number from 1. Repeat it for more."),
+]
+FeatureColumns = Annotated[
+    list[str] | None,
+    Option("--feature-column", help="A column of categories or numbers to read beside the texts; repeat it."),
+]
 LabelColumn = Annotated[str | None, Option(help="The column of labels. In TREC's format: coarse or fine.")]
 LabelSeparator = Annotated[
     str | None, Option(metavar="MARK", help="What stands between the labels of a text that has several.")
 ]
 Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: cpu]")]
-TEXTS, STEPS, DETECTOR = "TextClassifier", "ESNClassifier", "AnomalyDetector"
-ROLES = ("text", "label", "weight", "group")
+TEXTS, SCORES, STEPS, DETECTOR = "TextClassifier", "TextRegressor", "ESNClassifier", "AnomalyDetector"
+ROLES = {
+    "text": "texts",
+    "category": "categories",
+    "number": "numbers",
+    "label": "labels",
+    "weight": "weights",
+    "group": "groups",
+}
+READER_FLAGS = "text_column", "label_column", "label_separator", "weight_column", "group_column", "options"
 NO_COLUMNS = "--text-column and --label-column are for texts: leave them out"
 
 
@@ -39,10 +56,23 @@ class Reading:
     options: ReadOptions = DEFAULTS
     series: dict[str, Any] = field(default_factory=dict)
     """The flags for recordings that were given, by the names of the command's arguments."""
+    more_texts: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    regression: bool = False
+
+    def with_columns(self, texts: list[str] | None, features: list[str] | None) -> Self:
+        first = texts[0] if texts else None
+        return replace(
+            self, text_column=first, more_texts=tuple(texts or ())[1:], features=tuple(features or ())
+        )
+
+    def settled(self) -> Self:
+        """For further files, once a model or the first file has settled which columns are read."""
+        return self.with_columns(None, None) if self.more_texts or self.features else self
 
     @property
     def has_columns(self) -> bool:
-        return self.text_column is not None or self.label_column is not None
+        return self.text_column is not None or self.label_column is not None or bool(self.features)
 
 
 @dataclass(frozen=True)
@@ -58,6 +88,12 @@ class Needs:
     label_separator: str | None = None
     recordings: dict[str, Any] | None = None
     """For recordings: the columns that it was trained on, as the fields of `recordings.Roles`."""
+    table: dict[str, Any] | None = None
+    """For texts in several columns: what each column holds, as in `columns_`."""
+
+    @property
+    def reads_texts(self) -> bool:
+        return self.kind in (TEXTS, SCORES)
 
 
 @dataclass(frozen=True)
@@ -78,13 +114,13 @@ class Examples:
 
     def record(self, row: int) -> Record:
         """All the row's cells. A line of plain text has only itself, and a case its label and any name."""
-        if self.needs.kind == TEXTS:
+        if self.needs.reads_texts:
             return self._cells(row) or {"text": self.inputs[row]}
         return self._cells(row) | ({} if self.answers is None else {"label": str(self.answers[row])})
 
     def other_cells(self, row: int) -> Record:
         """Those that are neither the text nor the label."""
-        used = {name for name, role in self.columns if role in ("text", "label")}
+        used = {name for name, role in self.columns if role in ("text", "label", "category", "number")}
         return {name: cell for name, cell in self._cells(row).items() if name not in used}
 
     def _cells(self, row: int) -> Record:
@@ -120,7 +156,9 @@ def load_frozen_model(path: Path, embedding: Path | None) -> tuple[Any, Needs]:
 
 def _needs(path: Path, kind: str, frozen: Any, notes: dict[str, Any]) -> Needs:
     if kind.startswith("Text"):
-        return Needs(kind, notes.get("columns"), label_separator=notes.get("label_separator"))
+        columns = frozen.features.columns
+        table = columns and {column.name: column.kind for column in columns.columns}
+        return Needs(kind, notes.get("columns"), label_separator=notes.get("label_separator"), table=table)
     if kind == STEPS:
         return sensor_needs(kind, frozen, notes)
     if kind == DETECTOR:
@@ -158,22 +196,29 @@ def stream_examples(
 
         yield from step_examples(paths, reading, needs)
         return
-    if reading.text_column is None and _holds_recordings(paths, reading, needs):
+    is_for_texts = reading.text_column is not None or reading.features or reading.regression
+    if not is_for_texts and _holds_recordings(paths, reading, needs):
         from echowell.cli.recordings import recorded_examples
 
         yield from recorded_examples(paths, reading, needs, labelled)
         return
     for flag in reading.series:
         raise EchowellError(f"--{flag.replace('_', '-')} is for recordings in tables: leave it out")
-    is_text = needs.kind == TEXTS if needs else reading.has_columns or not holds_cases(paths, reading.options)
+    is_text = needs.reads_texts if needs else reading.has_columns or not holds_cases(paths, reading.options)
     if not is_text:
         yield from (_cases(path, reading, needs, labelled) for path in expand(paths))
         return
     refuse_ts(paths, "the model reads texts: pass a file of texts" if needs else NO_COLUMNS, reading.options)
-    needs, said = needs or Needs(TEXTS), None
+    if needs and (reading.more_texts or reading.features or (needs.table and reading.text_column)):
+        raise EchowellError("the model's columns are settled: leave out --text-column and --feature-column")
+    needs, said = needs or Needs(SCORES if reading.regression else TEXTS), None
+    if needs.table:
+        reading = replace(
+            reading, text_column=next(name for name in needs.table if needs.table[name] == "text")
+        )
     for piece in _labelled_texts(paths, reading, needs, notes) if labelled else _texts(paths, reading, needs):
-        found = {role: name for name, role in piece.columns}
-        roles = (f"{role}s from column {found[role]!r}" for role in ROLES if role in found)
+        found = {role: [repr(name) for name, own in piece.columns if own == role] for role in ROLES}
+        roles = (f"{ROLES[role]} from column {' and '.join(names)}" for role, names in found.items() if names)
         if (message := ", ".join(roles)) and message != said:
             print_message((said := message)[0].upper() + message[1:])
         yield piece
@@ -195,7 +240,7 @@ def refuse_ts(paths: Paths, because: str, options: ReadOptions = DEFAULTS) -> No
 
 
 def _holds_recordings(paths: Paths, reading: Reading, needs: Needs | None) -> bool:
-    if needs and needs.kind == TEXTS:
+    if needs and needs.reads_texts:
         return False
     from echowell.io.cases import holds_cases, is_ts_file
 
@@ -213,21 +258,39 @@ def _holds_recordings(paths: Paths, reading: Reading, needs: Needs | None) -> bo
 
 def _texts(paths: Paths, reading: Reading, needs: Needs) -> Iterator[Examples]:
     for piece in stream_texts(paths, reading.text_column, preferred=needs.columns, options=reading.options):
-        if piece.table.delimiter is None:
-            yield Examples(piece.texts, None, needs)
-        else:
-            yield Examples(piece.texts, None, needs, columns=[(piece.text_column, "text")], table=piece.table)
+        examples = Examples(
+            piece.texts, None, needs, columns=[(piece.text_column, "text")], table=piece.table
+        )
+        is_plain = piece.table.delimiter is None and not needs.table
+        yield Examples(piece.texts, None, needs) if is_plain else _as_needed(examples)
 
 
 def _labelled_texts(paths: Paths, reading: Reading, needs: Needs, notes: Notes | None) -> Iterator[Examples]:
     if reading.label_separator is None:
         reading = replace(reading, label_separator=needs.label_separator)
-    flags = {name: value for name, value in vars(reading).items() if name != "series"}
+    flags, kinds = {name: getattr(reading, name) for name in READER_FLAGS}, needs.table
     for piece in stream_labelled_texts(paths, **flags, preferred=needs.columns, notes=notes):
-        own = Needs(TEXTS, (piece.text_column, piece.label_column), label_separator=reading.label_separator)
-        yield Examples(
-            piece.texts, piece.labels, own, piece.weights, piece.groups, piece.columns, piece.table
+        if piece.table and not kinds and (reading.more_texts or reading.features):
+            texts = piece.text_column, *reading.more_texts
+            kinds = text_tables.column_kinds(piece.table, texts, reading.features, piece.label_column)
+        names = piece.text_column, piece.label_column
+        own = Needs(needs.kind, names, label_separator=reading.label_separator, table=kinds)
+        yield _as_needed(
+            Examples(piece.texts, piece.labels, own, piece.weights, piece.groups, piece.columns, piece.table)
         )
+
+
+def _as_needed(piece: Examples) -> Examples:
+    """With rows of several columns in place of the texts, and scores in place of the labels, if need be."""
+    needs, table = piece.needs, piece.table
+    if table and needs.table:
+        roles = dict(piece.columns) | {
+            table.names[table.require(name)]: kind for name, kind in needs.table.items()
+        }
+        piece = replace(piece, inputs=text_tables.table_rows(table, needs.table), columns=list(roles.items()))
+    if table and needs.kind == SCORES and needs.columns and piece.answers is not None:
+        piece = replace(piece, answers=text_tables.scores(table, needs.columns[1]))
+    return piece
 
 
 def _cases(path: str, reading: Reading, needs: Needs | None, labelled: bool) -> Examples:

@@ -12,7 +12,7 @@ from echowell.errors import EchowellError
 
 # What the command line notes for its own use.
 OWN_NOTES = ("fingerprints", "recordings")
-HELD_OUT_SCORES = ("held_out_accuracy", "leave_one_out_accuracy", "leave_one_out_rmse")
+HELD_OUT_SCORES = ("held_out_accuracy", "leave_one_out_accuracy", "leave_one_out_rmse", "held_out_rmse")
 
 
 def info(

@@ -12,10 +12,12 @@ from echowell.cli.data import (
     STEPS,
     Device,
     Examples,
+    FeatureColumns,
     LabelColumn,
     LabelSeparator,
     Reading,
     TextColumn,
+    TextColumns,
     joined,
     load_model,
     stream_examples,
@@ -55,7 +57,8 @@ def audit(
     embedding: Embedding = None,
     units: Units = None,
     seed: Seed = 0,
-    text_column: TextColumn = None,
+    text_column: TextColumns = None,
+    feature_column: FeatureColumns = None,
     label_column: LabelColumn = None,
     label_separator: LabelSeparator = None,
     skip_unlabelled: SkipUnlabelled = False,
@@ -76,7 +79,8 @@ def audit(
 
     suffix = results.output_format(output, data, as_json)
     options = ReadOptions(encoding, sheet, tuple(header_rows or ()), skip_unlabelled)
-    reading = Reading(text_column, label_column, label_separator, options=options, series=series)
+    reading = Reading(None, label_column, label_separator, options=options, series=series)
+    reading = reading.with_columns(text_column, feature_column)
     account = Account(data)
     pieces = list(account.follow(stream_examples(data, reading, None, notes=account.notes)))
     every = joined(pieces)

@@ -26,7 +26,7 @@ EmbeddingCopy = Annotated[
     Path | None,
     Option("--embedding", metavar="PATH", help="A copy of the model's encoder or vectors, to read instead."),
 ]
-Preset = Annotated[str | None, Option(help="fast, default or, for texts, accurate.")]
+Preset = Annotated[str | None, Option(help="fast, default or, for texts, accurate or multilingual.")]
 Embedding = Annotated[
     str | None,
     Option(

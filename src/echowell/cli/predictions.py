@@ -57,7 +57,12 @@ class Predictor:
 
         if not self.classes:
             scores = score()
-            return {"predictions": (scores[:, 0] if outputs.flat else scores).tolist()}
+            parts = (
+                {"explanations": [explain(self.model, text, np.ones(1)) for text in inputs]}
+                if self.explain
+                else {}
+            )
+            return {"predictions": (scores[:, 0] if outputs.flat else scores).tolist()} | parts
         scores, novelty = (score(), None) if self.max_novelty is None else outputs.with_novelty(score)
         table, multilabel = outputs.probabilities(scores), outputs.multilabel
         rows = metrics.decide(table, multilabel, self.threshold, outputs.threshold)

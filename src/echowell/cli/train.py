@@ -16,11 +16,12 @@ from echowell.cli.account import Account
 from echowell.cli.data import (
     TEXTS,
     Examples,
+    FeatureColumns,
     LabelColumn,
     LabelSeparator,
     Needs,
     Reading,
-    TextColumn,
+    TextColumns,
     joined,
     load_model,
     stream_examples,
@@ -43,6 +44,7 @@ from echowell.cli.report import held_out_report, print_held_out
 from echowell.errors import EchowellError
 from echowell.io.source import ReadOptions
 from echowell.io.texts import LabelledTexts
+from echowell.io.texts.descriptions import read_descriptions
 
 LABELS_SHOWN = 20
 
@@ -62,7 +64,7 @@ def train(
     preset: Preset = None,
     embedding: Embedding = None,
     layer: Annotated[int | None, Option(help="The encoder's layer to read, from 1.")] = None,
-    precision: Annotated[str | None, Option(help="The encoder's: float32 or bfloat16.")] = None,
+    precision: Annotated[str | None, Option(help="The encoder's: float32, int8 or bfloat16.")] = None,
     max_tokens: Annotated[int | None, Option(help="Cut each text here. [default: read in full]")] = None,
     ngrams: Annotated[bool | None, Option(help="Add a readout of n-grams. [default: yes]")] = None,
     units: Units = None,
@@ -70,8 +72,16 @@ def train(
     ridge: Annotated[float | None, Option(help="The readout's penalty. [default: automatic]")] = None,
     balanced: Annotated[bool, Option("--balanced", help="Weigh every class alike.")] = False,
     seed: Annotated[int | None, Option(min=0, help="The seed of the reservoir. [default: 0]")] = None,
-    text_column: TextColumn = None,
+    text_column: TextColumns = None,
+    feature_column: FeatureColumns = None,
     label_column: LabelColumn = None,
+    regression: Annotated[
+        bool, Option("--regression", help="Learn a text's label as a number, and not as a class.")
+    ] = False,
+    labels: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A table of labels and their descriptions. With it, DATA is optional."),
+    ] = None,
     label_separator: LabelSeparator = None,
     weight_column: Annotated[str | None, Option(help="A column with each text's weight.")] = None,
     group_column: Annotated[
@@ -127,11 +137,13 @@ def train(
     started = time.perf_counter()
     if forget and not update:
         raise EchowellError("--forget takes rows out of a model: name that model with --update")
-    if not (data := data or []) and not forget:
+    if not (data := data or []) and not forget and not labels:
         raise BadParameter("give the files to learn from", param_hint="DATA...")
     if (output := output or update) is None:
         raise BadParameter("give the file to save the model in", param_hint="--output")
-    check_training_files(output, checkpoint, *data, *test or (), *validation or (), *forget or ())
+    check_training_files(
+        output, checkpoint, *data, *test or (), *validation or (), *forget or (), *filter(None, [labels])
+    )
     if like is not None and like.resolve() == output.resolve():
         raise EchowellError(
             f"--like would replace {like} and lose its rows: give another -o, or use --update"
@@ -148,6 +160,9 @@ def train(
         "balanced": balanced or None,
         "seed": seed,
     }
+    if regression:
+        for_classes = {"labels": labels, "balanced": balanced or None, "updatable": updatable or None}
+        _refuse(for_classes | {"update": update, "like": like}, "does not go with --regression")
     if scheduler:
         _refuse({"cache": cache}, "is on this machine, and does not go with --scheduler")
     if update:
@@ -159,27 +174,29 @@ def train(
     if earlier:
         _refuse(settings, f"is settled by {earlier}")
         if needs and needs.kind != TEXTS:
-            raise EchowellError(f"--update and --like are for texts, and {earlier} reads time series")
+            raise EchowellError(
+                f"--update and --like are for texts with labels, and {earlier} reads time series or scores"
+            )
 
     options = ReadOptions(encoding, sheet, tuple(header_rows or ()), skip_unlabelled)
-    reading = Reading(
-        text_column, label_column, label_separator, weight_column, group_column, options, series
-    )
+    reading = Reading(None, label_column, label_separator, weight_column, group_column, options, series)
+    reading = replace(reading, regression=regression).with_columns(text_column, feature_column)
     account = Account(data)
     pieces = stream_examples(data, reading, needs, notes=account.notes) if data else iter(())
     first = list(islice(pieces, 1))
-    needs = first[0].needs if first else needs
-    assert needs is not None
+    needs = first[0].needs if first else needs or Needs(TEXTS)
+    reading = reading.settled()
     forgotten = OnDisk(stream_examples(forget, reading, needs) if forget else ())
     # Read now, so that a fault in them does not come to light only after the training.
     unweighted = replace(reading, weight_column=None, group_column=None)
     testing, validating = (
         OnDisk(stream_examples(paths, unweighted, needs)) if paths else None for paths in (test, validation)
     )
-    is_text = needs.kind == TEXTS
+    is_text = needs.reads_texts
     if not is_text:
         for_texts = {
             "validation": validation,
+            "labels": labels,
             "checkpoint": checkpoint,
             "cache": cache,
             "scheduler": scheduler,
@@ -190,7 +207,10 @@ def train(
         model, **settings, ridge=ridge, device=device, updatable=updatable or bool(earlier) or None
     )
 
-    counted = account.follow(chain(first, pieces))
+    if labels:
+        model.set_params(label_descriptions=read_descriptions(labels, ReadOptions(encoding)))
+
+    counted = account.follow(chain(first, pieces)) if data else iter(())
     # Which pieces held a forgotten row is not known, so none of their checksums may stay.
     learnt = model.notes_.get("fingerprints", []) if update and not forget else []
     with ExitStack() as stack:
@@ -205,10 +225,8 @@ def train(
             if data:
                 model.partial_fit(_texts(counted), **resuming)
         elif is_text:
-            validation_data = validating and _texts(validating)
-            model.fit(
-                _texts(counted), validation_data=validation_data, like=model if like else None, **resuming
-            )
+            validation_data, same = validating and _texts(validating), {"like": model} if like else {}
+            model.fit(_texts(counted), validation_data=validation_data, **same, **resuming)
         elif per_step:
             recordings = list(counted)
             model.fit(

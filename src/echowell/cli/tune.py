@@ -8,7 +8,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from echowell.cli import measurements as table
-from echowell.cli.data import LabelColumn, LabelSeparator, Reading, TextColumn, joined, stream_examples
+from echowell.cli.data import (
+    FeatureColumns,
+    LabelColumn,
+    LabelSeparator,
+    Reading,
+    TextColumns,
+    joined,
+    stream_examples,
+)
 from echowell.cli.forecast import read_history
 from echowell.cli.options import Seed, Units, apply_settings
 from echowell.cli.output import AsJson, check_training_files, plain, print_facts, print_json, print_table
@@ -43,7 +51,8 @@ def tune(
     device: Annotated[str | None, Option(help="cpu, cuda or cuda:N. [default: cpu]")] = None,
     units: Units = None,
     seed: Seed = 0,
-    text_column: TextColumn = None,
+    text_column: TextColumns = None,
+    feature_column: FeatureColumns = None,
     label_column: LabelColumn = None,
     label_separator: LabelSeparator = None,
     horizon: Annotated[
@@ -77,15 +86,16 @@ def tune(
         if date_order or ignore_dates or (column and not id_column):
             raise EchowellError("--column is for forecasts, as are the flags for dates: add --horizon")
         options, series = ReadOptions(encoding, sheet), table.recording_flags(flags)
-        reading = Reading(text_column, label_column, label_separator, options=options, series=series)
+        reading = Reading(None, label_column, label_separator, options=options, series=series)
+        reading = reading.with_columns(text_column, feature_column)
         examples = joined(stream_examples(data, reading, None))
         model, training = getattr(echowell, examples.needs.kind)(), (examples.inputs, examples.answers)
-        held = validation and joined(stream_examples(validation, reading, examples.needs))
+        held = validation and joined(stream_examples(validation, reading.settled(), examples.needs))
         validation_data = (held.inputs, held.answers) if held else None
         notes = {"columns": examples.needs.columns, "label_separator": label_separator}
         notes["recordings"] = examples.needs.recordings
     else:
-        if text_column or label_column or label_separator:
+        if text_column or feature_column or label_column or label_separator:
             raise EchowellError("--text-column and --label-column are for texts: use --column with --horizon")
         history, summary["data"] = _history(data, flags)
         model, training, notes = echowell.Forecaster(horizon), (history, None), {}

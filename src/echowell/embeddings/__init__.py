@@ -54,20 +54,30 @@ class Embedding(Protocol):
         """The share of these texts' words that the embedding does not know."""
 
 
-def open_embedding(name: Any, *, layer: int | None = None, precision: str = "float32") -> Embedding:
-    """The embedding that a `TextClassifier`'s settings name, downloaded and loaded if need be."""
+def open_embedding(
+    name: Any, *, layer: int | None = None, precision: str = "float32", with_middle: bool = False
+) -> Embedding:
+    """The embedding that a `TextClassifier`'s settings name, downloaded and loaded if need be.
+
+    An encoder `with_middle` gives the vectors of some middle layers after those of its top layer.
+    """
     if not (isinstance(name, str | os.PathLike) and name):
         raise checks.refuse("embedding", name, hub.EXPECTED)
     name = DEFAULT_EMBEDDING if checks.is_auto(name) else os.fspath(name)
     layer = None if layer is None else checks.whole("layer", layer)
-    needs_torch = checks.choice("precision", precision, PRECISIONS) != "float32" or layer is not None
+    quantised = checks.choice("precision", precision, (*PRECISIONS, "int8")) == "int8"
+    needs_torch = precision == "bfloat16" or layer is not None
+    if quantised and needs_torch:
+        raise EchowellError(
+            "precision='int8' runs an encoder's whole ONNX export: it does not go with a layer"
+        )
 
     is_file = Path(name).is_file() or (name.endswith(VECTOR_SUFFIXES) and not Path(name).is_dir())
     if not (is_file or name == HashEmbedding.name or name.startswith(static_table.PREFIX)):
-        if not needs_torch and _is_exported(name):
-            return OnnxEncoder.open(name)
-        return TorchEncoder.open(hub.ORIGINALS.get(name, name), layer, precision)
-    if needs_torch:
+        if quantised or (not needs_torch and _is_exported(name)):
+            return OnnxEncoder.open(name, with_middle, quantised)
+        return TorchEncoder.open(hub.ORIGINALS.get(name, name), layer, precision, with_middle)
+    if needs_torch or quantised:
         raise EchowellError(f"layer and precision are for encoders, and {name} is none: leave them out")
     if name == HashEmbedding.name:
         return HashEmbedding()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -57,6 +57,8 @@ class Encoder(Pretrained[Runtime]):
     digest: str
     width: int
     window: int
+    middle: tuple[int, ...] = field(default=(), kw_only=True)
+    """Lower layers, counted from 1. In a token's vector, `width` numbers of each follow the top layer's."""
     prefix = ""
     """Words that the encoder reads at the start of every window. Each subclass has this as a field."""
 
@@ -80,9 +82,8 @@ class Encoder(Pretrained[Runtime]):
         windows_of_texts = runtime.pieces.with_prefix(self.prefix).windows(texts, self.window, max_tokens)
         windows = [window for windows in windows_of_texts for window in windows]
         lengths = [sum(map(len, windows)) for windows in windows_of_texts]
-        limits.require_memory(
-            8 * sum(lengths) * self.width, f"a text of {max(lengths):,} tokens", "set max_tokens"
-        )
+        size = 8 * sum(lengths) * self.width * (1 + len(self.middle))
+        limits.require_memory(size, f"a text of {max(lengths):,} tokens", "set max_tokens")
         if (kept := cache.current()) is None:
             vectors = runtime.encode(windows)
         else:
@@ -101,6 +102,11 @@ class Encoder(Pretrained[Runtime]):
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         return self.loaded().pieces.unknown_share(texts)
+
+
+def middle_layers(depth: int) -> tuple[int, ...]:
+    """Those a third and two thirds of the way up. Reading every layer was no more accurate."""
+    return tuple(sorted({depth // 3, 2 * depth // 3} - {0}))
 
 
 def prefix_for(name: str) -> str:

@@ -6,17 +6,20 @@ import mmap
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from echowell import checks
 from echowell.arrays import Floats, Integers
-from echowell.embeddings.encoder import Encoder, in_batches, prefix_for
+from echowell.embeddings.encoder import Encoder, in_batches, middle_layers, prefix_for
 from echowell.embeddings.hub import (
     ORIGINALS,
+    NoSuchFileError,
     check_unchanged,
     digest,
     failing_as,
@@ -24,12 +27,16 @@ from echowell.embeddings.hub import (
     locate,
     once_for_files,
 )
+from echowell.embeddings.onnx_layers import layer_outputs, with_layers
 from echowell.embeddings.subwords import Pieces
 from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.engine import Batch
+from echowell.errors import EchowellError
 from echowell.runtime import devices, forks, threads
 
 FILES = CONFIG, TOKENIZER, GRAPH = "config.json", "tokenizer.json", "onnx/model.onnx"
+# The graph in 8 bits, as Optimum and as sentence-transformers name it.
+QUANTISED = "onnx/model_quantized.onnx", "onnx/model_quint8_avx2.onnx"
 # How a graph names a file of weights beside it, in protobuf: the key "location", and a string's length.
 EXTERNAL_FILE = re.compile(rb"\x08location\x12([\x01-\x7f])(?=([\w.-]+))")
 # Attention costs the square of this, and sentence encoders were not trained on longer texts.
@@ -41,33 +48,42 @@ BATCH_TOKENS = 512
 @dataclass(frozen=True)
 class OnnxEncoder(Encoder):
     prefix: str = ""
+    graph: str = GRAPH
+
+    def __post_init__(self) -> None:
+        checks.choice("graph", self.graph, (GRAPH, *QUANTISED))
 
     @classmethod
-    def open(cls, name: str) -> Self:
+    def open(cls, name: str, with_middle: bool = False, quantised: bool = False) -> Self:
         name, revision = locate(name)
-        runtime = _runtime(name, revision)
-        window = min(WINDOW_TOKENS, runtime.positions)
-        return cls(name, revision, runtime.digests[0], runtime.width, window, prefix_for(name))
+        graph = _quantised(name, revision) if quantised else GRAPH
+        middle = _middle(name, revision, graph) if with_middle else ()
+        runtime = _runtime(name, revision, graph, middle)
+        identity = name, revision, runtime.digests[0], runtime.width, min(WINDOW_TOKENS, runtime.positions)
+        return cls(*identity, prefix_for(name), graph, middle=middle)
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
         """On a GPU, PyTorch runs the model that was exported, if we know which that is."""
-        if devices.current() is not None and self.source[0] in ORIGINALS:
+        if devices.current() is not None and self.source[0] in ORIGINALS and self.graph == GRAPH:
             original = TorchEncoder.open(ORIGINALS[self.name], None, "float32")
-            return replace(original, window=self.window, prefix=self.prefix).embed(texts, max_tokens)
+            same = replace(original, window=self.window, prefix=self.prefix, middle=self.middle)
+            return same.embed(texts, max_tokens)
         return super().embed(texts, max_tokens)
 
     def bundled(self) -> tuple[Self, dict[str, bytes]]:
         self.loaded()
-        return self, {name: path.read_bytes() for name, path in _files(*self.source).items()}
+        return self, {name: path.read_bytes() for name, path in _files(*self.source, self.graph).items()}
 
     def _open(self) -> "_Runtime":
-        runtime = _runtime(*self.source)
+        runtime = _runtime(*self.source, self.graph, self.middle)
         check_unchanged(self.source[0], self.digest, *runtime.digests)
         return runtime
 
 
 class _Runtime:
-    def __init__(self, config: Path, tokenizer: Path, model: Path, *weights: Path) -> None:
+    def __init__(
+        self, middle: tuple[int, ...], config: Path, tokenizer: Path, model: Path, *weights: Path
+    ) -> None:
         # ONNX Runtime reads this as it is imported. Without it, it reports its use to its maker.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
@@ -77,10 +93,12 @@ class _Runtime:
         options.intra_op_num_threads = threads.available()
         # Threads that spin between calls would take the cores from the reservoir.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._open = partial(
-            onnxruntime.InferenceSession, str(model), options, providers=["CPUExecutionProvider"]
-        )
-        self._session = self._open()
+
+        def open_session() -> Any:
+            with with_layers(model, middle) as graph:
+                return onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
+
+        self._open, self._session, self._middle = open_session, open_session(), len(middle)
         forks.in_child(self._abandon_session)
         if self.session.get_outputs()[0].name.endswith("logits"):
             raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
@@ -89,7 +107,8 @@ class _Runtime:
         self.digests: tuple[str, ...] = (digest(tokenizer, model, *weights),)
         if weights:  # Version 0.1 left them out of the checksum.
             self.digests += (digest(tokenizer, model),)
-        _, self.width = self.encode(self.pieces.windows(["a"], WINDOW_TOKENS, None)[0])[0].shape
+        (probe,) = self.encode(self.pieces.windows(["a"], WINDOW_TOKENS, None)[0])
+        self.width = probe.shape[1] // (1 + len(middle))
 
     @property
     def session(self) -> Any:
@@ -113,18 +132,36 @@ class _Runtime:
             "token_type_ids": np.zeros_like(ids),
         }
         feed = {wanted.name: offered[wanted.name] for wanted in self.session.get_inputs()}
-        return list(np.asarray(self.session.run(None, feed)[0], np.float32))
+        top, *others = self.session.run(None, feed)
+        return list(np.concatenate([top, *others[len(others) - self._middle :]], axis=2, dtype=np.float32))
 
 
-def _runtime(name: str, revision: str | None) -> _Runtime:
+def _quantised(name: str, revision: str | None) -> str:
+    for graph in QUANTISED:
+        with suppress(NoSuchFileError):
+            fetch(name, graph, revision)
+            return graph
+    raise EchowellError(f"precision='int8' needs the file {QUANTISED[0]}, which {name} lacks: leave it out")
+
+
+def _middle(name: str, revision: str | None, graph: str) -> tuple[int, ...]:
+    """There are none if the export names them in an unknown way, or keeps its weights in other files."""
     with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
-        paths = list(_files(name, revision).values())
-        return once_for_files(paths, _Runtime, *paths)
+        files = _files(name, revision, graph)
+        found = layer_outputs(files[graph], files[graph].stat().st_mtime_ns)
+        wanted = middle_layers(json.loads(files[CONFIG].read_bytes()).get("num_hidden_layers", len(found)))
+    return wanted if found.keys() >= set(wanted) and len(files) == len(FILES) else ()
 
 
-def _files(name: str, revision: str | None) -> dict[str, Path]:
-    files = {filename: fetch(name, filename, revision) for filename in FILES}
-    weights = [f"onnx/{each}" for each in _external_files(files[GRAPH], files[GRAPH].stat().st_mtime_ns)]
+def _runtime(name: str, revision: str | None, graph: str, middle: tuple[int, ...]) -> _Runtime:
+    with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
+        paths = list(_files(name, revision, graph).values())
+        return once_for_files(paths, _Runtime, middle, *paths)
+
+
+def _files(name: str, revision: str | None, graph: str) -> dict[str, Path]:
+    files = {filename: fetch(name, filename, revision) for filename in (CONFIG, TOKENIZER, graph)}
+    weights = [f"onnx/{each}" for each in _external_files(files[graph], files[graph].stat().st_mtime_ns)]
     return files | {filename: fetch(name, filename, revision) for filename in weights}
 
 

@@ -1,6 +1,7 @@
 """Splitting texts into a pretrained model's own tokens, which are words and pieces of words."""
 
 import math
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +16,10 @@ from echowell.arrays import Integers
 UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 # A word that takes this many tokens for each of its letters is being spelt out: the model does not know it.
 SPELT_OUT, SHORTEST_SPELT_WORD = 0.7, 3
+# An English vocabulary has one token for 80% or more of the words in English, even in tweets, and for about
+# 20% in German, French or Spanish. Shorter words than these are one token in any language.
+WORD, NOT_PROSE = re.compile(r"[^\W\d_]{4,}"), re.compile(r"[@#]\w+|\S+[/@]\S+")
+LEAST_WHOLE, FEWEST_LETTERS = 0.45, 40
 
 
 class Pieces:
@@ -76,6 +81,13 @@ class Pieces:
                     spelt = len(tokens) >= max(SHORTEST_SPELT_WORD, SPELT_OUT * letters)
                     verdicts.append(spelt or any(token in unknown_ids for token, *_ in tokens))
         return float(np.mean(verdicts or 0))
+
+    def seem_foreign(self, texts: Sequence[str]) -> bool:
+        """For an English tokenizer: whether it splits so many words that the language is another."""
+        words = [word for text in texts for word in WORD.findall(NOT_PROSE.sub(" ", text).lower())]
+        encodings = self.tokenizer.encode_batch_fast(_valid(words), add_special_tokens=False)
+        whole = sum(len(own.ids) == 1 and word.isascii() for word, own in zip(words, encodings, strict=True))
+        return sum(map(len, words)) >= FEWEST_LETTERS and whole < LEAST_WHOLE * len(words)
 
     @staticmethod
     def _cut(

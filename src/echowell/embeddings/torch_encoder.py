@@ -12,7 +12,7 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Integers
-from echowell.embeddings.encoder import Encoder, in_batches, prefix_for
+from echowell.embeddings.encoder import Encoder, in_batches, middle_layers, prefix_for
 from echowell.embeddings.hub import check_unchanged, digest, failing_as, fetch, locate, once_for_files
 from echowell.embeddings.subwords import Pieces
 from echowell.errors import EchowellError
@@ -48,13 +48,13 @@ class TorchEncoder(Encoder):
         checks.choice("precision", self.precision, PRECISIONS)
 
     @classmethod
-    def open(cls, name: str, layer: int | None, precision: str) -> Self:
+    def open(cls, name: str, layer: int | None, precision: str, with_middle: bool = False) -> Self:
         name, revision = locate(name)
         runtime = _runtime(name, revision, layer, precision)
         identity = name, revision, runtime.digests[0], runtime.width, runtime.window
-        return cls(
-            *identity, layer, precision, runtime.final_norm is not None, prefix_for(name), runtime.checksum
-        )
+        how = layer, precision, runtime.final_norm is not None, prefix_for(name)
+        middle = middle_layers(runtime.depth) if with_middle else ()
+        return cls(*identity, *how, runtime.checksum, middle=middle)
 
     def bundled(self) -> tuple[Self, dict[str, bytes]]:
         runtime = self._open()
@@ -79,8 +79,9 @@ class TorchEncoder(Encoder):
                 f"the model holds no checksum by which to know a copy of {self.name}: "
                 "where that is in reach, load the model and save it with bundle=True"
             )
+        runtime = copy(runtime)
+        runtime.middle = self.middle
         if self.skips_final_norm:
-            runtime = copy(runtime)
             runtime.final_norm = None
         return runtime
 
@@ -129,6 +130,8 @@ class _Runtime:
         self.digests: tuple[str, ...] = (revision or digest(*_files(name, revision)),)
         self.files = _loaded_files(fetch(name, "config.json", revision).parent)
         self.checksum = digest(*self.files)
+        self.depth: int = getattr(config, "num_hidden_layers", 1)
+        self.middle: tuple[int, ...] = ()
         (probe,), self.final_norm = self.pieces.windows(["a"], self.window, None), None
         _, self.width = self.encode(probe)[0].shape
         if is_cut:
@@ -163,8 +166,13 @@ class _Runtime:
         try:
             with self.torch.inference_mode():
                 inputs, mask = (self.torch.as_tensor(each, device=self.device) for each in (ids, real))
-                states = self.model(input_ids=inputs, attention_mask=mask.long()).last_hidden_state
-                flat = (states if self.final_norm is None else self.final_norm(states))[mask].float()
+                outputs = self.model(
+                    input_ids=inputs, attention_mask=mask.long(), output_hidden_states=bool(self.middle)
+                )
+                top = outputs.last_hidden_state
+                layers = [top if self.final_norm is None else self.final_norm(top)]
+                layers += [outputs.hidden_states[layer] for layer in self.middle]
+                flat = self.torch.cat([states[mask].float() for states in layers], dim=1)
         except self.torch.OutOfMemoryError:
             if len(windows) == 1:
                 raise EchowellError("the GPU has no memory left for the encoder: use device='cpu'") from None

@@ -30,7 +30,7 @@ class BaseClassifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
         return super().describe() | {"classes": self.classes_.tolist()}
 
     classes_: Array = learnt("outputs.labels")
-    held_out_accuracy_: float = learnt("outputs.held_out_accuracy")
+    held_out_accuracy_: float | None = learnt("outputs.held_out_accuracy")
     _classes: Classes = learnt("outputs")
 
     @property

@@ -4,13 +4,13 @@ import math
 import numbers
 import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from echowell import checks
-from echowell.arrays import Array, Booleans
+from echowell.arrays import Array, Booleans, Floats
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime.limits import MOST_CLASSES
 
@@ -124,6 +124,27 @@ def indicators(labels: Sequence[Any], classes: Array | Sequence[Any]) -> csr_arr
     starts = np.cumsum([0, *map(len, found)])
     indices = np.fromiter((column for own in found for column in own), np.int64)
     return csr_array((np.ones(len(indices), np.float32), indices, starts), (len(found), len(classes)))
+
+
+class ScoreRange(NamedTuple):
+    """Scores are learnt from 0 to 1, like the share of a text's copies that have a tag."""
+
+    least: float
+    span: float
+
+
+def targets_of(labels: Sequence[Any], coding: Array | ScoreRange) -> csr_array:
+    """(rows, outputs), for these classes or this range of scores."""
+    if not isinstance(coding, ScoreRange):
+        return indicators(labels, coding)
+    return csr_array(((as_scores(labels)[:, None] - coding.least) / coding.span).astype(np.float32))
+
+
+def as_scores(labels: Sequence[Any]) -> Floats:
+    for label in labels:
+        if isinstance(label, str | frozenset):
+            raise checks.refuse("every score", label, "one number")
+    return np.array(labels, float)
 
 
 def truth_table(

@@ -14,6 +14,7 @@ from echowell.embeddings.word_vectors import WordVectors
 from echowell.engine import Batch, Network
 from echowell.engine.windows import Windows
 from echowell.models.anomaly_model import AnomalyModel, Distance
+from echowell.models.direct_features import DirectFeatures
 from echowell.models.forecast_design import Design, Plan
 from echowell.models.forecast_layout import Form, Layout
 from echowell.models.forecast_model import ForecastModel, Starts
@@ -31,6 +32,7 @@ from echowell.models.smoothing.smoother_head import SmootherHead
 from echowell.models.stack import Layer, Stack
 from echowell.models.step_classes import StepClassModel
 from echowell.models.step_model import StepFeatures, StepModel
+from echowell.models.table_columns import Column, Columns
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
 from echowell.models.time_axis import TimeAxis
@@ -68,6 +70,7 @@ class SavedCheckpoint:
 # For each kind of estimator: its name in `echowell`, and the class of its model.
 ESTIMATORS: dict[str, tuple[str, type]] = {
     "text_classifier": ("TextClassifier", TextModel),
+    "text_regressor": ("TextRegressor", TextModel),
     "sequence_classifier": ("SequenceClassifier", SequenceModel),
     "sequence_regressor": ("SequenceRegressor", SequenceModel),
     "step_regressor": ("ESNRegressor", StepModel),
@@ -92,13 +95,16 @@ PARTS: dict[str, tuple[type, str]] = {
     "numbers": (Numbers, "flat held_out_rmse"),
     # Texts.
     "text_model": (TextModel, "features linear ridge outputs ngrams ngram_share"),
-    "text_features": (TextFeatures, "embedding stack pooling bidirectional max_tokens"),
+    "text_features": (TextFeatures, "embedding stack pooling bidirectional max_tokens direct columns"),
+    "columns": (Columns, "columns width centres scales"),
+    "column": (Column, "name kind levels knots"),
+    "direct_features": (DirectFeatures, "mix mean_scales max_scales max_centres"),
     "ngrams": (NgramModel, "buckets scales weights intercept"),
     "hash_embedding": (HashEmbedding, "width"),
-    "onnx_encoder": (OnnxEncoder, "name revision digest width window prefix location"),
+    "onnx_encoder": (OnnxEncoder, "name revision digest width window middle prefix graph location"),
     "torch_encoder": (
         TorchEncoder,
-        "name revision digest width window layer precision skips_final_norm prefix checksum location",
+        "name revision digest width window middle layer precision skips_final_norm prefix checksum location",
     ),
     "static_table": (StaticTable, "model revision digest width weighted location"),
     "word_vectors": (WordVectors, "name digest width location"),

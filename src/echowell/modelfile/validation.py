@@ -14,6 +14,7 @@ from echowell.embeddings.ngrams import BUCKETS
 from echowell.engine import POOLINGS, Batch
 from echowell.modelfile.schema import ESTIMATORS, SavedEstimator
 from echowell.models.anomaly_model import SIGNALS, AnomalyModel, Distance
+from echowell.models.direct_features import DirectFeatures
 from echowell.models.forecast_layout import Layout
 from echowell.models.forecast_model import ForecastModel
 from echowell.models.label_filter import LabelFilter
@@ -29,6 +30,7 @@ from echowell.models.smoothing.smoother_head import LONGEST_SEASON, SmootherHead
 from echowell.models.stack import Layer, Stack
 from echowell.models.step_classes import StepClassModel
 from echowell.models.step_model import StepModel
+from echowell.models.table_columns import Column, Columns
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
 from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator
@@ -86,6 +88,19 @@ def _conditions(part: Any) -> Conditions:
         case TextFeatures(embedding, stack, pooling, max_tokens=max_tokens):
             yield checks.choices("pooling", pooling, POOLINGS) and embedding.width == stack.channels
             yield max_tokens is None or max_tokens > 0
+            middle, direct = getattr(embedding, "middle", ()), part.direct
+            yield min(middle, default=1) > 0 and len(middle) == (len(direct.mix) - 1 if direct else 0)
+            if direct:
+                yield direct.width == embedding.width and (embedding.contextual or not len(direct.max_scales))
+            yield not part.columns or part.columns.width == embedding.width
+        case Columns(_, _, centres, scales):
+            yield part.texts and centres.shape == scales.shape == (sum(part.sizes),)
+        case Column(_, kind, levels, knots):
+            yield (kind == "category" or not levels) and (kind == "number") == bool(knots)
+            yield np.isfinite(knots).all() and (np.diff(knots) > 0).all()
+        case DirectFeatures(mix, mean_scales, max_scales, max_centres):
+            yield mix.ndim == 1 and mix.shape == mean_scales.shape and max_scales.shape in (mix.shape, (0,))
+            yield max_centres.ndim == 2 and len(max_centres) == len(max_scales)
         case RecurrentFeatures(scaler, differences, stack, pooling):
             yield checks.choices("pooling", pooling, POOLINGS)
             yield scaler.channels == stack.channels == part.channels * (1 + differences)
@@ -169,8 +184,8 @@ def _conditions(part: Any) -> Conditions:
                 yield counts.shape == (sample.shape[1] + 1, BUCKETS)
         case SavedEstimator(kind, model=model, statistics=statistics):
             yield isinstance(model, ESTIMATORS[kind][1])
-            if isinstance(model, SequenceModel):
-                yield isinstance(model.outputs, Numbers if kind == "sequence_regressor" else Classes)
+            if isinstance(model, SequenceModel | TextModel):
+                yield isinstance(model.outputs, Numbers if kind.endswith("regressor") else Classes)
             if statistics is not None:
                 yield from _of_statistics(model, statistics)
 

@@ -5,7 +5,7 @@ import numpy as np
 from echowell import engine
 from echowell.arrays import Floats
 from echowell.embeddings import ngrams, words
-from echowell.engine import Request
+from echowell.engine import Batch, Request
 from echowell.engine.poolings import shares_by_step
 from echowell.models.ngram_model import TINY, NgramModel, columns_of
 from echowell.models.text_features import TextFeatures
@@ -16,37 +16,50 @@ from echowell.runtime import limits
 WORKING_BYTES = 40
 
 
-def explain(model: TextModel, text: str, direction: Floats) -> list[tuple[str, float]]:
-    """Each word or mark with its part of one score: the classes' scores times `direction`, summed."""
-    found = list(words.pattern().finditer(text))
-    linear, max_tokens = model.linear, model.features.max_tokens
-    places, parts = (
-        model.features.embedding.starts(text, max_tokens),
-        _by_step(model.features, text, linear.weights @ direction),
-    )
-    constant = linear.intercept @ direction
-    if model.ngrams:
-        own = _by_ngram(model.ngrams, text, max_tokens, direction)
-        places, parts = np.concatenate([places, words.starts(text)[:max_tokens], [-1]]), np.append(parts, own)
-        constant += model.ngrams.intercept @ direction
-    if not found:
-        return [("", float(parts.sum() + constant))]
+def explain(model: TextModel, row: str, direction: Floats) -> list[tuple[str, float]]:
+    """Each word or mark with its part of one score: the outputs' scores times `direction`, summed.
 
-    owners = (
-        np.searchsorted([match.start() for match in found], places[places >= 0], side="right") - 1
-    ).clip(0)
+    In a row of a table, each has its column's name before it, and the other cells follow.
+    """
+    features, weights = model.features, model.linear.weights @ direction
+    cells, (text,) = features.cells([row]), features.joined([row])
+    beginnings = np.cumsum([0, *(len(cell) + 1 for cell in cells[:-1])])
+    starts = [features.embedding.starts(cell, features.max_tokens) for cell in cells]
+    places = np.concatenate([own + at * (own >= 0) for own, at in zip(starts, beginnings, strict=True)])
+    tokens, prefixes = features.embedding.embed(cells, features.max_tokens), [""]
+    others: list[tuple[str, float]] = []
+    parts: Floats = np.zeros(tokens.steps)
+    if columns := features.columns:
+        weights, own_weights = np.split(weights, [len(weights) - len(columns.scales)])
+        parts, others = columns.explain(row, tokens, own_weights)
+        prefixes = [f"{name}: " for name in columns.texts]
+    parts += _by_step(features, features.by_row(tokens), weights)
+    constant = model.linear.intercept @ direction
+    if model.ngrams:
+        places = np.concatenate([places, words.starts(text)[: features.ngram_tokens], [-1]])
+        parts = np.append(parts, _by_ngram(model.ngrams, text, features.ngram_tokens, direction))
+        constant += model.ngrams.intercept @ direction
+    if not (found := list(words.pattern().finditer(text))):
+        return [("", float(parts.sum() + constant)), *others]
+
+    word_starts = [match.start() for match in found]
+    owners = (np.searchsorted(word_starts, places[places >= 0], side="right") - 1).clip(0)
     totals = np.bincount(owners, parts[places >= 0], len(found)).astype(float)
     # The intercept and the encoder's own marks belong to no word, and are shared by all that were read.
     read = owners.max(initial=0) + 1
     totals[:read] += (constant + parts[places < 0].sum()) / read
-    return [(match[0], float(total)) for match, total in zip(found, totals, strict=True)]
+    homes = np.searchsorted(beginnings, word_starts, side="right") - 1
+    names = [prefixes[home] + match[0] for home, match in zip(homes, found, strict=True)]
+    return [*zip(names, totals.tolist(), strict=True), *others]
 
 
-def _by_step(features: TextFeatures, text: str, weights: Floats) -> Floats:
+def _by_step(features: TextFeatures, batch: Batch, weights: Floats) -> Floats:
     network = features.stack.network
-    batch = features.embedding.embed([text], features.max_tokens)
     limits.require_memory(WORKING_BYTES * batch.steps * network.units, "explaining this text", "shorten it")
     parts = np.zeros(batch.steps)
+    if direct := features.direct:
+        parts += direct.by_step(batch, weights[: direct.size])
+        batch, weights = direct.mixed(batch), weights[direct.size :]
     by_direction = weights.reshape(-1, len(features.pooling), network.units)
     for order, by_pooling in zip((1, -1), by_direction, strict=False):
         inputs = batch if order == 1 else batch.reversed()

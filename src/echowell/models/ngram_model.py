@@ -30,8 +30,10 @@ class NgramModel:
         lengths = np.sqrt(np.maximum(vectors.power(2).sum(axis=1), TINY))
         return np.asarray(vectors @ self.weights / lengths[:, None] + self.intercept)
 
-    def times(self, factor: float) -> Self:
-        return replace(self, weights=self.weights * np.float32(factor), intercept=self.intercept * factor)
+    def times(self, factors: Floats) -> Self:
+        """The model whose scores are multiplied by a factor for each class."""
+        weights = self.weights * factors.astype(np.float32)
+        return replace(self, weights=weights, intercept=self.intercept * factors)
 
 
 def columns_of(buckets: Integers, vocabulary: Integers) -> Integers:

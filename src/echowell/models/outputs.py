@@ -47,7 +47,8 @@ class Classes(Outputs):
     """Sorted."""
     labelling: Labelling
     sharpness: float
-    held_out_accuracy: float
+    held_out_accuracy: float | None
+    """None if there were no rows, and then the probabilities are not calibrated."""
     threshold: float = 0.5
     """With any number of labels a row, the probability above which one is given, and at which it scores 0."""
     report: Report | None = None
@@ -73,7 +74,9 @@ class Classes(Outputs):
     def with_novelty(self, score: Callable[[Integers], Floats]) -> tuple[Floats, Floats]:
         """Scores and novelty from one reading. `score` gives scores beside the features at some columns."""
         if self.novelty is None:
-            raise EchowellError("this model is from a release that did not learn novelty: train it again")
+            raise EchowellError(
+                "this model is from a release that did not learn novelty, or had no rows: train it again"
+            )
         scores, values = np.hsplit(score(self.novelty.view.columns), [len(self.labels)])
         return scores, self.novelty(values, scores)
 

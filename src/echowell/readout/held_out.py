@@ -32,9 +32,14 @@ class HeldOut(NamedTuple):
             ridge *= 10 ** (1 / PER_DECADE)
         return predictions
 
-    def best_ridge(self, loss: Callable[[Floats], float]) -> float:
+    def best_ridge(self, loss: Callable[[Floats], float], stiffness: float = 0.0) -> float:
+        """A `stiffness` pulls it towards `scale`: it is the cost of each squared natural log, halved."""
+
+        def cost(ridge: float) -> float:
+            return loss(self.at(ridge)) + stiffness * float(np.log(ridge / self.scale)) ** 2 / 2
+
         ridges, start = candidates(self.scale, DECADES, PER_DECADE), (DECADES[1] - FIRST_DECADE) * PER_DECADE
-        return choose_ridge(ridges, lambda ridge: loss(self.at(ridge)), start).ridge
+        return choose_ridge(ridges, cost, start - bool(stiffness)).ridge
 
 
 def from_statistics(statistics: Accumulator, scored: Rows, *, included: bool) -> HeldOut:

@@ -27,6 +27,13 @@ class Texts(Request):
     explain: bool = Field(False, description="Add each word's contribution to the likeliest label's score.")
 
 
+class TableRows(Request):
+    texts: list[dict[str, str | Reading]] = Field(
+        min_length=1, max_length=MOST_ITEMS, description="Each is an object with a value for each column."
+    )
+    explain: bool = Field(False, description="Add the contribution of each word and of each other cell.")
+
+
 class Sequences(Request):
     sequences: list[Series] = Field(min_length=1, max_length=MOST_ITEMS, description=SERIES)
 

@@ -12,6 +12,7 @@ import numpy as np
 from echowell import metrics
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
+from echowell.models.table_columns import Row
 from echowell.runtime import devices
 from echowell.serve import messages
 from echowell.serve.batching import BATCH_SIZE
@@ -98,17 +99,29 @@ class Rows(Service):
 
 
 class Texts(Rows):
-    request, field = messages.Texts, "texts"
+    field = "texts"
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.request = messages.TableRows if model.columns_ else messages.Texts
 
     @cached_property
     def reads(self) -> Json:
-        return {"reads": self.field, "explains": True}
+        return {"reads": self.field, "explains": True, "columns": self.model.columns_}
 
-    def _example(self) -> str:
-        return "The parcel came two weeks late."
+    def size(self, request: Any) -> int:
+        return sum(1 + len(text) // LONG for text in self._items(request))
+
+    def _example(self) -> Any:
+        text, columns = "The parcel came two weeks late.", self.model.columns_
+        return {name: text if kind == "text" else None for name, kind in columns.items()} if columns else text
 
     def _items(self, request: Any) -> list[Any]:
-        return list(request.texts)
+        return [text if isinstance(text, str) else Row.of(text) for text in request.texts]
+
+
+class WholeSeries(Rows):
+    request = messages.ExplainableSequences
 
 
 class StepNumbers(Service):
@@ -196,8 +209,9 @@ class Forecasts(Service):
 
 SERVICES: dict[str, type[Service]] = {
     "TextClassifier": Texts,
-    "SequenceClassifier": Rows,
-    "SequenceRegressor": Rows,
+    "TextRegressor": Texts,
+    "SequenceClassifier": WholeSeries,
+    "SequenceRegressor": WholeSeries,
     "ESNRegressor": StepNumbers,
     "ESNClassifier": StepLabels,
     "AnomalyDetector": Anomalies,

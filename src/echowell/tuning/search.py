@@ -20,7 +20,7 @@ from echowell.estimators.forecast.forecaster import Forecaster
 from echowell.estimators.stepwise.anomalies import AnomalyDetector
 from echowell.estimators.stepwise.classifier import ESNClassifier
 from echowell.estimators.stepwise.regressor import ESNRegressor
-from echowell.estimators.text import TextClassifier
+from echowell.estimators.text import TextClassifier, TextRegressor
 from echowell.runtime import progress
 from echowell.runtime.cluster import connect
 from echowell.tuning.journal import Entry, Journal
@@ -108,7 +108,7 @@ def tune(
         if scheduler is not None:
             with connect(scheduler):  # Fail now, and not after the first trial.
                 pass
-        if isinstance(estimator, TextClassifier) and cache.current() is None:
+        if isinstance(estimator, TextClassifier | TextRegressor) and cache.current() is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="echowell-"))
             stack.enter_context(cache.embedding_cache(folder))
         search = _Search(estimator, task, given, journal, checkpoint)

@@ -142,7 +142,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type
         limits.require_memory(8 * inputs.steps * features.size, "keeping every state", "pass fewer steps")
         with devices.using(self.device):
             drive = features.drive(inputs, model.run(inputs)[0] if features.feedback else None)
-            table = np.empty((inputs.steps, features.size))
+            table: Floats = np.empty((inputs.steps, features.size))
             table[:, features.stack.units :] = drive.values
             for steps, states in features.stack.sweep(drive):
                 table[steps, : features.stack.units] = states

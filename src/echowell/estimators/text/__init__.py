@@ -1,5 +1,6 @@
 """Text classification: embedding, reservoir, pooling and readout, with n-grams beside them."""
 
 from echowell.estimators.text.classifier import TextClassifier
+from echowell.estimators.text.regressor import TextRegressor
 
-__all__ = ["TextClassifier"]
+__all__ = ["TextClassifier", "TextRegressor"]

@@ -27,7 +27,7 @@ class Checkpoint:
         check_writable(path)
         self._path, self._due = Path(path), time.monotonic() + EVERY_SECONDS
         self._settings, self._model = settings, model
-        self._earlier_labels = model.outputs.labels if model and updates else None
+        self._earlier_labels = model.classes.labels if model and updates else None
         self._digest = fingerprint(codec.encode([settings, model is None, self._earlier_labels]))
 
     def resume(self, data: bytes) -> SavedCheckpoint | None:

@@ -1,54 +1,52 @@
 """The public text classifier."""
 
 import os
-from collections.abc import Iterator, Sized
-from copy import copy
 from dataclasses import replace
-from functools import partial
 from operator import add
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import NONE, Floats, Integers
-from echowell.engine import POOLINGS
+from echowell.arrays import Floats
 from echowell.errors import EchowellError
-from echowell.estimators.base import given_ridge, learnt
+from echowell.estimators.base import learnt
 from echowell.estimators.classification import Classifier
-from echowell.estimators.fingerprint import released_settings
 from echowell.estimators.stacking import ReservoirSetting
 from echowell.estimators.targets import as_labels
-from echowell.estimators.text.checkpoint import Checkpoint
-from echowell.estimators.text.dask_predictions import map_texts
-from echowell.estimators.text.fitting import Start, fit_texts
-from echowell.estimators.text.settings import PRESETS, TextSettings
+from echowell.estimators.text.base import TextEstimator
+from echowell.estimators.text.fitting import Start
+from echowell.estimators.text.label_names import checked_descriptions
+from echowell.estimators.text.settings import TextSettings
 from echowell.estimators.text.sharding import open_batches
-from echowell.estimators.text.text_batch import TextBatch, bounded
-from echowell.estimators.text.text_input import indicator_width, texts_of
-from echowell.models.explanations import explain
-from echowell.models.text_features import characters
+from echowell.estimators.text.text_batch import TextBatch
+from echowell.estimators.text.text_input import indicator_width
 from echowell.models.text_model import TextModel
 from echowell.readout.row_summary import KeptRows
-from echowell.runtime import cluster, devices, progress
+from echowell.runtime import cluster
 
 
-class TextClassifier(Classifier[TextModel]):
+class TextClassifier(TextEstimator, Classifier[TextModel]):
     """Classifies texts by a reservoir that reads their token vectors, and by their n-grams.
 
     Args:
         preset: What "auto" means. "fast" looks tokens up in a table, "default" runs MiniLM-L6, and
-            "accurate" runs E5-base, which needs the extra `torch`. Each is downloaded once.
+            "accurate" runs E5-base, which needs the extra `torch`. "multilingual" reads about 50
+            languages. Each is downloaded once.
         embedding: "auto"; the Hugging Face id or folder of an encoder; "static:" and such an id, for its
             table of tokens alone; a GloVe, fastText or word2vec file; or "hash", which needs no download.
-        layer: The encoder's layer to read, from 1. Those above it are not run. By default, the last.
-        precision: The encoder's: "float32", or "bfloat16", which is faster on a processor that has it.
+        layer: The encoder's layer to read, from 1. Those above it are not run. By default, the last
+            and, if `direct`, two middle ones.
+        precision: The encoder's: "float32"; "int8", which is faster and needs a quantised ONNX export;
+            or "bfloat16", which needs the extra `torch` and is faster on a processor that has it.
         max_tokens: Read only so many tokens of each text. By default a text is read in full.
         reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" to pool the
             token vectors themselves.
         pooling: How a text's states become its features, as in `Reservoir.run`. "auto" is "mean".
         bidirectional: Also read each text backwards, with the same weights.
+        direct: Whether to pool the token vectors themselves beside the states, and to use the classes'
+            means and names. "auto" does, unless `pooling` is set or `ngrams` is False.
+        label_descriptions: A phrase for each label, to use in place of its name. False uses no names.
         ngrams: Whether to add a readout of n-grams, whose share is learnt on held-out rows. "auto" does.
         ridge: The penalty on the weights of the reservoir's readout. "auto" chooses it on held-out rows.
         class_weight: A weight for each label, or "balanced" to weigh every class alike.
@@ -63,9 +61,12 @@ class TextClassifier(Classifier[TextModel]):
         report_, coverage_: Held-out scores by label, and by threshold of probability, as tables.
         ngram_share_: The n-grams' share of the scores, from 0 to 1.
         held_out_accuracy_: On the validation data, held-out groups or left-out rows, with their weights.
+            None for a model that had only `label_descriptions`.
         n_samples_seen_: The rows that an updatable model has learnt from; otherwise None.
         embedding_, reservoir_, pooling_, ridge_: The settings that were used.
     """
+
+    _later_settings = ("direct", "label_descriptions")
 
     def __init__(
         self,
@@ -78,6 +79,8 @@ class TextClassifier(Classifier[TextModel]):
         reservoir: ReservoirSetting = "auto",
         pooling: str | list[str] = "auto",
         bidirectional: bool = False,
+        direct: bool | str = "auto",
+        label_descriptions: dict[Any, str] | bool | None = None,
         ngrams: bool | str = "auto",
         ridge: float | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
@@ -93,6 +96,8 @@ class TextClassifier(Classifier[TextModel]):
         self.reservoir = reservoir
         self.pooling = pooling
         self.bidirectional = bidirectional
+        self.direct = direct
+        self.label_descriptions = label_descriptions
         self.ngrams = ngrams
         self.ridge = ridge
         self.class_weight = class_weight
@@ -115,9 +120,10 @@ class TextClassifier(Classifier[TextModel]):
         """Learn from texts and their labels.
 
         Args:
-            X: Texts. Without `y`: a file or a pattern such as "data/*.csv", (text, label) pairs, or a
-                table with the columns "text" and "label". Files, iterators and Dask's collections need
-                not fit in memory.
+            X: Texts, or a table of texts, categories and numbers. Without `y`: a file or a pattern such
+                as "data/*.csv", (text, label) pairs, or a table with the columns "text" and "label".
+                Files, iterators and Dask's collections need not fit in memory. With `label_descriptions`
+                it may be empty, for a first model that is not calibrated.
             y: Strings, numbers or booleans. Sets of them, or a matrix of 0 and 1, mean multi-label.
             sample_weight: A weight for each row.
             validation_data: (texts, labels), or a file, on which to choose the ridge and the n-grams'
@@ -154,7 +160,7 @@ class TextClassifier(Classifier[TextModel]):
         """
         expected = () if classes is None else tuple(as_labels(classes, len(classes)))
         start = Start(matrix_width=indicator_width(y), expected_labels=expected)
-        if self.__sklearn_is_fitted__():
+        if self.__sklearn_is_fitted__() and self.held_out_accuracy_ is not None:  # It has learnt from rows.
             start = start._replace(model=self._model, kept=self._kept_rows("this model"))
         settings = replace(self._settings(), updatable=True)
         return self._fit(settings, start, (X, y, sample_weight, None), None, checkpoint, keep_checkpoint)
@@ -212,19 +218,17 @@ class TextClassifier(Classifier[TextModel]):
             for row in self.predict_proba(X)
         ]
 
-    def explain(self, text: str, label: Any = None) -> list[tuple[str, float]]:
+    def explain(self, text: Any, label: Any = None) -> list[tuple[str, float]]:
         """Each word or mark of the text, with its contribution to the score of `label`, or of the likeliest.
 
-        They add up to its `decision_function`; of two classes, to its lead over the other.
+        They add up to its `decision_function`; of two classes, to its lead over the other. For a row of a
+        table, each word has its column's name before it, as in "subject: refund", and the other cells follow.
         """
-        if not isinstance(text, str):
-            raise checks.refuse("text", text, "one string")
-        labels = self.classes_.tolist()
+        text, labels = self._one_text(text), self.classes_.tolist()
         if label is not None and label not in labels:
             raise checks.refuse("label", label, "one of classes_")
         index = int(self._scores([text]).argmax()) if label is None else labels.index(label)
-        with devices.using(self.device):
-            return explain(self._fitted, text, self._classes.direction(index))
+        return self._explain(text, self._classes.direction(index))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, on anything that `fit` takes. With multi-label, a text's whole set must be right."""
@@ -235,21 +239,14 @@ class TextClassifier(Classifier[TextModel]):
         return float(right / total)
 
     def describe(self) -> dict[str, Any]:
-        model, facts = self._fitted, super().describe()
-        layer = getattr(model.features.embedding, "layer", None)
-        return facts | {
-            **({} if layer is None else {"layer": layer}),
-            "ngrams": len(model.ngrams.buckets) if model.ngrams else 0,
-            "ngram_share": self.ngram_share_,
+        accuracy = self.held_out_accuracy_
+        return super().describe() | {
             "multilabel": self.multilabel_,
             **({"threshold": self.threshold_} if self.multilabel_ else {}),
             "updatable": self._statistics is not None,
-            "held_out_accuracy": self.held_out_accuracy_,
+            **({"calibrated": False} if accuracy is None else {"held_out_accuracy": accuracy}),
         }
 
-    embedding_ = learnt("features.embedding.name")
-    pooling_ = learnt("features.pooling")
-    ngram_share_ = learnt("ngram_share")
     multilabel_ = learnt("outputs.multilabel")
     threshold_ = learnt("outputs.threshold")
 
@@ -259,75 +256,20 @@ class TextClassifier(Classifier[TextModel]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.classifier_tags.multi_label = True
         return tags
 
     def _settings(self) -> TextSettings:
-        preset = PRESETS[checks.choice("preset", self.preset, PRESETS)]
-        if not checks.is_auto(self.embedding):
-            preset = preset._replace(embedding=self.embedding, layer=None)
-        bidirectional = checks.flag("bidirectional", self.bidirectional)
-        return TextSettings(
-            embedding=preset.embedding,
-            layer=preset.layer if self.layer is None else self.layer,
-            precision=self.precision,
-            max_tokens=None if self.max_tokens is None else checks.whole("max_tokens", self.max_tokens),
-            reservoir=self.reservoir,
-            units=preset.units // (1 + bidirectional),
-            pooling=checks.choices(
-                "pooling", "mean" if checks.is_auto(self.pooling) else self.pooling, POOLINGS
-            ),
-            bidirectional=bidirectional,
-            ngrams=checks.is_auto(self.ngrams) or checks.flag("ngrams", self.ngrams),
-            ridge=given_ridge(self.ridge),
-            class_weight=self.class_weight,
-            updatable=checks.flag("updatable", self.updatable),
-            device=self.device,
-            seed=checks.seed(self.random_state),
+        descriptions, settings = checked_descriptions(self.label_descriptions), super()._settings()
+        if descriptions and not settings.direct:
+            raise EchowellError("label_descriptions are read by the direct features: leave direct at 'auto'")
+        updatable = checks.flag("updatable", self.updatable)
+        return replace(
+            settings, descriptions=descriptions, class_weight=self.class_weight, updatable=updatable
         )
-
-    def _fit(
-        self,
-        settings: TextSettings,
-        start: Start,
-        columns: tuple[Any, Any, Any, Any],
-        validation: Any,
-        path: str | os.PathLike[str] | None,
-        keep_checkpoint: bool,
-    ) -> Self:
-        """`columns` are the texts, the labels, the weights and the groups."""
-        identity = released_settings(self) | {"updatable": settings.updatable}
-        checkpoint = None if path is None else Checkpoint(path, identity, start.model, start.kept is not None)
-        with devices.using(self.device):
-            if validation is not None:
-                is_pair = type(validation) in (tuple, list) and len(validation) == 2
-                validation = open_batches(*validation) if is_pair else open_batches(validation, None)
-            if start.model is None and (columns[1] is None or isinstance(columns[0], Iterator)):
-                # A stream may be long and cannot be read again, so find any bad setting first.
-                _ = settings.planned_features, settings.open_embedding()
-            batches = open_batches(*columns, classes=self.classes_ if start.kept else None)
-            self._model, self._statistics = fit_texts(settings, start, batches, validation, checkpoint)
-        if path is not None and not keep_checkpoint:
-            Path(path).unlink(missing_ok=True)
-        return self
 
     def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:
         return self._fit(self._settings(), Start(whole=True), (X, y, None, None), None, None, False)
-
-    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
-        """The texts of an iterator or a file are held only a shard at a time."""
-        model, texts = self._fitted, texts_of(X)
-        listed = list(texts) if isinstance(X, Sized) else None
-        title, work = "Reading texts", None
-        if listed is not None:
-            title, work = f"Reading {len(listed):,} texts", characters(listed)
-        with devices.using(self.device), progress.stage(title, work) as advance:
-            parts = [
-                model.scores([text for (text,) in part], advance, beside)
-                for part in bounded(zip(listed or texts))
-            ]
-        return np.concatenate([np.empty((0, len(self.classes_) + len(beside))), *parts])
 
     def _tally(self, batch: TextBatch) -> Floats:
         right = self._correctness(self._scores(batch.texts), batch.labels)
@@ -339,12 +281,3 @@ class TextClassifier(Classifier[TextModel]):
                 f"{name} kept no statistics to learn further from: fit it with updatable=True (--updatable)"
             )
         return self._statistics
-
-    def _on_dask(self, method: str, texts: Any, **arguments: Any) -> Any:
-        return map_texts(partial(getattr(self._for_workers(), method), **arguments), texts)
-
-    def _for_workers(self) -> Self:
-        """A copy without the statistics, which are most of an updatable model."""
-        lean = copy(self)
-        lean._model, lean._statistics = self._fitted, None
-        return lean

@@ -2,15 +2,16 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from echowell.arrays import Array
 from echowell.errors import EchowellError
-from echowell.estimators.targets import check_class_limit, each_label
+from echowell.estimators.targets import as_scores, check_class_limit, each_label
 from echowell.estimators.text.text_batch import TextBatch
+from echowell.models.table_columns import Row
 from echowell.models.text_features import characters
 
 SAMPLE_TEXTS, SAMPLE_CHARACTERS = 64, 1000
@@ -28,7 +29,7 @@ class Counts:
     groups: Array
     """The smallest of the groups' hashes."""
     texts: list[tuple[int, str]]
-    """The hash and the beginning of a few texts."""
+    """The hash and the beginning of a few texts, or a few whole rows of a table."""
     digest: bytes
     """Of all the rows. Released checkpoints hold it, so it must never change."""
 
@@ -48,11 +49,17 @@ class Counts:
             else counts,
             multilabel=multilabel,
             groups=np.unique(groups[batch.weights > 0] if len(groups) else groups)[:COUNTED_GROUPS],
-            texts=[(int(keys[row]), batch.texts[row][:SAMPLE_CHARACTERS]) for row in least[:SAMPLE_TEXTS]],
+            texts=[(int(keys[row]), _beginning(batch.texts[row])) for row in least[:SAMPLE_TEXTS]],
             digest=hashlib.sha256(
                 keys.tobytes() + labels + batch.weights.tobytes() + groups.tobytes()
             ).digest(),
         )
+
+    @classmethod
+    def of_scores(cls, batch: TextBatch) -> Self:
+        """Of the labels, only the least and the greatest are kept."""
+        scores = as_scores(batch.labels).tolist()
+        return replace(cls.of(batch), labels=Counter([min(scores), max(scores)] if scores else []))
 
     def plus(self, other: Self) -> Self:
         check_class_limit(len(labels := self.labels + other.labels))
@@ -77,3 +84,7 @@ class Counts:
         if len(self.groups) == COUNTED_GROUPS:
             return int(HELD_GROUPS * 2**64)
         return int(self.groups[round(HELD_GROUPS * (len(self.groups) - 1))]) if len(self.groups) else None
+
+
+def _beginning(text: str) -> str:
+    return text if isinstance(text, Row) else text[:SAMPLE_CHARACTERS]

@@ -7,12 +7,15 @@ from echowell.errors import EchowellError
 from echowell.runtime.cluster import check_collection, constant, own_core
 
 
-def map_texts(function: Callable[[Any], Any], texts: Any) -> Any:
-    """A lazy Bag or Series with the function's result for each text. Of a DataFrame, that is its "text"."""
+def map_texts(function: Callable[[Any], Any], texts: Any, is_table: bool) -> Any:
+    """A lazy Bag or Series with the function's result for each text.
+
+    A DataFrame's texts are its column "text", unless the model reads it as a table.
+    """
     check_collection(texts)
     if not hasattr(texts, "ndim"):
         return texts.map_partitions(_for_bag, constant(function))
-    if texts.ndim == 2:
+    if texts.ndim == 2 and not is_table:
         if "text" not in texts.columns:
             raise EchowellError("the DataFrame has no column 'text': select the column of texts")
         texts = texts["text"]
@@ -21,9 +24,11 @@ def map_texts(function: Callable[[Any], Any], texts: Any) -> Any:
 
 def _for_bag(texts: Any, function: Callable[[Any], Any]) -> list[Any]:
     with own_core():
-        results = function(list(texts))
+        results = function(texts if getattr(texts, "ndim", 1) == 2 else list(texts))
     return list(results.tolist() if hasattr(results, "tolist") else results)
 
 
 def _for_series(texts: Any, function: Callable[[Any], Any]) -> Any:
-    return type(texts)(_for_bag(texts, function), texts.index, object, "prediction")
+    import pandas as pd
+
+    return pd.Series(_for_bag(texts, function), texts.index, object, "prediction")

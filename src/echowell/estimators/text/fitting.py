@@ -8,16 +8,26 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Array
+from echowell.embeddings.pretrained import Pretrained
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.estimators.targets import as_classes, check_not_ids, check_several_classes, class_weights
+from echowell.estimators.targets import (
+    ScoreRange,
+    as_classes,
+    check_not_ids,
+    check_several_classes,
+    class_weights,
+)
 from echowell.estimators.text import forgetting
 from echowell.estimators.text.checkpoint import Checkpoint
 from echowell.estimators.text.counting import Counts
-from echowell.estimators.text.settings import MULTILINGUAL, TextSettings
-from echowell.estimators.text.solving import HeldRows, covering, require_solving_memory, solve
-from echowell.estimators.text.summarising import Summariser
+from echowell.estimators.text.label_names import from_descriptions
+from echowell.estimators.text.settings import TextSettings
+from echowell.estimators.text.solving import HeldRows, covering, require_solving_memory, solve, solve_scores
+from echowell.estimators.text.summarising import Summariser, fair_sample
+from echowell.estimators.text.tables import with_columns
 from echowell.estimators.text.text_batch import TextBatch
 from echowell.models.outputs import Labelling
+from echowell.models.table_columns import Row
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
@@ -47,7 +57,7 @@ class Start(NamedTuple):
     @property
     def labels(self) -> list[Any]:
         """Those that have been learnt already."""
-        return list(self.model.outputs.labels.tolist()) if self.model and self.kept else []
+        return list(self.model.classes.labels.tolist()) if self.model and self.kept else []
 
 
 def fit_texts(
@@ -59,8 +69,15 @@ def fit_texts(
 ) -> tuple[TextModel, KeptRows | None]:
     """The fitted model and, if it is updatable, what it keeps of the rows."""
     # 1. Count the rows and labels. This pass is quick, so mistakes come to light before the slow one.
-    counts = batches.total(Counts.of, Counts.plus)
-    classes, labelling = _classes(counts, start, settings.updatable)
+    counts = batches.total(Counts.of_scores if settings.regression else Counts.of, Counts.plus)
+    if not (counts.rows or start.kept) and settings.descriptions:
+        features = start.model.features if start.model else settings.draw_features()
+        return from_descriptions(
+            features, as_classes(list(settings.descriptions)), settings.descriptions
+        ), None
+    scores = _score_range(counts) if settings.regression else None
+    labelling: Labelling
+    classes, labelling = (np.zeros(1), "single") if scores else _classes(counts, start, settings)
     if start.forgets and start.model and start.kept:
         forgetting.check_forgettable(start.model, start.kept, classes)
     if settings.updatable and isinstance(settings.class_weight, str):
@@ -72,14 +89,14 @@ def fit_texts(
 
     # 2. Open the embedding and draw the reservoir, unless a checkpoint or another model has them.
     done = checkpoint.resume(counts.digest) if checkpoint else None
-    features = done.features if done else _features(settings, start, counts, len(classes))
+    features = done.features if done else _features(settings, start, batches, counts, len(classes))
 
     # 3. Run every text through them. All that is kept is a summary of a bounded size.
     earlier = start.kept and start.kept.summary
     ngrams = earlier.counts is not None if earlier else settings.ngrams
     summariser = Summariser(
         features,
-        classes,
+        scores or classes,
         by_label,
         ngrams=ngrams,
         counted=ngrams and settings.updatable,
@@ -111,31 +128,48 @@ def fit_texts(
     # Calibrated to a balanced mix, no tag would ever seem likely.
     held = held._replace(alike=labelling != "single" and settings.class_weight == "balanced")
 
-    # 5. Solve both heads, let them vote, and calibrate. N-grams that are not counted read the rows again.
+    # 5. Solve the heads, let them vote, and calibrate. N-grams that are not counted read the rows again.
     to_ngrams = partial(summariser.ngram_shard, mean_weight, bool(held_groups))
     ngram_shards = (lambda: batches.threaded().map(to_ngrams)) if ngrams and not settings.updatable else None
-    model, summary = solve(features, classes, labelling, settings.ridge, summary, held, ngram_shards)
+    if scores:
+        return solve_scores(features, scores, settings.ridge, summary, held, ngram_shards), None
+    model, summary = solve(features, classes, labelling, settings, summary, held, ngram_shards)
     return model, KeptRows(summary, validation) if settings.updatable else None
 
 
-def _classes(counts: Counts, start: Start, updatable: bool) -> tuple[Array, Labelling]:
+def _score_range(counts: Counts) -> ScoreRange:
+    if counts.rows < 2:
+        raise EchowellError("there are fewer than two texts: give more, each with its score")
+    least, most = checks.squarable("the scores", np.array([min(counts.labels), max(counts.labels)])).tolist()
+    return ScoreRange(least, most - least or 1.0)
+
+
+def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Array, Labelling]:
     """The sorted labels of these rows and of any earlier ones, and the form in which they came."""
     if not counts.rows:
         raise EchowellError("texts is empty: give examples of at least two classes")
     labelling: Labelling = "indicator" if start.matrix_width else "sets" if counts.multilabel else "single"
-    if start.model and start.kept and labelling != "single" and not start.model.outputs.multilabel:
+    if start.model and start.kept and labelling != "single" and not start.model.classes.multilabel:
         raise EchowellError(
             "the model was fitted on one label for each text, and cannot learn sets: fit anew"
         )
     # A shard of multi-label data may happen to have no set.
     if start.model and (start.kept or labelling == "single"):
-        labelling = start.model.outputs.labelling
+        labelling = start.model.classes.labelling
     own = range(start.matrix_width) if start.matrix_width else counts.labels
     if not (labels := [*start.labels, *own, *start.expected_labels]):
         raise EchowellError("every set of labels is empty: give some texts a label")
+    if not start.kept and (
+        lacking := [label for label in settings.descriptions or () if label not in labels]
+    ):
+        message = (
+            f"label_descriptions has {lacking[0]!r}, which no row has: it is known only by its description"
+        )
+        warnings.warn(message, EchowellWarning, stacklevel=5)
+        labels += lacking
     classes = as_classes(labels)
     # A shard may hold a single class, and the rest may come later.
-    if labelling == "single" and not updatable:
+    if labelling == "single" and not settings.updatable:
         check_several_classes(classes)
     # With several labels a row, there may rightly be more labels than rows.
     if counts.labels.total() == counts.rows:
@@ -143,17 +177,29 @@ def _classes(counts: Counts, start: Start, updatable: bool) -> tuple[Array, Labe
     return classes, labelling
 
 
-def _features(settings: TextSettings, start: Start, counts: Counts, classes: int) -> TextFeatures:
+def _features(
+    settings: TextSettings, start: Start, batches: Shards[TextBatch], counts: Counts, classes: int
+) -> TextFeatures:
     rows = start.rows + counts.rows
-    if start.model is None:  # Refuse what cannot fit before drawing it.
+    if start.model:
+        features = start.model.features
+    else:  # Refuse what cannot fit before drawing it.
         require_solving_memory(rows, settings.planned_features, classes, settings.ridge)
-    features = start.model.features if start.model else settings.draw_features(counts.sample)
+        features = settings.draw_features(counts.sample)
+        if isinstance(counts.sample[0], Row):
+            features = with_columns(features, fair_sample(batches))
     require_solving_memory(rows, features.size, classes, settings.ridge)
-    if (unknown := features.embedding.unknown_share(counts.sample)) > 0.5:
-        warnings.warn(
-            f"{unknown:.0%} of the words are unknown to the embedding {features.embedding.name}. For another "
-            f"language, set embedding to {MULTILINGUAL} or to 'hash'",
-            EchowellWarning,
-            stacklevel=5,
-        )
+    embedding, texts = features.embedding, features.joined(counts.sample)
+    if (unknown := embedding.unknown_share(texts)) > 0.5:
+        fault = f"{unknown:.0%} of the words are unknown to the embedding {embedding.name}"
+    elif (
+        settings.english
+        and isinstance(embedding, Pretrained)
+        and embedding.loaded().pieces.seem_foreign(texts)
+    ):
+        fault = "the texts do not seem to be English, which is all that this preset reads"
+    else:
+        return features
+    advice = "For another language, use preset='multilingual' (--preset multilingual), or embedding='hash'"
+    warnings.warn(f"{fault}. {advice}", EchowellWarning, stacklevel=5)
     return features

@@ -21,7 +21,7 @@ UNCHANGED = "so nothing was forgotten. Give each text with the label and the wei
 
 def check_forgettable(model: TextModel, kept: KeptRows, classes: Array) -> None:
     """`classes` are the model's, and those of the rows to forget."""
-    for label in sorted(set(classes.tolist()) - set(model.outputs.labels.tolist())):
+    for label in sorted(set(classes.tolist()) - set(model.classes.labels.tolist())):
         raise EchowellError(f"the model never learnt the label {label!r}, {UNCHANGED}")
     if kept.summary.statistics and any(layer.noise for layer in model.features.stack.layers):
         raise EchowellError("the noise that was added to a text cannot be taken out again: fit anew")
@@ -39,14 +39,14 @@ def without(
     except subtraction.NothingLeftError:
         raise EchowellError("too few rows would be left, so nothing was forgotten: fit anew") from None
     # The columns of a matrix of labels keep their places, and a label that is yet to come stays.
-    stays = summary.seen | ~kept.summary.seen | (model.outputs.labelling == "indicator")
+    stays = summary.seen | ~kept.summary.seen | (model.classes.labelling == "indicator")
     if not stays.any():
         raise EchowellError("no label would be left, so nothing was forgotten: fit anew")
     if validation := kept.validation:
         is_gone = batches.total(partial(_among, validation.keys), or_) | validation.targets[:, ~stays].any(1)
         validation = replace(validation, targets=validation.targets[:, stays]).where(~is_gone)
     summary = summary if stays.all() else subtraction.narrowed(summary, stays)
-    return model.outputs.labels[stays], KeptRows(summary, validation or None)
+    return model.classes.labels[stays], KeptRows(summary, validation or None)
 
 
 def _described(key: int | None, batch: TextBatch) -> list[str]:

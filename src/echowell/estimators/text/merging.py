@@ -63,9 +63,9 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
     result, fitted, summary = copy(first), first._fitted, merged.kept.summary
     validation = covering(merged.kept.validation, len(merged.validated), len(merged.classes))
     with devices.using(first.device):
-        held, ridge = HeldRows.of(summary, validation), given_ridge(first.ridge)
+        held = HeldRows.of(summary, validation)
         result._model, summary = solve(
-            fitted.features, merged.classes, fitted.outputs.labelling, ridge, summary, held
+            fitted.features, merged.classes, fitted.classes.labelling, first._settings(), summary, held
         )
     result._statistics = KeptRows(summary, validation)
     return result
@@ -128,12 +128,15 @@ def _described(model: TextClassifier) -> dict[str, Any]:
         else "a file",
         **identity,
         **{name: getattr(features, name) for name in ("pooling", "bidirectional", "max_tokens")},
+        "direct": features.direct is not None,
+        "the encoder's middle layers": getattr(embedding, "middle", ()),
+        "label_descriptions": model.label_descriptions,
         **_reservoir_settings(features.stack),
         "ngrams": fitted.ngrams is not None,
         "ridge": model.ridge,
         f"being fitted with a ridge below {SMALLEST_GRAM_RIDGE:g}": model._statistics.summary.tiny_ridge,
         "class_weight": model.class_weight,
-        "the form of the labels": fitted.outputs.labelling,
+        "the form of the labels": fitted.classes.labelling,
     }
 
 

@@ -14,10 +14,11 @@ from scipy.sparse import csr_array
 
 from echowell.arrays import Array, Floats, Integers
 from echowell.embeddings import ngrams
-from echowell.estimators.targets import indicators
+from echowell.estimators.targets import ScoreRange, targets_of
 from echowell.estimators.text.ngram_vocabulary import commonest, evidence
 from echowell.estimators.text.text_batch import TextBatch
 from echowell.models.ngram_model import TINY, NgramModel, restricted
+from echowell.models.text_features import TextFeatures
 from echowell.readout.conjugate_gradients import solve_by_passes
 from echowell.readout.ridge_search import choose_ridge
 from echowell.readout.row_summary import Sample, Summary, class_counts
@@ -66,12 +67,12 @@ def folds_of(sample: Sample, rows: int) -> list[Fold]:
 
 
 def shard_of(
-    classes: Array, max_tokens: int | None, mean_weight: float, by_group: bool, batch: TextBatch
+    coding: Array | ScoreRange, features: TextFeatures, mean_weight: float, by_group: bool, batch: TextBatch
 ) -> Shard:
-    grams = scipy.sparse.vstack([ngrams.present(part.texts, max_tokens) for part in batch.split()], "csr")
+    grams = scipy.sparse.vstack([features.ngrams(part.texts) for part in batch.split()], "csr")
     keys = batch.groups if by_group and batch.groups is not None else batch.keys
     return Shard(
-        grams, indicators(batch.labels, classes), (batch.weights / mean_weight).astype(np.float32), keys
+        grams, targets_of(batch.labels, coding), (batch.weights / mean_weight).astype(np.float32), keys
     )
 
 

@@ -60,7 +60,7 @@ def _piece_rows(piece: LabelledTexts, classes: Array | None) -> Iterator[tuple[A
 
 
 def _as_number(kind: str, label: str) -> Any:
-    value = meaning(label)
+    value = meaning(str(label))
     if isinstance(value, str) or kind == "f" or not value.is_integer():
         return value
     return bool(value) if kind == "b" and value in (0, 1) else int(label) if label.isdigit() else int(value)

@@ -1,4 +1,4 @@
-"""From a summary of the rows to a model: both heads, their vote and the probabilities."""
+"""From a summary of the rows to a model: its heads, their vote and the probabilities."""
 
 import warnings
 from collections.abc import Callable
@@ -7,30 +7,35 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from echowell import metrics
 from echowell.arrays import Array, Booleans, Floats
 from echowell.errors import EchowellWarning
-from echowell.estimators.classification import FEW_EXAMPLES
 from echowell.estimators.prototypes import fit_novelty, spaced_columns, standardised_view
 from echowell.estimators.report import fitted_classes
+from echowell.estimators.targets import ScoreRange
 from echowell.estimators.text import ngram_fitting
+from echowell.estimators.text.heads import ClassMeans, Head, Split, by_ridge
+from echowell.estimators.text.label_names import by_similarity, name_features
 from echowell.estimators.text.ngram_fitting import Fold, Shard
+from echowell.estimators.text.settings import TextSettings
+from echowell.models.ngram_model import TINY
 from echowell.models.novelty import Novelty
-from echowell.models.outputs import Labelling, LeftOutRows
+from echowell.models.outputs import Labelling, LeftOutRows, Numbers
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
-from echowell.readout import held_out
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.readout.calibration import CrossEntropy
 from echowell.readout.linear import Linear
 from echowell.readout.row_summary import Sample, Summary
-from echowell.readout.voting import influences, vote
+from echowell.readout.voting import SquaredError, influences, vote
 from echowell.runtime import limits, progress
 from echowell.runtime.shards import Shards
 
-# As a share of the mean eigenvalue, where there are too few examples to leave one out.
-RIDGE_FOR_FEW = 0.03
-# The logits of the reservoir's share and of the n-grams', until the held-out rows show otherwise.
-USUAL_VOTE = (0.0, -0.5)
+# The logit of each head's share of the vote, until the held-out rows show otherwise.
+USUAL_VOTE = {"ridge": 0.0, "names": 0.0, "means": -0.3, "ngrams": -0.5}
+RARITY_POWER = 0.2
+# A regressor's predictions are stretched as if this many more rows had asked for no stretch.
+STRETCH_ROWS = 10
 
 
 class HeldRows(NamedTuple):
@@ -71,7 +76,7 @@ def solve(
     features: TextFeatures,
     classes: Array,
     labelling: Labelling,
-    ridge: float | None,
+    settings: TextSettings,
     summary: Summary,
     held: HeldRows,
     ngram_shards: Callable[[], Shards[Shard]] | None = None,
@@ -89,27 +94,92 @@ def solve(
         return CrossEntropy(targets[rows], weights[rows], multilabel, judged[rows])(scores)
 
     with progress.stage("Solving the readout"):
-        ridge, scores = _choose_ridge(summary, held, ridge, loss)
-        whole = summary if held.rejoining is None else summary.plus(held.rejoining)
-        linear = whole.statistics.solve(ridge) if whole.statistics else whole.sample.rows.solve(ridge)
-    ngrams, heads = None, [scores]
+        names = name_features(features, classes, settings.descriptions)
+        means = ClassMeans.of(summary, features.means, names) if features.direct else None
+        split = Split(summary, held.sample.rows, held.included, held.rejoining)
+        found, ridge, whole = by_ridge(
+            split, settings.ridge, loss, by_similarity(features, names), shrinks=features.direct is not None
+        )
+        heads = dict(zip(("ridge", "names"), found, strict=False))
+        gains: Floats = np.ones(len(classes))
+        if means:
+            final = means if held.rejoining is None else ClassMeans.of(whole, features.means, names)
+            heads["means"] = Head(final.linear(features.size), means.held_out(split.held, held.included))
+            gains = _rarity_gains(whole, final.shares)
+    ngrams, ballots = None, {name: head.scores for name, head in heads.items()}
     if ngram_shards is not None:
         with progress.stage("Fitting n-grams"):
-            ngrams, scores = ngram_fitting.by_ridge(ngram_shards(), held.sample, held.folds, loss_of_part)
+            ngrams, ballots["ngrams"] = ngram_fitting.by_ridge(
+                ngram_shards(), held.sample, held.folds, loss_of_part
+            )
     elif summary.counts is not None:
-        ngrams, scores = ngram_fitting.by_counts(
+        ngrams, ballots["ngrams"] = ngram_fitting.by_counts(
             whole, None if held.included else summary, held.sample, held.folds
         )
-    heads += [scores] if ngrams else []
 
-    shares = vote(heads, loss, USUAL_VOTE)
-    scores = np.tensordot(shares, heads, 1)
+    predictions = list(ballots.values())
+    shares = vote(predictions, loss, [USUAL_VOTE[name] for name in ballots])
+    scores: Floats = np.tensordot(shares, predictions, 1)
+    recentring = (1 - gains) * np.average(scores, axis=0, weights=weights)
+    scores = gains * scores + recentring
     novelty = _novelty_fit(summary, held)
     left_out = LeftOutRows(held.sample.keys, targets, scores)
     outputs, shift = fitted_classes(classes, labelling, loss.calibrate(scores), left_out, weights, novelty)
-    linear = Linear(shares[0] * linear.weights, shares[0] * linear.intercept + shift)
-    ngram_share = float(influences(heads, shares)[1:].sum())
-    return TextModel(features, linear, ridge, outputs, ngrams and ngrams.times(shares[1]), ngram_share), whole
+    # The ridge holds a label with no rows down at 0. One that is described starts level with the others.
+    is_described = np.array([label in (settings.descriptions or ()) for label in classes.tolist()])
+    shift = shift + (is_described & ~whole.seen) * shares[0] / max(1, whole.seen.sum())
+    voted = list(zip(shares, heads.values(), strict=False))
+    linear = Linear(
+        gains * sum(share * head.linear.weights for share, head in voted),
+        gains * sum(share * head.linear.intercept for share, head in voted) + recentring + shift,
+    )
+    ngram_share = float(influences(predictions, shares)[len(heads) :].sum())
+    ngrams = ngrams and ngrams.times(shares[-1] * gains)
+    return TextModel(features, linear, ridge, outputs, ngrams, ngram_share), whole
+
+
+def solve_scores(
+    features: TextFeatures,
+    scores: ScoreRange,
+    ridge: float | None,
+    summary: Summary,
+    held: HeldRows,
+    ngram_shards: Callable[[], Shards[Shard]] | None,
+) -> TextModel:
+    """As `solve`, for a number in place of a label."""
+    _, targets, weights = held.sample.rows
+    loss, split = (
+        SquaredError(targets, weights),
+        Split(summary, held.sample.rows, held.included, held.rejoining),
+    )
+
+    def loss_of_part(predicted: Floats, rows: slice) -> float:
+        return SquaredError(targets[rows], weights[rows])(predicted)
+
+    with progress.stage("Solving the readout"):
+        ((linear, own),), ridge, _ = by_ridge(split, ridge, loss, None, shrinks=True)
+    ngrams, predictions = None, [own]
+    if ngram_shards is not None:
+        with progress.stage("Fitting n-grams"):
+            ngrams, own = ngram_fitting.by_ridge(ngram_shards(), held.sample, held.folds, loss_of_part)
+        predictions.append(own)
+    shares = vote(predictions, loss, [USUAL_VOTE["ridge"], USUAL_VOTE["ngrams"]])
+
+    # A mean of heads that each lean to the middle leans too far, so stretch it as the held-out rows ask.
+    voted = np.tensordot(shares, predictions, 1)[:, 0]
+    middle, portions = np.average(voted, weights=weights), weights / weights.mean()
+    centred, doubt = voted - middle, STRETCH_ROWS * np.cov(targets[:, 0], aweights=weights, bias=True) + TINY
+    stretch = 1 + max(0, portions @ (centred * (targets[:, 0] - voted))) / (portions @ centred**2 + doubt)
+    rmse = (
+        scores.span
+        * metrics.mean_squared_error((middle + stretch * centred)[:, None], targets, weights) ** 0.5
+    )
+    gains, offset = scores.span * stretch * shares, scores.least + scores.span * (1 - stretch) * middle
+    linear = Linear(gains[0] * linear.weights, gains[0] * linear.intercept + offset)
+    ngram_share = float(influences(predictions, shares)[1:].sum())
+    return TextModel(
+        features, linear, ridge, Numbers(True, rmse), ngrams and ngrams.times(gains[1:]), ngram_share
+    )
 
 
 def _novelty_fit(summary: Summary, held: HeldRows) -> Callable[[Floats], Novelty]:
@@ -119,19 +189,10 @@ def _novelty_fit(summary: Summary, held: HeldRows) -> Callable[[Floats], Novelty
     return partial(fit_novelty, standardised_view(columns, learnt), learnt, others)
 
 
-def _choose_ridge(
-    summary: Summary, held: HeldRows, ridge: float | None, loss: CrossEntropy
-) -> tuple[float, Floats]:
-    """The ridge of the reservoir's readout, and that readout's scores for the held-out rows."""
-    rows, holds_all = summary.sample.rows, summary.statistics is None
-    if holds_all and rows.is_wide:
-        predictions = held_out.from_rows(rows, held.sample.rows, included=held.included)
-    else:
-        predictions = held_out.from_statistics(summary.total(), held.sample.rows, included=held.included)
-    if ridge is None:
-        few = held.included and holds_all and (rows.targets > 0).sum(axis=0).max() <= FEW_EXAMPLES
-        ridge = RIDGE_FOR_FEW * predictions.scale if few else predictions.best_ridge(loss)
-    return ridge, predictions.at(ridge)
+def _rarity_gains(summary: Summary, shares: Floats) -> Floats:
+    """A readout's scores vary least for the rarest classes, so that they seldom win. These make up for it."""
+    shares = shares + 1 / summary.rows
+    return np.asarray((shares / shares.mean()) ** -RARITY_POWER)
 
 
 def require_solving_memory(rows: int, features: int, classes: int, ridge: float | None) -> None:

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from echowell.arrays import Array, Floats, Integers
-from echowell.embeddings import ngrams
 from echowell.errors import EchowellError
-from echowell.estimators.targets import each_label, indicators
+from echowell.estimators.targets import ScoreRange, each_label, targets_of
 from echowell.estimators.text.checkpoint import Checkpoint
 from echowell.estimators.text.counting import Counts
 from echowell.estimators.text.ngram_fitting import Shard, shard_of
@@ -34,7 +33,8 @@ class Summariser:
     """All that a worker needs to turn a batch into summaries."""
 
     features: TextFeatures
-    classes: Array
+    coding: Array | ScoreRange
+    """The classes, or the range of the scores."""
     class_weights: dict[Any, float]
     ngrams: bool
     counted: bool
@@ -77,17 +77,17 @@ class Summariser:
 
     def ngram_shard(self, mean_weight: float, by_group: bool, batch: TextBatch) -> Shard:
         counted = batch.weighted(self.class_weights)
-        return shard_of(self.classes, self.features.max_tokens, mean_weight, by_group, counted)
+        return shard_of(self.coding, self.features, mean_weight, by_group, counted)
 
     def validation(self, batches: Shards[TextBatch], updatable: bool) -> Sample:
         """A fair sample of the validation rows, with their features."""
-        batch = batches.total(_first_by_hash, _first_of_both).weighted(self.class_weights)
+        batch = fair_sample(batches).weighted(self.class_weights)
         if updatable:  # Should its label come later, a row would count as wrong for ever.
-            known = set(self.classes)
+            known = set(self.coding)
             batch = batch.select(
                 row for row, own in enumerate(batch.labels) if known.issuperset(each_label(own))
             )
-        if not indicators(batch.labels, self.classes).nnz:
+        if not targets_of(batch.labels, self.coding).nnz:
             raise EchowellError("validation_data has no row with one of the training labels")
         with progress.stage(
             f"Reading {len(batch.texts):,} validation texts", characters(batch.texts)
@@ -109,15 +109,20 @@ class Summariser:
         def featurise(rows: Integers) -> tuple[Floats, csr_array | None]:
             texts = [batch.texts[row] for row in rows]
             table = self.features.table(texts, advance, int(batch.keys[rows[0]]) if noisy and texts else None)
-            return table, ngrams.present(texts, self.features.max_tokens) if self.ngrams else None
+            return table, self.features.ngrams(texts) if self.ngrams else None
 
         return Sample.of(
-            batch.keys, indicators(batch.labels, self.classes).toarray(), batch.weights, featurise
+            batch.keys, targets_of(batch.labels, self.coding).toarray(), batch.weights, featurise
         )
 
 
 def _plus(first: Summaries, second: Summaries) -> Summaries:
     return tuple(map(Summary.plus, first, second))
+
+
+def fair_sample(batches: Shards[TextBatch]) -> TextBatch:
+    """Some thousands of the rows, which are the same however the data is split."""
+    return batches.total(_first_by_hash, _first_of_both)
 
 
 def _first_by_hash(batch: TextBatch) -> TextBatch:

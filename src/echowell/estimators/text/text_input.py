@@ -1,7 +1,7 @@
 """Checking columns of texts, labels, weights and groups, a row at a time."""
 
 import os
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sized
 from itertools import zip_longest
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, issparse
 from echowell import checks
 from echowell.errors import EchowellError
 from echowell.estimators.targets import check_label, is_column
+from echowell.estimators.text.tables import row_of, rows_of
 from echowell.io.texts import stream_texts
 
 SETS = (set, frozenset, list, tuple, np.ndarray)
@@ -18,19 +19,18 @@ MISSING = object()
 
 
 def texts_of(X: Any) -> Iterator[str]:
-    """The texts of a column, an iterator, or the file that a `Path` names."""
+    """The texts of a column, an iterator or the file that a `Path` names; or the rows of a table."""
     if isinstance(X, os.PathLike):
         return (text for piece in stream_texts(os.fspath(X)) for text in piece.texts)
     X = checks.plain(X)
     if not is_column(X):
         raise checks.refuse("texts", X, "a list of strings (for one text, pass [text]; for a file, a Path)")
     if getattr(X, "ndim", 1) > 1:
-        table = np.asarray(X)
-        if table.shape[1:] != (1,):
-            raise EchowellError(
-                f"texts must be one column; got shape {table.shape}: select the column of texts"
-            )
-        X = table[:, 0]
+        if X.ndim > 2 or issparse(X) or not X.shape[1]:
+            raise EchowellError(f"texts must be one column, or a table with texts; got shape {X.shape}")
+        if X.shape[1] > 1:
+            return rows_of(X)
+        X = np.asarray(X)[:, 0]
     return map(_checked_text, enumerate(X))
 
 
@@ -107,6 +107,8 @@ def labels_of(y: Any) -> Iterator[Any]:
 
 def _checked_text(numbered: tuple[int, Any]) -> str:
     row, text = numbered
+    if isinstance(text, Mapping):
+        return row_of(text)
     if not isinstance(text, str):
         raise checks.refuse(f"texts[{row}]", text, 'a string (use "" for a missing text)')
     return text

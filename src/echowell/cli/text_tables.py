@@ -1,0 +1,48 @@
+"""Columns beside a file's texts: more texts, categories and numbers, and scores in place of labels."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from echowell.io.numbers import is_missing, is_number, read_numbers
+from echowell.io.source import quote
+from echowell.io.table import Table
+
+if TYPE_CHECKING:
+    from echowell.models.table_columns import Cell, Kind
+
+
+def column_kinds(
+    table: Table, texts: Sequence[str], features: Sequence[str], label: str
+) -> dict[str, "Kind"]:
+    """What the named columns hold, by their names in the file. `table` is its first rows."""
+    kinds: dict[str, Kind] = {}
+    for place, index in enumerate(map(table.require, [*texts, *features])):
+        if (name := table.names[index]) in (*kinds, label):
+            raise table.source.error(f"column {quote(name)} is given for two things. Give it only once.")
+        cells = [cell for cell in set(table.columns[index]) if not is_missing(cell)]
+        kinds[name] = "text" if place < len(texts) else "number" if all(map(is_number, cells)) else "category"
+    return kinds
+
+
+def table_rows(table: Table, kinds: dict[str, "Kind"]) -> list[str]:
+    from echowell.models.table_columns import Row
+
+    columns: dict[str, Sequence[Cell]] = {}
+    for name, kind in kinds.items():
+        index = table.require(name)
+        if kind == "number":
+            numbers = read_numbers(table, [index], None, ())[:, 0].tolist()
+            columns[name] = [None if math.isnan(number) else number for number in numbers]
+        else:
+            columns[name] = list(map(str, table.columns[index]))
+    rows = zip(*columns.values(), strict=True)
+    return [Row.of(dict(zip(columns, cells, strict=True)), kinds) for cells in rows]
+
+
+def scores(table: Table, column: str) -> list[float]:
+    numbers: list[float] = read_numbers(table, [table.require(column)], None, ())[:, 0].tolist()
+    for line, number in zip(table.lines, numbers, strict=True):
+        if not math.isfinite(number):
+            raise table.source.error(f"column {quote(column)} has no score. Add it, or empty the cell.", line)
+    return numbers
