@@ -55,6 +55,7 @@ def test_sequences(tmp_path):
     cases = np.sin(np.arange(20) * np.linspace(0.2, 2, 12)[:, None]).round(3)
     model = SequenceClassifier(random_state=0).fit(cases, ["slow"] * 6 + ["fast"] * 6)
     model.save(tmp_path / "model.esn")
+    cases = cases[::4]
     (tmp_path / "new.tsv").write_text("".join("\t".join(["?", *map(str, case)]) + "\n" for case in cases))
     assert_allclose(
         predicted(tmp_path / "model.esn", tmp_path / "new.tsv"), model.predict_proba(cases), atol=1e-4

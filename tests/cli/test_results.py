@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ ESCAPE = "\x1b]0;title\x07[red]"
 
 class TextClassifier:
     classes_, multilabel_, notes_ = np.array(["a", "b", "c"]), False, {}
-    _fitted = None
+    _fitted = SimpleNamespace(features=SimpleNamespace(columns=None))
 
     def predict_proba(self, texts):
         return np.array([SHARES.get(text, [0, 0, 1.0]) for text in texts])
@@ -41,7 +42,11 @@ class KnownModel(TextModel):
 
     def __init__(self, estimator):
         outputs = KnownClasses(estimator.classes_, "sets" if estimator.multilabel_ else "single", 1, 1)
-        vars(self).update(outputs=outputs, scores=lambda texts, **_: estimator.predict_proba(texts))
+        vars(self).update(
+            features=SimpleNamespace(columns=None),
+            outputs=outputs,
+            scores=lambda texts, **_: estimator.predict_proba(texts),
+        )
 
 
 @pytest.fixture

@@ -130,6 +130,8 @@ def test_settings_that_do_not_exist_are_refused(case):
 @supervised
 def test_grid_search_over_a_pipeline(case):
     pipeline = Pipeline([("copy", FunctionTransformer()), ("esn", case.make(reservoir="auto"))])
+    if "direct" in pipeline["esn"].get_params():  # The classes' means would make up for any ridge.
+        pipeline.set_params(esn__direct=False)
     grid = {"esn__reservoir__units": [30], "esn__ridge": [1e9, 1e-2]}
     y = np.where(np.arange(len(case.y)) % 6 == 1, 0, case.y) if is_classifier(pipeline) else case.y
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(case.X, y)

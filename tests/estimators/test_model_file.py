@@ -201,3 +201,8 @@ def test_saving_over_a_file_keeps_its_permissions_and_links(tmp_path):
     load(SAMPLE).save(link)
     assert (link.is_symlink(), stat.S_IMODE(target.stat().st_mode)) == (True, 0o600)
     assert load(target).classes_.tolist() == [7, 8, 9]
+
+
+def test_supplied_weights_without_a_bias_always_give_the_same_bytes():
+    biases = {Reservoir.from_weights(np.eye(9) / 2, np.ones(9)).bias_.tobytes() for _ in range(3)}
+    assert biases == {np.zeros(9).tobytes()}

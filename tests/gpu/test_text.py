@@ -15,7 +15,7 @@ def test_a_text_classifier_learns_what_it_does_on_the_cpu(device, units, ridge, 
 
     with monkeypatch.context() as patch:
         patch.setattr("echowell.engine.cpu.driver.run", None)
-        model = TextClassifier(device=device, **settings).fit(TEXTS, LABELS)
+        model = TextClassifier(device=device, **settings).fit(TEXTS, LABELS, like=expected)
         assert_allclose(model.predict_proba(TEXTS), probabilities, atol=1e-3)
         assert dict(model.explain("hot dog")) == pytest.approx(parts, abs=1e-3)
 

@@ -34,7 +34,7 @@ def forbid_reading(monkeypatch):
 @pytest.mark.parametrize("name", SCRIPT["CHECKPOINTS"])
 def test_a_fit(folder, name, assert_same, forbid_reading):
     (model, options), (other, _) = (SCRIPT["CHECKPOINTS"][name]() for _ in range(2))
-    other.fit(*DATA, **options)
+    other.set_params(direct=False).fit(*DATA, **options)  # The checkpoint holds the features of its day.
     forbid_reading()
     options["checkpoint"] = folder / f"{name}.checkpoint"
     with pytest.raises(EchowellError, match="is of a fit with other settings"):

@@ -110,7 +110,7 @@ def test_bad_texts(texts, body, status, start):
         ([[[1, 2]], [[1, 2], [3]]], "sequences[1][1] has 1 value(s), and the model reads 2"),
         ([[[1, 2], [1, "2"]]], "sequences[0][1][1]: Input should be a valid number"),
         ([[[1, float("inf")]]], "sequences[0][0][1]: Input should be a finite number"),
-        ([[[1, 2]], [[1, None]]], "sequences[1] has NaN in row 0"),
+        ([[[1, 2]], [[None, None]]], "sequences[1] has no values"),
         ([[]], "sequences[0]: List should have at least 1"),
         ([1, 2], "sequences[0]: Input should be a valid list"),
     ],

@@ -12,6 +12,8 @@ from echowell.studies.memory.figures import save_figures
 from echowell.studies.memory.trial import Trial
 
 TINY = "xor-blind-1000 --length 20 --units 15 --train-runs 40 --test-runs 32 --no-figures"
+# The tests override the flags above by giving them again.
+pytestmark = pytest.mark.filterwarnings("ignore:--[a-z-]+ was given 2 times")
 
 
 @pytest.fixture

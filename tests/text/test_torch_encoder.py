@@ -57,7 +57,7 @@ def test_the_layers_above_are_not_needed_and_no_weight_is_made_up(bert, folder):
 
 
 @pytest.mark.parametrize(
-    "setting", [{"layer": 4}, {"layer": 0}, {"layer": 1.5}, {"precision": "int8"}], ids=str
+    "setting", [{"layer": 4}, {"layer": 0}, {"layer": 1.5}, {"precision": "int4"}], ids=str
 )
 def test_a_setting_that_the_encoder_cannot_have(bert, setting):
     with pytest.raises(EchowellError, match=f"{next(iter(setting))} must be"):

@@ -53,7 +53,9 @@ class Predictor:
         def score(beside: Integers = NONE) -> Any:
             if isinstance(self.model, StepClassModel):
                 return inputs
-            return self.model.scores(inputs if self.reads_texts else as_batch(inputs), beside=beside)
+            return self.model.scores(
+                inputs if self.reads_texts else as_batch(inputs, gaps=True), beside=beside
+            )
 
         if not self.classes:
             scores = score()

@@ -66,7 +66,8 @@ def draw_network(
 
     bias = for_bias.uniform(-1, 1, units) if given.bias is None else _supplied("bias", given.bias, (units,))
     if not is_auto(given.bias_scaling):
-        bias = bias * checks.number("bias_scaling", given.bias_scaling)
+        # Adding 0 turns -0 into 0. Otherwise like reservoirs would differ in their checksums.
+        bias = bias * checks.number("bias_scaling", given.bias_scaling) + 0.0
     for weights in recurrent.data, np.array([inputs.min(initial=0), inputs.max(initial=0)]), bias:
         checks.narrowed("the reservoir's weights", weights, dtype)
     return Network(

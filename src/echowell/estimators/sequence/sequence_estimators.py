@@ -15,7 +15,7 @@ from echowell import checks, metrics
 from echowell.arrays import NONE, Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
-from echowell.estimators.base import Estimator, given_ridge, learnt
+from echowell.estimators.base import Estimator, PublicReadout, given_ridge, learnt
 from echowell.estimators.classification import FEW_EXAMPLES, Classifier
 from echowell.estimators.prototypes import fit_novelty, spaced_columns, standardised_view
 from echowell.estimators.report import fitted_classes
@@ -35,7 +35,7 @@ from echowell.reservoir.inputs import as_batch, as_sequence, note_columns, warn_
 from echowell.runtime import devices
 
 
-class SequenceEstimator(Estimator[SequenceModel]):
+class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
     """A vote of heads, each of which pools a reservoir's states over a sequence and has its own readout.
 
     Attributes:
@@ -126,6 +126,13 @@ class SequenceEstimator(Estimator[SequenceModel]):
         }
         return shown | {"heads": {name: round(share, 3) for name, share in self.heads_.items()}}
 
+    def _readout(self) -> tuple[Floats, Floats, bool]:
+        """The vote as one readout of `transform`. Only an integrator's bounds on its answers are left out."""
+        heads = self._fitted.heads
+        weights = np.vstack([head.share * head.linear.weights for head in heads])
+        intercept = np.sum([head.share * head.linear.intercept for head in heads], axis=0)
+        return weights, intercept, getattr(self._fitted.outputs, "flat", False)
+
     @property
     def _recurrent(self) -> RecurrentSettings:
         return RecurrentSettings(*attrgetter(*RecurrentSettings._fields)(self))
@@ -199,9 +206,8 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
             raise checks.refuse("label", label, "one of classes_")
 
         def direction(scores: Floats) -> Floats:
-            return self._classes.direction(int(scores.argmax()) if label is None else labels.index(label))[
-                :, None
-            ]
+            index = int(scores.argmax()) if label is None else labels.index(label)
+            return self._classes.direction(index)[:, None]
 
         return self._explain(sequence, direction)[:, 0]
 

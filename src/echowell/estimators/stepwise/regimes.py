@@ -28,7 +28,7 @@ from echowell.runtime import progress
 
 UNITS = 500
 FADING = {"units": UNITS, "spectral_radius": 0.9, "bias_scaling": 0.3}
-OPTIONS = {"input_scaling": (0.1, 1.0), "leak_rate": (0.6, 0.3, 0.1)}
+OPTIONS = {"input_scaling": (0.1, 0.02, 1.0), "leak_rate": (0.6, 0.3, 0.1)}
 SEARCH_STEPS = 10_000
 LONGEST_WASHOUT = 100
 

@@ -134,7 +134,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type
         """What the readout sees at every step: the reservoir's state, and then the inputs as they were given.
 
         So `states(X) @ coef_.T + intercept_` is `predict(X)`. With feedback, the last outputs come before
-        the inputs.
+        the inputs, and `predict` also keeps its outputs near the range that it was trained on.
         """
         model = self._fitted
         features, inputs = model.features, as_series("X", X, model.features.inputs.channels)
