@@ -1,75 +1,25 @@
-"""The time-series estimators, with their defaults, beside the peers. docs/series.md has the protocols.
+"""The forecaster on single long series, beside ReservoirPy. docs/forecasting.md has the protocols.
 
-make bench-series DATA=path/to/series
+make bench-series
 """
 
 import argparse
-import json
 import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
 import series_peers as peers
 
-from echowell import EchowellWarning, Forecaster, SequenceClassifier
+from echowell import EchowellWarning, Forecaster
 from echowell.arrays import Floats
 from echowell.cli.output import print_table
-from echowell.io.cases import Cases, read_cases
 from echowell.io.steps import read_series
 
-CLASSIFICATION = ("JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand", "OSULeaf")
-# Shipped with aeon: short training sets, very unequal lengths, and 1,460 steps.
-OTHER_SETS = ("ArrowHead", "PickupGestureWiimoteZ", "ACSF1")
 STABILITY_SEEDS = 20
-
-
-def ours(**settings: Any) -> Callable[[Cases, Cases, int], Any]:
-    def classify(train: Cases, test: Cases, seed: int) -> Any:
-        model = SequenceClassifier(random_state=seed, **settings).fit(train.sequences, train.labels)
-        return model.predict(test.sequences)
-
-    return classify
-
-
-CLASSIFIERS = {
-    "echowell": ours(),
-    "no reservoir": ours(reservoir="passthrough", differences=True),
-    "MiniRocket": peers.minirocket,
-    "ReservoirPy": peers.reservoirpy_classifier,
-}
-
-
-def classification(folder: Path, names: tuple[str, ...], seeds: int) -> dict[str, Any]:
-    results: dict[str, Any] = {model: {} for model in CLASSIFIERS}
-    for name in names:
-        train, test = (
-            read_cases(next((folder / name).glob(f"{name}_{part}.ts*"))) for part in ("TRAIN", "TEST")
-        )
-        runs: dict[str, list[tuple[float, float]]] = {model: [] for model in CLASSIFIERS}
-        # The first round only warms up. Models take turns, to share any noise.
-        for seed in 0, *range(seeds):
-            for model, classify in CLASSIFIERS.items():
-                started = time.perf_counter()
-                predicted = classify(train, test, seed)
-                runs[model].append(
-                    (100 * np.mean(predicted == np.array(test.labels)), time.perf_counter() - started)
-                )
-        for model, outcomes in runs.items():
-            accuracies, seconds = zip(*outcomes[1:], strict=True)
-            results[model][name] = {"accuracy": median(accuracies), "seconds": median(seconds)}
-    rows = []
-    for model, sets in results.items():
-        accuracies = [each["accuracy"] for each in sets.values()]
-        seconds = sum(each["seconds"] for each in sets.values())
-        rows.append(
-            [model, *(f"{value:.1f}" for value in accuracies), f"{mean(accuracies):.2f}", f"{seconds:.2f}"]
-        )
-    print_table(["accuracy, %", *names, "mean", "seconds"], rows)
-    return results
 
 
 class Task(NamedTuple):
@@ -135,7 +85,8 @@ def run_forecaster(task: Task, seed: int, **settings: Any) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore", category=EchowellWarning):
         test = model.backtest(task.series, start=task.origins.start, stride=task.origins.step)
     reservoir = "no" if model.reservoir_ == "passthrough" else "with"
-    chosen = f"{model.mode_}, {model.lags_} lags, {reservoir} reservoir"
+    share = model.shares_["lags"].mean()
+    chosen = f"{model.mode_}, {model.lags_} lags, {reservoir} reservoir, lags' share {share:.0%}"
     facts = {"90% coverage": test.coverage, "fit seconds": seconds, "clipped": bool(caught), "chosen": chosen}
     return scored(task, test.forecasts) | facts
 
@@ -145,62 +96,48 @@ def scored(task: Task, forecasts: Floats) -> dict[str, Any]:
     return {name: float(score(forecasts - actuals, actuals)) for name, score in task.scores.items()}
 
 
-def forecasting(folder: Path, seeds: int) -> dict[str, Any]:
-    results = {}
-    for name, task in forecasting_tasks(folder).items():
-        free_run = name == "laser free run"
-        arguments = task.series, task.train, task.horizon, task.origins
-        runs = {
-            "echowell": [
-                run_forecaster(task, seed) for seed in range(STABILITY_SEEDS if free_run else seeds)
-            ],
-            "no reservoir": [run_forecaster(task, seed, reservoir="passthrough") for seed in range(seeds)],
+def report(name: str, task: Task, seeds: int, with_peers: bool) -> None:
+    free_run, arguments = name == "laser free run", (task.series, task.train, task.horizon, task.origins)
+    runs = {
+        "echowell": [run_forecaster(task, seed) for seed in range(STABILITY_SEEDS if free_run else seeds)]
+    }
+    if with_peers:
+        runs |= {
+            "no reservoir": [run_forecaster(task, 0, reservoir="passthrough")],
             "ReservoirPy": [
                 scored(task, peers.reservoirpy_forecasts(*arguments, seed, free_run)) for seed in range(seeds)
             ],
             "seasonal naive": [scored(task, peers.seasonal_naive(*arguments, task.season))],
         }
-        measures = [*task.scores, "90% coverage", "fit seconds"]
-        rows = [
-            [
-                model,
-                *(
-                    f"{median(run[key] for run in each[:seeds]):.4g}" if key in each[0] else ""
-                    for key in measures
-                ),
-            ]
-            for model, each in runs.items()
+    measures = [*task.scores, "90% coverage", "fit seconds"]
+    rows = [
+        [
+            model,
+            *(f"{median(run[key] for run in own[:seeds]):.4g}" if key in own[0] else "" for key in measures),
         ]
-        print_table([name, *measures], rows)
-        print("chosen:", "; ".join(sorted({run["chosen"] for run in runs["echowell"][:seeds]})))
-        if free_run:
-            errors, clipped = zip(*((run["NMSE"], run["clipped"]) for run in runs["echowell"]), strict=True)
-            print(
-                f"over {len(errors)} seeds: median NMSE {median(errors):.3g}, worst {max(errors):.3g}, "
-                f"{sum(clipped)} clipped"
-            )
-        print(flush=True)
-        results[name] = runs
-    return results
+        for model, own in runs.items()
+    ]
+    print_table([name, *measures], rows)
+    print("chosen:", "; ".join(sorted({run["chosen"] for run in runs["echowell"][:seeds]})))
+    if free_run:
+        errors, clipped = zip(*((run["NMSE"], run["clipped"]) for run in runs["echowell"]), strict=True)
+        print(
+            f"{len(errors)} seeds: median NMSE {median(errors):.3g}, worst {max(errors):.3g}, "
+            f"{sum(clipped)} clipped"
+        )
+    print(flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of series")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--only", choices=("classification", "other-sets", "forecasting"))
-    parser.add_argument("--out", type=Path, default=Path("results"))
+    parser.add_argument("--tasks", nargs="+", help="by default, all")
+    parser.add_argument("--no-peers", action="store_true", help="run only echowell's default")
     arguments = parser.parse_args()
-    parts = {
-        "classification": lambda: classification(arguments.data, CLASSIFICATION, arguments.seeds),
-        "other-sets": lambda: classification(peers.AEON_DATA, OTHER_SETS, arguments.seeds),
-        "forecasting": lambda: forecasting(arguments.data, arguments.seeds),
-    }
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    for name, run in parts.items():
-        if arguments.only in (None, name):
-            (arguments.out / f"series-{name}.json").write_text(json.dumps(run(), indent=2))
-            print(flush=True)
+    for name, task in forecasting_tasks(arguments.data).items():
+        if name in (arguments.tasks or [name]):
+            report(name, task, arguments.seeds, not arguments.no_peers)
 
 
 if __name__ == "__main__":

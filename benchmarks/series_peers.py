@@ -1,47 +1,16 @@
 """The peers of benchmarks/series.py, each used as its own documentation suggests."""
 
-import os
 from itertools import product
-from pathlib import Path
 from typing import Any
 
-import aeon.datasets
 import numpy as np
-from aeon.classification.convolution_based import MiniRocketClassifier
 from numpy.lib.stride_tricks import sliding_window_view
 from reservoirpy.nodes import Reservoir, Ridge
 
 from echowell.arrays import Floats
-from echowell.io.cases import Cases
 
-AEON_DATA = Path(aeon.datasets.__file__).parent / "data"
 UNITS, WASHOUT = 500, 50
 LEAKS, INPUT_SCALINGS, RIDGES = (0.3, 1.0), (0.3, 1.0), (1e-6, 1e-3, 1, 1e3)
-
-
-def minirocket(train: Cases, test: Cases, seed: int) -> Any:
-    """On every core. It takes only equal lengths, so shorter cases are padded with zeros."""
-    longest = max(map(len, train.sequences + test.sequences))
-    train_cases, test_cases = (
-        np.array([np.pad(case, ((0, longest - len(case)), (0, 0))).T for case in part.sequences])
-        for part in (train, test)
-    )
-    model = MiniRocketClassifier(random_state=seed, n_jobs=os.cpu_count())
-    return model.fit(train_cases, np.array(train.labels)).predict(test_cases)
-
-
-def reservoirpy_classifier(train: Cases, test: Cases, seed: int) -> Any:
-    """The tutorial's settings, with the mean state."""
-    reservoir = Reservoir(UNITS, sr=0.9, lr=0.1, seed=seed)
-    reservoir.initialize(train.sequences[0])
-
-    def mean_states(cases: Cases) -> Floats:
-        reservoir.reset()
-        return np.array([states.mean(axis=0) for states in reservoir.run(cases.sequences)])
-
-    classes, indices = np.unique(train.labels, return_inverse=True)
-    readout = Ridge(ridge=1e-6).fit(mean_states(train), np.eye(len(classes))[indices])
-    return classes[readout.run(mean_states(test)).argmax(axis=1)]
 
 
 def reservoirpy_forecasts(

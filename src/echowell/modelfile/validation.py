@@ -139,10 +139,8 @@ def _conditions(part: Any) -> Conditions:
         case SmootherHead(seasons, reach, effects, weights):
             yield all(1 < season <= LONGEST_SEASON for season in seasons) and 0 < reach < MOST_ROWS
             yield weights.shape == (part.feature_count,) and part.quantiles.ndim == 1 and len(part.quantiles)
-            yield (
-                effects.sizes.shape == effects.stiffness.shape == effects.usual.shape[1:]
-                and len(effects.usual) == 2
-            )
+            yield effects.sizes.ndim == 1 and effects.stiffness.shape == (2 * len(effects.sizes),)
+            yield effects.usual.shape == (2, len(effects.stiffness))
             yield (effects.sizes > 0).all() and (effects.stiffness > 0).all()
         case LagHead():
             yield from _of_lags(part)

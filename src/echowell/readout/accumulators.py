@@ -116,6 +116,16 @@ class Accumulator(ABC):
     def root(self) -> Floats:
         """A triangular R with RᵀR = [X Y]ᵀ [X Y]."""
 
+    def squared_error(self, linear: Linear) -> float:
+        """A readout's sum of squared residuals over these rows: the part about their mean, and at it."""
+        to_residual = np.vstack([linear.weights, -np.eye(len(linear.intercept))])
+        at_mean = np.square(self.mean @ to_residual + linear.intercept).sum()
+        return float(self._scatter(to_residual) + self.weight * at_mean)
+
+    def _scatter(self, mixes: Floats) -> float:
+        """The sum of squares of [X Y] times `mixes`."""
+        return float(np.square(self.root() @ mixes).sum())
+
     @abstractmethod
     def solve(self, ridge: float) -> Linear: ...
 
@@ -150,13 +160,10 @@ class GramAccumulator(Accumulator):
         values, vectors = eigendecomposition(self.triangle.copy(order="F"))
         return np.asarray(np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r"))
 
-    def squared_error(self, linear: Linear) -> float:
-        """A readout's sum of squared residuals over these rows: the part about their mean, and at it."""
-        to_residual = np.vstack([linear.weights, -np.eye(len(linear.intercept))])
-        upper = (to_residual * blas.dtrmm(1.0, self.triangle, to_residual)).sum()
-        scatter = 2 * upper - self.squares() @ np.square(to_residual).sum(axis=1)
+    def _scatter(self, mixes: Floats) -> float:
+        upper = (mixes * blas.dtrmm(1.0, self.triangle, mixes)).sum()
         # Rounding can take a tiny sum below zero, and it must not win that way.
-        return float(abs(scatter) + self.weight * np.square(self.mean @ to_residual + linear.intercept).sum())
+        return float(abs(2 * upper - self.squares() @ np.square(mixes).sum(axis=1)))
 
     def normal_equations(self) -> tuple[Floats, Floats]:
         """Copies of the upper triangle of XᵀX, and of XᵀY."""

@@ -178,3 +178,15 @@ def test_a_backtest_of_another_series_needs_its_start():
     with pytest.raises(EchowellError, match="set start"):
         model.backtest(series[100:])
     assert model.backtest(series[100:], start=10).origins[0] == 10
+
+
+@pytest.mark.parametrize(("noise", "is_exact"), [(0, True), (0.1, False)])
+def test_only_a_series_without_noise_is_fitted_to_the_last_digits(noise, is_exact):
+    series = lorenz(1600, random_state=0) + np.random.default_rng(0).normal(0, noise, (1600, 3))
+    reservoir = Reservoir(150, leak_rate=0.9, input_scaling=0.1)
+    plain = {"lags": 2, "detrend": False, "shared": False, "square_root": False, "jitter": 0}
+    model = Forecaster(20, mode="closed_loop", reservoir=reservoir, random_state=0, **plain).fit(
+        series[:1500]
+    )
+    assert (model.ridge_ < 1e-12) == is_exact
+    assert (np.abs(model.forecast() - series[1500:1520]).max() < 1e-4) == is_exact

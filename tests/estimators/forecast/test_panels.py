@@ -158,3 +158,11 @@ def test_a_direct_readout_goes_beyond_its_horizon(reservoir):
     assert_allclose(
         model.forecast(horizon=7)[4:], model.forecast(np.r_[wave[:300], first], horizon=3), atol=1e-6
     )
+
+
+def test_an_input_may_have_a_best_value():
+    random = np.random.default_rng(0)
+    warmth = random.uniform(0, 30, (40, 66, 1))
+    sales = random.lognormal(3, 1, (40, 1)) * (2 - ((warmth[..., 0] - 18) / 20) ** 2)
+    model = Forecaster(6, season=1).fit(list(sales[:, :60] * random.normal(1, 0.02, (40, 60))), list(warmth))
+    assert np.abs(np.array(model.forecast()) / sales[:, 60:] - 1).mean() < 0.04

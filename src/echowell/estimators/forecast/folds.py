@@ -10,7 +10,7 @@ from echowell.engine import Origins
 from echowell.estimators.forecast.training_rows import loop_bounds, training_rows
 from echowell.models.forecast_design import Design
 from echowell.models.timeline import Timeline
-from echowell.readout.accumulators import GramAccumulator
+from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator
 from echowell.readout.linear import Linear
 from echowell.readout.ridge_path import RidgePath
 from echowell.readout.ridge_search import Choice, candidates, choose_ridge
@@ -18,7 +18,7 @@ from echowell.readout.ridge_search import Choice, candidates, choose_ridge
 FOLDS = 5
 # Rolling origins begin in this fold: with less behind them, they would overstate the final model's errors.
 FIRST_ROLLING_FOLD = 2
-DECADES = (-11, 2)
+DECADES, EXACT_DECADES = (-11, 2), (-22, -10)
 REFINEMENTS = (1, 10 ** (1 / 3), 10 ** (-1 / 3))
 FEWEST_ORIGINS = 48
 
@@ -46,9 +46,12 @@ class Folds:
 
 
 class Validation:
-    def __init__(self, design: Design, folds: Folds, seed: int, share: float = 1) -> None:
-        self.design, self.folds = design, folds
-        self.statistics = [GramAccumulator.empty(*design.shape, intercept=True) for _ in range(FOLDS)]
+    def __init__(
+        self, design: Design, folds: Folds, seed: int, share: float = 1, exact: bool = False
+    ) -> None:
+        self.design, self.folds, self.decades = design, folds, EXACT_DECADES if exact else DECADES
+        kind = QRAccumulator if exact else GramAccumulator
+        self.statistics: list[Accumulator] = [kind.empty(*design.shape, intercept=True) for _ in range(FOLDS)]
         for steps, features, targets, weight in training_rows(design, folds.timeline, seed, share):
             for fold in np.unique(folds.of_step[steps]):
                 rows = folds.of_step[steps] == fold
@@ -77,7 +80,7 @@ class Validation:
         }
 
         def readout(fold: int, ridge: float) -> Linear:
-            return _readout(training[fold], paths[fold], ridge)
+            return self._readout(training[fold], paths[fold], ridge)
 
         @cache
         def loss(ridge: float) -> float:
@@ -94,7 +97,7 @@ class Validation:
         if ridge is not None:
             return Choice(ridge, loss(ridge))
         # Forecasts are dear, so walk from beside the ridge that best fits the held-out rows, which is cheap.
-        ridges = candidates(next(iter(paths.values())).scale, DECADES, per_decade=1)
+        ridges = candidates(next(iter(paths.values())).scale, self.decades, per_decade=1)
         guess = ridges.index(choose_ridge(ridges, one_step_loss).ridge)
         start = ridges.index(choose_ridge(ridges[max(0, guess - 1) : guess + 2], loss).ridge)
         best = choose_ridge(ridges, loss, start)
@@ -113,15 +116,19 @@ class Validation:
         if not origins:
             return np.empty(0, int), forecasts[0]
         for fold, start in self._starts(origins, horizon).items():
-            readout = _readout(earlier[fold], RidgePath.of(earlier[fold]), ridge)
+            readout = self._readout(earlier[fold], RidgePath.of(earlier[fold]), ridge)
             forecasts.append(
                 self.design.forecaster(start, loop_bounds(self.design, timeline))(readout)[0][:, :horizon]
             )
         steps = np.concatenate(list(origins.values()))
         return np.sort(steps), np.concatenate(forecasts)[np.argsort(steps)]
 
-    def _merged(self, folds: list[int]) -> GramAccumulator:
-        return reduce(GramAccumulator.merged, (self.statistics[fold] for fold in folds))
+    def _merged(self, folds: list[int]) -> Accumulator:
+        return reduce(type(self.statistics[0]).merged, (self.statistics[fold] for fold in folds))
+
+    def _readout(self, statistics: Accumulator, path: RidgePath, ridge: float) -> Linear:
+        smallest = path.scale * 10.0 ** (self.decades[0] - 1)
+        return statistics.linear(path.weights(max(ridge, smallest)))
 
     def _starts(self, origins: dict[int, Integers], horizon: int) -> dict[int, Origins]:
         """The origins of every fold, from one pass of the reservoir."""
@@ -145,8 +152,3 @@ def _loss(squares: Floats) -> float:
     """
     known = np.isfinite(squares).sum(axis=1)
     return float(np.sqrt(np.nansum(squares, axis=1) * known).sum() / max(known.sum(), 1)) ** 2
-
-
-def _readout(statistics: GramAccumulator, path: RidgePath, ridge: float) -> Linear:
-    smallest = path.scale * 10.0 ** (DECADES[0] - 1)
-    return statistics.linear(path.weights(max(ridge, smallest)))

@@ -16,7 +16,7 @@ from echowell.models.forecast_design import CLOSED_LOOP
 from echowell.models.lag_head import QUANTILES, LagHead, Scaling, margin_scales
 from echowell.models.scaler import Scaler
 from echowell.models.timeline import Timeline
-from echowell.readout.accumulators import GramAccumulator, accumulator_for
+from echowell.readout.accumulators import GramAccumulator, QRAccumulator, accumulator_for
 from echowell.runtime import progress
 
 # Settings, the ridge and the intervals come from the latest steps. The readout is fitted on all the steps
@@ -51,7 +51,8 @@ class LagTrial:
         with progress.stage("Choosing settings"):
             plan = choose_plan(settings, folds)
             design = draw_design(plan, settings.reservoir, self._timeline, settings.seed)
-            validation, ridge = Validation(design, folds, settings.seed), settings.ridge
+            validation, ridge = Validation(design, folds, settings.seed, exact=plan.exact), settings.ridge
+            self._kind = QRAccumulator if plan.exact else accumulator_for(settings.ridge)
             if ridge is None:
                 ridge = validation.cross_validate(None, SCORED_VALUES[plan.mode], refine=True).ridge
             horizon = max(1, min(settings.horizon, int(recent.values.lengths.max()) // 3))
@@ -66,7 +67,7 @@ class LagTrial:
 
     def solved(self) -> LagHead:
         design, ridge, timeline, settings = self.head.design, self.head.ridge, self._timeline, self._settings
-        statistics = accumulator_for(settings.ridge).empty(*design.shape, intercept=True)
+        statistics = self._kind.empty(*design.shape, intercept=True)
         runs = timeline.values.channels // design.channels
         with progress.stage("Fitting", timeline.values.steps * runs) as advance:
             for steps, features, targets, weight in training_rows(design, timeline, settings.seed):

@@ -38,6 +38,8 @@ SCORED_VALUES = {DIRECT: 200_000, CLOSED_LOOP: 10_000}
 HOPELESS = 1.25
 # A larger kind of model must cut the loss to this share, since folds of one period flatter it.
 WORTHWHILE = 0.98
+# A loss under this, in standardised units, may be held up by rounding alone.
+NOISELESS = 1e-3
 # With fewer steps to validate on, a reservoir would win by chance about half of the time.
 FEWEST_STEPS_FOR_RESERVOIR = 100
 # A series wanders if this share of its variance lies between the means of its fifths.
@@ -91,7 +93,8 @@ def choose_plan(settings: LagSettings, folds: Folds) -> Candidate:
             return np.inf
         rows = timeline.values.steps * (timeline.values.channels if plan.shared else 1)
         design = draw_design(plan, settings.reservoir, timeline, seed)
-        return Validation(design, folds, seed, min(1, most_rows / rows)).cross_validate(ridge, values).loss
+        validation = Validation(design, folds, seed, min(1, most_rows / rows), plan.exact)
+        return validation.cross_validate(ridge, values).loss
 
     def loss(plan: Candidate) -> float:
         return loss_on(
@@ -133,7 +136,18 @@ def choose_plan(settings: LagSettings, folds: Folds) -> Candidate:
             if not finalists or common_loss(plan) < HOPELESS * min(map(common_loss, finalists)):
                 plan = tuned(plan, "lags", "square_root", "jitter", "detrend", *DYNAMICS)
         finalists.append(plan)
-    return replace(_simplest(finalists, common_loss), units=UNITS)
+    best = _simplest(finalists, common_loss)
+    if (
+        best.has_reservoir
+        and best.reach == 1
+        and not best.jitter
+        and ridge is None
+        and loss(best) < NOISELESS
+    ):
+        exact = tuned(replace(best, exact=True), "input_scaling")
+        if loss(exact) < WORTHWHILE * loss(best):
+            return exact  # More units would make it no more exact.
+    return replace(best, units=UNITS)
 
 
 def _simplest(plans: list[Candidate], loss: Callable[[Candidate], float]) -> Candidate:

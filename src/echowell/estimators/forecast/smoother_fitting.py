@@ -118,9 +118,8 @@ def _least_absolute(rows: Floats, targets: Floats, ridge: float) -> Floats:
         roots = np.maximum(np.abs(targets - rows @ weights.astype(rows.dtype)), LEAST_RESIDUAL) ** -0.5
         weighted = rows * roots.astype(rows.dtype)[:, None]
         cross = weighted.T @ (roots * targets).astype(rows.dtype)
-        weights = solve_shifted((weighted.T @ weighted).astype(float), cross.astype(float)[:, None], ridge)[
-            :, 0
-        ]
+        gram = (weighted.T @ weighted).astype(float)
+        weights = solve_shifted(gram, cross.astype(float)[:, None], ridge)[:, 0]
     return weights
 
 
@@ -135,7 +134,7 @@ def _effects(timeline: Timeline, width: int, period: int) -> Effects:
     scaled, positive = own_scale(known, windows, sizes), np.nanmin(values, axis=1) > 0
     variances = np.square(surprises(values, scaled, period)[0]).sum(axis=(0, 1)) / counts(values).sum()
     # An input that never varied, or only with the season, has nothing to be learnt from.
-    stiffness, usual = np.where(variances > 1e-20, PRIOR_STEPS * variances, 1.0), np.zeros((2, inputs))
+    stiffness, usual = np.where(variances > 1e-20, PRIOR_STEPS * variances, 1.0), np.zeros((2, 2 * inputs))
     for logged, (series, its_inputs) in enumerate(
         [(values, scaled), (np.log(values[positive]), scaled[positive])]
     ):
@@ -145,7 +144,7 @@ def _effects(timeline: Timeline, width: int, period: int) -> Effects:
             trust = (
                 np.sqrt(1 / (1 + noise / max(float(np.median(noise)), 1e-20)))[:, None] * (noise > 0)[:, None]
             )
-            rows, targets = (rows * trust[..., None]).reshape(-1, inputs), (targets * trust).ravel()
+            rows, targets = (rows * trust[..., None]).reshape(-1, 2 * inputs), (targets * trust).ravel()
             usual[logged] = np.linalg.solve(
                 rows.T @ rows + np.diag(stiffness / PRIOR_STEPS), rows.T @ targets
             )

@@ -17,6 +17,8 @@ from echowell.models.warp import Warp, square_root
 from echowell.runtime import limits
 
 RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 0.3}
+# Without noise, the latest values say all there is, and a longer memory only takes up units.
+EXACT_RADIUS = 0.3
 WASHOUT = 50
 JITTERED_COPIES = 2
 SKEWED = 0.5
@@ -37,6 +39,8 @@ class Candidate(Plan):
     units: int
     input_scaling: float
     leak_rate: float
+    exact: bool = False
+    """For a series without noise: a reservoir with a short memory, and ridges near 0, which need QR."""
 
 
 def skewed(values: Floats) -> Booleans:
@@ -57,7 +61,8 @@ def draw_design(candidate: Candidate, reservoir: ReservoirSetting, timeline: Tim
     setting = reservoir if candidate.has_reservoir else PASSTHROUGH
     require_memory(planned_units(setting, candidate.units) + design.shape[0], design.shape[1])
     chosen = {"units": candidate.units, "input_scaling": scaling, "leak_rate": candidate.leak_rate}
-    return replace(design, stack=draw_stack(setting, drive, seed, **chosen, **RESERVOIR))
+    usual = RESERVOIR | ({"spectral_radius": EXACT_RADIUS} if candidate.exact else {})
+    return replace(design, stack=draw_stack(setting, drive, seed, **chosen, **usual))
 
 
 def training_rows(

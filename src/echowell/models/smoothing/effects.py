@@ -2,10 +2,10 @@
 
     effect(t) = β · x(t),    β = β₀ + (XᵀX + Λ)⁻¹ Xᵀ(y - X β₀)
 
-x is the inputs, each divided by its largest size in the window and centred. y is the series as a share of
-its mean size, or the log of that, so that an effect is in proportion to the series. X and y are taken
-as surprises: departures from their own recent level and season. β₀ is the panel's usual β, to which Λ
-holds a series that has seen little of an input.
+x is the inputs, each divided by its largest size in the window, and then a bend of each, so that a mild day
+can beat both a cold and a hot one. y is the series as a share of its mean size, or the log of that, so that
+an effect is in proportion to the series. X and y are taken as surprises: departures from their own recent
+level and season. β₀ is the panel's usual β, to which Λ holds a series that has seen little of an input.
 """
 
 from dataclasses import dataclass
@@ -23,9 +23,9 @@ class Effects:
     sizes: Floats
     """(inputs,): the usual size of each, for a series in whose window it was always 0."""
     usual: Floats
-    """(2, inputs): β₀ for series as they are, and for their logs."""
+    """(2, 2 inputs): β₀ for series as they are, and for their logs."""
     stiffness: Floats
-    """(inputs,): the diagonal of Λ."""
+    """(2 inputs,): the diagonal of Λ."""
 
     def of(self, windows: Floats, known: Floats, period: int, logged: bool) -> Floats:
         """(windows, steps + horizon), from `known`, which is (windows, steps + horizon, inputs)."""
@@ -39,12 +39,19 @@ class Effects:
 
 
 def own_scale(known: Floats, windows: Floats, sizes: Floats) -> Floats:
-    """x: each input on the scale that it has within its window."""
+    """x, centred: each input on the scale that it has within its window, and then the bends.
+
+    A bend is an arch over the range in the window. So it is 0 for an input of two values, and beyond them.
+    """
     past = np.where(np.isfinite(windows)[..., None], known[:, : windows.shape[1]], np.nan)
     largest = np.nanmax(np.abs(past), axis=1, keepdims=True)
     # Centred on the latest value, so that an input that never varies is exactly 0.
     scaled = (known - past[:, -1:]) / np.where(largest > 0, largest, sizes)
-    return np.asarray(scaled - np.nanmean(scaled[:, : past.shape[1]] + 0 * past, axis=1, keepdims=True))
+    seen = scaled[:, : past.shape[1]] + 0 * past
+    least, most = np.nanmin(seen, axis=1, keepdims=True), np.nanmax(seen, axis=1, keepdims=True)
+    bends = np.maximum((scaled - least) * (most - scaled), 0) / np.where(most > least, most - least, 1)
+    centres = np.nanmean(np.dstack([seen, bends[:, : past.shape[1]] + 0 * past]), axis=1, keepdims=True)
+    return np.asarray(np.dstack([scaled, bends]) - centres)
 
 
 def surprises(windows: Floats, inputs: Floats, period: int) -> tuple[Floats, Floats]:

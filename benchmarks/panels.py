@@ -1,0 +1,124 @@
+"""The forecaster on public panels, with known inputs, on Lorenz, and beside statsforecast's AutoETS.
+
+make bench-panels                           # Errors and coverage.
+make bench-panels ARGS="--parts time"       # Beside AutoETS, and on 100,000 series.
+
+docs/forecasting.md has the protocols.
+"""
+
+import argparse
+import os
+import resource
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from echowell import Forecaster
+from echowell.arrays import Floats
+from echowell.cli.output import print_table
+from echowell.datasets import lorenz
+from echowell.diagnostics import valid_time
+
+KNOWN_INPUTS = ["holiday", "workingday", "weathersit", "temp", "hum", "windspeed"]
+LORENZ_STEP, LORENZ_EXPONENT = 0.02, 0.906
+
+
+def read_panel(folder: Path, name: str) -> list[Floats]:
+    table = pd.read_csv(folder / f"forecast/{name}.csv.gz")
+    return [own.to_numpy(float) for _, own in table.groupby("id", sort=False).value]
+
+
+def mase(panel: list[Floats], forecasts: Any, season: int) -> float:
+    """The last steps of each series are the truth. A series that never changes over a season is left out."""
+    horizon = len(forecasts[0])
+    scales = np.array([np.abs(own[season:-horizon] - own[: -horizon - season]).mean() for own in panel])
+    errors = np.abs(np.array([own[-horizon:] for own in panel]) - forecasts).mean(axis=1)
+    return float((errors[scales > 0] / scales[scales > 0]).mean())
+
+
+def accuracy(folder: Path) -> None:
+    rows = []
+    for name, _, season, horizon in pd.read_csv(folder / "forecast/INDEX.csv").itertuples(index=False):
+        panel = read_panel(folder, name)
+        past, truth = [own[:-horizon] for own in panel], np.array([own[-horizon:] for own in panel])
+        model = Forecaster(horizon, season=season, random_state=0).fit(past)
+        forecasts, lower, upper = map(np.array, model.forecast_with_interval())
+        naive = [np.resize(own[-season:], horizon) for own in past]
+        errors = (f"{mase(panel, each, season):.3f}" for each in (forecasts, naive))
+        covered, lags = np.mean((lower <= truth) & (truth <= upper)), model.shares_["lags"].mean()
+        has_reservoir = "no" if model.reservoir_ == "passthrough" else "yes"
+        rows.append([name, *errors, f"{covered:.1%}", str(model.season_), f"{lags:.0%}", has_reservoir])
+    print_table(["", "MASE", "seasonal naive", "covered", "seasons", "share of lags", "reservoir"], rows)
+
+
+def known_inputs(folder: Path) -> None:
+    days = pd.read_csv(folder / "series/bike_sharing/day.csv")
+    for title, inputs in ("with inputs", days[KNOWN_INPUTS].to_numpy(float)), ("without", None):
+        table = Forecaster(14, random_state=0).cross_validate(days.cnt.to_numpy(float), inputs, windows=8)
+        print(f"bike rentals, {title}: mean absolute error {(table.y - table.forecast).abs().mean():.0f}")
+
+
+def chaos(_: Path) -> None:
+    series, horizon = lorenz(5000 + 11 * 1100, random_state=0), 1100
+    model, seconds = timed(partial(Forecaster(horizon, random_state=0).fit, series[:5000]))
+    step = LORENZ_STEP * LORENZ_EXPONENT
+    times = [
+        valid_time(model.forecast(series[:origin]), series[origin : origin + horizon], time_step=step)
+        for origin in range(5000, 5000 + 10 * horizon, horizon)
+    ]
+    print(f"Lorenz: valid for a median of {median(times):.1f} Lyapunov times; fitted in {seconds:.0f} s")
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return work(), time.perf_counter() - started
+
+
+def speed(folder: Path) -> None:
+    panel = read_panel(folder, "m3_monthly")
+    past = [own[:-18] for own in panel]
+
+    def ours(series: list[Floats]) -> Any:
+        return Forecaster(18, season=12, random_state=0).fit(series).forecast()
+
+    ours(past[:50])
+    random = np.random.default_rng(0)
+    for count in 10_000, 100_000:
+        many = [own * random.lognormal(0, 0.02, len(own)) for own in (past * 71)[:count]]
+        seconds, peak = timed(partial(ours, many))[1], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(f"{count:,} series: {seconds:.1f} s, and a peak of {peak / 2**10:.0f} MiB", flush=True)
+
+    from statsforecast import StatsForecast
+    from statsforecast.models import AutoETS
+
+    def theirs(series: list[Floats]) -> Any:
+        parts = (pd.DataFrame({"unique_id": at, "ds": range(len(y)), "y": y}) for at, y in enumerate(series))
+        engine = StatsForecast([AutoETS(season_length=12)], freq=1, n_jobs=os.cpu_count())
+        return engine.forecast(df=pd.concat(parts), h=18).AutoETS.to_numpy().reshape(-1, 18)
+
+    theirs(past[:4])
+    for name, method in ("echowell", ours), ("AutoETS", theirs):
+        forecasts, seconds = timed(partial(method, past))
+        print(f"m3_monthly, {name}: MASE {mase(panel, np.array(forecasts), 12):.3f} in {seconds:.1f} s")
+
+
+PARTS = {"accuracy": accuracy, "inputs": known_inputs, "lorenz": chaos, "time": speed}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, help="the folder that holds forecast and series")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["accuracy", "inputs", "lorenz"])
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        PARTS[part](arguments.data)
+
+
+if __name__ == "__main__":
+    main()
