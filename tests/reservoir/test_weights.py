@@ -163,3 +163,20 @@ def test_rows_drawn_at_once_are_those_that_numpy_chooses_one_by_one(monkeypatch,
     monkeypatch.setattr(topologies, "FEW_CONNECTIONS", -1)
     one_by_one = topologies.sparse_uniform(np.random.default_rng(0), 40, columns, connections)
     assert (at_once != one_by_one).nnz == 0
+
+
+@pytest.mark.parametrize("kind", ["positive", "symmetric", "banded", "rank one", "huge", "two alike"])
+def test_the_radius_of_an_unusual_matrix_is_that_of_its_dense_eigenvalues(kind):
+    random = np.random.default_rng(0)
+    sparse = random.uniform(-1, 1, (400, 400)) * (random.random((400, 400)) < 0.03)
+    dense = {
+        "positive": np.abs(sparse),
+        "symmetric": sparse + sparse.T,
+        "banded": np.triu(np.tril(random.normal(size=(400, 400)), 2), -2),
+        "rank one": np.outer(random.random(400), random.random(400)),
+        "huge": 1e100 * sparse,
+        "two alike": np.kron([[1, 1e-6], [1e-6, 1]], sparse[:200, :200]),
+    }[kind]
+    assert spectral_radius(csr_array(dense)) == pytest.approx(
+        np.abs(np.linalg.eigvals(dense)).max(), rel=1e-9
+    )

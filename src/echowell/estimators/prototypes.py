@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from echowell.arrays import Floats, Integers
 from echowell.models.novelty import Novelty, View, nearness, unit
@@ -59,6 +58,6 @@ def _prototypes(points: Floats) -> Floats:
     centres = points[np.random.default_rng(0).permutation(len(points))[:count]]
     for _ in range(ROUNDS):
         owners = (points @ centres.T).argmax(axis=1)
-        members = csr_array((np.ones(len(points), np.float32), (owners, np.arange(len(points)))))
-        centres = unit(members @ points)[np.bincount(owners) >= min(FEWEST_ROWS, len(points))]
+        kept = np.flatnonzero(np.bincount(owners) >= min(FEWEST_ROWS, len(points)))
+        centres = unit((owners == kept[:, None]).astype(np.float32) @ points)
     return centres
