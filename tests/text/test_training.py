@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
-from echowell import EchowellError, EchowellWarning, Reservoir, load, merge
+from echowell import EchowellError, EchowellWarning, Reservoir, TextClassifier, load, merge
 from echowell.readout import row_summary
 
 EXACT = {"ngrams": False, "ridge": 0.01, "reservoir": Reservoir(30, dtype="float64")}
@@ -297,3 +297,13 @@ def test_ids_are_counted_among_the_labels_that_rows_have(small, topics):
     assert len(small().partial_fit(texts, np.arange(256) % 20, classes=np.arange(300)).classes_) == 300
     with pytest.raises(EchowellError, match="256 classes for 256 rows"):
         small().fit(texts, [{row} for row in range(256)])
+
+
+@pytest.mark.parametrize("copies", [20, 2000])
+@pytest.mark.parametrize("shares", [[0.75], [0.8, 0.3], [0.7, 0.3] * 5], ids=len)
+def test_identical_texts_get_the_frequencies_of_their_labels(shares, copies):
+    texts = [f"text{number}" for number in range(len(shares))]
+    labels = [row >= share * copies for share in shares for row in range(copies)]
+    model = TextClassifier(embedding="hash", reservoir=Reservoir(20), random_state=0)
+    model.fit(np.repeat(texts, copies), labels)
+    np.testing.assert_allclose(model.predict_proba(texts)[:, 0], shares, atol=0.06)

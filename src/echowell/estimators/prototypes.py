@@ -10,6 +10,8 @@ from echowell.models.novelty import Novelty, View, nearness, unit
 MOST_COLUMNS, MOST_PROTOTYPES, MOST_MARKS = 384, 256, 199
 # A prototype stands for about five rows, and never for so few that it would give one away.
 ROWS_EACH, FEWEST_ROWS = 5, 3
+# Beside 1 for the top score.
+NEARNESS_WEIGHT = 0.7
 ROUNDS, FOLDS, ENOUGH_ROWS = 3, 5, 800
 
 
@@ -45,7 +47,7 @@ def fit_novelty(view: View, learnt: Floats, held: Floats | None, scores: Floats)
         )
         scores = np.concatenate([scores[folds == at] for at in used])
     top = scores.max(axis=1)
-    factors = 1 / np.maximum([near.std(), top.std()], 1e-3)
+    factors = np.array([NEARNESS_WEIGHT, 1]) / np.maximum([near.std(), top.std()], 1e-3)
     novelty = Novelty(view, prototypes, factors, float(np.quantile(top, 0.75)), np.zeros(1))
     count = min(len(near), MOST_MARKS)
     levels = np.arange(1, count + 1) / (count + 1)

@@ -34,7 +34,7 @@ class Novelty:
     prototypes: Floats
     """Points, each the mean direction of a cluster of training rows."""
     factors: Floats
-    """a and b: 1 over each term's spread among the held-out rows."""
+    """a and b: each term's weight over its spread among the held-out rows."""
     highest_score: float
     """A higher score counts as this. It comes of extrapolating, and is no sign that a row is familiar."""
     marks: Floats

@@ -17,9 +17,10 @@ from echowell.estimators.text import ngram_fitting
 from echowell.estimators.text.heads import ClassMeans, Head, Split, by_ridge
 from echowell.estimators.text.label_names import by_similarity, name_features
 from echowell.estimators.text.ngram_fitting import Fold, Shard
+from echowell.estimators.text.repeats import calibrated_on_copies
 from echowell.estimators.text.settings import TextSettings
 from echowell.models.ngram_model import TINY
-from echowell.models.novelty import Novelty
+from echowell.models.novelty import Novelty, View
 from echowell.models.outputs import Labelling, LeftOutRows, Numbers
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
@@ -122,7 +123,7 @@ def solve(
     scores: Floats = np.tensordot(shares, predictions, 1)
     recentring = (1 - gains) * np.average(scores, axis=0, weights=weights)
     scores = gains * scores + recentring
-    novelty = _novelty_fit(summary, held)
+    novelty = _novelty_fit(features, summary, held)
     left_out = LeftOutRows(held.sample.keys, targets, scores)
     outputs, shift = fitted_classes(classes, labelling, loss.calibrate(scores), left_out, weights, novelty)
     # The ridge holds a label with no rows down at 0. One that is described starts level with the others.
@@ -135,7 +136,8 @@ def solve(
     )
     ngram_share = float(influences(predictions, shares)[len(heads) :].sum())
     ngrams = ngrams and ngrams.times(shares[-1] * gains)
-    return TextModel(features, linear, ridge, outputs, ngrams, ngram_share), whole
+    model = TextModel(features, linear, ridge, outputs, ngrams, ngram_share)
+    return calibrated_on_copies(model, whole) if held.included else model, whole
 
 
 def solve_scores(
@@ -182,11 +184,14 @@ def solve_scores(
     )
 
 
-def _novelty_fit(summary: Summary, held: HeldRows) -> Callable[[Floats], Novelty]:
-    columns = spaced_columns(summary.sample.shape[0])
+def _novelty_fit(features: TextFeatures, summary: Summary, held: HeldRows) -> Callable[[Floats], Novelty]:
+    """A sentence vector is made to be compared by its cosine, and tells novel texts best as it is."""
+    columns = np.arange(features.direct.width) if features.direct else spaced_columns(features.size)
     learnt = (held.sample if held.included else summary.sample.head()).features[:, columns]
     others = None if held.included else held.sample.features[:, columns]
-    return partial(fit_novelty, standardised_view(columns, learnt), learnt, others)
+    as_it_is = View(columns, np.zeros(len(columns)), np.ones(len(columns)), 0.0)
+    view = as_it_is if features.direct else standardised_view(columns, learnt)
+    return partial(fit_novelty, view, learnt, others)
 
 
 def _rarity_gains(summary: Summary, shares: Floats) -> Floats:
