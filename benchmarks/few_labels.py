@@ -49,7 +49,7 @@ def read_set(folder: Path, develop: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
     drawn = train.sample(min(TRAINING_ROWS, len(train) * 2 // 3 if develop else len(train)), random_state=0)
     test = train.drop(drawn.index) if develop else test
-    test = test[test.label.isin(drawn.label)]
+    test = test[test.label != "oos"]  # Out of scope: no training row has that label.
     return drawn, test.sample(min(TEST_ROWS, len(test)), random_state=0)
 
 

@@ -4,6 +4,7 @@ A symmetric matrix is given as its upper triangle, in Fortran order so that BLAS
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ import scipy.linalg
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 from echowell.readout import lapack
-from echowell.runtime import devices
+from echowell.runtime import devices, threads
 from echowell.runtime.interrupts import interruptibly
 
 QR_PANEL, DEVICE_ROWS = 64, 8192
+# Below this size, threads gain nothing, and on a busy machine they wait for each other at every column.
+SHARED_EIGENVALUES = 600
 PRECISIONS = {"float32": "s", "float64": "d"}
 
 
@@ -83,7 +86,8 @@ def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
         size, vectors = len(upper), lapack.operand(upper)
         _check_square(vectors, size)
         values = np.empty(size)
-        _with_workspace("dsyevd", ("V", "U", size, vectors, size, values), sized_integers=True)
+        with threads.serial_blas() if size < SHARED_EIGENVALUES else nullcontext():
+            _with_workspace("dsyevd", ("V", "U", size, vectors, size, values), sized_integers=True)
     else:
         import torch
 

@@ -98,7 +98,8 @@ def _shares(smoothers: SmootherHead, trial: LagTrial) -> Floats:
     horizon, recent = min(trial.head.margins.shape[1], LONGEST_VOTE), trial.recent.select(columns)
     chosen = evenly(len(trial.steps), max(FEWEST_VOTING_ORIGINS, VOTING_WINDOWS // len(columns)))
     steps, by_lags = trial.steps[chosen], trial.forecasts[chosen, :horizon]
-    smoothed, actuals = smoothers.predict(recent, steps, horizon, None)[0], recent.ahead(steps, horizon)
+    smoothed = smoothers.predict(recent, steps, horizon, None, "Weighing the heads")[0]
+    actuals = recent.ahead(steps, horizon)
     errors = np.array([smoothed - actuals, by_lags - actuals])
     # Each series counts alike, whatever its size.
     sizes, series = np.nanmean(np.abs(errors), axis=(0, 2)), recent.locate(steps)[0]

@@ -77,20 +77,26 @@ class SmootherHead:
     def feature_count(self) -> int:
         return 4 * opinion_count(len(self.seasons)) + 1
 
-    def predict(self, timeline: Timeline, steps: Integers, horizon: int, coverage: float | None) -> Floats:
+    def predict(
+        self,
+        timeline: Timeline,
+        steps: Integers,
+        horizon: int,
+        coverage: float | None,
+        title: str = "Forecasting",
+    ) -> Floats:
         """(parts, steps, horizon, channels): the forecast and, given a coverage, its two limits."""
         factors, each_step, done = np.zeros(1), timeline.steps_by_channel(steps), []
         if coverage is not None:
             levels = np.linspace(0, 1, len(self.quantiles))
             lower, upper = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], levels, self.quantiles)
             factors = np.array([0, min(lower, 0), max(upper, 0)])
-        with progress.stage("Forecasting", len(each_step)) as advance:
+        with progress.stage(title, len(each_step)) as advance:
             for part in self.over_shards(self._predicted, timeline.by_channel(), each_step, horizon):
                 done.append(part.forecasts + np.multiply.outer(factors, part.spreads * part.swings))
                 advance(len(part.forecasts))
-        return (
-            np.concatenate(done, axis=1).reshape(len(factors), -1, len(steps), horizon).transpose(0, 2, 3, 1)
-        )
+        by_channel = np.concatenate(done, axis=1).reshape(len(factors), -1, len(steps), horizon)
+        return by_channel.transpose(0, 2, 3, 1)
 
     def over_shards(
         self, function: Callable[[Shard], Result], timeline: Timeline, steps: Integers, horizon: int
