@@ -1,11 +1,13 @@
 # Every target sets up the environment that it needs. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 VENV ?= .venv
-DATA ?= ../shared/data/series
-TEXTS ?= ../shared/data/text
+SETS ?= ../shared/data
+DATA ?= $(SETS)/series
+TEXTS ?= $(SETS)/text
 TREC ?= $(TEXTS)/trec
 
-.PHONY: demo test test-lowest lint bench bench-series bench-text bench-scaling bench-deploying gpu
+.PHONY: demo test test-lowest lint docs pictures gpu
+.PHONY: bench bench-classify bench-series bench-panels bench-text bench-few bench-labelling bench-scaling bench-deploying
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo.py
@@ -24,6 +26,12 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+docs: $(VENV)/.installed-dev
+	$(VENV)/bin/mkdocs build --strict --quiet
+
+pictures: $(VENV)/.installed
+	$(VENV)/bin/python docs/draw_pictures.py
+
 # Fails where there is no GPU.
 gpu: $(VENV)/.installed-dev
 	ECHOWELL_REQUIRE_GPU=1 $(VENV)/bin/python -m pytest tests/gpu
@@ -33,12 +41,24 @@ bench: .venv-speed/.installed
 	.venv-speed/bin/python benchmarks/speed $(ARGS)
 
 # aeon holds Numba and NumPy back, so the peers get an environment of their own.
+bench-classify: .venv-peers/.installed
+	.venv-peers/bin/python benchmarks/classify_series.py $(SETS) $(ARGS)
+
+bench-panels: .venv-peers/.installed
+	.venv-peers/bin/python benchmarks/panels.py $(SETS) $(ARGS)
+
 bench-series: .venv-peers/.installed
 	.venv-peers/bin/python benchmarks/series.py $(DATA) $(ARGS)
 
 bench-text: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pip install --quiet fasttext-community
 	$(VENV)/bin/python benchmarks/text.py $(TEXTS) $(ARGS)
+
+bench-few: .venv-setfit/.installed
+	.venv-setfit/bin/python benchmarks/few_labels.py $(TEXTS) $(ARGS)
+
+bench-labelling: .venv-setfit/.installed
+	.venv-setfit/bin/python benchmarks/labelling_loop.py $(TEXTS) $(ARGS)
 
 bench-scaling: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/scaling.py --data-dir $(TEXTS) $(ARGS)
@@ -70,5 +90,10 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 
 .venv-peers/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet --editable . aeon reservoirpy
+	.venv-peers/bin/python -m pip install --quiet --editable . aeon reservoirpy statsforecast
+	touch $@
+
+.venv-setfit/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-setfit
+	.venv-setfit/bin/python -m pip install --quiet --editable . torch==2.13.0 cleanlab setfit
 	touch $@

@@ -1,4 +1,4 @@
-"""The figures of docs/labelling.md: wrong labels, what to label next, novelty and tags.
+"""The labelling loop's figures: wrong labels, what to label next, novelty and tags.
 
 DATA_DIR holds a folder for each set, with train.csv.gz and test.csv.gz (columns text and label), and TREC's
 own files. Every run is kept in --out as soon as it is done, and is not run again. `suspects` needs cleanlab.
@@ -9,6 +9,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,14 +50,15 @@ def timed(function: Callable[[], Any]) -> tuple[Any, float]:
 def suspects(sets: Sets, cache: Path, name: str, seed: int) -> Result:
     from cleanlab.rank import get_label_quality_scores
 
-    train, rng = sets(name)[0].sample(ROWS, random_state=seed), np.random.default_rng(seed)
+    train, rng = sets(name)[0].sample(ROWS, random_state=0), np.random.default_rng(seed)
     texts, (classes, labels) = train["text"].to_numpy(), np.unique(train["label"], return_inverse=True)
     changed = rng.choice(ROWS, CHANGED, replace=False)
     labels[changed] = (labels[changed] + rng.integers(1, len(classes), CHANGED)) % len(classes)
     model = TextClassifier(random_state=seed)
     model.fit(texts[:50], np.arange(50) % 2)  # Loading and compiling are paid once, and are not timed.
-    _, fit_seconds = timed(lambda: model.fit(texts, labels))
-    found, seconds = timed(lambda: labelling.suspects(model, texts, labels))
+    with embedding_cache(cache) if seed else nullcontext():  # Only the first seed is timed.
+        found, seconds = timed(lambda: labelling.suspects(model, texts, labels))
+    times = {} if seed else {"fits' time": seconds / timed(lambda: model.fit(texts, labels))[1]}
 
     probabilities = np.zeros((ROWS, len(classes)))
     with embedding_cache(cache):
@@ -68,7 +70,7 @@ def suspects(sets: Sets, cache: Path, name: str, seed: int) -> Result:
         for method in ("self_confidence", "normalized_margin")
     }
     hits = {key: int(np.isin(rows[:CHANGED], changed).sum()) for key, rows in worst.items()}
-    return hits | {"fits' time": seconds / fit_seconds}
+    return hits | times
 
 
 def suggest(sets: Sets, cache: Path, name: str, seed: int) -> Result:
@@ -132,7 +134,7 @@ def tags(sets: Sets, cache: Path, name: str, seed: int) -> Result:
 
 
 PARTS = {
-    "suspects": (suspects, ["hwu64", "tweeteval_emotion"], 3),
+    "suspects": (suspects, ["hwu64", "tweeteval_emotion"], 10),
     "novelty": (novelty, ["hint3_curekart", "hint3_sofmattress", "hwu64"], 3),
     "tags": (tags, ["goemotions"], 3),
     "suggest": (suggest, ["hwu64", "tweeteval_emotion", "trec6"], 5),
@@ -173,7 +175,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--seeds", type=int, default=5, help="at most this many")
+    parser.add_argument("--seeds", type=int, default=10, help="at most this many")
     parser.add_argument("--out", type=Path, default=Path("results/labelling"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

@@ -3,10 +3,11 @@
 make bench-panels                           # Errors and coverage.
 make bench-panels ARGS="--parts time"       # Beside AutoETS, and on 100,000 series.
 
-docs/forecasting.md has the protocols.
+docs/series-benchmarks.md has the protocols.
 """
 
 import argparse
+import json
 import os
 import resource
 import time
@@ -103,9 +104,13 @@ def speed(folder: Path) -> None:
         return engine.forecast(df=pd.concat(parts), h=18).AutoETS.to_numpy().reshape(-1, 18)
 
     theirs(past[:4])
+    results = {}
     for name, method in ("echowell", ours), ("AutoETS", theirs):
         forecasts, seconds = timed(partial(method, past))
-        print(f"m3_monthly, {name}: MASE {mase(panel, np.array(forecasts), 12):.3f} in {seconds:.1f} s")
+        results[name] = {"MASE": mase(panel, np.array(forecasts), 12), "seconds": seconds}
+        print(f"m3_monthly, {name}: MASE {results[name]['MASE']:.3f} in {seconds:.1f} s")
+    Path("results").mkdir(exist_ok=True)
+    Path("results/panels.json").write_text(json.dumps(results))
 
 
 PARTS = {"accuracy": accuracy, "inputs": known_inputs, "lorenz": chaos, "time": speed}

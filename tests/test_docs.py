@@ -9,7 +9,7 @@ from typer.main import get_command
 from echowell.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def name(page):
@@ -33,9 +33,13 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.filterwarnings("ignore:with no rows to learn from")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, request):
+    if page.name in ("README.md", "tickets.md"):
+        request.getfixturevalue("minilm")
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
     exec("\n".join(examples(page)), {})
 
 

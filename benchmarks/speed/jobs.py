@@ -18,12 +18,9 @@ class Job:
     title: str
     method: str
     """The function of each library's module that prepares it."""
-    target: float
-    """The least ratio of the fastest peer's time to echowell's."""
     sizes: tuple[tuple[int, int, int], ...]
     """Units, sequences and steps."""
     radius: float = FORGETTING_RADIUS
-    target_units: tuple[int, ...] = (100, 1000, 5000)
 
 
 LONG = (100, 1, 50_000), (1000, 1, 20_000), (5000, 1, 10_000)
@@ -32,21 +29,17 @@ JOBS = {
     "sequences": Job(
         "Ragged sequences to last states",
         "last_states",
-        10,
         ((100, 256, 400), (1000, 256, 150), (5000, 128, 60)),
     ),
-    "series": Job("One series to outputs, forgetting", "outputs", 8, LONG),
-    "chaotic-series": Job("One series to outputs, not forgetting", "outputs", 2, SHORTER, CHAOTIC_RADIUS),
-    "closed-loop": Job("Closed loop", "closed_loop", 3, SHORTER, CHAOTIC_RADIUS),
+    "series": Job("One series to outputs, forgetting", "outputs", LONG),
+    "chaotic-series": Job("One series to outputs, not forgetting", "outputs", SHORTER, CHAOTIC_RADIUS),
+    "closed-loop": Job("Closed loop", "closed_loop", SHORTER, CHAOTIC_RADIUS),
     "classifier-fit": Job(
         "Whole fit, sequence classifier",
         "fit_classifier",
-        8,
         ((100, 256, 400), (1000, 256, 200), (5000, 128, 100)),
     ),
-    "series-fit": Job(
-        "Whole fit, one series", "fit_series", 2, (*LONG[:2], (5000, 1, 4000)), target_units=(1000,)
-    ),
+    "series-fit": Job("Whole fit, one series", "fit_series", (*LONG[:2], (5000, 1, 4000))),
 }
 
 

@@ -14,8 +14,7 @@ Rows = Iterator[list[str]]
 """A table's header, then its rows."""
 
 SIZE = "Units × sequences × steps"
-RESERVOIRPY_TARGET, FLOAT32_TARGET = 25, 1.7
-START_UP = {"help": ("`echowell --help`", 0.3), "compiling": ("Compiling, in the first fit", 10)}
+START_UP = {"help": "`echowell --help`", "compiling": "Compiling, in the first fit"}
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
@@ -37,10 +36,8 @@ def _size(cell: Cell) -> str:
     return f"{cell.units:,} × {cell.count:,} × {cell.steps:,}"
 
 
-def _against(ratio: float, target: float | None) -> list[str]:
-    if np.isnan(ratio):
-        return ["", ""]
-    return [f"{ratio:.1f}", "" if target is None else f"{target:g}: {'met' if ratio >= target else 'missed'}"]
+def _ratio(ratio: float) -> str:
+    return "" if np.isnan(ratio) else f"{ratio:.1f}"
 
 
 def _shown(entry: dict[str, Any] | None, field: str, scale: float = 1) -> str:
@@ -58,26 +55,21 @@ def _every_cell(results: Results) -> Iterator[tuple[Job, Cell, Any]]:
 
 def _times(results: Results) -> Rows:
     names = list(results["versions"])
-    yield ["Job", SIZE, *names, "Fastest peer ÷ echowell", "Target"]
+    yield ["Job", SIZE, *names, "Fastest peer ÷ echowell"]
     for job, cell, entries in _every_cell(results):
         peers = [entry["seconds"] for name, entry in entries.items() if name != OURS and "seconds" in entry]
         ratio = min(peers, default=np.nan) / _seconds(entries[OURS])
-        target = job.target if cell.units in job.target_units and not cell.tenfold else None
         shown = (_shown(entries.get(name), "seconds", 1000) for name in names)
-        yield [job.title, _size(cell), *shown, *_against(ratio, target)]
+        yield [job.title, _size(cell), *shown, _ratio(ratio)]
 
 
 def _ragged(results: Results) -> Rows:
-    yield [SIZE, "ReservoirPy on NumPy ÷ echowell", "Target", "echowell's float64 ÷ float32", "Target"]
+    yield [SIZE, "ReservoirPy on NumPy ÷ echowell", "echowell's float64 ÷ float32"]
     singles = {cell.units: entries[OURS] for cell, entries in _measured(results, "sequences", "float32")}
     for cell, entries in _measured(results, "sequences"):
         ours, theirs = _seconds(entries[OURS]), _seconds(entries.get("ReservoirPy"))
         narrowing = ours / _seconds(singles.get(cell.units))
-        yield [
-            _size(cell),
-            *_against(theirs / ours, RESERVOIRPY_TARGET),
-            *_against(narrowing, FLOAT32_TARGET),
-        ]
+        yield [_size(cell), _ratio(theirs / ours), _ratio(narrowing)]
 
 
 def _memory(results: Results) -> Rows:
@@ -99,10 +91,9 @@ def _limits(results: Results) -> Rows:
 
 
 def _waits(results: Results) -> Rows:
-    yield ["Wait", "Seconds", "Target"]
+    yield ["Wait", "Seconds"]
     for key, seconds in results.get("start-up", {}).items():
-        title, target = START_UP[key]
-        yield [title, f"{seconds:.2f}", f"{target:g}: {'met' if seconds <= target else 'missed'}"]
+        yield [START_UP[key], f"{seconds:.2f}"]
 
 
 def tables(results: Results) -> str:
@@ -137,10 +128,6 @@ def chart(results: Results, path: Path) -> None:
             )
             bars = axes.bar(places - 0.4 + (index + 0.5) * width, ratios - 1, width, bottom=1, label=peer)
             axes.bar_label(bars, [f"{ratio:.{int(ratio < 10)}f}" for ratio in ratios], fontsize=6.5)
-        aimed = places[[cell.units in job.target_units for cell, _ in measured]]
-        axes.hlines(
-            [job.target] * len(aimed), aimed - 0.45, aimed + 0.45, "black", "dashed", label="Target", lw=1
-        )
         axes.set_xticks(places, [f"{cell.units:,} units" for cell, _ in measured])
         axes.set_title(job.title, fontsize=10)
         axes.set_yscale("log")

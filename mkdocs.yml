@@ -1,0 +1,77 @@
+site_name: echowell
+site_description: Echo state networks for text and time series
+site_dir: build/manual
+use_directory_urls: false # So that the built pages open from the disk.
+exclude_docs: "*.py"
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # Load nothing from elsewhere.
+  features: [navigation.sections, navigation.footer, content.code.copy]
+  palette:
+    primary: white
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - tables
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            members_order: source
+            filters: ["!^_"]
+            docstring_section_style: list
+            docstring_options: { warnings: false }
+
+nav:
+  - Start: index.md
+  - Tutorials:
+      - tutorials/tickets.md
+      - tutorials/shop.md
+      - tutorials/machine.md
+      - tutorials/reservoir.md
+  - Guides:
+      - text.md
+      - embeddings.md
+      - labelling.md
+      - series.md
+      - forecasting.md
+      - sensors.md
+      - reservoirs.md
+      - tuning.md
+      - deploying.md
+      - scaling.md
+      - gpu.md
+      - reservoirpy.md
+  - Reference:
+      - api.md
+      - Classes and functions: reference.md
+      - cli.md
+      - files.md
+      - series-files.md
+      - model-file.md
+      - architecture.md
+  - Benchmarks:
+      - text-benchmarks.md
+      - series-benchmarks.md
+      - performance.md
+      - memory.md
+      - text-study.md
