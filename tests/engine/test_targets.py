@@ -51,3 +51,42 @@ def test_the_kernel_matches_the_reference(features, vector_bytes, dtype, toleran
     )
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) == vector_bytes
+
+
+FOR_ARM = """
+import numba
+import numpy as np
+from llvmlite import binding
+
+compiled, njit = [], numba.njit
+numba.njit = lambda *given, **options: (compiled.append(own := njit(*given, **options)), own)[1]
+from echowell.engine.cpu import denormals
+denormals.X86 = False
+from echowell import ESNClassifier, Forecaster, Reservoir, SequenceClassifier
+
+series, small = np.sin(np.arange(240) / 3), {"reservoir": Reservoir(160), "random_state": 0}
+SequenceClassifier(preset="fast").fit(series.reshape(8, -1), [0, 1] * 4)
+Forecaster(3, season=4, mode="closed_loop", lags=2, ridge=1.0, **small).fit(series[:60]).forecast()
+ESNClassifier(**small).fit(series, series > 0)
+
+binding.initialize_all_targets()
+binding.initialize_all_asmprinters()
+machine = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(features="+neon")
+for function in (each for each in compiled if each.targetoptions.get("nogil")):
+    for code in function.inspect_llvm().values():
+        module = binding.parse_assembly(code)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        print(function.__name__, machine.emit_assembly(module).count("fmla\\tv"))
+"""
+
+
+@pytest.mark.skipif(not X86, reason="on ARM every other test runs the real thing")
+def test_the_kernels_compile_to_vector_code_for_arm(tmp_path):
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", FOR_ARM], env=os.environ | settings, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    multiply_adds = dict(map(str.split, done.stdout.splitlines()))
+    assert multiply_adds.keys() >= {"_run", "recall", "_multiply_in_turns", "filter_labels"}
+    assert all(int(multiply_adds[name]) for name in ("advance", "_advance", "pool_bank"))

@@ -6,7 +6,15 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from echowell import EchowellError, ESNRegressor, Reservoir, SequenceClassifier, SequenceRegressor
+from echowell import (
+    AnomalyDetector,
+    EchowellError,
+    ESNClassifier,
+    ESNRegressor,
+    Reservoir,
+    SequenceClassifier,
+    SequenceRegressor,
+)
 
 WORDING = "it is refused, in our own words rather than scikit-learn's"
 ANY_LENGTH = "a table's columns are steps, and a sequence may have any length"
@@ -24,21 +32,28 @@ SEQUENCES = SUPERVISED | {
     "check_sample_weight_equivalence_on_dense_data": LEFT_OUT,
     "check_sample_weight_equivalence_on_sparse_data": LEFT_OUT,
 }
+STEPS = {
+    "check_n_features_in_after_fitting": WORDING,
+    "check_methods_sample_order_invariance": ORDER,
+    "check_methods_subset_invariance": ORDER,
+    "check_fit1d": "a 1-D array is a series of one channel",
+}
+LABELS = {
+    "check_classifiers_regression_target": "labels such as 2.5 are allowed",
+    "check_supervised_y_2d": "a table of one column of labels is taken without a warning",
+}
+TOO_FEW_STEPS = dict.fromkeys(
+    """check_estimators_overwrite_params check_dont_overwrite_parameters check_estimators_fit_returns_self
+    check_readonly_memmap_input check_estimators_dtypes check_f_contiguous_array_estimator check_fit2d_1sample
+    check_fit2d_1feature check_dict_unchanged check_fit2d_predict1d""".split(),  # noqa: SIM905
+    "these fit on about 20 steps, which are too few to say what is normal",
+)
 EXPECTED_FAILURES = {
-    ESNRegressor: SUPERVISED
-    | {
-        "check_n_features_in_after_fitting": WORDING,
-        "check_methods_sample_order_invariance": ORDER,
-        "check_methods_subset_invariance": ORDER,
-        "check_fit1d": "a 1-D array is a series of one channel",
-    },
-    SequenceClassifier: SEQUENCES
-    | {
-        "check_classifiers_train": ANY_LENGTH,
-        "check_classifiers_regression_target": "labels such as 2.5 are allowed",
-        "check_supervised_y_2d": "a table of one column of labels is taken without a warning",
-    },
+    ESNRegressor: SUPERVISED | STEPS,
+    SequenceClassifier: SEQUENCES | LABELS | {"check_classifiers_train": ANY_LENGTH},
     SequenceRegressor: SEQUENCES,
+    ESNClassifier: SUPERVISED | STEPS | LABELS,
+    AnomalyDetector: REFUSALS | STEPS | TOO_FEW_STEPS,
     Reservoir: REFUSALS,
 }
 CASES = np.random.default_rng(0).normal(size=(40, 12))
@@ -51,7 +66,7 @@ def small(kind, **settings):
 
 @pytest.mark.filterwarnings("ignore::echowell.EchowellWarning")
 @parametrize_with_checks(
-    [*map(small, [ESNRegressor, SequenceClassifier, SequenceRegressor]), Reservoir(20, random_state=0)],
+    [Reservoir(20, random_state=0) if kind is Reservoir else small(kind) for kind in EXPECTED_FAILURES],
     expected_failed_checks=lambda estimator: EXPECTED_FAILURES[type(estimator)],
 )
 def test_the_checks_of_scikit_learn(estimator, check):

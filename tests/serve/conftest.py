@@ -11,12 +11,15 @@ import pytest
 import uvicorn
 
 from echowell import (
+    AnomalyDetector,
+    ESNClassifier,
     ESNRegressor,
     Forecaster,
     Reservoir,
     SequenceClassifier,
     SequenceRegressor,
     TextClassifier,
+    TextRegressor,
 )
 from echowell.serve import create_app
 
@@ -107,6 +110,18 @@ def series_models(signal):
         SequenceClassifier(**small).fit(cases, paces[::50]),
         SequenceRegressor(**small).fit(cases, np.where(paces[::50] == "fast", 0.9, 0.3)),
         ESNRegressor(**small).fit(signal, signal["flow"].shift(2, fill_value=0).to_numpy()),
+        ESNClassifier(**small).fit(signal, paces),
+        AnomalyDetector(0.05, **small).fit(signal[:100]),
         Forecaster(12, random_state=0).fit(signal[:100]),
     ]
     return {type(model).__name__: model for model in models}
+
+
+@pytest.fixture(scope="session")
+def stars():
+    """A regressor of a table, one of whose columns is named with markup."""
+    rows = [
+        {"title": title, "body": body, MARKUP: "ab"[at % 2], "price": at}
+        for at, (title, body) in enumerate([("good", "it is fine"), ("bad", "it broke"), ("", "good")] * 4)
+    ]
+    return TextRegressor(embedding="hash", reservoir=Reservoir(30), random_state=0).fit(rows, [5, 1, 4] * 4)

@@ -37,7 +37,9 @@ def test_sets_of_labels(serving, tickets):
     assert serving(model).predict(texts=["red hot", "hot", "dull"])["predictions"] == [[1, 2], [2], []]
 
 
-@pytest.mark.parametrize("kind", ["SequenceClassifier", "SequenceRegressor", "ESNRegressor"])
+@pytest.mark.parametrize(
+    "kind", ["SequenceClassifier", "SequenceRegressor", "ESNRegressor", "ESNClassifier", "AnomalyDetector"]
+)
 def test_series(serving, series_models, signal, kind):
     model, series = series_models[kind], [signal.to_numpy()[:60], signal.to_numpy()[100:190]]
     answer = serving(model).predict(sequences=[each.tolist() for each in series])
@@ -46,6 +48,29 @@ def test_series(serving, series_models, signal, kind):
     if hasattr(model, "predict_proba"):
         for given, expected in zip(answer["probabilities"], model.predict_proba(series), strict=True):
             assert_allclose(given, expected)
+
+
+def test_anomalies_and_explanations_of_series(serving, cases, series_models, signal):
+    series, detector = signal.to_numpy()[50:150], series_models["AnomalyDetector"]
+    answer = serving(detector).predict(sequences=[series.tolist()])
+    assert_allclose(answer["scores"][0], detector.anomaly_score(series))
+    assert [each["start"] for each in answer["episodes"][0]] == [
+        each.start for each in detector.episodes(series)
+    ]
+    assert answer["episodes"][0]
+    weights = cases.predict(sequences=[series.tolist()], explain=True)["explanations"][0]
+    assert_allclose(weights, series_models["SequenceClassifier"].explain(series))
+
+
+def test_rows_of_a_table(serving, stars):
+    client, row = serving(stars), dict.fromkeys(stars.columns_) | {"title": "good", "price": 3}
+    answer = client.predict(texts=[row], explain=True)
+    assert answer["predictions"] == pytest.approx(stars.predict([row]))
+    assert dict(answer["explanations"][0]) == pytest.approx(dict(stars.explain(row)))
+    for bad, cause in ("good", "texts[0]"), ({"title": "good"}, "'body'"), (row | {"price": "x"}, "'price'"):
+        status, refusal = client("/predict", {"texts": [bad]})
+        assert status == 422
+        assert cause in refusal["detail"]
 
 
 def test_forecasts_after_a_history(serving, series_models, signal):

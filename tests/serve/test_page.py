@@ -63,6 +63,17 @@ def test_a_text_by_keyboard_alone(visit, tickets):
         assert colour in page.locator("#words span", has_text=word).get_attribute("style")
 
 
+def test_a_row_of_a_table(visit, stars):
+    page, row = visit(stars), {"title": "good, good", "body": "it broke", MARKUP: "a", "price": "2"}
+    for name, cell in row.items():
+        page.get_by_label(name, exact=True).fill(cell)
+    page.keyboard.press("Enter")
+    expect(page.locator("h2")).to_have_text(f"{stars.predict([row])[0]:.4g}")
+    expect(page.locator("#words")).to_contain_text("body: it broke")
+    expect(page.locator("#words")).to_contain_text(f"{MARKUP}: a")
+    assert page.locator("img").count() == 0
+
+
 def test_it_asks_for_the_token(visit, tickets, monkeypatch):
     monkeypatch.setenv("ECHOWELL_TOKEN", "sesame")
     page = visit(tickets)
@@ -83,6 +94,8 @@ def test_it_asks_for_the_token(visit, tickets, monkeypatch):
         ("SequenceClassifier", "fast", 1),
         ("SequenceRegressor", "0.", 1),
         ("ESNRegressor", "At the last step", 2),
+        ("ESNClassifier", "At the last step: fast", 2),
+        ("AnomalyDetector", "unusual stretch", 2),
         ("Forecaster", "The next 12", 1),
     ],
 )

@@ -194,6 +194,11 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     threshold_: float = learnt("threshold")
     n_features_in_: int = learnt("sensors.scaler.channels")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        return tags
+
     def _assess(self, series: Floats, *, blames: bool = False) -> Assessment:
         with devices.using(self.device):
             return self._model.advance(series, self._model.rest, blames)[0]

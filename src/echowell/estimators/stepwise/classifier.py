@@ -125,6 +125,11 @@ class ESNClassifier(BaseClassifier[StepClassModel]):
 
     n_features_in_: int = learnt("sensors.scaler.channels")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        return tags
+
     def _run(self, series: Floats) -> Floats:
         with devices.using(self.device):
             return self._model.advance(series, Memory())[0]
