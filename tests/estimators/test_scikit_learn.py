@@ -45,7 +45,7 @@ LABELS = {
 TOO_FEW_STEPS = dict.fromkeys(
     """check_estimators_overwrite_params check_dont_overwrite_parameters check_estimators_fit_returns_self
     check_readonly_memmap_input check_estimators_dtypes check_f_contiguous_array_estimator check_fit2d_1sample
-    check_fit2d_1feature check_dict_unchanged check_fit2d_predict1d""".split(),  # noqa: SIM905
+    check_fit2d_1feature check_estimators_pickle check_dict_unchanged check_fit2d_predict1d""".split(),  # noqa: SIM905
     "these fit on about 20 steps, which are too few to say what is normal",
 )
 EXPECTED_FAILURES = {

@@ -117,6 +117,8 @@ def test_what_cannot_be_a_table_of_texts_is_refused():
     frame = tickets(30)
     with pytest.raises(EchowellError, match="'channel' holds the labels"):
         small().fit(frame, frame.channel)
+    with pytest.raises(EchowellError, match="'amount' must hold numbers; got 'about 5'"):
+        small().fit(frame.assign(amount=["about 5", *frame.amount[1:]]), frame.channel == "chat")
     with pytest.raises(EchowellError, match="no column of texts"):
         small().fit(np.ones((30, 2)), frame.channel)
     with pytest.raises(EchowellError, match="one column, as in training"):
@@ -162,6 +164,8 @@ def test_the_command_line_reads_the_same_columns(cli):
     assert answers["explanations"][0][0][0].startswith("subject: ")
     assert "labels may be wrong" in cli(f"audit train.csv --embedding hash --units 30 {flags}").err
 
+    test.assign(amount=[*test.amount[:3], "#REF!", *test.amount[4:]]).to_csv("slip.csv", index=False)
+    assert "line 5" in cli(f"train slip.csv -o other {flags}", fails=True).err
     test.drop(columns="amount").to_csv("less.csv", index=False)
     assert "no column 'amount'" in cli("predict m less.csv", fails=True).err
     assert (

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from echowell.cli.data import Examples
+from echowell.cli.examples import Examples
 from echowell.cli.output import print_message, warn
 from echowell.io.delimited import name_key
 from echowell.io.opening import Paths, name_of

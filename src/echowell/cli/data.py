@@ -1,37 +1,17 @@
 """Reading a file as whatever a model needs: texts, or time-series cases."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Annotated, Any, Self
-
-from typer import Option
+from dataclasses import replace
+from typing import Any
 
 from echowell.cli import text_tables
+from echowell.cli.examples import SCORES, STEPS, TEXTS, Examples, Needs, Reading
 from echowell.cli.output import print_message, warn
-from echowell.cli.results import Record, distinct
 from echowell.errors import EchowellError
 from echowell.io.opening import Paths, expand
 from echowell.io.source import DEFAULTS, Notes, ReadOptions
-from echowell.io.table import Table
 from echowell.io.texts import stream_labelled_texts, stream_texts
 
-TextColumn = Annotated[str | None, Option(help="The column of texts, by name or number from 1.")]
-TextColumns = Annotated[
-    list[str] | None,
-    Option("--text-column", help="The column of texts, by name or number from 1. Repeat it for more."),
-]
-FeatureColumns = Annotated[
-    list[str] | None,
-    Option("--feature-column", help="A column of categories or numbers to read beside the texts; repeat it."),
-]
-LabelColumn = Annotated[str | None, Option(help="The column of labels. In TREC's format: coarse or fine.")]
-LabelSeparator = Annotated[
-    str | None, Option(metavar="MARK", help="What stands between the labels of a text that has several.")
-]
-Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: cpu]")]
-TEXTS, SCORES, STEPS, DETECTOR = "TextClassifier", "TextRegressor", "ESNClassifier", "AnomalyDetector"
 ROLES = {
     "text": "texts",
     "category": "categories",
@@ -42,147 +22,6 @@ ROLES = {
 }
 READER_FLAGS = "text_column", "label_column", "label_separator", "weight_column", "group_column", "options"
 NO_COLUMNS = "--text-column and --label-column are for texts: leave them out"
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the flags say about how to read the data."""
-
-    text_column: str | None = None
-    label_column: str | None = None
-    label_separator: str | None = None
-    weight_column: str | None = None
-    group_column: str | None = None
-    options: ReadOptions = DEFAULTS
-    series: dict[str, Any] = field(default_factory=dict)
-    """The flags for recordings that were given, by the names of the command's arguments."""
-    more_texts: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
-    regression: bool = False
-
-    def with_columns(self, texts: list[str] | None, features: list[str] | None) -> Self:
-        first = texts[0] if texts else None
-        return replace(
-            self, text_column=first, more_texts=tuple(texts or ())[1:], features=tuple(features or ())
-        )
-
-    def settled(self) -> Self:
-        """For further files, once a model or the first file has settled which columns are read."""
-        return self.with_columns(None, None) if self.more_texts or self.features else self
-
-    @property
-    def has_columns(self) -> bool:
-        return self.text_column is not None or self.label_column is not None or bool(self.features)
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a model needs of a file."""
-
-    kind: str
-    """The name of its estimator."""
-    columns: tuple[str, str] | None = None
-    """For texts: the names of the text and label columns that it was trained on."""
-    channels: int | None = None
-    classes: list[Any] | None = None
-    label_separator: str | None = None
-    recordings: dict[str, Any] | None = None
-    """For recordings: the columns that it was trained on, as the fields of `recordings.Roles`."""
-    table: dict[str, Any] | None = None
-    """For texts in several columns: what each column holds, as in `columns_`."""
-
-    @property
-    def reads_texts(self) -> bool:
-        return self.kind in (TEXTS, SCORES)
-
-
-@dataclass(frozen=True)
-class Examples:
-    """A piece of the data. If it was read for prediction it has no answers. Texts may have their `table`."""
-
-    inputs: Any
-    answers: Any
-    needs: Needs
-    """Those of a model that learns from these examples."""
-    weights: list[float] | None = None
-    groups: list[str] | None = None
-    columns: list[tuple[str, str | None]] = field(default_factory=list)
-    """As in `LabelledTexts`."""
-    table: Table | None = None
-    reasons: dict[str, str] = field(default_factory=dict)
-    """Why columns were left out, where the reader knows."""
-
-    def record(self, row: int) -> Record:
-        """All the row's cells. A line of plain text has only itself, and a case its label and any name."""
-        if self.needs.reads_texts:
-            return self._cells(row) or {"text": self.inputs[row]}
-        return self._cells(row) | ({} if self.answers is None else {"label": str(self.answers[row])})
-
-    def other_cells(self, row: int) -> Record:
-        """Those that are neither the text nor the label."""
-        used = {name for name, role in self.columns if role in ("text", "label", "category", "number")}
-        return {name: cell for name, cell in self._cells(row).items() if name not in used}
-
-    def _cells(self, row: int) -> Record:
-        names, columns = (self.table.names, self.table.columns) if self.table else ([], [])
-        return dict(zip(distinct(names), (column[row] for column in columns), strict=True))
-
-    def fingerprint(self) -> str:
-        """The same whenever the same rows are read, whatever the file is called."""
-        digest = hashlib.sha256(repr(list(self.answers)).encode())
-        for each in self.inputs:
-            digest.update(each.encode() if isinstance(each, str) else each.tobytes())
-        return digest.hexdigest()[:16]
-
-
-def load_model(path: Path, device: str | None, embedding: Path | None = None) -> tuple[Any, Needs]:
-    """An estimator that predicts row by row, and what it needs of a file."""
-    from echowell import load
-
-    model = load(path, embedding=embedding)
-    if device is not None:
-        model.set_params(device=device)
-    return model, _needs(path, type(model).__name__, model._fitted, model.notes_)
-
-
-def load_frozen_model(path: Path, embedding: Path | None) -> tuple[Any, Needs]:
-    """As `load_model`, but only the part that predicts, which is far quicker to import."""
-    from echowell.modelfile import read_estimator
-    from echowell.modelfile.schema import ESTIMATORS
-
-    saved = read_estimator(path, embedding, to_predict=True)
-    return saved.model, _needs(path, ESTIMATORS[saved.kind][0], saved.model, saved.notes)
-
-
-def _needs(path: Path, kind: str, frozen: Any, notes: dict[str, Any]) -> Needs:
-    if kind.startswith("Text"):
-        columns = frozen.features.columns
-        table = columns and {column.name: column.kind for column in columns.columns}
-        return Needs(kind, notes.get("columns"), label_separator=notes.get("label_separator"), table=table)
-    if kind == STEPS:
-        return sensor_needs(kind, frozen, notes)
-    if kind == DETECTOR:
-        raise EchowellError(f"{path} holds a detector: use `echowell detect DATA --model {path}`")
-    if not kind.startswith("Sequence"):
-        raise EchowellError(
-            f"{path} holds a model of steps ({kind}), not of rows: open it in Python with echowell.load"
-        )
-    classes = frozen.outputs.labels.tolist() if kind == "SequenceClassifier" else None
-    channels = frozen.features.channels  # With one, a file may as well be a UCR table, which has no names.
-    recordings = _recordings(notes, frozen.names if channels > 1 else None)
-    return Needs(kind, channels=channels, classes=classes, recordings=recordings)
-
-
-def sensor_needs(kind: str, frozen: Any, notes: dict[str, Any]) -> Needs:
-    """Those of a model of a live signal."""
-    return Needs(
-        kind, channels=frozen.sensors.scaler.channels, recordings=_recordings(notes, frozen.sensors.names)
-    )
-
-
-def _recordings(notes: dict[str, Any], names: Sequence[str] | None) -> dict[str, Any] | None:
-    """A model that was fitted in Python on frames has no notes, but knows its channels' names."""
-    return notes.get("recordings") or ({"channels": list(names)} if names else None)
 
 
 def stream_examples(

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from echowell.cli import measurements as tables
-from echowell.cli.data import DETECTOR, Needs, Reading, sensor_needs
+from echowell.cli.examples import DETECTOR, Needs, Reading
+from echowell.cli.loading import sensor_needs
 from echowell.cli.options import Encoding, Seed, Sheet, Units, apply_settings
 from echowell.cli.output import AsJson, check_output, check_picture, print_message
 from echowell.errors import EchowellError

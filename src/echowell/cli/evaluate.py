@@ -7,18 +7,22 @@ from typing import Annotated, Any
 from typer import Option
 
 from echowell.cli import measurements as tables
-from echowell.cli.data import (
-    STEPS,
+from echowell.cli.data import stream_examples
+from echowell.cli.examples import STEPS, Examples, Reading
+from echowell.cli.loading import load_model
+from echowell.cli.options import (
     Device,
-    Examples,
+    EmbeddingCopy,
+    Encoding,
+    Files,
+    HeaderRows,
     LabelColumn,
     LabelSeparator,
-    Reading,
+    ModelPath,
+    Sheet,
+    SkipUnlabelled,
     TextColumn,
-    load_model,
-    stream_examples,
 )
-from echowell.cli.options import EmbeddingCopy, Encoding, Files, HeaderRows, ModelPath, Sheet, SkipUnlabelled
 from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, warn
 from echowell.cli.report import CoveragePicture, draw_coverage, print_coverage, print_per_class
 from echowell.cli.results import print_rows

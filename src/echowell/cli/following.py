@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from echowell.cli.data import Needs, Reading
+from echowell.cli.examples import Needs, Reading
 from echowell.cli.recording_columns import LABEL_NAMES, TIME_NAME, Roles, check_channels, with_known_names
 from echowell.cli.recordings import Recording, announce_roles, remembered
 from echowell.io.dates import is_written_date

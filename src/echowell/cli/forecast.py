@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from echowell.cli import measurements as table
-from echowell.cli.data import Device
-from echowell.cli.options import Seed, Units, apply_settings
+from echowell.cli.options import Device, Seed, Units, apply_settings
 from echowell.cli.output import (
     AsJson,
     check_output,

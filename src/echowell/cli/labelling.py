@@ -8,31 +8,26 @@ from typer import Option
 from echowell.cli import measurements as tables
 from echowell.cli import results
 from echowell.cli.account import Account
-from echowell.cli.data import (
-    STEPS,
-    Device,
-    Examples,
-    FeatureColumns,
-    LabelColumn,
-    LabelSeparator,
-    Reading,
-    TextColumn,
-    TextColumns,
-    joined,
-    load_model,
-    stream_examples,
-)
+from echowell.cli.data import joined, stream_examples
+from echowell.cli.examples import STEPS, Examples, Reading
+from echowell.cli.loading import load_model
 from echowell.cli.options import (
+    Device,
     Embedding,
     EmbeddingCopy,
     Encoding,
+    FeatureColumns,
     Files,
     HeaderRows,
+    LabelColumn,
+    LabelSeparator,
     ModelPath,
     Preset,
     Seed,
     Sheet,
     SkipUnlabelled,
+    TextColumn,
+    TextColumns,
     Units,
     apply_settings,
 )

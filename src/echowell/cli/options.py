@@ -38,6 +38,20 @@ Units = Annotated[
     int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")
 ]
 Seed = Annotated[int, Option(min=0, help="The seed of the reservoir.")]
+TextColumn = Annotated[str | None, Option(help="The column of texts, by name or number from 1.")]
+TextColumns = Annotated[
+    list[str] | None,
+    Option("--text-column", help="The column of texts, by name or number from 1. Repeat it for more."),
+]
+FeatureColumns = Annotated[
+    list[str] | None,
+    Option("--feature-column", help="A column of categories or numbers to read beside the texts; repeat it."),
+]
+LabelColumn = Annotated[str | None, Option(help="The column of labels. In TREC's format: coarse or fine.")]
+LabelSeparator = Annotated[
+    str | None, Option(metavar="MARK", help="What stands between the labels of a text that has several.")
+]
+Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: cpu]")]
 # Flags whose settings have other names.
 SETTINGS = {"seed": "random_state", "units": "reservoir__units", "input_scaling": "reservoir__input_scaling"}
 

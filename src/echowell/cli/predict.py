@@ -11,17 +11,20 @@ from typing import IO, TYPE_CHECKING, Annotated
 from typer import Option
 
 from echowell.cli import measurements as tables
-from echowell.cli.data import (
-    STEPS,
+from echowell.cli.data import stream_examples
+from echowell.cli.examples import STEPS, Examples, Reading
+from echowell.cli.loading import load_frozen_model
+from echowell.cli.options import (
     Device,
-    Examples,
+    EmbeddingCopy,
+    Encoding,
+    Files,
+    HeaderRows,
     LabelSeparator,
-    Reading,
+    ModelPath,
+    Sheet,
     TextColumn,
-    load_frozen_model,
-    stream_examples,
 )
-from echowell.cli.options import EmbeddingCopy, Encoding, Files, HeaderRows, ModelPath, Sheet
 from echowell.cli.output import AsJson
 from echowell.cli.results import TABLE_SUFFIXES, Output, distinct, output_format, write_table, writer
 from echowell.errors import EchowellError

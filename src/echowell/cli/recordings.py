@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from echowell.arrays import Array
-from echowell.cli.data import Examples, Needs, Reading
+from echowell.cli.examples import Examples, Needs, Reading
 from echowell.cli.measurements import series_options, some
 from echowell.cli.output import print_message, warn
 from echowell.cli.recording_columns import (

@@ -8,8 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from echowell.cli.data import Device
-from echowell.cli.options import EmbeddingCopy, ModelPath
+from echowell.cli.options import Device, EmbeddingCopy, ModelPath
 from echowell.cli.output import print_message, warn
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime.extras import require

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from echowell.cli.data import STEPS, Examples, Needs, Reading
+from echowell.cli.examples import STEPS, Examples, Needs, Reading
 from echowell.cli.following import follow
 from echowell.cli.recordings import Recording, read_recordings, take_rows, training_examples
 from echowell.errors import EchowellError

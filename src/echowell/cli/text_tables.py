@@ -11,6 +11,8 @@ from echowell.io.table import Table
 if TYPE_CHECKING:
     from echowell.models.table_columns import Cell, Kind
 
+MOSTLY, FEWEST_SUMMED = 0.8, 10
+
 
 def column_kinds(
     table: Table, texts: Sequence[str], features: Sequence[str], label: str
@@ -20,8 +22,10 @@ def column_kinds(
     for place, index in enumerate(map(table.require, [*texts, *features])):
         if (name := table.names[index]) in (*kinds, label):
             raise table.source.error(f"column {quote(name)} is given for two things. Give it only once.")
+        # A stray word among numbers is a slip, which reading them will name. It does not make a category.
         cells = [cell for cell in set(table.columns[index]) if not is_missing(cell)]
-        kinds[name] = "text" if place < len(texts) else "number" if all(map(is_number, cells)) else "category"
+        are_numbers = sum(map(is_number, cells)) >= MOSTLY * len(cells)
+        kinds[name] = "text" if place < len(texts) else "number" if are_numbers else "category"
     return kinds
 
 
@@ -45,4 +49,9 @@ def scores(table: Table, column: str) -> list[float]:
     for line, number in zip(table.lines, numbers, strict=True):
         if not math.isfinite(number):
             raise table.source.error(f"column {quote(column)} has no score. Add it, or empty the cell.", line)
+    *others, last = numbers
+    if len(others) >= FEWEST_SUMMED and last > max(others) and math.isclose(last, sum(others), rel_tol=1e-4):
+        table.source.warn(
+            "the last score is the sum of the others: if it is a total, delete it", table.lines[-1:]
+        )
     return numbers

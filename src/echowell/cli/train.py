@@ -13,29 +13,23 @@ from typer import BadParameter, Option
 
 from echowell.cli import measurements as tables
 from echowell.cli.account import Account
-from echowell.cli.data import (
-    TEXTS,
-    Examples,
-    FeatureColumns,
-    LabelColumn,
-    LabelSeparator,
-    Needs,
-    Reading,
-    TextColumns,
-    joined,
-    load_model,
-    stream_examples,
-)
+from echowell.cli.data import joined, stream_examples
 from echowell.cli.evaluate import print_score, score, unseen
+from echowell.cli.examples import TEXTS, Examples, Needs, Reading
 from echowell.cli.info import estimates
+from echowell.cli.loading import load_model
 from echowell.cli.options import (
     DATA,
     Embedding,
     Encoding,
+    FeatureColumns,
     HeaderRows,
+    LabelColumn,
+    LabelSeparator,
     Preset,
     Sheet,
     SkipUnlabelled,
+    TextColumns,
     Units,
     apply_settings,
 )

@@ -8,17 +8,18 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from echowell.cli import measurements as table
-from echowell.cli.data import (
+from echowell.cli.data import joined, stream_examples
+from echowell.cli.examples import Reading
+from echowell.cli.forecast import read_history
+from echowell.cli.options import (
     FeatureColumns,
     LabelColumn,
     LabelSeparator,
-    Reading,
+    Seed,
     TextColumns,
-    joined,
-    stream_examples,
+    Units,
+    apply_settings,
 )
-from echowell.cli.forecast import read_history
-from echowell.cli.options import Seed, Units, apply_settings
 from echowell.cli.output import AsJson, check_training_files, plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError
 from echowell.io.source import ReadOptions

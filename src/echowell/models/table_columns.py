@@ -46,6 +46,14 @@ def level(cell: Cell) -> str:
     return spelt(cell).strip().casefold()
 
 
+def as_number(column: str, cell: Cell) -> float:
+    """NaN for an empty cell."""
+    try:
+        return float(cell) if cell is not None and level(cell) else math.nan
+    except ValueError:
+        raise EchowellError(f"column {column!r} must hold numbers; got {cell!r}") from None
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -65,16 +73,10 @@ class Column:
             places = {name: place for place, name in enumerate(self.levels)}
             found = np.array([places.get(level(cell), -1) for cell in cells])
             return np.asarray(found[:, None] == np.arange(self.size), float)
-        numbers, knots = np.array([self._number(cell) for cell in cells]), np.array(self.knots)
+        numbers, knots = np.array([as_number(self.name, cell) for cell in cells]), np.array(self.knots)
         is_empty = np.isnan(numbers)
         numbers = np.where(is_empty, knots[len(knots) // 2], numbers).clip(knots[0], knots[-1])
         return np.column_stack([((numbers[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1), is_empty])
-
-    def _number(self, cell: Cell) -> float:
-        try:
-            return float(cell) if cell is not None and level(cell) else math.nan
-        except ValueError:
-            raise EchowellError(f"column {self.name!r} must hold numbers; got {cell!r}") from None
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,14 @@ import numpy as np
 from echowell import checks
 from echowell.errors import EchowellError
 from echowell.estimators.text.text_batch import TextBatch
-from echowell.models.table_columns import Cell, Column, Columns, Kind, Row, level
+from echowell.models.table_columns import Cell, Column, Columns, Kind, Row, as_number, level
 from echowell.models.text_features import TextFeatures
 
 MOST_COLUMNS, MOST_TEXT_COLUMNS, MOST_LEVELS, RAMPS = 200, 8, 256, 8
 # Strings are a category if they are this short on average, and come this often each.
 LONGEST_LEVEL, LEAST_REPEATS = 30, 2
+# With fewer strings than this share, a column holds numbers, and the strings are slips to be refused.
+MOST_STRAYS = 0.2
 # Squared scales, as shares of the variance of the other features, which is measured on this many rows.
 MEANS_SHARE, LIKENESS_SHARE, LEVEL_SHARE, NUMBER_SHARE, SCALING_ROWS = 0.2, 2.0, 0.1, 0.5, 64
 
@@ -79,7 +81,9 @@ def _kinds(rows: list[Row]) -> dict[str, Kind]:
         writing[name] = sum(map(len, set(strings)))
         is_short = sum(map(len, strings)) <= LONGEST_LEVEL * len(strings)
         is_category = is_short and len(cells) >= LEAST_REPEATS * len(set(map(level, cells)))
-        guess: Kind = "number" if cells and not strings else "category" if is_category else "text"
+        guess: Kind = (
+            "number" if len(strings) < MOST_STRAYS * len(cells) else "category" if is_category else "text"
+        )
         kinds[name] = rows[0].kinds.get(name, guess)
     if not any(writing.values()):
         raise EchowellError("the table has no column of texts: give one, or a list of strings")
@@ -96,7 +100,9 @@ def _column(name: str, kind: Kind, cells: list[Cell], labels: list[Any]) -> Colu
     if kind != "text" and len(set(labels)) > 1 and list(map(_cell, labels)) == cells:
         raise EchowellError(f"column {name!r} holds the labels themselves: leave it out")
     if kind == "number":
-        known = checks.finite(f"column {name!r}", [cell for cell in cells if level(cell)] or [0])
+        known = checks.finite(
+            f"column {name!r}", [as_number(name, cell) for cell in cells if level(cell)] or [0]
+        )
         knots = np.quantile(known, np.linspace(0, 1, RAMPS + 1), method="nearest")
         return Column(name, kind, knots=tuple(np.unique(knots).tolist()))
     counts = Counter(map(level, cells)) if kind == "category" else Counter[str]()
