@@ -17,7 +17,7 @@ Predictor = Callable[[list[str]], Array]
 TOKEN = r"\w+|[^\w\s]"
 BLOCK_TEXTS = 256
 # Each iteration pairs every row with one of its own class and one of another.
-SETFIT_ALL_PAIRS, SETFIT_ITERATIONS = 100, 5
+SETFIT_ALL_PAIRS, SETFIT_ITERATIONS = 100, 3
 
 
 def tf_idf(train: Split, validation: Split | None, seed: int) -> Predictor:
