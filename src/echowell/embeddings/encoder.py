@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.embeddings import cache
 from echowell.embeddings.pretrained import Pretrained
 from echowell.embeddings.subwords import Pieces
 from echowell.engine import Batch
-from echowell.runtime import limits
+from echowell.runtime import limits, threads
 
 # The automatic input scaling is measured on these, not on the data, so that every shard comes to the same.
 TYPICAL_TEXTS = (
@@ -115,27 +115,48 @@ def prefix_for(name: str) -> str:
 
 
 def in_batches(
-    run: Callable[[list[Integers]], Sequence[Any]], windows: list[Integers], tokens: int, *, pads: bool
+    run: Callable[[list[Integers]], Sequence[Any]],
+    windows: list[Integers],
+    tokens: int,
+    padding: float,
+    *,
+    parallel: bool = False,
 ) -> list[Any]:
     """What `run` gives for each window, in order. It is called on batches of about `tokens` tokens.
 
-    Unless it `pads`, a batch's windows have one length. That is faster on a CPU, and slower on a GPU.
+    Making a batch's windows equally long takes at most `padding` tokens. A GPU can afford any number. On a
+    CPU they are wasted work, and are worth only as much as one more call would cost.
     """
     vectors: dict[int, Any] = {}
-    for batch in _batches(windows, tokens, pads):
-        vectors.update(zip(batch, run([windows[index] for index in batch]), strict=True))
+
+    def encode(batch: list[int]) -> Iterator[None]:
+        yield vectors.update(zip(batch, run([windows[index] for index in batch]), strict=True))
+
+    threads.work_through(list(_batches(windows, tokens, padding)), encode, parallel=parallel)
     return [vectors[index] for index in range(len(windows))]
 
 
-def _batches(windows: list[Integers], tokens: int, pads: bool) -> Iterator[list[int]]:
+def _batches(windows: list[Integers], tokens: int, padding: float) -> Iterator[list[int]]:
     batch: list[int] = []
+    longest = wasted = 0
     for index in sorted(range(len(windows)), key=lambda index: -len(windows[index])):
-        longest = len(windows[batch[0]]) if batch else 0
-        if batch and ((len(windows[index]) < longest and not pads) or (len(batch) + 1) * longest > tokens):
+        wasted += longest - len(windows[index])
+        if batch and (wasted > padding or (len(batch) + 1) * longest > tokens):
             yield batch
             batch = []
+        if not batch:
+            longest, wasted = len(windows[index]), 0
         batch.append(index)
     yield batch
+
+
+def padded(windows: list[Integers], filler: int) -> tuple[Integers, Booleans]:
+    """The windows as the rows of one array, and which of its cells are their own."""
+    lengths = np.array([len(window) for window in windows])
+    real = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.full(real.shape, filler)
+    ids[real] = np.concatenate(windows)
+    return ids, real
 
 
 def _array(vectors: Any) -> Floats:

@@ -1,6 +1,5 @@
 """An encoder that is exported to ONNX, which needs no PyTorch."""
 
-import ctypes
 import json
 import mmap
 import os
@@ -10,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
-from echowell.embeddings.encoder import Encoder, in_batches, middle_layers, prefix_for
+from echowell.embeddings.encoder import Encoder, in_batches, middle_layers, padded, prefix_for
 from echowell.embeddings.hub import (
     ORIGINALS,
     NoSuchFileError,
@@ -32,7 +31,7 @@ from echowell.embeddings.subwords import Pieces
 from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.engine import Batch
 from echowell.errors import EchowellError
-from echowell.runtime import devices, forks, threads
+from echowell.runtime import devices
 
 FILES = CONFIG, TOKENIZER, GRAPH = "config.json", "tokenizer.json", "onnx/model.onnx"
 # The graph in 8 bits, as Optimum and as sentence-transformers name it.
@@ -43,6 +42,8 @@ EXTERNAL_FILE = re.compile(rb"\x08location\x12([\x01-\x7f])(?=([\w.-]+))")
 WINDOW_TOKENS = 256
 # Few enough that a layer's activations stay in the cache.
 BATCH_TOKENS = 512
+# A call reads all the weights from memory, which takes about as long as this many tokens do.
+PADDING_TOKENS = 32
 
 
 @dataclass(frozen=True)
@@ -90,16 +91,14 @@ class _Runtime:
         from tokenizers import Tokenizer
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads.available()
-        # Threads that spin between calls would take the cores from the reservoir.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-
-        def open_session() -> Any:
-            with with_layers(model, middle) as graph:
-                return onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
-
-        self._open, self._session, self._middle = open_session, open_session(), len(middle)
-        forks.in_child(self._abandon_session)
+        # Each core runs batches of its own. That is faster than sharing each batch, whose parts are small.
+        # It also leaves the session no threads, for which a forked child would wait for ever.
+        options.intra_op_num_threads = 1
+        with with_layers(model, middle) as graph:
+            self.session = onnxruntime.InferenceSession(
+                str(graph), options, providers=["CPUExecutionProvider"]
+            )
+        self._middle = len(middle)
         if self.session.get_outputs()[0].name.endswith("logits"):
             raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
         self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
@@ -110,30 +109,21 @@ class _Runtime:
         (probe,) = self.encode(self.pieces.windows(["a"], WINDOW_TOKENS, None)[0])
         self.width = probe.shape[1] // (1 + len(middle))
 
-    @property
-    def session(self) -> Any:
-        if self._session is None:
-            self._session = self._open()
-        return self._session
-
-    def _abandon_session(self) -> None:
-        """In a forked child, leak the session. Destroying it would wait for the parent's threads."""
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
-        self._session = None
-
     def encode(self, windows: list[Integers]) -> list[Floats]:
-        return in_batches(self._run, windows, BATCH_TOKENS, pads=False)
+        has_mask = any(wanted.name == "attention_mask" for wanted in self.session.get_inputs())
+        return in_batches(self._run, windows, BATCH_TOKENS, PADDING_TOKENS * has_mask, parallel=True)
 
     def _run(self, windows: list[Integers]) -> list[Floats]:
-        ids = np.array(windows)
+        ids, real = padded(windows, 0)
         offered = {
             "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
+            "attention_mask": real.astype(ids.dtype),
             "token_type_ids": np.zeros_like(ids),
         }
         feed = {wanted.name: offered[wanted.name] for wanted in self.session.get_inputs()}
         top, *others = self.session.run(None, feed)
-        return list(np.concatenate([top, *others[len(others) - self._middle :]], axis=2, dtype=np.float32))
+        layers = np.concatenate([top, *others[len(others) - self._middle :]], axis=2, dtype=np.float32)
+        return [own[: len(window)] for own, window in zip(layers, windows, strict=True)]
 
 
 def _quantised(name: str, revision: str | None) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Integers
-from echowell.embeddings.encoder import Encoder, in_batches, middle_layers, prefix_for
+from echowell.embeddings.encoder import Encoder, in_batches, middle_layers, padded, prefix_for
 from echowell.embeddings.hub import check_unchanged, digest, failing_as, fetch, locate, once_for_files
 from echowell.embeddings.subwords import Pieces
 from echowell.errors import EchowellError
@@ -154,15 +154,13 @@ class _Runtime:
         return ran[-1]
 
     def encode(self, windows: list[Integers]) -> list[Any]:
-        on_gpu = self.device is not None
-        return in_batches(self._run, windows, GPU_BATCH_TOKENS if on_gpu else BATCH_TOKENS, pads=on_gpu)
+        tokens, padding = (BATCH_TOKENS, 0) if self.device is None else (GPU_BATCH_TOKENS, np.inf)
+        return in_batches(self._run, windows, tokens, padding)
 
     def _run(self, windows: list[Integers]) -> list[Any]:
         """One batch's vectors. A batch that does not fit in the GPU's memory is run in halves."""
-        lengths = np.array([len(window) for window in windows])
-        real = np.arange(lengths.max()) < lengths[:, None]
-        ids = np.full(real.shape, self.padding)
-        ids[real] = np.concatenate(windows)
+        ids, real = padded(windows, self.padding)
+        lengths = real.sum(axis=1)
         try:
             with self.torch.inference_mode():
                 inputs, mask = (self.torch.as_tensor(each, device=self.device) for each in (ids, real))

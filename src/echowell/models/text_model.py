@@ -1,6 +1,7 @@
 """A fitted text classifier or regressor."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import cast
 
@@ -11,6 +12,9 @@ from echowell.models.ngram_model import NgramModel
 from echowell.models.outputs import Classes, Outputs
 from echowell.models.text_features import TextFeatures
 from echowell.readout.linear import Linear
+from echowell.runtime import threads
+
+FEW_TEXTS = 256
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,10 @@ class TextModel:
         """
         classes = len(self.linear.intercept)
         scores = np.empty((len(texts), classes + len(beside)))
-        for rows, table in self.features.blocks(texts, advance):
-            scores[rows] = np.hstack([self.linear(table), table[:, beside]])
+        # BLAS's threads spin for a while after a product, and would take the cores from the encoder.
+        with threads.serial_blas() if len(texts) <= FEW_TEXTS else nullcontext():
+            for rows, table in self.features.blocks(texts, advance):
+                scores[rows] = np.hstack([self.linear(table), table[:, beside]])
         if self.ngrams:
             scores[:, :classes] += self.ngrams.scores(self.features.ngrams(texts))
         return scores

@@ -1,6 +1,7 @@
 """One thread runs the model. Requests that arrive while it is busy go through it together."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,9 @@ Work = Callable[[Sequence[Any]], Sequence[Any]]
 """Gives an answer for each request."""
 # Beyond this many texts or series a batch is no more efficient, and only delays its first request.
 BATCH_SIZE = 256
+# Clients that were just answered often ask again at once. If they are not waited for, they split into two
+# crowds that take turns, in batches of half the size. The wait is at most a share of the last batch's time.
+PATIENCE, LONGEST_WAIT, PAUSE = 0.2, 0.05, 0.001
 
 
 class QueueFullError(Exception):
@@ -31,6 +35,7 @@ class Batcher:
         self._waiting: deque[_Job] = deque()
         self._thread = ThreadPoolExecutor(1, "echowell-model")
         self._running: asyncio.Task[None] | None = None
+        self._expected, self._due = 0, 0.0
 
     async def answer(self, work: Work, request: Any, size: int = BATCH_SIZE) -> Any:
         """What `work` gives or raises for a request of `size` items. By default it runs alone.
@@ -47,17 +52,21 @@ class Batcher:
 
     async def _work_through(self) -> None:
         while self._waiting:
+            while len(self._waiting) < self._expected and time.monotonic() < self._due:
+                await asyncio.sleep(PAUSE)
             jobs = [self._waiting.popleft()]
             room = BATCH_SIZE - jobs[0].size
             while self._waiting and self._waiting[0].work == jobs[0].work and self._waiting[0].size <= room:
                 jobs.append(self._waiting.popleft())
                 room -= jobs[-1].size
+            started = time.monotonic()
             outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, _outcomes, jobs)
+            self._expected = min(len(jobs) + len(self._waiting), self._most_waiting, BATCH_SIZE)
+            self._due = time.monotonic() + min(LONGEST_WAIT, PATIENCE * (time.monotonic() - started))
             for job, outcome in zip(jobs, outcomes, strict=True):
+                settle = job.answer.set_exception if isinstance(outcome, Exception) else job.answer.set_result
                 if not job.answer.cancelled():
-                    (job.answer.set_exception if isinstance(outcome, Exception) else job.answer.set_result)(
-                        outcome
-                    )
+                    settle(outcome)
 
 
 def _outcomes(jobs: list[_Job]) -> Sequence[Any]:
