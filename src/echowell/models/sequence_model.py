@@ -11,7 +11,7 @@ from echowell.errors import EchowellError
 from echowell.models.outputs import Outputs
 from echowell.models.sequence_features import Features, blocks
 from echowell.readout.linear import Linear
-from echowell.runtime import limits, progress
+from echowell.runtime import limits, progress, threads
 
 # An explanation fades stretches of these parts of the sequence: a quarter, an eighth, and so on.
 EXPLAINED_PARTS, NARROWEST = (4, 8, 16, 32), 4
@@ -107,7 +107,8 @@ def _background(sequence: Floats, reach: int) -> Floats:
 
 
 def _by_blocks(batch: Batch, rows_of: Callable[[Batch], Floats]) -> Floats:
-    with progress.stage(f"Reading {len(batch):,} sequences", batch.steps) as advance:
+    # BLAS's threads spin for a while after a product, and would take the cores from the next head's kernel.
+    with progress.stage(f"Reading {len(batch):,} sequences", batch.steps) as advance, threads.serial_blas():
         for place, block in blocks(batch):
             with np.errstate(over="ignore", invalid="ignore"):
                 rows = require_finite(rows_of(block), place.start, "those seen in training")

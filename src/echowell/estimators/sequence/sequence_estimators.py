@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from operator import attrgetter
 from typing import Any, Self
@@ -32,7 +33,10 @@ from echowell.readout.leave_one_out import Search
 from echowell.readout.voting import Loss, SquaredError
 from echowell.reservoir.gaps import without_gaps
 from echowell.reservoir.inputs import as_batch, as_sequence, note_columns, warn_if_transposed
-from echowell.runtime import devices
+from echowell.runtime import devices, threads
+
+# Up to here, BLAS's threads gain less on a readout than their spinning costs the next head's kernel.
+SMALL_SET = 700
 
 
 class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
@@ -146,7 +150,8 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
         with devices.using(self.device):
             if self._recurrent.are_given:
                 return fit_alone(self._recurrent, training, Search(ridge, loss), few, seed)
-            return fit_preset(preset, training, ridge, few, seed)
+            with threads.serial_blas() if len(training.batch) <= SMALL_SET else nullcontext():
+                return fit_preset(preset, training, ridge, few, seed)
 
     def _batch(self, X: Any) -> Batch:
         batch = as_batch(X, self._fitted.features.channels, gaps=True)
