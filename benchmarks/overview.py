@@ -1,7 +1,7 @@
 """The README's picture of accuracy against time, from what three other benchmarks left in `results`.
 
-make bench-few ARGS="--methods default tf-idf sentence-vectors setfit --draws 2 --sets sst5 emotion \\
-    tweeteval_emotion"
+make bench-few ARGS="--methods default tf-idf sentence-vectors setfit --draws 1 \\
+    --sets sst5 hwu64 hint3_curekart"
 make bench-classify ARGS=--peers
 make bench-panels ARGS="--parts time"
 """
@@ -28,12 +28,13 @@ Points = dict[str, tuple[float, float]]
 
 def texts() -> tuple[str, str, Points]:
     """On the sets that SetFit was run on."""
-    paths = sorted(RESULTS.glob("few-labels/*-1000-0-setfit.json"))
+    paths = sorted(RESULTS.glob("few-labels/*-0-setfit.json"))
+    paths = [path for path in paths if int(path.name.split("-")[-3]) > 500]  # Not those of 8 a class.
     points = {}
     for method, name in TEXTS.items():
         runs = [json.loads(path.with_stem(path.stem.replace("setfit", method)).read_text()) for path in paths]
         points[name] = tuple(pd.DataFrame(runs)[["seconds", "accuracy"]].mean())
-    return f"Texts: 1,000 rows, mean of {len(paths)} sets", "accuracy, %", points
+    return f"Texts: up to 1,000 rows, mean of {len(paths)} sets", "accuracy, %", points
 
 
 def series() -> tuple[str, str, Points]:
