@@ -61,9 +61,7 @@ def test_a_refusal_is_not_called_a_lost_connection(monkeypatch):
 def test_the_demo_says_so_and_uses_hash(cli, monkeypatch, capsys):
     def run(command, **_):
         arguments = command[command.index("echowell") + 1 :]
-        if arguments[0] == "reproduce":  # Slow, and nothing to do with the hub.
-            Path(arguments[arguments.index("--out") + 1]).mkdir(parents=True)
-        else:
+        if arguments[0] != "reproduce":  # Slow, and nothing to do with the hub.
             print(cli(*arguments).out)
 
     shutil.copytree(REPOSITORY / "examples", "examples")
