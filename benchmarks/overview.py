@@ -1,7 +1,7 @@
 """The README's picture of accuracy against time, from what three other benchmarks left in `results`.
 
 make bench-few ARGS="--methods default tf-idf sentence-vectors setfit --draws 1 \\
-    --sets sst5 hwu64 hint3_curekart"
+    --sets sst5 tweeteval_emotion hint3_curekart"
 make bench-classify ARGS=--peers
 make bench-panels ARGS="--parts time"
 """

@@ -46,7 +46,7 @@ def watch_a_pump() -> None:
     readings = np.sin(np.arange(1500) / 8)[:, None] + RANDOM.normal(0, 0.05, (1500, 2))
     readings[1200:1260, 1] = 0
     pd.DataFrame(readings, columns=["flow", "pressure"]).to_csv(OUT / "pump.csv", index=False)
-    echowell(f"detect {OUT}/pump.csv --normal-steps 1000 --false-alarm-rate 0.001 --plot {OUT}/pump.png")
+    echowell(f"detect {OUT}/pump.csv --normal-steps 1100 --false-alarm-rate 0.001 --plot {OUT}/pump.png")
 
 
 def classify_recordings() -> None:

@@ -213,7 +213,7 @@ def _check_enough(steps: int, rate: float) -> None:
     if steps * rate < 1:
         warnings.warn(
             f"{steps:,} normal steps are too few to set false_alarm_rate={rate:g}, so expect more false "
-            f"alarms than that: give at least {1 / rate:,.0f} steps",
+            f"alarms than that: give at least {1 / rate:,.0f} steps after the first few of each series",
             EchowellWarning,
             stacklevel=3,
         )
