@@ -14,6 +14,7 @@ theme:
   features: [navigation.sections, navigation.footer, content.code.copy]
   palette:
     primary: white
+extra_css: [style.css]
 
 markdown_extensions:
   - pymdownx.highlight
