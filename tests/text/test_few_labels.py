@@ -6,7 +6,7 @@ import pytest
 from echowell import EchowellError, EchowellWarning, Reservoir, TextClassifier, load
 from echowell.embeddings import open_embedding
 from echowell.estimators.text.heads import ClassMeans
-from echowell.estimators.text.label_names import meanings
+from echowell.estimators.text.label_names import meanings, respelt
 from echowell.readout.row_summary import Sample, Summary
 
 pytestmark = pytest.mark.usefixtures("minilm")
@@ -42,6 +42,30 @@ def test_a_described_label_with_no_rows_can_still_be_predicted():
     with pytest.warns(EchowellWarning, match="'c', which no row has"):
         model = small(label_descriptions=DESCRIPTIONS).fit(texts, ["a", "a", "b", "b"])
     assert model.predict(["My parcel is very late"]).tolist() == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "keys"),
+    [
+        (["billing", "sign_in", "late_parcel"], ["Billing", "Sign in ", "LATE-PARCEL"]),
+        ([-1, 0, 1], ["-1", "0", "1.0"]),
+        (["1", "2", "3"], [1, 2, 3]),
+    ],
+)
+def test_a_description_finds_its_label_in_another_spelling(labels, keys):
+    exact, other = (
+        small(label_descriptions=dict(zip(own, DESCRIPTIONS.values(), strict=True))).fit(
+            ["x", "y", "z"], labels
+        )
+        for own in (labels, keys)
+    )
+    assert other.predict(NEW).tolist() == labels
+    np.testing.assert_array_equal(other.predict_proba(NEW), exact.predict_proba(NEW))
+
+
+def test_labels_that_differ_only_in_spelling_keep_their_own_descriptions():
+    described = {"US": "the country", "us": "ourselves", "Us": "either", "C-": "a grade"}
+    assert respelt(described, ["us", "US", "C"]) == described
 
 
 def test_names_decide_what_the_rows_leave_open():

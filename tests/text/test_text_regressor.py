@@ -59,7 +59,8 @@ def test_groups_validation_data_and_tuning_are_taken():
         (["a", "b"], "one number"),
         ([1, np.nan], r"labels\[1\]"),
         ([1e200, 0], "too large"),
-        (np.eye(2), "one number"),
+        (np.eye(2), "2 scores for each text"),
+        (np.full((2, 3), 0.5), "3 scores for each text"),
         ([1], "1 labels for 2 rows"),
     ],
 )

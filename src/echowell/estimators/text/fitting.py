@@ -20,7 +20,7 @@ from echowell.estimators.targets import (
 from echowell.estimators.text import forgetting
 from echowell.estimators.text.checkpoint import Checkpoint
 from echowell.estimators.text.counting import Counts
-from echowell.estimators.text.label_names import from_descriptions
+from echowell.estimators.text.label_names import from_descriptions, respelt
 from echowell.estimators.text.settings import TextSettings
 from echowell.estimators.text.solving import HeldRows, covering, require_solving_memory, solve, solve_scores
 from echowell.estimators.text.summarising import Summariser, fair_sample
@@ -159,9 +159,8 @@ def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Arra
     own = range(start.matrix_width) if start.matrix_width else counts.labels
     if not (labels := [*start.labels, *own, *start.expected_labels]):
         raise EchowellError("every set of labels is empty: give some texts a label")
-    if not start.kept and (
-        lacking := [label for label in settings.descriptions or () if label not in labels]
-    ):
+    described = respelt(settings.descriptions, labels) or ()
+    if not start.kept and (lacking := [label for label in described if label not in labels]):
         message = (
             f"label_descriptions has {lacking[0]!r}, which no row has: it is known only by its description"
         )

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Array, Floats
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.estimators.targets import meaning
 from echowell.models.outputs import Classes
 from echowell.models.text_features import TextFeatures
 from echowell.models.text_model import TextModel
@@ -19,6 +20,7 @@ Descriptions = Mapping[Any, str] | Literal[False]
 """Those that were given, or False to use not even the names."""
 
 BETWEEN_WORDS = re.compile(r"[_\-:./|]+|(?<=[a-z])(?=[A-Z])")
+JOINTS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
 # Three letters, or one of a script in which a word may be that short.
 WORD = re.compile(r"[^\W\d_]{3}|(?=[^\0-\u08ff])[^\W\d_]")
 # An encoder was trained on sentences, and knows a name better inside a few of them than alone.
@@ -36,6 +38,21 @@ def checked_descriptions(setting: Any) -> Descriptions:
         if not isinstance(description, str):
             raise checks.refuse(f"label_descriptions[{label!r}]", description, "a string")
     return setting
+
+
+def respelt(descriptions: Descriptions, labels: Sequence[Any]) -> Descriptions:
+    """A description of "Late delivery" or "1" is one of the label "late_delivery" or 1, and of no new one."""
+    if not descriptions:
+        return descriptions
+    known, waiting = set(labels), {_spelling(label): label for label in labels if label not in descriptions}
+    return {
+        key if key in known else waiting.pop(_spelling(key), key): text for key, text in descriptions.items()
+    }
+
+
+def _spelling(label: Any) -> float | str:
+    plain = meaning(str(label).strip())
+    return JOINTS.sub("", plain).casefold() if isinstance(plain, str) else plain
 
 
 def meanings(classes: Array, descriptions: Descriptions) -> list[str]:

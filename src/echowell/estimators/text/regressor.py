@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from echowell.arrays import Floats
+from echowell.errors import EchowellError
 from echowell.estimators.base import learnt
 from echowell.estimators.stacking import ReservoirSetting
 from echowell.estimators.text.base import TextEstimator
 from echowell.estimators.text.fitting import Start
+from echowell.estimators.text.text_input import indicator_width
 from echowell.runtime import cluster
 
 
@@ -70,6 +72,8 @@ class TextRegressor(RegressorMixin, TextEstimator):  # type: ignore[misc]
 
         Returns the estimator. Raises `EchowellError` for a bad setting or row, naming it.
         """
+        if outputs := indicator_width(y):
+            raise EchowellError(f"y has {outputs} scores for each text: fit a TextRegressor for each of them")
         settings, columns = replace(self._settings(), regression=True), (X, y, sample_weight, groups)
         return self._fit(settings, Start(), columns, validation_data, checkpoint, keep_checkpoint)
 

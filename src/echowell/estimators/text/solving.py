@@ -15,7 +15,7 @@ from echowell.estimators.report import fitted_classes
 from echowell.estimators.targets import ScoreRange
 from echowell.estimators.text import ngram_fitting
 from echowell.estimators.text.heads import ClassMeans, Head, Split, by_ridge
-from echowell.estimators.text.label_names import by_similarity, name_features
+from echowell.estimators.text.label_names import by_similarity, name_features, respelt
 from echowell.estimators.text.ngram_fitting import Fold, Shard
 from echowell.estimators.text.repeats import calibrated_on_copies
 from echowell.estimators.text.settings import TextSettings
@@ -94,8 +94,9 @@ def solve(
     def loss_of_part(scores: Floats, rows: slice) -> float:
         return CrossEntropy(targets[rows], weights[rows], multilabel, judged[rows])(scores)
 
+    descriptions = respelt(settings.descriptions, classes.tolist())
     with progress.stage("Solving the readout"):
-        names = name_features(features, classes, settings.descriptions)
+        names = name_features(features, classes, descriptions)
         means = ClassMeans.of(summary, features.means, names) if features.direct else None
         split = Split(summary, held.sample.rows, held.included, held.rejoining)
         found, ridge, whole = by_ridge(
@@ -127,7 +128,7 @@ def solve(
     left_out = LeftOutRows(held.sample.keys, targets, scores)
     outputs, shift = fitted_classes(classes, labelling, loss.calibrate(scores), left_out, weights, novelty)
     # The ridge holds a label with no rows down at 0. One that is described starts level with the others.
-    is_described = np.array([label in (settings.descriptions or ()) for label in classes.tolist()])
+    is_described = np.array([label in (descriptions or ()) for label in classes.tolist()])
     shift = shift + (is_described & ~whole.seen) * shares[0] / max(1, whole.seen.sum())
     voted = list(zip(shares, heads.values(), strict=False))
     linear = Linear(
