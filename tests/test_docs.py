@@ -35,12 +35,17 @@ def anchors(page):
 
 @pytest.mark.filterwarnings("ignore:with no rows to learn from")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
-def test_the_examples_run(page, tmp_path, monkeypatch, request):
+def test_the_examples_run(page, tmp_path, monkeypatch, request, cli):
     if page.name in ("README.md", "tickets.md"):
         request.getfixturevalue("minilm")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     exec("\n".join(examples(page)), {})
+    # A tutorial's commands may read only the files that it has made.
+    for arguments, _ in commands(page) if page.parent.name == "tutorials" else ():
+        assert Path(arguments[1]).exists()
+        if arguments[0] != "serve":
+            cli("", *arguments)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/text.md", "docs/scaling.md", "docs/labelling.md"])
