@@ -49,6 +49,11 @@ class Plan:
         """The steps that one application of the readout forecasts."""
         return self.horizon if self.mode == DIRECT else 1
 
+    @property
+    def feeds_back_products(self) -> bool:
+        """Such a loop is often best just above the ridge at which it runs away."""
+        return self.mode == CLOSED_LOOP and self.degree > 1
+
     def run_for(self, steps: int) -> int:
         """The steps that are forecast, and whose inputs are read, to get this many."""
         return -(-steps // self.reach) * self.reach

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.integrate import odeint
 
 from echowell import EchowellError, EchowellWarning, Forecaster, Reservoir
 from echowell.datasets import lorenz, mackey_glass
@@ -59,6 +60,22 @@ def test_products_of_lags_learn_a_quadratic_system():
         for degree in (1, 2)
     )
     assert quadratic.rmse < linear.rmse / 10
+
+
+def roessler(steps, random_state):
+    def slope(point, _):
+        x, y, z = point
+        return -y - z, x + 0.2 * y, 0.2 + z * (x - 5.7)
+
+    start = np.random.default_rng(random_state).normal(size=3)
+    return odeint(slope, start, np.arange(500 + steps) / 10, rtol=1e-9, atol=1e-9)[500:]
+
+
+@pytest.mark.parametrize("system", [lorenz, roessler])
+def test_a_loop_of_products_avoids_the_ridges_that_run_away(system):
+    series = system(6000, random_state=0)
+    model = Forecaster(50, mode="closed_loop", reservoir="passthrough", lags=2, degree=2, detrend=False)
+    assert model.fit(series[:5000]).backtest(series, stride=25).rmse < 0.02 * series.std(axis=0).mean()
 
 
 @each_mode

@@ -6,20 +6,23 @@ different units go different ways. Their mean is more accurate than one loop; tr
 
 import numpy as np
 
+from echowell.models.forecast_design import Design
 from echowell.readout.accumulators import GramAccumulator
 from echowell.readout.algebra import solve_shifted
 from echowell.readout.linear import Linear
 
-RIDGE_FACTORS = np.logspace(-1.5, 1.5, 15)
-MEMBER_UNITS = 400
+MEMBERS, MEMBER_UNITS = 15, 400
+# The members' ridges reach this many decades from the chosen one.
+DECADES = 1.5
 
 
-def committee(statistics: GramAccumulator, units: int, ridge: float, seed: int) -> list[Linear]:
-    """Each reads a random choice of the first `units` features, and all of the others."""
+def committee(statistics: GramAccumulator, design: Design, ridge: float, seed: int) -> list[Linear]:
+    """Each reads a random choice of the reservoir's units, and all of the other features."""
+    units, lowest = design.stack.units, 0 if design.plan.feeds_back_products else -DECADES
     generator, (gram, cross) = np.random.default_rng(seed), statistics.normal_equations()
     share = min(1, MEMBER_UNITS / max(units, 1))
     readouts = []
-    for factor in RIDGE_FACTORS:
+    for factor in np.logspace(lowest, DECADES, MEMBERS):
         read = np.r_[np.sort(generator.permutation(units)[:MEMBER_UNITS]), units : len(gram)]
         weights = np.zeros(cross.shape)
         weights[read] = solve_shifted(gram[np.ix_(read, read)], cross[read], ridge * factor * share)

@@ -96,10 +96,13 @@ class Validation:
 
         if ridge is not None:
             return Choice(ridge, loss(ridge))
-        # Forecasts are dear, so walk from beside the ridge that best fits the held-out rows, which is cheap.
         ridges = candidates(next(iter(paths.values())).scale, self.decades, per_decade=1)
-        guess = ridges.index(choose_ridge(ridges, one_step_loss).ridge)
-        start = ridges.index(choose_ridge(ridges[max(0, guess - 1) : guess + 2], loss).ridge)
+        if self.design.plan.feeds_back_products:
+            start = None  # Try them all: among ridges that run away, there is no slope to walk down.
+        else:
+            # Forecasts are dear, so walk from beside the ridge that best fits the held-out rows.
+            guess = ridges.index(choose_ridge(ridges, one_step_loss).ridge)
+            start = ridges.index(choose_ridge(ridges[max(0, guess - 1) : guess + 2], loss).ridge)
         best = choose_ridge(ridges, loss, start)
         return choose_ridge([best.ridge * factor for factor in REFINEMENTS], loss) if refine else best
 

@@ -78,9 +78,7 @@ class LagTrial:
             and design.plan.mode == CLOSED_LOOP
             and isinstance(statistics, GramAccumulator)
         ):
-            return replace(
-                self.head, readouts=committee(statistics, design.stack.units, ridge, settings.seed)
-            )
+            return replace(self.head, readouts=committee(statistics, design, ridge, settings.seed))
         return replace(self.head, readouts=[statistics.solve(ridge)])
 
 
