@@ -151,6 +151,16 @@ def test_plasticity_gives_every_unit_the_spread_asked_for(spread, dtype):
     assert_allclose(states.std(axis=0), spread, rtol=0.1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("input_scaling", [0.5, 0.2])
+def test_plasticity_settles_where_the_units_mostly_hear_each_other(input_scaling, seed):
+    series = np.random.default_rng(0).normal(size=(1000, 1))
+    reservoir = Reservoir(100, leak_rate=1, input_scaling=input_scaling, plasticity=0.2, random_state=seed)
+    states = reservoir.fit([series]).run([series])[0]
+    assert np.abs(states.mean(axis=0)).mean() < 0.1
+    assert_allclose(np.median(states.std(axis=0)), 0.2, rtol=0.1)
+
+
 def test_plasticity_leaves_silent_units_alone():
     assert_array_equal(recurrent(plasticity=0.2), recurrent())
 
