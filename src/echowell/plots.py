@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from echowell import checks
 from echowell.arrays import Array, Floats
-from echowell.errors import EchowellWarning
+from echowell.errors import warn
 from echowell.io.atomic import write_atomically
 from echowell.io.escaping import printable
 from echowell.reservoir.inputs import as_sequence
@@ -234,7 +234,7 @@ def save_figure(figure: Figure, path: Path) -> None:
     write_atomically(path, content)
     if kind != "svg" and any("missing from" in str(warning.message) for warning in caught or ()):
         message = f"the font lacks some of the labels' letters, which {path} shows as boxes: draw a .svg file"
-        warnings.warn(message, EchowellWarning, stacklevel=1)
+        warn(message)
 
 
 def _write_confusion(axes: Axes, labels: list[str], table: Floats, shares: Floats) -> None:

@@ -23,9 +23,9 @@ from echowell.cli import (
     train,
     tune,
 )
-from echowell.cli.output import print_message, warn
+from echowell.cli.output import print_message
 from echowell.cli.process import forgiving_stderr, silence, tidy_termination
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, warn
 from echowell.runtime import interrupts
 from echowell.runtime.progress import show_progress
 

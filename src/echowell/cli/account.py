@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from echowell.cli.examples import Examples
-from echowell.cli.output import print_message, warn
+from echowell.cli.output import print_message
+from echowell.errors import warn
 from echowell.io.delimited import name_key
 from echowell.io.opening import Paths, name_of
 from echowell.io.source import Notes, quote

@@ -6,8 +6,8 @@ from typing import Any
 
 from echowell.cli import text_tables
 from echowell.cli.examples import SCORES, STEPS, TEXTS, Examples, Needs, Reading
-from echowell.cli.output import print_message, warn
-from echowell.errors import EchowellError
+from echowell.cli.output import print_message
+from echowell.errors import EchowellError, warn
 from echowell.io.opening import Paths, expand
 from echowell.io.source import DEFAULTS, Notes, ReadOptions
 from echowell.io.texts import stream_labelled_texts, stream_texts

@@ -23,10 +23,10 @@ from echowell.cli.options import (
     SkipUnlabelled,
     TextColumn,
 )
-from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json, warn
+from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json
 from echowell.cli.report import CoveragePicture, draw_coverage, print_coverage, print_per_class
 from echowell.cli.results import print_rows
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, warn
 from echowell.io.source import ReadOptions
 from echowell.io.texts.cells import as_cell, typed
 from echowell.runtime.progress import stage

@@ -14,9 +14,8 @@ from echowell.cli.output import (
     print_csv,
     print_json,
     print_message,
-    warn,
 )
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, warn
 
 PLOTTED_HORIZONS, FEWEST_PLOTTED_STEPS = 5, 150
 PARTS = {"forecast": "", "lower": "_lower", "upper": "_upper"}

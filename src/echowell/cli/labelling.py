@@ -31,9 +31,9 @@ from echowell.cli.options import (
     Units,
     apply_settings,
 )
-from echowell.cli.output import AsJson, print_message, warn
+from echowell.cli.output import AsJson, print_message
 from echowell.cli.predict import LABEL_SEPARATOR
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, warn
 from echowell.io.delimited import name_key
 from echowell.io.source import ReadOptions
 from echowell.io.texts.cells import as_cell, typed

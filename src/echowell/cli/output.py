@@ -3,14 +3,13 @@
 import csv
 import json
 import sys
-import warnings
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError
 from echowell.io.atomic import check_writable
 from echowell.io.escaping import no_formula, no_sequences, printable
 from echowell.io.texts.folders import find_files
@@ -39,10 +38,6 @@ def print_csv(rows: Iterable[Sequence[Any]]) -> None:
 def print_message(message: str) -> None:
     """On standard error, which keeps it out of the results."""
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, EchowellWarning, stacklevel=2)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: Collection[int] = (0,)) -> None:

@@ -15,7 +15,7 @@ import pandas as pd
 from echowell.arrays import Array
 from echowell.cli.examples import Examples, Needs, Reading
 from echowell.cli.measurements import series_options, some
-from echowell.cli.output import print_message, warn
+from echowell.cli.output import print_message
 from echowell.cli.recording_columns import (
     Roles,
     check_channels,
@@ -23,7 +23,7 @@ from echowell.cli.recording_columns import (
     find_roles,
     with_known_names,
 )
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, warn
 from echowell.io.dates import is_written_date, read_dates
 from echowell.io.delimited import find_delimiter, name_keys, sample_rows
 from echowell.io.numbers import Numbers, interpolate, is_missing, is_number, read_numbers

@@ -9,8 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from echowell.cli.options import Device, EmbeddingCopy, ModelPath
-from echowell.cli.output import print_message, warn
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.cli.output import print_message
+from echowell.errors import EchowellError, EchowellWarning, warn
 from echowell.runtime.extras import require
 from echowell.runtime.progress import stage
 

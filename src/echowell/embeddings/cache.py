@@ -7,7 +7,6 @@ import hashlib
 import os
 import sqlite3
 import time
-import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -19,7 +18,7 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 
 WAIT_SECONDS = 120
 CHECKSUM_BYTES = 4
@@ -122,7 +121,7 @@ class Cache:
         except (sqlite3.Error, OSError) as error:
             advice = "make its folder writable, make room, or delete it"
             message = f"the embedding cache {self.path} was not used ({error}): {advice}"
-            warnings.warn(message, EchowellWarning, stacklevel=1)
+            warn(message)
 
 
 def _sealed(data: bytes) -> bytes:

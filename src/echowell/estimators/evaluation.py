@@ -1,7 +1,6 @@
 """Scoring a model on the labelled examples of files, a piece at a time."""
 
 import heapq
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
@@ -10,7 +9,7 @@ import numpy as np
 
 from echowell import metrics
 from echowell.arrays import Floats
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.estimators.report import coverage_scores, label_scores
 from echowell.estimators.targets import meaning, truth_table
 
@@ -149,10 +148,8 @@ class _Tally:
 
     def _warn_of_unknown_labels(self) -> None:
         if unknown := list(self.counts)[len(self.classes) :]:
-            warnings.warn(
+            warn(
                 f"{self.unknown_rows:,} of {self.rows:,} rows have a label that the model never saw, such as "
                 f"{max(unknown, key=lambda label: self.counts[label][0])!r}. They count as mistakes"
-                + (". If a cell holds several labels, pass --label-separator" if self.multilabel else ""),
-                EchowellWarning,
-                stacklevel=1,
+                + (". If a cell holds several labels, pass --label-separator" if self.multilabel else "")
             )

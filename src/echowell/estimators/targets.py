@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from scipy.sparse import csr_array
 
 from echowell import checks
 from echowell.arrays import Array, Booleans, Floats
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.runtime.limits import MOST_CLASSES
 
 # Above this many rows, labels that hardly ever repeat are ids or measurements rather than classes.
@@ -85,7 +84,7 @@ def check_not_ids(classes: int, rows: int) -> None:
     if rows > MANY_ROWS and classes > UNIQUE_SHARE * rows:
         raise EchowellError(message)
     if rows > FEW_ROWS and classes > rows / 2:
-        warnings.warn(message, EchowellWarning, stacklevel=4)
+        warn(message)
 
 
 def training_classes(labels: list[Any]) -> Array:

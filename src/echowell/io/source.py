@@ -4,13 +4,12 @@ import io
 import json
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.io import size_limits
 from echowell.io.opening import PARQUET_MAGIC, ZIP_MAGIC, name_of, open_bytes, suffix_of
 
@@ -66,7 +65,7 @@ class Notes(dict[tuple[str, str, str], tuple[int, list[int]]]):
         for (name, unit, rule), (count, lines) in self.items():
             first = ", ".join(map(str, lines)) + (", ..." if count > LINES_NAMED else "")
             place = f"{unit} {first}" if count == 1 else f"{count:,} {unit}s: {first}"
-            warnings.warn(f"{name}: {rule} ({place}).", EchowellWarning, stacklevel=3)
+            warn(f"{name}: {rule} ({place}).")
 
 
 @dataclass(frozen=True)

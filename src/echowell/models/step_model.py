@@ -1,6 +1,5 @@
 """A fitted map from a series of inputs to an output at every step."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from echowell import engine
 from echowell.arrays import Booleans, Floats
 from echowell.engine import Batch, Loop, Origins, Request
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.models.scaler import Scaler
 from echowell.models.stack import Stack
 from echowell.readout.linear import Linear
@@ -148,10 +147,8 @@ def widened(extremes: Floats) -> Floats:
 
 def warn_if_clipped(clipped: Booleans) -> None:
     if clipped.any():
-        warnings.warn(
+        warn(
             f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of "
             f"{clipped.size:,} steps, and was held at its edge: distrust what follows them. A shorter "
-            "run, a larger ridge or a forecaster's direct mode is steadier",
-            EchowellWarning,
-            stacklevel=4,
+            "run, a larger ridge or a forecaster's direct mode is steadier"
         )

@@ -1,12 +1,11 @@
 """Missing values in whole sequences: NaN at the end is padding, and NaN before that is filled."""
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
 
 from echowell.arrays import Floats
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 
 
 def without_gaps(names: Iterable[str], sequences: Iterable[Floats]) -> list[Floats]:
@@ -26,7 +25,7 @@ def without_gaps(names: Iterable[str], sequences: Iterable[Floats]) -> list[Floa
     if filled:
         others = f" and {len(filled) - 1:,} more" if filled[1:] else ""
         message = f"NaN in {filled[0]}{others} was filled in with straight lines between the known values"
-        warnings.warn(message, EchowellWarning, stacklevel=4)
+        warn(message)
     return whole
 
 

@@ -1,6 +1,5 @@
 """From the forms in which users hold sequences to a checked batch."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Floats
 from echowell.engine import Batch
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.reservoir.gaps import without_gaps
 
 
@@ -83,9 +82,7 @@ def _is_like(case: Any, sequence: Floats) -> bool:
 def warn_if_transposed(batch: Batch) -> None:
     longest = batch.lengths.max()
     if batch.channels > longest:
-        warnings.warn(
+        warn(
             f"the sequences have {batch.channels} channels but at most {longest} steps. Each is read as "
-            "(time, channels); if yours are (channels, time), as in aeon and sktime, transpose them",
-            EchowellWarning,
-            stacklevel=3,
+            "(time, channels); if yours are (channels, time), as in aeon and sktime, transpose them"
         )

@@ -1,7 +1,6 @@
 """`echowell reproduce text`."""
 
 import json
-import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ from typer import Argument, Option
 
 from echowell.cli.output import AsJson, print_json, print_table
 from echowell.cli.reproduce.folder import Out, prepare
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.studies.text import slides
 from echowell.studies.text.plan import PARTS, Plan
 
@@ -88,7 +87,7 @@ def text(
         keep=keep,
     )
     if glove is None and {"glove", "embeddings"} & {*plan.parts}:
-        warnings.warn("GloVe is left out: give its vectors with --glove FILE", EchowellWarning, stacklevel=1)
+        warn("GloVe is left out: give its vectors with --glove FILE")
     prepare(out)
 
     study = runner.run(plan, Records(out, read_only=recorded))

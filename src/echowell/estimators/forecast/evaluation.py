@@ -1,13 +1,12 @@
 """Forecasts of the past, beside what happened: by one fitted model, or by a new fit at each origin."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from echowell.arrays import Booleans, Floats, Integers
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.estimators.forecast.filling import filled
 from echowell.estimators.forecast.fitting import ForecastSettings, fit_forecaster
 from echowell.estimators.forecast.panel import Panel
@@ -63,11 +62,9 @@ def backtest(model: ForecastModel, panel: Panel, start: int | None, stride: int,
             "pass the training series followed by later data, or set start"
         )
     if (recognised & (firsts < trained) & (counts > 0)).any():
-        warnings.warn(
+        warn(
             f"start={start} lies inside the training data, so the errors are smaller than they will be on "
-            "new data: leave start out, or use cross_validate",
-            EchowellWarning,
-            stacklevel=3,
+            "new data: leave start out, or use cross_validate"
         )
     everyone = np.arange(len(lengths))
     series = np.repeat(everyone, counts)

@@ -1,6 +1,5 @@
 """Users' series and inputs as one timeline on even steps, with NaN for what is missing."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.estimators.forecast.dating import number_rows
 from echowell.estimators.forecast.panel_rows import Block, Rows, places_in, read_rows, wrong_channels
 from echowell.estimators.series_input import Names
@@ -39,7 +38,7 @@ def read_panel(name: str, series: Any, inputs: Any, horizon: int, like: Forecast
         message = (
             f"only y is read from {name}: pass {list(rows.unused)} as inputs if they are known in advance"
         )
-        warnings.warn(message, EchowellWarning, stacklevel=4)
+        warn(message)
     columns = layout.forms[0].names or range(values.channels)
     if layout.container == "one" and values.channels > 1:
         is_ragged = (
@@ -184,9 +183,7 @@ def warn_of_gaps(name: str, timeline: Timeline, layout: Layout) -> None:
                 f"{len(gaps):,} step(s) of {label}, first in {label}{layout.label(series[0])} at {when}"
             )
     if found:
-        warnings.warn(
+        warn(
             f"missing values or dates were filled in from their neighbours: {'; '.join(found)}. "
-            "If they stand for zero, put in zeros",
-            EchowellWarning,
-            stacklevel=5,
+            "If they stand for zero, put in zeros"
         )

@@ -1,6 +1,5 @@
 """An alarm for a signal that stops behaving as it did. `models.anomaly_model` describes the method."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.engine.filters import leaky_average
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.estimators.base import Estimator, given_ridge, learnt
 from echowell.estimators.scaling import per_channel
 from echowell.estimators.series_input import holds_many
@@ -211,11 +210,9 @@ def _check_enough(steps: int, rate: float) -> None:
             f"{FEWEST_STEPS}, and better a few hundred"
         )
     if steps * rate < 1:
-        warnings.warn(
+        warn(
             f"{steps:,} normal steps are too few to set false_alarm_rate={rate:g}, so expect more false "
-            f"alarms than that: give at least {1 / rate:,.0f} steps after the first few of each series",
-            EchowellWarning,
-            stacklevel=3,
+            f"alarms than that: give at least {1 / rate:,.0f} steps after the first few of each series"
         )
 
 

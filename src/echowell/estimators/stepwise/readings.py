@@ -1,6 +1,5 @@
 """Checking the readings of a live signal, in which NaN stands for a reading that is missing."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Array, Floats
 from echowell.engine import Batch
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.estimators.scaling import fit_scaler
 from echowell.estimators.series_input import Names, agreed_names, as_series, holds_many, series_names
 from echowell.models.sensors import Sensors
@@ -36,11 +35,7 @@ def as_readings(X: Any, sensors: Sensors | None = None) -> Batch:
     batch = as_series("X", X, sensors.scaler.channels if sensors else None, gaps=True)
     series_names("X", X, sensors.names if sensors else None)
     if missing := np.count_nonzero(np.isnan(batch.values)):
-        warnings.warn(
-            f"X lacks {missing:,} of its {batch.values.size:,} readings: they are filled in from the others",
-            EchowellWarning,
-            stacklevel=3,
-        )
+        warn(f"X lacks {missing:,} of its {batch.values.size:,} readings: they are filled in from the others")
     return batch
 
 

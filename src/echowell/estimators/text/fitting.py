@@ -1,6 +1,5 @@
 """A text fit from top to bottom. It is the same for batches in memory, on disk and on a cluster."""
 
-import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Array
 from echowell.embeddings.pretrained import Pretrained
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.estimators.targets import (
     ScoreRange,
     as_classes,
@@ -119,7 +118,7 @@ def fit_texts(
     # 4. Settle which rows will judge the choices: validation rows, whole groups, or each row in turn.
     if held_groups and not (summary.seen & held_groups[0].seen).any():
         message = "the held-out groups share no label with the others, so single rows are left out instead"
-        warnings.warn(message, EchowellWarning, stacklevel=4)
+        warn(message)
         summary = summary.plus(held_groups.pop())
     if held_groups:
         held = HeldRows.of_groups(held_groups[0], summariser.last_held_group or 0)
@@ -164,7 +163,7 @@ def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Arra
         message = (
             f"label_descriptions has {lacking[0]!r}, which no row has: it is known only by its description"
         )
-        warnings.warn(message, EchowellWarning, stacklevel=5)
+        warn(message)
         labels += lacking
     classes = as_classes(labels)
     # A shard may hold a single class, and the rest may come later.
@@ -200,5 +199,5 @@ def _features(
     else:
         return features
     advice = "For another language, use preset='multilingual' (--preset multilingual), or embedding='hash'"
-    warnings.warn(f"{fault}. {advice}", EchowellWarning, stacklevel=5)
+    warn(f"{fault}. {advice}")
     return features

@@ -1,7 +1,6 @@
 """What the labels mean: their descriptions, or their names where those are words, as features."""
 
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Array, Floats
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError, warn
 from echowell.estimators.targets import meaning
 from echowell.models.outputs import Classes
 from echowell.models.text_features import TextFeatures
@@ -95,5 +94,5 @@ def from_descriptions(features: TextFeatures, classes: Array, descriptions: Desc
     if (linear := by_similarity(features, name_features(features, classes, descriptions))) is None:
         raise EchowellError("with no rows, label_descriptions must describe at least two labels differently")
     message = "with no rows to learn from, the probabilities are uncalibrated: label a few rows of each class"
-    warnings.warn(message, EchowellWarning, stacklevel=5)
+    warn(message)
     return TextModel(features, linear, 0.0, Classes(classes, "single", UNCALIBRATED_SHARPNESS, None))

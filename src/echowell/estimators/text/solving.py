@@ -1,6 +1,5 @@
 """From a summary of the rows to a model: its heads, their vote and the probabilities."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
@@ -9,7 +8,7 @@ import numpy as np
 
 from echowell import metrics
 from echowell.arrays import Array, Booleans, Floats
-from echowell.errors import EchowellWarning
+from echowell.errors import warn
 from echowell.estimators.prototypes import fit_novelty, spaced_columns, standardised_view
 from echowell.estimators.report import fitted_classes
 from echowell.estimators.targets import ScoreRange
@@ -214,5 +213,5 @@ def covering(validation: Sample | None, known: int, classes: int) -> Sample | No
     message = (
         "the kept validation rows lack the new labels: from now on, left-out training rows take their place"
     )
-    warnings.warn(message, EchowellWarning, stacklevel=1)
+    warn(message)
     return None
