@@ -233,8 +233,7 @@ def save_figure(figure: Figure, path: Path) -> None:
         content = NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", content.decode()).encode()
     write_atomically(path, content)
     if kind != "svg" and any("missing from" in str(warning.message) for warning in caught or ()):
-        message = f"the font lacks some of the labels' letters, which {path} shows as boxes: draw a .svg file"
-        warn(message)
+        warn(f"the font lacks some of the labels' letters, which {path} shows as boxes: draw a .svg file")
 
 
 def _write_confusion(axes: Axes, labels: list[str], table: Floats, shares: Floats) -> None:

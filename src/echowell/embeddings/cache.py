@@ -120,8 +120,7 @@ class Cache:
                 work(database)
         except (sqlite3.Error, OSError) as error:
             advice = "make its folder writable, make room, or delete it"
-            message = f"the embedding cache {self.path} was not used ({error}): {advice}"
-            warn(message)
+            warn(f"the embedding cache {self.path} was not used ({error}): {advice}")
 
 
 def _sealed(data: bytes) -> bytes:

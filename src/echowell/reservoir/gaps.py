@@ -24,8 +24,7 @@ def without_gaps(names: Iterable[str], sequences: Iterable[Floats]) -> list[Floa
         whole.append(sequence)
     if filled:
         others = f" and {len(filled) - 1:,} more" if filled[1:] else ""
-        message = f"NaN in {filled[0]}{others} was filled in with straight lines between the known values"
-        warn(message)
+        warn(f"NaN in {filled[0]}{others} was filled in with straight lines between the known values")
     return whole
 
 

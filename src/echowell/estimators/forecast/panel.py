@@ -35,10 +35,7 @@ def read_panel(name: str, series: Any, inputs: Any, horizon: int, like: Forecast
     layout, places = _dated(name, rows, horizon)
     values = _spread(rows.values, rows.counts, places)
     if rows.unused and inputs is None:
-        message = (
-            f"only y is read from {name}: pass {list(rows.unused)} as inputs if they are known in advance"
-        )
-        warn(message)
+        warn(f"only y is read from {name}: pass {list(rows.unused)} as inputs if they are known in advance")
     columns = layout.forms[0].names or range(values.channels)
     if layout.container == "one" and values.channels > 1:
         is_ragged = (

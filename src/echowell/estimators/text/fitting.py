@@ -117,8 +117,7 @@ def fit_texts(
 
     # 4. Settle which rows will judge the choices: validation rows, whole groups, or each row in turn.
     if held_groups and not (summary.seen & held_groups[0].seen).any():
-        message = "the held-out groups share no label with the others, so single rows are left out instead"
-        warn(message)
+        warn("the held-out groups share no label with the others, so single rows are left out instead")
         summary = summary.plus(held_groups.pop())
     if held_groups:
         held = HeldRows.of_groups(held_groups[0], summariser.last_held_group or 0)
@@ -160,10 +159,7 @@ def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Arra
         raise EchowellError("every set of labels is empty: give some texts a label")
     described = respelt(settings.descriptions, labels) or ()
     if not start.kept and (lacking := [label for label in described if label not in labels]):
-        message = (
-            f"label_descriptions has {lacking[0]!r}, which no row has: it is known only by its description"
-        )
-        warn(message)
+        warn(f"label_descriptions has {lacking[0]!r}, which no row has: it is known only by its description")
         labels += lacking
     classes = as_classes(labels)
     # A shard may hold a single class, and the rest may come later.

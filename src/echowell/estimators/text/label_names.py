@@ -93,6 +93,5 @@ def from_descriptions(features: TextFeatures, classes: Array, descriptions: Desc
     """A first model, for when there are no rows at all. It warns that it is not calibrated."""
     if (linear := by_similarity(features, name_features(features, classes, descriptions))) is None:
         raise EchowellError("with no rows, label_descriptions must describe at least two labels differently")
-    message = "with no rows to learn from, the probabilities are uncalibrated: label a few rows of each class"
-    warn(message)
+    warn("with no rows to learn from, the probabilities are uncalibrated: label a few rows of each class")
     return TextModel(features, linear, 0.0, Classes(classes, "single", UNCALIBRATED_SHARPNESS, None))

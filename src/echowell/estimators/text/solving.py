@@ -210,8 +210,5 @@ def covering(validation: Sample | None, known: int, classes: int) -> Sample | No
     """The validation rows that a model of `known` classes kept. If more have come, None and a warning."""
     if validation is None or known == classes:
         return validation
-    message = (
-        "the kept validation rows lack the new labels: from now on, left-out training rows take their place"
-    )
-    warn(message)
+    warn("the kept validation rows lack the new labels: from now on, left-out training rows take their place")
     return None
