@@ -22,8 +22,8 @@ from matplotlib.figure import Figure
 from echowell import SequenceClassifier
 from echowell.arrays import Array, Floats
 from echowell.cli.output import print_table
+from echowell.data.cases import read_cases
 from echowell.engine import Batch
-from echowell.io.cases import read_cases
 
 FIVE = ("JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand", "OSULeaf")
 RAGGED = ("GestureMidAirD1", "GesturePebbleZ1", "PickupGestureWiimoteZ", "ShakeGestureWiimoteZ")

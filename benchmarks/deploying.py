@@ -101,7 +101,7 @@ def _usage(process: int) -> tuple[float, float]:
 def load_test(folder: Path, data: Path, requests: int, preset: str) -> None:
     """Rounds of `predict_proba` on one batch take turns with rounds of requests for the same texts."""
     from echowell import TextClassifier
-    from echowell.io.texts import stream_labelled_texts
+    from echowell.data.texts import stream_labelled_texts
 
     rows = [
         row

@@ -26,7 +26,7 @@ from text_peers import FEW_LABEL_PEERS
 from echowell import TextClassifier, TextRegressor, embedding_cache
 from echowell.cli.output import print_table
 from echowell.datasets.text_benchmarks import Split
-from echowell.io.atomic import write_atomically
+from echowell.runtime.files import write_atomically
 
 ENGLISH = ("sst5", "emotion", "amazon_counterfactual", "tweeteval_emotion", "hwu64", "hint3_curekart")
 OTHER_LANGUAGES = ("massive_de", "massive_ja", "tweet_sentiment_es")

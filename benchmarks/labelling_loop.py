@@ -23,7 +23,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from echowell import EchowellWarning, TextClassifier, embedding_cache, labelling, plots
 from echowell.datasets import load_texts
-from echowell.io.atomic import write_atomically
+from echowell.runtime.files import write_atomically
 
 ROWS, CHANGED, FOLDS = 1000, 50, 5
 POOL, TEST_ROWS, BATCH, SUGGESTED_ROWS, RANDOM_ROWS = 2000, 800, 20, 450, (150, 300, 450, 600)

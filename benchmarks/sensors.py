@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from echowell import AnomalyDetector, ESNClassifier, ESNRegressor
-from echowell.io.cases import read_cases
+from echowell.data.cases import read_cases
 
 NORMAL_STEPS = 400
 RATE = 0.01

@@ -17,7 +17,7 @@ import series_peers as peers
 from echowell import EchowellWarning, Forecaster
 from echowell.arrays import Floats
 from echowell.cli.output import print_table
-from echowell.io.steps import read_series
+from echowell.data.steps import read_series
 
 STABILITY_SEEDS = 20
 

@@ -21,7 +21,7 @@ from echowell import TextClassifier, embedding_cache
 from echowell.arrays import Floats
 from echowell.datasets import load_texts
 from echowell.datasets.text_benchmarks import Split
-from echowell.io.atomic import write_atomically
+from echowell.runtime.files import write_atomically
 
 SETS = {"trec6": "TREC-6", "trec50": "TREC-50", "sst2": "SST-2", "imdb": "IMDb", "ag_news": "AG News"}
 OURS: dict[str, dict[str, Any]] = {

@@ -9,8 +9,8 @@ import numpy as np
 
 from echowell.arrays import Array, Floats
 from echowell.datasets.text_benchmarks import Split
-from echowell.embeddings import open_embedding
 from echowell.runtime import threads
+from echowell.text.embeddings import open_embedding
 
 Predictor = Callable[[list[str]], Array]
 # Punctuation and one-letter words are kept, which is worth up to two points to both n-gram peers.

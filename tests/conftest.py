@@ -35,8 +35,8 @@ def shared_data():
 @pytest.fixture(scope="session")
 def minilm():
     """The default embedding, downloaded if need be."""
-    from echowell.embeddings import open_embedding
-    from echowell.embeddings.hub import UnavailableError
+    from echowell.text.embeddings import open_embedding
+    from echowell.text.embeddings.hub import UnavailableError
 
     try:
         return open_embedding("auto")
@@ -63,7 +63,7 @@ def cli(capsys, monkeypatch, tmp_path):
     def run(command, *more, stdin=b"", fails=False):
         monkeypatch.setattr(sys, "argv", ["echowell", *command.split(), *map(str, more)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        monkeypatch.setattr("echowell.io.opening._peeked", {})
+        monkeypatch.setattr("echowell.data.opening._peeked", {})
         with (
             warnings.catch_warnings(action="always", category=EchowellWarning),
             pytest.raises(SystemExit) as exit_,

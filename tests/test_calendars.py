@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from echowell.calendars import continue_dates, find_calendar
+from echowell.data.calendars import continue_dates, find_calendar
 from echowell.errors import EchowellError
 
 HOURS = pd.date_range("2024-01-01", periods=24 * 40, freq="h")

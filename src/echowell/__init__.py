@@ -8,17 +8,18 @@ from echowell.runtime.progress import show_progress
 
 if TYPE_CHECKING:
     from echowell import datasets, diagnostics, distributed, labelling, plots
-    from echowell.embeddings.cache import embedding_cache
-    from echowell.estimators.forecast.forecaster import Forecaster
-    from echowell.estimators.saving import load
-    from echowell.estimators.sequence.sequence_estimators import SequenceClassifier, SequenceRegressor
-    from echowell.estimators.stepwise.anomalies import AnomalyDetector
-    from echowell.estimators.stepwise.classifier import ESNClassifier
-    from echowell.estimators.stepwise.regressor import ESNRegressor
-    from echowell.estimators.text import TextClassifier, TextRegressor
-    from echowell.estimators.text.merging import merge
+    from echowell.core.saving import load
+    from echowell.forecast.estimator import Forecaster
     from echowell.reservoir.nvar import nvar_features
     from echowell.reservoir.reservoir import Reservoir
+    from echowell.sequences.estimator import SequenceClassifier, SequenceRegressor
+    from echowell.signals.anomalies.estimator import AnomalyDetector
+    from echowell.signals.labels.estimator import ESNClassifier
+    from echowell.signals.regression.estimator import ESNRegressor
+    from echowell.text.classifier import TextClassifier
+    from echowell.text.embeddings.cache import embedding_cache
+    from echowell.text.merging import merge
+    from echowell.text.regressor import TextRegressor
     from echowell.tuning.search import tune
 
 __version__ = "0.1.0"
@@ -49,18 +50,18 @@ __all__ = [
 
 # Imported on first use: scikit-learn and Numba take a second, which `echowell --help` should not wait for.
 _HOMES = {
-    "AnomalyDetector": "estimators.stepwise.anomalies",
-    "ESNClassifier": "estimators.stepwise.classifier",
-    "ESNRegressor": "estimators.stepwise.regressor",
-    "Forecaster": "estimators.forecast.forecaster",
-    "SequenceClassifier": "estimators.sequence.sequence_estimators",
-    "SequenceRegressor": "estimators.sequence.sequence_estimators",
+    "AnomalyDetector": "signals.anomalies.estimator",
+    "ESNClassifier": "signals.labels.estimator",
+    "ESNRegressor": "signals.regression.estimator",
+    "Forecaster": "forecast.estimator",
+    "SequenceClassifier": "sequences.estimator",
+    "SequenceRegressor": "sequences.estimator",
     "Reservoir": "reservoir.reservoir",
-    "TextClassifier": "estimators.text",
-    "TextRegressor": "estimators.text",
-    "embedding_cache": "embeddings.cache",
-    "load": "estimators.saving",
-    "merge": "estimators.text.merging",
+    "TextClassifier": "text.classifier",
+    "TextRegressor": "text.regressor",
+    "embedding_cache": "text.embeddings.cache",
+    "load": "core.saving",
+    "merge": "text.merging",
     "nvar_features": "reservoir.nvar",
     "tune": "tuning.search",
 }

@@ -3,7 +3,9 @@
 import inspect
 import traceback
 import warnings
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 PACKAGE = Path(__file__).parent
 
@@ -21,3 +23,14 @@ def warn(message: str) -> None:
     files = [Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(inspect.currentframe())]
     outermost = max((level for level, file in enumerate(files, 1) if PACKAGE in file.parents), default=1)
     warnings.warn(message, EchowellWarning, stacklevel=outermost + 1)
+
+
+def require(module: str, *, extra: str, purpose: str) -> Any:
+    """The module, or an error that names the extra which installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise EchowellError(
+            f"{purpose} needs {module}, which cannot be imported ({error}): install echowell's extra "
+            f"'{extra}', as with `pip install '.[{extra}]'` in its checkout"
+        ) from error

@@ -10,15 +10,13 @@ from sklearn.base import clone
 
 from echowell import checks, metrics
 from echowell.arrays import Array, Floats, Integers
+from echowell.core.classifier import Classifier
+from echowell.core.novelty import spaced_columns, standardised_view, unit
+from echowell.core.targets import as_labels, each_label, indicators, is_column
 from echowell.errors import EchowellError
-from echowell.estimators.classification import Classifier
-from echowell.estimators.prototypes import spaced_columns, standardised_view
-from echowell.estimators.targets import as_labels, each_label, indicators, is_column
-from echowell.estimators.text import TextClassifier
-from echowell.estimators.text.sharding import open_batches
-from echowell.estimators.text.text_input import labels_of, texts_of
-from echowell.models.novelty import unit
 from echowell.readout.leave_one_out import SCORED_ROWS
+from echowell.text.classifier import TextClassifier
+from echowell.text.inputs import labels_of, open_batches, texts_of
 
 __all__ = ["suggest", "suspects"]
 

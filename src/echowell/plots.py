@@ -20,11 +20,11 @@ from numpy.typing import ArrayLike
 
 from echowell import checks
 from echowell.arrays import Array, Floats
+from echowell.data.escaping import printable
 from echowell.errors import warn
-from echowell.io.atomic import write_atomically
-from echowell.io.escaping import printable
 from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
+from echowell.runtime.files import write_atomically
 
 __all__ = ["confusion", "coverage", "explanation", "forecast", "spectrum", "states"]
 
@@ -93,7 +93,7 @@ def forecast(
     `axes`. Then an array of them is returned. `times` are those of the history and then the forecast. By
     default they are the series' own dates, or steps.
     """
-    from echowell.estimators.forecast.panel_rows import read_rows
+    from echowell.forecast.frames import read_rows
 
     if times is None and all(
         getattr(getattr(each, "index", None), "inferred_type", "") == "string" for each in (history, forecast)

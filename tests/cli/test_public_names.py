@@ -13,8 +13,8 @@ import typer.main
 
 import echowell
 from echowell.cli import app
-from echowell.estimators.forecast.forecaster import Backtest
-from echowell.estimators.stepwise.stream import Stream
+from echowell.forecast.estimator import Backtest
+from echowell.signals.stream import Stream
 
 LISTING = Path(__file__).parents[1] / "fixtures" / "public_names.txt"
 

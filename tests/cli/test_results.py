@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from echowell.cli.output import print_facts
-from echowell.modelfile.schema import SavedEstimator
-from echowell.models.outputs import Classes
-from echowell.models.text_model import TextModel
+from echowell.core.outputs import Classes
+from echowell.modelfile.parts import SavedEstimator
+from echowell.text.model import TextModel
 
 SHARES = {
     "sure a": [0.9, 0.1, 0],
@@ -59,7 +59,7 @@ def model(monkeypatch):
     def explain(_, text, direction):
         return [(f"{model.classes_[direction.argmax()]}{place}", place - 2.0) for place in range(12)]
 
-    monkeypatch.setattr("echowell.estimators.saving.load", lambda *_, **__: model)
+    monkeypatch.setattr("echowell.core.estimator.load", lambda *_, **__: model)
     monkeypatch.setattr("echowell.modelfile.read_estimator", read)
     monkeypatch.setattr("echowell.cli.predictions.explain", explain)
     return model
@@ -108,7 +108,7 @@ def test_several_labels(cli, model):
 
 
 def test_pieces_and_files_join_into_one_result(cli, model, monkeypatch):
-    monkeypatch.setattr("echowell.io.texts.BATCH_ROWS", 1)
+    monkeypatch.setattr("echowell.data.texts.BATCH_ROWS", 1)
     for name in "a.csv", "b.csv":
         Path(name).write_bytes(TABLE)
     assert [row[-1] for row in rows(cli("predict m a.csv b.csv --keep-columns").out, ";")] == [
@@ -166,7 +166,7 @@ def test_no_escape_sequence_reaches_the_terminal(cli, model, capsys):
 
 
 def test_measures_add_up_over_pieces(cli, model, monkeypatch):
-    monkeypatch.setattr("echowell.io.texts.BATCH_ROWS", 2)
+    monkeypatch.setattr("echowell.data.texts.BATCH_ROWS", 2)
     content = b"text,label\nmaybe b,a\nsure a,a\nsure a,a\nsure a,b\nmaybe b,b\nother,\nmaybe b,b\n"
     run = cli("evaluate m - --json --mistakes 1", stdin=content)
     assert "Texts from column 'text', labels from column 'label'" in run.err

@@ -86,7 +86,7 @@ def test_a_second_run_with_the_cache_skips_the_encoder(cli, minilm, monkeypatch)
     write("all.csv")
     command = "train all.csv -o model.esn --units 20 --cache kept --text-column text --label-column label"
     cli(command)
-    monkeypatch.setattr("echowell.embeddings.onnx_encoder._Runtime.encode", None)
+    monkeypatch.setattr("echowell.text.embeddings.onnx_encoder._Runtime.encode", None)
     cli(f"{command} --seed 1")
     assert load("model.esn").random_state == 1
 

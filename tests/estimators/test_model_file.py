@@ -15,8 +15,8 @@ from model_trees import read_tree, write_tree
 from safetensors import safe_open
 
 from echowell import EchowellError, ESNRegressor, Reservoir, load
-from echowell.embeddings import hub
-from echowell.modelfile.schema import PARTS
+from echowell.modelfile.parts import PARTS
+from echowell.text.embeddings import hub
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SCRIPT = runpy.run_path(str(FIXTURES / "write_models.py"))
@@ -97,7 +97,7 @@ print(*sys.modules)"""
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert "echowell.models.text_model" in loaded
+    assert "echowell.text.model" in loaded
     fitting = r"sklearn|optuna|pandas|echowell\.(estimators|tuning|reservoir\.drawing|readout\.(?!linear))"
     assert [name for name in loaded if re.match(fitting, name)] == []
 

@@ -39,7 +39,7 @@ def features(reservoir, inputs):
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize("block_size", [2**22, 1], ids=["whole", "in blocks"])
 def test_equals_a_plain_loop_and_ridge_after_each_washout(count, block_size, monkeypatch):
-    monkeypatch.setattr("echowell.models.stack.BLOCK_SIZE", block_size)
+    monkeypatch.setattr("echowell.core.stack.BLOCK_SIZE", block_size)
     xs, ys = XS[:count], YS[:count]
     model = small(washout=15, ridge=0.01).fit(xs, ys)
     scaled = StandardScaler().fit(np.concatenate(xs)).transform

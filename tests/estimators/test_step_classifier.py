@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 from echowell import EchowellError, EchowellWarning, ESNClassifier, Reservoir, load
-from echowell.models.label_filter import LabelFilter
+from echowell.signals.labels.model import LabelFilter
 
 STATES = np.array(["idle", "run", "shake"])
 

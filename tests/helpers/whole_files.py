@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from echowell.io.texts import stream_labelled_texts
+from echowell.data.texts import stream_labelled_texts
 
 
 def read_labelled_texts(*arguments, **options):

@@ -10,11 +10,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from whole_files import read_labelled_texts
 
+from echowell.data.cases import holds_cases, read_cases
+from echowell.data.series import SeriesOptions
+from echowell.data.steps import read_series
+from echowell.data.texts import stream_texts
 from echowell.errors import EchowellError
-from echowell.io.cases import holds_cases, read_cases
-from echowell.io.series import SeriesOptions
-from echowell.io.steps import read_series
-from echowell.io.texts import stream_texts
 
 SAMPLES = [
     b'text,label\n"a, b",x\nc,y\nd,x\n',
@@ -93,7 +93,7 @@ def read_every_way(path):
 @quick
 @given(EDITS, st.sampled_from([8, 1000]))
 def test_damaged_files(write, monkeypatch, sample, edits, block_size):
-    monkeypatch.setattr("echowell.io.source.BLOCK_SIZE", block_size)
+    monkeypatch.setattr("echowell.data.source.BLOCK_SIZE", block_size)
     read_every_way(write(damaged(sample, edits)))
 
 

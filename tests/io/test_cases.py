@@ -3,8 +3,8 @@ import io
 
 import pytest
 
+from echowell.data.cases import holds_cases, read_cases
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.cases import holds_cases, read_cases
 
 LABELLED = "# Two moves\n@problemName Moves\n@timeStamps false\n@classLabel true Up Down\n@data\n"
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from echowell.data.series import SeriesOptions
+from echowell.data.steps import read_series
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.series import SeriesOptions
-from echowell.io.steps import read_series
 
 
 @pytest.fixture

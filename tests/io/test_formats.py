@@ -7,10 +7,10 @@ import zipfile
 import pytest
 from whole_files import read_labelled_texts
 
+from echowell.data.cases import holds_cases, is_ts_file
+from echowell.data.steps import read_series
+from echowell.data.texts import stream_texts
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.cases import holds_cases, is_ts_file
-from echowell.io.steps import read_series
-from echowell.io.texts import stream_texts
 
 TEXTS, LABELS = ["Café, really", "NA", "007", "=1+1"], ["neg", "neg", "pos", "pos"]
 RECORDS = [{"id": row, "Text": TEXTS[row], "label": LABELS[row]} for row in range(4)]
@@ -199,6 +199,6 @@ def test_a_file_with_no_label_at_all(write):
 def test_the_limits_on_unpacked_size(write, monkeypatch, kind):
     path = write(FORMATS[kind]())
     for limit in "FREE_EXPANSION", "MOST_EXPANSION", "LARGEST_WHOLE":
-        monkeypatch.setattr(f"echowell.io.size_limits.{limit}", 0)
+        monkeypatch.setattr(f"echowell.data.size_limits.{limit}", 0)
     with pytest.raises(EchowellError, match="limit"):
         read_labelled_texts(path)

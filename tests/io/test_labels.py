@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from whole_files import read_labelled_texts
 
+from echowell.data.source import ReadOptions
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.source import ReadOptions
 
 pd = pytest.importorskip("pandas")
 

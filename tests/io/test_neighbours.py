@@ -6,9 +6,9 @@ import os
 import pytest
 from whole_files import read_labelled_texts
 
+from echowell.data.source import ReadOptions, peek_source
+from echowell.data.texts import stream_texts
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.source import ReadOptions, peek_source
-from echowell.io.texts import stream_texts
 
 pd = pytest.importorskip("pandas")
 TEXTS, LABELS = [f"text, number {row}" for row in range(12)], ["a b", "c/d"] * 6
@@ -103,7 +103,7 @@ def test_a_file_said_to_have_no_header(write):
 @pytest.mark.parametrize("line", [b"\n", b"a,b,c\n"])
 def test_a_gzip_bomb_is_refused_before_its_rows_are_parsed(write, monkeypatch, line):
     """The first rows are faulty, so a parser that had seen them would have raised another error."""
-    monkeypatch.setattr("echowell.io.size_limits.FREE_EXPANSION", 2**23)
+    monkeypatch.setattr("echowell.data.size_limits.FREE_EXPANSION", 2**23)
     with pytest.raises(EchowellError, match="200 times its size"):
         rows(write(gzip.compress(b"text,label\na,b,c\n" + line * (2**24 // len(line)))))
 
@@ -115,7 +115,7 @@ def test_a_gzip_of_blank_lines_has_no_rows(write):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_long_pipe_of_parquet(monkeypatch, pack):
-    monkeypatch.setattr("echowell.io.opening.HEAD_SIZE", 64)
+    monkeypatch.setattr("echowell.data.opening.HEAD_SIZE", 64)
     reading, writing = os.pipe()
     os.write(writing, pack(FRAME.to_parquet()))
     os.close(writing)

@@ -1,8 +1,8 @@
 import pytest
 
+from echowell.data.series import SeriesOptions
+from echowell.data.steps import read_series
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.series import SeriesOptions
-from echowell.io.steps import read_series
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from echowell.data.series import SeriesOptions, read_measurements
+from echowell.data.steps import read_series
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.series import SeriesOptions, read_measurements
-from echowell.io.steps import read_series
 
 FILES = Path(__file__).parents[1] / "fixtures" / "series"
 HEADER = "date,sales,price\n"

@@ -3,8 +3,8 @@ import io
 
 import pytest
 
+from echowell.data.source import ReadOptions, peek_source, read_source
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.source import ReadOptions, peek_source, read_source
 
 TEXT = "café “5 €”\nnext\n"
 

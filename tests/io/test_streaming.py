@@ -11,11 +11,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from whole_files import read_labelled_texts
 
+from echowell.data.cases import holds_cases, is_ts_file
+from echowell.data.source import read_source
+from echowell.data.texts import stream_labelled_texts
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.atomic import open_atomically
-from echowell.io.cases import holds_cases, is_ts_file
-from echowell.io.source import read_source
-from echowell.io.texts import stream_labelled_texts
+from echowell.runtime.files import open_atomically
 
 quick = settings(
     max_examples=25, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -40,16 +40,16 @@ WRITERS = {
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("echowell.io.opening.HEAD_SIZE", 4096)
-    monkeypatch.setattr("echowell.io.source.BLOCK_SIZE", 1000)
-    monkeypatch.setattr("echowell.io.size_limits.LONGEST_CELL", 5000)
+    monkeypatch.setattr("echowell.data.opening.HEAD_SIZE", 4096)
+    monkeypatch.setattr("echowell.data.source.BLOCK_SIZE", 1000)
+    monkeypatch.setattr("echowell.data.size_limits.LONGEST_CELL", 5000)
 
 
 @pytest.mark.parametrize("kind", ["csv", "tsv", "jsonl", "json"])
 @quick
 @given(st.lists(st.text('ab ,;"\n]{é', max_size=12).map(str.strip), min_size=1), st.integers(40, 90))
 def test_any_size_of_block_gives_the_rows_that_were_written(write, monkeypatch, kind, texts, size):
-    monkeypatch.setattr("echowell.io.source.BLOCK_SIZE", size)
+    monkeypatch.setattr("echowell.data.source.BLOCK_SIZE", size)
     texts = ["first", *texts]
     assert read_labelled_texts(write(WRITERS[kind](texts))).texts == texts
 
@@ -118,10 +118,10 @@ def test_the_limit_on_a_cell(write, small_blocks, kind, length):
 
 def test_the_limits_on_size(write, monkeypatch):
     path = write(gzip.compress(delimited("a" * 50_000).encode()))
-    monkeypatch.setattr("echowell.io.size_limits.LARGEST_WHOLE", 100_000)
+    monkeypatch.setattr("echowell.data.size_limits.LARGEST_WHOLE", 100_000)
     with pytest.raises(EchowellError, match="more than the limit"):
         read_source(path)
-    monkeypatch.setattr("echowell.io.size_limits.FREE_EXPANSION", 100_000)
+    monkeypatch.setattr("echowell.data.size_limits.FREE_EXPANSION", 100_000)
     with pytest.raises(EchowellError, match="200 times its size"):
         read_labelled_texts(path)
 

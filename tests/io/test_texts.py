@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 from whole_files import read_labelled_texts
 
+from echowell.data.texts import LabelledTexts, stream_texts
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.texts import LabelledTexts, stream_texts
 
 TEXTS = ["Fine, really", "Dull", "A joy", "Too long"]
 LABELS = ["pos", "neg", "pos", "neg"]

@@ -2,11 +2,11 @@ import datetime
 
 import pytest
 
+from echowell.data.series import SeriesOptions, read_table
+from echowell.data.source import ReadOptions
+from echowell.data.texts import stream_texts
+from echowell.data.writers import write_workbook
 from echowell.errors import EchowellError
-from echowell.io.series import SeriesOptions, read_table
-from echowell.io.source import ReadOptions
-from echowell.io.texts import stream_texts
-from echowell.io.writers import write_workbook
 
 openpyxl = pytest.importorskip("openpyxl")
 MOMENTS = [datetime.datetime(2024, 1, 31), datetime.datetime(2024, 1, 31, 14, 30), datetime.time(14, 30)]

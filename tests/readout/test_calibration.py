@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from scipy.special import expit, softmax
 
-from echowell.models.outputs import Classes
+from echowell.core.outputs import Classes
 from echowell.readout.calibration import CrossEntropy
 from echowell.readout.voting import SquaredError, vote
 

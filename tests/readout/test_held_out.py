@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from echowell.readout import conjugate_gradients
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.readout.held_out import HeldOut, from_rows, from_statistics
-from echowell.readout.ridge_search import candidates, choose_ridge
+from echowell.readout.ridge import candidates, choose_ridge
 from echowell.readout.row_readout import Rows
 
 FORMS = ["gram", "qr", "dual"]

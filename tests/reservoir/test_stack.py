@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, Reservoir, engine
+from echowell.core.settings import draw_stack, fitted_reservoirs
 from echowell.engine import Batch, Request
-from echowell.estimators.stacking import draw_stack, fitted_reservoirs
 
 SEQUENCES = [np.random.default_rng(length).normal(size=(length, 2)) for length in (9, 1, 30)]
 BATCH = Batch.of(SEQUENCES)

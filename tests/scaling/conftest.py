@@ -58,4 +58,4 @@ def write_csv(tmp_path):
 
 @pytest.fixture
 def shard_rows(monkeypatch):
-    return lambda rows: monkeypatch.setattr("echowell.estimators.text.text_batch.SHARD_ROWS", rows)
+    return lambda rows: monkeypatch.setattr("echowell.text.batch.SHARD_ROWS", rows)

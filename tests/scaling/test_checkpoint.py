@@ -2,8 +2,8 @@ import dask.bag
 import pytest
 
 from echowell import EchowellError, Reservoir, load
-from echowell.estimators.text import checkpoint
-from echowell.estimators.text.summarising import Summariser
+from echowell.text import checkpoint
+from echowell.text.summarising import Summariser
 
 
 class Reading:

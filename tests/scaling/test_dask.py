@@ -17,9 +17,9 @@ from distributed import Client
 from numpy.testing import assert_allclose
 
 from echowell import EchowellError, distributed, load
-from echowell.estimators.text.summarising import Summariser
 from echowell.runtime import threads
 from echowell.runtime.cluster import OnCluster, constant
+from echowell.text.summarising import Summariser
 
 
 @pytest.fixture
@@ -163,7 +163,7 @@ def test_a_worker_that_is_killed_changes_nothing(
 ):
     def arm(victim):
         """The first worker to begin its second shard dies, with the result of its first."""
-        from echowell.estimators.text.summarising import Summariser
+        from echowell.text.summarising import Summariser
 
         original, calls = Summariser._of_part, []
 

@@ -97,7 +97,7 @@ def test_what_cannot_be_merged(fixed, corpus, monkeypatch):
         return fixed(updatable=True, **settings).fit(texts, labels)
 
     model = fitted(labels)
-    monkeypatch.setattr("echowell.estimators.targets.MOST_CLASSES", 4)
+    monkeypatch.setattr("echowell.core.targets.MOST_CLASSES", 4)
     for models, message in (
         ([], "no models"),
         (model, "must be a list of fitted TextClassifiers"),

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from echowell import ESNRegressor, Forecaster, Reservoir, SequenceClassifier, load
-from echowell.readout import algebra, lapack
+from echowell.readout import algebra
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 # The system stops the write after 1,000 bytes: with an error, or by killing the process.
@@ -62,13 +62,13 @@ def test_ctrl_c_does_not_wait_for_a_long_call():
 
 
 def test_large_problems_are_solved_off_the_main_thread(monkeypatch):
-    routine, used = lapack._routine, set()
+    routine, used = algebra._routine, set()
 
     def watched(*name):
         return lambda *pointers: (used.add(threading.current_thread()), routine(*name)(*pointers))
 
-    monkeypatch.setattr(lapack, "_routine", watched)
-    monkeypatch.setattr(lapack, "LARGE_ENTRIES", 1)
+    monkeypatch.setattr(algebra, "_routine", watched)
+    monkeypatch.setattr(algebra, "LARGE_ENTRIES", 1)
     rows = np.random.default_rng(0).normal(size=(9, 4))
     values, vectors = algebra.eigendecomposition(algebra.add_gram(np.zeros((4, 4), order="F"), rows))
     assert_allclose(algebra.product(vectors * values, vectors.T), rows.T @ rows)

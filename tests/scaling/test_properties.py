@@ -23,8 +23,8 @@ from echowell import (
     load,
     merge,
 )
+from echowell.core.settings import draw_stack
 from echowell.engine import POOLINGS, Batch, Request, reference
-from echowell.estimators.stacking import draw_stack
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.reservoir.drawing import TOPOLOGIES, WINDOWS
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from echowell import EchowellError, embedding_cache, load, tune
-from echowell.estimators.text.summarising import Summariser
+from echowell.text.summarising import Summariser
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SCRIPT = runpy.run_path(str(FIXTURES / "write_unfinished_work.py"))

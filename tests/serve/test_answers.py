@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from echowell import Forecaster
-from echowell.modelfile.schema import ESTIMATORS
+from echowell.modelfile.parts import ESTIMATORS
 from echowell.serve.services import SERVICES
 
 TEXTS = ["refund the parcel", "", "the app is late 😀"]

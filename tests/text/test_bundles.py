@@ -13,8 +13,8 @@ from huggingface_hub import constants
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, load
-from echowell.embeddings import open_embedding
 from echowell.modelfile import container
+from echowell.text.embeddings import open_embedding
 
 TEXTS = ["the dog barks", "a dog", "warm soup", "the soup is cold", "dog, dog!", "cold soup."]
 LABELS = ["dog", "dog", "soup", "soup", "dog", "soup"]

@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, EchowellWarning, embedding_cache
-from echowell.embeddings import open_embedding, torch_encoder
-from echowell.embeddings.cache import Cache
-from echowell.embeddings.onnx_encoder import OnnxEncoder
-from echowell.embeddings.torch_encoder import TorchEncoder
 from echowell.runtime import devices
+from echowell.text.embeddings import open_embedding, torch_encoder
+from echowell.text.embeddings.cache import Cache
+from echowell.text.embeddings.onnx_encoder import OnnxEncoder
+from echowell.text.embeddings.torch_encoder import TorchEncoder
 
 TEXTS = ["the dog barks", "", "warm soup", "the dog barks", "rain and " * 10]
 # Each window takes 40,000 bytes.
@@ -93,7 +93,7 @@ def test_damage_costs_only_time(tmp_path):
 def test_two_processes_share_it(tmp_path):
     script = """
         import pathlib, sys, numpy as np
-        from echowell.embeddings.cache import Cache
+        from echowell.text.embeddings.cache import Cache
 
         cache = Cache(pathlib.Path(sys.argv[1]), 500_000)
         print(flush=True)

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 from echowell import EchowellError, Reservoir, TextClassifier, load
-from echowell.embeddings.hash_embedding import HashEmbedding
+from echowell.text.embeddings.words import HashEmbedding
 
 TEXTS = [
     *("my dog barks", "the cat sleeps", "a horse runs", "feed the rabbit"),
@@ -45,7 +45,7 @@ def test_a_result_does_not_depend_on_its_batch(model, monkeypatch):
     texts = [*TEXTS, "", "the wind " * 30]
     alone = np.concatenate([model.decision_function([text]) for text in texts])
     assert_allclose(model.decision_function(texts[::-1]), alone[::-1], atol=1e-4)
-    monkeypatch.setattr("echowell.estimators.text.text_batch.SHARD_CHARACTERS", 40)
+    monkeypatch.setattr("echowell.text.batch.SHARD_CHARACTERS", 40)
     assert_allclose(model.decision_function(texts), alone, atol=1e-4)
 
 

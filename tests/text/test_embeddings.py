@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError
-from echowell.embeddings import open_embedding
-from echowell.embeddings.hash_embedding import HashEmbedding, tokenize
-from echowell.embeddings.hub import fetch
-from echowell.embeddings.onnx_encoder import FILES
+from echowell.text.embeddings import open_embedding
+from echowell.text.embeddings.hub import fetch
+from echowell.text.embeddings.onnx_encoder import FILES
+from echowell.text.embeddings.words import HashEmbedding, tokenize
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from echowell import EchowellError, Reservoir
-from echowell.embeddings import words
 from echowell.engine import POOLINGS
+from echowell.text.embeddings import words
 
 TEXTS = ["the dog barks", "a cat is warm", "the soup is cold", "warm soup!", "rain and rain", "a cold rain."]
 LABELS = ["pet", "pet", "food", "food", "sky", "sky"]

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from echowell import EchowellError, EchowellWarning, Reservoir, TextClassifier, load
-from echowell.embeddings import open_embedding
-from echowell.estimators.text.heads import ClassMeans
-from echowell.estimators.text.label_names import meanings, respelt
 from echowell.readout.row_summary import Sample, Summary
+from echowell.text.embeddings import open_embedding
+from echowell.text.heads import ClassMeans
+from echowell.text.label_names import meanings, respelt
 
 pytestmark = pytest.mark.usefixtures("minilm")
 

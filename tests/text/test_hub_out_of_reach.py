@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import constants, errors
 
 from echowell import EchowellError, TextClassifier, load
-from echowell.embeddings import open_embedding
+from echowell.text.embeddings import open_embedding
 
 REPOSITORY = Path(__file__).parents[2]
 

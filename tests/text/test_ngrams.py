@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 from echowell import Reservoir
-from echowell.embeddings import ngrams, words
-from echowell.estimators.text import ngram_fitting
-from echowell.estimators.text.ngram_vocabulary import commonest
-from echowell.models.ngram_model import restricted
+from echowell.text import ngram_fitting
+from echowell.text.embeddings import ngrams, words
+from echowell.text.model import restricted
+from echowell.text.ngram_fitting import commonest
 
 WORD = 2**64 - 1
 AWKWARD = st.lists(st.sampled_from([*"aBßé\u0301中_1 \n\x1c\xa0.\0\ud800😀½", "word"])).map("".join)
@@ -50,7 +50,7 @@ def test_the_hashes_are_those_of_plain_python(texts, max_tokens):
 
 
 def test_the_vocabulary_keeps_the_commonest_that_fit(monkeypatch):
-    monkeypatch.setattr("echowell.estimators.text.ngram_vocabulary.MOST_WEIGHTS", 6)
+    monkeypatch.setattr("echowell.text.ngram_fitting.MOST_WEIGHTS", 6)
     totals = np.array([9, 0, 1, 40, 2, 5, 6, 3])
     assert commonest(totals, 1, classes=2).tolist() == [0, 3, 6]
     assert commonest(totals, 7, classes=1).tolist() == [0, 3]
@@ -58,7 +58,7 @@ def test_the_vocabulary_keeps_the_commonest_that_fit(monkeypatch):
 
 def test_the_readout_is_weighted_ridge_on_vectors_of_length_one(small, topics, monkeypatch):
     monkeypatch.setattr("echowell.readout.conjugate_gradients.TOLERANCE", 1e-6)
-    monkeypatch.setattr("echowell.estimators.text.text_batch.SHARD_ROWS", 16)
+    monkeypatch.setattr("echowell.text.batch.SHARD_ROWS", 16)
     monkeypatch.setattr(ngram_fitting, "RIDGES", (0.7,))
     (texts, labels), weights = topics(45), np.random.default_rng(0).uniform(0.2, 5, 45)
     model = small().fit(texts, labels, weights)

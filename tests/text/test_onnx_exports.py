@@ -13,9 +13,9 @@ from huggingface_hub import constants, errors
 from numpy.testing import assert_array_equal
 
 from echowell import EchowellError
-from echowell.embeddings import open_embedding
-from echowell.embeddings.onnx_encoder import OnnxEncoder
-from echowell.embeddings.torch_encoder import TorchEncoder
+from echowell.text.embeddings import open_embedding
+from echowell.text.embeddings.onnx_encoder import OnnxEncoder
+from echowell.text.embeddings.torch_encoder import TorchEncoder
 
 TABLE = np.arange(60, dtype="<f4").reshape(20, 3)
 TEXT, IDS, REVISION = "the dog barks", [2, 5, 6, 12, 3], "a" * 40

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, EchowellWarning, load
-from echowell.embeddings import open_embedding
 from echowell.runtime import devices
+from echowell.text.embeddings import open_embedding
 
 TEXTS = ["the dog barks", "", "Cats and dogs, and a cold soup!", "rain is warm", "zebra"]
 LABELS = [0, 1, 0, 1, 1]
@@ -187,7 +187,7 @@ def test_a_warning_when_most_words_are_unknown(small, kind, request):
 def test_a_token_for_each_chinese_character_is_not_spelling():
     from tokenizers import Tokenizer, models, pre_tokenizers
 
-    from echowell.embeddings.subwords import Pieces
+    from echowell.text.embeddings.subwords import Pieces
 
     tokenizer = Tokenizer(models.Unigram([(letter, -1.0) for letter in "a包裹迟到了bcd"]))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()

@@ -114,7 +114,7 @@ def test_groups_and_validation_data_see_through_rows_that_leak(small, updatable)
 
 @pytest.mark.parametrize("updatable", [False, True])
 def test_copies_of_a_text_are_held_out_together(small, updatable, regime, monkeypatch):
-    monkeypatch.setattr("echowell.estimators.text.text_batch.SHARD_ROWS", 70)
+    monkeypatch.setattr("echowell.text.batch.SHARD_ROWS", 70)
     texts, labels, _ = copies(60)
     model = small(updatable=updatable).fit(texts[::5] * 4, np.tile(labels[::5], 4))
     assert model.held_out_accuracy_ < 0.75

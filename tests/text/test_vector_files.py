@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from echowell import EchowellError, load
-from echowell.embeddings import hub, open_embedding, word_vectors
-from echowell.embeddings.vector_files import read_vectors
+from echowell.text.embeddings import hub, open_embedding, word_vectors
+from echowell.text.embeddings.word_vectors import read_vectors
 
 WORDS = ["the", "café", "Bill", "bill", "2024", ",", "a\u00a0b", "the"]
 TABLE = np.random.default_rng(0).normal(size=(8, 3)).astype("<f4")

@@ -18,7 +18,6 @@ from echowell.cli import (
     labelling,
     merge,
     predict,
-    reproduce,
     serve,
     train,
     tune,
@@ -28,6 +27,7 @@ from echowell.cli.process import forgiving_stderr, silence, tidy_termination
 from echowell.errors import EchowellError, warn
 from echowell.runtime import interrupts
 from echowell.runtime.progress import show_progress
+from echowell.studies import commands as reproduce
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None

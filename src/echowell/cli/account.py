@@ -7,12 +7,12 @@ from typing import Any
 
 from echowell.cli.examples import Examples
 from echowell.cli.output import print_message
+from echowell.data.delimited import name_key
+from echowell.data.opening import Paths, name_of
+from echowell.data.source import Notes, quote
+from echowell.data.table import COUNTER_NAMES
+from echowell.data.texts.folders import find_files
 from echowell.errors import warn
-from echowell.io.delimited import name_key
-from echowell.io.opening import Paths, name_of
-from echowell.io.source import Notes, quote
-from echowell.io.table import COUNTER_NAMES
-from echowell.io.texts.folders import find_files
 
 ITEMS_SHOWN = 8
 # A model remembers this many pieces of its data, of up to 4,096 rows each, to know them again.

@@ -10,8 +10,8 @@ import numpy as np
 from echowell.cli.output import print_csv, print_json, print_message
 from echowell.cli.recording_columns import Roles
 from echowell.cli.recordings import Recording
-from echowell.estimators.stepwise.anomalies import BLAMED, AnomalyDetector, Episode
-from echowell.io.escaping import printable
+from echowell.data.escaping import printable
+from echowell.signals.anomalies.estimator import BLAMED, AnomalyDetector, Episode
 
 MOST_PLOTTED_CHANNELS = 12
 SEPARATOR = "|"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from echowell.cli.output import plain
-from echowell.io.escaping import printable
+from echowell.data.escaping import printable
 
 DOES = {
     "TextClassifier": "gives labels to texts",

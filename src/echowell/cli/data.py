@@ -7,10 +7,10 @@ from typing import Any
 from echowell.cli import text_tables
 from echowell.cli.examples import SCORES, STEPS, TEXTS, Examples, Needs, Reading
 from echowell.cli.output import print_message
+from echowell.data.opening import Paths, expand
+from echowell.data.source import DEFAULTS, Notes, ReadOptions
+from echowell.data.texts import stream_labelled_texts, stream_texts
 from echowell.errors import EchowellError, warn
-from echowell.io.opening import Paths, expand
-from echowell.io.source import DEFAULTS, Notes, ReadOptions
-from echowell.io.texts import stream_labelled_texts, stream_texts
 
 ROLES = {
     "text": "texts",
@@ -28,7 +28,7 @@ def stream_examples(
     paths: Paths, reading: Reading, needs: Needs | None, *, labelled: bool = True, notes: Notes | None = None
 ) -> Iterator[Examples]:
     """The data in pieces, for a model with these `needs`, or for a new one. Says which columns it reads."""
-    from echowell.io.cases import holds_cases
+    from echowell.data.cases import holds_cases
 
     if needs.kind == STEPS if needs else "per_step" in reading.series:
         from echowell.cli.steps import step_examples
@@ -72,7 +72,7 @@ def joined(pieces: Iterable[Examples]) -> Examples:
 
 def refuse_ts(paths: Paths, because: str, options: ReadOptions = DEFAULTS) -> None:
     """Raise for a .ts file, whose tags the other readers would take for a title."""
-    from echowell.io.cases import is_ts_file
+    from echowell.data.cases import is_ts_file
 
     if is_ts_file(path := expand(paths)[0], options):
         raise EchowellError(f"{path} holds time-series cases in the .ts format, and {because}")
@@ -81,7 +81,7 @@ def refuse_ts(paths: Paths, because: str, options: ReadOptions = DEFAULTS) -> No
 def _holds_recordings(paths: Paths, reading: Reading, needs: Needs | None) -> bool:
     if needs and needs.reads_texts:
         return False
-    from echowell.io.cases import holds_cases, is_ts_file
+    from echowell.data.cases import holds_cases, is_ts_file
 
     if is_ts_file(paths, reading.options):
         return False
@@ -133,7 +133,7 @@ def _as_needed(piece: Examples) -> Examples:
 
 
 def _cases(path: str, reading: Reading, needs: Needs | None, labelled: bool) -> Examples:
-    from echowell.io.cases import holds_cases, is_ts_file, read_cases
+    from echowell.data.cases import holds_cases, is_ts_file, read_cases
 
     if reading.label_separator is not None:
         raise EchowellError("--label-separator is for texts: leave it out")
@@ -166,7 +166,7 @@ def _cases(path: str, reading: Reading, needs: Needs | None, labelled: bool) -> 
 
 def _warn_if_values(path: str, labels: Sequence[str], classes: Sequence[Any]) -> None:
     """A UCR table has no way to say that it is unlabelled, and would lose its first step unnoticed."""
-    from echowell.io.numbers import is_number
+    from echowell.data.numbers import is_number
 
     if all(map(is_number, labels)) and not set(labels) <= set(map(str, classes)):
         warn(

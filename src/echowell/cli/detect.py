@@ -11,9 +11,9 @@ from echowell.cli.examples import DETECTOR, Needs, Reading
 from echowell.cli.loading import sensor_needs
 from echowell.cli.options import Encoding, Seed, Sheet, Units, apply_settings
 from echowell.cli.output import AsJson, check_output, check_picture, print_message
+from echowell.data.opening import STANDARD_INPUT
+from echowell.data.source import ReadOptions
 from echowell.errors import EchowellError
-from echowell.io.opening import STANDARD_INPUT
-from echowell.io.source import ReadOptions
 from echowell.runtime.progress import stage
 
 NORMAL_SHARE = 1 / 3

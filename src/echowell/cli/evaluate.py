@@ -26,9 +26,9 @@ from echowell.cli.options import (
 from echowell.cli.output import AsJson, check_picture, plain, print_facts, print_json
 from echowell.cli.report import CoveragePicture, draw_coverage, print_coverage, print_per_class
 from echowell.cli.results import print_rows
+from echowell.data.source import ReadOptions
+from echowell.data.texts.cells import as_cell, typed
 from echowell.errors import EchowellError, warn
-from echowell.io.source import ReadOptions
-from echowell.io.texts.cells import as_cell, typed
 from echowell.runtime.progress import stage
 
 MISTAKES = 5
@@ -94,7 +94,7 @@ def unseen(pieces: Iterable[Examples], learnt: Collection[str]) -> Iterator[Exam
 
 def score(model: Any, pieces: Iterable[Examples], mistakes: int = MISTAKES) -> dict[str, Any]:
     """The model's measures on examples."""
-    from echowell.estimators.evaluation import class_scores, regression_scores
+    from echowell.core.evaluation import class_scores, regression_scores
 
     if type(model).__name__ == STEPS:
         from echowell.cli.steps import labelled_steps

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from echowell.cli.results import Record, distinct
-from echowell.io.source import DEFAULTS, ReadOptions
-from echowell.io.table import Table
+from echowell.data.source import DEFAULTS, ReadOptions
+from echowell.data.table import Table
 
 TEXTS, SCORES, STEPS, DETECTOR = "TextClassifier", "TextRegressor", "ESNClassifier", "AnomalyDetector"
 

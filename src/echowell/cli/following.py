@@ -10,14 +10,14 @@ import numpy as np
 from echowell.cli.examples import Needs, Reading
 from echowell.cli.recording_columns import LABEL_NAMES, TIME_NAME, Roles, check_channels, with_known_names
 from echowell.cli.recordings import Recording, announce_roles, remembered
-from echowell.io.dates import is_written_date
-from echowell.io.delimited import CODE_FENCE, find_delimiter, name_key, name_keys, sample_rows
-from echowell.io.numbers import is_missing, is_number, parse_number
-from echowell.io.opening import STANDARD_INPUT, name_of
-from echowell.io.series import SeriesOptions
-from echowell.io.series_table import SUMMARY
-from echowell.io.source import Source, quote
-from echowell.io.table import Table
+from echowell.data.dates import is_written_date
+from echowell.data.delimited import CODE_FENCE, find_delimiter, name_key, name_keys, sample_rows
+from echowell.data.numbers import is_missing, is_number, parse_number
+from echowell.data.opening import STANDARD_INPUT, name_of
+from echowell.data.series import SeriesOptions
+from echowell.data.series_table import SUMMARY
+from echowell.data.source import Source, quote
+from echowell.data.table import Table
 
 
 def follow(reading: Reading, needs: Needs) -> Iterator[Recording]:

@@ -145,10 +145,10 @@ def read_history(data: str, options: Any, horizon: int) -> tuple[Any, Any, dict[
     """The series and their inputs, as frames with an index of dates or of (id, date); and the account."""
     import pandas as pd
 
-    from echowell.calendars import find_calendar
-    from echowell.io.series import read_measurements
-    from echowell.io.steps import even_series
-    from echowell.io.wide_tables import ID, TIME
+    from echowell.data.calendars import find_calendar
+    from echowell.data.series import read_measurements
+    from echowell.data.steps import even_series
+    from echowell.data.wide_tables import ID, TIME
 
     read = read_measurements(data, options)
     if ID in read.frame and (options.id_column or not options.columns):

@@ -33,10 +33,10 @@ from echowell.cli.options import (
 )
 from echowell.cli.output import AsJson, print_message
 from echowell.cli.predict import LABEL_SEPARATOR
+from echowell.data.delimited import name_key
+from echowell.data.source import ReadOptions
+from echowell.data.texts.cells import as_cell, typed
 from echowell.errors import EchowellError, warn
-from echowell.io.delimited import name_key
-from echowell.io.source import ReadOptions
-from echowell.io.texts.cells import as_cell, typed
 
 SUSPECTS_SHOWN = 20
 

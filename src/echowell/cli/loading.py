@@ -21,7 +21,7 @@ def load_model(path: Path, device: str | None, embedding: Path | None = None) ->
 def load_frozen_model(path: Path, embedding: Path | None) -> tuple[Any, Needs]:
     """As `load_model`, but only the part that predicts, which is far quicker to import."""
     from echowell.modelfile import read_estimator
-    from echowell.modelfile.schema import ESTIMATORS
+    from echowell.modelfile.parts import ESTIMATORS
 
     saved = read_estimator(path, embedding, to_predict=True)
     return saved.model, _needs(path, ESTIMATORS[saved.kind][0], saved.model, saved.notes)

@@ -11,8 +11,8 @@ from echowell.cli.output import print_message
 if TYPE_CHECKING:
     import pandas as pd
 
-    from echowell.calendars import Calendar
-    from echowell.io.series import Measurements, SeriesOptions
+    from echowell.data.calendars import Calendar
+    from echowell.data.series import Measurements, SeriesOptions
 
 Columns = Annotated[
     list[str] | None, Option(help="A column of values; repeat for more. [default: all numbers]")
@@ -47,7 +47,7 @@ def series_options(flags: dict[str, Any]) -> "SeriesOptions":
     """The reader's options among a command's arguments. The flag `column` fills `columns`, and so on."""
     from dataclasses import fields
 
-    from echowell.io.series import SeriesOptions
+    from echowell.data.series import SeriesOptions
 
     given = {each.name: flags.get(each.name) or flags.get(each.name[:-1]) for each in fields(SeriesOptions)}
     return SeriesOptions(**{name: value for name, value in given.items() if value})

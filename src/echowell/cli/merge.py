@@ -8,7 +8,7 @@ from typer import Argument, Option
 from echowell.cli.info import estimates
 from echowell.cli.output import AsJson, print_facts, print_json
 from echowell.errors import EchowellError
-from echowell.io.atomic import check_writable
+from echowell.runtime.files import check_writable
 
 
 def merge(

@@ -27,12 +27,12 @@ from echowell.cli.options import (
 )
 from echowell.cli.output import AsJson
 from echowell.cli.results import TABLE_SUFFIXES, Output, distinct, output_format, write_table, writer
+from echowell.data import writers
+from echowell.data.escaping import printable
+from echowell.data.source import ReadOptions
+from echowell.data.table import Table
 from echowell.errors import EchowellError
-from echowell.io import writers
-from echowell.io.atomic import open_atomically
-from echowell.io.escaping import printable
-from echowell.io.source import ReadOptions
-from echowell.io.table import Table
+from echowell.runtime.files import open_atomically
 from echowell.runtime.progress import stage
 
 if TYPE_CHECKING:

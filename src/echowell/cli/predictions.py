@@ -8,12 +8,11 @@ import numpy as np
 
 from echowell import metrics
 from echowell.arrays import NONE, Integers
-from echowell.io.texts.cells import NULL, typed
-from echowell.models.explanations import explain
-from echowell.models.outputs import Classes
-from echowell.models.step_classes import StepClassModel
-from echowell.models.text_model import TextModel
+from echowell.core.outputs import Classes
+from echowell.data.texts.cells import NULL, typed
 from echowell.reservoir.inputs import as_batch
+from echowell.signals.labels.model import StepClassModel
+from echowell.text.model import TextModel, explain
 
 UNSURE = "unsure"
 TOKENS_SHOWN = 10

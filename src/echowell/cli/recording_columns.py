@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from echowell.cli.measurements import some
-from echowell.io import series_columns
-from echowell.io.delimited import name_key
-from echowell.io.numbers import is_missing, is_number
-from echowell.io.series import SeriesOptions
-from echowell.io.source import quote
-from echowell.io.table import Table
+from echowell.data import series_columns
+from echowell.data.delimited import name_key
+from echowell.data.numbers import is_missing, is_number
+from echowell.data.series import SeriesOptions
+from echowell.data.source import quote
+from echowell.data.table import Table
 
 # In order of preference. A column of one of these names is never a channel unless it is asked for.
 LABEL_NAMES = ("label", "class", "target", "activity", "gesture", "anomaly", "is anomaly", "changepoint")

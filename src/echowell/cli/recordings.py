@@ -23,19 +23,19 @@ from echowell.cli.recording_columns import (
     find_roles,
     with_known_names,
 )
+from echowell.data.dates import is_written_date, read_dates
+from echowell.data.delimited import find_delimiter, name_keys, sample_rows
+from echowell.data.numbers import Numbers, interpolate, is_missing, is_number, read_numbers
+from echowell.data.opening import Paths, expand, name_of, suffix_of
+from echowell.data.series import SeriesOptions, read_table
+from echowell.data.series_columns import join_date_parts
+from echowell.data.series_table import mostly
+from echowell.data.source import JSON_OPENING, ReadOptions, peek_source, quote
+from echowell.data.table import Table
+from echowell.data.texts.column_choice import TEXT_NAMES
+from echowell.data.texts.folders import LEFT_BY_SYSTEMS, is_folder
+from echowell.data.texts.headers import has_text_header
 from echowell.errors import EchowellError, warn
-from echowell.io.dates import is_written_date, read_dates
-from echowell.io.delimited import find_delimiter, name_keys, sample_rows
-from echowell.io.numbers import Numbers, interpolate, is_missing, is_number, read_numbers
-from echowell.io.opening import Paths, expand, name_of, suffix_of
-from echowell.io.series import SeriesOptions, read_table
-from echowell.io.series_columns import join_date_parts
-from echowell.io.series_table import mostly
-from echowell.io.source import JSON_OPENING, ReadOptions, peek_source, quote
-from echowell.io.table import Table
-from echowell.io.texts.column_choice import TEXT_NAMES
-from echowell.io.texts.folders import LEFT_BY_SYSTEMS, is_folder
-from echowell.io.texts.headers import has_text_header
 from echowell.runtime.progress import stage
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".parquet")

@@ -6,10 +6,10 @@ from typing import IO, Annotated
 from typer import Option
 
 from echowell.cli.output import check_output, print_json, print_table
+from echowell.data import writers
+from echowell.data.escaping import no_sequences
 from echowell.errors import EchowellError
-from echowell.io import writers
-from echowell.io.atomic import open_atomically
-from echowell.io.escaping import no_sequences
+from echowell.runtime.files import open_atomically
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 UNWRITTEN_SUFFIXES = (".parquet", ".xls", ".ods", ".gz", ".zip", ".esn")

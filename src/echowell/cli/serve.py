@@ -10,8 +10,7 @@ from typer import Option
 
 from echowell.cli.options import Device, EmbeddingCopy, ModelPath
 from echowell.cli.output import print_message
-from echowell.errors import EchowellError, EchowellWarning, warn
-from echowell.runtime.extras import require
+from echowell.errors import EchowellError, EchowellWarning, require, warn
 from echowell.runtime.progress import stage
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from echowell.cli.examples import STEPS, Examples, Needs, Reading
 from echowell.cli.following import follow
 from echowell.cli.recordings import Recording, read_recordings, take_rows, training_examples
+from echowell.data.opening import Paths
+from echowell.data.table import Table
 from echowell.errors import EchowellError
-from echowell.io.opening import Paths
-from echowell.io.table import Table
-from echowell.models.step_classes import Memory, StepClassModel
+from echowell.signals.labels.model import Memory, StepClassModel
 
 
 def step_examples(paths: Paths, reading: Reading, needs: Needs | None) -> Iterator[Examples]:

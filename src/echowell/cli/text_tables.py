@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from echowell.io.numbers import is_missing, is_number, read_numbers
-from echowell.io.source import quote
-from echowell.io.table import Table
+from echowell.data.numbers import is_missing, is_number, read_numbers
+from echowell.data.source import quote
+from echowell.data.table import Table
 
 if TYPE_CHECKING:
-    from echowell.models.table_columns import Cell, Kind
+    from echowell.text.columns import Cell, Kind
 
 MOSTLY, FEWEST_SUMMED = 0.8, 10
 
@@ -30,7 +30,7 @@ def column_kinds(
 
 
 def table_rows(table: Table, kinds: dict[str, "Kind"]) -> list[str]:
-    from echowell.models.table_columns import Row
+    from echowell.text.columns import Row
 
     columns: dict[str, Sequence[Cell]] = {}
     for name, kind in kinds.items():

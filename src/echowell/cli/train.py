@@ -35,10 +35,10 @@ from echowell.cli.options import (
 )
 from echowell.cli.output import AsJson, check_training_files, print_facts, print_json
 from echowell.cli.report import held_out_report, print_held_out
+from echowell.data.source import ReadOptions
+from echowell.data.texts import LabelledTexts
+from echowell.data.texts.descriptions import read_descriptions
 from echowell.errors import EchowellError
-from echowell.io.source import ReadOptions
-from echowell.io.texts import LabelledTexts
-from echowell.io.texts.descriptions import read_descriptions
 
 LABELS_SHOWN = 20
 
@@ -266,7 +266,7 @@ def _save(model: Any, output: Path, notes: dict[str, Any], bundle: bool) -> None
 
 
 def _texts(pieces: Iterable[Examples]) -> Any:
-    from echowell.estimators.text.sharding import Pieces
+    from echowell.text.inputs import Pieces
 
     return Pieces(
         LabelledTexts(each.inputs, each.answers, "", "", each.weights, each.groups) for each in pieces

@@ -21,8 +21,8 @@ from echowell.cli.options import (
     apply_settings,
 )
 from echowell.cli.output import AsJson, check_training_files, plain, print_facts, print_json, print_table
+from echowell.data.source import ReadOptions
 from echowell.errors import EchowellError
-from echowell.io.source import ReadOptions
 
 TRIALS, SHOWN_TRIALS = 40, 5
 

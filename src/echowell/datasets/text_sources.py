@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from echowell.datasets.download import Source, download
-from echowell.runtime.cache_folder import cache_folder, filling, is_filled
+from echowell.runtime.files import cache_folder, filling, is_filled
 
 _TREC = "https://cogcomp.seas.upenn.edu/Data/QA/QC"
 _AG_NEWS = "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"

@@ -12,13 +12,13 @@ from echowell.arrays import Floats
 from echowell.diagnostics.memory import channels_of, fitted_on
 from echowell.engine import Batch, Loop, Network, Origins, Request
 from echowell.errors import EchowellError
-from echowell.estimators.forecast.forecaster import Forecaster
-from echowell.estimators.stepwise.regressor import ESNRegressor
-from echowell.models.step_model import StepModel
+from echowell.forecast.estimator import Forecaster
 from echowell.readout.linear import Linear
 from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
 from echowell.runtime import progress
+from echowell.signals.regression.estimator import ESNRegressor
+from echowell.signals.regression.model import StepModel
 
 USUAL_COUNT = 10
 # The distance of the neighbouring runs. Rounding spoils a smaller one, and curvature a larger.

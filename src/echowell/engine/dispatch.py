@@ -18,9 +18,8 @@ from echowell.engine.network import Network
 from echowell.engine.poolings import IN_RECURRENCE
 from echowell.engine.request import Request, Result
 from echowell.engine.windows import Windows
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, require
 from echowell.runtime import devices
-from echowell.runtime.extras import require
 
 # The reference runs this many steps times units in about 0.1 s. A step costs as much as STEP_UNITS units.
 SMALL_RUN, STEP_UNITS = 5_000_000, 1_000

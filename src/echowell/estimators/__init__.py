@@ -1,1 +1,1 @@
-"""The scikit-learn estimators, which join a reservoir to a readout."""
+"""The place at which released pickles look for their classes."""

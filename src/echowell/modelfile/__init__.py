@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from echowell.errors import EchowellError
-from echowell.io.atomic import write_atomically
 from echowell.modelfile import bundling, codec, container, migrations
-from echowell.modelfile.schema import SavedCheckpoint, SavedEstimator
+from echowell.modelfile.parts import SavedCheckpoint, SavedEstimator
+from echowell.runtime.files import write_atomically
 
 AnyPath = str | os.PathLike[str]
 # What a tree that makes no sense can raise.

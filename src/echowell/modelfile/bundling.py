@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from echowell.embeddings.pretrained import Pretrained
 from echowell.errors import EchowellError
 from echowell.modelfile import codec
 from echowell.runtime.unpacking import unpacked
+from echowell.text.embeddings.pretrained import Pretrained
 
 Node = dict[str, Any]
 TAGS = {tag for kind, tag in codec.TAGS.items() if issubclass(kind, Pretrained)}

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, issparse
 
 from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.errors import EchowellError
-from echowell.modelfile.schema import PARTS
+from echowell.modelfile.parts import PARTS
 from echowell.modelfile.validation import validate
 
 TAGS = {kind: tag for tag, (kind, _) in PARTS.items()}

@@ -10,32 +10,30 @@ import numpy as np
 from scipy.sparse import issparse
 
 from echowell import checks, metrics
-from echowell.embeddings.ngrams import BUCKETS
+from echowell.core.novelty import Novelty, View
+from echowell.core.outputs import Classes, Numbers, Report
+from echowell.core.scaler import Scaler
+from echowell.core.stack import Layer, Stack
 from echowell.engine import POOLINGS, Batch
-from echowell.modelfile.schema import ESTIMATORS, SavedEstimator
-from echowell.models.anomaly_model import SIGNALS, AnomalyModel, Distance
-from echowell.models.direct_features import DirectFeatures
-from echowell.models.forecast_layout import Layout
-from echowell.models.forecast_model import ForecastModel
-from echowell.models.label_filter import LabelFilter
-from echowell.models.lag_head import QUANTILES, LagHead
-from echowell.models.ngram_model import NgramModel
-from echowell.models.novelty import Novelty, View
-from echowell.models.outputs import Classes, Numbers, Report
-from echowell.models.scaler import Scaler
-from echowell.models.sensors import Sensors
-from echowell.models.sequence_features import EventFeatures, RecurrentFeatures, WindowFeatures
-from echowell.models.sequence_model import Head, SequenceModel
-from echowell.models.smoothing.smoother_head import LONGEST_SEASON, SmootherHead
-from echowell.models.stack import Layer, Stack
-from echowell.models.step_classes import StepClassModel
-from echowell.models.step_model import StepModel
-from echowell.models.table_columns import Column, Columns
-from echowell.models.text_features import TextFeatures
-from echowell.models.text_model import TextModel
+from echowell.forecast.lags.head import QUANTILES, LagHead
+from echowell.forecast.layout import Layout
+from echowell.forecast.model import ForecastModel
+from echowell.forecast.smoothers.head import LONGEST_SEASON, SmootherHead
+from echowell.modelfile.parts import ESTIMATORS, SavedEstimator
 from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator
 from echowell.readout.row_summary import KeptRows, Sample, Summary
 from echowell.readout.split_statistics import SplitStatistics
+from echowell.sequences.features import EventFeatures, RecurrentFeatures, WindowFeatures
+from echowell.sequences.model import Head, SequenceModel
+from echowell.signals.anomalies.model import SIGNALS, AnomalyModel, Distance
+from echowell.signals.labels.model import LabelFilter, StepClassModel
+from echowell.signals.regression.model import StepModel
+from echowell.signals.sensors import Sensors
+from echowell.text.columns import Column, Columns
+from echowell.text.direct_features import DirectFeatures
+from echowell.text.embeddings.ngrams import BUCKETS
+from echowell.text.features import TextFeatures
+from echowell.text.model import NgramModel, TextModel
 
 # Counts are added to arrays of int64.
 MOST_ROWS = 2**62

@@ -3,18 +3,67 @@
 A symmetric matrix is given as its upper triangle, in Fortran order so that BLAS works in place.
 """
 
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import scipy.linalg
+from numpy.typing import DTypeLike
 
-from echowell.arrays import Floats
+from echowell.arrays import Array, Floats
 from echowell.errors import EchowellError
-from echowell.readout import lapack
 from echowell.runtime import devices, threads
 from echowell.runtime.interrupts import interruptibly
+
+# Calls of SciPy's BLAS and LAPACK that release the GIL.
+#
+# Its Python wrappers hold it, so a large factorisation would shut out Ctrl-C, other threads, and a Dask
+# worker's heartbeat. Its table of functions for Cython leads to the same code without that.
+# A call with no array of this many entries ends within a fraction of a second.
+LARGE_ENTRIES = 2**20
+BLAS_ROUTINES = ("syrk", "trsm")
+
+
+def operand(array: Array, dtype: DTypeLike = np.float64) -> Array:
+    """The array as a routine may read and write it, copied only if need be."""
+    return np.require(array, dtype, ("F", "A", "W"))
+
+
+def call(name: str, *arguments: str | int | Array) -> None:
+    """The arguments are Fortran's. Nothing checks their shapes, and a real number goes in as an array."""
+    arrays = [_as_array(argument) for argument in arguments]
+    # Each pointer keeps its array alive, even if the caller is interrupted and gone.
+    run = partial(_routine(name, len(arrays)), *(array.ctypes.data_as(ctypes.c_void_p) for array in arrays))
+    if max(array.size for array in arrays) < LARGE_ENTRIES:
+        run()
+    else:
+        interruptibly(run)
+
+
+def succeeds(name: str, *arguments: str | int | Array) -> bool:
+    """For a routine whose last argument, which is left out here, says whether it failed."""
+    failed = np.zeros(1, np.int32)
+    call(name, *arguments, failed)
+    return not failed[0]
+
+
+def _as_array(argument: str | int | Array) -> Array:
+    if isinstance(argument, np.ndarray):
+        return argument
+    return np.array(argument, "S1" if isinstance(argument, str) else np.int32)
+
+
+@cache
+def _routine(name: str, arguments: int) -> Any:
+    from numba.extending import get_cython_function_address
+
+    library = "blas" if name[1:] in BLAS_ROUTINES else "lapack"
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
+
 
 QR_PANEL, DEVICE_ROWS = 64, 8192
 # Below this size, threads gain nothing, and on a busy machine they wait for each other at every column.
@@ -25,11 +74,11 @@ PRECISIONS = {"float32": "s", "float64": "d"}
 def add_gram(upper: Floats, rows: Floats) -> Floats:
     """A + rowsᵀ rows, written over A."""
     if devices.current() is None:
-        (count, size), one, upper = rows.shape, np.ones(1), lapack.operand(upper)
+        (count, size), one, upper = rows.shape, np.ones(1), operand(upper)
         _check_square(upper, size)
         given, transposed = (rows, "T") if np.isfortran(rows) else (rows.T, "N")
-        given = lapack.operand(given)
-        lapack.call("dsyrk", "U", transposed, size, count, one, given, max(1, len(given)), one, upper, size)
+        given = operand(given)
+        call("dsyrk", "U", transposed, size, count, one, given, max(1, len(given)), one, upper, size)
         return upper
     there = _sent(rows).double()
     return _add_upper(upper, there.T @ there)
@@ -83,7 +132,7 @@ def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
 def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
     """Of a Gram matrix, which may be spoilt. An eigenvalue that rounds below 0 becomes 0."""
     if devices.current() is None:
-        size, vectors = len(upper), lapack.operand(upper)
+        size, vectors = len(upper), operand(upper)
         _check_square(vectors, size)
         values = np.empty(size)
         with threads.serial_blas() if size < SHARED_EIGENVALUES else nullcontext():
@@ -97,7 +146,7 @@ def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
 
 def least_squares(square: Floats, right: Floats, cutoff: float) -> Floats:
     """By the pseudo-inverse, without singular values below `cutoff` times the largest. A may be spoilt."""
-    square, solution, (size, count) = lapack.operand(square), np.array(right, float, order="F"), right.shape
+    square, solution, (size, count) = operand(square), np.array(right, float, order="F"), right.shape
     _check_square(square, size)
     values, rank = np.empty(size), np.zeros(1, np.int32)
     _with_workspace(
@@ -108,18 +157,18 @@ def least_squares(square: Floats, right: Floats, cutoff: float) -> Floats:
 
 def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
     """R of the triangle `top` stacked on `bottom`, written over `top`."""
-    top, bottom, (count, size) = lapack.operand(top), np.array(bottom, float, order="F"), bottom.shape
+    top, bottom, (count, size) = operand(top), np.array(bottom, float, order="F"), bottom.shape
     _check_square(top, size)
     panel = min(QR_PANEL, size, count)
     reflectors, work = np.empty((2, panel * size))
     shape = count, size, count if triangular else 0, panel
-    lapack.succeeds("dtpqrt", *shape, top, size, bottom, count, reflectors, panel, work)
+    succeeds("dtpqrt", *shape, top, size, bottom, count, reflectors, panel, work)
     return top
 
 
 def product(left: Floats, right: Floats) -> Floats:
     """left @ right, for matrices so large that Ctrl-C should not wait for it."""
-    is_large = max(left.size, right.size) >= lapack.LARGE_ENTRIES
+    is_large = max(left.size, right.size) >= LARGE_ENTRIES
     return interruptibly(lambda: left @ right) if is_large else left @ right
 
 
@@ -137,7 +186,7 @@ class Cholesky:
             shifted[np.diag_indices(len(shifted))] += ridge
             _check_square(shifted, size := len(shifted))
             name = PRECISIONS[shifted.dtype.name] + "potrf"
-            return cls(shifted.T) if lapack.succeeds(name, "U", size, shifted, size) else None
+            return cls(shifted.T) if succeeds(name, "U", size, shifted, size) else None
         import torch
 
         there = _sent(upper).triu()
@@ -160,7 +209,7 @@ class Cholesky:
             upper, (count, size), dtype = self._lower.T, rows.shape, self._lower.dtype
             _check_square(upper, size)
             half, name = np.array(rows.T, dtype, order="F"), PRECISIONS[dtype.name] + "trsm"
-            lapack.call(name, "L", "U", "T", "N", size, count, np.ones(1, dtype), upper, size, half, size)
+            call(name, "L", "U", "T", "N", size, count, np.ones(1, dtype), upper, size, half, size)
             return np.asarray(np.einsum("ij,ij->j", half, half))
         import torch
 
@@ -183,7 +232,7 @@ def _with_workspace(name: str, arguments: tuple[Any, ...], *, sized_integers: bo
 
     def run(reals: Floats, integers: Any, asking: bool) -> bool:
         sizes = (-1, -1) if asking else (len(reals), len(integers))
-        return lapack.succeeds(name, *arguments, reals, sizes[0], integers, *sizes[1 : 1 + sized_integers])
+        return succeeds(name, *arguments, reals, sizes[0], integers, *sizes[1 : 1 + sized_integers])
 
     reals, integers = np.zeros(1), np.zeros(1, np.int32)
     run(reals, integers, asking=True)

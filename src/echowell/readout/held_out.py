@@ -12,7 +12,7 @@ import numpy as np
 from echowell.arrays import Floats
 from echowell.readout.accumulators import Accumulator, GramAccumulator
 from echowell.readout.algebra import Cholesky, add_gram
-from echowell.readout.ridge_search import candidates, choose_ridge
+from echowell.readout.ridge import candidates, choose_ridge
 from echowell.readout.row_readout import Dual, Rows
 
 # Around the mean eigenvalue. Below the lower one, float32 cannot score a ridge.

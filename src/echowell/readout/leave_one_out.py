@@ -12,8 +12,7 @@ from echowell.arrays import Floats, Integers
 from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator, accumulator_for
 from echowell.readout.algebra import eigendecomposition, product
 from echowell.readout.linear import Linear
-from echowell.readout.ridge_path import RidgePath
-from echowell.readout.ridge_search import candidates, choose_ridge
+from echowell.readout.ridge import RidgePath, candidates, choose_ridge
 from echowell.readout.row_readout import Dual, Rows, SingleDual
 from echowell.readout.voting import Loss, SquaredError
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Floats
-from echowell.readout import lapack
+from echowell.readout import algebra
 from echowell.readout.accumulators import Accumulator, GramAccumulator, accumulator_for
 from echowell.readout.algebra import add_gram, solve_shifted
 from echowell.readout.linear import Linear
@@ -72,9 +72,9 @@ class SingleDual(Dual):
         (count, size), one = self.features.shape, np.ones(1, np.float32)
         upper, columns = (
             np.zeros((count, count), np.float32, "F"),
-            lapack.operand(self.features.T, np.float32),
+            algebra.operand(self.features.T, np.float32),
         )
-        lapack.call("ssyrk", "U", "T", count, size, one, columns, size, one, upper, count)
+        algebra.call("ssyrk", "U", "T", count, size, one, columns, size, one, upper, count)
         # Centred once more, in float64: leave-one-out would magnify what rounding left of the mean.
         kernel, along = upper.astype(float), self._roots / np.linalg.norm(self._roots)
         kernel += np.triu(kernel, 1).T

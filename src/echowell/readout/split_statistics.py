@@ -12,8 +12,7 @@ import numpy as np
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.errors import EchowellError
 from echowell.readout.accumulators import Accumulator, GramAccumulator, accumulator_for
-from echowell.readout.ridge_path import RidgePath
-from echowell.readout.ridge_search import Choice, candidates, choose_ridge
+from echowell.readout.ridge import Choice, RidgePath, candidates, choose_ridge
 from echowell.runtime import threads
 
 DECADES = (-12, 2)

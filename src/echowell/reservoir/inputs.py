@@ -1,5 +1,6 @@
 """From the forms in which users hold sequences to a checked batch."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
-from echowell.reservoir.gaps import without_gaps
 
 
 def as_sequence(name: str, value: Any, channels: int | None = None, *, gaps: bool = False) -> Floats:
@@ -86,3 +86,39 @@ def warn_if_transposed(batch: Batch) -> None:
             f"the sequences have {batch.channels} channels but at most {longest} steps. Each is read as "
             "(time, channels); if yours are (channels, time), as in aeon and sktime, transpose them"
         )
+
+
+def without_gaps(names: Iterable[str], sequences: Iterable[Floats]) -> list[Floats]:
+    """Each sequence without its padding, and with straight lines across its gaps. There is one warning.
+
+    Infinity and wrong shapes are left for the caller to refuse. Raises `EchowellError` for a sequence, or a
+    channel of one, that has no values.
+    """
+    whole, filled = [], []
+    for name, sequence in zip(names, sequences, strict=True):
+        if sequence.ndim in (1, 2) and np.isnan(sequence).any() and not np.isinf(sequence).any():
+            sequence = _unpadded(name, sequence.reshape(len(sequence), -1))
+            if np.isnan(sequence).any():
+                filled.append(name)
+                sequence = np.column_stack([_filled(channel) for channel in sequence.T])
+        whole.append(sequence)
+    if filled:
+        others = f" and {len(filled) - 1:,} more" if filled[1:] else ""
+        warn(f"NaN in {filled[0]}{others} was filled in with straight lines between the known values")
+    return whole
+
+
+def _unpadded(name: str, sequence: Floats) -> Floats:
+    known = ~np.isnan(sequence)
+    if not known.any():
+        raise EchowellError(f"{name} has no values, only NaN: leave it out")
+    for channel in np.flatnonzero(~known.any(axis=0)):
+        raise EchowellError(
+            f"{name} has only NaN in channel {channel}: fill it in, or leave the sequence out"
+        )
+    return sequence[: np.flatnonzero(known.any(axis=1))[-1] + 1]
+
+
+def _filled(channel: Floats) -> Floats:
+    known = np.flatnonzero(~np.isnan(channel))
+    return np.asarray(np.interp(np.arange(len(channel)), known, channel[known]))

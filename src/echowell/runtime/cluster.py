@@ -15,9 +15,8 @@ from itertools import islice
 from operator import add
 from typing import Any
 
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, require
 from echowell.runtime import threads
-from echowell.runtime.extras import require
 from echowell.runtime.shards import InMemory, Result, Shard, Shards
 
 CONNECT_SECONDS = 10

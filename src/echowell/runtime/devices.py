@@ -7,8 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from echowell import checks
-from echowell.errors import EchowellError
-from echowell.runtime.extras import require
+from echowell.errors import EchowellError, require
 
 _device: ContextVar[Any] = ContextVar("device", default=None)
 

@@ -8,12 +8,27 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from inspect import ismethod
 from typing import TypeVar
+from weakref import WeakMethod
 
 import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
 from echowell.runtime.interrupts import interruptibly
+
+
+def in_child(repair: Callable[[], object]) -> None:
+    """Call `repair` in every child forked from now on. If it is a method, its object may still be freed."""
+    find = WeakMethod(repair) if ismethod(repair) else lambda: repair
+
+    def call() -> None:
+        if (alive := find()) is not None:
+            alive()
+
+    if hasattr(os, "register_at_fork"):  # Windows does not fork.
+        os.register_at_fork(after_in_child=call)
+
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")

@@ -1,6 +1,6 @@
 """A saved model behind HTTP. It needs the extra `serve`."""
 
-from echowell.runtime.extras import require
+from echowell.errors import require
 
 require("fastapi", extra="serve", purpose="serving a model")
 

@@ -5,9 +5,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from echowell.data.series import SeriesOptions
+from echowell.data.steps import EvenSeries, read_series
 from echowell.errors import EchowellError, EchowellWarning
-from echowell.io.series import SeriesOptions
-from echowell.io.steps import EvenSeries, read_series
 
 
 def read_csv(text: str, reads: dict[str, Any]) -> dict[str, Any]:

@@ -12,10 +12,10 @@ import numpy as np
 from echowell import metrics
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
-from echowell.models.table_columns import Row
 from echowell.runtime import devices
 from echowell.serve import messages
 from echowell.serve.batching import BATCH_SIZE
+from echowell.text.columns import Row
 
 Json = dict[str, Any]
 # An explanation holds every state of the reservoir, so it needs far more memory than a prediction.

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from echowell.core.fingerprint import fingerprint
 from echowell.errors import EchowellError
-from echowell.estimators.fingerprint import fingerprint
-from echowell.io.atomic import check_writable, write_atomically
+from echowell.runtime.files import check_writable, write_atomically
 from echowell.tuning.proposals import Point
 
 FORMAT = "echowell search 1"

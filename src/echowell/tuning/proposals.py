@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from echowell.runtime.extras import require
+from echowell.errors import require
 
 RANDOM_TRIALS = 6
 

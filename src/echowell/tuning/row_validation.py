@@ -12,9 +12,9 @@ from sklearn.base import is_classifier
 
 from echowell import checks, metrics
 from echowell.arrays import Floats, Integers
+from echowell.core.targets import as_labels, is_column, truth_table
 from echowell.errors import EchowellError
-from echowell.estimators.targets import as_labels, is_column, truth_table
-from echowell.estimators.text.text_input import labels_of
+from echowell.text.inputs import labels_of
 
 HELD_OUT = 0.2
 

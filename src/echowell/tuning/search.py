@@ -13,16 +13,17 @@ from typing import Any, TypeVar
 from sklearn.base import clone
 
 from echowell import checks
-from echowell.embeddings import cache
+from echowell.core.estimator import Estimator
 from echowell.errors import EchowellError
-from echowell.estimators.base import Estimator
-from echowell.estimators.forecast.forecaster import Forecaster
-from echowell.estimators.stepwise.anomalies import AnomalyDetector
-from echowell.estimators.stepwise.classifier import ESNClassifier
-from echowell.estimators.stepwise.regressor import ESNRegressor
-from echowell.estimators.text import TextClassifier, TextRegressor
+from echowell.forecast.estimator import Forecaster
 from echowell.runtime import progress
 from echowell.runtime.cluster import connect
+from echowell.signals.anomalies.estimator import AnomalyDetector
+from echowell.signals.labels.estimator import ESNClassifier
+from echowell.signals.regression.estimator import ESNRegressor
+from echowell.text.classifier import TextClassifier
+from echowell.text.embeddings import cache
+from echowell.text.regressor import TextRegressor
 from echowell.tuning.journal import Entry, Journal
 from echowell.tuning.proposals import Space, propose, require_optuna, values_at
 from echowell.tuning.row_validation import RowTask, accepted

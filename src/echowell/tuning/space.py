@@ -10,11 +10,11 @@ from sklearn.base import clone
 
 from echowell import checks
 from echowell.checks import is_auto
+from echowell.core.estimator import NESTED
+from echowell.core.settings import first_layer, templates
 from echowell.errors import EchowellError
-from echowell.estimators.base import NESTED
-from echowell.estimators.sequence.sequence_estimators import SequenceEstimator
-from echowell.estimators.stacking import first_layer, templates
 from echowell.reservoir.reservoir import SCALES, Reservoir
+from echowell.sequences.estimator import SequenceEstimator
 from echowell.tuning.proposals import Options, Range, Space
 
 DYNAMICS = {

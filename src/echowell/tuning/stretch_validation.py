@@ -9,11 +9,11 @@ import numpy as np
 
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
-from echowell.estimators.forecast.filling import filled
-from echowell.estimators.forecast.forecaster import Forecaster
-from echowell.estimators.forecast.panel import read_panel
-from echowell.estimators.stepwise.regimes import FEWEST_SERIES
-from echowell.estimators.stepwise.regressor import paired_series
+from echowell.forecast.estimator import Forecaster
+from echowell.forecast.panel import read_panel
+from echowell.forecast.timeline import filled
+from echowell.signals.regression.estimator import paired_series
+from echowell.signals.regression.fit import FEWEST_SERIES
 from echowell.tuning.row_validation import HELD_OUT, Score, as_groups, hold_out, relative_error
 
 # More would not change the choice, and a closed loop pays for each with a step of the reservoir.

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from echowell.embeddings import cache
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime.cluster import large_graphs, own_core
+from echowell.text.embeddings import cache
 from echowell.tuning.journal import Entry
 from echowell.tuning.proposals import Point
 from echowell.tuning.row_validation import RowTask, Score

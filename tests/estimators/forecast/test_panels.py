@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from echowell import EchowellWarning, Forecaster
 from echowell.engine.smoothers import Windows, recurrence
 from echowell.engine.smoothers.compiled import smooth
-from echowell.models.smoothing.families import members
+from echowell.forecast.smoothers.families import members
 
 MONTHS = np.arange(72)
 SEASON = 1 + 0.3 * np.sin(MONTHS * np.pi / 6)

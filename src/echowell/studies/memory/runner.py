@@ -12,9 +12,9 @@ from uuid import uuid4
 
 from joblib import Parallel, delayed
 
-from echowell.io.atomic import write_atomically
 from echowell.runtime import progress, threads
 from echowell.runtime.cluster import connect, own_core
+from echowell.runtime.files import write_atomically
 from echowell.studies.memory.experiment import Experiment
 from echowell.studies.memory.trial import Trial, run_trial
 

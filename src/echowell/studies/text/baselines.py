@@ -10,12 +10,12 @@ from torch.nn.utils import rnn
 
 from echowell.arrays import Integers
 from echowell.datasets.text_benchmarks import Split
-from echowell.embeddings import hub
-from echowell.embeddings.torch_encoder import TorchEncoder, load_tokenizer, multiply_by_onednn, quiet
 from echowell.studies.text import gradient_descent, slides
 from echowell.studies.text.bench import Bench, outcome
 from echowell.studies.text.gradient_descent import Recipe, Rows
 from echowell.studies.text.records import Clock, Record
+from echowell.text.embeddings import hub
+from echowell.text.embeddings.torch_encoder import TorchEncoder, load_tokenizer, multiply_by_onednn, quiet
 
 LSTM_UNITS, LSTM_LAYERS, LSTM_DROPOUT = 128, 2, 0.2
 RECIPES = {"lstm": Recipe(10, 1e-3), "fine-tuned": Recipe(3, 5e-5)}

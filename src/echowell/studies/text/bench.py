@@ -15,14 +15,14 @@ import numpy as np
 
 from echowell.arrays import Integers
 from echowell.datasets.text_benchmarks import Split
-from echowell.embeddings import Embedding, cache, open_embedding
 from echowell.engine import Batch
-from echowell.io.atomic import write_atomically
 from echowell.runtime import progress
+from echowell.runtime.files import write_atomically
 from echowell.studies.text import slides
 from echowell.studies.text.corpus import Corpus
 from echowell.studies.text.plan import Plan
 from echowell.studies.text.records import Clock, Record, Records
+from echowell.text.embeddings import Embedding, cache, open_embedding
 
 # About 70 MB of BERT's vectors. An interruption loses at most one block.
 BLOCK_CHARACTERS = 100_000

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from echowell.arrays import Integers
+from echowell.core.fingerprint import fingerprint
 from echowell.datasets.text_benchmarks import Split, load_texts
 from echowell.errors import EchowellError
-from echowell.estimators.fingerprint import fingerprint
 from echowell.studies.text import slides
 from echowell.studies.text.plan import Plan
 

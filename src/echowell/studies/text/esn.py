@@ -7,12 +7,11 @@ import numpy as np
 
 from echowell import metrics
 from echowell.arrays import Floats, Integers
-from echowell.estimators.targets import indicators
+from echowell.core.targets import indicators
 from echowell.readout.accumulators import GramAccumulator
 from echowell.readout.calibration import CrossEntropy
 from echowell.readout.leave_one_out import DECADES
-from echowell.readout.ridge_path import RidgePath
-from echowell.readout.ridge_search import candidates, choose_ridge
+from echowell.readout.ridge import RidgePath, candidates, choose_ridge
 from echowell.runtime import progress
 from echowell.studies.text.bench import Bench, outcome
 from echowell.studies.text.pooled import Pooled, Setup

@@ -14,15 +14,15 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.datasets.text_benchmarks import Split
-from echowell.estimators.text import TextClassifier
-from echowell.io.atomic import write_atomically
-from echowell.models.text_features import TextFeatures
 from echowell.reservoir.reservoir import Reservoir
 from echowell.runtime import progress
+from echowell.runtime.files import write_atomically
 from echowell.studies.text import slides
 from echowell.studies.text.bench import Bench, cut, in_memory
 from echowell.studies.text.records import Clock
 from echowell.studies.text.slides import Dynamics
+from echowell.text.classifier import TextClassifier
+from echowell.text.features import TextFeatures
 
 # At the slides' density, the weights of a toy reservoir would form no loop.
 FEWEST_CONNECTIONS = 2

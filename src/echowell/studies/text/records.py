@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from echowell.estimators.fingerprint import fingerprint
-from echowell.io.atomic import write_atomically
+from echowell.core.fingerprint import fingerprint
+from echowell.runtime.files import write_atomically
 
 # Raise this when a change to the library changes the results, so that older records are not reused.
 RECORD_VERSION = 1

@@ -5,9 +5,8 @@ from dataclasses import asdict
 from statistics import fmean, stdev
 from typing import Any
 
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, require
 from echowell.runtime import devices, threads
-from echowell.runtime.extras import require
 from echowell.studies.text import distortion, slides
 from echowell.studies.text.bench import Bench
 from echowell.studies.text.corpus import Corpus

@@ -1,0 +1,1 @@
+"""What the four jobs share: the base estimator, classes, scales and evaluation."""

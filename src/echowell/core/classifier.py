@@ -1,0 +1,179 @@
+"""What every classifier has in common: labels and probabilities from scores, and a held-out report."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+from sklearn.base import ClassifierMixin
+
+from echowell import checks, metrics
+from echowell.arrays import NONE, Array, Floats, Integers
+from echowell.core.estimator import Estimator, Model, learnt
+from echowell.core.novelty import Novelty
+from echowell.core.outputs import Classes, Labelling, LeftOutRows, Report
+from echowell.core.targets import as_labels, check_same_kind, each_label, truth_table
+from echowell.readout.calibration import Calibration
+
+TAG_THRESHOLDS = np.arange(50, 4, -1) / 100
+# With fewer tags than this among the held-out rows, the best threshold is a matter of chance.
+FEWEST_TAGS = 30
+
+
+def fitted_classes(
+    labels: Array,
+    labelling: Labelling,
+    calibration: Calibration,
+    held: LeftOutRows,
+    weights: Floats,
+    novelty_of: Callable[[Floats], Novelty | None],
+) -> tuple[Classes, Floats]:
+    """The classes, and what to add to the intercept so that a tag is given where its score is above 0.
+
+    `novelty_of` is `fit_novelty`, lacking only the scores.
+    """
+    sharpness, offsets, threshold = calibration.sharpness, calibration.offsets, 0.5
+    if labelling != "single":
+        threshold = _tag_threshold(expit(sharpness * held.scores + offsets), held.targets, weights)
+    shift = (offsets - logit(threshold)) / sharpness
+    held = replace(held, scores=held.scores + shift)
+    classes = Classes(labels, labelling, sharpness, 0.0, threshold)
+    chosen = classes.chosen(held.scores)
+    report = Report(
+        len(weights),
+        metrics.label_counts(held.targets, chosen),
+        metrics.coverage_counts(held.targets, classes.probabilities(held.scores), classes.multilabel),
+    )
+    accuracy = metrics.accuracy(held.targets, chosen, weights)
+    return replace(
+        classes, held_out_accuracy=accuracy, report=report, novelty=novelty_of(held.scores), left_out=held
+    ), shift
+
+
+def _tag_threshold(probabilities: Floats, targets: Floats, weights: Floats) -> float:
+    """The highest that comes within one tag of the best micro F1.
+
+    One for each label fits the held-out rows better and new rows worse, since most labels have few rows.
+    """
+    if (tags := targets.sum()) < FEWEST_TAGS:
+        return 0.5
+    f1 = np.array(
+        [metrics.f1(metrics.label_counts(targets, probabilities > each, weights)) for each in TAG_THRESHOLDS]
+    )
+    return float(TAG_THRESHOLDS[np.argmax(f1 >= f1.max() - 1 / tags)])
+
+
+def label_scores(counts: Floats) -> dict[str, Any]:
+    """From one column of `metrics.label_counts`."""
+    true, chosen, both = counts.tolist()
+    return {
+        "precision": both / chosen if chosen else 0.0,
+        "recall": both / true if true else 0.0,
+        "f1": metrics.f1(counts) if true else 0.0,
+        "rows": round(true),
+    }
+
+
+def coverage_scores(counts: Floats, rows: int) -> list[dict[str, Any]]:
+    """From `metrics.coverage_counts`. Where no row is answered, there is no accuracy."""
+    return [
+        {"threshold": threshold, "answered": answered / rows, "accuracy": right / given if given else None}
+        for threshold, (answered, given, right) in zip(metrics.THRESHOLDS, counts.T.tolist(), strict=True)
+    ]
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Leaving a row out of a class this small removes most of the class, and then every ridge looks as bad.
+FEW_EXAMPLES = 2
+
+
+class BaseClassifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
+    """The classes, and how well they were told apart on held-out data."""
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"classes": self.classes_.tolist()}
+
+    classes_: Array = learnt("outputs.labels")
+    held_out_accuracy_: float | None = learnt("outputs.held_out_accuracy")
+    _classes: Classes = learnt("outputs")
+
+    @property
+    def report_(self) -> "pd.DataFrame | None":
+        """The held-out precision, recall, F1 and rows of each label. None for a file of format 1 or 2."""
+        import pandas as pd
+
+        if (report := self._classes.report) is None:
+            return None
+        return pd.DataFrame(map(label_scores, report.labels.T), pd.Index(self.classes_, name="label"))
+
+    @property
+    def coverage_(self) -> "pd.DataFrame | None":
+        """For each threshold of probability, the share of held-out rows answered, and their accuracy."""
+        import pandas as pd
+
+        if (report := self._classes.report) is None:
+            return None
+        return pd.DataFrame(coverage_scores(report.coverage, report.rows), dtype=float).set_index("threshold")
+
+    def _correctness(self, scores: Floats, labels: Sequence[Any]) -> Floats:
+        check_same_kind([self.classes_[0], *(label for own in labels[:1] for label in each_label(own))])
+        truth, chosen, _ = truth_table(labels, self.classes_, self._classes.chosen(scores))
+        return metrics.correctness(truth, chosen)
+
+
+class Classifier(BaseClassifier[Model]):
+    """A classifier whose rows, be they texts or sequences, are independent of each other."""
+
+    def predict(self, X: Any, *, max_novelty: float | None = None) -> Any:
+        """The likeliest label of each row, or None for one whose `novelty` is above `max_novelty`."""
+        if max_novelty is None:
+            scores, is_known = self._scores(X), np.ones(1, bool)
+        else:
+            most = checks.number("max_novelty", max_novelty, most=1)
+            scores, novelty = self._classes.with_novelty(partial(self._scores, X))
+            is_known = novelty <= most
+        chosen, labelling = self._classes.chosen(scores) & is_known[:, None], self._classes.labelling
+        if labelling == "sets":
+            return [set(self.classes_[row].tolist()) for row in chosen]
+        if labelling == "indicator":
+            return chosen.astype(int)
+        labels = self.classes_[chosen.argmax(axis=1)]
+        return labels if max_novelty is None else np.where(is_known, labels.astype(object), np.array(None))
+
+    def novelty(self, X: Any) -> Floats:
+        """For each row, a number from 0 to 1 that is high if the row belongs to none of the labels.
+
+        It is the share of held-out training rows that are less strange. So to reject what is above 0.95 is
+        to reject about 5% of rows like those. Raises `EchowellError` for a model file of format 1 or 2.
+        """
+        return self._classes.with_novelty(partial(self._scores, X))[1]
+
+    def predict_proba(self, X: Any) -> Any:
+        """(rows, classes) probabilities, in the order of `classes_`, calibrated on held-out rows."""
+        return self._classes.probabilities(self._scores(X))
+
+    def decision_function(self, X: Any) -> Any:
+        """(rows, classes) raw scores. For two classes, as in scikit-learn, the second's minus the first's."""
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if self._classes.is_binary else scores
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy. Unlike scikit-learn's, it also takes labels such as 2.5."""
+        scores = self._scores(X)
+        right = self._correctness(scores, as_labels(y, len(scores)))
+        return float(np.average(right, weights=checks.sample_weight(sample_weight, len(right))))
+
+    @abstractmethod
+    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
+        """Check the input, and give the (rows, classes) scores, and then the features at `beside`."""
+
+    def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:
+        """Fit, and score every row when left out, and not only a sample."""
+        self.fit(X, y)
+        return self

@@ -1,0 +1,162 @@
+"""What every estimator has in common."""
+
+import os
+from abc import ABC, abstractmethod
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from echowell import checks
+from echowell.arrays import Floats
+from echowell.core import saving
+from echowell.core.settings import (
+    ReservoirSetting,
+    describe_reservoirs,
+    fitted_reservoirs,
+    has_own_activation,
+)
+from echowell.data.schema import Schema
+from echowell.reservoir.reservoir import Reservoir
+
+Model = TypeVar("Model")
+NESTED = "reservoir__"
+UNDESCRIBED = ("reservoir", "random_state", "updatable", "device")
+
+
+class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
+    """An estimator holds settings. `fit` assigns what it learnt last, so a call that fails changes nothing.
+
+    Attributes:
+        reservoir_: The fitted `Reservoir`, a list of them, or "passthrough".
+        ridge_: The ridge that was used.
+        schema_: The columns, units and step of time that it reads.
+        notes_: Facts of your own, as `save` was given them.
+    """
+
+    reservoir: ReservoirSetting
+    device: str
+    _model: Model
+    _schema: Schema | None = None
+    """What was learnt from reading a table, beyond what the frozen model knows."""
+
+    _statistics: Any = None
+    """What an updatable estimator keeps of its training data, to learn further from."""
+    _later_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that format version 2 did not have: see `fingerprint.released_settings`."""
+    _stack_path: ClassVar[str] = "features.stack"
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. `reservoir__units` and the like also work when `reservoir` is "auto"."""
+        reservoir = params.get("reservoir", self.reservoir)
+        nested = {
+            name.removeprefix(NESTED): value for name, value in params.items() if name.startswith(NESTED)
+        }
+        if nested and checks.is_auto(reservoir):
+            # Set here as well, so that a misspelt name fails before "auto" is replaced.
+            params["reservoir"] = Reservoir().set_params(**nested)
+        elif nested and not isinstance(reservoir, Reservoir):
+            raise checks.refuse(
+                "reservoir", reservoir, f"'auto' or one Reservoir for {NESTED}{min(nested)} to apply"
+            )
+        super().set_params(**params)
+        return self
+
+    def save(
+        self, path: str | os.PathLike[str], *, notes: dict[str, Any] | None = None, bundle: bool | None = None
+    ) -> None:
+        """Write the model to one file, for `echowell.load`. An old file is replaced whole or not at all.
+
+        `notes` are strings, numbers and lists of your own, which come back as `notes_`. By default the
+        present `notes_` are kept. With `bundle`, the file also holds a text model's tokenizer and encoder, or
+        its vectors, and so needs no download. By default, a model that was loaded from a bundle stays one.
+
+        Raises `EchowellError` for a subclass, a setting that no file can hold, or an encoder that cannot be
+        bundled.
+        """
+        bundle = None if bundle is None else checks.flag("bundle", bundle)
+        saving.save(self, path, self.notes_ if notes is None else notes, bundle)
+
+    def describe(self) -> dict[str, Any]:
+        """The settings that the fitted model uses, with what each "auto" came to, and its held-out score."""
+        facts: dict[str, Any] = {"estimator": type(self).__name__}
+        for name, value in self.get_params(deep=False).items():
+            if name not in UNDESCRIBED and value is not None:
+                facts[name] = getattr(self, f"{name}_", value)
+        return facts | describe_reservoirs(attrgetter(self._stack_path)(self._fitted))
+
+    @property
+    def reservoir_(self) -> ReservoirSetting:
+        return fitted_reservoirs(attrgetter(self._stack_path)(self._fitted))
+
+    @property
+    def ridge_(self) -> float:
+        return float(attrgetter("ridge")(self._fitted))
+
+    @property
+    def schema_(self) -> Schema:
+        return self._schema or attrgetter("schema")(self._fitted)
+
+    @property
+    def notes_(self) -> dict[str, Any]:
+        self._fitted  # noqa: B018  (It raises if there is no model.)
+        return dict(getattr(self, "_notes", {}))
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        return self._model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        fits_a_file = self.__sklearn_is_fitted__() and not has_own_activation(self.reservoir)
+        return saving.pickled(self) if fits_a_file else super().__reduce_ex__(protocol)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(saving.upgraded_state(self, state))
+
+    def __copy__(self) -> Self:
+        """A copy that shares the frozen model. Without this, `copy` would pickle it."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = vars(self).copy()
+        return twin
+
+
+class PublicReadout(ABC):
+    """Shows an estimator's linear readout, laid out as scikit-learn's linear models are."""
+
+    @property
+    def coef_(self) -> Floats:
+        """The readout's weights, (outputs, features) or (features,), in the data's own units. Read-only."""
+        weights, _, flat = self._readout()
+        return _read_only(weights[:, 0] if flat else weights.T)
+
+    @property
+    def intercept_(self) -> Floats | float:
+        """What the readout adds to each output. Read-only."""
+        _, intercept, flat = self._readout()
+        return float(intercept[0]) if flat else _read_only(intercept)
+
+    @abstractmethod
+    def _readout(self) -> tuple[Floats, Floats, bool]:
+        """The (features, outputs) weights, the intercept, and whether the outputs lack their own axis."""
+
+
+def _read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def learnt(path: str) -> Any:
+    """A read-only attribute that shows one part of the fitted model."""
+    return property(lambda self: attrgetter(path)(self._fitted))
+
+
+def given_ridge(ridge: float | str) -> float | None:
+    """The `ridge` setting as a number, or None if it is to be chosen."""
+    return None if checks.is_auto(ridge) else checks.number("ridge", ridge)

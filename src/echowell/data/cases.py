@@ -1,0 +1,174 @@
+"""Read collections of time series: the .ts format of aeon and sktime, and the UCR archive's tables."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from echowell.data.delimited import NO_DELIMITER, find_delimiter, split_rows
+from echowell.data.numbers import LARGEST, Numbers, interpolate, is_missing, is_number, warn_of_codes
+from echowell.data.opening import STANDARD_INPUT, Paths, expand
+from echowell.data.source import DEFAULTS, JSON_OPENING, ReadOptions, Source, peek_source, quote, read_source
+from echowell.errors import EchowellError
+
+PEEKED_LINES = 5
+# A header such as "label,0,1,2" would otherwise pass for a case.
+LABEL_HEADINGS = ("label", "class", "target")
+# The same class is 1 in one of the archive's files and 1.0000000e+00 in another.
+DECIMAL_LABEL = re.compile(r"-?\d+\.0+|-?\d\.\d+e\+0+\d")
+TSF_TAGS = re.compile(r"^@attribute .*\n@(?:frequency|horizon|missing|equallength) ", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Sequences of shape (time, channels), with a label each, a regression target each, or neither."""
+
+    sequences: list[Numbers]
+    labels: list[str] | None = None
+    targets: Numbers | None = None
+
+
+class _Case(NamedTuple):
+    line: int
+    channels: list[list[str]]
+    answer: str
+
+
+def is_ts_file(path: Paths, options: ReadOptions = DEFAULTS) -> bool:
+    """Whether the file is in the .ts format, or one like it. A pipe can still be read afterwards."""
+    return is_tagged(_opening(path, options))
+
+
+def holds_cases(path: Paths, options: ReadOptions = DEFAULTS) -> bool:
+    """Whether the file holds time-series cases rather than texts. A pipe can still be read afterwards."""
+    source = _opening(path, options)
+    if is_tagged(source) or JSON_OPENING.match(source.text):
+        return is_tagged(source)
+    try:
+        cases = _ucr_cases(replace(source, text="\n".join(source.lines[:PEEKED_LINES]), is_last=True))
+    except EchowellError:
+        return False
+    first = next((case for case in cases if any(case.channels[0])), cases[0])
+    values = [cell for cell in first.channels[0] if not is_missing(cell)]
+    return " " not in first.answer and sum(map(is_number, values)) > max(1, len(values) / 2)
+
+
+def read_cases(path: str | Path, options: ReadOptions = DEFAULTS) -> Cases:
+    """Read a .ts file or a UCR table (a label, then the values), or standard input for "-"."""
+    source = read_source(path, options)
+    if is_tagged(source):
+        return _read_ts(source)
+    cases = _ucr_cases(source)
+    if len(cases) > 1 and cases[0].answer.casefold() in LABEL_HEADINGS:
+        source.warn("a header was skipped", [cases.pop(0).line])
+    return Cases(_sequences(source, cases), _labels(source, cases, declared=[]))
+
+
+def is_tagged(source: Source) -> bool:
+    """Whether the text has tags and then @data, as .ts, .tsf and ARFF do. Tweets too may begin with "@"."""
+    opening = next((line for _, line in _statements(source) if line.lower() == "@data" or line[0] != "@"), "")
+    return source.suffix in (".ts", ".tsf") or opening.lower() == "@data"
+
+
+def split_tags(source: Source) -> tuple[dict[str, list[str]], list[tuple[int, str]]]:
+    """The words after each tag, and the numbered lines below `@data`."""
+    tags, statements = {}, _statements(source)
+    for number, line in statements:
+        tag, *words = line.split()
+        if not tag.startswith("@"):
+            raise source.error(f"{quote(line)} comes before the @data line. Add that line above it.", number)
+        tags[tag.lower()] = words
+        if tag.lower() == "@data" and (body := list(statements)):
+            return tags, body
+    raise source.error("there are no cases. Write one a line, below a line that reads @data.")
+
+
+def _opening(paths: Paths, options: ReadOptions) -> Source:
+    path = expand(paths)[0]
+    return Source(path, "") if path != STANDARD_INPUT and Path(path).is_dir() else peek_source(path, options)
+
+
+def _statements(source: Source) -> Iterator[tuple[int, str]]:
+    lines = enumerate(map(str.strip, source.lines), 1)
+    return ((number, line) for number, line in lines if line and not line.startswith(("#", "%")))
+
+
+def _read_ts(source: Source) -> Cases:
+    tags, body = split_tags(source)
+    enabled = {tag for tag, words in tags.items() if words and words[0].lower() == "true"}
+    if source.suffix == ".tsf" or TSF_TAGS.search(source.text):
+        raise source.error("this is a .tsf file, of series to forecast. Use `echowell forecast`.")
+    if "@relation" in tags:
+        raise source.error("this is an ARFF file. Use the .ts or .tsv file of the same data set.")
+    if "@timestamps" in enabled:
+        raise source.error("time stamps are not supported. Resample to even steps, and write values alone.")
+    cases, has_answers = [], enabled & {"@classlabel", "@targetlabel"}
+    for number, line in body:
+        # aeon ends a case with a colon even if no label follows.
+        *fields, answer = (line if has_answers else line.removesuffix(":") + ":").split(":")
+        if not fields:
+            raise source.error(f"{quote(line)} has no label or target. Add it after a colon.", number)
+        cases.append(_Case(number, [field.split(",") for field in fields], answer.strip()))
+    sequences = _sequences(source, cases)
+    if "@targetlabel" not in enabled:
+        return Cases(sequences, _labels(source, cases, tags["@classlabel"][1:]) if has_answers else None)
+    for case in cases:
+        if is_missing(case.answer):
+            raise source.error("the case has no target. Add one or delete the line.", case.line)
+    return Cases(sequences, targets=np.array([_value(source, case.line, case.answer) for case in cases]))
+
+
+def _ucr_cases(source: Source) -> list[_Case]:
+    cases, delimiter = [], find_delimiter(source)
+    for line, cells in split_rows(source, delimiter):
+        # The archive's older files line up their columns with spaces.
+        is_spaced = delimiter == NO_DELIMITER and " " in cells[0] and is_number(cells[0].split()[0])
+        label, *values = cells[0].split() if is_spaced else cells
+        if DECIMAL_LABEL.fullmatch(label):
+            label = str(float(label)).removesuffix(".0")
+        cases.append(_Case(line, [values], label))
+    return cases
+
+
+def _labels(source: Source, cases: list[_Case], declared: list[str]) -> list[str]:
+    spellings = {label.casefold(): label for label in declared} | {label: label for label in declared}
+    for line, _, label in cases:
+        if not label:
+            raise source.error("the case has no label. Add one or delete the line.", line)
+        if declared and label.casefold() not in spellings:
+            raise source.error(f"the label {quote(label)} is not listed after @classLabel. Add it.", line)
+    return [spellings.get(label) or spellings.get(label.casefold(), label) for _, _, label in cases]
+
+
+def _sequences(source: Source, cases: list[_Case]) -> list[Numbers]:
+    """Each case as (time, channels), less the padding at its end, and with its missing values filled."""
+    sequences, first = [], cases[0]
+    for line, channels, _ in cases:
+        if len(channels) != len(first.channels):
+            problem = f"{len(channels)} channels, where line {first.line} has {len(first.channels)}"
+            raise source.error(f"{problem}. Give every case the same channels, separated by colons.", line)
+        if (least := min(map(len, channels))) < (most := max(map(len, channels))):
+            raise source.error(f"the channels have from {least} to {most} values. Pad them with '?'.", line)
+        sequence = np.column_stack([[_value(source, line, cell) for cell in cells] for cells in channels])
+        if not (known := ~np.isnan(sequence)).any(axis=0).all():
+            raise source.error("the case has a channel with no values. Delete the line.", line)
+        sequences.append(sequence[: np.flatnonzero(known.any(axis=1))[-1] + 1])
+    lines = np.repeat([case.line for case in cases], list(map(len, sequences)))
+    for channel in (steps := np.concatenate(sequences)).T:
+        warn_of_codes(source, channel, lines, "write ? in its place")
+    gappy = np.unique(lines[np.isnan(steps).any(axis=1)])
+    source.warn("missing values were interpolated linearly", gappy.tolist())
+    return [interpolate(sequence, np.arange(len(sequence))) for sequence in sequences]
+
+
+def _value(source: Source, line: int, cell: str) -> float:
+    try:
+        value = float(cell)
+    except ValueError:
+        value = np.nan if is_missing(cell.strip()) else np.inf
+    if abs(value) > LARGEST:
+        raise source.error(f"{quote(cell)} is not a finite number. Write -1.5, say, or ? if missing.", line)
+    return value

@@ -1,0 +1,105 @@
+"""What a model reads. `fit` works it out once, the model file keeps it, and every later read follows it."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+from echowell.arrays import Floats
+from echowell.errors import EchowellError
+
+Role = Literal[
+    "text", "feature", "label", "weight", "group", "value", "series", "input", "time", "id", "unused"
+]
+Type = Literal["text", "category", "number", "date"]
+
+# Steps that differ by less than this factor are the same: months differ in length, and clocks jitter.
+SAME_STEP = 1.15
+SECONDS = {"year": 31_557_600, "month": 2_629_800, "week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column of a table.
+
+    Attributes:
+        role: "value" is a channel of a recording or of a series to forecast. "series" is a column of a wide
+            table, in which each column is a series of its own. "input" is known in advance. "feature" is a
+            category or a number beside a text.
+        unit: What followed or preceded every number in training, such as "kg", or "" for nothing.
+    """
+
+    name: str
+    role: Role
+    type: Type = "number"
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """The usual time from one row to the next: in seconds if `is_dated`, else as the times count."""
+
+    size: float
+    is_dated: bool = True
+
+    def __str__(self) -> str:
+        if not self.is_dated:
+            return f"{self.size:.4g}"
+        if self.size < 1:
+            return f"{self.size:.3g} seconds ({1 / self.size:.3g} Hz)"
+        unit = next((unit for unit, length in SECONDS.items() if self.size > 0.9 * length), "second")
+        count = self.size / SECONDS.get(unit, 1)
+        count = round(count) if unit in ("year", "month") else float(f"{count:.3g}")
+        return f"1 {unit}" if count == 1 else f"{count:g} {unit}s"
+
+    def contradicts(self, other: Self) -> bool:
+        return self.is_dated == other.is_dated and not 1 / SAME_STEP < self.size / other.size < SAME_STEP
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model reads, as its `schema_` shows it.
+
+    Attributes:
+        kind: The name of the estimator.
+        fields: The columns of the training table, in its order. A model of arrays or of a list has none.
+        channels: For a model of series, how many values each step has.
+        step: The time between rows, if the training data had regular times.
+        missing: The codes that stand for a missing value.
+        decimal: The decimal mark of the training file. It settles numbers such as 1.512 in later files.
+        date_order: "dmy", "mdy" or "ymd". It settles dates such as 01/02/2024 in later files.
+        label_separator: What stands between the labels of a text that has several.
+        ignore_dates: Whether rows are taken in order, whatever their times.
+        checksums: One for each piece of up to 4,096 training rows, to recognise the training file.
+    """
+
+    kind: str
+    fields: tuple[Field, ...] = ()
+    channels: int | None = None
+    step: Step | None = None
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    date_order: str | None = None
+    label_separator: str | None = None
+    ignore_dates: bool = False
+    checksums: tuple[str, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def of_channels(cls, kind: str, channels: int, names: tuple[str, ...] | None) -> Self:
+        return cls(kind, tuple(Field(name, "value") for name in names or ()), channels)
+
+    def names(self, *roles: Role) -> list[str]:
+        """The names of the columns that have one of these roles."""
+        return [each.name for each in self.fields if each.role in roles]
+
+    def masked(self, values: Floats) -> Floats:
+        """The values, with NaN in place of the codes for missing."""
+        from echowell.data.numbers import without_codes
+
+        return without_codes(values, self.missing, self.decimal) if self.missing else values
+
+    def check_step(self, step: Step | None, name: str) -> None:
+        """Raise if the data called `name` has another step of time than the training data had."""
+        if step and self.step and step.contradicts(self.step):
+            raise EchowellError(
+                f"{name} has steps of {step}, and the model was fitted on steps of {self.step}. Resample it, "
+                "fit a model on it, or pass --ignore-dates if its times are wrong."
+            )

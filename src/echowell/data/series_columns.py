@@ -1,0 +1,123 @@
+"""Tell a table's dates, values and row counters apart. Columns are given by their indices."""
+
+from dataclasses import replace
+from itertools import takewhile
+
+import pandas as pd
+
+from echowell.data.dates import CLOCK, COMPACT, YEAR, is_date, is_written_date
+from echowell.data.delimited import SAMPLE_ROWS, name_key
+from echowell.data.numbers import is_missing, is_number
+from echowell.data.series_table import mostly
+from echowell.data.source import quote
+from echowell.data.table import COUNTER_NAMES, Table
+from echowell.data.wide_tables import ID, TIME
+
+# Under these names even plain numbers, such as 2024 or 45322, are dates.
+DATE_NAMES = frozenset({"date", "datetime", "date time", "timestamp", "ds", "datum", "year", "month"})
+# Under these, numbers that only rise are the time axis and no measurement.
+STEP_NAMES = DATE_NAMES | {"t", "time", "step", "day", "week", "period", "hour"}
+SPELLINGS = {"year": "yr yyyy yy jahr", "month": "mo mon mnth mm monat", "day": "dy dd tag", "hour": "hr hh"}
+PARTS = {name: part for part, names in SPELLINGS.items() for name in names.split()}
+# What marks a number as this part of a date, where it would pass for a month.
+MARKERS = {"quarter": "q", "week": "w", "doy": "doy "}
+GROUPS = [("year", "month", "day"), ("year", "month"), ("date", "time"), *(("year", key) for key in MARKERS)]
+# Dates that are distinct in fewer of the rows than this are not the whole of the time axis.
+DISTINCT_SHARE = 0.75
+COUNTER = "counts the rows"
+
+
+def find_date_columns(table: Table, free: list[int], ids: list[int]) -> list[int]:
+    """The likeliest column, or group of columns, whose dates tell the rows of a series apart; or none."""
+    cells, keys = table.columns, {at: name_key(table.names[at]) for at in free}
+    parts = {PARTS.get(key, key): at for at, key in keys.items()}
+    days = [at for at in free if _holds_dates(keys[at], cells[at])]
+    days.sort(key=lambda at: (is_number(cells[at][0]), keys[at] not in DATE_NAMES))
+    groups = [[parts[key] for key in group] for group in GROUPS if set(group) <= set(parts)]
+    groups += [[day] for day in days]
+    times = [[at] for at in free if mostly(lambda cell: CLOCK.fullmatch(cell.lower()), cells[at])]
+    times.sort(key=lambda time: keys[time[0]].startswith("end"))
+    times += [[parts[key] for key in takewhile(parts.__contains__, ("hour", "minute", "second"))]]
+    groups += [group + time for group in groups for time in times if time]
+    sample = replace(table, columns=[each[:: len(each) // SAMPLE_ROWS + 1] for each in cells])
+    groups = [group for group in groups if mostly(is_date, join_date_parts(sample, group))]
+    if len(groups) == 1:
+        return groups[0]
+    enough = DISTINCT_SHARE * len(table.lines)
+    return max(groups, key=lambda group: min(enough, _count_distinct(table, ids + group)), default=[])
+
+
+def join_date_parts(table: Table, columns: list[int]) -> list[str]:
+    """Each row's date as one text: "2024 1 31 14:00" from a year, a month, a day and an hour."""
+    first, *parts = (_whole(table.columns[at]) for at in columns)
+    day = 1 if is_date(first[0]) and not YEAR.fullmatch(first[0]) else 3
+    for place, (at, cells) in enumerate(zip(columns[1:], parts, strict=True), 1):
+        before = ":" if place > day else " " + MARKERS.get(name_key(table.names[at]), "") * cells[0].isdigit()
+        after = ":00" if place == day == len(parts) and cells[0].isdigit() else ""
+        first = [f"{text}{before}{cell}{after}" for text, cell in zip(first, cells, strict=True)]
+    return first
+
+
+def check_one_series(table: Table, axis: list[int], is_dated: bool) -> None:
+    """Refuse dates, and warn of step numbers, that repeat in rows which another column tells apart."""
+    rows = len(table.lines)
+    if not axis or _count_distinct(table, axis) > DISTINCT_SHARE * rows:
+        return
+    for at, cells in enumerate(table.columns):
+        if len(set(cells)) <= rows / 2 and _count_distinct(table, [at, *axis]) == rows:
+            problem = (
+                f"{cite([table.names[each] for each in axis])} repeats for each {quote(table.names[at])}, as "
+                "in a long table; pass that as --id-column, or name all the date's parts by --date-column"
+            )
+            if is_dated:
+                raise table.source.error(f"{problem}.")
+            table.source.warn(problem, table.lines)
+
+
+def cite(names: list[str]) -> str:
+    return "column " + " + ".join(map(quote, names))
+
+
+def distinct_names(table: Table, used: list[int]) -> dict[int, str]:
+    """Each column's name, numbered as in sales_2 if it is taken. The columns `used` choose first."""
+    columns: dict[str, int] = {}
+    for at in dict.fromkeys([*used, *range(len(table.names))]):
+        name, number = table.names[at], 1
+        while name in columns or (name in (ID, TIME) and at in used):
+            name = f"{table.names[at]}_{(number := number + 1)}"
+        columns[name] = at
+    return {at: name for name, at in columns.items()}
+
+
+def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:
+    """Why a column is not forecast unless it is asked for. None for one of measurements."""
+    cells, key = table.columns[column], name_key(table.names[column])
+    if not mostly(is_number, cells):
+        if key in DATE_NAMES or mostly(is_written_date, cells):
+            return "other dates" if mostly(is_date, cells) else f"{quote(cells[0])} is no known form of date"
+        filled = [cell for cell in set(cells) if not is_missing(cell)]
+        return "more text than numbers" if any(map(is_number, filled)) else "text" if filled else "no values"
+    if key not in STEP_NAMES | COUNTER_NAMES:
+        counts = any(all(cell == str(row) for row, cell in enumerate(cells, first)) for first in (0, 1))
+        return COUNTER if counts else "an id" if key.endswith(" id") else None
+    if ids:
+        return COUNTER if _count_distinct(table, [*ids, column]) == len(cells) else None
+    numbers = pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce")
+    return COUNTER if (numbers.diff().iloc[1:] > 0).all() else None
+
+
+def _holds_dates(key: str, cells: list[str]) -> bool:
+    if key in DATE_NAMES or not mostly(is_number, cells):
+        return mostly(is_date, cells)
+    may_be_years = PARTS.get(key) == "year" or key in ("time", "period", "time period")
+    patterns = (COMPACT, YEAR) if may_be_years else (COMPACT,)
+    return any(mostly(each.fullmatch, _whole(cells), 0.9) for each in patterns) and len(set(cells)) > 1
+
+
+def _whole(cells: list[str]) -> list[str]:
+    """2024 for the 2024.0 that pandas writes."""
+    return [cell.removesuffix(".0") for cell in cells] if cells[0].endswith(".0") else cells
+
+
+def _count_distinct(table: Table, columns: list[int]) -> int:
+    return len(set(map("\0".join, zip(*(table.columns[at] for at in columns), strict=True))))

@@ -1,0 +1,113 @@
+"""Parquet files and Excel workbooks, read in batches of rows by the libraries of the extra `tables`."""
+
+import os
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from itertools import count, islice
+from typing import IO, Any
+
+from echowell.data import size_limits
+from echowell.data.delimited import Row, count_names
+from echowell.data.source import Source, quote
+from echowell.data.table import MOST_TITLE_ROWS, Table
+from echowell.data.texts.cells import BATCH_ROWS, as_cell
+from echowell.errors import EchowellError, require
+
+MOST_SHEET_ROWS = 2**20
+PARQUET_BUFFER_SIZE = 2**16
+
+
+def parquet_tables(source: Source, file: IO[bytes]) -> Iterator[Table]:
+    """A table for each batch of rows."""
+    parquet = require("pyarrow.parquet", extra="tables", purpose=f"reading {source.name}, a Parquet file,")
+    with _blamed_on(source, "Parquet file"):
+        size = file.seek(0, os.SEEK_END)
+        # Without a buffer, a whole group of rows is read at once, and that may be the whole file.
+        reader = parquet.ParquetFile(file, buffer_size=PARQUET_BUFFER_SIZE, pre_buffer=False)
+        groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+        if size_limits.expands_too_far(size, sum(group.total_byte_size for group in groups)):
+            raise source.error(size_limits.TOO_EXPANDED)
+        rows = count(1)
+        for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
+            # Python's own times cannot hold nanoseconds.
+            arrays = (
+                own.cast("string") if str(own.type).startswith("time") else own for own in batch.columns
+            )
+            columns = [list(map(as_cell, array.to_pylist())) for array in arrays]
+            yield Table(
+                source, list(map(as_cell, batch.schema.names)), columns, list(islice(rows, len(batch)))
+            )
+
+
+def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> Iterator[list[Row]]:
+    """Batches of the rows that hold something.
+
+    The sheet is the one in the source's options, else the first visible one with one of the keys `names`
+    near its top, else the first visible one with rows.
+    """
+    with _blamed_on(source, "Excel workbook"), closing(_open_workbook(source, file)) as book:
+        sheets = _wanted_sheets(source, book.worksheets)
+        tops = {sheet: top for sheet in sheets if (top := _take(_sheet_rows(sheet), MOST_TITLE_ROWS))}
+        if not tops:
+            return
+        sheet = max(tops, key=lambda sheet: any(count_names(row.cells, names) for row in tops[sheet]))
+        rows = _sheet_rows(sheet)
+        batch = _take(rows, BATCH_ROWS)
+        if len(tops) > 1:
+            source.warn(f"of {len(tops)} sheets only {quote(sheet.title)} was read; see --sheet", [1])
+        # A sheet leaves out the empty cells that end a row, even those of the header.
+        width = max(len(row.cells) for row in batch)
+        yield [Row(line, cells + [""] * (width - len(cells))) for line, cells in batch]
+        while batch := _take(rows, BATCH_ROWS):
+            yield batch
+
+
+def _wanted_sheets(source: Source, sheets: list[Any]) -> list[Any]:
+    if (given := source.options.sheet) is None:
+        return [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    named = [sheet for sheet in sheets if sheet.title.casefold() == given.casefold()]
+    if found := named or [sheet for number, sheet in enumerate(sheets, 1) if str(number) == given]:
+        return found
+    listing = ", ".join(quote(sheet.title) for sheet in sheets)
+    raise source.error(f"there is no sheet {quote(given)}. Pass --sheet with one of {listing}.")
+
+
+def _open_workbook(source: Source, file: IO[bytes]) -> Any:
+    with zipfile.ZipFile(file) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise source.error("this is a zip archive but no Excel workbook. Unpack it, or save it as CSV.")
+        if sum(part.file_size for part in archive.infolist()) > size_limits.LARGEST_WHOLE:
+            raise source.error(size_limits.TOO_LARGE)
+    openpyxl = require("openpyxl", extra="tables", purpose=f"reading {source.name}, an Excel workbook,")
+    with warnings.catch_warnings(action="ignore"):
+        return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    from openpyxl.utils.escape import unescape
+
+    sheet.reset_dimensions()  # Some programs write a wrong size, and the rows beyond it would be lost.
+    for number, values in enumerate(islice(sheet.values, MOST_SHEET_ROWS), 1):
+        cells = [as_cell(unescape(value) if isinstance(value, str) else value) for value in values]
+        if any(cells):
+            yield Row(number, cells)
+
+
+def _take(rows: Iterator[Row], most: int) -> list[Row]:
+    """Quietly: openpyxl warns of styles and extensions that it would lose on saving."""
+    with warnings.catch_warnings(action="ignore"):
+        return list(islice(rows, most))
+
+
+@contextmanager
+def _blamed_on(source: Source, kind: str) -> Iterator[None]:
+    """On damaged files these libraries raise errors of every type."""
+    try:
+        yield
+    except EchowellError:
+        raise
+    except Exception as error:
+        reason = quote(str(error) or type(error).__name__)
+        raise source.error(f"the {kind} is damaged or cut short ({reason}). Save it again.") from None

@@ -1,1 +1,0 @@
-"""The forecaster: its settings, the search for those left open, and its fit."""

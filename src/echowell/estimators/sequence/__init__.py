@@ -1,1 +1,0 @@
-"""Estimators that give one answer for a whole sequence."""

@@ -1,1 +1,0 @@
-"""Estimators that give an answer at every step of a series."""

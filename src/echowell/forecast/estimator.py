@@ -1,0 +1,283 @@
+"""Forecasting in one call."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from echowell import checks
+from echowell.core.estimator import Estimator, given_ridge, learnt
+from echowell.core.settings import ReservoirSetting
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+from echowell.forecast import evaluation
+from echowell.forecast.evaluation import Backtest
+from echowell.forecast.fit import ForecastSettings, fit_forecaster
+from echowell.forecast.lags.design import MODES
+from echowell.forecast.lags.search import LagSettings
+from echowell.forecast.layout import Layout
+from echowell.forecast.model import ForecastModel, Starts
+from echowell.forecast.panel import Panel, read_inputs, read_panel, warn_of_gaps
+from echowell.forecast.smoothers.head import LONGEST_SEASON
+from echowell.forecast.timeline import Timeline, filled, runs
+from echowell.runtime import devices
+
+
+class Forecaster(Estimator[ForecastModel]):
+    """Forecasts one series, or a panel of thousands, from their past.
+
+    An array, a pandas or polars object, or a frame of `ds` and `y` is one series, with a channel in each
+    column. A panel is a list or dict of those, a wide frame whose columns start at different rows, or a long
+    frame with `unique_id`, `ds` and `y`, or with an index of (id, date). Forecasts come in the same layout.
+
+    There are two heads: a bank of smoothers, and lags with a `tanh` reservoir. Their errors on later
+    stretches of the series decide how much each counts. The settings from `mode` to `ridge` belong to the
+    lags. If you give any of those, the lags are the only head, unless you also give `season`.
+
+    Args:
+        horizon: The steps to forecast, unless `forecast` is told otherwise.
+        season: The steps in a season, such as 12; several, such as (24, 168); or 1 for none. "auto" takes
+            them from the dates, or else from the data. Beside one number, its week or year is sought.
+        nonnegative: Keep forecasts and intervals at or above zero. "auto" does so where the history is.
+        mode: "direct" has a readout for each step ahead; "closed_loop" forecasts one step and feeds it back.
+        reservoir: A `Reservoir`, a list of them for a deep stack, or "passthrough" for lags alone.
+            "auto" uses one if it helps.
+        lags: How many of the latest values the readout sees, beside the reservoir's state.
+        degree: Above 1, it also sees products of up to this many lags, as in NVAR.
+        detrend: Work relative to the mean of the latest lags, so that the level may drift.
+        shared: Forecast each channel from its own past alone, with the same weights for all.
+        square_root: Work on the square root of the height above the lowest value, for skewed channels.
+        jitter: Also train on copies with this much noise, in standard deviations, to steady a closed loop.
+        standardize: Standardise each channel for the lags, and each series if their sizes differ.
+        ridge: The penalty on the readout's weights.
+        device: "cpu", "cuda" or "cuda:N". It is not saved. A closed loop's own steps use the CPU.
+        random_state: The seed, for the jitter and for a reservoir that has none.
+
+    Attributes:
+        season_: The season that is used, or a tuple of several. It is 1 if there is none.
+        shares_: For "smoothers" and for "lags", how much that head counts in each channel.
+        lags_: As `mode_` and the others, what the setting came to. It is 0 if the lags were left out.
+    """
+
+    _later_settings = ("season", "nonnegative")
+
+    def __init__(
+        self,
+        horizon: int = 1,
+        *,
+        season: int | tuple[int, ...] | str = "auto",
+        nonnegative: bool | str = "auto",
+        mode: str = "auto",
+        reservoir: ReservoirSetting = "auto",
+        lags: int | str = "auto",
+        degree: int = 1,
+        detrend: bool | str = "auto",
+        shared: bool | str = "auto",
+        square_root: bool | str = "auto",
+        jitter: float | str = "auto",
+        standardize: bool = True,
+        ridge: float | str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+    ) -> None:
+        self.horizon = horizon
+        self.season = season
+        self.nonnegative = nonnegative
+        self.mode = mode
+        self.reservoir = reservoir
+        self.lags = lags
+        self.degree = degree
+        self.detrend = detrend
+        self.shared = shared
+        self.square_root = square_root
+        self.jitter = jitter
+        self.standardize = standardize
+        self.ridge = ridge
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, series: Any, inputs: Any = None) -> Self:
+        """Learn from a series, (time,) or (time, channels), or from a panel.
+
+        `inputs` are values that are known in advance, such as promotions, in the layout of `series`, or one
+        table for all series. They have a row for each step, and optionally more for `forecast` to use.
+        Missing values and dates are filled in, with one warning. Raises `EchowellError` for other faults.
+        """
+        settings = self._settings()
+        panel = read_panel("series", series, inputs, settings.lags.horizon)
+        with devices.using(self.device):
+            self._model = fit_forecaster(settings, panel)
+        return self
+
+    def forecast(self, history: Any = None, inputs: Any = None, *, horizon: int | None = None) -> Any:
+        """The steps after the training series, or after `history`, in the layout in which that came.
+
+        `inputs` are those of the steps to forecast; with a history, those of the history and then those.
+        `horizon` may be shorter or longer than the one that the model was fitted for.
+        """
+        return self._predicted(history, inputs, horizon, None)[0]
+
+    def forecast_interval(
+        self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None, horizon: int | None = None
+    ) -> tuple[Any, Any]:
+        """Lower and upper limits, each laid out like `forecast`, from the errors made in training."""
+        _, lower, upper = self._predicted(history, inputs, horizon, _coverage(coverage))
+        return lower, upper
+
+    def forecast_with_interval(
+        self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None, horizon: int | None = None
+    ) -> tuple[Any, Any, Any]:
+        """The forecast, its lower limits and its upper limits, for the work of one call."""
+        forecast, lower, upper = self._predicted(history, inputs, horizon, _coverage(coverage))
+        return forecast, lower, upper
+
+    def backtest(
+        self,
+        series: Any,
+        inputs: Any = None,
+        *,
+        start: int | None = None,
+        stride: int = 1,
+        coverage: float = 0.9,
+    ) -> Backtest:
+        """Forecast from origin after origin of each series, from what came before each, without refitting.
+
+        `start` is the first step to forecast. By default each series is a training series followed by later
+        data, where the backtest begins. A `start` inside the training data draws a warning.
+        """
+        start = None if start is None else checks.whole("start", start)
+        panel, stride = (
+            self._read("series", series, inputs, self._fitted.horizon),
+            checks.whole("stride", stride),
+        )
+        with devices.using(self.device):
+            return evaluation.backtest(self._fitted, panel, start, stride, _coverage(coverage))
+
+    def cross_validate(
+        self,
+        series: Any,
+        inputs: Any = None,
+        *,
+        windows: int = 4,
+        stride: int | None = None,
+        coverage: float = 0.9,
+    ) -> Any:
+        """Fit anew before each of the last `windows` stretches of the series, and forecast it.
+
+        The stretches are a horizon long and `stride` apart, which is a horizon by default. A series needs
+        three steps before a stretch to be in it. This forecaster is not changed, and need not be fitted.
+
+        Returns a long frame: `unique_id` for a panel, `column` for several channels, `ds`, `cutoff` (the last
+        date that was seen), `y`, `forecast`, `lower`, `upper`, `seasonal_naive`, `mase` and
+        `seasonal_naive_mase`. The last two are absolute errors, divided by the seasonal naive's mean error
+        before the cutoff, so their means are the MASE. They are NaN if that divisor is 0 or `y` is missing.
+        """
+        settings, windows = self._settings(), checks.whole("windows", windows)
+        stride = settings.lags.horizon if stride is None else checks.whole("stride", stride)
+        panel = read_panel("series", series, inputs, settings.lags.horizon)
+        with devices.using(self.device):
+            return evaluation.cross_validate(settings, panel, windows, stride, _coverage(coverage))
+
+    def describe(self) -> dict[str, Any]:
+        """The settings in use, with what each "auto" came to, and each head's mean share."""
+        facts = super().describe()
+        facts["nonnegative"] = bool((self._fitted.ending.limits[0] >= 0).all())
+        return facts | {f"share_of_{head}": float(each.mean()) for head, each in self.shares_.items()}
+
+    @property
+    def season_(self) -> int | tuple[int, ...]:
+        seasons = self._fitted.seasons
+        return seasons if len(seasons) > 1 else max(seasons, default=1)
+
+    @property
+    def shares_(self) -> dict[str, Any]:
+        return {"smoothers": 1 - self._fitted.shares, "lags": self._fitted.shares.copy()}
+
+    mode_ = learnt("plan.mode")
+    lags_ = learnt("plan.lags")
+    detrend_ = learnt("plan.detrend")
+    shared_ = learnt("plan.shared")
+    square_root_ = learnt("plan.square_root")
+    jitter_ = learnt("plan.jitter")
+    _stack_path = "stack"
+
+    def _settings(self) -> ForecastSettings:
+        def unless_auto(name: str, check: Callable[..., Any], *limits: Any) -> Any:
+            return None if checks.is_auto(value := getattr(self, name)) else check(name, value, *limits)
+
+        lags = LagSettings(
+            horizon=checks.whole("horizon", self.horizon),
+            mode=unless_auto("mode", checks.choice, ("auto", *MODES)),
+            reservoir=self.reservoir,
+            lags=unless_auto("lags", checks.whole),
+            degree=checks.whole("degree", self.degree),
+            detrend=unless_auto("detrend", checks.flag),
+            shared=unless_auto("shared", checks.flag),
+            square_root=unless_auto("square_root", checks.flag),
+            jitter=unless_auto("jitter", checks.number),
+            standardize=checks.flag("standardize", self.standardize),
+            ridge=given_ridge(self.ridge),
+            seed=checks.seed(self.random_state),
+        )
+        nonnegative = unless_auto("nonnegative", checks.flag)
+        return ForecastSettings(
+            lags, unless_auto("season", _season), "auto" if nonnegative is None else nonnegative
+        )
+
+    def _read(self, name: str, series: Any, inputs: Any, horizon: int) -> Panel:
+        """Series other than the training ones, which they must resemble."""
+        self._check_inputs(inputs, horizon, needed=bool(self._fitted.ending.timeline.known.channels))
+        return read_panel(name, series, inputs, horizon, like=self._fitted)
+
+    def _check_inputs(self, inputs: Any, horizon: int, needed: bool) -> None:
+        if inputs is not None and not self._fitted.ending.timeline.known.channels:
+            raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
+        if inputs is None and needed:
+            raise EchowellError(f"the model was fitted with inputs: pass inputs for the next {horizon} steps")
+
+    def _predicted(self, history: Any, inputs: Any, horizon: int | None, coverage: float | None) -> list[Any]:
+        model = self._fitted
+        horizon = model.horizon if horizon is None else checks.whole("horizon", horizon)
+        with devices.using(self.device):
+            starts, layout = self._starts(history, inputs, horizon)
+            return list(map(layout.dress, model.predict(starts, horizon, coverage)))
+
+    def _starts(self, history: Any, inputs: Any, horizon: int) -> tuple[Starts, Layout]:
+        model = self._fitted
+        if history is not None:
+            panel = self._read("history", history, inputs, horizon)
+            if _lacks_inputs(panel.timeline, horizon):
+                raise EchowellError(
+                    f"inputs must have a row for each step of history, and then {horizon} more"
+                )
+            return model.ending_of(filled(panel.timeline, model.seasons)), panel.layout
+        ending, timeline = model.ending, model.ending.timeline
+        self._check_inputs(inputs, horizon, needed=_lacks_inputs(timeline, horizon))
+        if inputs is not None:
+            lengths, past = timeline.values.lengths, timeline.known
+            future = read_inputs(inputs, model.layout, 0 * lengths, horizon, model)[0]
+            known = Batch.of_lengths(
+                np.empty((timeline.values.steps + future.steps, past.channels)), lengths + future.lengths
+            )
+            known.values[runs(known.offsets[:-1], lengths)] = past.values[runs(past.offsets[:-1], lengths)]
+            known.values[runs(known.offsets[:-1] + lengths, future.lengths)] = future.values
+            warn_of_gaps("series", timeline := replace(timeline, known=known), model.layout)
+            ending = replace(ending, timeline=filled(timeline, ()))
+        return ending, model.layout
+
+
+def _lacks_inputs(timeline: Timeline, horizon: int) -> bool:
+    return bool(
+        timeline.known.channels and (timeline.known.lengths - timeline.values.lengths).min() < horizon
+    )
+
+
+def _coverage(coverage: float) -> float:
+    return checks.number("coverage", coverage, most=1, above=True)
+
+
+def _season(name: str, season: Any) -> int | tuple[int, ...]:
+    if isinstance(season, list | tuple):
+        return tuple(checks.whole(name, each, most=LONGEST_SEASON) for each in season)
+    return checks.whole(name, season, most=LONGEST_SEASON)

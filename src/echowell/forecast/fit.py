@@ -1,0 +1,131 @@
+"""A forecaster's fit from top to bottom: find the seasons, fit each head, and weigh them."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from echowell.arrays import Floats
+from echowell.core.settings import PASSTHROUGH
+from echowell.errors import EchowellError
+from echowell.forecast.lags.fit import LagTrial, learnable_columns
+from echowell.forecast.lags.head import LagHead
+from echowell.forecast.lags.search import LagSettings
+from echowell.forecast.model import ForecastModel, Starts, require_forecast_memory
+from echowell.forecast.panel import Panel
+from echowell.forecast.seasons import choose_seasons
+from echowell.forecast.smoothers.fit import fit_smoothers
+from echowell.forecast.smoothers.head import SmootherHead
+from echowell.forecast.timeline import Timeline, evenly, filled
+from echowell.readout.voting import vote
+
+# Lags are tried on a few series of two dozen steps or more, and on many series if they are long.
+FEWEST_STEPS, MANY_SERIES, LONG_SERIES = 24, 32, 200
+# The state of a reservoir is kept for every series, which for more than this many would fill the file.
+MOST_SERIES_WITH_RESERVOIR = 2000
+VOTING_WINDOWS, FEWEST_VOTING_ORIGINS, LONGEST_VOTE = 1000, 8, 256
+# The usual logits of the smoothers and the lags, and how far from them the vote is expected to go.
+USUAL_VOTE, VOTE_SPREAD = (0.0, -1.0), 3.0
+# A head with less is left out.
+LEAST_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class ForecastSettings:
+    lags: LagSettings
+    season: int | tuple[int, ...] | None
+    """None is to be found."""
+    nonnegative: bool | Literal["auto"]
+
+
+def fit_forecaster(settings: ForecastSettings, panel: Panel) -> ForecastModel:
+    """If a setting of the lags is given, they are the only head, unless the season is given too."""
+    lengths, channels = panel.timeline.values.lengths, panel.timeline.values.channels
+    horizon, asked = settings.lags.horizon, settings.lags.are_given
+    _check_reach(settings.lags, int(lengths.max()))
+    require_forecast_memory(len(lengths) * channels, horizon)
+    has_smoothers = not asked or settings.season is not None
+    seasons = choose_seasons(settings.season, panel) if has_smoothers else ()
+    timeline = filled(panel.timeline, seasons)
+    smoothers = fit_smoothers(timeline.by_channel(), seasons, horizon) if has_smoothers else None
+    lags, shares = _fit_lags(settings.lags, timeline, smoothers)
+
+    nowhere = Starts(timeline, np.zeros(0, int), np.zeros(0), None)
+    described = panel.names, panel.input_names, panel.layout.latest(), lengths
+    model = ForecastModel(horizon, smoothers, lags, shares, settings.nonnegative, *described, nowhere)
+    return replace(model, ending=model.ending_of(timeline))
+
+
+def _check_reach(settings: LagSettings, longest: int) -> None:
+    """A forecast may run far beyond its series, but the work grows with every step."""
+    for name, value, most in ("horizon", settings.horizon, 100_000), ("lags", settings.lags or 0, 10_000):
+        if value > max(most, longest):
+            raise EchowellError(
+                f"{name} is {value:,}, and series has {longest:,} steps: use at most {max(most, longest):,}"
+            )
+
+
+def _fit_lags(
+    settings: LagSettings, timeline: Timeline, smoothers: SmootherHead | None
+) -> tuple[LagHead | None, Floats]:
+    """The head of lags, if it was asked for or wins a share, and its share in each channel."""
+    lengths, shares = timeline.values.lengths, np.zeros(timeline.values.channels)
+    count, trials = len(lengths) * len(shares), [settings]
+    columns = np.arange(len(shares)) if settings.are_given else learnable_columns(timeline)
+    if not settings.are_given:
+        if not len(columns) or np.median(lengths) < (FEWEST_STEPS if count <= MANY_SERIES else LONG_SERIES):
+            return None, shares
+        if count > MANY_SERIES:  # A reservoir's search is dear, and seldom pays where plain lags lose.
+            trials = [
+                replace(settings, reservoir=PASSTHROUGH),
+                *trials * (count <= MOST_SERIES_WITH_RESERVOIR),
+            ]
+    for each in trials:
+        trial = LagTrial(each, timeline, columns)
+        shares[columns] = _shares(smoothers, trial) if smoothers else 1
+        if shares.mean() < 0.5:
+            break
+    return trial.solved() if settings.are_given or shares.any() else None, shares
+
+
+def _shares(smoothers: SmootherHead, trial: LagTrial) -> Floats:
+    """The share of the lags in each of their columns, from both heads' forecasts of later stretches."""
+    columns = trial.head.scaling.columns
+    if trial.head.margins is None:
+        return np.zeros(len(columns))
+    horizon, recent = min(trial.head.margins.shape[1], LONGEST_VOTE), trial.recent.select(columns)
+    chosen = evenly(len(trial.steps), max(FEWEST_VOTING_ORIGINS, VOTING_WINDOWS // len(columns)))
+    steps, by_lags = trial.steps[chosen], trial.forecasts[chosen, :horizon]
+    smoothed = smoothers.predict(recent, steps, horizon, None, "Weighing the heads")[0]
+    actuals = recent.ahead(steps, horizon)
+    errors = np.array([smoothed - actuals, by_lags - actuals])
+    # Each series counts alike, whatever its size.
+    sizes, series = np.nanmean(np.abs(errors), axis=(0, 2)), recent.locate(steps)[0]
+    totals = np.array([np.bincount(series, each)[series] for each in sizes.T]).T
+    errors /= np.where(totals > 0, totals, np.inf)[:, None] / np.bincount(series)[series, None, None]
+    # Forecasts that overlap share their errors, so only the stretches that they cover count as evidence.
+    stretches = len(np.unique(steps[:, None] + np.arange(horizon))) / horizon
+    spread = VOTE_SPREAD * np.sqrt(stretches / len(steps))
+    shares = np.array(
+        [
+            vote(list(np.nan_to_num(each)), _ErrorByStep(), USUAL_VOTE, spread)[1]
+            for each in errors.transpose(3, 0, 1, 2)
+        ]
+    )
+    return np.where(np.minimum(shares, 1 - shares) < LEAST_SHARE, shares.round(), shares)
+
+
+class _ErrorByStep:
+    """The log of the mean absolute error of each step ahead, averaged. It is given the errors themselves.
+
+    Every step counts alike. Otherwise a chaotic series' far steps, which no head can forecast, would rule.
+    """
+
+    ignores_scale = False
+
+    def __call__(self, errors: Floats) -> float:
+        return self.with_slopes(errors)[0]
+
+    def with_slopes(self, errors: Floats) -> tuple[float, Floats]:
+        means = np.abs(errors).mean(axis=0) + 1e-12
+        return float(np.log(means).mean()), np.sign(errors) / means / errors.size

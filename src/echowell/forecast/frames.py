@@ -1,0 +1,312 @@
+"""Taking arrays, frames, lists and dicts of series apart into numbers, dates and ids."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Floats, Integers
+from echowell.core.series_input import Names, agreed_names, holds_many
+from echowell.errors import EchowellError
+from echowell.forecast.layout import ID, TIME, VALUE, Container, Form, Layout
+from echowell.forecast.timeline import runs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FLAT, WITH_CHANNELS = Form("numpy", flat=True), Form("numpy", flat=False)
+
+
+class Parts(NamedTuple):
+    form: Form
+    values: Floats
+    """(rows, channels), with NaN for what is missing."""
+    times: "pd.Index | None" = None
+    ids: "pd.Index | None" = None
+    """Only a long frame has them."""
+    unused: tuple[Any, ...] = ()
+    """The columns of a long frame that stand beside its `y`."""
+
+
+def take_apart(name: str, table: Any, *, as_inputs: bool = False) -> Parts:
+    """Raises `EchowellError` for what is not numbers, and names the column at fault."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(table, pandas.Series | pandas.DataFrame):
+        parts = _of_pandas(name, table, as_inputs)
+    elif isinstance(table, np.ndarray | list | tuple):
+        parts = _of_array(name, table)
+    else:
+        parts = _of_other_frame(name, table, as_inputs) or _of_array(name, table)
+    if parts.values.size == 0:
+        raise EchowellError(f"{name} is empty: give it at least one step, or leave it out")
+    return parts
+
+
+def _of_array(name: str, table: Any) -> Parts:
+    if table is None:
+        raise checks.refuse(name, table, "an array with a row for each step, or a list of such arrays")
+    values = checks.numeric(name, table)
+    if values.ndim not in (1, 2):
+        raise EchowellError(f"{name} must be (time, channels) or (time,); got shape {values.shape}")
+    return Parts(FLAT, values[:, None]) if values.ndim == 1 else Parts(WITH_CHANNELS, values)
+
+
+def _of_pandas(name: str, table: Any, as_inputs: bool) -> Parts:
+    import pandas as pd
+
+    if table.ndim == 1:
+        frame, names = table.to_frame(), [table.name]
+    else:
+        frame, names = table, list(table.columns)
+    dated = [column for column, dtype in zip(names, frame.dtypes, strict=True) if _holds_dates(dtype)]
+    # Where the index holds the dates, a column of others is a mistake, which is named below.
+    has_index = _holds_dates(frame.index.dtype) or frame.index.nlevels > 1
+    time = None if table.ndim == 1 or has_index else TIME if TIME in names else next(iter(dated), None)
+    times, ids, unused = frame.index, None, ()
+    if time is not None:
+        times = pd.Index(frame[time])
+    if table.ndim == 2 and ID in names:
+        if time is None:
+            raise EchowellError(f"{name} has a column {ID!r} but no {TIME!r}: put the dates or steps in one")
+        ids = pd.Index(frame[ID])
+    elif times.nlevels == 2:
+        ids, times = times.get_level_values(0), times.get_level_values(1)
+    kept = [place for place, column in enumerate(names) if table.ndim == 1 or column != ID]
+    kept = [place for place in kept if time is None or names[place] != time]
+    if ids is not None and VALUE in names and table.ndim == 2:
+        others = [place for place in kept if names[place] != VALUE]
+        unused = tuple(names[place] for place in others)
+        kept = others if as_inputs and others else [names.index(VALUE)]
+    if ids is not None and ids.hasnans:
+        raise EchowellError(f"{name} has no id in row {ids.isna().argmax()}: fill it in or remove the row")
+    form = Form("pandas", table.ndim == 1, tuple(names[place] for place in kept), in_columns=time is not None)
+    if ids is not None:
+        form = replace(form, id_name=ids.name)
+    # Inputs are matched by position where their index is of no use.
+    times = _times(name, times, required=not as_inputs or ids is not None)
+    return Parts(
+        form, _numbers(name, frame if len(kept) == len(names) else frame.iloc[:, kept]), times, ids, unused
+    )
+
+
+def _holds_dates(dtype: Any) -> bool:
+    return dtype.kind == "M" or str(dtype).startswith("period")
+
+
+def _numbers(name: str, frame: "pd.DataFrame") -> Floats:
+    for place, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "biuf":
+            continue
+        column = frame.iloc[:, place]
+        try:
+            if dtype.kind == "O" and not _holds_dates(dtype):
+                column.to_numpy(float, na_value=np.nan)
+                continue
+        except (TypeError, ValueError):
+            pass
+        raise EchowellError(
+            f"column {column.name!r} of {name} holds {dtype}, such as {column.iloc[0]!r}, and not numbers: "
+            f"drop it, or rename it {TIME!r} if it holds the dates, or {ID!r} if it tells the series apart"
+        )
+    return np.asarray(frame.to_numpy(float, na_value=np.nan))
+
+
+def _times(name: str, index: "pd.Index", required: bool) -> "pd.Index | None":
+    """An index of dates, periods, durations or numbers, backed by NumPy."""
+    import pandas as pd
+
+    if index.nlevels == 1 and index.hasnans and required:
+        raise EchowellError(
+            f"{name} has no date in row {index.isna().argmax()}: fill it in or remove the row"
+        )
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+        return index
+    if index.dtype.kind in "Mm":
+        return (pd.DatetimeIndex if index.dtype.kind == "M" else pd.TimedeltaIndex)(index)
+    if index.dtype.kind in "iuf":
+        return pd.Index(index.to_numpy(float if index.dtype.kind == "f" else np.int64), name=index.name)
+    try:
+        return pd.to_datetime(index.astype(object), format="ISO8601").rename(index.name)
+    except (TypeError, ValueError):
+        if not required:
+            return None
+        raise EchowellError(
+            f"{name} has an index of {index.dtype}, such as {index[0]!r}, which cannot be continued: convert "
+            "it with pandas.to_datetime, or drop it with reset_index(drop=True)"
+        ) from None
+
+
+def _of_other_frame(name: str, table: Any, as_inputs: bool) -> Parts | None:
+    """A series or frame of polars or Arrow, by way of pandas. None for anything else."""
+    import narwhals.stable.v2 as nw
+    import pandas as pd
+
+    given = nw.from_native(table, allow_series=True, pass_through=True)
+    if isinstance(given, nw.LazyFrame):
+        given = given.collect()
+    if not isinstance(given, nw.Series | nw.DataFrame) or given.implementation.is_pandas_like():
+        return None
+    frame, columns = given.to_frame() if isinstance(given, nw.Series) else given, {}
+    for column, dtype in frame.schema.items():
+        values = pd.Series(frame[column].to_numpy(), copy=False)
+        zone = getattr(dtype, "time_zone", None)
+        columns[column] = values.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else values
+    parts = _of_pandas(name, pd.DataFrame(columns, copy=False), as_inputs)
+    form = replace(
+        parts.form,
+        library="polars" if frame.implementation.is_polars() else "pyarrow",
+        flat=isinstance(given, nw.Series),
+        whole_days=nw.Date in frame.schema.dtypes(),
+    )
+    return parts._replace(form=form, times=parts.times if form.in_columns else None)
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Block(NamedTuple):
+    """Series whose indexes are of one type, so that they can be dated together."""
+
+    series: Integers
+    times: "pd.Index"
+
+
+class Curve(NamedTuple):
+    """One channel of one series, to draw."""
+
+    label: str
+    times: "pd.Index | None"
+    values: Floats
+
+
+class Rows(NamedTuple):
+    """The rows of one series after another."""
+
+    values: Floats
+    counts: Integers
+    blocks: list[Block]
+    layout: Layout
+    """It has no axes yet."""
+    unused: tuple[Any, ...]
+
+    @property
+    def starts(self) -> Integers:
+        return np.cumsum(self.counts) - self.counts
+
+    def of(self, series: Integers) -> Integers:
+        """The places of these series' rows."""
+        return runs(self.starts[series], self.counts[series])
+
+    def curves(self, name: str, like: "Rows", count: int) -> list[Curve]:
+        """Those that match the first `count` in `like`, which must have as many channels."""
+        channels, layout, curves = like.values.shape[1], self.layout, []
+        if self.values.shape[1] != channels:
+            raise wrong_channels(name, self.values, channels)
+        sources = places_in(name, layout, like.layout)
+        for series, channel in (divmod(place, channels) for place in range(count)):
+            rows, times = self.of(sources[[series]]), None
+            for block in (block for block in self.blocks if sources[series] in block.series):
+                times = block.times[np.searchsorted(self.of(block.series), rows)]
+            key = (
+                []
+                if layout.container == "one"
+                else [like.layout.keys[series] if like.layout.keys else series]
+            )
+            column = [(layout.forms[0].names or range(channels))[channel]] if channels > 1 or not key else []
+            curves.append(Curve(": ".join(map(str, key + column)), times, self.values[rows, channel]))
+        return curves
+
+    def names(self, name: str, expected: Names = None) -> Names:
+        """The column names that the series share with each other and `expected`. Raises if they differ."""
+        tables = (SimpleNamespace(columns=form.names or ()) for form in self.layout.forms)
+        return agreed_names(name, tables, expected)
+
+
+def read_rows(name: str, panel: Any, *, as_inputs: bool = False) -> Rows:
+    """Raises `EchowellError` for what is not a series or a panel, and for infinity."""
+    keys = list(panel) if isinstance(panel, Mapping) else []
+    if isinstance(panel, Mapping) or holds_many(panel):
+        if not len(panel):
+            raise EchowellError(f"{name} is empty: pass at least one series")
+        items = panel.items() if keys else enumerate(panel)
+        labelled = {f"{name}[{key!r}]": item for key, item in items}
+        parts = {label: take_apart(label, item, as_inputs=as_inputs) for label, item in labelled.items()}
+        rows = _joined("dict" if keys else "list", keys, parts)
+    elif (table := take_apart(name, panel, as_inputs=as_inputs)).ids is None:
+        rows = _joined("one", [], {name: table})
+    else:
+        rows = _sorted(table)
+    for row in np.flatnonzero(np.isinf(rows.values).any(axis=1))[:1]:
+        series = np.searchsorted(rows.starts, row, side="right") - 1
+        raise EchowellError(
+            f"{name}{rows.layout.label(series)} has infinity in row {row - rows.starts[series]}: "
+            "fill it in or remove it"
+        )
+    return rows
+
+
+def places_in(name: str, given: Layout, series: Layout) -> Integers:
+    """For each series, the place of its counterpart in `given`: by key, by position, or the only one."""
+    if given.container == "one":
+        return np.zeros(len(series), int)
+    if given.keys and series.keys:
+        place = {key: at for at, key in enumerate(given.keys)}
+        for key in (key for key in series.keys if key not in place):
+            raise EchowellError(f"{name} has no rows for the series {key!r}: add them")
+        return np.array([place[key] for key in series.keys])
+    if len(given) != len(series):
+        raise EchowellError(f"{name} must have rows for each of the {len(series)} series; got {len(given)}")
+    return np.arange(len(series))
+
+
+def _undated(container: Container, keys: list[Any], forms: list[Form], form_of: Integers) -> Layout:
+    return Layout(container, keys, forms, form_of, [], np.full(len(form_of), -1), np.zeros(len(form_of), int))
+
+
+def _joined(container: Container, keys: list[Any], labelled: dict[str, Parts]) -> Rows:
+    parts, alike = list(labelled.values()), defaultdict(list)
+    forms: dict[Form, int] = {}
+    for place, (label, part) in enumerate(labelled.items()):
+        channels, expected = part.values.shape[1], parts[0].values.shape[1]
+        if part.ids is not None:
+            raise EchowellError(f"{label} is a long frame of many series: join such frames with concat")
+        if channels != expected:
+            raise wrong_channels(label, part.values, expected)
+        forms.setdefault(part.form, len(forms))
+        if part.times is not None:
+            # Joining indexes loses their frequency, and one with holidays cannot be found again.
+            has_holidays = bool(getattr(getattr(part.times, "freq", None), "holidays", ()))
+            alike[part.times.dtype, part.times.name, has_holidays * (place + 1)].append(place)
+    blocks = []
+    for places in alike.values():
+        first, *others = (times for place in places if (times := parts[place].times) is not None)
+        blocks.append(Block(np.array(places), first.append(others) if others else first))
+    layout = _undated(container, keys, list(forms), np.array([forms[part.form] for part in parts]))
+    values = parts[0].values if len(parts) == 1 else np.concatenate([part.values for part in parts])
+    return Rows(values, np.array([len(part.values) for part in parts]), blocks, layout, ())
+
+
+def _sorted(long: Parts) -> Rows:
+    """A long frame's series in the order in which they first appear, each in the order of its dates."""
+    import pandas as pd
+
+    assert long.times is not None
+    codes, keys = pd.factorize(long.ids)
+    ranks = codes * (len(codes) + 1) + pd.factorize(long.times, sort=True)[0]
+    order = slice(None) if (ranks[1:] >= ranks[:-1]).all() else np.argsort(ranks, kind="stable")
+    layout = _undated("long", keys.tolist(), [long.form], np.zeros(len(keys), int))
+    blocks = [Block(np.arange(len(keys)), long.times[order])]
+    return Rows(long.values[order], np.bincount(codes), blocks, layout, long.unused)
+
+
+def wrong_channels(name: str, values: Floats, expected: int) -> EchowellError:
+    return EchowellError(
+        f"{name} has {values.shape[1]} channels where {expected} are expected: "
+        f"pass it as (time, {expected}), not {values.shape}"
+    )

@@ -1,0 +1,1 @@
+"""The forecaster's head of lags and a reservoir."""

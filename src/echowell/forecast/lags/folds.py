@@ -1,0 +1,246 @@
+"""The rows that a head of lags learns from, and its score on contiguous folds of the training series."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cache, reduce
+
+import numpy as np
+
+from echowell.arrays import Booleans, Floats, Integers
+from echowell.core.scaler import Scaler, fit_scaler, per_channel
+from echowell.core.settings import PASSTHROUGH, ReservoirSetting, draw_stack, planned_units
+from echowell.core.stack import Stack
+from echowell.engine import Origins
+from echowell.forecast.lags.design import Design, Plan, Warp, square_root
+from echowell.forecast.timeline import Timeline
+from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator
+from echowell.readout.linear import Linear
+from echowell.readout.ridge import Choice, RidgePath, candidates, choose_ridge
+from echowell.runtime import limits
+from echowell.signals.regression.model import widened
+
+RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 0.3}
+# Without noise, the latest values say all there is, and a longer memory only takes up units.
+EXACT_RADIUS = 0.3
+WASHOUT = 50
+JITTERED_COPIES = 2
+SKEWED = 0.5
+# For each of five folds: its statistics, those of the others and their eigenvectors. And LAPACK's room.
+GRAM_MATRICES = 17
+
+
+def require_memory(features: int, outputs: int) -> None:
+    fix = "use fewer units or lags, a shorter horizon, or shared=True"
+    limits.require_statistics_memory(features, outputs, GRAM_MATRICES, fix)
+
+
+@dataclass(frozen=True)
+class Candidate(Plan):
+    """A plan during the search, with what is needed to draw its reservoir."""
+
+    has_reservoir: bool
+    units: int
+    input_scaling: float
+    leak_rate: float
+    exact: bool = False
+    """For a series without noise: a reservoir with a short memory, and ridges near 0, which need QR."""
+
+
+def skewed(values: Floats) -> Booleans:
+    return np.asarray((fit_scaler(values).apply(values) ** 3).mean(axis=0) > SKEWED)
+
+
+def draw_design(candidate: Candidate, reservoir: ReservoirSetting, timeline: Timeline, seed: int) -> Design:
+    values = timeline.values.values
+    applies = skewed(values) if candidate.square_root else np.zeros(values.shape[1], bool)
+    before = Scaler(values.min(axis=0), fit_scaler(values).spread)
+    # Asked for outright, the square root applies even where nothing is skewed.
+    applies = applies if applies.any() else applies | candidate.square_root
+    warp = Warp(applies, before, fit_scaler(square_root(before.apply(values))))
+    plan = Plan(**{field.name: getattr(candidate, field.name) for field in fields(Plan)})
+    design = Design(plan, warp, Stack((), 0), timeline.known.channels)
+    drive = design.drive(design.prepare(timeline))
+    scaling = per_channel(candidate.input_scaling, drive.values)
+    setting = reservoir if candidate.has_reservoir else PASSTHROUGH
+    require_memory(planned_units(setting, candidate.units) + design.shape[0], design.shape[1])
+    chosen = {"units": candidate.units, "input_scaling": scaling, "leak_rate": candidate.leak_rate}
+    usual = RESERVOIR | ({"spectral_radius": EXACT_RADIUS} if candidate.exact else {})
+    return replace(design, stack=draw_stack(setting, drive, seed, **chosen, **usual))
+
+
+def training_rows(
+    design: Design, timeline: Timeline, seed: int, share: float = 1
+) -> Iterator[tuple[Integers, Floats, Floats, float]]:
+    """Training rows from a random share of the steps, in blocks: steps, features, targets and weight.
+
+    With jitter, noisy copies of the series teach the readout to steer back to the clean one.
+    """
+    plan, clean, generator = design.plan, design.prepare(timeline), np.random.default_rng(seed)
+    batch = clean.values
+    lengths, times = np.repeat(batch.lengths, batch.lengths), batch.times
+    warm_up = np.minimum(max(plan.lags - 1, WASHOUT if design.stack.layers else 0), lengths // 4)
+    usable = (times >= warm_up) & (times + plan.reach < lengths) & (generator.random(batch.steps) < share)
+    copies = 1 + (JITTERED_COPIES if plan.jitter else 0)
+    for copy in range(copies):
+        seen = clean
+        if copy:
+            seen = clean.with_values(batch.values + generator.normal(0, plan.jitter, batch.values.shape))
+        for steps, states in design.stack.sweep(
+            design.drive(seen), noisy=True, other_columns=sum(design.shape)
+        ):
+            steps, states = steps[usable[steps]], states[usable[steps]]
+            if len(steps):
+                recent = seen.behind(steps, plan.lags)
+                targets = (clean.ahead(steps, plan.reach) - design.level(recent)).reshape(len(steps), -1)
+                features = design.features(states, recent, seen.inputs(steps, plan.reach))
+                yield steps % timeline.values.steps, features, targets, 1 / (copies * share)
+
+
+def loop_bounds(design: Design, timeline: Timeline, seen: Booleans | bool = True) -> Floats:
+    """How far from its level a closed loop may go: a little further than it did at the steps seen."""
+    batch = design.prepare(timeline).values
+    counted = (batch.times > 0) & np.resize(seen, batch.steps)
+    changes = (batch.values[1:] - design.levels(batch)[:-1])[counted[1:]]
+    return widened(np.array([changes.min(axis=0), changes.max(axis=0)]))
+
+
+FOLDS = 5
+# Rolling origins begin in this fold: with less behind them, they would overstate the final model's errors.
+FIRST_ROLLING_FOLD = 2
+DECADES, EXACT_DECADES = (-11, 2), (-22, -10)
+REFINEMENTS = (1, 10 ** (1 / 3), 10 ** (-1 / 3))
+FEWEST_ORIGINS = 48
+
+
+@dataclass(frozen=True)
+class Folds:
+    timeline: Timeline
+    of_step: Integers
+    """The fold of each step, as the origin of a forecast."""
+    eligible: Integers
+    """The steps with enough behind them, and something ahead, to forecast from."""
+
+    @classmethod
+    def of(cls, timeline: Timeline, longest_lags: int) -> "Folds":
+        times, lengths = timeline.values.times, np.repeat(timeline.values.lengths, timeline.values.lengths)
+        first = np.minimum(longest_lags, lengths // 4)
+        of_step = np.clip((times - first) * FOLDS // np.maximum(lengths - 1 - first, 1), 0, FOLDS - 1)
+        return cls(timeline, of_step, np.flatnonzero((times >= first) & (times < lengths - 1)))
+
+    def origins(self, fold: int, values: int, horizon: int) -> Integers:
+        """Enough for about this many forecast values. Random, since a stride could lock on to a season."""
+        steps = self.eligible[self.of_step[self.eligible] == fold]
+        count = max(FEWEST_ORIGINS, values // (horizon * self.timeline.values.channels))
+        return np.sort(np.random.default_rng(fold).permutation(steps)[:count])
+
+
+class Validation:
+    def __init__(
+        self, design: Design, folds: Folds, seed: int, share: float = 1, exact: bool = False
+    ) -> None:
+        self.design, self.folds, self.decades = design, folds, EXACT_DECADES if exact else DECADES
+        kind = QRAccumulator if exact else GramAccumulator
+        self.statistics: list[Accumulator] = [kind.empty(*design.shape, intercept=True) for _ in range(FOLDS)]
+        for steps, features, targets, weight in training_rows(design, folds.timeline, seed, share):
+            for fold in np.unique(folds.of_step[steps]):
+                rows = folds.of_step[steps] == fold
+                self.statistics[fold].add(features[rows], targets[rows], np.full(rows.sum(), weight))
+
+    def cross_validate(self, ridge: float | None, values: int, *, refine: bool = False) -> Choice:
+        """The least loss over ridges, with each fold forecast by a readout from the others."""
+        training = {
+            fold: self._merged([other for other in range(FOLDS) if other != fold]) for fold in range(FOLDS)
+        }
+        origins = {fold: self.folds.origins(fold, values, self.design.plan.horizon) for fold in range(FOLDS)}
+        origins = {fold: steps for fold, steps in origins.items() if len(steps) and training[fold].weight}
+        if not origins:
+            return Choice(1.0 if ridge is None else ridge, np.inf)
+        paths = {fold: RidgePath.of(training[fold]) for fold in origins}
+        timeline, actuals = (
+            self.folds.timeline,
+            {fold: self._within_fold(origins[fold], fold) for fold in origins},
+        )
+        # Bounds from the other folds alone, or a plan that cannot follow a trend out of its range looks good.
+        forecasters = {
+            fold: self.design.forecaster(
+                start, loop_bounds(self.design, timeline, self.folds.of_step != fold)
+            )
+            for fold, start in self._starts(origins, self.design.plan.horizon).items()
+        }
+
+        def readout(fold: int, ridge: float) -> Linear:
+            return self._readout(training[fold], paths[fold], ridge)
+
+        @cache
+        def loss(ridge: float) -> float:
+            forecasts = {
+                fold: self.design.warp.undo(forecasters[fold](readout(fold, ridge))[0]) for fold in origins
+            }
+            return _loss(
+                np.vstack([np.square(forecasts[fold] - actuals[fold]).mean(axis=2) for fold in origins])
+            )
+
+        def one_step_loss(ridge: float) -> float:
+            return sum(self.statistics[fold].squared_error(readout(fold, ridge)) for fold in origins)
+
+        if ridge is not None:
+            return Choice(ridge, loss(ridge))
+        ridges = candidates(next(iter(paths.values())).scale, self.decades, per_decade=1)
+        if self.design.plan.feeds_back_products:
+            start = None  # Try them all: among ridges that run away, there is no slope to walk down.
+        else:
+            # Forecasts are dear, so walk from beside the ridge that best fits the held-out rows.
+            guess = ridges.index(choose_ridge(ridges, one_step_loss).ridge)
+            start = ridges.index(choose_ridge(ridges[max(0, guess - 1) : guess + 2], loss).ridge)
+        best = choose_ridge(ridges, loss, start)
+        return choose_ridge([best.ridge * factor for factor in REFINEMENTS], loss) if refine else best
+
+    def rolling_forecasts(self, ridge: float, values: int, horizon: int) -> tuple[Integers, Floats]:
+        """Ascending origins in the later folds, and their warped forecasts by readouts of earlier ones."""
+        timeline, earlier = self.folds.timeline, {}
+        for fold in range(FIRST_ROLLING_FOLD, FOLDS):
+            earlier[fold] = self._merged(list(range(fold)))
+        origins = {
+            fold: self.folds.origins(fold, values, horizon) for fold in earlier if earlier[fold].weight
+        }
+        origins = {fold: steps for fold, steps in origins.items() if len(steps)}
+        forecasts: list[Floats] = [np.empty((0, horizon, timeline.values.channels))]
+        if not origins:
+            return np.empty(0, int), forecasts[0]
+        for fold, start in self._starts(origins, horizon).items():
+            readout = self._readout(earlier[fold], RidgePath.of(earlier[fold]), ridge)
+            forecasts.append(
+                self.design.forecaster(start, loop_bounds(self.design, timeline))(readout)[0][:, :horizon]
+            )
+        steps = np.concatenate(list(origins.values()))
+        return np.sort(steps), np.concatenate(forecasts)[np.argsort(steps)]
+
+    def _merged(self, folds: list[int]) -> Accumulator:
+        return reduce(type(self.statistics[0]).merged, (self.statistics[fold] for fold in folds))
+
+    def _readout(self, statistics: Accumulator, path: RidgePath, ridge: float) -> Linear:
+        smallest = path.scale * 10.0 ** (self.decades[0] - 1)
+        return statistics.linear(path.weights(max(ridge, smallest)))
+
+    def _starts(self, origins: dict[int, Integers], horizon: int) -> dict[int, Origins]:
+        """The origins of every fold, from one pass of the reservoir."""
+        steps = np.sort(np.concatenate([np.empty(0, int), *origins.values()]))
+        everything = self.design.origins(self.folds.timeline, steps, horizon)
+        fold_of_run = np.resize(self.folds.of_step[steps], len(everything))
+        return {fold: everything.select(fold_of_run == fold) for fold in origins}
+
+    def _within_fold(self, steps: Integers, fold: int) -> Floats:
+        """What followed each origin; NaN once that is in the next fold, which was trained on."""
+        horizon, of_step = self.design.plan.horizon, self.folds.of_step
+        inside = of_step[np.minimum(steps[:, None] + np.arange(horizon), len(of_step) - 1)] == fold
+        return np.where(inside[..., None], self.folds.timeline.ahead(steps, horizon), np.nan)
+
+
+def _loss(squares: Floats) -> float:
+    """From squared errors, (origins, horizon), that are NaN where the truth is not known.
+
+    It averages each forecast's root mean square. The plain mean square is ruled by the few forecasts that
+    meet an event that no other fold holds, and so prefers a flat line to a model that is usually right.
+    """
+    known = np.isfinite(squares).sum(axis=1)
+    return float(np.sqrt(np.nansum(squares, axis=1) * known).sum() / max(known.sum(), 1)) ** 2

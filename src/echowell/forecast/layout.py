@@ -1,0 +1,241 @@
+"""The layout and the dates that series came with, in which their forecasts are given back."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+
+from echowell.arrays import Array, Floats, Integers
+from echowell.data.schema import Field, Step
+from echowell.errors import EchowellError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Kind = Literal["dates", "periods", "durations", "numbers"]
+# Fewer dates than these cannot tell days from business days.
+FEWEST_DATES = 8
+KEPT_DATES = 1000
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    kind: Kind
+    places: Array
+    """Steps 0, 1 and so on: dates since 1970 in `unit`, ordinals of periods, nanoseconds, or numbers."""
+    name: Any
+    unit: str | None = None
+    zone: str | None = None
+
+    @property
+    def follows_calendar(self) -> bool:
+        """Otherwise the steps are even, and may be counted back before 0."""
+        if self.kind != "dates" or len(self.places) < 2:
+            return self.kind == "dates"
+        return bool(np.diff(self.places[:2]).astype(f"m8[{self.unit}]")[0] >= np.timedelta64(1, "s"))
+
+    @property
+    def step(self) -> Step | None:
+        """The mean step of dates, periods or durations. Business days are steps of 1.4 days."""
+        if self.kind == "numbers" or len(self.places) < 2:
+            return None
+        index = self.index(np.array([0, len(self.places) - 1]))
+        first, last = index.to_timestamp() if self.kind == "periods" else index
+        return Step((last - first).total_seconds() / (len(self.places) - 1))
+
+    def index(self, steps: Integers) -> "pd.Index":
+        """The pandas index of these steps. Raises `EchowellError` if they cannot be dated."""
+        import pandas as pd
+
+        places = self.places_at(steps)
+        if self.kind == "periods":
+            return pd.PeriodIndex.from_ordinals(places, freq=self.unit, name=self.name)
+        if self.kind == "dates":
+            dates = pd.DatetimeIndex(places.astype(f"M8[{self.unit}]"), name=self.name)
+            return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
+        return pd.Index(places.astype("m8[ns]") if self.kind == "durations" else places, name=self.name)
+
+    def places_at(self, steps: Integers) -> Array:
+        """As `places`, for steps that may lie beyond those."""
+        held = len(self.places)
+        if steps.min() >= 0 and steps.max() < held:
+            return self.places[steps]
+        if held < (FEWEST_DATES if self.follows_calendar else 2):
+            raise EchowellError(
+                f"this model holds the dates of only {held} step(s): pass the series as history, or fit again"
+            )
+        if not self.follows_calendar:
+            span = self.places[-1] - self.places[0]
+            step = span / (held - 1) if self.places.dtype.kind == "f" else span // (held - 1)
+            return np.asarray(self.places[0] + step * steps)
+        from echowell.data.calendars import continue_dates
+
+        later = continue_dates(self.index(np.arange(held)), int(steps.max()) + 1 - held)
+        return np.asarray(np.concatenate([self.places, self.places_of(later)])[steps])
+
+    def places_of(self, index: "pd.Index") -> Array:
+        """An index of this kind, in the numbers of `places`."""
+        import pandas as pd
+
+        if self.kind in ("numbers", "periods"):
+            return np.asarray(index if self.kind == "numbers" else index.asi8)
+        try:
+            return np.asarray(index.as_unit(self.unit or "ns").asi8)
+        except pd.errors.OutOfBoundsDatetime:
+            raise EchowellError(
+                f"dates in nanoseconds end in 2262, before {index[-1]}: ask for fewer steps, or convert "
+                "the dates with as_unit('s')"
+            ) from None
+
+    def takes(self, index: "pd.Index", numbers: bool) -> bool:
+        """Whether the index is of this kind. Numbers may only count rows, so they must be asked for."""
+        kinds = {"dates": index.dtype.kind == "M", "periods": getattr(index, "freqstr", None) == self.unit}
+        return bool(kinds.get(self.kind, self.kind == "numbers" and numbers and index.dtype.kind in "iuf"))
+
+    def steps_of(self, index: "pd.Index", first: int, last: int, beyond: int) -> Integers:
+        """The step of each date from `first` to at least `beyond` past `last`. Others get `first` - 1."""
+        import pandas as pd
+
+        places = self.places_of(index)
+        later = len(np.unique(places[places >= self.places_at(np.array([last]))]))
+        grid = self.places_at(np.arange(first, last + max(later, beyond)))
+        tolerance = np.diff(grid).min() / 4 if len(grid) > 1 else 0
+        return np.asarray(first + pd.Index(grid).get_indexer(places, "nearest", tolerance=tolerance))
+
+    def since(self, step: int) -> tuple[Self, int]:
+        """The axis without the dates that lie long before this step, and how many were dropped."""
+        dropped = max(0, step - KEPT_DATES) if self.follows_calendar else 0
+        return replace(self, places=self.places[dropped:]), dropped
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Container = Literal["one", "list", "dict", "wide", "long"]
+ID, TIME, VALUE = "unique_id", "ds", "y"
+
+
+@dataclass(frozen=True)
+class Form:
+    """One array, series or frame, without its values and dates."""
+
+    library: Literal["numpy", "pandas", "polars", "pyarrow"]
+    flat: bool
+    """Whether it has no axis for channels."""
+    names: tuple[Any, ...] | None = None
+    in_columns: bool = False
+    """Whether the dates and ids are columns, and not the index."""
+    id_name: Any = None
+    whole_days: bool = False
+    """Whether its library holds the dates without times."""
+
+    @property
+    def id_names(self) -> list[Any]:
+        """`id_name` is a list where several columns together name a series."""
+        return self.id_name if isinstance(self.id_name, list) else [self.id_name]
+
+    def dress(self, values: Floats, times: "pd.Index | None", ids: "pd.Index | None" = None) -> Any:
+        if self.names is None:
+            return values[:, 0] if self.flat else values
+        import pandas as pd
+
+        index = times if ids is None else pd.MultiIndex.from_arrays([ids.rename(self.id_name), times])
+        if self.flat and self.library == "pandas":
+            return pd.Series(values[:, 0], index, name=self.names[0])
+        frame = pd.DataFrame(values, index, list(self.names))
+        table = self.native(frame.reset_index() if self.in_columns else frame)
+        return table[self.names[0]] if self.flat else table
+
+    def native(self, frame: "pd.DataFrame") -> Any:
+        """The frame's columns in this form's library."""
+        if self.library in ("numpy", "pandas"):
+            return frame
+        import narwhals.stable.v2 as narwhals
+
+        columns = {}
+        for name, column in frame.items():
+            zone = getattr(column.dtype, "tz", None)
+            cells = (column.dt.tz_convert(None) if zone else column).to_numpy()
+            cells = cells.astype("M8[D]") if self.whole_days and cells.dtype.kind == "M" else cells
+            own = narwhals.new_series(
+                name, cells.tolist() if cells.dtype == object else cells, backend=self.library
+            )
+            columns[name] = own.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone)) if zone else own
+        return narwhals.from_dict(columns).to_native()
+
+
+@dataclass(frozen=True)
+class Layout:
+    container: Container
+    """A "wide" table has a series in each column. "one" series may have several channels."""
+    keys: list[Any]
+    """Each series' key, id or column. There are none for "one" and "list"."""
+    forms: list[Form]
+    form_of: Integers
+    axes: list[TimeAxis]
+    axis_of: Integers
+    """For each series, its place in `axes`, or -1 if it has no index."""
+    nexts: Integers
+    """For each series, the step of its axis that follows its last row."""
+
+    def __len__(self) -> int:
+        return len(self.form_of)
+
+    @property
+    def fields(self) -> list[Field]:
+        """The columns of ids, times and values, as far as they have names."""
+        form, role = self.forms[0], "series" if self.container == "wide" else "value"
+        fields = [Field(name, "id", "text") for name in form.id_names]
+        fields += [Field(axis.name, "time", "date" if axis.step else "number") for axis in self.axes[:1]]
+        fields += [Field(name, role) for name in form.names or ()]  # type: ignore[arg-type]
+        return [each for each in fields if isinstance(each.name, str)]
+
+    @property
+    def step(self) -> Step | None:
+        """The step of time, if all the series are dated alike."""
+        first, *others = [axis.step for axis in self.axes] or [None]
+        return first if first and all(each and not each.contradicts(first) for each in others) else None
+
+    def label(self, series: int) -> str:
+        """What follows an argument's name to name one of its series."""
+        return "" if self.container == "one" else f"[{self.keys[series] if self.keys else int(series)!r}]"
+
+    def latest(self) -> Self:
+        """Without the dates that lie long before the series' ends."""
+        axes, nexts = [], self.nexts.copy()
+        for number, whole in enumerate(self.axes):
+            axis, dropped = whole.since(int(nexts[on_it := self.axis_of == number].min()))
+            nexts[on_it] -= dropped
+            axes.append(axis)
+        return replace(self, axes=axes, nexts=nexts)
+
+    def times(self, series: Integers, steps: Integers) -> "pd.Index":
+        """For each of these series, the date of that many steps after its first forecast."""
+        import pandas as pd
+
+        axis_of, steps = self.axis_of[series], self.nexts[series] + steps
+        order = np.argsort(axis_of, kind="stable")
+        first, *others = (
+            pd.Index(steps[rows]) if axis_of[rows[0]] < 0 else self.axes[axis_of[rows[0]]].index(steps[rows])
+            for rows in np.split(order, np.flatnonzero(np.diff(axis_of[order])) + 1)
+        )
+        return first.append(others)[np.argsort(order)] if others else first
+
+    def dress(self, values: Floats) -> Any:
+        """Forecasts, (series, horizon, channels), in this layout."""
+        count, horizon, channels = values.shape
+        if self.container == "long":
+            import pandas as pd
+
+            series, steps = np.divmod(np.arange(count * horizon), horizon)
+            ids = pd.Index(self.keys, tupleize_cols=False)[series]
+            return self.forms[0].dress(values.reshape(-1, channels), self.times(series, steps), ids)
+        dressed, indexes = [], dict[tuple[int, int], "pd.Index"]()
+        for at, each in enumerate([values[:, :, 0].T] if self.container == "wide" else values):
+            axis, first = place = self.axis_of[at], self.nexts[at]
+            if axis >= 0 and place not in indexes:
+                indexes[place] = self.axes[axis].index(first + np.arange(horizon))
+            dressed.append(self.forms[self.form_of[at]].dress(each, indexes.get(place)))
+        if self.container == "dict":
+            return dict(zip(self.keys, dressed, strict=True))
+        return dressed if self.container == "list" else dressed[0]

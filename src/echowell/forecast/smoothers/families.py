@@ -1,0 +1,218 @@
+"""One family of smoothers: a grid of rates and trends, on a series or its log, with some of its seasons.
+
+    weight(k) ∝ exp(-n (log error(k) + price(k)) / TEMPERATURE)
+
+error is the geometric mean of smoother k's recent absolute errors one step and several steps ahead, and
+n is the number of steps that count as recent. The price charges for a trend and for a season's free numbers.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from echowell.arrays import Array, Booleans, Floats, Integers
+from echowell.engine.smoothers import Bank, Smoothed, Windows
+
+LEVEL_RATES = 0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7, 1.0
+# The trend's rate as a share of the level's, its damping, and the share of the slope that is kept as drift.
+# In the last, most of a surprise fades away.
+TRENDS = (0, 0, 0), (0, 0, 0.5), (0, 0, 1), (0.05, 0.98, 0), (0.2, 0.9, 0), (0.5, 0.8, 0), (-0.18, 0.8, 0)
+# The rate of a lone season; and of several, that of the shortest and that of the others.
+SEASON_RATES = (0.0, 0.12, 0.3, 0.8)
+SEASONS_RATES = (0.0, 0.0), (0.12, 0.12), (0.3, 0.0), (0.0, 0.4), (0.3, 0.4), (0.8, 0.0)
+TEMPERATURE = 4.0
+TREND_PRICE, DRIFT_PRICE = 1.5, 1.0
+HALF_LIFE, HALF_LIFE_CYCLES = 36, 4
+# Errors below this share of a window's range are the rounding of float32.
+LEAST_ERROR = 1e-6
+
+
+class Members(NamedTuple):
+    bank: Bank
+    parts: Booleans
+    """(parts, K): each kind of trend, slow levels, quick levels and quick seasons."""
+
+
+class Opinions(NamedTuple):
+    """A family's averages of its smoothers: of the whole bank first, and then of its parts."""
+
+    forecasts: Floats
+    """(windows, averages, horizon)."""
+    evidence: Floats
+    """(windows, averages): the log of the mean weight, by which families are compared."""
+    spreads: Floats
+    """(windows, horizon): the mean absolute error to expect of the first average."""
+    seasonal: Floats
+    """(windows, horizon): the part of the first average that is its seasons."""
+
+
+@cache
+def members(seasons: int) -> Members:
+    several = [(first, *[other] * (seasons - 1)) for first, other in SEASONS_RATES]
+    season_rates = several if seasons > 1 else [(rate,) for rate in SEASON_RATES] if seasons else [()]
+    grid = np.array(
+        [
+            (kind, level, level * trend, damping, drift, *rates)
+            for kind, (trend, damping, drift) in enumerate(TRENDS)
+            for rates in season_rates
+            for level in LEVEL_RATES
+        ]
+    ).T
+    kinds, levels, rates = grid[0], grid[1], grid[5:]
+    quick_seasons = rates.max(axis=0) > 0.2 if seasons else levels > 0
+    parts = [*(kinds == kind for kind in range(len(TRENDS))), levels < 0.15, levels > 0.6, quick_seasons]
+    # A quick level leaves less of each error for the seasons, or the two together would be unstable.
+    return Members(Bank(levels, grid[2], grid[3], grid[4], rates * (1 - 0.9 * levels)), np.array(parts))
+
+
+def recency(windows: Floats, period: int) -> Floats:
+    """(windows, steps): the weight of each error. A window's first step has none."""
+    weights = 0.5 ** (np.arange(windows.shape[1])[::-1] / max(HALF_LIFE, HALF_LIFE_CYCLES * period))
+    return np.asarray(weights * np.isfinite(np.diff(windows, prepend=np.nan)))
+
+
+def consult(windows: Windows, prices: Floats, weights: Floats, lead: int, horizon: int) -> Opinions:
+    """Run the family over the windows. `prices` are added to the log errors, and `weights` are `recency`."""
+    from echowell.engine.smoothers.compiled import smooth  # Numba is slow to import.
+
+    bank, parts = members(len(windows.periods))
+    smoothed = smooth(bank, windows, weights.max(axis=0), lead)
+    mass, steps = np.maximum(weights.sum(axis=1, keepdims=True), 1), counts(windows.values)[:, None]
+    price = prices[:, None] + (TREND_PRICE * (bank.dampings > 0) + DRIFT_PRICE * bank.drift_shares) / steps
+    near, far = (
+        (np.log(errors / mass + LEAST_ERROR) + price) * mass / TEMPERATURE
+        for errors in (smoothed.near_errors, smoothed.far_errors)
+    )
+    both = (near + far) / 2
+    # The whole bank; the same with more trust in its best; by each error alone; and each part.
+    costs = np.stack([both, 4 * both, near, far, *(np.where(part, both, np.inf) for part in parts)], axis=1)
+    least = costs.min(axis=2, keepdims=True)
+    shares = np.exp(np.maximum(least - costs, -40), dtype=np.float32)
+    total = shares.sum(axis=2, keepdims=True)
+    shares /= total
+    trended, seasonal = _extrapolated(bank, windows, smoothed, shares, horizon)
+    error = (shares[:, 0] * smoothed.near_errors).sum(axis=1, keepdims=True) / mass
+    spreads = error * _growth(bank, windows, shares[:, 0], horizon)
+    return Opinions(
+        trended + seasonal, (np.log(total / costs.shape[2]) - least)[..., 0], spreads, seasonal[:, 0]
+    )
+
+
+def starting(values: Floats, adjusted: Floats, periods: tuple[int, ...], profile: Floats) -> Windows:
+    """`adjusted` is `values` without the seasons of `profile`."""
+    return Windows(
+        values, values.shape[1] - counts(values), slopes(adjusted), np.array(periods, int), profile
+    )
+
+
+def _reaches(bank: Bank, horizon: int) -> tuple[Floats, Floats]:
+    """Which damping each smoother has, (K, dampings), and how far a trend of 1 goes with each, by step."""
+    dampings = np.unique(bank.dampings)
+    chosen = (bank.dampings[:, None] == dampings).astype(np.float32)
+    return chosen, np.cumsum(dampings[:, None] ** np.arange(1, horizon + 1), axis=1)
+
+
+def _extrapolated(
+    bank: Bank, windows: Windows, smoothed: Smoothed, shares: Floats, horizon: int
+) -> tuple[Floats, Floats]:
+    """Forecasts are linear in the states, so the states are averaged, whatever the horizon."""
+    ahead, (chosen, reaches) = np.arange(horizon), _reaches(bank, horizon)
+    drifts = (shares @ bank.drift_shares.astype(np.float32) * windows.slopes[:, None])[..., None]
+    trends = shares @ (smoothed.trends[..., None] * chosen)
+    trended = shares @ smoothed.levels[..., None] + drifts * (ahead + 1) + trends @ reaches
+    seasonal = np.zeros(trended.shape)
+    for start, period in zip(np.cumsum(windows.periods) - windows.periods, windows.periods, strict=True):
+        coming = smoothed.seasons[:, start : start + min(period, horizon)]
+        seasonal += (shares @ coming.transpose(0, 2, 1))[..., ahead % period]
+    return trended, seasonal
+
+
+def _growth(bank: Bank, windows: Windows, shares: Floats, horizon: int) -> Floats:
+    """How errors grow with the steps ahead: each surprise moves later steps, and the slope is unsure."""
+    ahead, (chosen, reaches) = np.arange(1, horizon + 1), _reaches(bank, horizon)
+    carried = (shares @ bank.level_rates)[:, None] + (shares * bank.trend_rates) @ chosen @ reaches
+    drifting = carried**2 * (ahead - 1) ** 2 / counts(windows.values)[:, None]
+    for rates, period in zip(bank.season_rates, windows.periods, strict=True):
+        carried += (shares @ rates)[:, None] * (ahead % period == 0)
+    return np.asarray(np.sqrt(1 + np.cumsum(carried**2, axis=1) - carried**2 + drifting))
+
+
+# Each cycle counts this much less than the next, since seasons change.
+CYCLE_DECAY = 0.85
+# Fewer steps than this say little of a slope, which is then scaled down.
+STEPS_FOR_SLOPE = 6
+TINY = 1e-30
+
+
+class Harmonics(NamedTuple):
+    """The Fourier coefficients of each window's mean cycle, beside how much the cycles disagree on them."""
+
+    coefficients: Array
+    """(windows, period // 2 + 1), complex."""
+    noise: Floats
+    """The variance of each coefficient."""
+    cycles: Floats
+    """(windows, 1): how many were seen."""
+
+
+def counts(windows: Floats) -> Integers:
+    """The steps in each window."""
+    return np.asarray(np.isfinite(windows).sum(axis=1))
+
+
+def slopes(windows: Floats) -> Floats:
+    """The mean of the least-squares slope, which suits noise, and the mean step, which suits a walk."""
+    steps, width = counts(windows), windows.shape[1]
+    times = (np.arange(width) - width + (steps[:, None] + 1) / 2) * np.isfinite(windows)
+    fitted = np.nansum(times * windows, axis=1) / np.maximum(np.square(times).sum(axis=1), TINY)
+    stepped = np.nansum(np.diff(windows), axis=1) / np.maximum(steps - 1, 1)
+    return np.asarray((fitted + stepped) / 2 * np.clip((steps - 2) / (STEPS_FOR_SLOPE - 2), 0, 1))
+
+
+def by_cycle(windows: Floats, period: int) -> Floats:
+    """(windows, cycles, period, ...): each cycle begins at the phase of the step after the window."""
+    padding = [(0, 0), (-windows.shape[1] % period, 0), *[(0, 0)] * (windows.ndim - 2)]
+    padded = np.pad(windows, padding, constant_values=np.nan)
+    return padded.reshape(len(windows), -1, period, *windows.shape[2:])
+
+
+def harmonics(windows: Floats, period: int, decay: float = 1.0) -> Harmonics:
+    """Of the departures from a centred moving average. Each window must hold two cycles."""
+    width, edge = windows.shape[1], period // 2
+    sums = np.pad(np.nancumsum(windows, axis=1), ((0, 0), (1, 0)))
+    means = (sums[:, period:] - sums[:, :-period]) / period
+    if period % 2 == 0:
+        means = (means[:, 1:] + means[:, :-1]) / 2
+    rest = np.full(windows.shape, np.nan)
+    # The product is NaN where the average reaches back before the window.
+    rest[:, edge : width - edge] = (
+        windows[:, edge : width - edge] - means + 0 * windows[:, : width - 2 * edge]
+    )
+    cycles = by_cycle(rest, period)
+    seen = np.isfinite(cycles)
+    weights = seen * decay ** np.arange(cycles.shape[1])[::-1, None]
+    mean = np.nansum(cycles * weights, axis=1) / np.maximum(weights.sum(axis=1), TINY)
+    count = seen.sum(axis=(1, 2))[:, None] / period
+    scatter = np.square(np.abs(np.fft.rfft(np.where(seen, cycles - mean[:, None], 0)))).sum(axis=1)
+    return Harmonics(np.fft.rfft(mean), scatter / (np.maximum(count - 1, 1 / period) * count), count)
+
+
+def profiles(windows: Floats, period: int) -> tuple[Floats, Floats]:
+    """Each window's season, (windows, period), and how many free numbers that amounts to.
+
+    Every harmonic is shrunk by its own share of noise. So a long season comes out smooth unless it has
+    peaks that really return, and no season at all comes out nearly flat.
+    """
+    from scipy.ndimage import uniform_filter1d
+
+    coefficients, noise, _ = harmonics(windows, period, CYCLE_DECAY)
+    noise = uniform_filter1d(noise[:, 1:], 3 + period // 24 * 2, axis=1)
+    kept = np.clip(1 - noise / np.maximum(np.square(np.abs(coefficients[:, 1:])), TINY), 0, 1)
+    shrunk = np.pad(coefficients[:, 1:] * kept, ((0, 0), (1, 0)))
+    return np.fft.irfft(shrunk, period), kept.mean(axis=1) * (period - 1)
+
+
+def repeated(profile: Floats, width: int) -> Floats:
+    """(windows, width): a profile at each column of its window."""
+    return profile[:, np.arange(-width, 0) % profile.shape[1]]

@@ -1,0 +1,150 @@
+"""Fitting the head of smoothers: the panel's usual effects of inputs, its one readout, and its intervals.
+
+The readout learns from the panel's own series, cut short at recent origins.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from echowell.arrays import Floats, Integers
+from echowell.forecast.smoothers.effects import Effects, own_scale, surprises
+from echowell.forecast.smoothers.families import counts, members
+from echowell.forecast.smoothers.head import Prediction, SmootherHead, shard_of
+from echowell.forecast.smoothers.outlook import Outlook
+from echowell.forecast.timeline import Timeline, evenly
+from echowell.readout.algebra import solve_shifted
+from echowell.runtime import progress
+
+# However large the panel, the readout learns from at most this many windows, forecast values and
+# updates of one family's smoothers.
+MOST_WINDOWS, MOST_ROWS, MOST_UPDATES = 8000, 150_000, 10**9
+FEWEST_ORIGINS, MOST_ORIGINS = 4, 200
+LONGEST_REACH = 256
+FEWEST_STEPS = 6
+# The ridge is this much for each row and for each step ahead. It is not searched for: held-out error is
+# flat over a factor of 30, and a search on the few recent stretches chose worse than this.
+RIDGE_PER_ROW, RIDGE_PER_STEP = 0.05, 30
+REWEIGHTINGS, LEAST_RESIDUAL, MOST_TARGET = 4, 0.15, 30
+# The panel's usual effect of an input counts as this many steps of a series' own.
+PRIOR_STEPS = 8
+EFFECT_VALUES = 2_000_000
+USUAL_ERROR, CONSTANT = 0.1, 1e-9
+# Errors usually follow a logistic law, and are somewhat larger than the smoothers expect from their own.
+LEVELS = np.linspace(0.0005, 0.9995, 401)
+USUAL_QUANTILES = 0.8 * np.log(LEVELS / (1 - LEVELS))
+# That law counts as this many stretches of the panel's own errors, each a horizon long.
+PRIOR_STRETCHES = 20
+
+
+def fit_smoothers(timeline: Timeline, seasons: tuple[int, ...], horizon: int) -> SmootherHead:
+    """The timeline has one channel."""
+    longest, none = int(timeline.values.lengths.max()), np.zeros(0)
+    reach, effects = min(horizon, LONGEST_REACH, max(1, longest // 2)), Effects(none, np.zeros((2, 0)), none)
+    head = SmootherHead(seasons, reach, effects, none, 0.0, USUAL_ERROR, 0.0, USUAL_QUANTILES)
+    if timeline.known.channels:
+        head = replace(head, effects=_effects(timeline, min(head.window, longest), min(seasons, default=1)))
+    head, steps = replace(head, weights=np.zeros(head.feature_count)), _origins(timeline, head)
+    if not len(steps):
+        return head
+
+    lessons = []
+    with progress.stage("Fitting the smoothers", len(steps)) as advance:
+        for lesson in head.over_shards(head.look, timeline, steps, reach):
+            lessons.append(lesson)
+            advance(len(lesson[1]))
+    outlooks, each_features = zip(*lessons, strict=True)
+    seen, features = Outlook(*map(np.concatenate, zip(*outlooks, strict=True))), np.concatenate(each_features)
+    # A window that has been constant teaches nothing.
+    actuals, varied = timeline.ahead(steps, reach)[..., 0], seen.scales > CONSTANT * seen.sizes
+    if not (usable := np.isfinite(actuals) & varied).any():
+        return head
+    targets = np.clip(
+        (actuals - seen.forecasts)[usable] / (seen.scales * usable)[usable], -MOST_TARGET, MOST_TARGET
+    )
+    ridge = RIDGE_PER_ROW * len(targets) + RIDGE_PER_STEP * reach
+    usual_error = float(np.median(seen.spreads[:, :1][varied] / seen.sizes[varied]))
+    weights = _least_absolute(features[usable], targets, ridge)
+    head = replace(head, weights=weights, ridge=ridge, usual_error=usual_error)
+    # Forecasts that overlap share their errors, so only the steps that they cover count as evidence.
+    covered = len(np.unique((steps[:, None] + np.arange(reach))[usable]))
+    trust = covered / (covered + PRIOR_STRETCHES * reach)
+    return _calibrated(
+        head, lambda head: head.finish(seen, features), np.where(usable, actuals, np.nan), trust
+    )
+
+
+def _calibrated(
+    head: SmootherHead, predict: Callable[[SmootherHead], Prediction], actuals: Floats, trust: float
+) -> SmootherHead:
+    """The head with its intervals fitted to these errors, as far as `trust` goes. The rest is as usual."""
+    usable = np.isfinite(actuals)
+
+    def errors(head: SmootherHead) -> Floats:
+        forecasts, spreads, swings = predict(head)
+        return np.asarray((actuals - forecasts)[usable] / (spreads * swings)[usable])
+
+    if np.ptp(ahead := np.log1p(np.nonzero(usable)[1])):
+        slope = np.polyfit(ahead, np.log(np.abs(errors(head)) + 1), 1)[0]
+        head = replace(head, growth=float(2 * trust * slope))
+    # A few wild series must not widen the intervals of all.
+    most = 1 + 3 * np.abs(USUAL_QUANTILES)
+    own = np.clip(np.quantile(errors(head), LEVELS), -most, most)
+    return replace(head, quantiles=trust * own + (1 - trust) * USUAL_QUANTILES)
+
+
+def _origins(timeline: Timeline, head: SmootherHead) -> Integers:
+    """A few within the last two horizons of many series, or many, reaching further back, of a few."""
+    lengths = timeline.values.lengths
+    updates = min(head.window, lengths.max()) * len(members(len(head.seasons)).bank.level_rates)
+    budget = min(MOST_WINDOWS, MOST_ROWS // head.reach, MOST_UPDATES // updates)
+    series = np.flatnonzero(lengths > FEWEST_STEPS)
+    series = series[evenly(len(series), budget // FEWEST_ORIGINS)]
+    count = int(np.clip(budget // max(1, len(series)), FEWEST_ORIGINS, MOST_ORIGINS))
+    spare = lengths[series] - np.maximum(FEWEST_STEPS, lengths[series] // 2)
+    spans = np.minimum(spare, max(2 * head.reach, count**2 // 8))
+    # Each series has its cuts at other places, so that together they meet every phase of a season.
+    shifts = np.random.default_rng(0).random((len(series), count))
+    cuts = 1 + ((np.arange(count) + shifts) / count * spans[:, None]).astype(int)
+    return np.unique(timeline.values.offsets[series + 1, None] - 1 - cuts)
+
+
+def _least_absolute(rows: Floats, targets: Floats, ridge: float) -> Floats:
+    """Ridges that are reweighted until they aim at the median, which outliers do not move."""
+    weights: Floats = np.zeros(rows.shape[1])
+    for _ in range(REWEIGHTINGS):
+        roots = np.maximum(np.abs(targets - rows @ weights.astype(rows.dtype)), LEAST_RESIDUAL) ** -0.5
+        weighted = rows * roots.astype(rows.dtype)[:, None]
+        cross = weighted.T @ (roots * targets).astype(rows.dtype)
+        gram = (weighted.T @ weighted).astype(float)
+        weights = solve_shifted(gram, cross.astype(float)[:, None], ridge)[:, 0]
+    return weights
+
+
+def _effects(timeline: Timeline, width: int, period: int) -> Effects:
+    """One regression over the latest windows, in which a series counts by how little noise it has."""
+    inputs, ends = timeline.known.channels, timeline.values.offsets[1:] - 1
+    most = EFFECT_VALUES // (width * inputs)
+    windows, known = shard_of(timeline, ends[evenly(len(ends), most)], width, 0)
+    largest = np.abs(known).max(axis=1).T
+    sizes = np.array([np.median(each[each > 0]) if each.any() else 1.0 for each in largest])
+    values = windows / np.maximum(np.nanmean(np.abs(windows), axis=1, keepdims=True), np.finfo(float).tiny)
+    scaled, positive = own_scale(known, windows, sizes), np.nanmin(values, axis=1) > 0
+    variances = np.square(surprises(values, scaled, period)[0]).sum(axis=(0, 1)) / counts(values).sum()
+    # An input that never varied, or only with the season, has nothing to be learnt from.
+    stiffness, usual = np.where(variances > 1e-20, PRIOR_STEPS * variances, 1.0), np.zeros((2, 2 * inputs))
+    for logged, (series, its_inputs) in enumerate(
+        [(values, scaled), (np.log(values[positive]), scaled[positive])]
+    ):
+        if len(series):
+            rows, targets = surprises(series, its_inputs, period)
+            noise = np.square(targets).sum(axis=1) / counts(series)
+            trust = (
+                np.sqrt(1 / (1 + noise / max(float(np.median(noise)), 1e-20)))[:, None] * (noise > 0)[:, None]
+            )
+            rows, targets = (rows * trust[..., None]).reshape(-1, 2 * inputs), (targets * trust).ravel()
+            usual[logged] = np.linalg.solve(
+                rows.T @ rows + np.diag(stiffness / PRIOR_STEPS), rows.T @ targets
+            )
+    return Effects(sizes, usual, stiffness)

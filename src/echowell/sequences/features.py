@@ -1,0 +1,181 @@
+"""The kinds of features that a head makes of a whole sequence: one row for each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from echowell import engine
+from echowell.arrays import Floats, Integers
+from echowell.core.scaler import Scaler, by_channel
+from echowell.core.stack import Stack
+from echowell.engine import Batch, Windows
+from echowell.engine.windows import WINDOW_POOLINGS
+from echowell.runtime import devices
+
+BLOCK_SEQUENCES = 512
+# Poolings that grow with the sequence's amplitude, and so are compressed; and one that only needs its root.
+AMPLITUDES, COUNT_OF_WINS = ("positive_mean", "highest"), "lowest"
+# A channel of a sequence that varies by less than this share of its size is flat.
+FLAT = 1e-12
+
+
+class Features(ABC):
+    """Each kind also has a `stack`, a `pooling` and `differences`, which an estimator shows."""
+
+    @property
+    @abstractmethod
+    def channels(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """A row is this many groups of this many features. Those of a group share a pooling."""
+
+    @abstractmethod
+    def rows(self, batch: Batch, salt: int | None = None) -> Floats:
+        """(sequences, size). `salt` is None but in training: see `Stack.noise`."""
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+
+def blocks(batch: Batch) -> Iterator[tuple[slice, Batch]]:
+    """The batch in parts whose rows of features fit in memory, each with its place."""
+    for start in range(0, len(batch), BLOCK_SEQUENCES):
+        block = batch.part(start, start + BLOCK_SEQUENCES)
+        yield slice(start, start + len(block)), block
+
+
+@dataclass(frozen=True)
+class RecurrentFeatures(Features):
+    """The pooled states of a reservoir that reads a sequence's standardised values."""
+
+    scaler: Scaler
+    differences: bool
+    """Whether the reservoir also reads each channel's change from the step before."""
+    stack: Stack
+    pooling: tuple[str, ...]
+    bidirectional: bool
+
+    @property
+    def channels(self) -> int:
+        return self.scaler.channels // (1 + self.differences)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.pooling) * (1 + self.bidirectional), self.stack.network.units
+
+    def rows(self, batch: Batch, salt: int | None = None) -> Floats:
+        inputs = replace(batch, values=self.scaler.apply(input_values(batch, self.differences)))
+        return self.stack.pooled(inputs, self.pooling, self.bidirectional, salt)
+
+
+@dataclass(frozen=True)
+class WindowFeatures(Features):
+    """The poolings of window reservoirs, whose sources count the channels and then their differences."""
+
+    scaler: Scaler
+    windows: tuple[Windows, ...]
+    """All have the same numbers of banks and units."""
+
+    differences = True
+    pooling = WINDOW_POOLINGS
+
+    @property
+    def stack(self) -> Stack:
+        """It has no layers, since no `Reservoir` stands for windows of many widths."""
+        return Stack((), self.channels)
+
+    @property
+    def channels(self) -> int:
+        return self.scaler.channels // 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.windows) * len(WINDOW_POOLINGS), self.windows[0].units
+
+    def rows(self, batch: Batch, salt: int | None = None) -> Floats:
+        inputs = replace(batch, values=self.scaler.apply(input_values(batch, True)))
+        rows = np.empty((len(batch), len(self.windows), len(WINDOW_POOLINGS), self.shape[1]), np.float32)
+        for index, windows in enumerate(self.windows):
+            pooled = engine.pool_windows(windows, window_input(windows.memory, inputs))
+            rows[:, index] = pooled.reshape(rows[:, index].shape)
+        with np.errstate(invalid="ignore"):
+            for name in *AMPLITUDES, COUNT_OF_WINS:
+                pooled = rows[:, :, WINDOW_POOLINGS.index(name)]
+                np.sqrt(pooled, out=pooled)
+                if name in AMPLITUDES:
+                    np.log(np.add(pooled, 1, out=pooled), out=pooled)
+        return rows.reshape(len(batch), -1)
+
+
+@dataclass(frozen=True)
+class EventFeatures(Features):
+    """The last state of an integrating reservoir that moves only at events, and holds still between them."""
+
+    scaler: Scaler
+    """Its mean is where each channel rests."""
+    tolerances: Floats
+    """A step is an event if a channel is further than this from its rest. Infinite if it marks no events."""
+    sources: Integers
+    """The channels that are read."""
+    stack: Stack
+
+    differences = False
+    pooling = ("last",)
+
+    @property
+    def channels(self) -> int:
+        return self.scaler.channels
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1, self.stack.units
+
+    def rows(self, batch: Batch, salt: int | None = None) -> Floats:
+        departures = np.abs(batch.values[:, self.sources] - self.scaler.mean[self.sources])
+        steps = np.flatnonzero((departures > self.tolerances[self.sources]).any(axis=1))
+        return integrate(self.stack, events(batch, steps, self.scaler, self.sources))
+
+
+def integrate(stack: Stack, batch: Batch) -> Floats:
+    with devices.using("cpu"):  # A few steps, in float64, would gain nothing from a GPU.
+        return stack.pooled(batch, ("last",), False, None)
+
+
+def events(batch: Batch, steps: Integers, scaler: Scaler, sources: Integers) -> Batch:
+    """The scaled `sources` at these rising steps. A step at rest starts each sequence, so none is empty."""
+    values = (batch.values[np.ix_(steps, sources)] - scaler.mean[sources]) / scaler.spread[sources]
+    offsets = np.searchsorted(steps, batch.offsets)
+    return Batch(np.insert(values, offsets[:-1], 0, axis=0), offsets + np.arange(len(offsets)))
+
+
+def input_values(batch: Batch, with_differences: bool) -> Floats:
+    """What a reservoir reads at each step, before it is standardised."""
+    values = batch.values
+    if with_differences:
+        differences = np.diff(values, axis=0, prepend=values[:1])
+        differences[batch.offsets[:-1]] = 0
+        values = np.hstack([values, differences])
+    return by_channel(values)
+
+
+def window_input(memory: str, batch: Batch) -> Batch:
+    """A contrast memory reads each sequence standardised by itself, to see shapes at any amplitude."""
+    if memory != "contrast":
+        return batch
+    means, spreads = sequence_moments(batch)
+    spreads[spreads <= FLAT * np.abs(means)] = np.inf
+    values = batch.values - means.repeat(batch.lengths, axis=0)
+    return replace(batch, values=values / spreads.repeat(batch.lengths, axis=0))
+
+
+def sequence_moments(batch: Batch) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation of each sequence and channel."""
+    starts, lengths = batch.offsets[:-1], batch.lengths
+    means = np.add.reduceat(batch.values, starts, dtype=float) / lengths[:, None]
+    squares = np.square(batch.values - means.repeat(lengths, axis=0))
+    return means, np.sqrt(np.add.reduceat(squares, starts) / lengths[:, None])

@@ -1,0 +1,132 @@
+"""A fitted map from a whole sequence to one row of outputs: a vote of heads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from echowell.arrays import NONE, Floats, Integers
+from echowell.core.outputs import Classes, Outputs
+from echowell.data.schema import Schema
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+from echowell.readout.linear import Linear
+from echowell.runtime import limits, progress, threads
+from echowell.sequences.features import Features, blocks
+
+# An explanation fades stretches of these parts of the sequence: a quarter, an eighth, and so on.
+EXPLAINED_PARTS, NARROWEST = (4, 8, 16, 32), 4
+
+
+@dataclass(frozen=True)
+class Head:
+    name: str
+    features: Features
+    linear: Linear
+    ridge: float
+    share: float = 1.0
+    """Of the vote."""
+    bounds: Floats | None = None
+    """(2, outputs): the least and the most that it may predict."""
+
+    def vote(self, rows: Floats) -> Floats:
+        """Its share of the scores, from its rows of features."""
+        # A few rows at a time, so that their copy in float64 stays in the cache.
+        scores = np.concatenate([self.linear(rows[start : start + 64]) for start in range(0, len(rows), 64)])
+        return self.share * (scores if self.bounds is None else np.clip(scores, *self.bounds))
+
+
+@dataclass(frozen=True)
+class SequenceModel:
+    heads: tuple[Head, ...]
+    """The recurrent head, if there is one, is first."""
+    outputs: Outputs
+    names: tuple[str, ...] | None
+    """Of the channels, if they were the columns of tables."""
+
+    # The first head stands for the model where one must: in an estimator's fitted attributes, and in novelty.
+    @property
+    def features(self) -> Features:
+        return self.heads[0].features
+
+    @property
+    def ridge(self) -> float:
+        return self.heads[0].ridge
+
+    def scores(self, batch: Batch, beside: Integers = NONE) -> Floats:
+        """(sequences, outputs): scores of classes, or predicted numbers; then the `features` at `beside`."""
+
+        def vote(block: Batch) -> Floats:
+            first, *others = self.heads
+            rows = first.features.rows(block)
+            scores = sum((head.vote(head.features.rows(block)) for head in others), first.vote(rows))
+            return np.hstack([scores, rows[:, beside]])
+
+        return _by_blocks(batch, vote)
+
+    @property
+    def schema(self) -> Schema:
+        kind = "SequenceClassifier" if isinstance(self.outputs, Classes) else "SequenceRegressor"
+        return Schema.of_channels(kind, self.features.channels, self.names)
+
+    def transform(self, batch: Batch) -> Floats:
+        """(sequences, features): the features of each head in turn."""
+        size = sum(head.features.size for head in self.heads)
+        purpose = f"a table of {size:,} features for {len(batch):,} sequences"
+        limits.require_memory(4 * size * len(batch), purpose, "transform fewer at a time")
+        return _by_blocks(batch, lambda block: np.hstack([head.features.rows(block) for head in self.heads]))
+
+    def explain(self, sequence: Floats, direction: Floats) -> Floats:
+        """(steps, directions): what each step adds to the scores, weighed by (outputs, directions).
+
+        Stretches of several widths are faded, one at a time, into the moving average. What the scores lose,
+        beyond the median for that width, is shared among the stretch's steps. The widths are averaged.
+        """
+        steps, whole = len(sequence), self.scores(Batch.of([sequence]))
+        widths = sorted({max(NARROWEST, steps // parts) for parts in EXPLAINED_PARTS})
+        weights = np.zeros((steps, direction.shape[1]))
+        with progress.stage("Explaining", len(widths)) as advance:
+            for width in widths:
+                # Bells that overlap by half, and so add up to 1 at every step.
+                distances = (
+                    np.abs(np.arange(steps) - np.arange(0, steps + width / 2, width / 2)[:, None]) / width
+                )
+                bells = np.where(distances < 0.5, np.square(np.cos(np.pi * distances)), 0)
+                detail = sequence - _background(sequence, width)
+                faded = Batch.of([sequence - bell[:, None] * detail for bell in bells])
+                losses = (whole - self.scores(faded)) @ direction
+                # A smooth stretch is odd wherever it lies, and that alone moves the scores.
+                weights += bells.T @ (losses - np.median(losses, axis=0)) / (width / 2 * len(widths))
+                advance(1)
+        return weights
+
+
+def _background(sequence: Floats, reach: int) -> Floats:
+    """The mean of the steps within `reach` of each; or, for a channel of rare events, where it rests."""
+    totals, steps = (
+        np.cumsum(np.pad(sequence, ((1, 0), (0, 0))), axis=0, dtype=float),
+        np.arange(len(sequence)),
+    )
+    starts, stops = np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(sequence))
+    rests, means = np.median(sequence, axis=0), (totals[stops] - totals[starts]) / (stops - starts)[:, None]
+    return np.where((sequence == rests).mean(axis=0) > 0.9, rests, means)
+
+
+def _by_blocks(batch: Batch, rows_of: Callable[[Batch], Floats]) -> Floats:
+    # BLAS's threads spin for a while after a product, and would take the cores from the next head's kernel.
+    with progress.stage(f"Reading {len(batch):,} sequences", batch.steps) as advance, threads.serial_blas():
+        for place, block in blocks(batch):
+            with np.errstate(over="ignore", invalid="ignore"):
+                rows = require_finite(rows_of(block), place.start, "those seen in training")
+            if place.start == 0:
+                table = np.empty((len(batch), rows.shape[1]), rows.dtype)
+            table[place] = rows
+            advance(block.steps)
+    return table
+
+
+def require_finite(rows: Floats, first: int, others: str) -> Floats:
+    """`rows` are those of the sequences from number `first` on."""
+    for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
+        raise EchowellError(f"sequences[{first + row}] is far larger than {others}: scale it down")
+    return rows

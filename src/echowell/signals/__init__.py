@@ -1,0 +1,1 @@
+"""An answer at every step of a signal: outputs, labels and alarms."""

@@ -1,0 +1,1 @@
+"""An alarm for a signal that stops behaving as it did."""

@@ -1,0 +1,1 @@
+"""An output at every step."""

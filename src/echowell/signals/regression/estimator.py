@@ -1,0 +1,230 @@
+"""The classic echo state network: an output at every step."""
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from echowell import checks
+from echowell.arrays import Floats
+from echowell.checks import is_auto
+from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.scaler import by_channel, fit_scaler
+from echowell.core.series_input import as_series, holds_many, is_flat, series_names
+from echowell.core.settings import ReservoirSetting, planned_units
+from echowell.core.stack import Stack
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+from echowell.readout.split_statistics import SplitStatistics
+from echowell.runtime import devices, limits
+from echowell.signals.regression.fit import UNITS, RegimeSearch, accumulate, after_washout
+from echowell.signals.regression.model import StepFeatures, StepModel
+from echowell.signals.stream import Stream, kept_statistics
+
+# "auto" keeps the statistics up to this many features, where they take 20 MB.
+UPDATABLE_FEATURES = 1100
+# The kept and the held-out statistics, and three more while one is eigendecomposed.
+GRAM_MATRICES = 5
+
+
+class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type: ignore[misc]
+    """Maps a series of inputs to an output at every step. An array is one series; a list of arrays is many.
+
+    Args:
+        reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" for a readout
+            alone, as for states measured on a physical reservoir. A leak and an input scaling left at
+            "auto" are chosen on held-out stretches. On many series of rare events, oscillators are tried
+            too, which can recall a pattern from thousands of steps ago.
+        washout: Steps at the start of each series that are not learnt from. "auto" is a tenth of the
+            shortest series, up to 100, and none with oscillators or without a reservoir.
+        feedback: Feed each output back in at the next step: the true one in training, its own afterwards.
+        standardize: Standardise each input and output channel over the first training set.
+        ridge: The penalty on the readout's weights. "auto" chooses it on held-out stretches.
+        updatable: Keep the statistics that `partial_fit` and a stream's `learn` go on from. "auto" does up
+            to 1,100 features, and always for a model that `partial_fit` started.
+        device: "cpu", "cuda" or "cuda:N". It is not saved. Streams and free runs use the CPU.
+        random_state: The seed, for a reservoir that has none.
+    """
+
+    def __init__(
+        self,
+        *,
+        reservoir: ReservoirSetting = "auto",
+        washout: int | str = "auto",
+        feedback: bool = False,
+        standardize: bool = True,
+        ridge: float | str = "auto",
+        updatable: bool | str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+    ) -> None:
+        self.reservoir = reservoir
+        self.washout = washout
+        self.feedback = feedback
+        self.standardize = standardize
+        self.ridge = ridge
+        self.updatable = updatable
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from inputs `X`, (time, channels), and outputs `y`, (time,) or (time, outputs).
+
+        Returns the estimator. Raises `EchowellError` for a bad setting, or values that are not finite.
+        """
+        return self._start(X, y, UPDATABLE_FEATURES)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn from more series, each with its own washout. To go on with the same series, use `stream`."""
+        if not self.__sklearn_is_fitted__():
+            return self._start(X, y, math.inf)
+        model = self._model
+        inputs, outputs = paired_series(X, y, model.features)
+        statistics = kept_statistics(self).copy()
+        seen = np.vstack([model.extremes, model.features.outputs.apply(outputs.values)])
+        with devices.using(self.device):
+            accumulate(statistics, model.features, inputs, outputs, model.washout)
+            self._model = _solved(
+                model.features, statistics, given_ridge(self.ridge), model.washout, model.flat_outputs, seen
+            )
+        self._statistics = statistics
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The output at every step of `X`, shaped like the training outputs; a list for a list of series.
+
+        Each series starts from rest, so its first `washout_` outputs are less exact.
+        """
+        model = self._fitted
+        inputs = as_series("X", X, model.features.inputs.channels)
+        series_names("X", X, model.features.input_names)
+        with devices.using(self.device):
+            outputs = model.as_given(model.run(inputs)[0])
+        if not holds_many(X):
+            return outputs
+        return np.array(inputs.split(outputs)) if isinstance(X, np.ndarray) else inputs.split(outputs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² over the steps after the washout. `sample_weight` is laid out as one output is."""
+        model = self._fitted
+        inputs, outputs = paired_series(X, y, model.features)
+        with devices.using(self.device):
+            predicted = model.features.outputs.undo(model.run(inputs)[0])
+        counted = after_washout(inputs, model.washout)
+        given = None if sample_weight is None else as_series("sample_weight", _by_series(X, sample_weight), 1)
+        weights = checks.sample_weight(None if given is None else given.values[:, 0], inputs.steps)[counted]
+        if not weights.any():
+            raise EchowellError("sample_weight is zero at every step after the washout: weigh some of them")
+        spread = model.features.outputs.spread  # R² ignores the scale, but tiny errors would square to zero.
+        true, predicted = outputs.values[counted] / spread, predicted[counted] / spread
+        return float(r2_score(true, predicted, sample_weight=weights))
+
+    def stream(self, forgetting: float = 1.0) -> Stream:
+        """A stream that starts from rest and carries its state from call to call.
+
+        When it learns, each step multiplies the weight of all earlier ones by `forgetting`.
+        """
+        return Stream(self, checks.number("forgetting", forgetting, most=1, above=True))
+
+    def states(self, X: Any) -> Any:
+        """What the readout sees at every step: the reservoir's state, and then the inputs as they were given.
+
+        So `states(X) @ coef_.T + intercept_` is `predict(X)`. With feedback, the last outputs come before
+        the inputs, and `predict` also keeps its outputs near the range that it was trained on.
+        """
+        model = self._fitted
+        features, inputs = model.features, as_series("X", X, model.features.inputs.channels)
+        series_names("X", X, features.input_names)
+        limits.require_memory(8 * inputs.steps * features.size, "keeping every state", "pass fewer steps")
+        with devices.using(self.device):
+            drive = features.drive(inputs, model.run(inputs)[0] if features.feedback else None)
+            table: Floats = np.empty((inputs.steps, features.size))
+            table[:, features.stack.units :] = drive.values
+            for steps, states in features.stack.sweep(drive):
+                table[steps, : features.stack.units] = states
+        table = features.scaler.undo(table)
+        return inputs.split(table) if holds_many(X) else table
+
+    def _readout(self) -> tuple[Floats, Floats, bool]:
+        model = self._fitted
+        scaler, outputs = model.features.scaler, model.features.outputs
+        weights = model.linear.weights / scaler.spread[:, None] * outputs.spread
+        return weights, outputs.undo(model.linear.intercept) - scaler.mean @ weights, model.flat_outputs
+
+    washout_ = learnt("washout")
+    n_features_in_ = learnt("features.inputs.channels")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = tags.target_tags.multi_output = True
+        return tags
+
+    def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
+        updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
+        with devices.using(self.device):
+            model, statistics = self._first_model(X, _by_series(X, y))
+        keep = model.features.size <= updatable_features if updatable is None else updatable
+        self._model, self._statistics = model, statistics if keep else None
+        return self
+
+    def _first_model(self, X: Any, y: Any) -> tuple[StepModel, SplitStatistics]:
+        inputs, outputs = paired_series(X, y, None)
+        ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
+        standardize, feedback = (
+            checks.flag("standardize", self.standardize),
+            checks.flag("feedback", self.feedback),
+        )
+        size = planned_units(self.reservoir, UNITS) + inputs.channels
+        limits.require_statistics_memory(size + feedback * outputs.channels, outputs.channels, GRAM_MATRICES)
+        scalers = fit_scaler(inputs.values, standardize), fit_scaler(outputs.values, standardize)
+        names = series_names("X", X), series_names("y", y)
+        unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels), *names)
+        given = None if is_auto(self.washout) else checks.whole("washout", self.washout, least=0)
+        search = RegimeSearch(inputs, outputs, unfinished, self.reservoir, standardize, given, ridge, seed)
+        features, washout, statistics = search.best()
+        seen = features.outputs.apply(outputs.values)
+        return _solved(features, statistics, ridge, washout, is_flat(y), seen), statistics
+
+
+def _by_series(X: Any, y: Any) -> Any:
+    """Beside a 3-D `X`, a 2-D `y` is (series, time)."""
+    y = checks.plain(y)
+    return list(np.asarray(y)) if getattr(X, "ndim", 0) == 3 and getattr(y, "ndim", 0) == 2 else y
+
+
+def paired_series(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch, Batch]:
+    """The checked inputs and outputs. Given a fitted model's `features`, they must have its channels."""
+    y = _by_series(X, y)
+    inputs = as_series("X", X, features.inputs.channels if features else None)
+    outputs = as_series("y", y, features.outputs.channels if features else None)
+    if features:
+        series_names("X", X, features.input_names)
+        series_names("y", y, features.output_names)
+    if len(inputs) != len(outputs):
+        raise EchowellError(
+            f"X has {len(inputs)} series and y has {len(outputs)}: give outputs for each series"
+        )
+    for index in np.flatnonzero(inputs.lengths != outputs.lengths):
+        raise EchowellError(
+            f"series {index} has {inputs.lengths[index]} steps in X and {outputs.lengths[index]} in y: "
+            "give an output for every step"
+        )
+    return replace(inputs, values=by_channel(inputs.values)), replace(
+        outputs, values=by_channel(outputs.values)
+    )
+
+
+def _solved(
+    features: StepFeatures,
+    statistics: SplitStatistics,
+    ridge: float | None,
+    washout: int,
+    flat: bool,
+    seen: Floats,
+) -> StepModel:
+    ridge = statistics.choose_ridge().ridge if ridge is None else ridge
+    extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
+    return StepModel(features, statistics.total.solve(ridge), ridge, washout, flat, extremes)

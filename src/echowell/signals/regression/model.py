@@ -1,0 +1,159 @@
+"""A fitted map from a series of inputs to an output at every step."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from echowell import engine
+from echowell.arrays import Booleans, Floats
+from echowell.core.scaler import Scaler
+from echowell.core.stack import Stack
+from echowell.data.schema import Schema
+from echowell.engine import Batch, Loop, Origins, Request
+from echowell.errors import EchowellError, warn
+from echowell.readout.linear import Linear
+
+# A free run may leave the range that it was trained on by this share of that range.
+RANGE_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class StepFeatures:
+    """The readout sees the state and what drove it: any fed-back outputs, then the inputs."""
+
+    inputs: Scaler
+    outputs: Scaler
+    feedback: bool
+    stack: Stack
+    input_names: tuple[str, ...] | None
+    output_names: tuple[str, ...] | None
+
+    @property
+    def size(self) -> int:
+        return self.stack.units + self.stack.channels
+
+    @property
+    def scaler(self) -> Scaler:
+        """From all the features in the user's units to those that the readout sees."""
+        state = Scaler(np.zeros(self.stack.units), np.ones(self.stack.units))
+        parts = [state, self.outputs, self.inputs] if self.feedback else [state, self.inputs]
+        return Scaler(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("mean", "spread"))
+        )
+
+    def drive(self, inputs: Batch, targets: Floats | None, before: Floats | None = None) -> Batch:
+        """What the reservoir reads: the standardised inputs, after any feedback.
+
+        The feedback is the standardised target of the step before (teacher forcing), or at a series' first
+        step `before`. Without `targets` it is left out, for a free run to supply.
+        """
+        values = self.inputs.apply(inputs.values)
+        if self.feedback and targets is not None:
+            previous = np.roll(targets, 1, axis=0)
+            previous[inputs.offsets[:-1]] = 0 if before is None else before
+            values = np.hstack([previous, values])
+        return replace(inputs, values=values)
+
+
+@dataclass(frozen=True)
+class StepModel:
+    features: StepFeatures
+    linear: Linear
+    """From the features to the standardised outputs."""
+    ridge: float
+    washout: int
+    flat_outputs: bool
+    extremes: Floats
+    """(2, outputs): the least and largest standardised target."""
+
+    @property
+    def schema(self) -> Schema:
+        return Schema.of_channels("ESNRegressor", self.features.inputs.channels, self.features.input_names)
+
+    def as_given(self, standardised: Floats) -> Floats:
+        """Outputs in the units and shape that the training outputs had."""
+        outputs = self.features.outputs.undo(standardised)
+        if not np.isfinite(outputs).all():
+            raise EchowellError(
+                "the outputs overflowed: the inputs are far larger than those seen in training"
+            )
+        return outputs[:, 0] if self.flat_outputs else outputs
+
+    def run(
+        self, inputs: Batch, state: Floats | None = None, before: Floats | None = None, elapsed: int = 0
+    ) -> tuple[Floats, Floats]:
+        """The standardised output at every step, and each series' last state.
+
+        To go on with a series, give its `state`, the output `before` and the steps that have `elapsed`.
+        """
+        stack, drive = self.features.stack, self.features.drive(inputs, None)
+        state = np.zeros((len(inputs), stack.units)) if state is None else state
+        if self.features.feedback:
+            before = np.zeros(len(self.linear.intercept)) if before is None else before
+            return self._run_free(drive, state, before, max(0, self.washout - elapsed))
+        outputs = drive.values @ self.linear.weights[stack.units :] + self.linear.intercept
+        if not stack.layers:
+            return outputs, state
+        request = Request(
+            keep=np.ones(drive.steps, bool), readout=self.linear.weights[: stack.units], state=state
+        )
+        result = engine.run(stack.network, drive, request)
+        return outputs + result.kept, result.state
+
+    def advance(self, inputs: Floats, state: Floats, before: Floats, elapsed: int) -> tuple[Floats, Floats]:
+        """As `run`, for the next steps of one series. One step alone takes a much shorter way."""
+        features = self.features
+        if len(inputs) > 1:
+            outputs, states = self.run(Batch.of([inputs]), state[None], before, elapsed)
+            return outputs, states[0]
+        values = features.inputs.apply(inputs)
+        if not features.feedback:
+            return features.stack.read_out(self.linear, values, state)
+        wanted, state = features.stack.read_out(self.linear, np.hstack([before[None], values]), state)
+        outputs = wanted.clip(*widened(self.extremes))
+        warn_if_clipped((outputs != wanted).any(axis=1) & (elapsed >= self.washout))
+        return outputs, state
+
+    @property
+    def loop(self) -> Loop:
+        """The readout as the engine runs it with feedback."""
+        stack, outputs = self.features.stack, self.features.outputs.channels
+        return Loop(
+            feedback=np.eye(stack.channels),
+            level=np.zeros((stack.channels, outputs)),
+            weights=stack.padded(self.linear.weights.T).T,
+            intercept=self.linear.intercept,
+            products=np.empty((0, 1), np.int64),
+            bounds=widened(self.extremes),
+        )
+
+    def _run_free(self, drive: Batch, state: Floats, before: Floats, washout: int) -> tuple[Floats, Floats]:
+        stack, loop, outputs = self.features.stack, self.loop, len(before)
+        generated, last = np.empty((drive.steps, outputs), stack.network.dtype), np.empty_like(state, float)
+        clipped = np.empty(drive.steps, bool)
+        for length in np.unique(drive.lengths):  # Series of one length can share lanes.
+            members = np.flatnonzero(drive.lengths == length)
+            steps = drive.offsets[members, None] + np.arange(length)
+            recent = np.broadcast_to(before, (len(members), 1, outputs))
+            run = engine.generate(
+                stack.network, loop, Origins(stack.padded(state[members]), recent, drive.values[steps])
+            )
+            generated[steps], clipped[steps] = run.outputs, run.clipped
+            last[members] = run.state[:, : stack.units]
+        # The readout never learnt the washout, so straying there is expected and says nothing of the rest.
+        warn_if_clipped(clipped[drive.times >= washout])
+        return generated, last
+
+
+def widened(extremes: Floats) -> Floats:
+    """The bounds of a free run, from the (2, outputs) least and largest values seen in training."""
+    return np.asarray(extremes + RANGE_MARGIN * (extremes[1] - extremes[0]) * np.array([[-1], [1]]))
+
+
+def warn_if_clipped(clipped: Booleans) -> None:
+    if clipped.any():
+        warn(
+            f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of "
+            f"{clipped.size:,} steps, and was held at its edge: distrust what follows them. A shorter "
+            "run, a larger ridge or a forecaster's direct mode is steadier"
+        )

@@ -1,0 +1,86 @@
+"""The channels of a live signal: their names and scales, and the checks of their readings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Array, Floats
+from echowell.core.scaler import Scaler, fit_scaler
+from echowell.core.series_input import Names, agreed_names, as_series, holds_many, series_names
+from echowell.engine import Batch
+from echowell.errors import EchowellError, warn
+from echowell.reservoir.inputs import as_sequence
+
+
+@dataclass(frozen=True)
+class Sensors:
+    scaler: Scaler
+    usual_change: Floats
+    """(channels,): the root mean square of the change in one step, in standardised units."""
+    names: tuple[str, ...] | None
+
+    def changes(self, values: Floats, before: Floats | None) -> Floats:
+        """The change in standardised `values` at each step, as a multiple of the usual one.
+
+        `before` is the step before the first, or None at the start of a series.
+        """
+        earlier = np.concatenate([values[:1] if before is None else before[None], values[:-1]])
+        return np.asarray((values - earlier) / self.usual_change)
+
+
+def held(values: Floats, before: Floats) -> Floats:
+    """The (steps, channels) with each NaN replaced by its channel's last reading, starting from `before`."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    last_seen = np.maximum.accumulate(np.where(missing, 0, np.arange(1, len(values) + 1)[:, None]))
+    return np.take_along_axis(np.vstack([before, values]), last_seen, axis=0)
+
+
+def as_chunk(chunk: Any, channels: int, names: Names) -> tuple[Floats, bool]:
+    """A stream's next (steps, channels), and whether they came as one sample, without an axis for time."""
+    if names and hasattr(chunk, "keys") and getattr(chunk, "ndim", 1) == 1 and set(names) & set(chunk.keys()):
+        if absent := [name for name in names if name not in chunk]:
+            raise EchowellError(f"the sample has no {absent[0]!r}: give NaN for a reading that is missing")
+        chunk = [chunk[name] for name in names]
+    values = checks.numeric("chunk", chunk)
+    if single := values.ndim == 0 or (values.ndim == 1 and len(values) == channels > 1):
+        values = values.reshape(1, -1)
+    elif not isinstance(chunk, np.ndarray):
+        agreed_names("chunk", [chunk], names)
+    return as_sequence("chunk", values, channels, gaps=True), single
+
+
+def as_readings(X: Any, sensors: Sensors | None = None) -> Batch:
+    """One series or many, which must have the channels of fitted `sensors`. Warns of missing readings."""
+    batch = as_series("X", X, sensors.scaler.channels if sensors else None, gaps=True)
+    series_names("X", X, sensors.names if sensors else None)
+    if missing := np.count_nonzero(np.isnan(batch.values)):
+        warn(f"X lacks {missing:,} of its {batch.values.size:,} readings: they are filled in from the others")
+    return batch
+
+
+def for_each_series(X: Any, batch: Batch, answer: Callable[[Floats], Array]) -> Any:
+    """The answers for the series of `batch`, held as `X` held the series: one array, a list or a stack."""
+    answers = [answer(series) for series in batch.sequences()]
+    return answers[0] if not holds_many(X) else np.array(answers) if isinstance(X, np.ndarray) else answers
+
+
+def fit_sensors(
+    X: Any, readings: Batch, fill: Callable[[Floats], Floats], *, mute_constants: bool
+) -> tuple[Sensors, Batch]:
+    """The scales of these channels, and the standardised readings. `fill` closes the gaps in one series."""
+    names, missing = series_names("X", X), np.isnan(readings.values)
+    for channel in np.flatnonzero(missing.all(axis=0)):
+        raise EchowellError(f"channel {names[channel] if names else channel} has no readings: leave it out")
+    known = readings.values
+    if missing.any():  # For the scales alone, a typical reading stands in.
+        known = np.where(missing, np.nanmedian(known, axis=0), known)
+    scaler = fit_scaler(known, mute_constants=mute_constants)
+    series = [fill(each) for each in readings.split(scaler.apply(readings.values))]
+    usual = np.sqrt(sum(np.square(np.diff(each, axis=0)).sum(axis=0) for each in series) / readings.steps)
+    sensors = Sensors(scaler, np.where(usual > 0, usual, 1.0), names)
+    return sensors, replace(readings, values=np.concatenate(series))

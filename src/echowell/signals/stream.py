@@ -1,0 +1,177 @@
+"""Models at work on one series that arrives in pieces. The answers are those for the whole series.
+
+A chunk is (time, channels), or one sample of shape (channels,), whose answer then has no axis for time. A
+sample may also be a dictionary by channel name. NaN is a missing reading. A call that fails changes nothing.
+"""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from echowell import checks
+from echowell.arrays import Floats
+from echowell.core.estimator import Estimator
+from echowell.core.series_input import agreed_names
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+from echowell.readout.recursive_least_squares import OnlineReadout
+from echowell.readout.split_statistics import SplitStatistics
+from echowell.reservoir.inputs import as_sequence
+from echowell.signals.anomalies.model import AnomalyModel, Assessment
+from echowell.signals.labels.model import Memory, StepClassModel
+from echowell.signals.regression.model import StepModel
+from echowell.signals.sensors import as_chunk, held
+
+
+def kept_statistics(regressor: Estimator[StepModel]) -> SplitStatistics:
+    if not isinstance(regressor._statistics, SplitStatistics):
+        raise EchowellError("this model kept no statistics to learn further from: fit it with updatable=True")
+    return regressor._statistics
+
+
+class Stream:
+    """Made by `ESNRegressor.stream`. Feeding a series in pieces gives the same as feeding it whole.
+
+    A chunk is (time, channels), or one sample of shape (channels,), and goes to either `predict` or `learn`.
+    The regressor is never changed.
+    """
+
+    def __init__(self, regressor: Estimator[StepModel], forgetting: float) -> None:
+        self._regressor, self._model, self._forgetting = copy(regressor), regressor._fitted, forgetting
+        self._readout: OnlineReadout | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to rest, for a new series. What has been learnt stays."""
+        self._state: Floats = np.zeros(self._model.features.stack.units)
+        self._last_input: Floats = self._model.features.inputs.mean
+        self._last_output: Floats = np.zeros(self._model.features.outputs.channels)
+        self._steps = 0
+
+    def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
+        """The outputs for the next steps. Where a reading is NaN, that channel's last one stands in.
+
+        With `advance=False` the stream stays where it is, so that the same chunk can go to `learn` once its
+        true outputs are known.
+        """
+        model, features = self._model, self._model.features
+        readings, single = as_chunk(chunk, features.inputs.channels, features.input_names)
+        inputs = held(readings, self._last_input)
+        outputs, state = model.advance(inputs, self._state, self._last_output, self._steps)
+        predicted = model.as_given(outputs)
+        if advance:
+            self._state, self._last_input, self._last_output = state, inputs[-1].copy(), outputs[-1]
+            self._steps += len(inputs)
+        return predicted[0] if single else predicted
+
+    def learn(self, chunk: ArrayLike, outputs: ArrayLike) -> Any:
+        """Take the next steps and update the readout by recursive least squares, once the washout is over.
+
+        Returns what was predicted for each step just before learning from it. No value may be missing.
+        """
+        model, features = self._model, self._model.features
+        readings, single = as_chunk(chunk, features.inputs.channels, features.input_names)
+        inputs, wanted = Batch.of([checks.finite("chunk", readings)]), checks.finite("outputs", outputs)
+        wanted = wanted.reshape(1, -1) if single else wanted
+        targets = features.outputs.apply(as_sequence("outputs", wanted, features.outputs.channels))
+        agreed_names("outputs", [outputs], features.output_names)
+        if len(targets) != inputs.steps:
+            raise EchowellError(
+                f"chunk has {inputs.steps} steps and outputs has {len(targets)}: give one for each"
+            )
+        readout = self._readout or OnlineReadout.resume(
+            kept_statistics(self._regressor).total, model.ridge, self._forgetting
+        )
+
+        predictions, state = [], self._state
+        drive = features.drive(inputs, targets, self._last_output)
+        for steps, states in features.stack.sweep(drive, state=self._state[None]):
+            rows = np.hstack([states, drive.values[steps]])
+            washing = self._steps + steps < model.washout
+            readout, predicted = readout.learn(rows[~washing], targets[steps[~washing]])
+            predictions += [model.linear(rows[washing]), predicted]
+            state = states[-1].astype(float)
+
+        seen = np.vstack([model.extremes, targets])
+        extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
+        result = model.as_given(np.concatenate(predictions))
+        self._model = replace(model, linear=readout.linear, extremes=extremes)
+        self._readout, self._state, self._last_output = readout, state, targets[-1]
+        self._last_input, self._steps = inputs.values[-1], self._steps + inputs.steps
+        return result[0] if single else result
+
+    def to_regressor(self) -> Any:
+        """A regressor with the readout as it is now, to predict with or save. It cannot learn further."""
+        regressor = copy(self._regressor)
+        regressor._model, regressor._statistics = self._model, None
+        return regressor
+
+
+class ClassifierStream:
+    """Made by `ESNClassifier.stream`. A chunk is (time, channels), or one sample of shape (channels,).
+
+    Each call moves the stream on, unless it says `advance=False`.
+    """
+
+    def __init__(self, model: StepClassModel) -> None:
+        self._model = model
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to rest, for a new series."""
+        self._memory = Memory()
+
+    def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
+        """The likeliest label at each of the next steps."""
+        scores, single = self._next(chunk, advance)
+        return self._model.outputs.labels[scores.argmax() if single else scores.argmax(axis=1)]
+
+    def predict_proba(self, chunk: ArrayLike, *, advance: bool = True) -> Floats:
+        """The probability of each class at each of the next steps."""
+        scores, single = self._next(chunk, advance)
+        probabilities = self._model.outputs.probabilities(scores)
+        return probabilities[0] if single else probabilities
+
+    def _next(self, chunk: ArrayLike, advance: bool) -> tuple[Floats, bool]:
+        sensors = self._model.sensors
+        readings, single = as_chunk(chunk, sensors.scaler.channels, sensors.names)
+        scores, memory = self._model.advance(readings, self._memory)
+        self._memory = memory if advance else self._memory
+        return scores, single
+
+
+class AnomalyStream:
+    """Made by `AnomalyDetector.stream`. A chunk is (time, channels), or one sample of shape (channels,).
+
+    Each call moves the stream on, unless it says `advance=False`.
+    """
+
+    def __init__(self, model: AnomalyModel) -> None:
+        self._model = model
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to rest, for a new series."""
+        self._memory = self._model.rest
+
+    def assess(self, chunk: ArrayLike, *, advance: bool = True) -> Assessment:
+        """The `scores`, the `alarms` and each channel's share of the `blame`, for the next steps."""
+        return self._next(chunk, advance, blames=True)
+
+    def anomaly_score(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
+        """How unusual each of the next steps is."""
+        return self._next(chunk, advance, blames=False).scores
+
+    def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
+        """Whether each of the next steps raises an alarm."""
+        return self._next(chunk, advance, blames=False).alarms
+
+    def _next(self, chunk: ArrayLike, advance: bool, blames: bool) -> Assessment:
+        sensors = self._model.sensors
+        readings, single = as_chunk(chunk, sensors.scaler.channels, sensors.names)
+        assessment, memory = self._model.advance(readings, self._memory, blames)
+        self._memory = memory if advance else self._memory
+        return Assessment(*(part[0] for part in assessment)) if single else assessment

@@ -1,0 +1,161 @@
+"""A batch of labelled texts, which a fit passes along, and the first quick pass that counts its labels."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from echowell.arrays import Array, Floats
+from echowell.core.targets import (
+    as_scores,
+    check_class_limit,
+    each_label,
+)
+from echowell.errors import EchowellError
+from echowell.text.columns import Row
+from echowell.text.features import characters
+
+Item = TypeVar("Item", bound=Sequence[Any])
+# Their features are held at once, and a checkpoint can be written only between shards.
+SHARD_ROWS, SHARD_CHARACTERS = 16_384, 1_000_000
+
+
+@dataclass(frozen=True)
+class TextBatch:
+    texts: list[str]
+    labels: list[Any]
+    """Each is a label, or a frozenset of them."""
+    weights: Floats
+    groups: Array | None
+    """The hash of each row's group."""
+
+    @cached_property
+    def keys(self) -> Array:
+        """The texts' hashes. Spaces around a text do not count, since a file's cells lose them."""
+        return hashes(map(str.strip, self.texts))
+
+    def select(self, indices: Iterable[int]) -> Self:
+        chosen = list(indices)
+        return type(self)(
+            [self.texts[index] for index in chosen],
+            [self.labels[index] for index in chosen],
+            self.weights[chosen],
+            None if self.groups is None else self.groups[chosen],
+        )
+
+    def split(self) -> Iterator[Self]:
+        """The same rows in batches of a bounded size, of which there is at least one."""
+        if len(self.texts) <= SHARD_ROWS and sum(map(len, self.texts[:-1])) < SHARD_CHARACTERS:
+            yield self
+            return
+        for part in bounded(zip(self.texts, range(len(self.texts)), strict=True)):
+            yield self.select(index for _, index in part)
+
+    def weighted(self, class_weights: Mapping[Any, float]) -> Self:
+        """Each row's weight times the mean weight of its labels. Rows that come to 0 are dropped."""
+        batch = self
+        if class_weights:
+            factors = [
+                [class_weights.get(each, 1.0) for each in each_label(own)] or [1.0] for own in self.labels
+            ]
+            batch = replace(self, weights=self.weights * [sum(own) / len(own) for own in factors])
+        return batch if batch.weights.all() else batch.select(np.flatnonzero(batch.weights))
+
+
+def hashes(values: Iterable[str]) -> Array:
+    """Sorting by these gives an order that is as good as random, and the same however the data is split."""
+    digests = (hashlib.blake2b(value.encode(errors="replace"), digest_size=8).digest() for value in values)
+    return np.frombuffer(bytearray().join(digests), "<u8")
+
+
+def bounded(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """Gather the items into lists the size of a shard. Each item is a tuple that begins with a text."""
+    shard, size = [], 0
+    for item in items:
+        shard.append(item)
+        size += len(item[0])
+        if len(shard) >= SHARD_ROWS or size >= SHARD_CHARACTERS:
+            yield shard
+            shard, size = [], 0
+    if shard:
+        yield shard
+
+
+SAMPLE_TEXTS, SAMPLE_CHARACTERS = 64, 1000
+# Beyond this many groups, a share of all hashes holds that share of the groups closely enough.
+COUNTED_GROUPS = 1000
+HELD_GROUPS = 0.2
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows: int
+    characters: int
+    labels: Counter[Any]
+    multilabel: bool
+    groups: Array
+    """The smallest of the groups' hashes."""
+    texts: list[tuple[int, str]]
+    """The hash and the beginning of a few texts, or a few whole rows of a table."""
+    digest: bytes
+    """Of all the rows. Released checkpoints hold it, so it must never change."""
+
+    @classmethod
+    def of(cls, batch: TextBatch) -> Self:
+        keys, groups = batch.keys, np.empty(0, np.uint64) if batch.groups is None else batch.groups
+        _, least = np.unique(keys, return_index=True)
+        counts = Counter(batch.labels)
+        names = {label: repr(sorted(map(str, each_label(label)))) for label in counts}
+        labels = "".join(map(names.__getitem__, batch.labels)).encode(errors="replace")
+        multilabel = any(isinstance(label, frozenset) for label in counts)
+        return cls(
+            rows=len(keys),
+            characters=characters(batch.texts),
+            labels=Counter(label for own in batch.labels for label in each_label(own))
+            if multilabel
+            else counts,
+            multilabel=multilabel,
+            groups=np.unique(groups[batch.weights > 0] if len(groups) else groups)[:COUNTED_GROUPS],
+            texts=[(int(keys[row]), _beginning(batch.texts[row])) for row in least[:SAMPLE_TEXTS]],
+            digest=hashlib.sha256(
+                keys.tobytes() + labels + batch.weights.tobytes() + groups.tobytes()
+            ).digest(),
+        )
+
+    @classmethod
+    def of_scores(cls, batch: TextBatch) -> Self:
+        """Of the labels, only the least and the greatest are kept."""
+        scores = as_scores(batch.labels).tolist()
+        return replace(cls.of(batch), labels=Counter([min(scores), max(scores)] if scores else []))
+
+    def plus(self, other: Self) -> Self:
+        check_class_limit(len(labels := self.labels + other.labels))
+        return type(self)(
+            self.rows + other.rows,
+            self.characters + other.characters,
+            labels,
+            self.multilabel or other.multilabel,
+            np.union1d(self.groups, other.groups)[:COUNTED_GROUPS],
+            sorted({*self.texts, *other.texts})[:SAMPLE_TEXTS],
+            hashlib.sha256(self.digest + other.digest).digest(),
+        )
+
+    @property
+    def sample(self) -> list[str]:
+        return [text for _, text in self.texts]
+
+    def last_held_group(self) -> int | None:
+        """Groups up to this hash are held out while the settings are chosen."""
+        if len(self.groups) == 1:
+            raise EchowellError("groups has only one value, so none can be held out: give two or more")
+        if len(self.groups) == COUNTED_GROUPS:
+            return int(HELD_GROUPS * 2**64)
+        return int(self.groups[round(HELD_GROUPS * (len(self.groups) - 1))]) if len(self.groups) else None
+
+
+def _beginning(text: str) -> str:
+    return text if isinstance(text, Row) else text[:SAMPLE_CHARACTERS]

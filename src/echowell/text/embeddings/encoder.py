@@ -1,0 +1,163 @@
+"""A pretrained transformer encoder: a vector for each token, in its context."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from echowell.arrays import Booleans, Floats, Integers
+from echowell.engine import Batch
+from echowell.runtime import limits, threads
+from echowell.text.embeddings import cache
+from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.embeddings.subwords import Pieces
+
+# The automatic input scaling is measured on these, not on the data, so that every shard comes to the same.
+TYPICAL_TEXTS = (
+    "When does the last train leave for the coast, and how much is a ticket?",
+    "The parcel arrived two weeks late with a cracked lid. I would like my money back.",
+    "Shares in the mining group fell 4% on Tuesday after talks with the union broke down.",
+    "A warm, funny film that never quite finds its ending.",
+    "cant log in since the update, pls help!!",
+    "Stir the onions over a low heat until soft, then add the rice and a cup of stock.",
+    "She scored twice in the second half to send her team into the final.",
+    "Who first described how cells divide?",
+    "The server returns an error whenever the file is larger than 20 MB.",
+    "Patients who slept badly were more likely to report pain the next morning.",
+    "Thanks so much, we loved the garden and will be back in June.",
+    "Under the new law, landlords must give three months' notice in writing.",
+)
+
+# E5 was trained with a prefix on every text, and its card asks for this one when the vectors are features.
+E5_NAME, E5_PREFIX = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?", re.I), "query: "
+
+
+class Runtime(Protocol):
+    """A loaded encoder."""
+
+    pieces: Pieces
+    digests: tuple[str, ...]
+    """The checksums that a saved model may hold for these files. A new model takes the first."""
+
+    def encode(self, windows: list[Integers]) -> list[Any]:
+        """Each window's vectors in float32: arrays, or tensors on the device in use."""
+
+
+@dataclass(frozen=True)
+class Encoder(Pretrained[Runtime]):
+    """Which encoder to load, and how to run it. A saved model holds these fields, and not the weights."""
+
+    contextual: ClassVar[bool] = True
+    name: str
+    """A Hugging Face id, or the absolute path of a folder."""
+    revision: str | None
+    digest: str
+    width: int
+    window: int
+    middle: tuple[int, ...] = field(default=(), kw_only=True)
+    """Lower layers, counted from 1. In a token's vector, `width` numbers of each follow the top layer's."""
+    prefix = ""
+    """Words that the encoder reads at the start of every window. Each subclass has this as a field."""
+
+    @property
+    def origin(self) -> tuple[str, str | None]:
+        return self.name, self.revision
+
+    def cache_key(self) -> str:
+        """What the embedding cache files this encoder's vectors under.
+
+        Fields at their default are left out, so that adding a field keeps the caches on disk valid.
+        """
+        changed = [
+            each.name for each in fields(self) if each.compare and getattr(self, each.name) != each.default
+        ]
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
+    def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
+        """A vector for each token. A text longer than the window is read in full, a window at a time."""
+        runtime = self.loaded()
+        windows_of_texts = runtime.pieces.with_prefix(self.prefix).windows(texts, self.window, max_tokens)
+        windows = [window for windows in windows_of_texts for window in windows]
+        lengths = [sum(map(len, windows)) for windows in windows_of_texts]
+        size = 8 * sum(lengths) * self.width * (1 + len(self.middle))
+        limits.require_memory(size, f"a text of {max(lengths):,} tokens", "set max_tokens")
+        if (kept := cache.current()) is None:
+            vectors = runtime.encode(windows)
+        else:
+            vectors = kept.encoded(self.cache_key(), windows, lambda new: [*map(_array, runtime.encode(new))])
+        if isinstance(vectors[0], np.ndarray):
+            return Batch.of_lengths(np.concatenate(vectors), lengths)
+        import torch
+
+        return Batch.of_lengths(torch.cat(vectors), lengths)
+
+    def starts(self, text: str, max_tokens: int | None) -> Integers:
+        return self.loaded().pieces.with_prefix(self.prefix).starts(text, self.window, max_tokens)
+
+    def typical_vectors(self) -> Floats:
+        return _array(self.embed(TYPICAL_TEXTS).values)
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        return self.loaded().pieces.unknown_share(texts)
+
+
+def middle_layers(depth: int) -> tuple[int, ...]:
+    """Those a third and two thirds of the way up. Reading every layer was no more accurate."""
+    return tuple(sorted({depth // 3, 2 * depth // 3} - {0}))
+
+
+def prefix_for(name: str) -> str:
+    """The prefix that the model of this id or folder expects, or "" for none."""
+    return E5_PREFIX if E5_NAME.fullmatch(Path(name).name) else ""
+
+
+def in_batches(
+    run: Callable[[list[Integers]], Sequence[Any]],
+    windows: list[Integers],
+    tokens: int,
+    padding: float,
+    *,
+    parallel: bool = False,
+) -> list[Any]:
+    """What `run` gives for each window, in order. It is called on batches of about `tokens` tokens.
+
+    Making a batch's windows equally long takes at most `padding` tokens. A GPU can afford any number. On a
+    CPU they are wasted work, and are worth only as much as one more call would cost.
+    """
+    vectors: dict[int, Any] = {}
+
+    def encode(batch: list[int]) -> Iterator[None]:
+        yield vectors.update(zip(batch, run([windows[index] for index in batch]), strict=True))
+
+    threads.work_through(list(_batches(windows, tokens, padding)), encode, parallel=parallel)
+    return [vectors[index] for index in range(len(windows))]
+
+
+def _batches(windows: list[Integers], tokens: int, padding: float) -> Iterator[list[int]]:
+    batch: list[int] = []
+    longest = wasted = 0
+    for index in sorted(range(len(windows)), key=lambda index: -len(windows[index])):
+        wasted += longest - len(windows[index])
+        if batch and (wasted > padding or (len(batch) + 1) * longest > tokens):
+            yield batch
+            batch = []
+        if not batch:
+            longest, wasted = len(windows[index]), 0
+        batch.append(index)
+    yield batch
+
+
+def padded(windows: list[Integers], filler: int) -> tuple[Integers, Booleans]:
+    """The windows as the rows of one array, and which of its cells are their own."""
+    lengths = np.array([len(window) for window in windows])
+    real = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.full(real.shape, filler)
+    ids[real] = np.concatenate(windows)
+    return ids, real
+
+
+def _array(vectors: Any) -> Floats:
+    return vectors if isinstance(vectors, np.ndarray) else np.asarray(vectors.cpu())

@@ -1,0 +1,209 @@
+"""An encoder that is exported to ONNX, which needs no PyTorch."""
+
+import json
+import mmap
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Floats, Integers
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+from echowell.runtime import devices
+from echowell.text.embeddings.encoder import Encoder, in_batches, middle_layers, padded, prefix_for
+from echowell.text.embeddings.hub import (
+    ORIGINALS,
+    NoSuchFileError,
+    check_unchanged,
+    digest,
+    failing_as,
+    fetch,
+    locate,
+    once_for_files,
+)
+from echowell.text.embeddings.subwords import Pieces
+from echowell.text.embeddings.torch_encoder import TorchEncoder
+
+FILES = CONFIG, TOKENIZER, GRAPH = "config.json", "tokenizer.json", "onnx/model.onnx"
+# The graph in 8 bits, as Optimum and as sentence-transformers name it.
+QUANTISED = "onnx/model_quantized.onnx", "onnx/model_quint8_avx2.onnx"
+# How a graph names a file of weights beside it, in protobuf: the key "location", and a string's length.
+EXTERNAL_FILE = re.compile(rb"\x08location\x12([\x01-\x7f])(?=([\w.-]+))")
+# Attention costs the square of this, and sentence encoders were not trained on longer texts.
+WINDOW_TOKENS = 256
+# Few enough that a layer's activations stay in the cache.
+BATCH_TOKENS = 512
+# A call reads all the weights from memory, which takes about as long as this many tokens do.
+PADDING_TOKENS = 32
+
+
+@dataclass(frozen=True)
+class OnnxEncoder(Encoder):
+    prefix: str = ""
+    graph: str = GRAPH
+
+    def __post_init__(self) -> None:
+        checks.choice("graph", self.graph, (GRAPH, *QUANTISED))
+
+    @classmethod
+    def open(cls, name: str, with_middle: bool = False, quantised: bool = False) -> Self:
+        name, revision = locate(name)
+        graph = _quantised(name, revision) if quantised else GRAPH
+        middle = _middle(name, revision, graph) if with_middle else ()
+        runtime = _runtime(name, revision, graph, middle)
+        identity = name, revision, runtime.digests[0], runtime.width, min(WINDOW_TOKENS, runtime.positions)
+        return cls(*identity, prefix_for(name), graph, middle=middle)
+
+    def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
+        """On a GPU, PyTorch runs the model that was exported, if we know which that is."""
+        if devices.current() is not None and self.source[0] in ORIGINALS and self.graph == GRAPH:
+            original = TorchEncoder.open(ORIGINALS[self.name], None, "float32")
+            same = replace(original, window=self.window, prefix=self.prefix, middle=self.middle)
+            return same.embed(texts, max_tokens)
+        return super().embed(texts, max_tokens)
+
+    def bundled(self) -> tuple[Self, dict[str, bytes]]:
+        self.loaded()
+        return self, {name: path.read_bytes() for name, path in _files(*self.source, self.graph).items()}
+
+    def _open(self) -> "_Runtime":
+        runtime = _runtime(*self.source, self.graph, self.middle)
+        check_unchanged(self.source[0], self.digest, *runtime.digests)
+        return runtime
+
+
+class _Runtime:
+    def __init__(
+        self, middle: tuple[int, ...], config: Path, tokenizer: Path, model: Path, *weights: Path
+    ) -> None:
+        # ONNX Runtime reads this as it is imported. Without it, it reports its use to its maker.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        options = onnxruntime.SessionOptions()
+        # Each core runs batches of its own. That is faster than sharing each batch, whose parts are small.
+        # It also leaves the session no threads, for which a forked child would wait for ever.
+        options.intra_op_num_threads = 1
+        with with_layers(model, middle) as graph:
+            self.session = onnxruntime.InferenceSession(
+                str(graph), options, providers=["CPUExecutionProvider"]
+            )
+        self._middle = len(middle)
+        if self.session.get_outputs()[0].name.endswith("logits"):
+            raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
+        self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
+        self.positions = int(json.loads(config.read_bytes()).get("max_position_embeddings", WINDOW_TOKENS))
+        self.digests: tuple[str, ...] = (digest(tokenizer, model, *weights),)
+        if weights:  # Version 0.1 left them out of the checksum.
+            self.digests += (digest(tokenizer, model),)
+        (probe,) = self.encode(self.pieces.windows(["a"], WINDOW_TOKENS, None)[0])
+        self.width = probe.shape[1] // (1 + len(middle))
+
+    def encode(self, windows: list[Integers]) -> list[Floats]:
+        has_mask = any(wanted.name == "attention_mask" for wanted in self.session.get_inputs())
+        return in_batches(self._run, windows, BATCH_TOKENS, PADDING_TOKENS * has_mask, parallel=True)
+
+    def _run(self, windows: list[Integers]) -> list[Floats]:
+        ids, real = padded(windows, 0)
+        offered = {
+            "input_ids": ids,
+            "attention_mask": real.astype(ids.dtype),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        feed = {wanted.name: offered[wanted.name] for wanted in self.session.get_inputs()}
+        top, *others = self.session.run(None, feed)
+        layers = np.concatenate([top, *others[len(others) - self._middle :]], axis=2, dtype=np.float32)
+        return [own[: len(window)] for own, window in zip(layers, windows, strict=True)]
+
+
+def _quantised(name: str, revision: str | None) -> str:
+    for graph in QUANTISED:
+        with suppress(NoSuchFileError):
+            fetch(name, graph, revision)
+            return graph
+    raise EchowellError(f"precision='int8' needs the file {QUANTISED[0]}, which {name} lacks: leave it out")
+
+
+def _middle(name: str, revision: str | None, graph: str) -> tuple[int, ...]:
+    """There are none if the export names them in an unknown way, or keeps its weights in other files."""
+    with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
+        files = _files(name, revision, graph)
+        found = layer_outputs(files[graph], files[graph].stat().st_mtime_ns)
+        wanted = middle_layers(json.loads(files[CONFIG].read_bytes()).get("num_hidden_layers", len(found)))
+    return wanted if found.keys() >= set(wanted) and len(files) == len(FILES) else ()
+
+
+def _runtime(name: str, revision: str | None, graph: str, middle: tuple[int, ...]) -> _Runtime:
+    with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
+        paths = list(_files(name, revision, graph).values())
+        return once_for_files(paths, _Runtime, middle, *paths)
+
+
+def _files(name: str, revision: str | None, graph: str) -> dict[str, Path]:
+    files = {filename: fetch(name, filename, revision) for filename in (CONFIG, TOKENIZER, graph)}
+    weights = [f"onnx/{each}" for each in _external_files(files[graph], files[graph].stat().st_mtime_ns)]
+    return files | {filename: fetch(name, filename, revision) for filename in weights}
+
+
+@cache
+def _external_files(graph: Path, modified: int) -> list[str]:
+    """The files, such as model.onnx_data, in which a graph keeps its weights. `modified` renews the cache."""
+    with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return sorted({name[: length[0]].decode() for length, name in EXTERNAL_FILE.findall(content)})
+
+
+# What PyTorch's exporter calls the output of a layer of BERT, RoBERTa, MPNet or DistilBERT.
+LAYER_OUTPUT = re.compile(
+    rb"/(?:encoder|transformer)/layer\.(\d+)/(?:output/LayerNorm|output_layer_norm)/"
+    rb"(?:Add_1|LayerNormalization)_output_0"
+)
+# The numbers of protobuf's fields ModelProto.graph, GraphProto.output and ValueInfoProto.name.
+GRAPH_FIELD, OUTPUT_FIELD, NAME_FIELD = 7, 12, 1
+
+
+@cache
+def layer_outputs(graph: Path, modified: int) -> dict[int, str]:
+    """The name of each layer's output, from layer 1. `modified` renews the cache."""
+    with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return {
+            int(found[1]) + 1: found[0].decode()
+            for found in LAYER_OUTPUT.finditer(content)
+            if content[found.start() - 1] == len(found[0])  # It is a whole name: its length comes before it.
+        }
+
+
+@contextmanager
+def with_layers(graph: Path, layers: Sequence[int]) -> Iterator[Path]:
+    """A temporary copy of the graph, whose last outputs are these layers'.
+
+    Protobuf merges a message with whatever is appended to it, so the graph need not be parsed. A copy in
+    memory would raise the process's peak by twice the graph's size.
+    """
+    if not layers:
+        yield graph
+        return
+    names = layer_outputs(graph, graph.stat().st_mtime_ns)
+    with tempfile.TemporaryDirectory(prefix="echowell-") as folder:
+        copy = shutil.copyfile(graph, Path(folder, graph.name))
+        with copy.open("ab") as file:
+            for layer in layers:
+                file.write(
+                    _field(GRAPH_FIELD, _field(OUTPUT_FIELD, _field(NAME_FIELD, names[layer].encode())))
+                )
+        yield copy
+
+
+def _field(number: int, content: bytes) -> bytes:
+    """A protobuf field of under 128 bytes."""
+    return bytes([number << 3 | 2, len(content)]) + content

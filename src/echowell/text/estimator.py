@@ -1,0 +1,223 @@
+"""What the text classifier and the text regressor have in common."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sized
+from copy import copy
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import TransformerTags
+
+from echowell import checks
+from echowell.arrays import NONE, Floats, Integers
+from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.fingerprint import released_settings
+from echowell.engine import POOLINGS
+from echowell.errors import EchowellError
+from echowell.runtime import devices, limits, progress
+from echowell.runtime.cluster import check_collection, constant, own_core
+from echowell.text.batch import bounded
+from echowell.text.checkpoint import Checkpoint
+from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.features import characters
+from echowell.text.fit import Start, fit_texts
+from echowell.text.inputs import open_batches, texts_of
+from echowell.text.model import TextModel, explain
+from echowell.text.settings import PRESETS, TextSettings
+
+
+class TextEstimator(PublicReadout, Estimator[TextModel]):
+    """`TextClassifier` explains the settings."""
+
+    preset: str
+    embedding: str
+    layer: int | None
+    precision: str
+    max_tokens: int | None
+    pooling: str | list[str]
+    bidirectional: bool
+    direct: bool | str
+    ngrams: bool | str
+    ridge: float | str
+    random_state: Any
+
+    embedding_ = learnt("features.embedding.name")
+    pooling_ = learnt("features.pooling")
+    ngram_share_ = learnt("ngram_share")
+
+    @property
+    def columns_(self) -> dict[str, str] | None:
+        """If it was fitted on a table, each column's name with "text", "category" or "number"."""
+        columns = self._fitted.features.columns
+        return {column.name: column.kind for column in columns.columns} if columns else None
+
+    def transform(self, X: Any) -> Floats:
+        """(texts, features): what `coef_` weighs. The n-grams, which have their own readout, are left out.
+
+        Raises `EchowellError` for texts that `predict` would refuse, or a table too large for memory.
+        """
+        features, texts = self._fitted.features, list(texts_of(X))
+        purpose = f"a table of {features.size:,} features for {len(texts):,} texts"
+        limits.require_memory(4 * features.size * len(texts), purpose, "transform fewer at a time")
+        with (
+            devices.using(self.device),
+            progress.stage(f"Reading {len(texts):,} texts", characters(texts)) as advance,
+        ):
+            return features.table(texts, advance)
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Floats:
+        """`fit`, and then `transform` of the same texts."""
+        texts = list(texts_of(X))
+        return self.fit(texts, y, **options).transform(texts)  # type: ignore[no-any-return]
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Names for the columns of `transform`, as scikit-learn's pipelines ask for them."""
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{index}" for index in range(self._fitted.features.size)], object)
+
+    def describe(self) -> dict[str, Any]:
+        model, facts = self._fitted, super().describe()
+        embedding = model.features.embedding
+        layer = getattr(embedding, "layer", None)
+        return facts | {
+            **(embedding.describe() if isinstance(embedding, Pretrained) else {}),
+            **({} if layer is None else {"layer": layer}),
+            **({"columns": self.columns_} if self.columns_ else {}),
+            "direct": model.features.direct is not None,
+            "ngrams": len(model.ngrams.buckets) if model.ngrams else 0,
+            "ngram_share": self.ngram_share_,
+        }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.transformer_tags = TransformerTags(preserves_dtype=[])
+        return tags
+
+    def _readout(self) -> tuple[Floats, Floats, bool]:
+        linear = self._fitted.linear
+        return linear.weights, linear.intercept, False
+
+    def _settings(self) -> TextSettings:
+        preset = PRESETS[checks.choice("preset", self.preset, PRESETS)]
+        if not checks.is_auto(self.embedding):
+            preset = preset._replace(embedding=self.embedding, layer=None, english=False)
+        bidirectional = checks.flag("bidirectional", self.bidirectional)
+        ngrams = checks.is_auto(self.ngrams) or checks.flag("ngrams", self.ngrams)
+        is_usual = bool(getattr(self, "label_descriptions", None)) or (
+            ngrams and checks.is_auto(self.pooling)
+        )
+        direct = is_usual if checks.is_auto(self.direct) else checks.flag("direct", self.direct)
+        pooling = "mean" if checks.is_auto(self.pooling) else self.pooling
+        return TextSettings(
+            embedding=preset.embedding,
+            english=preset.english,
+            layer=preset.layer if self.layer is None else self.layer,
+            precision=self.precision,
+            max_tokens=None if self.max_tokens is None else checks.whole("max_tokens", self.max_tokens),
+            reservoir=self.reservoir,
+            units=(preset.units_beside_direct if direct else preset.units) // (1 + bidirectional),
+            pooling=checks.choices("pooling", pooling, POOLINGS),
+            bidirectional=bidirectional,
+            direct=direct,
+            ngrams=ngrams,
+            ridge=given_ridge(self.ridge),
+            device=self.device,
+            seed=checks.seed(self.random_state),
+        )
+
+    def _fit(
+        self,
+        settings: TextSettings,
+        start: Start,
+        columns: tuple[Any, Any, Any, Any],
+        validation: Any,
+        path: str | os.PathLike[str] | None,
+        keep_checkpoint: bool,
+    ) -> Self:
+        """`columns` are the texts, the labels, the weights and the groups."""
+        identity = released_settings(self) | {"updatable": settings.updatable}
+        checkpoint = None if path is None else Checkpoint(path, identity, start.model, start.kept is not None)
+        # A file's labels are read as the same kind as these.
+        classes = np.zeros(1) if settings.regression else self.classes_ if start.kept else None
+        with devices.using(self.device):
+            if validation is not None:
+                is_pair = type(validation) in (tuple, list) and len(validation) == 2
+                texts, labels = validation if is_pair else (validation, None)
+                validation = open_batches(texts, labels, classes=classes)
+            if start.model is None and (columns[1] is None or isinstance(columns[0], Iterator)):
+                # A stream may be long and cannot be read again, so find any bad setting first.
+                _ = settings.planned_features, settings.open_embedding()
+            batches = open_batches(*columns, classes=classes)
+            self._model, self._statistics = fit_texts(settings, start, batches, validation, checkpoint)
+        if path is not None and not keep_checkpoint:
+            Path(path).unlink(missing_ok=True)
+        return self
+
+    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
+        """The texts of an iterator or a file are held only a shard at a time."""
+        model, texts = self._fitted, texts_of(X)
+        listed = list(texts) if isinstance(X, Sized) else None
+        title, work = "Reading texts", None
+        if listed is not None:
+            title, work = f"Reading {len(listed):,} texts", characters(listed)
+        with devices.using(self.device), progress.stage(title, work) as advance:
+            parts = [
+                model.scores([text for (text,) in part], advance, beside)
+                for part in bounded(zip(listed or texts))
+            ]
+        return np.concatenate([np.empty((0, len(model.linear.intercept) + len(beside))), *parts])
+
+    def _one_text(self, text: Any) -> str:
+        """A string, or for a model of a table one row: a dictionary, a Series or a frame."""
+        if self.columns_ and not isinstance(text := checks.plain(text), str):
+            row = text.where(text.notna(), None).to_dict() if getattr(text, "ndim", 0) == 1 else text
+            if len(rows := list(texts_of([row] if isinstance(row, Mapping) else row))) == 1:
+                return rows[0]
+        if not isinstance(text, str):
+            raise checks.refuse("text", text, "one row of the table" if self.columns_ else "one string")
+        return text
+
+    def _explain(self, text: str, direction: Floats) -> list[tuple[str, float]]:
+        with devices.using(self.device):
+            return explain(self._fitted, text, direction)
+
+    def _on_dask(self, method: str, texts: Any, **arguments: Any) -> Any:
+        return map_texts(
+            partial(getattr(self._for_workers(), method), **arguments), texts, bool(self.columns_)
+        )
+
+    def _for_workers(self) -> Self:
+        """A copy without the statistics, which are most of an updatable model."""
+        lean = copy(self)
+        lean._model, lean._statistics = self._fitted, None
+        return lean
+
+
+def map_texts(function: Callable[[Any], Any], texts: Any, is_table: bool) -> Any:
+    """A lazy Bag or Series with the function's result for each text.
+
+    A DataFrame's texts are its column "text", unless the model reads it as a table.
+    """
+    check_collection(texts)
+    if not hasattr(texts, "ndim"):
+        return texts.map_partitions(_for_bag, constant(function))
+    if texts.ndim == 2 and not is_table:
+        if "text" not in texts.columns:
+            raise EchowellError("the DataFrame has no column 'text': select the column of texts")
+        texts = texts["text"]
+    return texts.map_partitions(_for_series, constant(function), meta=("prediction", object))
+
+
+def _for_bag(texts: Any, function: Callable[[Any], Any]) -> list[Any]:
+    with own_core():
+        results = function(texts if getattr(texts, "ndim", 1) == 2 else list(texts))
+    return list(results.tolist() if hasattr(results, "tolist") else results)
+
+
+def _for_series(texts: Any, function: Callable[[Any], Any]) -> Any:
+    import pandas as pd
+
+    return pd.Series(_for_bag(texts, function), texts.index, object, "prediction")

@@ -1,0 +1,126 @@
+"""One row of features for each text. They follow from the settings, not from the data, so shards agree.
+
+Only a table's categories and numbers are coded by what the first fit saw.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from echowell.arrays import Floats, Integers
+from echowell.core.stack import Stack
+from echowell.engine import Batch
+from echowell.errors import EchowellError
+from echowell.runtime import devices
+from echowell.text.columns import Columns, Row, spelt
+from echowell.text.direct_features import DirectFeatures
+from echowell.text.embeddings import Embedding, ngrams
+
+# An encoder's vectors are held for only this much text at a time. A table's ids are far smaller, and a
+# GPU needs far more to be kept busy.
+BLOCK_CHARACTERS, LARGE_BLOCK_CHARACTERS = 60_000, 1_000_000
+# A text counts as at least this long, which bounds the texts in a block.
+LEAST_CHARACTERS = 30
+
+
+@dataclass(frozen=True)
+class TextFeatures:
+    """A row holds any `direct` features, the reservoir's, and those of any `columns`."""
+
+    embedding: Embedding
+    stack: Stack
+    pooling: tuple[str, ...]
+    bidirectional: bool = False
+    max_tokens: int | None = None
+    direct: DirectFeatures | None = None
+    columns: Columns | None = None
+
+    @property
+    def size(self) -> int:
+        states = self.stack.network.units * len(self.pooling) * (1 + self.bidirectional)
+        return (
+            states
+            + (self.direct.size if self.direct else 0)
+            + (len(self.columns.scales) if self.columns else 0)
+        )
+
+    @property
+    def texts_each(self) -> int:
+        """How many texts a row has."""
+        return len(self.columns.texts) if self.columns else 1
+
+    @property
+    def ngram_tokens(self) -> int | None:
+        """The n-grams read this many tokens of a row's texts together."""
+        return self.max_tokens and self.max_tokens * self.texts_each
+
+    @property
+    def means(self) -> Integers:
+        """The positions of the layers' mean vectors, the top layer's first. There may be none."""
+        return np.arange(self.direct.width * len(self.direct.mix) if self.direct else 0)
+
+    def cells(self, rows: Sequence[str]) -> Sequence[str]:
+        """The texts of each row in turn. Without `columns`, a row is its text."""
+        if self.columns:
+            return [spelt(self.columns.cell(row, name)) for row in rows for name in self.columns.texts]
+        if rows and isinstance(rows[0], Row):
+            raise EchowellError("texts must be one column, as in training: select the column of texts")
+        return rows
+
+    def joined(self, rows: Sequence[str]) -> Sequence[str]:
+        """Each row's texts as one, with a line for each."""
+        cells, count = self.cells(rows), self.texts_each
+        return (
+            cells if count == 1 else ["\n".join(cells[at : at + count]) for at in range(0, len(cells), count)]
+        )
+
+    def by_row(self, tokens: Batch) -> Batch:
+        """From a sequence for each of the `cells` to one for each row."""
+        return replace(tokens, offsets=tokens.offsets[:: self.texts_each].copy()) if self.columns else tokens
+
+    def ngrams(self, rows: Sequence[str]) -> csr_array:
+        return ngrams.present(self.joined(rows), self.ngram_tokens)
+
+    def pooled(self, tokens: Batch, noise_salt: int | None = None) -> Floats:
+        """The features of texts that are already embedded, but for those of `columns`."""
+        inputs = self.direct.mixed(tokens) if self.direct else tokens
+        states = self.stack.pooled(inputs, self.pooling, self.bidirectional, noise_salt)
+        return np.hstack([self.direct.pooled(tokens), states]) if self.direct else states
+
+    def blocks(
+        self, texts: Sequence[str], advance: Callable[[float], None], noise_salt: int | None = None
+    ) -> Iterator[tuple[Integers, Floats]]:
+        """The texts' features a block at a time, after the positions of the block's texts.
+
+        Texts of like length go together, to fill the encoder's batches and the engine's lanes. `advance`
+        is told of each block's `characters`. Given a `noise_salt`, the reservoir has its training noise.
+        """
+        sizes = np.array([len(text) + 1 for text in texts], np.int64)
+        order = np.argsort(sizes, kind="stable")
+        is_large = not self.embedding.contextual or devices.current() is not None
+        most = LARGE_BLOCK_CHARACTERS if is_large else BLOCK_CHARACTERS
+        block_of = np.cumsum(np.maximum(sizes[order], LEAST_CHARACTERS)) // most
+        for rows in np.split(order, np.flatnonzero(np.diff(block_of)) + 1) if texts else ():
+            own = [texts[row] for row in rows]
+            tokens = self.embedding.embed(self.cells(own), self.max_tokens)
+            table = self.pooled(
+                self.by_row(tokens), None if noise_salt is None else noise_salt + int(rows[0])
+            )
+            yield rows, np.hstack([table, self.columns.features(own, tokens)]) if self.columns else table
+            advance(int(sizes[rows].sum()))
+
+    def table(
+        self, texts: Sequence[str], advance: Callable[[float], None], noise_salt: int | None = None
+    ) -> Floats:
+        """(texts, features), with the arguments of `blocks`."""
+        table = np.empty((len(texts), self.size), self.stack.network.dtype)
+        for rows, block in self.blocks(texts, advance, noise_salt):
+            table[rows] = block
+        return table
+
+
+def characters(texts: Sequence[str]) -> int:
+    """The work that `blocks` reports for these texts."""
+    return sum(map(len, texts)) + len(texts)

@@ -1,0 +1,198 @@
+"""A text fit from top to bottom. It is the same for batches in memory, on disk and on a cluster."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Array
+from echowell.core.outputs import Labelling
+from echowell.core.targets import (
+    ScoreRange,
+    as_classes,
+    check_not_ids,
+    check_several_classes,
+    class_weights,
+)
+from echowell.errors import EchowellError, warn
+from echowell.readout.accumulators import QRAccumulator, accumulator_for
+from echowell.readout.row_summary import KeptRows
+from echowell.runtime.shards import Shards
+from echowell.text import forgetting
+from echowell.text.batch import Counts, TextBatch
+from echowell.text.checkpoint import Checkpoint
+from echowell.text.columns import Row
+from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.features import TextFeatures
+from echowell.text.label_names import from_descriptions, respelt
+from echowell.text.model import TextModel
+from echowell.text.settings import TextSettings
+from echowell.text.solving import HeldRows, covering, require_solving_memory, solve, solve_scores
+from echowell.text.summarising import Summariser, fair_sample
+from echowell.text.tables import with_columns
+
+
+class Start(NamedTuple):
+    """What is known before the rows are read."""
+
+    model: TextModel | None = None
+    """A model whose features to use, instead of drawing new ones."""
+    kept: KeptRows | None = None
+    """That model's rows, if the new ones are to be added to them."""
+    matrix_width: int | None = None
+    """The number of labels, if they came as a matrix of 0 and 1."""
+    expected_labels: tuple[Any, ...] = ()
+    forgets: bool = False
+    """Whether the new rows are rather to be taken out of the `kept` ones."""
+    whole: bool = False
+    """Whether every row is to be left out in turn, and not only a sample."""
+
+    @property
+    def rows(self) -> int:
+        return self.kept.summary.rows if self.kept else 0
+
+    @property
+    def labels(self) -> list[Any]:
+        """Those that have been learnt already."""
+        return list(self.model.classes.labels.tolist()) if self.model and self.kept else []
+
+
+def fit_texts(
+    settings: TextSettings,
+    start: Start,
+    batches: Shards[TextBatch],
+    validation_batches: Shards[TextBatch] | None,
+    checkpoint: Checkpoint | None,
+) -> tuple[TextModel, KeptRows | None]:
+    """The fitted model and, if it is updatable, what it keeps of the rows."""
+    # 1. Count the rows and labels. This pass is quick, so mistakes come to light before the slow one.
+    counts = batches.total(Counts.of_scores if settings.regression else Counts.of, Counts.plus)
+    if not (counts.rows or start.kept) and settings.descriptions:
+        features = start.model.features if start.model else settings.draw_features()
+        return from_descriptions(
+            features, as_classes(list(settings.descriptions)), settings.descriptions
+        ), None
+    scores = _score_range(counts) if settings.regression else None
+    labelling: Labelling
+    classes, labelling = (np.zeros(1), "single") if scores else _classes(counts, start, settings)
+    if start.forgets and start.model and start.kept:
+        forgetting.check_forgettable(start.model, start.kept, classes)
+    if settings.updatable and isinstance(settings.class_weight, str):
+        expected = "a dictionary for an updatable model, whose counts change"
+        raise checks.refuse("class_weight", settings.class_weight, expected)
+    by_label = class_weights(settings.class_weight, counts.labels, None if settings.updatable else classes)
+    if validation_batches is not None and len(counts.groups):
+        raise EchowellError("give validation_data or groups, not both")
+
+    # 2. Open the embedding and draw the reservoir, unless a checkpoint or another model has them.
+    done = checkpoint.resume(counts.digest) if checkpoint else None
+    features = done.features if done else _features(settings, start, batches, counts, len(classes))
+
+    # 3. Run every text through them. All that is kept is a summary of a bounded size.
+    earlier = start.kept and start.kept.summary
+    ngrams = earlier.counts is not None if earlier else settings.ngrams
+    summariser = Summariser(
+        features,
+        scores or classes,
+        by_label,
+        ngrams=ngrams,
+        counted=ngrams and settings.updatable,
+        tiny_ridge=earlier.tiny_ridge if earlier else accumulator_for(settings.ridge) is QRAccumulator,
+        last_held_group=counts.last_held_group(),
+        device=settings.device,
+        whole=start.whole,
+    )
+    validation = summariser.validation(validation_batches, settings.updatable) if validation_batches else None
+    summary, *held_groups = summariser.summarise(batches, counts, done, checkpoint)
+    mean_weight = np.divide(*np.sum([(each.weight, each.rows) for each in (summary, *held_groups)], axis=0))
+    if start.forgets and start.model and start.kept:
+        classes, kept = forgetting.without(start.model, start.kept, summary, batches)
+        summary, validation = kept.summary, kept.validation
+    elif start.kept:
+        columns = np.searchsorted(classes, np.array(start.labels, classes.dtype))
+        summary = start.kept.summary.widened(columns, len(classes)).plus(summary)
+        validation = covering(start.kept.validation, len(columns), len(classes))
+
+    # 4. Settle which rows will judge the choices: validation rows, whole groups, or each row in turn.
+    if held_groups and not (summary.seen & held_groups[0].seen).any():
+        warn("the held-out groups share no label with the others, so single rows are left out instead")
+        summary = summary.plus(held_groups.pop())
+    if held_groups:
+        held = HeldRows.of_groups(held_groups[0], summariser.last_held_group or 0)
+    else:
+        held = HeldRows.of(summary, validation)
+    # Calibrated to a balanced mix, no tag would ever seem likely.
+    held = held._replace(alike=labelling != "single" and settings.class_weight == "balanced")
+
+    # 5. Solve the heads, let them vote, and calibrate. N-grams that are not counted read the rows again.
+    to_ngrams = partial(summariser.ngram_shard, mean_weight, bool(held_groups))
+    ngram_shards = (lambda: batches.threaded().map(to_ngrams)) if ngrams and not settings.updatable else None
+    if scores:
+        return solve_scores(features, scores, settings.ridge, summary, held, ngram_shards), None
+    model, summary = solve(features, classes, labelling, settings, summary, held, ngram_shards)
+    return model, KeptRows(summary, validation) if settings.updatable else None
+
+
+def _score_range(counts: Counts) -> ScoreRange:
+    if counts.rows < 2:
+        raise EchowellError("there are fewer than two texts: give more, each with its score")
+    least, most = checks.squarable("the scores", np.array([min(counts.labels), max(counts.labels)])).tolist()
+    return ScoreRange(least, most - least or 1.0)
+
+
+def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Array, Labelling]:
+    """The sorted labels of these rows and of any earlier ones, and the form in which they came."""
+    if not counts.rows:
+        raise EchowellError("texts is empty: give examples of at least two classes")
+    labelling: Labelling = "indicator" if start.matrix_width else "sets" if counts.multilabel else "single"
+    if start.model and start.kept and labelling != "single" and not start.model.classes.multilabel:
+        raise EchowellError(
+            "the model was fitted on one label for each text, and cannot learn sets: fit anew"
+        )
+    # A shard of multi-label data may happen to have no set.
+    if start.model and (start.kept or labelling == "single"):
+        labelling = start.model.classes.labelling
+    own = range(start.matrix_width) if start.matrix_width else counts.labels
+    if not (labels := [*start.labels, *own, *start.expected_labels]):
+        raise EchowellError("every set of labels is empty: give some texts a label")
+    described = respelt(settings.descriptions, labels) or ()
+    if not start.kept and (lacking := [label for label in described if label not in labels]):
+        warn(f"label_descriptions has {lacking[0]!r}, which no row has: it is known only by its description")
+        labels += lacking
+    classes = as_classes(labels)
+    # A shard may hold a single class, and the rest may come later.
+    if labelling == "single" and not settings.updatable:
+        check_several_classes(classes)
+    # With several labels a row, there may rightly be more labels than rows.
+    if counts.labels.total() == counts.rows:
+        check_not_ids(len(counts.labels), start.rows + counts.rows)
+    return classes, labelling
+
+
+def _features(
+    settings: TextSettings, start: Start, batches: Shards[TextBatch], counts: Counts, classes: int
+) -> TextFeatures:
+    rows = start.rows + counts.rows
+    if start.model:
+        features = start.model.features
+    else:  # Refuse what cannot fit before drawing it.
+        require_solving_memory(rows, settings.planned_features, classes, settings.ridge)
+        features = settings.draw_features(counts.sample)
+        if isinstance(counts.sample[0], Row):
+            features = with_columns(features, fair_sample(batches))
+    require_solving_memory(rows, features.size, classes, settings.ridge)
+    embedding, texts = features.embedding, features.joined(counts.sample)
+    if (unknown := embedding.unknown_share(texts)) > 0.5:
+        fault = f"{unknown:.0%} of the words are unknown to the embedding {embedding.name}"
+    elif (
+        settings.english
+        and isinstance(embedding, Pretrained)
+        and embedding.loaded().pieces.seem_foreign(texts)
+    ):
+        fault = "the texts do not seem to be English, which is all that this preset reads"
+    else:
+        return features
+    advice = "For another language, use preset='multilingual' (--preset multilingual), or embedding='hash'"
+    warn(f"{fault}. {advice}")
+    return features

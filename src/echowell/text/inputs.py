@@ -1,0 +1,229 @@
+"""From the texts and labels that users give, in any form, to checked batches."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from functools import partial
+from itertools import chain, repeat, zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from echowell import checks
+from echowell.arrays import Array
+from echowell.core.targets import check_label, is_column, meaning
+from echowell.data.texts import LabelledTexts, stream_labelled_texts, stream_texts
+from echowell.errors import EchowellError
+from echowell.runtime import cluster
+from echowell.runtime.shards import InMemory, OnDisk, Shards
+from echowell.text.batch import TextBatch, bounded, hashes
+from echowell.text.tables import row_of, rows_of
+
+SETS = (set, frozenset, list, tuple, np.ndarray)
+MISSING = object()
+
+
+def texts_of(X: Any) -> Iterator[str]:
+    """The texts of a column, an iterator or the file that a `Path` names; or the rows of a table."""
+    if isinstance(X, os.PathLike):
+        return (text for piece in stream_texts(os.fspath(X)) for text in piece.texts)
+    X = checks.plain(X)
+    if not is_column(X):
+        raise checks.refuse("texts", X, "a list of strings (for one text, pass [text]; for a file, a Path)")
+    if getattr(X, "ndim", 1) > 1:
+        if X.ndim > 2 or issparse(X) or not X.shape[1]:
+            raise EchowellError(f"texts must be one column, or a table with texts; got shape {X.shape}")
+        if X.shape[1] > 1:
+            return rows_of(X)
+        X = np.asarray(X)[:, 0]
+    return map(_checked_text, enumerate(X))
+
+
+def indicator_width(y: Any) -> int | None:
+    """How many labels there are, if `y` is a matrix of 0 and 1 with a column for each."""
+    y = checks.plain(y)
+    if (
+        isinstance(y, list)
+        and y
+        and all(isinstance(row, list | np.ndarray) and len(row) == len(y[0]) for row in y)
+    ):
+        is_binary = all(
+            isinstance(cell, int | float | np.number | np.bool_) and cell in (0, 1)
+            for row in y
+            for cell in row
+        )
+        return len(y[0]) if is_binary and len(y[0]) > 1 else None
+    is_matrix = getattr(y, "ndim", 1) == 2 and y.shape[1] > 1
+    return int(y.shape[1]) if is_matrix else None
+
+
+def checked_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> Iterator[tuple[Any, ...]]:
+    X, y, sample_weight, groups = map(checks.plain, (X, y, sample_weight, groups))
+    if y is not None:
+        pairs = _paired(texts_of(X), labels_of(y))
+    elif {"text", "label"} <= set(getattr(X, "columns", ())):
+        pairs = _paired(texts_of(X["text"]), labels_of(X["label"]))
+    elif is_column(X) and not hasattr(X, "columns"):
+        pairs = map(_checked_pair, enumerate(X))
+    else:
+        raise checks.refuse("labels", y, "given, unless X is a file, pairs, or a table of 'text' and 'label'")
+    if sample_weight is not None and isinstance(X, Sized) and not isinstance(sample_weight, Iterator):
+        sample_weight = checks.sample_weight(sample_weight, len(X))
+    if groups is not None and not is_column(groups):
+        raise checks.refuse("groups", groups, "a list with one value for each row")
+    weights, names = (None if column is None else iter(column) for column in (sample_weight, groups))
+    for text, label in pairs:
+        weight = 1.0 if weights is None else next(weights, MISSING)
+        group = None if names is None else next(names, MISSING)
+        if weight is MISSING or group is MISSING:
+            raise EchowellError("sample_weight and groups must have one value for each row; got too few")
+        yield text, label, weight, None if names is None else str(group)
+    if any(next(column, MISSING) is not MISSING for column in (weights, names) if column is not None):
+        raise EchowellError("sample_weight and groups must have one value for each row; got too many")
+
+
+def _paired(texts: Iterator[str], labels: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+    for row, pair in enumerate(zip_longest(texts, labels, fillvalue=MISSING)):
+        if pair[0] is MISSING or pair[1] is MISSING:
+            counts = [
+                row + (own is not MISSING) + sum(1 for _ in rest)
+                for own, rest in zip(pair, (texts, labels), strict=True)
+            ]
+            raise EchowellError(
+                f"there are {counts[1]} labels for {counts[0]} rows: give one label for each row"
+            )
+        yield pair
+
+
+def labels_of(y: Any) -> Iterator[Any]:
+    y = checks.plain(y)
+    if indicator_width(y):
+        matrix = csr_array(y if issparse(y) else checks.finite("labels", y), copy=True)
+        matrix.eliminate_zeros()
+        if (matrix.data != 1).any():
+            raise checks.refuse(
+                "labels", y, "one column, or a matrix of 0 and 1 with a column for each label"
+            )
+        return (frozenset(row.tolist()) for row in np.split(matrix.indices, matrix.indptr[1:])[:-1])
+    if not is_column(y):
+        raise checks.refuse("labels", y, "a list with one label for each row")
+    return map(_checked_label, enumerate(np.asarray(y).ravel() if hasattr(y, "shape") else y))
+
+
+def _checked_text(numbered: tuple[int, Any]) -> str:
+    row, text = numbered
+    if isinstance(text, Mapping):
+        return row_of(text)
+    if not isinstance(text, str):
+        raise checks.refuse(f"texts[{row}]", text, 'a string (use "" for a missing text)')
+    return text
+
+
+def _checked_label(numbered: tuple[int, Any]) -> Any:
+    row, label = numbered
+    if isinstance(label, SETS):
+        own = frozenset(check_label(row, each) for each in label)
+        if len(own) < len(label) and own <= {0, 1}:
+            raise checks.refuse(
+                f"labels[{row}]", label, "a set of labels (for rows of 0 and 1, give np.array(list(y)))"
+            )
+        return own
+    return check_label(row, label)
+
+
+def _checked_pair(numbered: tuple[int, Any]) -> tuple[str, Any]:
+    row, pair = numbered
+    if isinstance(pair, dict) and {"text", "label"} <= pair.keys():
+        pair = pair["text"], pair["label"]
+    if not (isinstance(pair, tuple | list) and len(pair) == 2):
+        raise checks.refuse(f"X[{row}]", pair, "a (text, label) pair, as no labels are given beside it")
+    return _checked_text((row, pair[0])), _checked_label((row, pair[1]))
+
+
+class Pieces(NamedTuple):
+    """Stands for a file, as an argument of `fit`: what `stream_labelled_texts` gave with chosen columns."""
+
+    pieces: Iterable[LabelledTexts]
+
+
+def open_batches(
+    X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Array | None = None
+) -> Shards[TextBatch]:
+    """Columns stay in memory. Files and iterators are read once, and set aside on disk.
+
+    A file's labels are read as the same kind as a fitted model's `classes`.
+    """
+    if cluster.is_collection(X):
+        return _on_cluster(X, y, sample_weight, groups)
+    if y is None and (isinstance(X, Pieces) or _names_files(X)):
+        if sample_weight is not None or groups is not None:
+            raise EchowellError("sample_weight and groups go with texts and labels, not with a file")
+        pieces = X.pieces if isinstance(X, Pieces) else stream_labelled_texts(_as_paths(X))
+        return OnDisk(_shards(chain.from_iterable(_piece_rows(piece, classes) for piece in pieces)))
+    shards = _shards(checked_rows(X, y, sample_weight, groups))
+    return InMemory(shards) if isinstance(X, Sized) else OnDisk(shards)
+
+
+def _names_files(X: Any) -> bool:
+    return isinstance(X, str | os.PathLike) or (
+        isinstance(X, list) and bool(X) and isinstance(X[0], os.PathLike)
+    )
+
+
+def _as_paths(X: Any) -> Any:
+    return list(map(os.fspath, X)) if isinstance(X, list) else os.fspath(X)
+
+
+def _piece_rows(piece: LabelledTexts, classes: Array | None) -> Iterator[tuple[Any, ...]]:
+    read = str if classes is None or isinstance(classes[0], str) else partial(_as_number, classes.dtype.kind)
+    labels = (
+        frozenset(map(read, label)) if isinstance(label, tuple) else read(label) for label in piece.labels
+    )
+    return zip(piece.texts, labels, piece.weights or repeat(1.0), piece.groups or repeat(None), strict=False)
+
+
+def _as_number(kind: str, label: str) -> Any:
+    value = meaning(str(label))
+    if isinstance(value, str) or kind == "f" or not value.is_integer():
+        return value
+    return bool(value) if kind == "b" and value in (0, 1) else int(label) if label.isdigit() else int(value)
+
+
+def _shards(rows: Iterable[tuple[Any, ...]]) -> Iterator[TextBatch]:
+    is_empty = True
+    for part in bounded(rows):
+        is_empty = False
+        yield _as_batch(part)
+    if is_empty:
+        yield _as_batch([])
+
+
+def _as_batch(rows: list[tuple[Any, ...]]) -> TextBatch:
+    texts, labels, weights, groups = ([row[column] for row in rows] for column in range(4))
+    checked = checks.finite("sample_weight", weights).astype(float)
+    if checked.ndim != 1 or (checked < 0).any():
+        raise checks.refuse("sample_weight", weights, "a number for each row, and none negative")
+    return TextBatch(texts, labels, checked, hashes(groups) if groups and groups[0] is not None else None)
+
+
+def _on_cluster(*columns: Any) -> Shards[TextBatch]:
+    import dask
+
+    count = columns[0].npartitions
+    for column in columns:
+        if column is not None and not (cluster.is_collection(column) and column.npartitions == count):
+            raise EchowellError(
+                "beside Dask's texts, the labels, weights and groups must be Dask's too, in the same "
+                "partitions: take them from one DataFrame"
+            )
+    partitions = [[None] * count if column is None else cluster.partitions_of(column) for column in columns]
+    shards = cluster.OnCluster[TextBatch](
+        [dask.delayed(_partition)(*parts) for parts in zip(*partitions, strict=True)]
+    )
+    return shards.persisted()
+
+
+def _partition(X: Any, y: Any, sample_weight: Any, groups: Any) -> TextBatch:
+    # As an iterator, so that the weights of one partition may all be zero.
+    weights = None if sample_weight is None else iter(sample_weight)
+    return _as_batch(list(checked_rows(X, y, weights, groups)))

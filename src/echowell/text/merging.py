@@ -1,0 +1,151 @@
+"""Combining models that were fitted on separate shards."""
+
+from collections.abc import Iterable, Iterator
+from copy import copy
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from echowell import checks
+from echowell.arrays import Array
+from echowell.core.estimator import given_ridge
+from echowell.core.stack import Stack
+from echowell.core.targets import as_classes
+from echowell.errors import EchowellError
+from echowell.readout.accumulators import SMALLEST_GRAM_RIDGE
+from echowell.readout.row_summary import KeptRows, Sample, Summary
+from echowell.runtime import devices
+from echowell.text.classifier import TextClassifier
+from echowell.text.embeddings.static_table import PREFIX
+from echowell.text.solving import HeldRows, covering, require_solving_memory, solve
+from echowell.text.summarising import VALIDATION_ROWS
+
+# The same settings give the same weights to this, on any processor.
+ROUNDING = 1e-4
+WEIGHTS = ("connections", "recurrent weights", "input weights", "bias", "leak")
+
+
+def merge(models: Iterable[TextClassifier]) -> TextClassifier:
+    """The classifier of all the rows that these updatable classifiers were fitted on. They are not changed.
+
+    They must have the same settings and `random_state`, and may have seen different labels. A row that two
+    of them saw counts twice. Given an iterator, only the first and one other are held at a time.
+    Raises `EchowellError`, naming the difference, for models that do not match.
+    """
+    if not isinstance(models, Iterable) or isinstance(models, str):
+        raise checks.refuse("models", models, "a list of fitted TextClassifiers")
+    first, merged = None, None
+    for number, model in enumerate(models, 1):
+        if not isinstance(model, TextClassifier):
+            raise EchowellError(
+                f"only TextClassifiers can be merged; model {number} is a {type(model).__name__}"
+            )
+        kept = model._kept_rows(f"model {number}")
+        part = _Part(model.classes_, kept, set(model.classes_.tolist() if kept.validation else ()))
+        if first is None or merged is None:
+            first, merged = model, part
+            continue
+        for name, own, other in _differences(first, model):
+            raise EchowellError(
+                f"model {number} cannot be merged with model 1: they differ in {name} ({other} against "
+                f"{own}). Fit every shard with the same settings and random_state, or with `train --like`"
+            )
+        rows = merged.kept.summary.rows + kept.summary.rows
+        require_solving_memory(
+            rows, first._fitted.features.size, len(merged.classes), given_ridge(first.ridge)
+        )
+        merged = _joined(merged, part)
+    if first is None or merged is None:
+        raise EchowellError("there are no models to merge")
+
+    result, fitted, summary = copy(first), first._fitted, merged.kept.summary
+    validation = covering(merged.kept.validation, len(merged.validated), len(merged.classes))
+    with devices.using(first.device):
+        held = HeldRows.of(summary, validation)
+        result._model, summary = solve(
+            fitted.features, merged.classes, fitted.classes.labelling, first._settings(), summary, held
+        )
+    result._statistics = KeptRows(summary, validation)
+    return result
+
+
+class _Part(NamedTuple):
+    """The rows of one model, or of several."""
+
+    classes: Array
+    kept: KeptRows
+    validated: set[Any]
+    """The classes of those models that had validation rows."""
+
+
+def _joined(*parts: _Part) -> _Part:
+    classes = as_classes([label for part in parts for label in part.classes.tolist()])
+    summaries, validations = [], []
+    for own, kept, _ in parts:
+        columns = np.searchsorted(classes, own), len(classes)
+        summaries.append(kept.summary.widened(*columns))
+        validations += [kept.validation.widened(*columns)] if kept.validation else []
+    validation = reduce(Sample.plus, validations).head(VALIDATION_ROWS) if validations else None
+    validated = {label for part in parts for label in part.validated}
+    return _Part(classes, KeptRows(reduce(Summary.plus, summaries), validation), validated)
+
+
+def _differences(first: TextClassifier, second: TextClassifier) -> Iterator[tuple[str, Any, Any]]:
+    own, other = _described(first), _described(second)
+    yield from ((name, value, other.get(name)) for name, value in own.items() if value != other.get(name))
+    weights = _weights(first._fitted.features.stack), _weights(second._fitted.features.stack)
+    for name, left, right in zip(WEIGHTS, *weights, strict=True):
+        if left.shape != right.shape or not np.allclose(
+            left, right, ROUNDING, ROUNDING * np.abs(left).max(initial=0)
+        ):
+            yield f"the reservoir's {name}", "one set", "another"
+
+
+def _weights(stack: Stack) -> list[Array]:
+    network = stack.network
+    return [
+        network.recurrent.indices,
+        network.recurrent.data,
+        network.input_weights,
+        network.bias,
+        network.leak,
+    ]
+
+
+def _described(model: TextClassifier) -> dict[str, Any]:
+    fitted = model._fitted
+    features, embedding = fitted.features, fitted.features.embedding
+    # A file may lie elsewhere on another machine: its checksum says what it is.
+    identity = {
+        f"the embedding's {name}": getattr(embedding, name, None)
+        for name in ("digest", "layer", "precision", "skips_final_norm", "prefix")
+    }
+    return {
+        "embedding": embedding.name
+        if not Path(embedding.name.removeprefix(PREFIX)).is_absolute()
+        else "a file",
+        **identity,
+        **{name: getattr(features, name) for name in ("pooling", "bidirectional", "max_tokens")},
+        "ngrams": fitted.ngrams is not None,
+        "direct": features.direct is not None,
+        "the encoder's middle layers": getattr(embedding, "middle", ()),
+        "label_descriptions": model.label_descriptions,
+        **_reservoir_settings(features.stack),
+        "ridge": model.ridge,
+        f"being fitted with a ridge below {SMALLEST_GRAM_RIDGE:g}": model._statistics.summary.tiny_ridge,
+        "class_weight": model.class_weight,
+        "the form of the labels": fitted.classes.labelling,
+    }
+
+
+def _reservoir_settings(stack: Stack) -> dict[str, Any]:
+    settings: dict[str, Any] = {"the number of reservoirs": len(stack.layers)}
+    for depth, layer in enumerate(stack.layers, 1):
+        where = f" of reservoir {depth}" if len(stack.layers) > 1 else ""
+        own = {"units": layer.network.units} | layer.settings
+        settings |= {
+            name + where: value for name, value in own.items() if isinstance(value, int | float | str)
+        }
+    return settings

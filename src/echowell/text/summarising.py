@@ -1,0 +1,133 @@
+"""The slow pass of a fit, which runs every text through the embedding and the reservoir."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from echowell.arrays import Array, Floats, Integers
+from echowell.core.targets import ScoreRange, each_label, targets_of
+from echowell.errors import EchowellError
+from echowell.modelfile.parts import SavedCheckpoint
+from echowell.readout.row_summary import Sample, Summary
+from echowell.runtime import cluster, devices, progress
+from echowell.runtime.shards import Shards
+from echowell.text.batch import Counts, TextBatch
+from echowell.text.checkpoint import Checkpoint
+from echowell.text.features import TextFeatures, characters
+from echowell.text.ngram_fitting import Shard, shard_of
+
+VALIDATION_ROWS = 5000
+
+Advance = Callable[[float], None]
+Summaries = tuple[Summary, ...]
+"""One of the training rows and, if there are groups, a second of those that are held out."""
+
+
+@dataclass(frozen=True)
+class Summariser:
+    """All that a worker needs to turn a batch into summaries."""
+
+    features: TextFeatures
+    coding: Array | ScoreRange
+    """The classes, or the range of the scores."""
+    class_weights: dict[Any, float]
+    ngrams: bool
+    counted: bool
+    """Whether the summaries also count each class's n-grams, as an updatable model needs."""
+    tiny_ridge: bool
+    last_held_group: int | None
+    device: str
+    whole: bool = False
+
+    def summarise(
+        self,
+        batches: Shards[TextBatch],
+        counts: Counts,
+        done: SavedCheckpoint | None,
+        checkpoint: Checkpoint | None,
+    ) -> Summaries:
+        """The summaries of all the batches, going on from what is `done`."""
+        shards, total = (done.shards, done.summaries) if done else (0, ())
+        with progress.stage(f"Reading {counts.rows:,} texts", counts.characters) as advance:
+            advance(counts.characters * sum(each.rows for each in total) / counts.rows)
+            for count, wave in cluster.waves(batches, shards):
+                new = wave.total(partial(self.of_batch, advance if wave.is_local else lambda _: None), _plus)
+                if not wave.is_local:
+                    advance(counts.characters * sum(each.rows for each in new) / counts.rows)
+                shards, total = shards + count, _plus(total, new) if total else new
+                del new
+                if checkpoint:
+                    checkpoint.offer(counts.digest, self.features, shards, total)
+        if not all(len(each.sample) for each in total):
+            raise EchowellError(
+                "sample_weight and class_weight leave no row to learn from, or no group to hold out"
+            )
+        return total
+
+    def of_batch(self, advance: Advance, batch: TextBatch) -> Summaries:
+        with devices.using(self.device):
+            return reduce(
+                _plus, (self._of_part(advance, part.weighted(self.class_weights)) for part in batch.split())
+            )
+
+    def ngram_shard(self, mean_weight: float, by_group: bool, batch: TextBatch) -> Shard:
+        counted = batch.weighted(self.class_weights)
+        return shard_of(self.coding, self.features, mean_weight, by_group, counted)
+
+    def validation(self, batches: Shards[TextBatch], updatable: bool) -> Sample:
+        """A fair sample of the validation rows, with their features."""
+        batch = fair_sample(batches).weighted(self.class_weights)
+        if updatable:  # Should its label come later, a row would count as wrong for ever.
+            known = set(self.coding)
+            batch = batch.select(
+                row for row, own in enumerate(batch.labels) if known.issuperset(each_label(own))
+            )
+        if not targets_of(batch.labels, self.coding).nnz:
+            raise EchowellError("validation_data has no row with one of the training labels")
+        with progress.stage(
+            f"Reading {len(batch.texts):,} validation texts", characters(batch.texts)
+        ) as advance:
+            return self._sample(advance, batch, noisy=False)
+
+    def _of_part(self, advance: Advance, batch: TextBatch) -> Summaries:
+        sides = [batch]
+        if self.last_held_group is not None:
+            is_held = np.zeros(0, bool) if batch.groups is None else batch.groups <= self.last_held_group
+            sides = [batch.select(np.flatnonzero(~is_held)), batch.select(np.flatnonzero(is_held))]
+        samples = ((len(side.texts), self._sample(advance, side, noisy=True)) for side in sides)
+        return tuple(
+            Summary.of(*side, counted=self.counted, tiny_ridge=self.tiny_ridge, whole=self.whole)
+            for side in samples
+        )
+
+    def _sample(self, advance: Advance, batch: TextBatch, *, noisy: bool) -> Sample:
+        def featurise(rows: Integers) -> tuple[Floats, csr_array | None]:
+            texts = [batch.texts[row] for row in rows]
+            table = self.features.table(texts, advance, int(batch.keys[rows[0]]) if noisy and texts else None)
+            return table, self.features.ngrams(texts) if self.ngrams else None
+
+        return Sample.of(
+            batch.keys, targets_of(batch.labels, self.coding).toarray(), batch.weights, featurise
+        )
+
+
+def _plus(first: Summaries, second: Summaries) -> Summaries:
+    return tuple(map(Summary.plus, first, second))
+
+
+def fair_sample(batches: Shards[TextBatch]) -> TextBatch:
+    """Some thousands of the rows, which are the same however the data is split."""
+    return batches.total(_first_by_hash, _first_of_both)
+
+
+def _first_by_hash(batch: TextBatch) -> TextBatch:
+    return batch.select(np.argsort(batch.keys, kind="stable")[:VALIDATION_ROWS])
+
+
+def _first_of_both(first: TextBatch, second: TextBatch) -> TextBatch:
+    weights = np.append(first.weights, second.weights)
+    return _first_by_hash(TextBatch(first.texts + second.texts, first.labels + second.labels, weights, None))
