@@ -43,8 +43,6 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
 
     _statistics: Any = None
     """What an updatable estimator keeps of its training data, to learn further from."""
-    _later_settings: ClassVar[tuple[str, ...]] = ()
-    """Settings that format version 2 did not have: see `fingerprint.released_settings`."""
     _stack_path: ClassVar[str] = "features.stack"
 
     def set_params(self, **params: Any) -> Self:

@@ -60,8 +60,6 @@ class Forecaster(Estimator[ForecastModel]):
         lags_: As `mode_` and the others, what the setting came to. It is 0 if the lags were left out.
     """
 
-    _later_settings = ("season", "nonnegative")
-
     def __init__(
         self,
         horizon: int = 1,

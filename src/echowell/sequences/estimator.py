@@ -46,8 +46,6 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
             `Reservoir`, and shows "passthrough".
     """
 
-    _later_settings = ("preset",)
-
     def __init__(
         self,
         *,

@@ -65,8 +65,6 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         embedding_, reservoir_, pooling_, ridge_: The settings that were used.
     """
 
-    _later_settings = ("direct", "label_descriptions")
-
     def __init__(
         self,
         *,

@@ -13,7 +13,6 @@ from sklearn.utils import TransformerTags
 from echowell import checks
 from echowell.arrays import NONE, Floats, Integers
 from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
-from echowell.core.fingerprint import released_settings
 from echowell.engine import POOLINGS
 from echowell.errors import EchowellError
 from echowell.runtime import devices, limits, progress
@@ -138,7 +137,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         keep_checkpoint: bool,
     ) -> Self:
         """`columns` are the texts, the labels, the weights and the groups."""
-        identity = released_settings(self) | {"updatable": settings.updatable}
+        identity = self.get_params(deep=False) | {"updatable": settings.updatable}
         checkpoint = None if path is None else Checkpoint(path, identity, start.model, start.kept is not None)
         # A file's labels are read as the same kind as these.
         classes = np.zeros(1) if settings.regression else self.classes_ if start.kept else None
