@@ -8,7 +8,11 @@ from echowell.runtime.progress import show_progress
 
 if TYPE_CHECKING:
     from echowell import datasets, diagnostics, distributed, labelling, plots
+    from echowell.core.answers import Predictor
     from echowell.core.saving import load
+    from echowell.data.answer import Answer
+    from echowell.data.reader import Data
+    from echowell.data.schema import Schema
     from echowell.forecast.estimator import Forecaster
     from echowell.reservoir.nvar import nvar_features
     from echowell.reservoir.reservoir import Reservoir
@@ -25,12 +29,16 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AnomalyDetector",
+    "Answer",
+    "Data",
     "ESNClassifier",
     "ESNRegressor",
     "EchowellError",
     "EchowellWarning",
     "Forecaster",
+    "Predictor",
     "Reservoir",
+    "Schema",
     "SequenceClassifier",
     "SequenceRegressor",
     "TextClassifier",
@@ -50,6 +58,10 @@ __all__ = [
 
 # Imported on first use: scikit-learn and Numba take a second, which `echowell --help` should not wait for.
 _HOMES = {
+    "Answer": "data.answer",
+    "Data": "data.reader",
+    "Predictor": "core.answers",
+    "Schema": "data.schema",
     "AnomalyDetector": "signals.anomalies.estimator",
     "ESNClassifier": "signals.labels.estimator",
     "ESNRegressor": "signals.regression.estimator",

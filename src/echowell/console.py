@@ -1,27 +1,35 @@
-"""Printing for the commands: tables for people, JSON for programs, and messages on standard error."""
+"""What a command needs of the terminal: tables, JSON and messages, and an end without a traceback."""
 
-import json
+import io
+import logging
+import os
+import signal
 import sys
-from collections.abc import Collection, Iterable, Sequence
-from typing import Annotated, Any
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, suppress
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, TextIO, cast
 
 import typer
 
 from echowell.data.escaping import printable
+from echowell.errors import EchowellError, EchowellWarning
+from echowell.runtime import interrupts
+from echowell.runtime.files import check_writable
+from echowell.runtime.progress import stage
+from echowell.runtime.unpacking import remove_all as remove_temporary_files
+
+__all__ = ["check_writable", "printable", "remove_temporary_files", "stage"]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
-# Released names for keys, which scripts may still read.
-ALIASES = {"held_out_accuracy": "leave_one_out_accuracy"}
+CHARACTERS_SHOWN, COLUMNS_SHOWN = 80, 10
 
 
 def print_json(result: dict[str, Any]) -> None:
-    result = result | {alias: result[name] for name, alias in ALIASES.items() if name in result}
-    print(json.dumps(result, indent=2, allow_nan=False, default=_for_json))
+    from echowell.data.answer import as_json
 
-
-def _for_json(value: Any) -> Any:
-    """An array's numbers, or the text of a date."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    print(as_json(result, indent=2))
 
 
 def print_message(message: str) -> None:
@@ -54,3 +62,111 @@ def plain(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(plain, value))
     return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def print_rows(rows: Iterable[Sequence[str]]) -> None:
+    """A header and its rows, with long cells cut short, and without the later columns of a wide table."""
+    names, *body = (row[:COLUMNS_SHOWN] for row in rows)
+    is_number = [isinstance(getattr(cell, "value", None), int | float) for cell in (body[0] if body else ())]
+    left = [at for at, own in enumerate(is_number) if not own]
+    print_table(names, [list(map(_short, row)) for row in body], left)
+
+
+def _short(cell: str) -> str:
+    text = " ".join(cell.split())
+    return text if len(text) <= CHARACTERS_SHOWN else text[: CHARACTERS_SHOWN - 3] + "..."
+
+
+def run(command: Callable[[], None]) -> None:
+    """Run a command. A user's mistake is one message and a non-zero exit, never a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe's code page cannot hold every label.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with redirect_stderr(cast(TextIO, _Forgiving(sys.stderr or Path(os.devnull).open("w")))):
+        try:
+            with _tidy_termination(), _messages():
+                command()
+        except SystemExit as exit_:  # Typer has turned Ctrl-C into this.
+            if exit_.code == interrupts.INTERRUPTED:
+                interrupts.leave_if_busy()
+            raise
+        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+            _silence(sys.stdout)
+        except EchowellError as error:
+            _fail(error.spelt())
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        except MemoryError as error:
+            _fail(f"out of memory ({error}): use fewer units or less data")
+
+
+def _fail(message: str) -> NoReturn:
+    print_message(f"error: {message}")
+    sys.exit(1)
+
+
+@contextmanager
+def _messages() -> Iterator[None]:
+    """Print warnings, and the library's account of how it read the data."""
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        print_message(f"warning: {message.spelt() if isinstance(message, EchowellWarning) else message}")
+
+    def tell(record: logging.LogRecord) -> bool:
+        print_message(record.getMessage())
+        return False
+
+    log = logging.getLogger("echowell")
+    log.setLevel(logging.INFO)
+    log.addFilter(tell)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            yield
+    finally:
+        log.removeFilter(tell)
+        log.setLevel(logging.NOTSET)
+
+
+def _silence(stream: TextIO) -> None:
+    """Send whatever is written to the stream from here on to the null device."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _Forgiving:
+    """A stream that drops what cannot be written, so that a closed standard error does not end the work."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:
+            _silence(self._stream)
+        return len(text)
+
+
+@contextmanager
+def _tidy_termination() -> Iterator[None]:
+    """SIGTERM unwinds the block as Ctrl-C does, which removes temporary files, and then ends the process."""
+    owner = os.getpid()
+
+    def unwind(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if os.getpid() != owner:  # A forked worker has nothing to tidy.
+            signal.raise_signal(signal.SIGTERM)
+        raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, usual) is signal.SIG_DFL:
+            with suppress(OSError):
+                print(end="", flush=True)
+            remove_temporary_files()
+            signal.raise_signal(signal.SIGTERM)

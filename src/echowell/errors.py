@@ -1,8 +1,11 @@
-"""The one error and the one warning that echowell has of its own."""
+"""How echowell speaks to its user: one error, one warning, and a log of how the data was read."""
 
 import inspect
+import logging
+import re
 import traceback
 import warnings
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,12 +13,56 @@ from typing import Any
 PACKAGE = Path(__file__).parent
 
 
-class EchowellError(ValueError):
+# Messages write the settings of `Data` and `answer` as flags. Quoted text is the user's own, and is passed over.
+SETTING = re.compile(
+    r"(?<!\w)'[^']*'|--(?P<name>(?:\w+-)?column|date-order|decimal|encoding|header-row|ignore-dates|missing"
+    r"|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain|keep-columns"
+    r"|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
+)
+SWITCHES = ("ignore_dates", "skip_unlabelled")
+OF_ANSWERS = (
+    "top",
+    "threshold",
+    "max_novelty",
+    "probabilities",
+    "explain",
+    "keep_columns",
+    "horizon",
+    "coverage",
+)
+
+
+class _Message(Exception):
+    """A message that may name settings, which Python, the command line and HTTP each spell differently."""
+
+    def spelt(self, spell: Callable[[str, str | None], str] | None = None) -> str:
+        """The message, with `spell(name, value)` in place of each setting. By default they are flags."""
+
+        def respelt(match: re.Match[str]) -> str:
+            if not (spell and match["name"]):
+                return match[0]
+            name = match["name"].replace("-", "_")
+            return spell(name, "True" if name in SWITCHES else match["value"])
+
+        return SETTING.sub(respelt, super().__str__())
+
+    def __str__(self) -> str:
+        return self.spelt(
+            lambda name, value: name if name in OF_ANSWERS else f"Data({name}={value or '...'})"
+        )
+
+
+class EchowellError(_Message, ValueError):
     """A setting, an input or a file cannot be used. The message names the cause and the fix."""
 
 
-class EchowellWarning(UserWarning):
+class EchowellWarning(_Message, UserWarning):
     """The call went ahead, but its result may not be what was meant."""
+
+
+def tell(message: str) -> None:
+    """Log how the data was read. The command line prints this on standard error."""
+    logging.getLogger("echowell").info("%s", message)
 
 
 def warn(message: str) -> None:

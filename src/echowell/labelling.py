@@ -1,7 +1,7 @@
 """Help for the person who labels: which labels are probably wrong, and which rows to label next."""
 
 import heapq
-import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,23 @@ from sklearn.base import clone
 
 from echowell import checks, metrics
 from echowell.arrays import Array, Floats, Integers
+from echowell.core.answers import SEPARATOR, label_cell
 from echowell.core.classifier import Classifier
 from echowell.core.novelty import spaced_columns, standardised_view, unit
 from echowell.core.targets import as_labels, each_label, indicators, is_column
-from echowell.errors import EchowellError
+from echowell.data.answer import Answer, Part
+from echowell.data.cells import rounded, typed
+from echowell.data.delimited import name_key
+from echowell.data.examples import Piece
+from echowell.data.reader import is_path, read
+from echowell.data.schema import Schema
+from echowell.data.table import distinct
+from echowell.errors import EchowellError, tell, warn
 from echowell.readout.leave_one_out import SCORED_ROWS
 from echowell.text.classifier import TextClassifier
-from echowell.text.inputs import labels_of, open_batches, texts_of
+from echowell.text.inputs import labels_of, open_batches
 
-__all__ = ["suggest", "suspects"]
+__all__ = ["suggest", "suggested_rows", "suspect_rows", "suspects"]
 
 # One fit holds the features of this many texts. More are dealt into several fits.
 MOST_TEXTS = 10_000
@@ -28,14 +36,14 @@ MODEL_VOTES = 2
 CANDIDATES_EACH, MOST_CANDIDATES = 10, 5000
 
 
-def suspects(estimator: Any, X: Any, y: Any) -> pd.DataFrame:
+def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
     """The rows whose label is probably wrong, worst first.
 
     A copy of the estimator is fitted once, and each row is judged by a readout that has not seen it.
 
     Args:
         estimator: A `TextClassifier` or a `SequenceClassifier`, for its settings. It is not changed.
-        X: The texts or the sequences.
+        X: The texts or the sequences. Without `y`, a table that has their labels too.
         y: Their labels, as `fit` takes them.
 
     Returns a table with these columns. Raises `EchowellError` for whatever `fit` refuses.
@@ -47,7 +55,8 @@ def suspects(estimator: Any, X: Any, y: Any) -> pd.DataFrame:
         conflict: Whether the same text also has another label. All its copies are listed.
     """
     _check_classifier("estimator", estimator)
-    X, is_text = _indexable(X), isinstance(estimator, TextClassifier)
+    kind = "TextClassifier" if (is_text := isinstance(estimator, TextClassifier)) else "SequenceClassifier"
+    X, y = read(X, kind).joined() if y is None else (_indexable(X, Schema(kind)), y)
     labels = list(labels_of(y)) if is_text else as_labels(checks.plain(y), len(X))
     keys = np.arange(len(labels))
     if is_text:
@@ -74,7 +83,7 @@ def suggest(model: Any, X: Any, count: int = 20) -> Integers:
     Raises `EchowellError` for whatever `predict` refuses.
     """
     _check_classifier("model", model)
-    X, count, classes = _indexable(X), checks.whole("count", count), model._classes
+    X, count, classes = _indexable(X, model.schema_), checks.whole("count", count), model._classes
     rows = np.arange(len(X))
     if isinstance(model, TextClassifier):
         keys = open_batches(X, [0] * len(X)).total(lambda batch: batch.keys, np.append)
@@ -90,14 +99,95 @@ def suggest(model: Any, X: Any, count: int = 20) -> Integers:
     return np.asarray(rows[candidates[_covering(points, doubt[candidates], count)]])
 
 
+def suspect_rows(estimator: Any, data: Any, count: int | None = None) -> Answer:
+    """The table that `echowell audit` writes: the worst `count` of a table's `suspects`, with their columns."""
+    _check_classifier("estimator", estimator)
+    examples = read(
+        data, "TextClassifier" if isinstance(estimator, TextClassifier) else "SequenceClassifier"
+    ).stored()
+    listed = (found := suspects(estimator, examples))[:count]
+    rest = f"; here are the worst {len(listed):,}" if len(listed) < len(found) else ""
+    tell(f"{len(found):,} of {examples.rows:,} labels may be wrong{rest}")
+    separator = examples.schema.label_separator or SEPARATOR
+    added: dict[str, Sequence[str]] = {
+        "suggested": [
+            label_cell(sorted(own) if isinstance(own, set) else own, separator) for own in listed.suggested
+        ],
+        "score": rounded(listed.score, ".3f"),
+    }
+    if found.conflict.any():
+        added["conflict"] = [typed("yes" if each else "", each) for each in listed.conflict.tolist()]
+    return _with_own_columns("suspects", list(examples), listed.row.tolist(), added)
+
+
+def suggested_rows(model: Any, data: Any, count: int = 20) -> Answer:
+    """The table that `echowell suggest` writes: a table's unlabelled rows to label next, with their columns."""
+    _check_classifier("model", model)
+    pieces, column = list(read(data, model.schema_, labelled=False)), model.schema_.name("label") or "label"
+    inputs = [each for piece in pieces for each in piece.inputs]
+    cells = [
+        next((cell for name, cell in _cells(piece, row).items() if name_key(name) == name_key(column)), "")
+        for piece in pieces
+        for row in range(len(piece.inputs))
+    ]
+    if not (rows := [row for row, cell in enumerate(cells) if cell in ("", "[]")]):
+        warn(f"every row already has a label in column {column!r}, so any may be suggested")
+    elif len(rows) < len(cells):
+        tell(f"Choosing among the {len(rows):,} of {len(cells):,} rows with no label in column {column!r}")
+    rows = rows or list(range(len(cells)))
+    chosen = [rows[at] for at in suggest(model, [inputs[row] for row in rows], count)]
+    shares = model.predict_proba([inputs[row] for row in chosen])
+    best = list(map(label_cell, model.classes_[shares.argmax(axis=1)].tolist()))
+    return _with_own_columns(
+        "suggestions", pieces, chosen, {"best_guess": best, "probability": rounded(shares.max(axis=1), ".3f")}
+    )
+
+
+def _cells(piece: Piece, row: int) -> dict[str, str]:
+    """A row's own cells. A line of plain text has only its text, and a recording its name and its label."""
+    table = piece.table
+    cells = (
+        dict(zip(distinct(table.names), (own[row] for own in table.columns), strict=True)) if table else {}
+    )
+    return (
+        cells
+        if piece.schema.reads_texts or piece.labels is None
+        else cells | {"label": str(piece.labels[row])}
+    )
+
+
+def _with_own_columns(
+    key: str, pieces: list[Piece], rows: list[int], added: dict[str, Sequence[str]]
+) -> Answer:
+    """These rows of the data, each with its number from 1, what is `added`, and its own columns."""
+    places = [(piece, row) for piece in pieces for row in range(len(piece.inputs))]
+    records, own = (
+        [_cells(*places[row]) for row in rows],
+        list({name: 0 for piece in pieces for name in _cells(piece, 0)}),
+    )
+    # The user's columns keep their names, so that the file can be labelled and trained on.
+    names = distinct([*own, "row", *added])[len(own) :] + own
+    columns = [
+        [label_cell(row + 1) for row in rows],
+        *added.values(),
+        *([each.get(name, "") for each in records] for name in own),
+    ]
+    part = Part(names, columns)
+    return Answer(
+        [part._replace(lists={key: list(Answer([part]).records())})],
+        dict,
+        getattr(pieces[0].table, "delimiter", None),
+    )
+
+
 def _check_classifier(name: str, given: Any) -> None:
     if not isinstance(given, Classifier):
         raise checks.refuse(name, given, "a TextClassifier or a SequenceClassifier")
 
 
-def _indexable(X: Any) -> Any:
-    if isinstance(X := checks.plain(X), os.PathLike):
-        return list(texts_of(X))
+def _indexable(X: Any, schema: Schema) -> Any:
+    if is_path(X := checks.plain(X)):
+        return read(X, schema, labelled=False).joined(announce=False)[0]
     if not is_column(X):
         raise checks.refuse("X", X, "a list of texts or of sequences")
     return X if isinstance(X, np.ndarray | pd.Series | pd.DataFrame) else list(X)

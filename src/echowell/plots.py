@@ -20,13 +20,14 @@ from numpy.typing import ArrayLike
 
 from echowell import checks
 from echowell.arrays import Array, Floats
+from echowell.data.answer import Answer, Curve
 from echowell.data.escaping import printable
-from echowell.errors import warn
+from echowell.errors import EchowellError, warn
 from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
 from echowell.runtime.files import write_atomically
 
-__all__ = ["confusion", "coverage", "explanation", "forecast", "spectrum", "states"]
+__all__ = ["answer", "confusion", "coverage", "explanation", "forecast", "spectrum", "states"]
 
 # The margin above a forecast, as a share of its range, in which the legend hides no data.
 LEGEND_ROOM = 0.18
@@ -162,6 +163,54 @@ def _draw_forecast(
         axes.legend(loc="upper left", ncols=3, fontsize="small", frameon=False)
 
 
+def answer(answer: Answer) -> Figure:
+    """A new figure of the series in a model's answer, each on its own scale. Returns the figure.
+
+    A forecast has its interval, and a detector's episodes are red on the channels that are to blame. Of
+    many series the first twelve are drawn, and of many channels those that are most to blame.
+    """
+    if not (curves := answer.curves()):
+        raise EchowellError("this answer has no series to draw")
+    by_alarms = sorted(curves, key=lambda curve: -sum(label == "alarm" for *_, label in curve.spans))
+    most = MOST_SERIES_DRAWN + (curves[-1].threshold is not None)
+    shown = [curve for curve in curves if any(curve is each for each in by_alarms[:most])]
+    is_forecast = bool(curves[0].forecast)
+    figure = new_figure((10, 1.5 + (2 if is_forecast else 1.1) * len(shown)))
+    for curve, axes in zip(
+        shown, rows := figure.subplots(len(shown), squeeze=False, sharex=not is_forecast)[:, 0], strict=True
+    ):
+        if is_forecast:
+            _draw_forecast(
+                curve.values,
+                curve.forecast[0],
+                curve.forecast[1:] or None,
+                curve.times,
+                axes,
+                axes is rows[0],
+            )
+        else:
+            _draw_marked(curve, axes)
+        axes.set_ylabel(printable(curve.name), parse_math=False)
+    notes = [f"{len(shown)} of the series"] * (len(shown) < len(curves))
+    if curves[-1].threshold is not None:
+        notes.insert(0, f"{len(curves[-1].spans):,} episode(s), in red on the channels to blame")
+    figure.suptitle("; ".join(notes))
+    figure.align_ylabels()
+    return figure
+
+
+def _draw_marked(curve: Curve, axes: Axes) -> None:
+    axes.plot(curve.times, curve.values, color="0.25", linewidth=0.8)
+    labels = list(dict.fromkeys(label for *_, label in curve.spans))
+    for first, last, label in curve.spans:
+        colour = {"alarm": "tab:red", "": "0.6"}.get(label, f"C{labels.index(label)}")
+        axes.axvspan(curve.times[first], curve.times[last], color=colour, alpha=0.25)
+    if curve.threshold is not None:
+        axes.axhline(curve.threshold, color="tab:red", linestyle="--", linewidth=0.8)
+    if curve.times.dtype.kind == "M":
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+
+
 def confusion(
     true: Any, predicted: Any, counts: ArrayLike | None = None, *, axes: Axes | None = None
 ) -> Axes:
@@ -214,6 +263,11 @@ def coverage(table: Any, *, axes: Axes | None = None) -> Axes:
     axes.grid(alpha=0.3)
     axes.legend()
     return axes
+
+
+def new_figure(size: tuple[float, float] | None = None) -> Figure:
+    """A figure that needs no screen, and that pyplot does not keep."""
+    return Figure(figsize=size, layout="constrained")
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -1,33 +1,16 @@
-"""The command line: arguments, progress and tables. Commands import the library only when they run."""
+"""The command line: flags and printing. A command imports the library only when it runs."""
 
-import io
 import sys
-import warnings
 from collections import Counter
 from contextlib import nullcontext
-from typing import Any, NoReturn
+from typing import Any
 
 import typer
 
-from echowell import __version__
-from echowell.cli import (
-    detect,
-    evaluate,
-    forecast,
-    info,
-    labelling,
-    merge,
-    predict,
-    serve,
-    train,
-    tune,
-)
-from echowell.cli.output import print_message
-from echowell.cli.process import forgiving_stderr, silence, tidy_termination
-from echowell.errors import EchowellError, warn
-from echowell.runtime import interrupts
-from echowell.runtime.progress import show_progress
-from echowell.studies import commands as reproduce
+from echowell import __version__, console, show_progress
+from echowell.cli import labelling, models, predict, series, serve, train, tune
+from echowell.errors import warn
+from echowell.studies import commands as studies
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -35,18 +18,18 @@ app = typer.Typer(
 for command in (
     train.train,
     predict.predict,
-    evaluate.evaluate,
+    predict.evaluate,
     labelling.audit,
     labelling.suggest,
-    info.info,
-    merge.merge,
-    forecast.forecast,
-    detect.detect,
+    models.info,
+    models.merge,
+    series.forecast,
+    series.detect,
     tune.tune,
     serve.serve,
 ):
     app.command()(command)
-app.add_typer(reproduce.app, name="reproduce")
+app.add_typer(studies.app, name="reproduce")
 
 
 def _print_version(wanted: bool) -> None:
@@ -65,33 +48,14 @@ def _options(
 
 
 def main() -> None:
-    """Run a command. A user's mistake is one message and a non-zero exit, never a traceback."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe's code page cannot hold every label.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    with forgiving_stderr():
-        try:
-            with tidy_termination():
-                _run(sys.argv[1:])
-        except SystemExit as exit_:  # Typer has turned Ctrl-C into this.
-            if exit_.code == interrupts.INTERRUPTED:
-                interrupts.leave_if_busy()
-            raise
-        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-            silence(sys.stdout)
-        except EchowellError as error:
-            _fail(str(error))
-        except OSError as error:
-            _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        except MemoryError as error:
-            _fail(f"out of memory ({error}): use fewer units or less data")
+    console.run(_run)
 
 
-def _run(arguments: list[str]) -> None:
+def _run() -> None:
     command = typer.main.get_command(app)
     # Help should not wait for the progress bars to be imported.
-    with warnings.catch_warnings(), nullcontext() if "--help" in arguments else show_progress():
-        warnings.showwarning = _show_warning
-        _warn_of_repeats(command, list(arguments))
+    with nullcontext() if "--help" in sys.argv else show_progress():
+        _warn_of_repeats(command, sys.argv[1:])
         # On Windows, Typer would expand --test "parts/*.csv" and leave all but the first file to DATA.
         command.main(prog_name="echowell", windows_expand_args=False)
 
@@ -106,12 +70,3 @@ def _warn_of_repeats(command: Any, arguments: list[str]) -> None:
         if count > 1 and not option.multiple:
             flag, last = "/".join(option.opts + option.secondary_opts), values[option.name]
             warn(f"{flag} was given {count} times, and only the last, {last!r}, is used")
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print_message(f"warning: {message}")
-
-
-def _fail(message: str) -> NoReturn:
-    print_message(f"error: {message}")
-    sys.exit(1)

@@ -1,10 +1,15 @@
-"""Arguments that several commands share."""
+"""The flags that several commands share, and the checks of the files that they write."""
 
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import echowell
+from echowell.console import check_writable
 from echowell.errors import EchowellError
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by `echowell train`.")]
@@ -13,15 +18,6 @@ DATA = Argument(
     help="Files, patterns or folders of texts, recordings or cases (.ts, UCR); - for standard input.",
 )
 Files = Annotated[list[str], DATA]
-Encoding = Annotated[str | None, Option(help="Of the files, such as cp1251. [default: Unicode or cp1252]")]
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook, by name or number from 1.")]
-HeaderRows = Annotated[
-    list[int] | None,
-    Option("--header-row", min=0, metavar="N", help="The line of the header; repeat for two; 0 for none."),
-]
-SkipUnlabelled = Annotated[
-    bool, Option("--skip-unlabelled", help="Skip texts whose list of labels is empty, as not yet labelled.")
-]
 EmbeddingCopy = Annotated[
     Path | None,
     Option("--embedding", metavar="PATH", help="A copy of the model's encoder or vectors, to read instead."),
@@ -38,22 +34,76 @@ Units = Annotated[
     int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")
 ]
 Seed = Annotated[int, Option(min=0, help="The seed of the reservoir.")]
-TextColumn = Annotated[str | None, Option(help="The column of texts, by name or number from 1.")]
-TextColumns = Annotated[
-    list[str] | None,
-    Option("--text-column", help="The column of texts, by name or number from 1. Repeat it for more."),
-]
-FeatureColumns = Annotated[
-    list[str] | None,
-    Option("--feature-column", help="A column of categories or numbers to read beside the texts; repeat it."),
-]
-LabelColumn = Annotated[str | None, Option(help="The column of labels. In TREC's format: coarse or fine.")]
-LabelSeparator = Annotated[
-    str | None, Option(metavar="MARK", help="What stands between the labels of a text that has several.")
-]
 Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: cpu]")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="Write to a .csv, .tsv, .xlsx, .jsonl or .json file."),
+]
+CoveragePicture = Annotated[
+    Path | None,
+    Option(metavar="PICTURE", help="Draw the rows answered and their accuracy, as .png, .svg or .pdf."),
+]
+
+
 # Flags whose settings have other names.
 SETTINGS = {"seed": "random_state", "units": "reservoir__units", "input_scaling": "reservoir__input_scaling"}
+
+# The settings of `echowell.Data`, as flags. A list may be repeated, and a column is given by name or number.
+READING: dict[str, tuple[Any, str]] = {
+    "text_column": (list[str], "The column of texts, by name or number from 1."),
+    "feature_column": (list[str], "A column of categories or numbers to read beside the texts."),
+    "label_column": (str, "The column of labels. In TREC's format: coarse or fine."),
+    "label_separator": (str, "What stands between the labels of a text that has several."),
+    "skip_unlabelled": (bool, "Skip texts whose list of labels is empty, as not yet labelled."),
+    "weight_column": (str, "A column with each text's weight."),
+    "group_column": (str, "A column whose like values mark texts to hold out together."),
+    "header_row": (list[int], "For texts: the line of the header, or 0 for none."),
+    "column": (list[str], "A column of a series' values. By default, every column of numbers."),
+    "input_column": (list[str], "A column that is known in advance, and filled in for the rows to forecast."),
+    "id_column": (list[str], "In a long table, a column that names each row's series or recording."),
+    "date_column": (list[str], "The column of dates or times, or one of its parts. By default it is found."),
+    "date_order": (str, "dmy, mdy or ymd, where the dates leave it open."),
+    "ignore_dates": (bool, "Take the rows in order, one step each."),
+    "decimal": (str, "The decimal mark, where the numbers leave it open."),
+    "missing": (list[str], "A code for a missing value, such as -999."),
+    "encoding": (str, "Of the files, such as cp1251. By default it is detected."),
+    "sheet": (str, "The sheet of a workbook, by name or number from 1."),
+}
+SERIES = "column id_column date_column date_order ignore_dates decimal missing encoding sheet"
+ROWS = f"text_column header_row {SERIES}"
+LABELLED = f"label_column label_separator skip_unlabelled {ROWS}"
+
+Reader = partial[Any]
+"""Makes a `Data` of some paths, with the command's flags as its settings."""
+
+
+def reads(flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these flags of `READING`. It gets them as its first argument, a `Reader`."""
+    names = [name for name in READING if name in flags.split()]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_reader(**given: Any) -> None:
+            settings = {name: given.pop(name) for name in names}
+            command(partial(echowell.Data, **settings), **given)
+
+        parameters = [*list(inspect.signature(command).parameters.values())[1:], *map(_parameter, names)]
+        with_reader.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_reader.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_reader
+
+    return decorate
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    kind, meaning = READING[name]
+    option = Option(
+        "--" + name.replace("_", "-"), help=meaning + " Repeat it for more." * hasattr(kind, "__args__")
+    )
+    annotation, default = (
+        (Annotated[bool, option], False) if kind is bool else (Annotated[kind | None, option], None)
+    )
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def apply_settings(model: Any, **flags: Any) -> None:
@@ -68,3 +118,41 @@ def apply_settings(model: Any, **flags: Any) -> None:
                     f"--{flag.replace('_', '-')} is for texts, and the data is time series: leave it out"
                 )
             model.set_params(**{name: value})
+
+
+def refuse(because: str, **flags: Any) -> None:
+    """Raise if one of these flags was given."""
+    for name in (name for name, value in flags.items() if value is not None):
+        raise EchowellError(f"--{name.replace('_', '-')} {because}: leave it out")
+
+
+def check_files(written: list[Path | None], *sources: str | Path | None) -> None:
+    """Raise before the work if a file cannot be written, or is named for two things."""
+    outputs, given = list(filter(None, written)), list(filter(None, sources))
+    if given.count("-") > 1:
+        raise EchowellError("standard input can be read only once: give the other data as files")
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise EchowellError(f"{outputs[-1]} is named for two of the files to write: give each its own")
+    for output in outputs:
+        check_writable(output)
+        files = echowell.Data(given).paths if given and output.exists() else ()
+        if any(Path(file).exists() and output.samefile(file) for file in files):
+            raise EchowellError(f"{output} is the data itself, and would be overwritten: choose another name")
+
+
+def check_picture(flag: str, picture: Path | None, *sources: str | Path | None) -> None:
+    check_files([picture], *sources)
+    if picture and picture.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise EchowellError(f"{flag} must name a .png, .svg or .pdf file; got {picture}")
+
+
+def open_model(path: Path, device: str | None, embedding: Path | None = None) -> Any:
+    """A saved estimator that predicts row by row."""
+    model = echowell.load(path, embedding=embedding)
+    check_predicts_rows(path, model.schema_.kind)
+    return model.set_params(device=device or "cpu")
+
+
+def check_predicts_rows(path: Path, kind: str) -> None:
+    if command := {"AnomalyDetector": "detect", "Forecaster": "forecast"}.get(kind):
+        raise EchowellError(f"{path} holds a {kind}: use `echowell {command} DATA --model {path}`")

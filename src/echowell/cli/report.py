@@ -1,16 +1,15 @@
-"""A classifier's scores by label and by threshold, as tables and as a picture."""
+"""A model's scores, as tables for people and as a picture."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+import echowell
+from echowell.console import plain, print_facts, print_rows, print_table
 
-from echowell.cli.output import print_table
 
-CoveragePicture = Annotated[
-    Path | None,
-    Option(metavar="PICTURE", help="Draw the rows answered and their accuracy, as .png, .svg or .pdf."),
-]
+def estimates(model: Any) -> dict[str, float]:
+    """How well the model did on rows that it had not learnt from."""
+    return {name: value for name, value in model.describe().items() if name.startswith("held_out_")}
 
 
 def held_out_report(model: Any) -> dict[str, Any]:
@@ -59,11 +58,37 @@ def print_coverage(coverage: list[dict[str, Any]]) -> None:
     print_table(["threshold", "answered", "right"], ([threshold, *rest] for rest, threshold in rows.items()))
 
 
+def print_score(result: dict[str, Any]) -> None:
+    if "per_class" not in result:
+        print_facts(result)
+        return
+    print_per_class(result["per_class"])
+    print()
+    print_coverage(result["coverage"])
+    if result["mistakes"]:
+        print("\nThe most confident mistakes:")
+        _print_mistakes(result["mistakes"])
+    print(f"\nexpected calibration error {result['expected_calibration_error']:.3f}")
+    if "micro_f1" in result:
+        print(f"micro F1 {result['micro_f1']:.3f}; Hamming loss {result['hamming_loss']:.4f}")
+    name = "accuracy of whole sets of labels" if "micro_f1" in result else "accuracy"
+    print(f"{name} {result['accuracy']:.2%} on {result['rows']:,} rows; macro F1 {result['macro_f1']:.3f}")
+
+
+def _print_mistakes(mistakes: list[dict[str, Any]]) -> None:
+    rows = [
+        {"row": str(each["row"])}
+        | {name: plain(each[name]) or "(none)" for name in ("label", "prediction")}
+        | {"confidence": f"{each['confidence']:.3f}"}
+        | ({"text": each["text"]} if "text" in each else {})
+        for each in mistakes
+    ]
+    others = list(dict.fromkeys(name for each in mistakes for name in each.get("columns", ())))
+    cells = ([each.get("columns", {}).get(name, "") for name in others] for each in mistakes)
+    print_rows([[*rows[0], *others], *([*row.values(), *own] for row, own in zip(rows, cells, strict=True))])
+
+
 def draw_coverage(coverage: list[dict[str, Any]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    from echowell import plots
-
-    figure = Figure(layout="constrained")
-    plots.coverage(coverage, axes=figure.subplots())
-    plots.save_figure(figure, path)
+    figure = echowell.plots.new_figure()
+    echowell.plots.coverage(coverage, axes=figure.subplots())
+    echowell.plots.save_figure(figure, path)

@@ -9,9 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from echowell.cli.options import Device, EmbeddingCopy, ModelPath
-from echowell.cli.output import print_message
+from echowell.console import print_message, stage
 from echowell.errors import EchowellError, EchowellWarning, require, warn
-from echowell.runtime.progress import stage
 
 
 def serve(

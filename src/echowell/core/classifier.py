@@ -7,18 +7,23 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 
 from echowell import checks, metrics
 from echowell.arrays import NONE, Array, Floats, Integers
 from echowell.core.estimator import Estimator, Model, learnt
+from echowell.core.evaluation import Evaluated, coverage_scores, label_scores
 from echowell.core.novelty import Novelty
 from echowell.core.outputs import Classes, Labelling, LeftOutRows, Report
-from echowell.core.targets import as_labels, check_same_kind, each_label, truth_table
+from echowell.core.targets import check_same_kind, each_label, truth_table
 from echowell.readout.calibration import Calibration
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Leaving a row out of a class this small removes most of the class, and then every ridge looks as bad.
+FEW_EXAMPLES = 2
 TAG_THRESHOLDS = np.arange(50, 4, -1) / 100
 # With fewer tags than this among the held-out rows, the best threshold is a matter of chance.
 FEWEST_TAGS = 30
@@ -67,33 +72,7 @@ def _tag_threshold(probabilities: Floats, targets: Floats, weights: Floats) -> f
     return float(TAG_THRESHOLDS[np.argmax(f1 >= f1.max() - 1 / tags)])
 
 
-def label_scores(counts: Floats) -> dict[str, Any]:
-    """From one column of `metrics.label_counts`."""
-    true, chosen, both = counts.tolist()
-    return {
-        "precision": both / chosen if chosen else 0.0,
-        "recall": both / true if true else 0.0,
-        "f1": metrics.f1(counts) if true else 0.0,
-        "rows": round(true),
-    }
-
-
-def coverage_scores(counts: Floats, rows: int) -> list[dict[str, Any]]:
-    """From `metrics.coverage_counts`. Where no row is answered, there is no accuracy."""
-    return [
-        {"threshold": threshold, "answered": answered / rows, "accuracy": right / given if given else None}
-        for threshold, (answered, given, right) in zip(metrics.THRESHOLDS, counts.T.tolist(), strict=True)
-    ]
-
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-# Leaving a row out of a class this small removes most of the class, and then every ridge looks as bad.
-FEW_EXAMPLES = 2
-
-
-class BaseClassifier(ClassifierMixin, Estimator[Model]):  # type: ignore[misc]
+class BaseClassifier(ClassifierMixin, Estimator[Model], Evaluated):  # type: ignore[misc]
     """The classes, and how well they were told apart on held-out data."""
 
     def describe(self) -> dict[str, Any]:
@@ -163,14 +142,8 @@ class Classifier(BaseClassifier[Model]):
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if self._classes.is_binary else scores
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy. Unlike scikit-learn's, it also takes labels such as 2.5."""
-        scores = self._scores(X)
-        right = self._correctness(scores, as_labels(y, len(scores)))
-        return float(np.average(right, weights=checks.sample_weight(sample_weight, len(right))))
-
     @abstractmethod
-    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
+    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:  # type: ignore[override]
         """Check the input, and give the (rows, classes) scores, and then the features at `beside`."""
 
     def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from echowell import checks
 from echowell.arrays import Floats
 from echowell.core import saving
+from echowell.core.answers import Answering
 from echowell.core.settings import (
     ReservoirSetting,
     describe_reservoirs,
@@ -25,7 +26,7 @@ NESTED = "reservoir__"
 UNDESCRIBED = ("reservoir", "random_state", "updatable", "device")
 
 
-class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
+class Estimator(Answering, BaseEstimator, Generic[Model]):  # type: ignore[misc]
     """An estimator holds settings. `fit` assigns what it learnt last, so a call that fails changes nothing.
 
     Attributes:
@@ -93,7 +94,7 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         return float(attrgetter("ridge")(self._fitted))
 
     @property
-    def schema_(self) -> Schema:
+    def schema_(self) -> Schema:  # type: ignore[override]
         return self._schema or attrgetter("schema")(self._fitted)
 
     @property

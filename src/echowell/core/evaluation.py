@@ -1,59 +1,89 @@
-"""Scoring a model on the labelled examples of files, a piece at a time."""
+"""Scoring a model on a labelled table, a piece at a time."""
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from echowell import metrics
-from echowell.arrays import Floats
-from echowell.core.classifier import coverage_scores, label_scores
+from echowell import checks, metrics
+from echowell.arrays import Array, Floats
+from echowell.core.outputs import Classes
 from echowell.core.targets import meaning, truth_table
+from echowell.data.delimited import name_key
+from echowell.data.examples import Piece
+from echowell.data.reader import read
+from echowell.data.schema import Schema
+from echowell.data.table import distinct
 from echowell.errors import EchowellError, warn
+from echowell.runtime import progress
 
 MOST_UNKNOWN_LABELS = 10_000
+MISTAKES = 5
 
 
-class Examples(Protocol):
-    @property
-    def inputs(self) -> list[Any]: ...
+class Evaluated:
+    """Gives a classifier or a regressor its `evaluate`."""
 
-    @property
-    def answers(self) -> Any: ...
+    schema_: Schema
+    _scores: Callable[[Any], Floats]
 
-    def other_cells(self, row: int) -> dict[str, Any]:
-        """Those of the row's cells that are neither its text nor its label."""
+    def evaluate(self, data: Any, mistakes: int = MISTAKES) -> dict[str, Any]:
+        """Score the model on a labelled table: a `Path`, a `Data` or a frame.
+
+        Returns what `echowell evaluate --json` prints. For a classifier that is the accuracy, F1,
+        calibration, each class's figures, and the most confident `mistakes`. For a regressor, the errors.
+        """
+        examples, mistakes = read(data, self.schema_), checks.whole("mistakes", mistakes, least=0)
+        classes = getattr(self, "_classes", None)
+        tally = _Tally(classes, mistakes) if classes else _Errors()
+        with progress.stage("Evaluating"):
+            for piece in examples:
+                washout = getattr(self, "washout_", 0)
+                rows = [row for row, label in enumerate(piece.labels) if label is not None and row >= washout]
+                if rows:
+                    tally.add(piece, rows, self._scores(piece.inputs)[rows])
+        if not tally.rows:
+            raise EchowellError("no row with a label is left to score, after the model's washout")
+        examples.warn_if_learnt(self.schema_)
+        return tally.result()
 
 
-def regression_scores(model: Any, pieces: Iterable[Examples]) -> dict[str, Any]:
-    rows, squares, sizes = 0, 0.0, 0.0
-    for piece in pieces:
-        predicted = model.predict(piece.inputs)
+def like_classes(label: Any, classes: Array) -> Any:
+    """A file's label, or tuple of labels, as the same kind of value as a model's classes."""
+    if isinstance(label, tuple):
+        return frozenset(like_classes(each, classes) for each in label)
+    if label is None or isinstance(classes[0], str):
+        return label if label is None else str(label)
+    value, kind = meaning(label := str(label)), classes.dtype.kind
+    if isinstance(value, str) or kind == "f" or not value.is_integer():
+        return value
+    return bool(value) if kind == "b" and value in (0, 1) else int(label) if label.isdigit() else int(value)
+
+
+class _Errors:
+    rows, _squares, _sizes = 0, 0.0, 0.0
+
+    def add(self, piece: Piece, rows: list[int], predicted: Floats) -> None:
         if predicted.size != len(predicted):
             raise EchowellError(
-                f"the model predicts {predicted.shape[1]} numbers for each case, and a .ts file holds one: "
-                "score it in Python"
+                f"the model predicts {predicted.shape[1]} numbers for each row, and a table holds one: "
+                "score it on arrays"
             )
-        errors = predicted.ravel() - piece.answers
-        rows, squares, sizes = rows + len(errors), squares + errors @ errors, sizes + np.abs(errors).sum()
-    return {"rows": rows, "rmse": float(np.sqrt(squares / rows)), "mae": float(sizes / rows)}
+        errors = predicted.ravel() - [piece.labels[row] for row in rows]
+        self.rows, self._squares = self.rows + len(errors), self._squares + float(errors @ errors)
+        self._sizes += float(np.abs(errors).sum())
 
-
-def class_scores(model: Any, pieces: Iterable[Examples], mistakes: int) -> dict[str, Any]:
-    """Accuracy, F1, calibration, each class's figures, and the most confident `mistakes`."""
-    classes = [str(label) for label in model.classes_.tolist()]
-    tally = _Tally(classes, getattr(model, "multilabel_", False), getattr(model, "threshold_", 0.5), mistakes)
-    for piece in pieces:
-        tally.add(piece, model.predict_proba(piece.inputs))
-    return tally.result()
+    def result(self) -> dict[str, Any]:
+        return {"rows": self.rows, "rmse": (self._squares / self.rows) ** 0.5, "mae": self._sizes / self.rows}
 
 
 class _Tally:
-    def __init__(self, classes: list[str], multilabel: bool, threshold: float, most_mistakes: int) -> None:
-        self.classes, self.multilabel, self.most_mistakes = classes, multilabel, most_mistakes
-        self.threshold, self.coverage = threshold, np.zeros((3, len(metrics.THRESHOLDS)))
+    def __init__(self, outputs: Classes, most_mistakes: int) -> None:
+        classes = list(map(str, outputs.labels.tolist()))
+        self.classes, self.multilabel, self.most_mistakes = classes, outputs.multilabel, most_mistakes
+        self.outputs, self.coverage = outputs, np.zeros((3, len(metrics.THRESHOLDS)))
         self.spellings = {label: label for label in classes}
         self.by_meaning = {meaning(label): label for label in classes}
         self.rows = self.wrong_rows = self.unknown_rows = self.decisions = 0
@@ -62,9 +92,10 @@ class _Tally:
         self.overconfidence = np.zeros(metrics.CALIBRATION_BINS)
         self.mistakes: list[dict[str, Any]] = []
 
-    def add(self, piece: Examples, probabilities: Floats) -> None:
-        labels, known = list(map(self._matched, piece.answers)), len(self.classes)
-        decided = metrics.decide(probabilities, self.multilabel, usual=self.threshold)
+    def add(self, piece: Piece, rows: list[int], scores: Floats) -> None:
+        labels, known = [self._matched(piece.labels[row]) for row in rows], len(self.classes)
+        probabilities = self.outputs.probabilities(scores)
+        decided = metrics.decide(probabilities, self.multilabel, usual=self.outputs.threshold)
         truth, chosen, columns = truth_table(labels, self.classes, decided)
         for label, counts in zip(columns, metrics.label_counts(truth, chosen).T, strict=True):
             self.counts[label] += counts
@@ -94,8 +125,8 @@ class _Tally:
                 "label": named(truth[row]),
                 "prediction": named(chosen[row]),
             }
-            text = {"text": piece.inputs[row]} if isinstance(piece.inputs[row], str) else {}
-            cells = {"columns": others} if (others := piece.other_cells(row)) else {}
+            text = {"text": piece.inputs[row]} if piece.schema.reads_texts else {}
+            cells = {"columns": others} if (others := _other_cells(piece, row)) else {}
             self.mistakes.append(mistake | {"confidence": float(confidence[row])} | text | cells)
         self.mistakes = heapq.nlargest(self.most_mistakes, self.mistakes, lambda row: row["confidence"])
         self.rows, self.wrong_rows = self.rows + len(labels), self.wrong_rows + len(wrong)
@@ -127,9 +158,9 @@ class _Tally:
             "mistakes": self.mistakes,
         }
 
-    def _matched(self, answer: str | Sequence[str]) -> frozenset[str]:
+    def _matched(self, answer: Any) -> frozenset[str]:
         """A row's labels, spelt as the classes are."""
-        given = [answer] if isinstance(answer, str) else answer
+        given = answer if isinstance(answer, tuple) else [str(answer)]
         for label in given:
             if label not in self.spellings:
                 self.spellings[label] = self.by_meaning.get(meaning(label), label)
@@ -153,3 +184,35 @@ class _Tally:
                 f"{max(unknown, key=lambda label: self.counts[label][0])!r}. They count as mistakes"
                 + (". If a cell holds several labels, pass --label-separator" if self.multilabel else "")
             )
+
+
+def _other_cells(piece: Piece, row: int) -> dict[str, str]:
+    """The row's cells that the model does not read, such as its id."""
+    if not piece.table or piece.schema.reads_steps:
+        return {}
+    used = set(map(name_key, piece.schema.names("text", "feature", "label")))
+    named = zip(distinct(piece.table.names), piece.table.columns, strict=True)
+    return {name: cells[row] for name, cells in named if name_key(name) not in used}
+
+
+def label_scores(counts: Floats) -> dict[str, Any]:
+    """From one column of `metrics.label_counts`."""
+    true, chosen, both = counts.tolist()
+    return {
+        "precision": both / chosen if chosen else 0.0,
+        "recall": both / true if true else 0.0,
+        "f1": metrics.f1(counts) if true else 0.0,
+        "rows": round(true),
+    }
+
+
+def coverage_scores(counts: Floats, rows: int) -> list[dict[str, Any]]:
+    """From `metrics.coverage_counts`. Where no row is answered, there is no accuracy."""
+    return [
+        {"threshold": threshold, "answered": answered / rows, "accuracy": right / given if given else None}
+        for threshold, (answered, given, right) in zip(metrics.THRESHOLDS, counts.T.tolist(), strict=True)
+    ]
+
+
+if TYPE_CHECKING:
+    pass

@@ -1,11 +1,17 @@
-"""Checking the input of estimators that work step by step: one series or many, and their columns' names."""
+"""The input of the estimators of series: arrays, frames or tables, checked against what the model reads."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from echowell import checks
+from echowell.arrays import Integers
+from echowell.data.delimited import name_keys
+from echowell.data.examples import Examples
+from echowell.data.reader import is_path, read
+from echowell.data.schema import Schema, Step
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.reservoir.inputs import as_sequence
@@ -13,14 +19,105 @@ from echowell.reservoir.inputs import as_sequence
 Names = tuple[str, ...] | None
 
 
+class ReadSeries(list[Any]):
+    """Series from a table, whose reader has already reported their gaps."""
+
+
+def is_numeric(frame: Any) -> bool:
+    try:
+        checks.numeric("", frame[:0] if all(dtype.kind in "biuf" for dtype in frame.dtypes) else frame)
+    except EchowellError:
+        return False
+    return True
+
+
+def is_table(X: Any, schema: Schema) -> bool:
+    """Whether it is for the reader of tables: a path, or frames that have more than the model's channels."""
+    if is_path(X):
+        return True
+    is_list = isinstance(X, list | tuple) and len(X) > 0
+    if not (columns := checks.column_names(first := X[0] if is_list else X)):
+        return False
+    if (names := schema.names("value")) and all(isinstance(column, str) for column in columns):
+        if is_list or schema.reads_steps:
+            return list(columns) != names or not is_numeric(checks.plain(first))
+        if name_keys(*names) <= name_keys(*columns):  # Otherwise it may hold a case in each row.
+            return True
+    return not is_numeric(checks.plain(first))
+
+
+def checked(X: Any, schema: Schema) -> Any:
+    """Arrays or frames of the model's channels, with NaN for its codes. Raises for another step of time."""
+    for step in _index_steps(X) if schema.step else ():
+        schema.check_step(step, "X")
+    if not schema.missing:
+        return X
+    if isinstance(X, list | tuple) and holds_many(X):
+        return [schema.masked(checks.numeric("X", each)) for each in X]
+    return schema.masked(checks.numeric("X", X))
+
+
+def labelled_series(X: Any, y: Any, schema: Schema) -> tuple[Any, Any, Schema | None]:
+    """The series and labels to fit or score on, and the schema of `X` if it is a table.
+
+    Without `y`, the labels are the table's own.
+    """
+    needs_labels = y is None and schema.kind != "AnomalyDetector" and bool(checks.column_names(X))
+    if not (needs_labels or is_table(X, schema)):
+        return checked(X, schema), y, None
+    import pandas as pd
+
+    examples: Examples = read(X, schema, labelled=y is None).stored()
+    series, labels = examples.joined(announce=schema.channels is None and schema.kind != "AnomalyDetector")
+    if y is not None and schema.reads_steps:
+        given = np.concatenate(
+            [np.asarray(checks.plain(each), object) for each in (y if isinstance(X, list) else [y])]
+        )
+        if len(given) != examples.rows:
+            raise EchowellError(
+                f"there are {len(given)} labels for {examples.rows} rows: give one for each row"
+            )
+        places = _places(examples)
+        labels = [given[own].tolist() for own in places]
+    elif y is not None:
+        labels = y
+    if schema.kind == "ESNRegressor":
+        labels = [np.array(own, float) for own in labels]
+    if schema.channels is None and (names := examples.schema.names("value")):
+        series = [pd.DataFrame(each, columns=names) for each in series]
+    return ReadSeries(series), labels, examples.schema
+
+
+def _places(examples: Examples) -> Iterator[Integers]:
+    """For each recording, where its steps are among the rows of all the files."""
+    start, table = 0, None
+    for piece in examples:
+        if table and piece.table is not table:
+            start += len(table.lines)
+        table = piece.table
+        yield start + piece.rows
+
+
+def with_step(schema: Schema, X: Any) -> Schema:
+    """With the step of time of frames that are indexed by it."""
+    return replace(schema, step=Step.shared(_index_steps(X)))
+
+
+def _index_steps(X: Any) -> Iterator[Step | None]:
+    for each in X if isinstance(X, list | tuple) else [X]:
+        if not hasattr(each, "iloc") or each.index.dtype.kind not in "Mm":
+            return
+        yield Step.of(each.index.values)
+
+
 def agreed_names(name: str, tables: Iterable[Any], expected: Names = None) -> Names:
     """The column names that these tables share with each other and with `expected`. Raises if they differ.
 
-    Arrays have none, and neither a single column nor pandas' default numbers can be mixed up.
+    Arrays have no names, and pandas' default numbers do not count as names.
     """
     for table in tables:
         names = checks.column_names(table)
-        if len(names) < 2 or not all(isinstance(column, str) for column in names):
+        if not names or not all(isinstance(column, str) for column in names):
             continue
         expected = expected or names
         if names != expected:

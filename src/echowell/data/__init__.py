@@ -1,1 +1,1 @@
-"""Reading and writing the files that users bring."""
+"""Tables in and out: `reader.Data` is the one way in, and `answer.Answer` the one way out."""

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from echowell.data.delimited import NO_DELIMITER, find_delimiter, split_rows
-from echowell.data.numbers import LARGEST, Numbers, interpolate, is_missing, is_number, warn_of_codes
-from echowell.data.opening import STANDARD_INPUT, Paths, expand
-from echowell.data.source import DEFAULTS, JSON_OPENING, ReadOptions, Source, peek_source, quote, read_source
+from echowell.data.numbers import LARGEST, Numbers, is_missing, is_number, warn_of_codes
+from echowell.data.opening import File
+from echowell.data.settings import Settings
+from echowell.data.source import DEFAULTS, JSON_OPENING, Source, quote, read_source
 from echowell.errors import EchowellError
 
 PEEKED_LINES = 5
@@ -37,14 +37,8 @@ class _Case(NamedTuple):
     answer: str
 
 
-def is_ts_file(path: Paths, options: ReadOptions = DEFAULTS) -> bool:
-    """Whether the file is in the .ts format, or one like it. A pipe can still be read afterwards."""
-    return is_tagged(_opening(path, options))
-
-
-def holds_cases(path: Paths, options: ReadOptions = DEFAULTS) -> bool:
-    """Whether the file holds time-series cases rather than texts. A pipe can still be read afterwards."""
-    source = _opening(path, options)
+def holds_cases(source: Source) -> bool:
+    """Whether a file that begins like this holds time-series cases rather than texts."""
     if is_tagged(source) or JSON_OPENING.match(source.text):
         return is_tagged(source)
     try:
@@ -56,9 +50,10 @@ def holds_cases(path: Paths, options: ReadOptions = DEFAULTS) -> bool:
     return " " not in first.answer and sum(map(is_number, values)) > max(1, len(values) / 2)
 
 
-def read_cases(path: str | Path, options: ReadOptions = DEFAULTS) -> Cases:
-    """Read a .ts file or a UCR table (a label, then the values), or standard input for "-"."""
-    source = read_source(path, options)
+def read_cases(file: File, options: Settings = DEFAULTS) -> Cases:
+    """Read a .ts file or a UCR table (a label, then the values). A missing value stays NaN."""
+    if not (source := read_source(file, options)).text:
+        raise source.no_rows()
     if is_tagged(source):
         return _read_ts(source)
     cases = _ucr_cases(source)
@@ -84,11 +79,6 @@ def split_tags(source: Source) -> tuple[dict[str, list[str]], list[tuple[int, st
         if tag.lower() == "@data" and (body := list(statements)):
             return tags, body
     raise source.error("there are no cases. Write one a line, below a line that reads @data.")
-
-
-def _opening(paths: Paths, options: ReadOptions) -> Source:
-    path = expand(paths)[0]
-    return Source(path, "") if path != STANDARD_INPUT and Path(path).is_dir() else peek_source(path, options)
 
 
 def _statements(source: Source) -> Iterator[tuple[int, str]]:
@@ -144,7 +134,7 @@ def _labels(source: Source, cases: list[_Case], declared: list[str]) -> list[str
 
 
 def _sequences(source: Source, cases: list[_Case]) -> list[Numbers]:
-    """Each case as (time, channels), less the padding at its end, and with its missing values filled."""
+    """Each case as (time, channels), less the padding at its end."""
     sequences, first = [], cases[0]
     for line, channels, _ in cases:
         if len(channels) != len(first.channels):
@@ -157,11 +147,9 @@ def _sequences(source: Source, cases: list[_Case]) -> list[Numbers]:
             raise source.error("the case has a channel with no values. Delete the line.", line)
         sequences.append(sequence[: np.flatnonzero(known.any(axis=1))[-1] + 1])
     lines = np.repeat([case.line for case in cases], list(map(len, sequences)))
-    for channel in (steps := np.concatenate(sequences)).T:
+    for channel in np.concatenate(sequences).T:
         warn_of_codes(source, channel, lines, "write ? in its place")
-    gappy = np.unique(lines[np.isnan(steps).any(axis=1)])
-    source.warn("missing values were interpolated linearly", gappy.tolist())
-    return [interpolate(sequence, np.arange(len(sequence))) for sequence in sequences]
+    return sequences
 
 
 def _value(source: Source, line: int, cell: str) -> float:

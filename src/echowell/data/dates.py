@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from echowell.data.calendars import find_calendar
+from echowell.data.cells import array_of
 from echowell.data.numbers import is_number
+from echowell.data.settings import ORDERS
 from echowell.data.source import Source, quote
 
-ORDERS = ("dmy", "mdy", "ymd")
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 # Each word's kind and number. A quarter counts as its first month, and a week as its Monday.
@@ -54,13 +55,20 @@ def is_written_date(cell: str) -> bool:
     return not is_number(cell) and is_date(cell)
 
 
-def read_dates(source: Source, name: str, cells: list[str], lines: list[int], order: str | None) -> pd.Index:
-    """The cells' dates, in the one order of day, month and year that suits all. Errors cite `name`."""
+def read_dates(
+    source: Source, name: str, cells: Sequence[str], lines: list[int]
+) -> tuple[pd.Index, str | None]:
+    """The cells' dates, and the order of day, month and year if only one suits them. Errors cite `name`."""
 
     def refuse(row: np.intp, problem: str) -> Exception:
         return source.error(f"{quote(cells[row])} in {name} {problem}.", lines[row])
 
-    parsed, offsets = _parse(cells, [order] if order else ORDERS)
+    if (own := array_of(cells, "M")) is not None:
+        if own.hasnans:
+            raise refuse(own.isna().argmax(), "is not a date. Fill it in")
+        return own, None
+    order, usual = source.options.date_order, source.options.schema.date_order
+    parsed, offsets = _parse(list(cells), [order] if order else ORDERS)
     readings: dict[str, pd.DatetimeIndex] = {}
     for each, dates in parsed.items():
         if not dates.hasnans and not any(map(dates.equals, readings.values())):
@@ -70,14 +78,22 @@ def read_dates(source: Source, name: str, cells: list[str], lines: list[int], or
         row = parsed[closest].isna().argmax()
         kind = f"a date in the order {closest}" if len(parsed) > 1 and is_date(cells[row]) else "a date"
         raise refuse(row, f"is not {kind}. Write it like 2024-01-31, or pass --date-column or --ignore-dates")
-    plausible = [dates for dates in readings.values() if len(readings) == 1 or _is_mostly_regular(dates)]
+    plausible = [each for each in readings if len(readings) == 1 or _is_mostly_regular(readings[each])]
+    if len(plausible) != 1 and usual in readings:
+        plausible = [usual]
     if len(plausible) != 1:
         row = np.not_equal(*list(readings.values())[:2]).argmax()
-        ways = " or ".join(f"--date-order {each} for {dates[row].date()}" for each, dates in readings.items())
+        ways = " or ".join(
+            f"--date-order '{each}' for {dates[row].date()}" for each, dates in readings.items()
+        )
         raise refuse(row, f"can be read in more than one way. Pass {ways}")
     if (odd := offsets.isna() != offsets.isna()[0]).any():
         raise refuse(odd.argmax(), "and the first date must both have a time zone, or neither")
-    return plausible[0] if offsets.hasnans else _in_one_zone(plausible[0], offsets)
+    dates = readings[found := plausible[0]]
+    is_telling = sum(map(dates.equals, parsed.values())) == 1 and found != "ymd"
+    return dates if offsets.hasnans else _in_one_zone(dates, offsets), order or (
+        found if is_telling else None
+    )
 
 
 def _is_mostly_regular(dates: pd.DatetimeIndex) -> bool:
@@ -98,9 +114,7 @@ def _in_one_zone(local: pd.DatetimeIndex, offsets: pd.TimedeltaIndex) -> pd.Date
 def _parse(cells: list[str], orders: Sequence[str]) -> tuple[dict[str, pd.DatetimeIndex], pd.TimedeltaIndex]:
     """The local times in each order, with NaT for what is no date, and the offsets from UTC, if written."""
     no_offsets = pd.to_timedelta([None]).as_unit("us").repeat(len(cells))
-    shapes = "\0".join(cells).translate(str.maketrans("123456789", "0" * 9))
-    is_alike = shapes == "\0".join([shapes[: len(cells[0])]] * len(cells))
-    if COMPACT.fullmatch(cells[0]) or all(map(ISO.fullmatch, cells[:1] if is_alike else cells)):
+    if COMPACT.fullmatch(cells[0]) or all(map(ISO.fullmatch, cells)):
         form = "%Y%m%d%H%M%S"[: len(cells[0]) - 2] if cells[0].isdigit() else "ISO8601"
         return {"ymd": pd.to_datetime([*map(str, cells)], format=form, errors="coerce")}, no_offsets
     for digits, unit in COUNTS.items():

@@ -4,16 +4,20 @@ import re
 import sys
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from statistics import mode
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from echowell.data.cells import array_of
+from echowell.data.delimited import name_key
+from echowell.data.settings import MARKS
 from echowell.data.source import Source, quote
 from echowell.data.table import Table
 
-MARKS = (".", ",")
-# Interpolation takes differences, and those must be finite too.
+# A model takes differences, and those must be finite too.
 LARGEST = sys.float_info.max / 2
 MISSING = {"", "?", "-", "--", ".", "..", "***", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"}
 DRESSED_NUMBER = re.compile(
@@ -26,8 +30,9 @@ DIGITS = {
     rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
     for mark, other in zip(MARKS, reversed(MARKS), strict=True)
 }
+GROUPED = {mark: re.compile(f"nan|[-+]?{digits}") for mark, digits in DIGITS.items()}
 TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
-TO_SHAPE = str.maketrans("23456789", "11111111")
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 BOUND = re.compile(r"[<>≤≥][^>]*$")
 NINES = re.compile(r"(?:-99|-?999)9*(?:\.9+)?|99\.9+")
@@ -44,17 +49,39 @@ def is_number(cell: str) -> bool:
     return any(parse_number(cell, mark) for mark in MARKS)
 
 
-def read_numbers(table: Table, columns: Sequence[int], decimal: str | None, codes: Sequence[str]) -> Numbers:
-    """The columns as (rows, columns), with NaN for missing values and for numbers that are among `codes`."""
-    readings = {column: _readings(table, column, (decimal,) if decimal else MARKS) for column in columns}
-    proven = {mark for by_mark in readings.values() if len(by_mark) == 1 for mark in by_mark}
-    numbers = np.column_stack([_choose(table, column, readings[column], proven) for column in columns])
-    parsed = (parse_number(code, decimal or ".") for code in codes)
-    numbers[np.isin(numbers, [value for value, _ in filter(None, parsed)])] = np.nan
-    for column, values in zip(columns, numbers.T, strict=True):
-        advice = f"pass --missing {{}} for {quote(table.names[column])}"
-        warn_of_codes(table.source, values, table.lines, advice)
-    return numbers
+def is_truth(cell: str) -> bool:
+    return cell.casefold() in TRUTH
+
+
+class ReadNumbers(NamedTuple):
+    values: Numbers
+    """(rows, columns), with NaN for what is missing."""
+    units: list[str]
+    decimal: str | None
+    """The decimal mark, if the numbers show it or it was given."""
+
+
+def read_numbers(table: Table, columns: Sequence[int]) -> ReadNumbers:
+    """The columns' numbers. True and yes are 1. Raises for another unit than the model was fitted on."""
+    options = table.source.options
+    marks = [options.decimal] if options.decimal else MARKS
+    readings, units = zip(*(_readings(table, column, marks) for column in columns), strict=True)
+    proven = {mark for by_mark in readings if len(by_mark) == 1 for mark in by_mark}
+    chosen = [_choose(table, *each, proven) for each in zip(columns, readings, strict=True)]
+    numbers = np.column_stack([values for values, _ in chosen])
+    codes = (parse_number(code, options.decimal or ".") for code in options.missing)
+    numbers[np.isin(numbers, [value for value, _ in filter(None, codes)])] = np.nan
+
+    expected = {name_key(each.name): each.unit for each in options.schema.fields}
+    for column, values, unit in zip(columns, numbers.T, units, strict=True):
+        name = table.names[column]
+        if unit and (usual := expected.get(name_key(name))) and unit.casefold() != usual.casefold():
+            line = table.lines[np.isnan(values).argmin()]
+            problem = f"column {quote(name)} is in {quote(unit)}, and the model was fitted on {quote(usual)}."
+            raise table.source.error(f"{problem} Convert it.", line)
+        warn_of_codes(table.source, values, table.lines, f"pass --missing {{}} for {quote(name)}")
+    used = {mark for _, mark in chosen if mark}
+    return ReadNumbers(numbers, list(units), used.pop() if len(used) == 1 else options.decimal)
 
 
 def warn_of_codes(source: Source, values: Numbers, lines: ArrayLike, fix: str) -> None:
@@ -67,12 +94,6 @@ def warn_of_codes(source: Source, values: Numbers, lines: ArrayLike, fix: str) -
         if NINES.fullmatch(text) and len(rest) > 1 and np.abs(rest - code).min() > np.ptp(rest):
             rule = f"{text} is far from all other values; if it means missing, {fix.replace('{}', text, 1)}"
             source.warn(rule, np.unique(np.asarray(lines)[values == code]).tolist())
-
-
-def interpolate(numbers: Numbers, steps: NDArray[np.int64]) -> Numbers:
-    """A row for every step, with straight lines across NaN and across gaps in the rows' `steps`."""
-    every, pairs = np.arange(steps[0], steps[-1] + 1), zip(numbers.T, ~np.isnan(numbers.T), strict=True)
-    return np.column_stack([np.interp(every, steps[known], column[known]) for column, known in pairs])
 
 
 def parse_number(cell: str, mark: str) -> tuple[float, str] | None:
@@ -88,25 +109,41 @@ def parse_number(cell: str, mark: str) -> tuple[float, str] | None:
     return -value if signs in ("-", "()") else value, dress.strip("+-() ")
 
 
-def _readings(table: Table, column: int, marks: Sequence[str]) -> dict[str, Numbers]:
-    """The column's values under each mark that suits all of its cells."""
+def _plain(text: str) -> Numbers | None:
+    """The values of bare numbers with decimal points, with NULs between them. NumPy reads those quickly."""
+    with suppress(ValueError):
+        values = np.array(text.split("\0"), float)
+        return None if "_" in text or (np.abs(values) > LARGEST).any() else values
+    return None
+
+
+def _readings(table: Table, column: int, marks: Sequence[str]) -> tuple[dict[str, Numbers], str]:
+    """The column's values under each mark that suits all of its cells, and its unit."""
     cells = table.columns[column]
-    # Bare numbers have few shapes, such as 11.1, so they are checked and converted by whole columns.
-    text = "\0".join([cell if len(cell) > 4 or not is_missing(cell) else "nan" for cell in cells])
-    shapes = set(re.sub(r"0(?<=\d0)", "1", text).translate(TO_SHAPE).split("\0")) - {"nan"}
-    bare = [mark for mark in marks if all(re.fullmatch(f"-?{DIGITS[mark]}", shape) for shape in shapes)]
-    readings = {mark: np.array(text.translate(TO_PYTHON[mark]).split("\0"), float) for mark in bare}
-    if readings and not any((np.abs(values) > LARGEST).any() for values in readings.values()):
-        return readings
+    if (own := array_of(cells, "biuf")) is not None and not np.isinf(own).any():
+        return dict.fromkeys(MARKS, own.astype(float)), ""
+    text, unit = "\0".join([cell if len(cell) > 4 or not is_missing(cell) else "nan" for cell in cells]), ""
+    for mark, other in zip(MARKS, reversed(MARKS), strict=True):
+        if mark in marks and other not in text and (values := _plain(text.replace(",", "."))) is not None:
+            if mark not in text:
+                return dict.fromkeys(MARKS, values), ""
+            # In a column such as 1.234 and 987, the mark may as well stand between the thousands.
+            is_grouped = other in marks and all(map(GROUPED[other].fullmatch, text.split("\0")))
+            grouped = _plain(text.replace(mark, "")) if is_grouped else None
+            return {mark: values} | ({} if grouped is None else {other: grouped}), ""
+    if all(is_truth(cell) or is_missing(cell) or cell in ("0", "1") for cell in cells):
+        truths = TRUTH | {"0": 0.0, "1": 1.0}
+        return dict.fromkeys(MARKS, np.array([truths.get(cell.casefold(), np.nan) for cell in cells])), ""
+
     distinct, readings, misfits = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)], {}, []
     for mark in marks:
         parsed = {cell: number for cell in distinct if (number := parse_number(cell, mark))}
         # "12k" among plain numbers, or grams among kilograms, would be off by a factor.
         usual = mode([parsed[cell][1] for cell in cells if cell in parsed] or [""])
-        values = {cell: value for cell, (value, unit) in parsed.items() if unit == usual}
-        misfits.append([cell for cell in distinct if cell not in values])
+        fitting = {cell: value for cell, (value, own_unit) in parsed.items() if own_unit == usual}
+        misfits.append([cell for cell in distinct if cell not in fitting])
         if not misfits[-1]:
-            readings[mark] = np.array([values.get(cell, np.nan) for cell in cells])
+            readings[mark], unit = np.array([fitting.get(cell, np.nan) for cell in cells]), usual
     name = quote(table.names[column])
     if not readings:
         cell = min(misfits, key=len)[0]
@@ -115,25 +152,24 @@ def _readings(table: Table, column: int, marks: Sequence[str]) -> dict[str, Numb
         raise table.source.error(f"{quote(cell)} in column {name} {problem}", table.lines[cells.index(cell)])
     bounds = [line for line, cell in zip(table.lines, cells, strict=True) if BOUND.match(cell)]
     table.source.warn(f"bounds in column {name} were read as values, so that <5 is 5", bounds)
-    return readings
+    return readings, unit
 
 
-def _choose(table: Table, column: int, readings: dict[str, Numbers], proven: set[str]) -> Numbers:
-    """The one reading of a column. `proven` are the marks that other columns leave no doubt about."""
+def _choose(table: Table, column: int, readings: dict[str, Numbers], proven: set[str]) -> tuple[Numbers, str]:
+    """The one reading of a column, and its mark if that matters. `proven` marks are other columns' own."""
     if len(readings) == 1:
-        return next(iter(readings.values()))
+        return next((values, mark) for mark, values in readings.items())
     cells, point, comma = table.columns[column], readings["."], readings[","]
     doubtful = np.flatnonzero((point != comma) & ~np.isnan(point))
-    # A workbook's or Parquet file's own numbers, which are `Typed` cells, always have a point.
+    # The numbers of a workbook or of JSON, which are `Typed` cells, always have a point.
     if not doubtful.size or hasattr(cells[row := doubtful[0]], "value"):
-        return point
-    if len(proven) == 1:
-        return readings[next(iter(proven))]
+        return point, ""
     # This is what "%.3f" writes, and those who group with points separate cells with semicolons.
-    if table.delimiter == "," and all("." in cell or is_missing(cell) for cell in cells):
-        return point
+    is_fixed = table.delimiter == "," and all("." in cell or is_missing(cell) for cell in cells)
+    if mark := min(proven) if len(proven) == 1 else "." if is_fixed else table.source.options.schema.decimal:
+        return readings[mark], mark
     raise table.source.error(
         f"{quote(cells[row])} in column {quote(table.names[column])} may be {point[row]:g} or "
-        f"{comma[row]:g}. Pass --decimal . for the first or --decimal , for the second.",
+        f"{comma[row]:g}. Pass --decimal '.' for the first or --decimal ',' for the second.",
         table.lines[row],
     )

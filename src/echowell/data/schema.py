@@ -1,18 +1,35 @@
 """What a model reads. `fit` works it out once, the model file keeps it, and every later read follows it."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+import numpy as np
 
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 
 Role = Literal[
-    "text", "feature", "label", "weight", "group", "value", "series", "input", "time", "id", "unused"
+    "text",
+    "feature",
+    "label",
+    "weight",
+    "group",
+    "answer",
+    "value",
+    "series",
+    "input",
+    "time",
+    "id",
+    "unused",
 ]
 Type = Literal["text", "category", "number", "date"]
 
 # Steps that differ by less than this factor are the same: months differ in length, and clocks jitter.
 SAME_STEP = 1.15
+FEWEST_STEPS = 5
+NUMERIC_CODE = re.compile(r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?")
 SECONDS = {"year": 31_557_600, "month": 2_629_800, "week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
 
 
@@ -40,6 +57,26 @@ class Step:
     size: float
     is_dated: bool = True
 
+    @classmethod
+    def of(cls, times: Any) -> Self | None:
+        """The step of a recording with these numbers or dates, or None unless most of its steps are alike."""
+        if times is None or len(times) <= FEWEST_STEPS:
+            return None
+        is_dated, gaps = times.dtype.kind in "Mm", np.diff(times)
+        gaps = gaps / np.timedelta64(1, "s") if is_dated else gaps
+        usual = float(np.median(gaps))
+        # A clock that repeats its times is too coarse to tell the rate.
+        is_regular = (
+            usual > 0 and np.mean(np.abs(gaps - usual) < usual / 4) > 0.6 and np.mean(gaps == 0) < 0.1
+        )
+        return cls(usual, is_dated) if is_regular else None
+
+    @classmethod
+    def shared(cls, steps: Iterable[Self | None]) -> Self | None:
+        """The step that several series agree on, if there is one."""
+        known = list(filter(None, steps))
+        return known[0] if known and not any(map(known[0].contradicts, known)) else None
+
     def __str__(self) -> str:
         if not self.is_dated:
             return f"{self.size:.4g}"
@@ -60,7 +97,7 @@ class Schema:
 
     Attributes:
         kind: The name of the estimator.
-        fields: The columns of the training table, in its order. A model of arrays or of a list has none.
+        fields: The columns of the training table. A model of arrays or of a list has none.
         channels: For a model of series, how many values each step has.
         step: The time between rows, if the training data had regular times.
         missing: The codes that stand for a missing value.
@@ -68,6 +105,7 @@ class Schema:
         date_order: "dmy", "mdy" or "ymd". It settles dates such as 01/02/2024 in later files.
         label_separator: What stands between the labels of a text that has several.
         ignore_dates: Whether rows are taken in order, whatever their times.
+        header: The training table's names in its own order, for later files that have no header.
         checksums: One for each piece of up to 4,096 training rows, to recognise the training file.
     """
 
@@ -80,6 +118,7 @@ class Schema:
     date_order: str | None = None
     label_separator: str | None = None
     ignore_dates: bool = False
+    header: tuple[str, ...] = field(default=(), repr=False)
     checksums: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
@@ -90,11 +129,27 @@ class Schema:
         """The names of the columns that have one of these roles."""
         return [each.name for each in self.fields if each.role in roles]
 
+    def name(self, role: Role) -> str | None:
+        """The name of the first column that has this role."""
+        return next(iter(self.names(role)), None)
+
+    @property
+    def reads_texts(self) -> bool:
+        return self.kind.startswith("Text")
+
+    @property
+    def reads_steps(self) -> bool:
+        """Whether the model answers at every step of a recording."""
+        return self.kind in ("ESNClassifier", "ESNRegressor", "AnomalyDetector")
+
+    @property
+    def learns_numbers(self) -> bool:
+        return self.kind.endswith("Regressor")
+
     def masked(self, values: Floats) -> Floats:
         """The values, with NaN in place of the codes for missing."""
-        from echowell.data.numbers import without_codes
-
-        return without_codes(values, self.missing, self.decimal) if self.missing else values
+        codes = [float(code.replace(",", ".")) for code in self.missing if NUMERIC_CODE.fullmatch(code)]
+        return np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values) if codes else values
 
     def check_step(self, step: Step | None, name: str) -> None:
         """Raise if the data called `name` has another step of time than the training data had."""

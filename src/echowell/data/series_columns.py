@@ -1,20 +1,21 @@
 """Tell a table's dates, values and row counters apart. Columns are given by their indices."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import combinations, islice, takewhile
 
+import numpy as np
 import pandas as pd
 
+from echowell.arrays import Integers
+from echowell.data.cells import Values
 from echowell.data.dates import CLOCK, COMPACT, YEAR, is_date, is_written_date
 from echowell.data.delimited import SAMPLE_ROWS, name_key
-from echowell.data.numbers import is_missing, is_number
-from echowell.data.series_table import mostly
+from echowell.data.numbers import is_missing, is_number, is_truth
+from echowell.data.series_table import DATE_NAMES, mostly
 from echowell.data.source import quote
 from echowell.data.table import COUNTER_NAMES, Table
-from echowell.data.wide_tables import ID, TIME
 
-# Under these names even plain numbers, such as 2024 or 45322, are dates.
-DATE_NAMES = frozenset({"date", "datetime", "date time", "timestamp", "ds", "datum", "year", "month"})
 # Under these, numbers that only rise are the time axis and no measurement.
 STEP_NAMES = DATE_NAMES | {"t", "time", "step", "day", "week", "period", "hour"}
 SPELLINGS = {"year": "yr yyyy yy jahr", "month": "mo mon mnth mm monat", "day": "dy dd tag", "hour": "hr hh"}
@@ -24,7 +25,9 @@ MARKERS = {"quarter": "q", "week": "w", "doy": "doy "}
 GROUPS = [("year", "month", "day"), ("year", "month"), ("date", "time"), *(("year", key) for key in MARKERS)]
 # Dates that are distinct in fewer of the rows than this are not the whole of the time axis.
 DISTINCT_SHARE = 0.75
-COUNTER = "counts the rows"
+# The columns that tell series apart are sought among this many.
+MOST_KEYS = 10
+COUNTER, TRUE_OR_FALSE = "counts the rows", "true or false"
 
 
 def find_date_columns(table: Table, free: list[int], ids: list[int]) -> list[int]:
@@ -47,7 +50,7 @@ def find_date_columns(table: Table, free: list[int], ids: list[int]) -> list[int
     return max(groups, key=lambda group: min(enough, _count_distinct(table, ids + group)), default=[])
 
 
-def join_date_parts(table: Table, columns: list[int]) -> list[str]:
+def join_date_parts(table: Table, columns: list[int]) -> Sequence[str]:
     """Each row's date as one text: "2024 1 31 14:00" from a year, a month, a day and an hour."""
     first, *parts = (_whole(table.columns[at]) for at in columns)
     day = 1 if is_date(first[0]) and not YEAR.fullmatch(first[0]) else 3
@@ -58,35 +61,29 @@ def join_date_parts(table: Table, columns: list[int]) -> list[str]:
     return first
 
 
-def check_one_series(table: Table, axis: list[int], is_dated: bool) -> None:
-    """Refuse dates, and warn of step numbers, that repeat in rows which another column tells apart."""
+def check_one_row_each(table: Table, ids: list[int], axis: list[int], is_dated: bool) -> None:
+    """Refuse dates, and warn of step numbers, that repeat in rows which further columns tell apart."""
     rows = len(table.lines)
-    if not axis or _count_distinct(table, axis) > DISTINCT_SHARE * rows:
+    if not axis or _count_distinct(table, ids + axis) > DISTINCT_SHARE * rows:
         return
-    for at, cells in enumerate(table.columns):
-        if len(set(cells)) <= rows / 2 and _count_distinct(table, [at, *axis]) == rows:
+    free = (at for at in range(len(table.names)) if at not in ids + axis)
+    keys = list(islice((at for at in free if 1 < _count_distinct(table, [at]) <= rows / 2), MOST_KEYS))
+    keys.sort(key=lambda at: mostly(is_number, table.columns[at]))
+    for more in (group for size in (1, 2, 3) for group in combinations(keys, size)):
+        if _count_distinct(table, [*more, *ids, *axis]) == rows:
+            names = " and ".join(quote(table.names[at]) for at in [*ids, *more])
             problem = (
-                f"{cite([table.names[each] for each in axis])} repeats for each {quote(table.names[at])}, as "
-                "in a long table; pass that as --id-column, or name all the date's parts by --date-column"
+                f"{cite(table, axis)} repeats for each {names}, as in a long table; give each as an "
+                "--id-column, or name all the date's parts by --date-column"
             )
             if is_dated:
                 raise table.source.error(f"{problem}.")
             table.source.warn(problem, table.lines)
+            return
 
 
-def cite(names: list[str]) -> str:
-    return "column " + " + ".join(map(quote, names))
-
-
-def distinct_names(table: Table, used: list[int]) -> dict[int, str]:
-    """Each column's name, numbered as in sales_2 if it is taken. The columns `used` choose first."""
-    columns: dict[str, int] = {}
-    for at in dict.fromkeys([*used, *range(len(table.names))]):
-        name, number = table.names[at], 1
-        while name in columns or (name in (ID, TIME) and at in used):
-            name = f"{table.names[at]}_{(number := number + 1)}"
-        columns[name] = at
-    return {at: name for name, at in columns.items()}
+def cite(table: Table, columns: list[int]) -> str:
+    return "column " + " + ".join(quote(table.names[at]) for at in columns)
 
 
 def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:
@@ -96,17 +93,19 @@ def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:
         if key in DATE_NAMES or mostly(is_written_date, cells):
             return "other dates" if mostly(is_date, cells) else f"{quote(cells[0])} is no known form of date"
         filled = [cell for cell in set(cells) if not is_missing(cell)]
+        if filled and all(map(is_truth, filled)):
+            return TRUE_OR_FALSE
         return "more text than numbers" if any(map(is_number, filled)) else "text" if filled else "no values"
     if key not in STEP_NAMES | COUNTER_NAMES:
         counts = any(all(cell == str(row) for row, cell in enumerate(cells, first)) for first in (0, 1))
         return COUNTER if counts else "an id" if key.endswith(" id") else None
     if ids:
         return COUNTER if _count_distinct(table, [*ids, column]) == len(cells) else None
-    numbers = pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce")
+    numbers = pd.to_numeric(pd.Series(list(cells)).str.replace(",", "."), errors="coerce")
     return COUNTER if (numbers.diff().iloc[1:] > 0).all() else None
 
 
-def _holds_dates(key: str, cells: list[str]) -> bool:
+def _holds_dates(key: str, cells: Sequence[str]) -> bool:
     if key in DATE_NAMES or not mostly(is_number, cells):
         return mostly(is_date, cells)
     may_be_years = PARTS.get(key) == "year" or key in ("time", "period", "time period")
@@ -114,10 +113,24 @@ def _holds_dates(key: str, cells: list[str]) -> bool:
     return any(mostly(each.fullmatch, _whole(cells), 0.9) for each in patterns) and len(set(cells)) > 1
 
 
-def _whole(cells: list[str]) -> list[str]:
+def _whole(cells: Sequence[str]) -> Sequence[str]:
     """2024 for the 2024.0 that pandas writes."""
     return [cell.removesuffix(".0") for cell in cells] if cells[0].endswith(".0") else cells
 
 
 def _count_distinct(table: Table, columns: list[int]) -> int:
-    return len(set(map("\0".join, zip(*(table.columns[at] for at in columns), strict=True))))
+    return int(group_numbers(table, columns).max(initial=-1)) + 1
+
+
+def group_numbers(table: Table, columns: list[int]) -> Integers:
+    """For each row, the number of its combination of cells in these columns, in order of appearance."""
+    numbers = np.zeros(len(table.lines), np.int64)
+    for cells in (table.columns[at] for at in columns):
+        codes, levels = pd.factorize(cells.array if isinstance(cells, Values) else np.array(cells, object))
+        numbers = pd.factorize(numbers * (len(levels) + 1) + codes)[0]
+    return numbers
+
+
+def check_ids(table: Table, ids: list[int]) -> None:
+    for cells in (table.columns[at] for at in ids if not all(table.columns[at])):
+        raise table.source.error("the row has no id. Fill in every row's.", table.lines[cells.index("")])

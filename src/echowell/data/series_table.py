@@ -1,20 +1,37 @@
 """Lay out a file of measurements as a table: find its header and its rows of data."""
 
+import io
 import re
 from bisect import bisect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import pandas as pd
 
+from echowell.data.cases import is_tagged
+from echowell.data.cells import Values
+from echowell.data.containers import parquet_tables, typed_table, workbook_rows
 from echowell.data.dates import is_date, is_written_date
-from echowell.data.delimited import NO_DELIMITER, SAMPLE_ROWS, Row, count_names, find_delimiter, split_rows
+from echowell.data.delimited import (
+    NO_DELIMITER,
+    SAMPLE_ROWS,
+    Row,
+    count_names,
+    find_delimiter,
+    name_keys,
+    split_rows,
+)
+from echowell.data.json_rows import json_tables
 from echowell.data.numbers import is_missing, is_number
-from echowell.data.source import Notes, Source, quote
+from echowell.data.opening import PARQUET_MAGIC, ZIP_MAGIC, File
+from echowell.data.settings import Settings
+from echowell.data.source import JSON_OPENING, Notes, Source, quote, read_source
 from echowell.data.table import Table, build_table
-from echowell.data.wide_tables import periods
+from echowell.data.wide_tables import periods, read_tsf
 
+# Under these names even plain numbers, such as 2024 or 45322, are dates.
+DATE_NAMES = frozenset({"date", "datetime", "date time", "timestamp", "ds", "datum", "year", "month"})
 SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|average|mean):?", re.IGNORECASE)
 FAILED_VALUE = re.compile(r"[-+]?inf(?:inity)?|#\S+[!?]", re.IGNORECASE)
 COMMA_NUMBER = re.compile(r"-?\d+(?:\.\d{3})*(?:,\d+)?")
@@ -22,27 +39,81 @@ HAS_DIGIT = re.compile(r"\d").search
 LOWEST_HEADER, WIDEST_LONE_ROW = 1000, 12
 
 
-def split_series(source: Source, names: Collection[str], decimal: str | None) -> tuple[Table, list[int]]:
-    """As `lay_out_series`, for delimited text. The middle of a long, plain file is split by whole columns."""
-    delimiter, lines = _find_delimiter(source, names, decimal), source.lines
+def read_table(file: File, options: Settings) -> tuple[Table, list[int]]:
+    """A file's cells, with the codes for missing blanked, and the lines of its titles, units and totals."""
+    known = (each.name for each in options.schema.fields)
+    table, skipped = _split(file, options, name_keys(*options.series_columns, *known, *DATE_NAMES))
+    if not table.lines:
+        raise table.source.no_rows()
+    for at, cells in enumerate(table.columns if (codes := set(options.missing)) else ()):
+        if not isinstance(cells, Values):
+            table.columns[at] = ["" if cell in codes else cell for cell in cells]
+    return with_known_names(table), skipped
+
+
+def with_known_names(table: Table) -> Table:
+    """A table without a header gets the training table's, with or without its labels, or the channels'."""
+    schema = table.source.options.schema
+    unlabelled = [name for name in schema.header if name != schema.name("label")]
+    for names in () if table.has_header else (schema.header, unlabelled, schema.names("value")):
+        if len(names) == len(table.names):
+            return replace(table, names=list(names))
+    return table
+
+
+def _split(file: File, options: Settings, names: set[str]) -> tuple[Table, list[int]]:
+    source = replace(Source.of(file, options), unit="row")
+    if file.is_typed:
+        return typed_table(source, file.content), []
+    if (head := file.head()).startswith((ZIP_MAGIC, PARQUET_MAGIC)):
+        with file.open() as stream:
+            if head.startswith(PARQUET_MAGIC):
+                (table,) = parquet_tables(source, stream, whole=True)
+                return table, []
+            if not (rows := list(chain(*workbook_rows(source, stream, names)))):
+                raise source.no_rows("every row is empty")
+            return _lay_out(source, rows, names)
+    if not (source := read_source(file, options)).text:
+        raise source.no_rows()
+    if JSON_OPENING.match(source.text):
+        parts = list(json_tables([source]))
+        return parts[0] if parts else Table(source, [], [], []), []
+    return (read_tsf(source), []) if is_tagged(source) else _split_text(source, names)
+
+
+def _split_text(source: Source, names: Collection[str]) -> tuple[Table, list[int]]:
+    """The ends of a long, plain file settle its layout, and pandas splits the lines between them."""
+    delimiter, lines = _find_delimiter(source, names, source.options.decimal), source.lines
     start, stop = LOWEST_HEADER, len(lines) - SAMPLE_ROWS
     if stop > start and '"' not in source.text and all(map(HAS_DIGIT, (lines[start - 1], lines[stop]))):
         head = replace(source, text="\n".join(lines[:start]), notes=(notes := Notes()))
         tail = replace(head, text="\n".join(lines[stop:]), first_line=stop + 1)
-        ends = split_rows(head, delimiter) + split_rows(tail, delimiter)
-        table, skipped = lay_out_series(head, ends, names)
-        cells, width = delimiter.join(lines[start:stop]).split(delimiter), len(table.names)
-        middle = [list(map(str.strip, cells[at::width])) for at in range(width)]
+        table, skipped = _lay_out(head, split_rows(head, delimiter) + split_rows(tail, delimiter), names)
+        middle = _columns_by_pandas(lines[start:stop], delimiter)
         # Rows of another width, empty rows and repeats of the header are left to the slower way.
-        is_even = {line.count(delimiter) for line in lines[start:stop]} == {width - 1}
-        if is_even and all(middle[0]) and table.names[-1] not in middle[-1]:
+        if len(middle) == len(table.names) and all(middle[0]) and table.names[-1] not in middle[-1]:
             notes.issue()
             cut = bisect(table.lines, start)
-            columns = [own[:cut] + more + own[cut:] for own, more in zip(table.columns, middle, strict=True)]
+            columns = [
+                [*own[:cut], *more, *own[cut:]] for own, more in zip(table.columns, middle, strict=True)
+            ]
             numbers = [*table.lines[:cut], *range(start + 1, stop + 1), *table.lines[cut:]]
-            return Table(source, table.names, columns, numbers, delimiter), skipped
-    table, skipped = lay_out_series(source, split_rows(source, delimiter), names)
+            return Table(source, table.names, [*columns], numbers, delimiter), skipped
+    table, skipped = _lay_out(source, split_rows(source, delimiter), names)
     return replace(table, delimiter=delimiter), skipped
+
+
+def _columns_by_pandas(lines: list[str], delimiter: str) -> list[list[str]]:
+    """No columns at all if a row has more cells than the first."""
+    text, plain = (
+        io.StringIO("\n".join(lines)),
+        {"header": None, "na_filter": False, "skip_blank_lines": False},
+    )
+    try:
+        frame = pd.read_csv(text, sep=delimiter.replace(NO_DELIMITER, "\x1f"), dtype=object, **plain)
+    except ValueError:
+        return []
+    return [list(map(str.strip, column.to_numpy())) for _, column in frame.items()]
 
 
 def _find_delimiter(source: Source, names: Collection[str], decimal: str | None) -> str:
@@ -59,7 +130,7 @@ def _find_delimiter(source: Source, names: Collection[str], decimal: str | None)
     return NO_DELIMITER
 
 
-def lay_out_series(source: Source, rows: list[Row], names: Collection[str]) -> tuple[Table, list[int]]:
+def _lay_out(source: Source, rows: list[Row], names: Collection[str]) -> tuple[Table, list[int]]:
     """The table, and the lines of its titles, units and totals. `names` are keys of likely column names."""
     line, last = rows[-1]
     is_lone_row = len(rows) < 3 and len(last) > WIDEST_LONE_ROW and mostly(is_number, last)

@@ -1,26 +1,24 @@
 """A user's file, or standard input, as decoded text that can name its lines in messages."""
 
 import io
-import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from typing import Self
+
+import chardet
 
 from echowell.data import size_limits
-from echowell.data.opening import PARQUET_MAGIC, ZIP_MAGIC, name_of, open_bytes, suffix_of
+from echowell.data.opening import HEAD_SIZE, PARQUET_MAGIC, ZIP_MAGIC, File
+from echowell.data.settings import Settings
 from echowell.errors import EchowellError, warn
 
-LINES_NAMED = 5
+LINES_NAMED, NAMES_SHOWN = 5, 12
 CHARACTERS_QUOTED = 60
-SAMPLE_SIZE = 4096
 # Text is decoded this many characters at a time, and the first block settles a file's layout.
 BLOCK_SIZE = 2**20
-# Random bytes are about 10% control characters, and text has next to none.
-MOST_CONTROL_SHARE = 0.05
-
 OTHER_FORMATS = {
     ZIP_MAGIC: "an Excel workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind, or one with a password",
@@ -30,28 +28,9 @@ OTHER_FORMATS = {
 }
 JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 SAVE_AS_TEXT = "Save it as CSV or plain text in UTF-8."
-# From the stand-ins of "surrogateescape" to Windows-1252, whose five holes Latin-1 fills.
-WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)}
-# Western languages scatter their accents, whereas other scripts make whole words of high bytes.
-OTHER_SCRIPT = re.compile("[\udc80-\udcff]{4}")
-CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user said about how to read a file. None leaves the choice to the reader."""
-
-    encoding: str | None = None
-    """A codec's name in Python, such as "cp1251". Workbooks and Parquet files name their own."""
-    sheet: str | None = None
-    """A workbook's sheet, by name or by number from 1."""
-    header_rows: tuple[int, ...] = ()
-    """For texts: the lines that hold the columns' names. `(0,)` says that there are none."""
-    skip_unlabelled: bool = False
-    """For texts: whether an empty list marks a row not yet labelled, and not one that no label fits."""
-
-
-DEFAULTS = ReadOptions()
+# A stray £ or é tells chardet next to nothing. Below this confidence it is the commonest code page's.
+LEAST_CONFIDENCE = 0.1
+DEFAULTS = Settings()
 
 
 class NoRowsError(EchowellError):
@@ -81,7 +60,13 @@ class Source:
     """What the file's places are counted in."""
     notes: Notes | None = None
     """Where warnings wait until the file has been read. Without it they are given at once."""
-    options: ReadOptions = DEFAULTS
+    options: Settings = DEFAULTS
+    is_frame: bool = False
+    """Whether it came from Python, whose labels are given back with their own types."""
+
+    @classmethod
+    def of(cls, file: File, options: Settings, notes: Notes | None = None) -> Self:
+        return cls(file.name, file.suffix, notes=notes, options=options, is_frame=file.is_typed)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -113,79 +98,65 @@ def quote(value: str) -> str:
     return repr(value if len(value) <= CHARACTERS_QUOTED else value[:CHARACTERS_QUOTED] + "...")
 
 
-def read_source(path: str | Path, options: ReadOptions = DEFAULTS) -> Source:
-    """Read a whole file of plain or delimited text, or standard input for "-"."""
-    source = Source(name_of(path), suffix_of(path), read_text(path, options), options=options)
-    if not source.text:
-        raise source.no_rows()
-    if JSON_OPENING.match(source.text):
-        raise source.error(f"this is JSON. {SAVE_AS_TEXT}")
-    return source
+def some(names: Iterable[str]) -> str:
+    """The first few names, for a message."""
+    listed = list(names)
+    more = f" and {len(listed) - NAMES_SHOWN:,} more" if len(listed) > NAMES_SHOWN else ""
+    return ", ".join(listed[:NAMES_SHOWN]) + more
 
 
-def read_text(path: str | Path, options: ReadOptions = DEFAULTS) -> str:
+def read_source(file: File, options: Settings = DEFAULTS) -> Source:
     """All the text of a file, which may be empty."""
-    notes, blocks, size = Notes(), [], 0
-    source = Source(name_of(path), suffix_of(path), notes=notes, options=options)
-    with open_bytes(path) as stream:
+    source, blocks, size = Source.of(file, options), [], 0
+    with file.open() as stream:
         for block in decode_blocks(source, stream):
             blocks.append(block.text)
             if (size := size + len(block.text)) > size_limits.LARGEST_WHOLE:
                 raise source.error(size_limits.TOO_LARGE)
-    notes.issue()
-    return "".join(blocks)
+    return replace(source, text="".join(blocks))
 
 
-def peek_source(path: str | Path, options: ReadOptions = DEFAULTS) -> Source:
+def peek_source(file: File, options: Settings = DEFAULTS) -> Source:
     """A file's first block, with no text for a workbook or Parquet. The next reader still gets it all."""
-    source = Source(name_of(path), suffix_of(path), notes=Notes(), options=options)
-    with open_bytes(path, peek=True) as stream:
-        head = stream.peek()
+    source, head = Source.of(file, options, Notes()), file.head()
     if head.startswith((ZIP_MAGIC, PARQUET_MAGIC)):
         return source
     # The head may end in the middle of a character.
-    return next(decode_blocks(source, io.BufferedReader(io.BytesIO(head)), errors="replace"), source)
+    return next(decode_blocks(source, io.BufferedReader(io.BytesIO(head), HEAD_SIZE), "replace"), source)
+
+
+def encoding_of(head: bytes) -> str:
+    """The encoding of a file that begins with these bytes. Plain ASCII may go on as UTF-8."""
+    found = chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=HEAD_SIZE)
+    encoding = found["encoding"] if found["confidence"] >= LEAST_CONFIDENCE else "cp1252"
+    return "utf-8" if encoding in ("ascii", None) else str(encoding)
 
 
 def decode_blocks(source: Source, stream: io.BufferedReader, errors: str = "strict") -> Iterator[Source]:
     """Copies of `source`, each with the next block of text. Only a line beyond the limit is cut in two."""
-    sample = stream.peek()
+    head = stream.peek()
     for magic, kind in OTHER_FORMATS.items():
-        if sample.startswith(magic):
+        if head.startswith(magic):
             raise source.error(f"this is {kind}. {SAVE_AS_TEXT}")
-    encoding = source.options.encoding or json.detect_encoding(sample)  # UTF-8, -16 or -32, by four bytes.
-    if not source.options.encoding and encoding.startswith("utf-8"):
-        errors = "surrogateescape"
+    encoding = source.options.encoding or encoding_of(head)
     try:
         with io.TextIOWrapper(stream, encoding, errors) as reader:
             text, line = reader.read(BLOCK_SIZE), 1
-            if len(CONTROL.findall(text[:SAMPLE_SIZE])) > MOST_CONTROL_SHARE * len(text[:SAMPLE_SIZE]):
-                raise UnicodeError
             while text:
                 text += reader.readline(size_limits.LONGEST_CELL)
+                if (nul := text.find("\0")) >= 0:
+                    problem = (
+                        f"there is a NUL character, so this is a binary file or is damaged. {SAVE_AS_TEXT}"
+                    )
+                    raise source.error(problem, line + text.count("\n", 0, nul))
                 following = reader.read(BLOCK_SIZE)
-                block = replace(source, text=text, first_line=line, is_last=not following)
-                yield replace(block, text=_repair(block))
+                yield replace(source, text=composed(text), first_line=line, is_last=not following)
                 text, line = following, line + text.count("\n")
-    except LookupError:
-        raise source.error(f"--encoding {encoding!r} is not known. Pass one such as cp1251.") from None
     except UnicodeError:
-        fix = "Pass its --encoding, such as cp1251 or utf-16."
+        fix = "Pass its --encoding, such as cp1252 or utf-16."
         raise source.error(f"this is not valid {encoding.upper()}, or is a binary file. {fix}") from None
 
 
-def _repair(source: Source) -> str:
-    """Read stray bytes as Windows-1252, drop NULs and compose accents."""
-    text = source.text
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        garbled = [number for number, line in source.numbered() if OTHER_SCRIPT.search(line)]
-        source.warn("text was read as Windows-1252 and may be garbled; pass its --encoding", garbled)
-        text = text.translate(WESTERN)
-    if "\0" in text:
-        padded = [number for number, line in source.numbered() if "\0" in line]
-        source.warn("NUL characters were removed", padded)
-        text = text.replace("\0", "")
-    # Files that were joined end to end each bring their own byte order mark.
-    return unicodedata.normalize("NFC", text.lstrip("\ufeff").replace("\n\ufeff", "\n"))
+def composed(text: str) -> str:
+    """With each accent joined to its letter, and without the byte order marks of files that were joined."""
+    return unicodedata.normalize("NFC", text.replace("\ufeff", ""))

@@ -1,21 +1,22 @@
 """Rows under a header, with columns found by name or by number."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from echowell.data.cells import take
 from echowell.data.delimited import Row, name_key
-from echowell.data.source import Source, quote
+from echowell.data.schema import Role
+from echowell.data.source import Source, quote, some
 
 # How far down a header is looked for, below titles and export details.
 MOST_TITLE_ROWS = 30
-COLUMNS_LISTED = 20
 NO_DATA = "there is a header but no data"
 # Names of columns that only tell rows apart, as keys.
 COUNTER_NAMES = frozenset(
     {"id", "idx", "index", "row", "no", "no.", "nr", "#", "unnamed: 0", "index level 0"}
 )
-Rows = dict[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -24,21 +25,18 @@ class Table:
 
     source: Source
     names: list[str]
-    columns: list[list[str]]
+    columns: list[Sequence[str]]
     lines: list[int]
     delimiter: str | None = ","
     """The one to write it back with. None for lines of text, which have no columns of their own."""
 
     @staticmethod
-    def of_rows(source: Source, names: list[str], rows: Rows, delimiter: str | None = ",") -> "Table":
+    def of_rows(
+        source: Source, names: list[str], rows: dict[int, list[str]], delimiter: str | None = ","
+    ) -> "Table":
         """The table of rows, by their lines, that each have a cell for every name."""
         columns = [[cells[index] for cells in rows.values()] for index in range(len(names))]
-        return Table(source, names, columns, list(rows), delimiter)
-
-    @staticmethod
-    def joined(parts: Sequence["Table"]) -> "Table":
-        columns = [list(chain(*pieces)) for pieces in zip(*(part.columns for part in parts), strict=True)]
-        return replace(parts[0], columns=columns, lines=[line for part in parts for line in part.lines])
+        return Table(source, names, [*columns], list(rows), delimiter)
 
     def find(self, name: str) -> int | None:
         """The index of the column of that name, if there is one. An exact match wins."""
@@ -54,16 +52,49 @@ class Table:
 
     def require(self, column: str) -> int:
         """The index of a column that the user gave by name or by number."""
-        index = self.find(column)
-        if index is not None:
-            return index
-        if column in [str(number) for number in range(1, len(self.names) + 1)]:
-            return int(column) - 1
-        raise self.source.error(f"there is no column {quote(column)}. Choose among {self.listing()}.")
+        if (index := self._locate(column)) is None:
+            raise self.source.error(f"there is no column {quote(column)}. Choose among {self.listing()}.")
+        return index
+
+    def _locate(self, column: str) -> int | None:
+        index, numbers = self.find(column), [str(number + 1) for number in range(len(self.names))]
+        return numbers.index(column) if index is None and column in numbers else index
+
+    def known(self, role: Role) -> list[int]:
+        """The indices of those columns that have this role in the model's schema."""
+        # A model of format 3 has its ids and inputs as the user gave them, which may be by number.
+        find = self._locate if role in ("id", "input") else self.find
+        return [at for at in map(find, self.source.options.schema.names(role)) if at is not None]
+
+    def needed(self, role: Role) -> list[int]:
+        """As `known`, but raises unless the table has them all."""
+        names, found = self.source.options.schema.names(role), self.known(role)
+        if len(found) < len(names):
+            absent = next(name for name in names if self.find(name) is None)
+            otherwise = {"value": ", or choose with --column", "input": ", or choose with --input-column"}
+            raise self.source.error(
+                f"the model reads the column {quote(absent)}, which is not among {self.listing()}. "
+                f"Give the table the columns {some(map(quote, names))}{otherwise.get(role, '')}."
+            )
+        return found
+
+    @property
+    def has_header(self) -> bool:
+        return self.names != [str(at + 1) for at in range(len(self.names))]
+
+    def given(self, *settings: Sequence[str]) -> list[list[int]]:
+        """The indices of the columns that each setting names. Raises if a column is named twice."""
+        found = [list(map(self.require, names)) for names in settings]
+        for index, count in Counter(chain(*found)).most_common(1):
+            if count > 1:
+                raise self.source.error(
+                    f"column {quote(self.names[index])} is given twice. Give it one role."
+                )
+        return found
 
     def take(self, rows: Sequence[int]) -> "Table":
         """The table of the rows with those indices."""
-        columns = [[column[row] for row in rows] for column in self.columns]
+        columns = [take(column, rows) for column in self.columns]
         return replace(self, columns=columns, lines=[self.lines[row] for row in rows])
 
     def only(self, is_kept: list[bool], rule: str) -> "Table":
@@ -74,8 +105,18 @@ class Table:
 
     def listing(self) -> str:
         """The columns' names, for a message."""
-        more = ", ..." if len(self.names) > COLUMNS_LISTED else ""
-        return ", ".join(map(quote, self.names[:COLUMNS_LISTED])) + more
+        return some(map(quote, self.names))
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """With a number after each name that came before, as in `sales_2`."""
+    seen: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in seen:
+            candidate = f"{name}_{(number := number + 1)}"
+        seen[candidate] = None
+    return list(seen)
 
 
 def build_table(source: Source, header: Row | None, body: Sequence[Row]) -> Table:

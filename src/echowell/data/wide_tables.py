@@ -10,7 +10,7 @@ from echowell.data.dates import CLOCK, WORDS, YEAR, is_date, is_written_date
 from echowell.data.source import Source, quote
 from echowell.data.table import Table
 
-ID, TIME = "unique_id", "ds"
+ID, VALUE = "id", "value"
 FEWEST_PERIODS = 4
 TSF_START = re.compile(r":(\d{4}-\d\d-\d\d) ([01]\d|2[0-3])-([0-5]\d)-([0-5]\d):", re.ASCII)
 # The steps of a .tsf file in NumPy's units. Others are written like "10_minutes".
@@ -43,8 +43,8 @@ def unfold(table: Table) -> Table | None:
     key, rows = max(keys, key=lambda cells: len(set(cells))), np.arange(len(table.lines)).repeat(len(across))
     values = [cell for row in zip(*(table.columns[at] for at in across), strict=True) for cell in row]
     columns = [[key[row] for row in rows], [table.names[at] for at in across] * len(key), values]
-    names = [ID if is_date(period) else "date", "period", "value"]
-    return replace(table, names=names, columns=columns, lines=[table.lines[row] for row in rows])
+    names = [ID if is_date(period) else "date", "period", VALUE]
+    return replace(table, names=names, columns=[*columns], lines=[table.lines[row] for row in rows])
 
 
 def read_tsf(source: Source) -> Table:
@@ -66,5 +66,5 @@ def read_tsf(source: Source) -> Table:
             steps = whole + int(step[1]) * np.arange(len(cells))
             dates += np.datetime_as_string(steps + (first - whole)).tolist()
     if len(dates) < len(ids):
-        return Table(source, [ID, "value"], [ids, values], lines)
-    return Table(source, [ID, "period", "value"], [ids, dates, values], lines)
+        return Table(source, [ID, VALUE], [ids, values], lines)
+    return Table(source, [ID, "period", VALUE], [ids, dates, values], lines)

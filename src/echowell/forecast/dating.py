@@ -18,6 +18,12 @@ YEAR = 365.25 * DAY
 LONGEST_SEASON = 2016
 
 
+class UnevenError(EchowellError):
+    """A time repeats, goes back, or lies off the steps. `row` is its place among the rows of all series."""
+
+    row: int
+
+
 class Grid(NamedTuple):
     """Distinct times, ascending, as steps of one axis."""
 
@@ -42,10 +48,12 @@ def number_rows(
 
     def refusal(row: int, fix: str) -> EchowellError:
         series = int(np.searchsorted(starts, row, side="right")) - 1
-        return EchowellError(
+        error = UnevenError(
             f"{name(series)} must advance in even steps, but {times[row]} in row {row - starts[series]} "
             f"follows {times[row - 1]}: {fix}"
         )
+        error.row = row
+        return error
 
     backwards = np.diff(codes, prepend=0) <= 0
     backwards[starts] = False
@@ -118,7 +126,7 @@ def _groups(
 
 
 def _fitting(steps: Integers, astray: Booleans, firsts: Integers, counts: Integers, alone: bool) -> Booleans:
-    """Whether each series lies on the steps. One that always takes several has a slower axis."""
+    """Whether each series lies on the steps. A series that always skips steps has a lower frequency."""
     strides = np.diff(steps, prepend=0)
     strides[firsts] = 0
     most = np.maximum.reduceat(strides, firsts)

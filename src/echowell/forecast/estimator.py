@@ -1,35 +1,31 @@
 """Forecasting in one call."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
-
-import numpy as np
 
 from echowell import checks
 from echowell.core.estimator import Estimator, given_ridge, learnt
 from echowell.core.settings import ReservoirSetting
-from echowell.engine import Batch
-from echowell.errors import EchowellError
 from echowell.forecast import evaluation
 from echowell.forecast.evaluation import Backtest
 from echowell.forecast.fit import ForecastSettings, fit_forecaster
 from echowell.forecast.lags.design import MODES
 from echowell.forecast.lags.search import LagSettings
-from echowell.forecast.layout import Layout
-from echowell.forecast.model import ForecastModel, Starts
-from echowell.forecast.panel import Panel, read_inputs, read_panel, warn_of_gaps
+from echowell.forecast.model import ForecastModel
+from echowell.forecast.panel import forecast_starts, read_panel
 from echowell.forecast.smoothers.head import LONGEST_SEASON
-from echowell.forecast.timeline import Timeline, filled, runs
 from echowell.runtime import devices
 
 
+@dataclass(eq=False, repr=False)
 class Forecaster(Estimator[ForecastModel]):
     """Forecasts one series, or a panel of thousands, from their past.
 
     An array, a pandas or polars object, or a frame of `ds` and `y` is one series, with a channel in each
     column. A panel is a list or dict of those, a wide frame whose columns start at different rows, or a long
     frame with `unique_id`, `ds` and `y`, or with an index of (id, date). Forecasts come in the same layout.
+    A `Path`, a `Data` or a frame with columns of text is read as the command line reads a file.
 
     There are two heads: a bank of smoothers, and lags with a `tanh` reservoir. Their errors on later
     stretches of the series decide how much each counts. The settings from `mode` to `ridge` belong to the
@@ -38,7 +34,8 @@ class Forecaster(Estimator[ForecastModel]):
     Args:
         horizon: The steps to forecast, unless `forecast` is told otherwise.
         season: The steps in a season, such as 12; several, such as (24, 168); or 1 for none. "auto" takes
-            them from the dates, or else from the data. Beside one number, its week or year is sought.
+            them from the dates, or else from the data. Given one season, a longer weekly or yearly one is
+            tried too.
         nonnegative: Keep forecasts and intervals at or above zero. "auto" does so where the history is.
         mode: "direct" has a readout for each step ahead; "closed_loop" forecasts one step and feeds it back.
         reservoir: A `Reservoir`, a list of them for a deep stack, or "passthrough" for lags alone.
@@ -60,52 +57,34 @@ class Forecaster(Estimator[ForecastModel]):
         lags_: As `mode_` and the others, what the setting came to. It is 0 if the lags were left out.
     """
 
-    def __init__(
-        self,
-        horizon: int = 1,
-        *,
-        season: int | tuple[int, ...] | str = "auto",
-        nonnegative: bool | str = "auto",
-        mode: str = "auto",
-        reservoir: ReservoirSetting = "auto",
-        lags: int | str = "auto",
-        degree: int = 1,
-        detrend: bool | str = "auto",
-        shared: bool | str = "auto",
-        square_root: bool | str = "auto",
-        jitter: float | str = "auto",
-        standardize: bool = True,
-        ridge: float | str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.horizon = horizon
-        self.season = season
-        self.nonnegative = nonnegative
-        self.mode = mode
-        self.reservoir = reservoir
-        self.lags = lags
-        self.degree = degree
-        self.detrend = detrend
-        self.shared = shared
-        self.square_root = square_root
-        self.jitter = jitter
-        self.standardize = standardize
-        self.ridge = ridge
-        self.device = device
-        self.random_state = random_state
+    horizon: int = 1
+    _: KW_ONLY
+    season: int | tuple[int, ...] | str = "auto"
+    nonnegative: bool | str = "auto"
+    mode: str = "auto"
+    reservoir: ReservoirSetting = "auto"
+    lags: int | str = "auto"
+    degree: int = 1
+    detrend: bool | str = "auto"
+    shared: bool | str = "auto"
+    square_root: bool | str = "auto"
+    jitter: float | str = "auto"
+    standardize: bool = True
+    ridge: float | str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
 
     def fit(self, series: Any, inputs: Any = None) -> Self:
         """Learn from a series, (time,) or (time, channels), or from a panel.
 
         `inputs` are values that are known in advance, such as promotions, in the layout of `series`, or one
         table for all series. They have a row for each step, and optionally more for `forecast` to use.
-        Missing values and dates are filled in, with one warning. Raises `EchowellError` for other faults.
+        Missing values and dates are unknown steps, and draw one warning. Other faults raise `EchowellError`.
         """
         settings = self._settings()
         panel = read_panel("series", series, inputs, settings.lags.horizon)
         with devices.using(self.device):
-            self._model = fit_forecaster(settings, panel)
+            self._model, self._schema = fit_forecaster(settings, panel), panel.schema
         return self
 
     def forecast(self, history: Any = None, inputs: Any = None, *, horizon: int | None = None) -> Any:
@@ -145,10 +124,8 @@ class Forecaster(Estimator[ForecastModel]):
         data, where the backtest begins. A `start` inside the training data draws a warning.
         """
         start = None if start is None else checks.whole("start", start)
-        panel, stride = (
-            self._read("series", series, inputs, self._fitted.horizon),
-            checks.whole("stride", stride),
-        )
+        stride = checks.whole("stride", stride)
+        panel = read_panel("series", series, inputs, self._fitted.horizon, self._fitted, self.schema_)
         with devices.using(self.device):
             return evaluation.backtest(self._fitted, panel, start, stride, _coverage(coverage))
 
@@ -223,52 +200,12 @@ class Forecaster(Estimator[ForecastModel]):
             lags, unless_auto("season", _season), "auto" if nonnegative is None else nonnegative
         )
 
-    def _read(self, name: str, series: Any, inputs: Any, horizon: int) -> Panel:
-        """Series other than the training ones, which they must resemble."""
-        self._check_inputs(inputs, horizon, needed=bool(self._fitted.ending.timeline.known.channels))
-        return read_panel(name, series, inputs, horizon, like=self._fitted)
-
-    def _check_inputs(self, inputs: Any, horizon: int, needed: bool) -> None:
-        if inputs is not None and not self._fitted.ending.timeline.known.channels:
-            raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
-        if inputs is None and needed:
-            raise EchowellError(f"the model was fitted with inputs: pass inputs for the next {horizon} steps")
-
     def _predicted(self, history: Any, inputs: Any, horizon: int | None, coverage: float | None) -> list[Any]:
         model = self._fitted
         horizon = model.horizon if horizon is None else checks.whole("horizon", horizon)
         with devices.using(self.device):
-            starts, layout = self._starts(history, inputs, horizon)
+            starts, layout, _ = forecast_starts(model, self.schema_, history, inputs, horizon)
             return list(map(layout.dress, model.predict(starts, horizon, coverage)))
-
-    def _starts(self, history: Any, inputs: Any, horizon: int) -> tuple[Starts, Layout]:
-        model = self._fitted
-        if history is not None:
-            panel = self._read("history", history, inputs, horizon)
-            if _lacks_inputs(panel.timeline, horizon):
-                raise EchowellError(
-                    f"inputs must have a row for each step of history, and then {horizon} more"
-                )
-            return model.ending_of(filled(panel.timeline, model.seasons)), panel.layout
-        ending, timeline = model.ending, model.ending.timeline
-        self._check_inputs(inputs, horizon, needed=_lacks_inputs(timeline, horizon))
-        if inputs is not None:
-            lengths, past = timeline.values.lengths, timeline.known
-            future = read_inputs(inputs, model.layout, 0 * lengths, horizon, model)[0]
-            known = Batch.of_lengths(
-                np.empty((timeline.values.steps + future.steps, past.channels)), lengths + future.lengths
-            )
-            known.values[runs(known.offsets[:-1], lengths)] = past.values[runs(past.offsets[:-1], lengths)]
-            known.values[runs(known.offsets[:-1] + lengths, future.lengths)] = future.values
-            warn_of_gaps("series", timeline := replace(timeline, known=known), model.layout)
-            ending = replace(ending, timeline=filled(timeline, ()))
-        return ending, model.layout
-
-
-def _lacks_inputs(timeline: Timeline, horizon: int) -> bool:
-    return bool(
-        timeline.known.channels and (timeline.known.lengths - timeline.values.lengths).min() < horizon
-    )
 
 
 def _coverage(coverage: float) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
-from echowell.core.series_input import Names, agreed_names, holds_many
+from echowell.core.series_input import Names, agreed_names, holds_many, is_numeric
 from echowell.errors import EchowellError
 from echowell.forecast.layout import ID, TIME, VALUE, Container, Form, Layout
 from echowell.forecast.timeline import runs
@@ -36,7 +36,9 @@ class Parts(NamedTuple):
 def take_apart(name: str, table: Any, *, as_inputs: bool = False) -> Parts:
     """Raises `EchowellError` for what is not numbers, and names the column at fault."""
     pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(table, pandas.Series | pandas.DataFrame):
+    if isinstance(table, Parts):
+        parts = table
+    elif pandas is not None and isinstance(table, pandas.Series | pandas.DataFrame):
         parts = _of_pandas(name, table, as_inputs)
     elif isinstance(table, np.ndarray | list | tuple):
         parts = _of_array(name, table)
@@ -74,8 +76,8 @@ def _of_pandas(name: str, table: Any, as_inputs: bool) -> Parts:
         if time is None:
             raise EchowellError(f"{name} has a column {ID!r} but no {TIME!r}: put the dates or steps in one")
         ids = pd.Index(frame[ID])
-    elif times.nlevels == 2:
-        ids, times = times.get_level_values(0), times.get_level_values(1)
+    elif times.nlevels > 1:
+        ids, times = _ids_and_times(times)
     kept = [place for place, column in enumerate(names) if table.ndim == 1 or column != ID]
     kept = [place for place in kept if time is None or names[place] != time]
     if ids is not None and VALUE in names and table.ndim == 2:
@@ -92,6 +94,33 @@ def _of_pandas(name: str, table: Any, as_inputs: bool) -> Parts:
     return Parts(
         form, _numbers(name, frame if len(kept) == len(names) else frame.iloc[:, kept]), times, ids, unused
     )
+
+
+def _ids_and_times(index: "pd.MultiIndex") -> tuple["pd.Index", "pd.Index"]:
+    """Where several levels come before the times, an id is a tuple, and so is the name of the ids."""
+    ids = index.droplevel(-1)
+    return ids if ids.nlevels == 1 else ids.to_flat_index().rename(tuple(ids.names)), index.get_level_values(
+        -1
+    )
+
+
+def as_read(frame: "pd.DataFrame", in_columns: bool = False) -> Parts:
+    """A frame of a `History`, in which every column is a channel whatever its name."""
+    ids, times = _ids_and_times(frame.index) if frame.index.nlevels > 1 else (None, frame.index)
+    form = Form("pandas", False, tuple(frame.columns), in_columns, None if ids is None else ids.name)
+    return Parts(form, frame.to_numpy(), times, ids)
+
+
+def has_spare_text(frame: "pd.DataFrame") -> bool:
+    """Whether a column holds text that only the reader of tables can make sense of."""
+    if {ID, VALUE} <= set(frame.columns):
+        return False
+    others = [
+        at
+        for at, name in enumerate(frame.columns)
+        if name not in (ID, TIME) and not _holds_dates(frame.dtypes.iloc[at])
+    ]
+    return not is_numeric(frame.iloc[:, others])
 
 
 def _holds_dates(dtype: Any) -> bool:
@@ -222,16 +251,26 @@ class Rows(NamedTuple):
             curves.append(Curve(": ".join(map(str, key + column)), times, self.values[rows, channel]))
         return curves
 
+    def only(self, names: Names) -> "Rows":
+        """Just these columns, in this order, if the series are frames that have them all."""
+        form = self.layout.forms[0]
+        if not (names and form.names and len(self.layout.forms) == 1 and set(names) <= set(form.names)):
+            return self
+        values = (
+            self.values[:, [form.names.index(name) for name in names]] if names != form.names else self.values
+        )
+        return self._replace(values=values, layout=replace(self.layout, forms=[replace(form, names=names)]))
+
     def names(self, name: str, expected: Names = None) -> Names:
         """The column names that the series share with each other and `expected`. Raises if they differ."""
-        tables = (SimpleNamespace(columns=form.names or ()) for form in self.layout.forms)
+        tables = (SimpleNamespace(columns=form.names or ()) for form in self.layout.forms if not form.flat)
         return agreed_names(name, tables, expected)
 
 
 def read_rows(name: str, panel: Any, *, as_inputs: bool = False) -> Rows:
     """Raises `EchowellError` for what is not a series or a panel, and for infinity."""
     keys = list(panel) if isinstance(panel, Mapping) else []
-    if isinstance(panel, Mapping) or holds_many(panel):
+    if not isinstance(panel, Parts) and (isinstance(panel, Mapping) or holds_many(panel)):
         if not len(panel):
             raise EchowellError(f"{name} is empty: pass at least one series")
         items = panel.items() if keys else enumerate(panel)

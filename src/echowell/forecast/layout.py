@@ -1,5 +1,6 @@
 """The layout and the dates that series came with, in which their forecasts are given back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -34,14 +35,13 @@ class TimeAxis:
             return self.kind == "dates"
         return bool(np.diff(self.places[:2]).astype(f"m8[{self.unit}]")[0] >= np.timedelta64(1, "s"))
 
-    @property
-    def step(self) -> Step | None:
-        """The mean step of dates, periods or durations. Business days are steps of 1.4 days."""
+    def step(self, average: Callable[[Any], Any] = np.median) -> Step | None:
+        """The usual step of dates, periods or durations. The mean step of business days is 1.4 days."""
         if self.kind == "numbers" or len(self.places) < 2:
             return None
-        index = self.index(np.array([0, len(self.places) - 1]))
-        first, last = index.to_timestamp() if self.kind == "periods" else index
-        return Step((last - first).total_seconds() / (len(self.places) - 1))
+        index = self.index(np.arange(len(self.places))[-KEPT_DATES:])
+        index = index.to_timestamp() if self.kind == "periods" else index
+        return Step(float(average((index[1:] - index[:-1]).total_seconds())))
 
     def index(self, steps: Integers) -> "pd.Index":
         """The pandas index of these steps. Raises `EchowellError` if they cannot be dated."""
@@ -131,15 +131,20 @@ class Form:
 
     @property
     def id_names(self) -> list[Any]:
-        """`id_name` is a list where several columns together name a series."""
-        return self.id_name if isinstance(self.id_name, list) else [self.id_name]
+        """`id_name` has several names where several columns together name a series."""
+        return list(self.id_name) if isinstance(self.id_name, list | tuple) else [self.id_name]
 
     def dress(self, values: Floats, times: "pd.Index | None", ids: "pd.Index | None" = None) -> Any:
         if self.names is None:
             return values[:, 0] if self.flat else values
         import pandas as pd
 
-        index = times if ids is None else pd.MultiIndex.from_arrays([ids.rename(self.id_name), times])
+        index = times
+        if ids is not None:
+            levels = zip(*ids, strict=True) if self.id_names[1:] else [ids]
+            index = pd.MultiIndex.from_arrays([*map(pd.Index, levels), times]).set_names(
+                self.id_names, level=list(range(len(self.id_names)))
+            )
         if self.flat and self.library == "pandas":
             return pd.Series(values[:, 0], index, name=self.names[0])
         frame = pd.DataFrame(values, index, list(self.names))
@@ -186,15 +191,16 @@ class Layout:
         """The columns of ids, times and values, as far as they have names."""
         form, role = self.forms[0], "series" if self.container == "wide" else "value"
         fields = [Field(name, "id", "text") for name in form.id_names]
-        fields += [Field(axis.name, "time", "date" if axis.step else "number") for axis in self.axes[:1]]
+        fields += [
+            Field(axis.name, "time", "number" if axis.kind == "numbers" else "date") for axis in self.axes[:1]
+        ]
         fields += [Field(name, role) for name in form.names or ()]  # type: ignore[arg-type]
         return [each for each in fields if isinstance(each.name, str)]
 
     @property
     def step(self) -> Step | None:
         """The step of time, if all the series are dated alike."""
-        first, *others = [axis.step for axis in self.axes] or [None]
-        return first if first and all(each and not each.contradicts(first) for each in others) else None
+        return Step.shared(axis.step() for axis in self.axes)
 
     def label(self, series: int) -> str:
         """What follows an argument's name to name one of its series."""

@@ -9,14 +9,27 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.core.series_input import Names
+from echowell.data.history import IGNORE, History
+from echowell.data.reader import is_path, read
+from echowell.data.schema import SECONDS, Schema, Step
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
-from echowell.forecast.dating import number_rows
-from echowell.forecast.frames import Block, Rows, places_in, read_rows, wrong_channels
+from echowell.forecast.dating import UnevenError, number_rows
+from echowell.forecast.frames import (
+    Block,
+    Rows,
+    as_read,
+    has_spare_text,
+    places_in,
+    read_rows,
+    wrong_channels,
+)
 from echowell.forecast.layout import Layout, TimeAxis
-from echowell.forecast.model import ForecastModel
-from echowell.forecast.timeline import Timeline, runs
+from echowell.forecast.model import ForecastModel, Starts
+from echowell.forecast.timeline import Timeline, filled, runs
 from echowell.runtime import limits
+
+WEEK, FEWEST_WEEKS = SECONDS["week"], 4
 
 
 class Panel(NamedTuple):
@@ -26,13 +39,129 @@ class Panel(NamedTuple):
     """For each series, the empty steps before its first value, which are not in the timeline."""
     names: Names
     input_names: Names
+    schema: Schema | None = None
+    """What the reader found, if the series came as a table."""
 
 
-def read_panel(name: str, series: Any, inputs: Any, horizon: int, like: ForecastModel | None = None) -> Panel:
-    """Raises `EchowellError` for bad series or inputs, or if they are not like those of the model."""
-    rows = read_rows(name, series)
+def read_panel(
+    name: str,
+    series: Any,
+    inputs: Any,
+    horizon: int,
+    like: ForecastModel | None = None,
+    schema: Schema | None = None,
+) -> Panel:
+    """Raises `EchowellError` for bad series or inputs, or if they contradict the model and its `schema`."""
+    schema = schema or Schema("Forecaster")
+    if not _is_table(series, inputs, schema):
+        _check_inputs(like, inputs, horizon, needed=True)
+        return _panel(
+            name, read_rows(name, series).only(like.names if like else None), inputs, horizon, like, schema
+        )
+    if inputs is not None:
+        schema = replace(schema, fields=tuple(each for each in schema.fields if each.role != "input"))
+    history: History = read(series, schema)
+    source, found = history.source, history.schema
+    if inputs is None and history.inputs is not None:
+        inputs = as_read(history.inputs)
+    _check_inputs(like, inputs, horizon, needed=True)
+    in_columns = source.is_frame and history.values.index.names[-1] in checks.column_names(series)
+    rows = read_rows(source.name, as_read(history.values, in_columns))
+    # The reader has matched the columns by name already.
+    like = like and replace(
+        like, names=None, input_names=None if history.inputs is not None else like.input_names
+    )
+    try:
+        panel = _panel(source.name, rows, inputs, horizon, like, schema)
+    except UnevenError as error:
+        before, time = history.values.index.get_level_values(-1)[error.row - 1 : error.row + 1]
+        raise source.error(
+            f"{time} follows {before} ({source.unit} {history.lines[error.row - 1]}), which does not fit the "
+            f"even steps of the other rows. Correct the date or resample the series, {IGNORE}.",
+            history.lines[error.row],
+        ) from None
+    if panel.layout.container == "wide":
+        fields = (replace(each, role="series") if each.role == "value" else each for each in found.fields)
+        found = replace(found, fields=tuple(fields), channels=1)
+    return panel._replace(schema=replace(found, step=panel.layout.step))
+
+
+def _is_table(series: Any, inputs: Any, schema: Schema) -> bool:
+    """Whether it is for the reader of tables. Frames that hold only series keep their own layout."""
+    if is_path(series) or isinstance(series, History):
+        return True
+    if hasattr(series, "collect") or not (columns := set(checks.column_names(series))):
+        return False
+    roles = schema.names("id", "time") * bool(schema.header) + schema.names("input") * (inputs is None)
+    return bool(columns & set(roles)) or has_spare_text(checks.plain(series))
+
+
+def _check_inputs(model: ForecastModel | None, inputs: Any, horizon: int, needed: bool) -> None:
+    has_inputs = bool(model and model.ending.timeline.known.channels)
+    if model and inputs is not None and not has_inputs:
+        raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
+    if inputs is None and has_inputs and needed:
+        raise EchowellError(f"the model was fitted with inputs: pass inputs for the next {horizon} steps")
+
+
+def forecast_starts(
+    model: ForecastModel, schema: Schema, history: Any, inputs: Any, horizon: int
+) -> tuple[Starts, Layout, Timeline]:
+    """Where a forecast starts: after `history`, or else after the training series. Also gives that past."""
+    if history is not None:
+        panel = read_panel("history", history, inputs, horizon, model, schema)
+        _check_future(panel.timeline, panel.layout, horizon)
+        return model.ending_of(filled(panel.timeline, model.seasons)), panel.layout, panel.timeline
+    ending, timeline = model.ending, model.ending.timeline
+    _check_inputs(model, inputs, horizon, needed=False)
+    if inputs is not None:
+        lengths, past = timeline.values.lengths, timeline.known
+        future = read_inputs(inputs, model.layout, 0 * lengths, horizon, model, schema)[0]
+        known = Batch.of_lengths(
+            np.empty((timeline.values.steps + future.steps, past.channels)), lengths + future.lengths
+        )
+        known.values[runs(known.offsets[:-1], lengths)] = past.values[runs(past.offsets[:-1], lengths)]
+        known.values[runs(known.offsets[:-1] + lengths, future.lengths)] = future.values
+        ending = replace(ending, timeline=replace(timeline, known=_while_known(known, lengths)))
+    _check_future(ending.timeline, model.layout, horizon)
+    return ending, model.layout, timeline
+
+
+def _while_known(known: Batch, past: Integers) -> Batch:
+    """The inputs up to each series' first future step that lacks one. The future is never filled in."""
+    is_gap = np.isnan(known.values).any(axis=1) & (known.times >= np.repeat(past, known.lengths))
+    if not is_gap.any():
+        return known
+    ends = np.minimum.reduceat(np.where(is_gap, known.times, known.steps), known.offsets[:-1])
+    return known.spans(known.offsets[:-1], known.offsets[:-1] + np.minimum(ends, known.lengths))
+
+
+def _check_future(timeline: Timeline, layout: Layout, horizon: int) -> None:
+    future = timeline.known.lengths - timeline.values.lengths
+    if timeline.known.channels and future[at := int(future.argmin())] < horizon:
+        raise EchowellError(
+            f"series{layout.label(at)} has inputs for {future[at]} steps after its last value, and "
+            f"--horizon is {horizon}: pass inputs for the next {horizon} steps. In a table, add rows that "
+            "have only the date and the inputs"
+        )
+
+
+def _check_steps(name: str, layout: Layout, model: ForecastModel, schema: Schema) -> None:
+    for axis in layout.axes:
+        schema.check_step(step := axis.step(), name)
+        # Over some weeks, the mean step tells business days and opening hours from all days and hours.
+        mean, own = axis.step(np.mean), Step.shared(each.step(np.mean) for each in model.layout.axes)
+        if step and mean and step.size < WEEK and mean.size * layout.nexts.max() > FEWEST_WEEKS * WEEK:
+            replace(schema, step=own).check_step(mean, f"{name}, on average,")
+
+
+def _panel(
+    name: str, rows: Rows, inputs: Any, horizon: int, like: ForecastModel | None, schema: Schema
+) -> Panel:
     layout, places = _dated(name, rows, horizon)
-    values = _spread(rows.values, rows.counts, places)
+    if like:
+        _check_steps(name, layout, like, schema)
+    values = _spread(schema.masked(rows.values), rows.counts, places)
     if rows.unused and inputs is None:
         warn(f"only y is read from {name}: pass {list(rows.unused)} as inputs if they are known in advance")
     columns = layout.forms[0].names or range(values.channels)
@@ -53,13 +182,15 @@ def read_panel(name: str, series: Any, inputs: Any, horizon: int, like: Forecast
 
     known, input_names = Batch(np.empty((values.steps, 0)), values.offsets), None
     if inputs is not None:
-        known, input_names = read_inputs(inputs, layout, -values.lengths, horizon, like)
+        known, input_names = read_inputs(inputs, layout, -values.lengths, horizon, like, schema)
         if (short := known.lengths < values.lengths).any():
             at = int(short.argmax())
             raise EchowellError(
                 f"inputs must have a row for each step of {name}{layout.label(at)}; "
                 f"got {known.lengths[at]} rows for {values.lengths[at]} steps"
             )
+        known = _while_known(known, values.lengths)
+
     timeline, skipped = Timeline(values, known), np.zeros(len(values), int)
     for label, batch in (name, values), ("inputs", known):
         for at, channel in np.argwhere(np.logical_and.reduceat(np.isnan(batch.values), batch.offsets[:-1])):
@@ -74,7 +205,7 @@ def read_panel(name: str, series: Any, inputs: Any, horizon: int, like: Forecast
 
 
 def read_inputs(
-    inputs: Any, layout: Layout, firsts: Integers, horizon: int, like: ForecastModel | None
+    inputs: Any, layout: Layout, firsts: Integers, horizon: int, like: ForecastModel | None, schema: Schema
 ) -> tuple[Batch, Names]:
     """Each series' inputs from the step `firsts`, where 0 is its first forecast; and their names.
 
@@ -82,6 +213,7 @@ def read_inputs(
     """
     is_wide = layout.container == "wide" and _are_wide(inputs, layout.keys)
     rows = _stacked(inputs, layout) if is_wide else read_rows("inputs", inputs, as_inputs=True)
+    rows = rows.only(like.input_names if like else None)
     if like and rows.values.shape[1] != (expected := like.ending.timeline.known.channels):
         raise wrong_channels("inputs", rows.values, expected)
     sources = places_in("inputs", rows.layout, layout)
@@ -102,7 +234,9 @@ def read_inputs(
         wanted = layout.times(np.array([at]), firsts[[at]])[0]
         raise EchowellError(f"inputs{layout.label(at)} has no row for {wanted}, its first step: reindex it")
     kept = places >= 0
-    known = _spread(rows.values[taken[kept]], np.add.reduceat(kept, starts, dtype=int), places[kept])
+    known = _spread(
+        schema.masked(rows.values[taken[kept]]), np.add.reduceat(kept, starts, dtype=int), places[kept]
+    )
     if known.steps < kept.sum():
         raise EchowellError("inputs has several rows for one date of a series: keep one of them")
     if not firsts.any() and (wrong := np.where(by_date, known.lengths < horizon, counts != horizon)).any():
@@ -164,7 +298,7 @@ def _stacked(inputs: Any, layout: Layout) -> Rows:
         columns.append(rows.values[:, [place[key] for key in layout.keys]].T.ravel())
     again = np.tile(np.arange(len(first.values)), count)
     blocks = [Block(np.arange(count), block.times[again]) for block in first.blocks]
-    named = replace(layout, forms=[replace(layout.forms[0], names=tuple(tables))])
+    named = replace(layout, forms=[replace(layout.forms[0], names=tuple(tables), flat=tables is not inputs)])
     return Rows(np.column_stack(columns), np.repeat(first.counts, count), blocks, named, ())
 
 

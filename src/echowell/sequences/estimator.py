@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import Any, Self
@@ -16,11 +17,14 @@ from echowell import checks, metrics
 from echowell.arrays import NONE, Floats, Integers
 from echowell.core.classifier import FEW_EXAMPLES, Classifier, fitted_classes
 from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.evaluation import Evaluated, like_classes
 from echowell.core.novelty import fit_novelty, spaced_columns, standardised_view
 from echowell.core.outputs import LeftOutRows, Numbers
-from echowell.core.series_input import Names, agreed_names
+from echowell.core.series_input import Names, agreed_names, checked, is_table, labelled_series, with_step
 from echowell.core.settings import ReservoirSetting
 from echowell.core.targets import as_labels, indicators, training_classes
+from echowell.data.reader import read
+from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.readout.calibration import CrossEntropy
@@ -37,8 +41,27 @@ from echowell.sequences.recurrent_head import RecurrentSettings
 SMALL_SET = 700
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
     """A vote of heads, each of which pools a reservoir's states over a sequence and has its own readout.
+
+    Sequences come as a list of (time, channels) arrays of any lengths, a 3-D array, a 2-D array of
+    one-channel cases, or a table. NaN at the end of a case is padding, and other NaN are filled.
+
+    Args:
+        preset: "default" is a vote of window reservoirs, a recurrent one and, if there are rare events,
+            an integrator. "fast" is one small head of windows. The next five settings describe the
+            recurrent head: give any of them, and the model is that head alone, whatever the preset.
+        reservoir: "auto" for one with many timescales, a `Reservoir`, a list of them for a deep stack,
+            or "passthrough" to pool the inputs themselves.
+        pooling: As in `Reservoir.run`. "auto" is mean, max, positive and change.
+        bidirectional: Also read each sequence backwards, with the same weights.
+        differences: Also feed each channel's change from the step before. "auto" does, unless the
+            reservoir's input weights or scalings are given channel by channel, or there is none.
+        standardize: Standardise each input channel, and each pooled feature, over the training set.
+        ridge: The penalty on each readout's weights. "auto" chooses it by leave-one-out.
+        device: "cpu", "cuda" or "cuda:N". It is not saved. Windows always run on the CPU.
+        random_state: The seed, for a reservoir that has none.
 
     Attributes:
         heads_: The name of each head, with its share of the vote.
@@ -46,46 +69,15 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
             `Reservoir`, and shows "passthrough".
     """
 
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        reservoir: ReservoirSetting = "auto",
-        pooling: str | list[str] = "auto",
-        bidirectional: bool = False,
-        differences: bool | str = "auto",
-        standardize: bool = True,
-        ridge: float | str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        """Sequences come as a list of (time, channels) arrays of any lengths, a 3-D array, or a 2-D array
-        of one-channel cases. NaN at the end of a case is padding, and other NaN are filled, with a warning.
-
-        Args:
-            preset: "default" is a vote of window reservoirs, a recurrent one and, if there are rare events,
-                an integrator. "fast" is one small head of windows. The next five settings describe the
-                recurrent head: give any of them, and the model is that head alone, whatever the preset.
-            reservoir: "auto" for one with many timescales, a `Reservoir`, a list of them for a deep stack,
-                or "passthrough" to pool the inputs themselves.
-            pooling: As in `Reservoir.run`. "auto" is mean, max, positive and change.
-            bidirectional: Also read each sequence backwards, with the same weights.
-            differences: Also feed each channel's change from the step before. "auto" does, unless the
-                reservoir's input weights or scalings are given channel by channel, or there is none.
-            standardize: Standardise each input channel, and each pooled feature, over the training set.
-            ridge: The penalty on each readout's weights. "auto" chooses it by leave-one-out.
-            device: "cpu", "cuda" or "cuda:N". It is not saved. Windows always run on the CPU.
-            random_state: The seed, for a reservoir that has none.
-        """
-        self.preset = preset
-        self.reservoir = reservoir
-        self.pooling = pooling
-        self.bidirectional = bidirectional
-        self.differences = differences
-        self.standardize = standardize
-        self.ridge = ridge
-        self.device = device
-        self.random_state = random_state
+    preset: str = "default"
+    reservoir: ReservoirSetting = "auto"
+    pooling: str | list[str] = "auto"
+    bidirectional: bool = False
+    differences: bool | str = "auto"
+    standardize: bool = True
+    ridge: float | str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
 
     channels_ = learnt("features.channels")
     pooling_ = learnt("features.pooling")
@@ -110,12 +102,12 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
         with devices.using(self.device):
             return self._fitted.transform(batch)
 
-    def fit_transform(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Floats:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Floats:
         """`fit`, and then `transform` of the same sequences."""
         return self.fit(X, y, sample_weight).transform(X)
 
     @abstractmethod
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self: ...
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self: ...
 
     def describe(self) -> dict[str, Any]:
         facts = super().describe()
@@ -150,7 +142,9 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
                 return fit_preset(preset, training, ridge, few, seed)
 
     def _batch(self, X: Any) -> Batch:
-        batch = as_batch(X, self._fitted.features.channels, gaps=True)
+        if is_table(X, schema := self.schema_):
+            X = read(X, schema, labelled=False).joined(announce=False)[0]
+        batch = as_batch(checked(X, schema), schema.channels, gaps=True)
         _channel_names(X, self._fitted.names)
         return batch
 
@@ -161,7 +155,11 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
 
     def _explain(self, sequence: Any, direction: Callable[[Floats], Floats]) -> Floats:
         """`direction` gives (outputs, directions) from the sequence's scores. Padding has no weight."""
-        model, given = self._fitted, checks.numeric("sequence", checks.plain(sequence))
+        if is_table([sequence], self.schema_) or is_table(sequence, self.schema_):
+            sequence, *others = read(sequence, self.schema_, labelled=False).joined(announce=False)[0]
+            if others:
+                raise EchowellError(f"explain takes one sequence, and the table holds {len(others) + 1:,}")
+        model, given = self._fitted, self.schema_.masked(checks.numeric("sequence", checks.plain(sequence)))
         _channel_names([sequence], model.names)
         values = as_sequence("sequence", without_gaps(["sequence"], [given])[0], model.features.channels)
         with devices.using(self.device):
@@ -172,12 +170,13 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
 class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
     """Gives each sequence a label."""
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from sequences `X` and their labels `y`, which may be strings, numbers or booleans.
 
         Returns the estimator. Raises `EchowellError` for a bad setting, an infinite value, a sequence
         with no values, or labels of a single class.
         """
+        X, y, schema = labelled_series(X, y, Schema("SequenceClassifier"))
         batch, names = as_batch(X, gaps=True), _channel_names(X)
         warn_if_transposed(batch)
         labels = as_labels(y, len(batch))
@@ -193,8 +192,17 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
         held = LeftOutRows(voted.rows, targets, voted.left_out)
         outputs, _ = fitted_classes(classes, "single", calibration, held, weights, novelty)
         self._model = SequenceModel(voted.heads, outputs, names)
+        self._schema = schema or with_step(self._model.schema, X)
         note_columns(self, X)
         return self
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy. Unlike scikit-learn's, it also takes labels such as 2.5."""
+        X, labels, _ = labelled_series(X, y, self.schema_)
+        labels = [like_classes(label, self.classes_) for label in labels or ()] if y is None else labels
+        scores = self._scores(X)
+        right = self._correctness(scores, as_labels(labels, len(scores)))
+        return float(np.average(right, weights=checks.sample_weight(sample_weight, len(right))))
 
     def explain(self, sequence: Any, label: Any = None) -> Floats:
         """A weight for each step of one sequence: how much it speaks for `label`, or for the predicted one.
@@ -213,18 +221,19 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
         return self._explain(sequence, direction)[:, 0]
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"leave_one_out_accuracy": self.held_out_accuracy_}
+        return super().describe() | {"held_out_accuracy": self.held_out_accuracy_}
 
 
-class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc]
+class SequenceRegressor(RegressorMixin, SequenceEstimator, Evaluated):  # type: ignore[misc]
     """Gives each sequence a number, or a vector of them."""
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from sequences `X` and their targets `y`, (sequences,) or (sequences, outputs).
 
         Returns the estimator. Raises `EchowellError` for a bad setting, an infinite value, a sequence
         with no values, or a target that is not finite.
         """
+        X, y, schema = labelled_series(X, y, Schema("SequenceRegressor"))
         batch, names = as_batch(X, gaps=True), _channel_names(X)
         warn_if_transposed(batch)
         given = checks.squarable("the targets y", checks.finite("y", y).astype(float))
@@ -236,6 +245,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc
         voted = self._fit_heads(Training(batch, targets, weights), SquaredError)
         rmse = metrics.mean_squared_error(voted.left_out, targets[voted.rows], weights[voted.rows]) ** 0.5
         self._model = SequenceModel(voted.heads, Numbers(given.ndim == 1, rmse), names)
+        self._schema = schema or with_step(self._model.schema, X)
         note_columns(self, X)
         return self
 
@@ -243,6 +253,10 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc
         """(sequences,) or (sequences, outputs), as the training targets were."""
         predicted = self._scores(X)
         return predicted[:, 0] if self._numbers.flat else predicted
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """R², as in scikit-learn."""
+        return float(super().score(*labelled_series(X, y, self.schema_)[:2], sample_weight))
 
     def explain(self, sequence: Any) -> Floats:
         """How much each step of one sequence raises the prediction: (steps,), or (steps, outputs).
@@ -253,7 +267,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc
         return weights[:, 0] if self._numbers.flat else weights
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"leave_one_out_rmse": self._numbers.held_out_rmse}
+        return super().describe() | {"held_out_rmse": self._numbers.held_out_rmse}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -261,7 +275,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc
         tags.regressor_tags.poor_score = tags.target_tags.multi_output = True
         return tags
 
-    _numbers: Numbers = learnt("outputs")
+    _numbers = learnt("outputs")
 
 
 def _channel_names(sequences: Any, expected: Names = None) -> Names:

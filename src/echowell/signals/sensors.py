@@ -1,7 +1,8 @@
 """The channels of a live signal: their names and scales, and the checks of their readings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,18 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Array, Floats
 from echowell.core.scaler import Scaler, fit_scaler
-from echowell.core.series_input import Names, agreed_names, as_series, holds_many, series_names
+from echowell.core.series_input import (
+    ReadSeries,
+    agreed_names,
+    as_series,
+    checked,
+    holds_many,
+    is_table,
+    series_names,
+)
+from echowell.data.examples import Examples, Piece, in_file_order
+from echowell.data.reader import read
+from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
 from echowell.reservoir.inputs import as_sequence
@@ -40,17 +52,20 @@ def held(values: Floats, before: Floats) -> Floats:
     return np.take_along_axis(np.vstack([before, values]), last_seen, axis=0)
 
 
-def as_chunk(chunk: Any, channels: int, names: Names) -> tuple[Floats, bool]:
+def as_chunk(chunk: Any, schema: Schema) -> tuple[Floats, bool]:
     """A stream's next (steps, channels), and whether they came as one sample, without an axis for time."""
+    channels, names = schema.channels or 0, () if type(chunk) is np.ndarray else tuple(schema.names("value"))
     if names and hasattr(chunk, "keys") and getattr(chunk, "ndim", 1) == 1 and set(names) & set(chunk.keys()):
         if absent := [name for name in names if name not in chunk]:
             raise EchowellError(f"the sample has no {absent[0]!r}: give NaN for a reading that is missing")
         chunk = [chunk[name] for name in names]
-    values = checks.numeric("chunk", chunk)
+    elif names and set(names) <= set(checks.column_names(chunk)):
+        chunk = checks.plain(chunk)[list(names)]
+    values = schema.masked(checks.numeric("chunk", chunk))
     if single := values.ndim == 0 or (values.ndim == 1 and len(values) == channels > 1):
         values = values.reshape(1, -1)
     elif not isinstance(chunk, np.ndarray):
-        agreed_names("chunk", [chunk], names)
+        agreed_names("chunk", [chunk], names or None)
     return as_sequence("chunk", values, channels, gaps=True), single
 
 
@@ -58,9 +73,34 @@ def as_readings(X: Any, sensors: Sensors | None = None) -> Batch:
     """One series or many, which must have the channels of fitted `sensors`. Warns of missing readings."""
     batch = as_series("X", X, sensors.scaler.channels if sensors else None, gaps=True)
     series_names("X", X, sensors.names if sensors else None)
-    if missing := np.count_nonzero(np.isnan(batch.values)):
-        warn(f"X lacks {missing:,} of its {batch.values.size:,} readings: they are filled in from the others")
+    if not isinstance(X, ReadSeries) and (missing := np.count_nonzero(np.isnan(batch.values))):
+        warn(f"{missing:,} of the {batch.values.size:,} readings in X are missing, and are filled in")
     return batch
+
+
+def recordings_of(data: Any, schema: Schema, follow: bool = False) -> Iterable[Piece]:
+    """A list with a piece for each recording. Only a stream that is followed comes as it arrives."""
+    if not is_table(data, schema):
+        series_names("X", data, tuple(schema.names("value")) or None)
+        series = as_series("X", checked(data, schema), schema.channels, gaps=True).sequences()
+        return [Piece(schema, values, name=str(at + 1)) for at, values in enumerate(series)]
+    examples: Examples = read(data, schema, labelled=False, follow=follow)
+    return examples if follow else list(examples)
+
+
+def takes_tables(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Lets a method that answers every step take a table too, and answer in the order of the table's rows."""
+
+    @wraps(method)
+    def taking_tables(self: Any, X: Any) -> Any:
+        if not is_table(X, schema := self.schema_):
+            return method(self, checked(X, schema))
+        pieces = list(recordings_of(X, schema))
+        answers = iter(method(self, ReadSeries(piece.inputs for piece in pieces)))
+        files = [own for _, own in in_file_order(pieces, lambda _: next(answers))]
+        return files if files[1:] or isinstance(X, list) else files[0]
+
+    return taking_tables
 
 
 def for_each_series(X: Any, batch: Batch, answer: Callable[[Floats], Array]) -> Any:

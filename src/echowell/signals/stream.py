@@ -15,6 +15,7 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.core.estimator import Estimator
 from echowell.core.series_input import agreed_names
+from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.readout.recursive_least_squares import OnlineReadout
@@ -57,8 +58,7 @@ class Stream:
         With `advance=False` the stream stays where it is, so that the same chunk can go to `learn` once its
         true outputs are known.
         """
-        model, features = self._model, self._model.features
-        readings, single = as_chunk(chunk, features.inputs.channels, features.input_names)
+        model, (readings, single) = self._model, as_chunk(chunk, self._regressor.schema_)
         inputs = held(readings, self._last_input)
         outputs, state = model.advance(inputs, self._state, self._last_output, self._steps)
         predicted = model.as_given(outputs)
@@ -73,7 +73,7 @@ class Stream:
         Returns what was predicted for each step just before learning from it. No value may be missing.
         """
         model, features = self._model, self._model.features
-        readings, single = as_chunk(chunk, features.inputs.channels, features.input_names)
+        readings, single = as_chunk(chunk, self._regressor.schema_)
         inputs, wanted = Batch.of([checks.finite("chunk", readings)]), checks.finite("outputs", outputs)
         wanted = wanted.reshape(1, -1) if single else wanted
         targets = features.outputs.apply(as_sequence("outputs", wanted, features.outputs.channels))
@@ -116,8 +116,10 @@ class ClassifierStream:
     Each call moves the stream on, unless it says `advance=False`.
     """
 
-    def __init__(self, model: StepClassModel) -> None:
-        self._model = model
+    _schema: Schema | None = None
+
+    def __init__(self, model: StepClassModel, schema: Schema) -> None:
+        self._model, self._schema = model, schema
         self.reset()
 
     def reset(self) -> None:
@@ -136,8 +138,7 @@ class ClassifierStream:
         return probabilities[0] if single else probabilities
 
     def _next(self, chunk: ArrayLike, advance: bool) -> tuple[Floats, bool]:
-        sensors = self._model.sensors
-        readings, single = as_chunk(chunk, sensors.scaler.channels, sensors.names)
+        readings, single = as_chunk(chunk, self._schema or self._model.schema)
         scores, memory = self._model.advance(readings, self._memory)
         self._memory = memory if advance else self._memory
         return scores, single
@@ -149,8 +150,10 @@ class AnomalyStream:
     Each call moves the stream on, unless it says `advance=False`.
     """
 
-    def __init__(self, model: AnomalyModel) -> None:
-        self._model = model
+    _schema: Schema | None = None
+
+    def __init__(self, model: AnomalyModel, schema: Schema) -> None:
+        self._model, self._schema = model, schema
         self.reset()
 
     def reset(self) -> None:
@@ -170,8 +173,7 @@ class AnomalyStream:
         return self._next(chunk, advance, blames=False).alarms
 
     def _next(self, chunk: ArrayLike, advance: bool, blames: bool) -> Assessment:
-        sensors = self._model.sensors
-        readings, single = as_chunk(chunk, sensors.scaler.channels, sensors.names)
+        readings, single = as_chunk(chunk, self._schema or self._model.schema)
         assessment, memory = self._model.advance(readings, self._memory, blames)
         self._memory = memory if advance else self._memory
         return Assessment(*(part[0] for part in assessment)) if single else assessment

@@ -1,7 +1,7 @@
 """The public text classifier."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import add
 from typing import Any, Self
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Floats
+from echowell.core.answers import top_labels
 from echowell.core.classifier import Classifier
 from echowell.core.estimator import learnt
-from echowell.core.settings import ReservoirSetting
 from echowell.core.targets import as_labels
 from echowell.errors import EchowellError
 from echowell.readout.row_summary import KeptRows
@@ -19,12 +19,13 @@ from echowell.runtime import cluster
 from echowell.text.batch import TextBatch
 from echowell.text.estimator import TextEstimator
 from echowell.text.fit import Start
-from echowell.text.inputs import indicator_width, open_batches
+from echowell.text.inputs import indicator_width, labelled_table, open_batches, table_batches
 from echowell.text.label_names import checked_descriptions
 from echowell.text.model import TextModel
 from echowell.text.settings import TextSettings
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TextClassifier(TextEstimator, Classifier[TextModel]):
     """Classifies texts by a reservoir that reads their token vectors, and by their n-grams.
 
@@ -65,42 +66,9 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         embedding_, reservoir_, pooling_, ridge_: The settings that were used.
     """
 
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        embedding: str = "auto",
-        layer: int | None = None,
-        precision: str = "float32",
-        max_tokens: int | None = None,
-        reservoir: ReservoirSetting = "auto",
-        pooling: str | list[str] = "auto",
-        bidirectional: bool = False,
-        direct: bool | str = "auto",
-        label_descriptions: dict[Any, str] | bool | None = None,
-        ngrams: bool | str = "auto",
-        ridge: float | str = "auto",
-        class_weight: dict[Any, float] | str | None = None,
-        updatable: bool = False,
-        device: str = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.preset = preset
-        self.embedding = embedding
-        self.layer = layer
-        self.precision = precision
-        self.max_tokens = max_tokens
-        self.reservoir = reservoir
-        self.pooling = pooling
-        self.bidirectional = bidirectional
-        self.direct = direct
-        self.label_descriptions = label_descriptions
-        self.ngrams = ngrams
-        self.ridge = ridge
-        self.class_weight = class_weight
-        self.updatable = updatable
-        self.device = device
-        self.random_state = random_state
+    label_descriptions: dict[Any, str] | bool | None = None
+    class_weight: dict[Any, float] | str | None = None
+    updatable: bool = False
 
     def fit(
         self,
@@ -118,7 +86,7 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
 
         Args:
             X: Texts, or a table of texts, categories and numbers. Without `y`: a file or a pattern such
-                as "data/*.csv", (text, label) pairs, or a table with the columns "text" and "label".
+                as "data/*.csv", (text, label) pairs, a `Data`, or a table with a column of labels.
                 Files, iterators and Dask's collections need not fit in memory. With `label_descriptions`
                 it may be empty, for a first model that is not calibrated.
             y: Strings, numbers or booleans. Sets of them, or a matrix of 0 and 1, mean multi-label.
@@ -136,9 +104,8 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         if not isinstance(like, TextClassifier | None):
             raise checks.refuse("like", like, "a fitted TextClassifier")
         settings, start = self._settings(), Start(like and like._fitted, matrix_width=indicator_width(y))
-        return self._fit(
-            settings, start, (X, y, sample_weight, groups), validation_data, checkpoint, keep_checkpoint
-        )
+        columns, earlier = (X, y, sample_weight, groups), like and like.schema_
+        return self._fit(settings, start, columns, validation_data, checkpoint, keep_checkpoint, earlier)
 
     def partial_fit(
         self,
@@ -160,7 +127,15 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         if self.__sklearn_is_fitted__() and self.held_out_accuracy_ is not None:  # It has learnt from rows.
             start = start._replace(model=self._model, kept=self._kept_rows("this model"))
         settings = replace(self._settings(), updatable=True)
-        return self._fit(settings, start, (X, y, sample_weight, None), None, checkpoint, keep_checkpoint)
+        return self._fit(
+            settings,
+            start,
+            (X, y, sample_weight, None),
+            None,
+            checkpoint,
+            keep_checkpoint,
+            start.model and self.schema_,
+        )
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take rows out of an updatable model, as if it had never learnt them.
@@ -171,7 +146,7 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         """
         start = Start(self._fitted, self._kept_rows("this model"), indicator_width(y), forgets=True)
         settings = replace(self._settings(), updatable=True)
-        return self._fit(settings, start, (X, y, sample_weight, None), None, None, False)
+        return self._fit(settings, start, (X, y, sample_weight, None), None, None, False, self.schema_)
 
     def predict(self, X: Any, *, max_novelty: float | None = None) -> Any:
         """The most likely label of each text. With multi-label, all whose probability is above `threshold_`.
@@ -205,15 +180,7 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         k, threshold = checks.whole("k", k), checks.number("threshold", threshold, most=1)
         if cluster.is_collection(X):
             return self._on_dask("predict_top", X, k=k, threshold=threshold)
-        labels = self.classes_.tolist()
-        return [
-            [
-                (labels[column], float(row[column]))
-                for column in np.argsort(-row, kind="stable")[:k]
-                if row[column] >= threshold
-            ]
-            for row in self.predict_proba(X)
-        ]
+        return top_labels(self.predict_proba(X), self.classes_.tolist(), k, threshold)
 
     def explain(self, text: Any, label: Any = None) -> list[tuple[str, float]]:
         """Each word or mark of the text, with its contribution to the score of `label`, or of the likeliest.
@@ -229,7 +196,10 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, on anything that `fit` takes. With multi-label, a text's whole set must be right."""
-        batches = open_batches(X, y, sample_weight, classes=self.classes_)
+        if examples := labelled_table(X, y, self.schema_):
+            batches = table_batches(examples, self.classes_, sample_weight)
+        else:
+            batches = open_batches(X, y, sample_weight, schema=self.schema_)
         right, total = batches.total(self._for_workers()._tally, add)
         if not total:
             raise EchowellError("there are no texts to score")

@@ -6,39 +6,20 @@ category has a 1 for its level, and each number a ramp from 0 to 1 between each 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Literal, Self
 
 import numpy as np
 
 from echowell.arrays import Floats
+from echowell.data.examples import Cell, Kind, spelt
+from echowell.data.examples import Row as Row
+from echowell.data.numbers import TRUTH
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.text.direct_features import TINY, in_memory, token_sums
-
-Cell = str | float | None
-Kind = Literal["text", "category", "number"]
-
-
-class Row(str):
-    """A table's row. It is a string, so that it is hashed, sharded and measured as any text is."""
-
-    cells: Mapping[str, Cell]
-    kinds: Mapping[str, Kind]
-    """Those that the user has stated."""
-
-    @classmethod
-    def of(cls, cells: Mapping[str, Cell], kinds: Mapping[str, Kind] | None = None) -> Self:
-        row = cls(" | ".join(spelt(cells[name]) for name in sorted(cells)))
-        row.cells, row.kinds = cells, kinds or {}
-        return row
-
-
-def spelt(cell: Cell) -> str:
-    return "" if cell is None else cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
 def level(cell: Cell) -> str:
@@ -47,7 +28,9 @@ def level(cell: Cell) -> str:
 
 
 def as_number(column: str, cell: Cell) -> float:
-    """NaN for an empty cell."""
+    """NaN for an empty cell. True and yes are 1."""
+    if level(cell) in TRUTH:
+        return TRUTH[level(cell)]
     try:
         return float(cell) if cell is not None and level(cell) else math.nan
     except ValueError:
@@ -71,6 +54,9 @@ class Column:
         """(rows, size), from 0 to 1."""
         if not self.knots:
             places = {name: place for place, name in enumerate(self.levels)}
+            for spellings in ("1", "true", "yes"), ("0", "false", "no"):
+                for place in [places[name] for name in spellings if name in places]:
+                    places = dict.fromkeys(spellings, place) | places
             found = np.array([places.get(level(cell), -1) for cell in cells])
             return np.asarray(found[:, None] == np.arange(self.size), float)
         numbers, knots = np.array([as_number(self.name, cell) for cell in cells]), np.array(self.knots)
@@ -103,6 +89,8 @@ class Columns:
         return [means, *[1] * math.comb(len(self.texts), 2), *(column.size for column in self.others)]
 
     def cell(self, row: str, name: str) -> Cell:
+        if len(self.columns) == 1 and not isinstance(row, Row):
+            return row
         if not isinstance(row, Row) or name not in row.cells:
             names = ", ".join(repr(column.name) for column in self.columns)
             fault = f"there is no column {name!r}" if isinstance(row, Row) else "this is a single text"

@@ -3,18 +3,22 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sized
 from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import TransformerTags
 
 from echowell import checks
 from echowell.arrays import NONE, Floats, Integers
 from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.settings import ReservoirSetting
+from echowell.data.reader import is_path, read
+from echowell.data.schema import Schema
 from echowell.engine import POOLINGS
-from echowell.errors import EchowellError
 from echowell.runtime import devices, limits, progress
 from echowell.runtime.cluster import check_collection, constant, own_core
 from echowell.text.batch import bounded
@@ -22,25 +26,28 @@ from echowell.text.checkpoint import Checkpoint
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.features import characters
 from echowell.text.fit import Start, fit_texts
-from echowell.text.inputs import open_batches, texts_of
+from echowell.text.inputs import labelled_table, open_batches, table_batches, texts_of
 from echowell.text.model import TextModel, explain
 from echowell.text.settings import PRESETS, TextSettings
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TextEstimator(PublicReadout, Estimator[TextModel]):
     """`TextClassifier` explains the settings."""
 
-    preset: str
-    embedding: str
-    layer: int | None
-    precision: str
-    max_tokens: int | None
-    pooling: str | list[str]
-    bidirectional: bool
-    direct: bool | str
-    ngrams: bool | str
-    ridge: float | str
-    random_state: Any
+    preset: str = "default"
+    embedding: str = "auto"
+    layer: int | None = None
+    precision: str = "float32"
+    max_tokens: int | None = None
+    reservoir: ReservoirSetting = "auto"
+    pooling: str | list[str] = "auto"
+    bidirectional: bool = False
+    direct: bool | str = "auto"
+    ngrams: bool | str = "auto"
+    ridge: float | str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
 
     embedding_ = learnt("features.embedding.name")
     pooling_ = learnt("features.pooling")
@@ -57,7 +64,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
 
         Raises `EchowellError` for texts that `predict` would refuse, or a table too large for memory.
         """
-        features, texts = self._fitted.features, list(texts_of(X))
+        features, texts = self._fitted.features, list(texts_of(X, self.schema_))
         purpose = f"a table of {features.size:,} features for {len(texts):,} texts"
         limits.require_memory(4 * features.size * len(texts), purpose, "transform fewer at a time")
         with (
@@ -68,7 +75,11 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Floats:
         """`fit`, and then `transform` of the same texts."""
-        texts = list(texts_of(X))
+        texts = (
+            read(X, "TextClassifier" if is_classifier(self) else "TextRegressor", labelled=y is None).stored()
+            if is_path(X)
+            else list(texts_of(X))
+        )
         return self.fit(texts, y, **options).transform(texts)  # type: ignore[no-any-return]
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
@@ -135,29 +146,45 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         validation: Any,
         path: str | os.PathLike[str] | None,
         keep_checkpoint: bool,
+        earlier: Schema | None = None,
     ) -> Self:
-        """`columns` are the texts, the labels, the weights and the groups."""
+        """`columns` are the texts, the labels, the weights and the groups. `earlier` is `start.model`'s."""
         identity = self.get_params(deep=False) | {"updatable": settings.updatable}
         checkpoint = None if path is None else Checkpoint(path, identity, start.model, start.kept is not None)
-        # A file's labels are read as the same kind as these.
-        classes = np.zeros(1) if settings.regression else self.classes_ if start.kept else None
+        classes, earlier = self.classes_ if start.kept else None, earlier if start.model else None
+        schema = earlier or Schema("TextRegressor" if settings.regression else "TextClassifier")
         with devices.using(self.device):
+            examples = labelled_table(*columns[:2], schema)
             if validation is not None:
-                is_pair = type(validation) in (tuple, list) and len(validation) == 2
+                is_pair = (
+                    type(validation) in (tuple, list) and len(validation) == 2 and not is_path(validation)
+                )
                 texts, labels = validation if is_pair else (validation, None)
-                validation = open_batches(texts, labels, classes=classes)
+                held = labelled_table(texts, labels, examples.schema if examples else schema)
+                validation = table_batches(held, classes) if held else open_batches(texts, labels)
             if start.model is None and (columns[1] is None or isinstance(columns[0], Iterator)):
                 # A stream may be long and cannot be read again, so find any bad setting first.
                 _ = settings.planned_features, settings.open_embedding()
-            batches = open_batches(*columns, classes=classes)
+            if examples:
+                batches = table_batches(
+                    examples if start.forgets else examples.for_training(), classes, *columns[2:]
+                )
+            else:
+                batches = open_batches(*columns, schema=earlier)
             self._model, self._statistics = fit_texts(settings, start, batches, validation, checkpoint)
+        # Which pieces held a forgotten row is not known, so none of their checksums may stay.
+        learnt = schema.checksums if start.kept and not start.forgets else ()
+        found = (
+            examples.schema if examples and not start.forgets else earlier and replace(earlier, checksums=())
+        )
+        self._schema = found and replace(found, checksums=learnt + found.checksums)
         if path is not None and not keep_checkpoint:
             Path(path).unlink(missing_ok=True)
         return self
 
     def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
         """The texts of an iterator or a file are held only a shard at a time."""
-        model, texts = self._fitted, texts_of(X)
+        model, texts = self._fitted, texts_of(X, self.schema_)
         listed = list(texts) if isinstance(X, Sized) else None
         title, work = "Reading texts", None
         if listed is not None:
@@ -173,7 +200,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         """A string, or for a model of a table one row: a dictionary, a Series or a frame."""
         if self.columns_ and not isinstance(text := checks.plain(text), str):
             row = text.where(text.notna(), None).to_dict() if getattr(text, "ndim", 0) == 1 else text
-            if len(rows := list(texts_of([row] if isinstance(row, Mapping) else row))) == 1:
+            if len(rows := list(texts_of([row] if isinstance(row, Mapping) else row, self.schema_))) == 1:
                 return rows[0]
         if not isinstance(text, str):
             raise checks.refuse("text", text, "one row of the table" if self.columns_ else "one string")
@@ -184,9 +211,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
             return explain(self._fitted, text, direction)
 
     def _on_dask(self, method: str, texts: Any, **arguments: Any) -> Any:
-        return map_texts(
-            partial(getattr(self._for_workers(), method), **arguments), texts, bool(self.columns_)
-        )
+        return map_texts(partial(getattr(self._for_workers(), method), **arguments), texts)
 
     def _for_workers(self) -> Self:
         """A copy without the statistics, which are most of an updatable model."""
@@ -195,18 +220,11 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         return lean
 
 
-def map_texts(function: Callable[[Any], Any], texts: Any, is_table: bool) -> Any:
-    """A lazy Bag or Series with the function's result for each text.
-
-    A DataFrame's texts are its column "text", unless the model reads it as a table.
-    """
+def map_texts(function: Callable[[Any], Any], texts: Any) -> Any:
+    """A lazy Bag or Series of Dask's, with the function's result for each text."""
     check_collection(texts)
     if not hasattr(texts, "ndim"):
         return texts.map_partitions(_for_bag, constant(function))
-    if texts.ndim == 2 and not is_table:
-        if "text" not in texts.columns:
-            raise EchowellError("the DataFrame has no column 'text': select the column of texts")
-        texts = texts["text"]
     return texts.map_partitions(_for_series, constant(function), meta=("prediction", object))
 
 

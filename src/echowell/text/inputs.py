@@ -1,18 +1,19 @@
 """From the texts and labels that users give, in any form, to checked batches."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from functools import partial
 from itertools import chain, repeat, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from echowell import checks
 from echowell.arrays import Array
-from echowell.core.targets import check_label, is_column, meaning
-from echowell.data.texts import LabelledTexts, stream_labelled_texts, stream_texts
+from echowell.core.evaluation import like_classes
+from echowell.core.targets import check_label, is_column
+from echowell.data.examples import Examples, Piece
+from echowell.data.reader import is_path, is_rows, read
+from echowell.data.schema import Schema
 from echowell.errors import EchowellError
 from echowell.runtime import cluster
 from echowell.runtime.shards import InMemory, OnDisk, Shards
@@ -23,10 +24,14 @@ SETS = (set, frozenset, list, tuple, np.ndarray)
 MISSING = object()
 
 
-def texts_of(X: Any) -> Iterator[str]:
-    """The texts of a column, an iterator or the file that a `Path` names; or the rows of a table."""
-    if isinstance(X, os.PathLike):
-        return (text for piece in stream_texts(os.fspath(X)) for text in piece.texts)
+def texts_of(X: Any, schema: Schema | None = None) -> Iterator[str]:
+    """The texts of a column, an iterator or a file; or the rows of a table. `schema` is a fitted model's."""
+    # A model that was fitted on a frame reads a frame's cells as they are, and needs no reader.
+    is_spare = schema and is_rows(X) and (schema.name("label") or len(schema.names("text", "feature")) < 2)
+    if is_path(X) or (is_spare and len(checks.column_names(X)) != 1 and len(X)):
+        return (
+            text for piece in read(X, schema or "TextClassifier", labelled=False) for text in piece.inputs
+        )
     X = checks.plain(X)
     if not is_column(X):
         raise checks.refuse("texts", X, "a list of strings (for one text, pass [text]; for a file, a Path)")
@@ -57,10 +62,12 @@ def indicator_width(y: Any) -> int | None:
     return int(y.shape[1]) if is_matrix else None
 
 
-def checked_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> Iterator[tuple[Any, ...]]:
+def checked_rows(
+    X: Any, y: Any, sample_weight: Any, groups: Any, schema: Schema | None = None
+) -> Iterator[tuple[Any, ...]]:
     X, y, sample_weight, groups = map(checks.plain, (X, y, sample_weight, groups))
     if y is not None:
-        pairs = _paired(texts_of(X), labels_of(y))
+        pairs = _paired(texts_of(X, schema), labels_of(y))
     elif {"text", "label"} <= set(getattr(X, "columns", ())):
         pairs = _paired(texts_of(X["text"]), labels_of(X["label"]))
     elif is_column(X) and not hasattr(X, "columns"):
@@ -140,53 +147,41 @@ def _checked_pair(numbered: tuple[int, Any]) -> tuple[str, Any]:
     return _checked_text((row, pair[0])), _checked_label((row, pair[1]))
 
 
-class Pieces(NamedTuple):
-    """Stands for a file, as an argument of `fit`: what `stream_labelled_texts` gave with chosen columns."""
-
-    pieces: Iterable[LabelledTexts]
+def labelled_table(X: Any, y: Any, schema: Schema) -> Examples | None:
+    """The examples, if `X` holds the labels too and is for the reader of tables."""
+    if y is not None or cluster.is_collection(X):
+        return None
+    columns = set(checks.column_names(X))
+    is_plain = {"text", "label"} <= columns and schema.names("text", "feature", "label") in (
+        [],
+        ["text", "label"],
+    )
+    return read(X, schema) if isinstance(X, str) or is_path(X) or (columns and not is_plain) else None
 
 
 def open_batches(
-    X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Array | None = None
+    X: Any, y: Any, sample_weight: Any = None, groups: Any = None, schema: Schema | None = None
 ) -> Shards[TextBatch]:
-    """Columns stay in memory. Files and iterators are read once, and set aside on disk.
-
-    A file's labels are read as the same kind as a fitted model's `classes`.
-    """
+    """Columns stay in memory. Iterators are read once, and set aside on disk."""
     if cluster.is_collection(X):
         return _on_cluster(X, y, sample_weight, groups)
-    if y is None and (isinstance(X, Pieces) or _names_files(X)):
-        if sample_weight is not None or groups is not None:
-            raise EchowellError("sample_weight and groups go with texts and labels, not with a file")
-        pieces = X.pieces if isinstance(X, Pieces) else stream_labelled_texts(_as_paths(X))
-        return OnDisk(_shards(chain.from_iterable(_piece_rows(piece, classes) for piece in pieces)))
-    shards = _shards(checked_rows(X, y, sample_weight, groups))
+    shards = _shards(checked_rows(X, y, sample_weight, groups, schema))
     return InMemory(shards) if isinstance(X, Sized) else OnDisk(shards)
 
 
-def _names_files(X: Any) -> bool:
-    return isinstance(X, str | os.PathLike) or (
-        isinstance(X, list) and bool(X) and isinstance(X[0], os.PathLike)
-    )
+def table_batches(pieces: Iterable[Piece], classes: Array | None, *columns: Any) -> Shards[TextBatch]:
+    """A table's labels are read as the same kind as a fitted model's `classes`."""
+    if any(column is not None for column in columns):
+        raise EchowellError("sample_weight and groups go with texts and labels, not with a file")
 
+    def rows(piece: Piece) -> Iterator[tuple[Any, ...]]:
+        labels = [frozenset(label) if isinstance(label, tuple) else label for label in piece.labels]
+        labels = labels if classes is None else [like_classes(label, classes) for label in piece.labels]
+        return zip(
+            piece.inputs, labels, piece.weights or repeat(1.0), piece.groups or repeat(None), strict=False
+        )
 
-def _as_paths(X: Any) -> Any:
-    return list(map(os.fspath, X)) if isinstance(X, list) else os.fspath(X)
-
-
-def _piece_rows(piece: LabelledTexts, classes: Array | None) -> Iterator[tuple[Any, ...]]:
-    read = str if classes is None or isinstance(classes[0], str) else partial(_as_number, classes.dtype.kind)
-    labels = (
-        frozenset(map(read, label)) if isinstance(label, tuple) else read(label) for label in piece.labels
-    )
-    return zip(piece.texts, labels, piece.weights or repeat(1.0), piece.groups or repeat(None), strict=False)
-
-
-def _as_number(kind: str, label: str) -> Any:
-    value = meaning(str(label))
-    if isinstance(value, str) or kind == "f" or not value.is_integer():
-        return value
-    return bool(value) if kind == "b" and value in (0, 1) else int(label) if label.isdigit() else int(value)
+    return OnDisk(_shards(chain.from_iterable(map(rows, pieces))))
 
 
 def _shards(rows: Iterable[tuple[Any, ...]]) -> Iterator[TextBatch]:

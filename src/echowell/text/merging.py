@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,13 +37,13 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
     """
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise checks.refuse("models", models, "a list of fitted TextClassifiers")
-    first, merged = None, None
+    first, merged, checksums = None, None, tuple[str, ...]()
     for number, model in enumerate(models, 1):
         if not isinstance(model, TextClassifier):
             raise EchowellError(
                 f"only TextClassifiers can be merged; model {number} is a {type(model).__name__}"
             )
-        kept = model._kept_rows(f"model {number}")
+        kept, checksums = model._kept_rows(f"model {number}"), checksums + model.schema_.checksums
         part = _Part(model.classes_, kept, set(model.classes_.tolist() if kept.validation else ()))
         if first is None or merged is None:
             first, merged = model, part
@@ -67,7 +68,10 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
         result._model, summary = solve(
             fitted.features, merged.classes, fitted.classes.labelling, first._settings(), summary, held
         )
-    result._statistics = KeptRows(summary, validation)
+    result._statistics, result._schema = (
+        KeptRows(summary, validation),
+        replace(first.schema_, checksums=checksums),
+    )
     return result
 
 

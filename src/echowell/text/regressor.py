@@ -9,15 +9,15 @@ from sklearn.base import RegressorMixin
 
 from echowell.arrays import Floats
 from echowell.core.estimator import learnt
-from echowell.core.settings import ReservoirSetting
+from echowell.core.evaluation import Evaluated
 from echowell.errors import EchowellError
 from echowell.runtime import cluster
 from echowell.text.estimator import TextEstimator
 from echowell.text.fit import Start
-from echowell.text.inputs import indicator_width
+from echowell.text.inputs import indicator_width, labelled_table
 
 
-class TextRegressor(RegressorMixin, TextEstimator):  # type: ignore[misc]
+class TextRegressor(RegressorMixin, TextEstimator, Evaluated):  # type: ignore[misc]
     """Gives each text a number, such as a rating. The settings are those of `TextClassifier`.
 
     Attributes:
@@ -25,37 +25,6 @@ class TextRegressor(RegressorMixin, TextEstimator):  # type: ignore[misc]
         ngram_share_: The n-grams' share of the predictions, from 0 to 1.
         embedding_, reservoir_, pooling_, ridge_: The settings that were used.
     """
-
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        embedding: str = "auto",
-        layer: int | None = None,
-        precision: str = "float32",
-        max_tokens: int | None = None,
-        reservoir: ReservoirSetting = "auto",
-        pooling: str | list[str] = "auto",
-        bidirectional: bool = False,
-        direct: bool | str = "auto",
-        ngrams: bool | str = "auto",
-        ridge: float | str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.preset = preset
-        self.embedding = embedding
-        self.layer = layer
-        self.precision = precision
-        self.max_tokens = max_tokens
-        self.reservoir = reservoir
-        self.pooling = pooling
-        self.bidirectional = bidirectional
-        self.direct = direct
-        self.ngrams = ngrams
-        self.ridge = ridge
-        self.device = device
-        self.random_state = random_state
 
     def fit(
         self,
@@ -80,6 +49,12 @@ class TextRegressor(RegressorMixin, TextEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         """A number for each text. It may lie a little beyond the range of the training scores."""
         return self._on_dask("predict", X) if cluster.is_collection(X) else self._scores(X)[:, 0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², as in scikit-learn. Without `y`, the scores are the table's own."""
+        if examples := labelled_table(X, y, self.schema_):
+            X, y = examples.joined(announce=False)
+        return float(super().score(X, y, sample_weight))
 
     def explain(self, text: Any) -> list[tuple[str, float]]:
         """Each word or mark of the text, with its part of the prediction. The parts add up to it.

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from echowell import checks
+from echowell.data.examples import Cell, Kind, Row
 from echowell.errors import EchowellError
 from echowell.text.batch import TextBatch
-from echowell.text.columns import Cell, Column, Columns, Kind, Row, as_number, level
+from echowell.text.columns import Column, Columns, as_number, level
 from echowell.text.features import TextFeatures
 
 MOST_COLUMNS, MOST_TEXT_COLUMNS, MOST_LEVELS, RAMPS = 200, 8, 256, 8

@@ -35,6 +35,8 @@ class Wanted:
     group: str | None = None
     preferred: tuple[str | None, str | None] = (None, None)
     is_labelled: bool = False
+    passed_over: Sequence[str] = ()
+    """The columns that the model was given and did not read. They cannot stand in for its texts."""
 
     @property
     def text_keys(self) -> set[str]:
@@ -53,6 +55,12 @@ def pick_text(table: Table, wanted: Wanted) -> int:
     text = _named_column(table, wanted.preferred[0], TEXT_NAMES, ())
     if text is None:
         text = _guess_text_column(table, _named_column(table, wanted.preferred[1], LABEL_NAMES, ()), ())
+    return _checked_text(table, text, wanted)
+
+
+def _checked_text(table: Table, text: int, wanted: Wanted) -> int:
+    if wanted.text is None and name_key(table.names[text]) in name_keys(*wanted.passed_over):
+        table.needed("text")
     return text
 
 
@@ -77,7 +85,13 @@ def pick_labelled(table: Table, wanted: Wanted) -> tuple[int, int, int | None, i
         raise table.source.error(
             f"{quote(table.names[text])} is given for both texts and labels. Choose among {table.listing()}."
         )
-    return text, label, weight, group, None if answer in (text, label) else answer
+    return (
+        _checked_text(table, text, wanted),
+        label,
+        weight,
+        group,
+        None if answer in (text, label) else answer,
+    )
 
 
 def _named_column(table: Table, preferred: str | None, usual: Sequence[str], taken: Taken) -> int | None:

@@ -44,7 +44,7 @@ def lay_out(source: Source, batches: Iterator[list[Row]], names: Collection[str]
             break
     if not rows:
         raise source.no_rows("every row is empty")
-    above, header, body = (_as_given if source.options.header_rows else _as_found)(source, rows, names)
+    above, header, body = (_as_given if source.options.header_row else _as_found)(source, rows, names)
     source.warn("rows above the table were skipped", [row.line for row in above])
     if header and _lacks_first_name(header, body):
         source.warn("the header is one name short, so the first column was read as an index", [header.line])
@@ -59,7 +59,7 @@ def lay_out(source: Source, batches: Iterator[list[Row]], names: Collection[str]
 
 def _as_given(source: Source, rows: list[Row], names: Collection[str]) -> Layout:
     """Of several header rows, the one with the most known names leads; all join where it repeats a name."""
-    if (given := set(source.options.header_rows)) == {0}:
+    if (given := set(source.options.header_row)) == {0}:
         return [], None, rows
     levels = [row.cells for row in rows if row.line in given]
     if len(levels) < len(given):

@@ -8,9 +8,9 @@ import unicodedata
 from contextlib import suppress
 from typing import Any
 
+from echowell.data.cells import Typed, as_cell
 from echowell.data.source import quote
 from echowell.data.table import Table
-from echowell.data.texts.cells import Typed, as_cell
 
 Label = str | tuple[str, ...]
 

@@ -1,6 +1,6 @@
 """An alarm for a signal that stops behaving as it did. `models.anomaly_model` describes the method."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +9,14 @@ from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.core.estimator import Estimator, given_ridge, learnt
 from echowell.core.scaler import Scaler, per_channel
-from echowell.core.series_input import holds_many
+from echowell.core.series_input import holds_many, labelled_series, with_step
 from echowell.core.settings import ReservoirSetting, draw_stack
+from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.engine.filters import leaky_average
 from echowell.errors import EchowellError, warn
 from echowell.runtime import devices, limits
+from echowell.signals.anomalies.answers import Episode, find_episodes
 from echowell.signals.anomalies.model import (
     SCORE_TIMESCALE,
     SIGNALS,
@@ -33,7 +35,7 @@ from echowell.signals.cross_fitting import (
     cross_fit,
     stretches,
 )
-from echowell.signals.sensors import as_readings, fit_sensors, for_each_series
+from echowell.signals.sensors import as_readings, fit_sensors, for_each_series, recordings_of, takes_tables
 from echowell.signals.stream import AnomalyStream
 
 RESERVOIR = {"units": 100, "spectral_radius": 0.7, "bias_scaling": 0.3}
@@ -48,26 +50,9 @@ LEAST_SPREAD = 0.01
 UNIT_QUANTILE = 0.99
 # Rounding alone must not raise an alarm on a signal that never varied.
 LEAST_THRESHOLD = 0.01
-LONGEST_PAUSE = 10
-# A channel is named in an episode if it has at least this part of the largest share of the blame.
-BLAMED = 1 / 3
 
 
-@dataclass(frozen=True)
-class Episode:
-    """A run of alarms. Steps count from 0."""
-
-    start: int
-    end: int
-    """The last step with an alarm."""
-    peak: int
-    """The step with the highest score."""
-    score: float
-    """That score."""
-    channels: tuple[str | int, ...]
-    """The channels to blame, worst first: their names or, for an array, their numbers."""
-
-
+@dataclass(eq=False, repr=False)
 class AnomalyDetector(Estimator[AnomalyModel]):
     """Learns how a signal behaves in normal running, and scores each later step by how unusual it is.
 
@@ -88,20 +73,12 @@ class AnomalyDetector(Estimator[AnomalyModel]):
 
     _stack_path = "stack"
 
-    def __init__(
-        self,
-        false_alarm_rate: float = 0.01,
-        *,
-        reservoir: ReservoirSetting = "auto",
-        ridge: float | str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.false_alarm_rate = false_alarm_rate
-        self.reservoir = reservoir
-        self.ridge = ridge
-        self.device = device
-        self.random_state = random_state
+    false_alarm_rate: float = 0.01
+    _: KW_ONLY
+    reservoir: ReservoirSetting = "auto"
+    ridge: float | str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn from normal running only: a few hundred steps at least, and every normal way of running.
@@ -110,6 +87,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         """
         rate = checks.number("false_alarm_rate", self.false_alarm_rate, most=0.5, above=True)
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
+        X, _, schema = labelled_series(X, None, Schema("AnomalyDetector"))
         readings = as_readings(X)
         sensors, values = fit_sensors(X, readings, _interpolated, mute_constants=False)
         limits.require_statistics_memory(SIGNALS * values.channels, 1, GRAM_MATRICES, "use fewer channels")
@@ -149,18 +127,22 @@ class AnomalyDetector(Estimator[AnomalyModel]):
             state_distance,
             threshold,
         )
+        self._schema = schema or with_step(self._model.schema, X)
         return self
 
+    @takes_tables
     def anomaly_score(self, X: Any) -> Any:
         """A number for each step, from that step and earlier ones. About 99% of normal steps are below 1."""
         readings = as_readings(X, self._fitted.sensors)
         return for_each_series(X, readings, lambda series: self._assess(series).scores)
 
+    @takes_tables
     def predict(self, X: Any) -> Any:
         """For each step, True if its score is above `threshold_`."""
         readings = as_readings(X, self._fitted.sensors)
         return for_each_series(X, readings, lambda series: self._assess(series).alarms)
 
+    @takes_tables
     def blame(self, X: Any) -> Any:
         """(steps, channels): each channel's share of what is unusual at each step."""
         readings = as_readings(X, self._fitted.sensors)
@@ -168,29 +150,20 @@ class AnomalyDetector(Estimator[AnomalyModel]):
 
     def episodes(self, X: Any) -> list[Episode]:
         """The runs of alarms in one series. Alarms at most 10 steps apart belong to the same run."""
-        if holds_many(X):
-            raise EchowellError("episodes takes one series: call it for each")
-        names = self._fitted.sensors.names
-        scores, alarms, blame = self._assess(as_readings(X, self._model.sensors).values, blames=True)
-        steps, found = np.flatnonzero(alarms), []
-        for run in np.split(steps, np.flatnonzero(np.diff(steps) > LONGEST_PAUSE) + 1):
-            if len(run):
-                shares = np.square(scores[run] - self.threshold_) @ blame[run]
-                peak = run[scores[run].argmax()]
-                worst = [int(each) for each in np.argsort(-shares) if shares[each] >= BLAMED * shares.max()]
-                channels = tuple(names[each] if names else each for each in worst)
-                found.append(Episode(int(run[0]), int(run[-1]), int(peak), float(scores[peak]), channels))
-        return found
+        series = [piece.inputs for piece in recordings_of(X, self.schema_)]
+        if holds_many(X) or len(series) > 1:
+            raise EchowellError("episodes takes one series: call it for each, or call answer")
+        return find_episodes(self._assess(series[0], blames=True), self.threshold_, self._model.sensors.names)
 
     def stream(self) -> AnomalyStream:
         """A stream that starts from rest, and judges one sample or a few at a time."""
-        return AnomalyStream(self._fitted)
+        return AnomalyStream(self._fitted, self.schema_)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"threshold": self.threshold_}
 
-    threshold_: float = learnt("threshold")
-    n_features_in_: int = learnt("sensors.scaler.channels")
+    threshold_ = learnt("threshold")
+    n_features_in_ = learnt("sensors.scaler.channels")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

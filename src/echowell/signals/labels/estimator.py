@@ -13,11 +13,13 @@ from echowell import checks
 from echowell.arrays import Array, Floats, Integers
 from echowell.core.classifier import BaseClassifier
 from echowell.core.estimator import given_ridge, learnt
+from echowell.core.evaluation import like_classes
 from echowell.core.scaler import per_channel
-from echowell.core.series_input import holds_many
+from echowell.core.series_input import holds_many, labelled_series, with_step
 from echowell.core.settings import ReservoirSetting, descend, draw_stack, first_layer, leaves_open
 from echowell.core.stack import Stack
 from echowell.core.targets import as_labels, class_weights, indicators, is_column, training_classes
+from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
@@ -26,7 +28,13 @@ from echowell.runtime import devices, progress
 from echowell.signals.cross_fitting import FOLDS, UNUSED, CrossFit, cross_fit, stretches
 from echowell.signals.labels.fit import StepLabels, fit_smoothing
 from echowell.signals.labels.model import Memory, StepClassModel, drive
-from echowell.signals.sensors import as_readings, fit_sensors, for_each_series, held
+from echowell.signals.sensors import (
+    as_readings,
+    fit_sensors,
+    for_each_series,
+    held,
+    takes_tables,
+)
 from echowell.signals.stream import ClassifierStream
 
 UNITS, SEARCH_UNITS = 1000, 500
@@ -43,6 +51,7 @@ class _Dynamics:
     input_scaling: float = 2.0
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ESNClassifier(BaseClassifier[StepClassModel]):
     """Gives a label to every step of a series, from that step and earlier ones.
 
@@ -61,26 +70,18 @@ class ESNClassifier(BaseClassifier[StepClassModel]):
 
     _stack_path = "stack"
 
-    def __init__(
-        self,
-        *,
-        reservoir: ReservoirSetting = "auto",
-        class_weight: dict[Any, float] | str | None = None,
-        ridge: float | str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.reservoir = reservoir
-        self.class_weight = class_weight
-        self.ridge = ridge
-        self.device = device
-        self.random_state = random_state
+    reservoir: ReservoirSetting = "auto"
+    class_weight: dict[Any, float] | str | None = None
+    ridge: float | str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from inputs `X` and a label for each step. A step whose label is None, NaN or "" is skipped.
 
         Returns the estimator. Raises `EchowellError` for a bad setting, infinity, or fewer than two classes.
         """
+        X, y, schema = labelled_series(X, y, Schema("ESNClassifier"))
         ridge, seed, readings = given_ridge(self.ridge), checks.seed(self.random_state), as_readings(X)
         steps, given = _labelled_steps(X, y, readings)
         classes = training_classes(given)
@@ -98,37 +99,42 @@ class ESNClassifier(BaseClassifier[StepClassModel]):
             *_voted(reservoir, stack.units, values.values, labels), labels, classes
         )
         self._model = StepClassModel(sensors, stack, linear, reservoir.ridge, smoothing, outputs)
+        self._schema = schema or with_step(self._model.schema, X)
         return self
 
+    @takes_tables
     def predict(self, X: Any) -> Any:
         """The likeliest label at each step; a list of such arrays for a list of series."""
         readings = as_readings(X, self._fitted.sensors)
-        return for_each_series(X, readings, lambda series: self.classes_[self._run(series).argmax(axis=1)])
+        return for_each_series(X, readings, lambda series: self.classes_[self._scores(series).argmax(axis=1)])
 
+    @takes_tables
     def predict_proba(self, X: Any) -> Any:
         """(steps, classes) probabilities, in the order of `classes_`, calibrated on held-out stretches."""
         readings = as_readings(X, self._fitted.sensors)
-        return for_each_series(X, readings, lambda series: self._classes.probabilities(self._run(series)))
+        return for_each_series(X, readings, lambda series: self._classes.probabilities(self._scores(series)))
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The share of the labelled steps that are right. `sample_weight` has a weight for every step."""
+        X, labels, _ = labelled_series(X, y, self.schema_)
         readings = as_readings(X, self._fitted.sensors)
-        steps, given = _labelled_steps(X, y, readings)
-        right = self._correctness(np.concatenate([*map(self._run, readings.sequences())])[steps], given)
+        steps, given = _labelled_steps(X, labels, readings)
+        given = [like_classes(label, self.classes_) for label in given] if y is None else given
+        right = self._correctness(np.concatenate([*map(self._scores, readings.sequences())])[steps], given)
         return float(np.average(right, weights=checks.sample_weight(sample_weight, readings.steps)[steps]))
 
     def stream(self) -> ClassifierStream:
         """A stream that starts from rest, and labels one sample or a few at a time."""
-        return ClassifierStream(self._fitted)
+        return ClassifierStream(self._fitted, self.schema_)
 
-    n_features_in_: int = learnt("sensors.scaler.channels")
+    n_features_in_ = learnt("sensors.scaler.channels")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         return tags
 
-    def _run(self, series: Floats) -> Floats:
+    def _scores(self, series: Floats) -> Floats:  # type: ignore[override]
         with devices.using(self.device):
             return self._model.advance(series, Memory())[0]
 

@@ -1,7 +1,7 @@
 """The classic echo state network: an output at every step."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,16 +12,26 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.evaluation import Evaluated
 from echowell.core.scaler import by_channel, fit_scaler
-from echowell.core.series_input import as_series, holds_many, is_flat, series_names
+from echowell.core.series_input import (
+    as_series,
+    holds_many,
+    is_flat,
+    labelled_series,
+    series_names,
+    with_step,
+)
 from echowell.core.settings import ReservoirSetting, planned_units
 from echowell.core.stack import Stack
+from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.readout.split_statistics import SplitStatistics
 from echowell.runtime import devices, limits
 from echowell.signals.regression.fit import UNITS, RegimeSearch, accumulate, after_washout
 from echowell.signals.regression.model import StepFeatures, StepModel
+from echowell.signals.sensors import takes_tables
 from echowell.signals.stream import Stream, kept_statistics
 
 # "auto" keeps the statistics up to this many features, where they take 20 MB.
@@ -30,7 +40,8 @@ UPDATABLE_FEATURES = 1100
 GRAM_MATRICES = 5
 
 
-class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type: ignore[misc]
+@dataclass(eq=False, repr=False, kw_only=True)
+class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel], Evaluated):  # type: ignore[misc]
     """Maps a series of inputs to an output at every step. An array is one series; a list of arrays is many.
 
     Args:
@@ -49,39 +60,27 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type
         random_state: The seed, for a reservoir that has none.
     """
 
-    def __init__(
-        self,
-        *,
-        reservoir: ReservoirSetting = "auto",
-        washout: int | str = "auto",
-        feedback: bool = False,
-        standardize: bool = True,
-        ridge: float | str = "auto",
-        updatable: bool | str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.reservoir = reservoir
-        self.washout = washout
-        self.feedback = feedback
-        self.standardize = standardize
-        self.ridge = ridge
-        self.updatable = updatable
-        self.device = device
-        self.random_state = random_state
+    reservoir: ReservoirSetting = "auto"
+    washout: int | str = "auto"
+    feedback: bool = False
+    standardize: bool = True
+    ridge: float | str = "auto"
+    updatable: bool | str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from inputs `X`, (time, channels), and outputs `y`, (time,) or (time, outputs).
 
         Returns the estimator. Raises `EchowellError` for a bad setting, or values that are not finite.
         """
         return self._start(X, y, UPDATABLE_FEATURES)
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from more series, each with its own washout. To go on with the same series, use `stream`."""
         if not self.__sklearn_is_fitted__():
             return self._start(X, y, math.inf)
-        model = self._model
+        model, (X, y, _) = self._model, labelled_series(X, y, self.schema_)
         inputs, outputs = paired_series(X, y, model.features)
         statistics = kept_statistics(self).copy()
         seen = np.vstack([model.extremes, model.features.outputs.apply(outputs.values)])
@@ -93,6 +92,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type
         self._statistics = statistics
         return self
 
+    @takes_tables
     def predict(self, X: Any) -> Any:
         """The output at every step of `X`, shaped like the training outputs; a list for a list of series.
 
@@ -107,9 +107,9 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type
             return outputs
         return np.array(inputs.split(outputs)) if isinstance(X, np.ndarray) else inputs.split(outputs)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² over the steps after the washout. `sample_weight` is laid out as one output is."""
-        model = self._fitted
+        model, (X, y, _) = self._fitted, labelled_series(X, y, self.schema_)
         inputs, outputs = paired_series(X, y, model.features)
         with devices.using(self.device):
             predicted = model.features.outputs.undo(model.run(inputs)[0])
@@ -129,6 +129,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type
         """
         return Stream(self, checks.number("forgetting", forgetting, most=1, above=True))
 
+    @takes_tables
     def states(self, X: Any) -> Any:
         """What the readout sees at every step: the reservoir's state, and then the inputs as they were given.
 
@@ -154,6 +155,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type
         weights = model.linear.weights / scaler.spread[:, None] * outputs.spread
         return weights, outputs.undo(model.linear.intercept) - scaler.mean @ weights, model.flat_outputs
 
+    _scores = predict
     washout_ = learnt("washout")
     n_features_in_ = learnt("features.inputs.channels")
 
@@ -164,10 +166,12 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel]):  # type
 
     def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
         updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
+        X, y, schema = labelled_series(X, y, Schema("ESNRegressor"))
         with devices.using(self.device):
             model, statistics = self._first_model(X, _by_series(X, y))
         keep = model.features.size <= updatable_features if updatable is None else updatable
         self._model, self._statistics = model, statistics if keep else None
+        self._schema = schema or with_step(model.schema, X)
         return self
 
     def _first_model(self, X: Any, y: Any) -> tuple[StepModel, SplitStatistics]:

@@ -1,26 +1,58 @@
-"""Parquet files and Excel workbooks, read in batches of rows by the libraries of the extra `tables`."""
+"""Tables whose cells have types: frames, lists of rows, Parquet files and Excel workbooks."""
 
 import os
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import count, islice
 from typing import IO, Any
 
 from echowell.data import size_limits
+from echowell.data.cells import BATCH_ROWS, Values, as_cell
 from echowell.data.delimited import Row, count_names
 from echowell.data.source import Source, quote
 from echowell.data.table import MOST_TITLE_ROWS, Table
-from echowell.data.texts.cells import BATCH_ROWS, as_cell
 from echowell.errors import EchowellError, require
 
 MOST_SHEET_ROWS = 2**20
 PARQUET_BUFFER_SIZE = 2**16
 
 
-def parquet_tables(source: Source, file: IO[bytes]) -> Iterator[Table]:
-    """A table for each batch of rows."""
+def typed_table(source: Source, content: Any) -> Table:
+    """The table of a pandas frame, or of a list of dictionaries. Its rows are counted from 0."""
+    source = replace(source, unit="row")
+    if isinstance(content, list):
+        keys = list(dict.fromkeys(key for row in content for key in row))
+        columns = [[as_cell(row.get(key)) for row in content] for key in keys]
+        return Table(source, list(map(str, keys)), [*columns], list(range(len(content))))
+
+    index, is_numbered = content.index, list(content.columns) == list(range(content.shape[1]))
+    named = [(str(name + 1 if is_numbered else name), column) for name, column in content.items()]
+    for level in reversed(range(index.nlevels)):
+        cells = index.get_level_values(level)
+        if cells.name not in content and (cells.name or index.nlevels > 1 or cells.dtype.kind not in "iu"):
+            unnamed = "date" if cells.dtype.kind == "M" else "id" if level < index.nlevels - 1 else "index"
+            named.insert(0, (str(cells.name or unnamed), cells.to_series()))
+    columns = [_typed_column(column) for _, column in named]
+    return Table(source, [name for name, _ in named], [*columns], list(range(len(content))))
+
+
+def _typed_column(column: Any) -> Sequence[str]:
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if (kind := column.dtype.kind) in "Mm":
+        return Values(pd.DatetimeIndex(column) if kind == "M" else column.dt.total_seconds().to_numpy())
+    if kind == "f" or (kind in "biu" and not column.hasnans):
+        return Values(column.to_numpy(float, na_value=float("nan")) if kind == "f" else column.to_numpy())
+    return list(map(as_cell, column.astype(object).where(column.notna(), None)))
+
+
+def parquet_tables(source: Source, file: IO[bytes], whole: bool = False) -> Iterator[Table]:
+    """A table for each batch of rows, or one for the `whole` file."""
     parquet = require("pyarrow.parquet", extra="tables", purpose=f"reading {source.name}, a Parquet file,")
     with _blamed_on(source, "Parquet file"):
         size = file.seek(0, os.SEEK_END)
@@ -30,15 +62,17 @@ def parquet_tables(source: Source, file: IO[bytes]) -> Iterator[Table]:
         if size_limits.expands_too_far(size, sum(group.total_byte_size for group in groups)):
             raise source.error(size_limits.TOO_EXPANDED)
         rows = count(1)
-        for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
-            # Python's own times cannot hold nanoseconds.
-            arrays = (
-                own.cast("string") if str(own.type).startswith("time") else own for own in batch.columns
-            )
-            columns = [list(map(as_cell, array.to_pylist())) for array in arrays]
-            yield Table(
-                source, list(map(as_cell, batch.schema.names)), columns, list(islice(rows, len(batch)))
-            )
+        for batch in [reader.read()] if whole else reader.iter_batches(BATCH_ROWS, use_threads=False):
+            names = list(map(as_cell, batch.schema.names))
+            yield Table(source, names, list(map(_arrow_column, batch.columns)), [*islice(rows, len(batch))])
+
+
+def _arrow_column(array: Any) -> Sequence[str]:
+    kind = str(array.type)
+    if kind.startswith(("timestamp", "float", "double")) or (kind.startswith("int") and not array.null_count):
+        return _typed_column(array.to_pandas())
+    # Python's own times of day cannot hold nanoseconds.
+    return list(map(as_cell, (array.cast("string") if kind.startswith("time") else array).to_pylist()))
 
 
 def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> Iterator[list[Row]]:

@@ -7,9 +7,9 @@ from itertools import chain
 from typing import Any
 
 from echowell.data import size_limits
+from echowell.data.cells import as_cell
 from echowell.data.source import Source, quote
 from echowell.data.table import Table
-from echowell.data.texts.cells import as_cell
 
 # With the fence of a Markdown code block.
 BETWEEN_VALUES = re.compile(r"[\s,]*(?:```\w*\s*)?")
@@ -32,7 +32,7 @@ def json_tables(blocks: Iterable[Source]) -> Iterator[Table]:
             rule = "keys that are not in the first rows were left out"
             block.warn(rule, [line for line, row in zip(lines, rows, strict=True) if row.keys() & late])
         columns = [[as_cell(row.get(name)) for row in rows] for name in names]
-        yield Table(block, [as_cell(name) for name in names], columns, lines)
+        yield Table(block, [as_cell(name) for name in names], [*columns], lines)
 
 
 def _values(blocks: Iterable[Source]) -> Iterator[tuple[Source, list[tuple[int, Any]]]]:

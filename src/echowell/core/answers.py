@@ -1,0 +1,293 @@
+"""From a frozen model and a table to an answer. Python, the command line and the server all come here."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from importlib import import_module
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from echowell import checks, metrics, modelfile
+from echowell.arrays import Floats
+from echowell.core.outputs import Classes
+from echowell.data.answer import Answer, Curve, Part
+from echowell.data.cells import NULL, rounded, typed
+from echowell.data.examples import Piece
+from echowell.data.schema import Schema
+from echowell.data.table import Table, distinct
+from echowell.engine.dispatch import quick_start
+from echowell.errors import EchowellError
+from echowell.runtime import devices
+
+UNSURE, SEPARATOR, TOKENS_SHOWN = "unsure", "|", 10
+FOR_CLASSES = ("keep_columns", "top", "threshold", "probabilities")
+# For each kind of model: the module whose `answer` makes its answer, and the options that it takes.
+JOBS = {
+    "TextClassifier": ("text.answers", (*FOR_CLASSES, "max_novelty", "explain")),
+    "TextRegressor": ("text.answers", ("keep_columns", "explain")),
+    "SequenceClassifier": ("sequences.answers", (*FOR_CLASSES, "max_novelty")),
+    "SequenceRegressor": ("sequences.answers", ("keep_columns",)),
+    "ESNClassifier": ("signals.answers", FOR_CLASSES),
+    "ESNRegressor": ("signals.answers", ("keep_columns",)),
+    "AnomalyDetector": ("signals.anomalies.answers", ("per_step",)),
+    "Forecaster": ("forecast.answers", ("horizon", "coverage")),
+}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The options of `answer`, which explains them."""
+
+    top: int | None = None
+    threshold: float | None = None
+    max_novelty: float | None = None
+    probabilities: bool = False
+    explain: bool = False
+    keep_columns: bool | None = None
+    per_step: bool = False
+    horizon: int | None = None
+    coverage: float | None = None
+    lazy: bool = False
+    follow: bool = False
+
+    def check(self, kind: str) -> None:
+        for each in fields(self):
+            if (value := getattr(self, name := each.name)) is None or value is each.default:
+                continue
+            if name not in (*JOBS[kind][1], "lazy", "follow"):
+                takers = " or ".join(other for other in JOBS if name in JOBS[other][1])
+                raise EchowellError(
+                    f"--{name.replace('_', '-')} is for a {takers}, not a {kind}: leave it out"
+                )
+            if name in ("top", "horizon"):
+                checks.whole(name, value)
+            elif name in ("threshold", "max_novelty", "coverage"):
+                checks.number(name, value, most=1, above=name == "coverage")
+            else:
+                checks.flag(name, value)
+
+
+class Answering:
+    """Gives a model its `answer`."""
+
+    device: str
+    schema_: Schema
+    _fitted: Any
+
+    def answer(self, data: Any = None, **options: Any) -> Answer:
+        """The table that the command line prints, and the server sends, for this model and this data.
+
+        Args:
+            data: A `Path`, a `Data`, a frame, or whatever `predict` takes. Without it, a forecaster continues
+                its training series.
+            **options: Those of the following that suit the model.
+
+        Other Args:
+            top: Add the likeliest labels, this many, with their probabilities.
+            threshold, max_novelty: Answer "unsure" below this probability, or above this novelty.
+            probabilities, explain: Add every class's probability, or what each word gave to the score.
+            keep_columns: Repeat the table's own columns. By default only the names of recordings are.
+            per_step: For a detector, give every step's score and alarm, and not the episodes.
+            horizon, coverage: For a forecaster, the steps to forecast, and the share of outcomes that the
+                interval should hold. By default they are the model's own horizon, and 0.9.
+            lazy: Read and answer a piece at a time, while the answer is written. It can then be used once.
+            follow: As `lazy`, and a model of steps answers each line of standard input as it arrives.
+
+        Raises `EchowellError`, with the file and the line, for data that is faulty or contradicts `schema_`.
+        """
+        for unknown in options.keys() - {each.name for each in fields(Asked)}:
+            raise checks.refuse(
+                "an option of answer", unknown, f"one of {', '.join(JOBS[self.schema_.kind][1])}"
+            )
+        (asked := Asked(**options)).check(kind := self.schema_.kind)
+        asked = replace(asked, lazy=asked.lazy or asked.follow)
+        with devices.using(self.device):
+            answer: Answer = import_module(f"echowell.{JOBS[kind][0]}").answer(
+                self._fitted, self.schema_, data, asked
+            )
+            if not asked.lazy:
+                return replace(answer, _parts=list(answer._parts))
+            return replace(
+                answer, _parts=iter(partial(copy_context().run, next, iter(answer._parts), None), None)
+            )
+
+
+class Predictor(Answering):
+    """A saved model that only gives its `answer`. It opens in far less time than `load` takes.
+
+    Args:
+        path: A file that `save` or a command wrote.
+        embedding: A copy of a text model's embedding, as in `load`.
+        device: "cpu", "cuda" or "cuda:N".
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        embedding: str | os.PathLike[str] | None = None,
+        device: str = "cpu",
+    ) -> None:
+        saved: Any = modelfile.read_estimator(path, embedding, to_predict=True)
+        self._fitted, self.schema_, self.device = (
+            saved.model,
+            getattr(saved, "schema", None) or saved.model.schema,
+            device,
+        )
+
+    def answer(self, data: Any = None, **options: Any) -> Answer:
+        """As an estimator's `answer`. Small inputs are run without compiling anything."""
+        with quick_start():
+            return super().answer(data, **options)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A model's scores for the rows of one piece. `explain` is given a row's number and a direction."""
+
+    piece: Piece
+    scores: Floats
+    novelty: Floats | None = None
+    explain: Callable[[int, Floats], list[tuple[str, float]]] | None = None
+
+
+def row_answer(
+    scored: Iterator[Scored], classes: Classes | None, asked: Asked, curves: Callable[[], list[Curve]] = list
+) -> Answer:
+    """A prediction for each row: a label, a list of labels, None if unsure, or else numbers."""
+    first = next(scored)
+
+    def own_table(piece: Piece) -> Table | None:
+        return piece.table if asked.keep_columns and piece.table and piece.table.delimiter else None
+
+    def part(each: Scored) -> Part:
+        table = own_table(each.piece)
+        if (own := table.names if table else []) != (kept.names if kept else []):
+            raise EchowellError(
+                f"{table.source.name if table else 'a later file'} has other columns than the first file: "
+                "predict them one at a time, or pass --labels-only"
+            )
+        lists = _label_lists(each, classes, asked) if classes else _number_lists(each)
+        names, added = zip(
+            *_columns(lists, classes, each.piece.schema.label_separator, asked.top), strict=True
+        )
+        return Part(distinct([*own, *names]), [*(table.columns if table else []), *added], lists)
+
+    kept, facts = (
+        own_table(first.piece),
+        {"classes": classes.labels.tolist()} if classes and asked.probabilities else {},
+    )
+    is_bare = not (kept or asked.top or asked.probabilities or asked.explain)
+    return Answer(
+        map(part, chain([first], scored)), facts.copy, kept.delimiter if kept else None, is_bare, curves
+    )
+
+
+def _number_lists(scored: Scored) -> dict[str, list[Any]]:
+    lists = {"predictions": scored.scores.tolist()}
+    if scored.explain:
+        lists["explanations"] = [scored.explain(row, np.ones(1)) for row in range(len(scored.scores))]
+    return lists
+
+
+def _label_lists(scored: Scored, classes: Classes, asked: Asked) -> dict[str, list[Any]]:
+    labels, table = classes.labels.tolist(), classes.probabilities(scored.scores)
+    decided, best = (
+        metrics.decide(table, classes.multilabel, asked.threshold, classes.threshold),
+        table.argmax(axis=1),
+    )
+    if scored.novelty is not None and asked.max_novelty is not None:
+        decided[scored.novelty > asked.max_novelty] = False
+    chosen = [[labels[at] for at in np.flatnonzero(row)] for row in decided]
+    lists: dict[str, list[Any]] = {
+        "predictions": [own if classes.multilabel else next(iter(own), None) for own in chosen]
+    }
+    if asked.top:
+        lists["top"] = top_labels(table, labels, asked.top, asked.threshold or 0)
+    if asked.probabilities:
+        lists["probabilities"] = table.tolist()
+    if scored.explain:
+        lists["explanations"] = [scored.explain(row, classes.direction(at)) for row, at in enumerate(best)]
+    if asked.threshold is not None or scored.novelty is not None:
+        lists["best_guesses"] = [labels[at] for at in best]
+    if scored.novelty is not None:
+        lists["novelty"] = scored.novelty.tolist()
+    return lists
+
+
+def top_labels(table: Floats, labels: list[Any], count: int, least: float) -> list[list[tuple[Any, float]]]:
+    """For each row of probabilities, the likeliest labels that reach the `least` probability."""
+    orders = np.argsort(-table, kind="stable")[:, :count]
+    return [
+        [(labels[at], float(row[at])) for at in own if row[at] >= least]
+        for row, own in zip(table, orders, strict=True)
+    ]
+
+
+def _columns(
+    lists: dict[str, list[Any]], classes: Classes | None, separator: str | None, top: int | None
+) -> Iterator[tuple[str, Sequence[str]]]:
+    labels, unsure = classes.labels.tolist() if classes else [], UNSURE
+    while unsure in labels:
+        unsure = f"({unsure})"
+    joiner = (separator or SEPARATOR) if classes else ","
+    yield (
+        "prediction",
+        [typed(unsure, None) if each is None else label_cell(each, joiner) for each in lists["predictions"]],
+    )
+    for rank in range(min(top or 0, len(labels))):
+        pairs = [ranked[rank] if rank < len(ranked) else None for ranked in lists["top"]]
+        yield f"top_{rank + 1}", [label_cell(pair[0]) if pair else NULL for pair in pairs]
+        yield (
+            f"probability_{rank + 1}",
+            [typed(f"{pair[1]:.4f}", pair[1]) if pair else NULL for pair in pairs],
+        )
+    for label, shares in zip(labels, np.transpose(lists.get("probabilities", [])), strict=False):
+        yield str(label), rounded(shares, ".4f")
+    if "explanations" in lists:
+        yield "explanation", list(map(_explanation, lists["explanations"]))
+    if "best_guesses" in lists:
+        yield "best_guess", list(map(label_cell, lists["best_guesses"]))
+    if "novelty" in lists:
+        yield "novelty", rounded(lists["novelty"], ".4f")
+
+
+def label_cell(label: Any, separator: str = SEPARATOR) -> str:
+    if isinstance(label, list):
+        return typed(separator.join(map(str, label)), label)
+    return label if isinstance(label, str) else typed(str(label), label)
+
+
+def _explanation(parts: list[tuple[str, float]]) -> str:
+    """The weightiest tokens, and the sum of the rest, so that it still adds up to the score."""
+    ranked = sorted(parts, key=lambda part: -abs(part[1]))
+    shown = [f"{token} ({contribution:+.3f})" for token, contribution in ranked[:TOKENS_SHOWN]]
+    if rest := ranked[TOKENS_SHOWN:]:
+        shown.append(f"{len(rest):,} more ({sum(contribution for _, contribution in rest):+.3f})")
+    return typed(", ".join(shown), parts)
+
+
+def scored_piece(piece: Piece, outputs: Any, score: Callable[..., Floats], asked: Asked) -> Scored:
+    """`score` gives a model's scores, with the features at the columns `beside` after them."""
+    if asked.max_novelty is not None:
+        return Scored(piece, *outputs.with_novelty(lambda columns: score(beside=columns)))
+    return Scored(piece, score()[:, 0] if getattr(outputs, "flat", False) else score())
+
+
+def channel_curves(
+    piece: Piece, spans: Callable[[str], Sequence[tuple[int, int, str]]] = lambda _: ()
+) -> list[Curve]:
+    """A curve for each channel of a recording. `spans` is given the channel's name."""
+    times = np.arange(1, len(piece.inputs) + 1) if piece.instants is None else piece.instants
+    return [
+        Curve(name, times, values, spans=spans(name))
+        for name, values in zip(channel_names(piece), piece.inputs.T, strict=True)
+    ]
+
+
+def channel_names(piece: Piece) -> list[str]:
+    return piece.schema.names("value") or [str(at + 1) for at in range(piece.inputs.shape[1])]

@@ -1,0 +1,226 @@
+"""The one way out: a model's answer, as a frame, as JSON, or written as CSV, JSON Lines or a workbook."""
+
+import csv
+import datetime
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from echowell.data.cells import Values, value_of
+from echowell.data.containers import MOST_SHEET_ROWS
+from echowell.data.escaping import no_formula, no_sequences, printable
+from echowell.errors import EchowellError, require
+from echowell.runtime.files import open_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LONGEST_SHEET_CELL = 32_767
+# A spreadsheet keeps 15 digits, and would round a longer id.
+LARGEST_SHEET_NUMBER = 10**15
+# What XML cannot hold, and what would be mistaken for the workbook's spelling of it.
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+UNWRITTEN_SUFFIXES = (".parquet", ".xls", ".ods", ".gz", ".zip", ".esn")
+
+
+class Part(NamedTuple):
+    """Some rows of an answer."""
+
+    names: list[str]
+    columns: list[Sequence[str]]
+    lists: dict[str, list[Any]] | None = None
+    """The same rows as `Answer.json` gives them."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One series to draw, on a scale of its own.
+
+    Attributes:
+        times: Dates or numbers, for the values and then for the forecast.
+        values: What was observed, with NaN for a gap.
+        forecast: Nothing, or the forecast, or the forecast and its lower and upper limits.
+        spans: Stretches to mark: the first step, the last step, and a label. An episode's label is "alarm"
+            on a channel that is to blame, and "" on the others.
+        threshold: The level above which a value is an alarm.
+    """
+
+    name: str
+    times: Any
+    values: Any
+    forecast: Sequence[Any] = ()
+    spans: Sequence[tuple[int, int, str]] = ()
+    threshold: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Answer:
+    """What `answer` gives: a table with the user's own ids, dates and names.
+
+    Attributes:
+        curves: Gives a list of the series to draw, each with its `name`, `times` and `values`.
+    """
+
+    TABLE_SUFFIXES: ClassVar = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
+
+    _parts: Iterable[Part]
+    _facts: Callable[[], dict[str, Any]] = dict
+    _delimiter: str | None = None
+    """The input's own, if it had one."""
+    _is_bare: bool = False
+    """Whether it is printed as one prediction a line."""
+    curves: Callable[[], list[Curve]] = field(default=list)
+
+    def frame(self) -> "pd.DataFrame":
+        """The table, with numbers and dates in full."""
+        import pandas as pd
+
+        def plain(cells: Sequence[str]) -> Any:
+            return cells.array if isinstance(cells, Values) else list(map(value_of, cells))
+
+        frames = [
+            pd.DataFrame(dict(zip(part.names, map(plain, part.columns), strict=True))) for part in self._parts
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    def rows(self) -> Iterator[Sequence[str]]:
+        """The columns' names and then each row, as they are printed."""
+        return chain.from_iterable(self._batches())
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """A dictionary of plain values for each row. Dates are text."""
+        names = next(rows := self.rows())
+        return (dict(zip(names, map(_for_json, row), strict=True)) for row in rows)
+
+    def json(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        lists: dict[str, list[Any]] = {}
+        for key, items in (pair for part in self._parts for pair in (part.lists or {}).items()):
+            lists.setdefault(key, []).extend(items)
+        return lists | self._facts()
+
+    def csv(self) -> str:
+        """The table as the command line prints it. No cell is a formula to a spreadsheet."""
+        if self._is_bare:
+            return _delimited([[printable(row[0])] for row in islice(self.rows(), 1, None)], ",")
+        return no_sequences(_delimited(self.rows(), self._delimiter or ","))
+
+    def write(self, path: str | os.PathLike[str] | None = None, *, as_json: bool = False) -> None:
+        """Write a .csv, .tsv, .xlsx, .jsonl or .json file, whole or not at all. Without a path, print it."""
+        suffix = self.format_of(path, as_json)
+        with open_atomically(path) if path else nullcontext() as file:
+            if file and suffix == ".xlsx":
+                return _write_workbook(file, self.rows())
+            for text in self._texts(suffix):
+                file.write(text.encode(errors="replace")) if file else print(
+                    no_sequences(text), end="", flush=True
+                )
+        return None
+
+    @classmethod
+    def format_of(cls, path: str | os.PathLike[str] | None, as_json: bool = False) -> str:
+        """The suffix of the format that `write` would use. Raises `EchowellError` if it has none."""
+        suffix = Path(path).suffix.lower() if path else ""
+        if suffix in UNWRITTEN_SUFFIXES:
+            raise EchowellError(f"cannot write {path}: name a .csv, .tsv, .xlsx, .jsonl or .json file")
+        if as_json and suffix in cls.TABLE_SUFFIXES:
+            raise EchowellError(f"--json writes one JSON object, and {path} names another format: drop one")
+        return ".json" if as_json else suffix
+
+    def __repr__(self) -> str:
+        return (
+            repr(self.frame()) if isinstance(self._parts, list) else "an answer that is made as it is written"
+        )
+
+    def _batches(self) -> Iterator[Iterable[Sequence[str]]]:
+        for number, part in enumerate(self._parts):
+            yield chain([] if number else [part.names], zip(*part.columns, strict=True))
+
+    def _texts(self, suffix: str) -> Iterable[str]:
+        if suffix == ".json":
+            return self._json_object()
+        if suffix in (".jsonl", ".ndjson"):
+            return (json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in self.records())
+        if self._is_bare and suffix not in self.TABLE_SUFFIXES:
+            return ("".join(printable(cell) + "\n" for cell in part.columns[0]) for part in self._parts)
+        own = self._delimiter or ","
+        delimiter = {".tsv": "\t", ".csv": ";" if own == ";" else ","}.get(suffix, own)
+        return (_delimited(rows, delimiter) for rows in self._batches())
+
+    def _json_object(self) -> Iterator[str]:
+        """Each list joins those of the parts, so the lists wait on disk for the last part."""
+        with ExitStack() as stack:
+            lists: dict[str, IO[str]] = {}
+            for key, items in (pair for part in self._parts for pair in (part.lists or {}).items()):
+                if is_new := key not in lists:
+                    lists[key] = stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii"))
+                lists[key].write("," * (not is_new) + ",".join(f"\n    {as_json(item)}" for item in items))
+            facts = [
+                f"\n  {as_json(key)}: " + as_json(value, 2).replace("\n", "\n  ")
+                for key, value in self._facts().items()
+            ]
+            yield "{" + ",".join(facts)
+            for place, (key, file) in enumerate(lists.items()):
+                yield f"{',' if place or facts else ''}\n  {as_json(key)}: ["
+                file.seek(0)
+                yield from iter(partial(file.read, 2**16), "")
+                yield "\n  ]"
+            yield "\n}\n"
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    """With an array as a list, and a date as its text."""
+    return json.dumps(
+        value, indent=indent, default=lambda own: own.tolist() if hasattr(own, "tolist") else str(own)
+    )
+
+
+def _delimited(rows: Iterable[Sequence[str]], delimiter: str) -> str:
+    writer = csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n")
+    writer.writerows(map(no_formula, row) for row in rows)
+    return text.getvalue()
+
+
+def _for_json(cell: str) -> Any:
+    value = value_of(cell)
+    return str(cell) if isinstance(value, datetime.date | datetime.time) else value
+
+
+def _write_workbook(file: IO[bytes], rows: Iterable[Sequence[str]]) -> None:
+    book = require("openpyxl", extra="tables", purpose="writing an Excel workbook").Workbook(write_only=True)
+    sheet = book.create_sheet("predictions")
+    try:
+        for number, row in enumerate(rows, 1):
+            if number > MOST_SHEET_ROWS:
+                raise EchowellError(f"a sheet holds {MOST_SHEET_ROWS:,} rows at most: write a .csv file")
+            sheet.append([_sheet_cell(sheet, cell) for cell in row])
+    finally:
+        book.save(file)  # Nothing else closes and removes openpyxl's own temporary file.
+
+
+def _sheet_cell(sheet: Any, cell: str) -> Any:
+    from openpyxl.cell import WriteOnlyCell
+
+    value = value_of(cell)
+    if not cell or (isinstance(value, int | float) and abs(value) < LARGEST_SHEET_NUMBER):
+        return value if cell else None
+    if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
+        return value.date() if isinstance(value, datetime.datetime) and " " not in cell else value
+    text = NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell)
+    if len(text) > LONGEST_SHEET_CELL:
+        raise EchowellError(
+            f"a cell has {len(text):,} characters, over Excel's {LONGEST_SHEET_CELL:,}: write a .csv file"
+        )
+    written = WriteOnlyCell(sheet, text)
+    written.data_type = "s"  # Left to itself, openpyxl makes a formula of whatever begins with "=".
+    return written

@@ -1,0 +1,93 @@
+"""A table's cells. Each reads as text, and a cell of JSON, Parquet, a workbook or a frame keeps its value."""
+
+import datetime
+import json
+import math
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+# Rows to a table, where a format is not read in blocks of text.
+BATCH_ROWS = 4096
+# Beyond this a float's digits are not all its own.
+LARGEST_WHOLE_FLOAT = 2**53
+
+
+class Typed(str):
+    """A cell that was a number, a truth value, a date, a null, a list or an object, and still knows it."""
+
+    value: Any
+
+
+def typed(text: str, value: Any) -> Typed:
+    cell = Typed(text)
+    cell.value = value
+    return cell
+
+
+NULL = typed("", None)
+
+
+def value_of(cell: str) -> Any:
+    return getattr(cell, "value", cell)
+
+
+def as_cell(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip() if value.isascii() and "\r" not in value and "\0" not in value else _clean(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return as_cell(value.tolist())
+    if value is None or value != value:  # NaN and NaT.
+        return NULL
+    if isinstance(value, bytes):
+        return _clean(value.decode(errors="replace"))
+    if isinstance(value, set | frozenset | tuple):
+        return as_cell(sorted(value, key=str))
+    if isinstance(value, list | dict):
+        return typed(_clean(json.dumps(value, ensure_ascii=False, default=str)), value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_WHOLE_FLOAT:
+        return typed(str(int(value)), value)  # A column of whole numbers with a gap in it is saved as floats.
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return typed(str(value), value)
+    if isinstance(value, datetime.date | datetime.time):
+        return typed(str(value).removesuffix(" 00:00:00"), value)  # A workbook's days are midnights.
+    return str(value)
+
+
+class Values(Sequence[str]):
+    """A column that stays an array, of numbers, truth values or dates. Its cells are spelt when asked for."""
+
+    def __init__(self, array: Any, spell: Callable[[Any], str] = as_cell) -> None:
+        self.array, self._spell = array, spell
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._spell, self.array.tolist())
+
+    def __getitem__(self, rows: Any) -> Any:
+        taken = self.array[rows]
+        return Values(taken, self._spell) if np.ndim(taken) else self._spell(taken)
+
+
+def rounded(numbers: Any, form: str) -> Values:
+    """A column that prints its numbers in this format, and keeps them whole for JSON and frames."""
+    return Values(np.asarray(numbers), lambda number: typed(format(number, form), number))
+
+
+def array_of(cells: Sequence[str], kinds: str) -> Any:
+    """The column's own array, if it has one of these NumPy kinds. Otherwise None."""
+    return cells.array if isinstance(cells, Values) and cells.array.dtype.kind in kinds else None
+
+
+def take(cells: Sequence[str], rows: Sequence[int]) -> Sequence[str]:
+    return cells[np.asarray(rows, int)] if isinstance(cells, Values) else [cells[row] for row in rows]
+
+
+def _clean(text: str) -> str:
+    """As the text of a CSV file would be. JSON can spell half of a character, which becomes a "?"."""
+    text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text.replace("\0", "")).strip()

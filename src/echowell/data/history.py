@@ -1,0 +1,273 @@
+"""Read a table of series to forecast. Its rows are sorted, and nothing is filled in."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from echowell.arrays import Integers
+from echowell.data import series_columns as roles
+from echowell.data.calendars import Calendar, find_calendar
+from echowell.data.cases import is_tagged
+from echowell.data.cells import Values, value_of
+from echowell.data.dates import read_dates
+from echowell.data.delimited import name_key
+from echowell.data.numbers import read_numbers
+from echowell.data.opening import File
+from echowell.data.schema import Field, Schema
+from echowell.data.series_table import read_table
+from echowell.data.settings import Settings
+from echowell.data.source import Source, quote, some
+from echowell.data.table import Table, distinct
+from echowell.data.wide_tables import ID, VALUE, unfold
+from echowell.errors import tell, warn
+from echowell.runtime.limits import require_memory
+
+IGNORE = "or pass --ignore-dates to take the rows in order"
+
+
+@dataclass(frozen=True)
+class History:
+    """Series to forecast, as `Data.read` gives them. Both frames are indexed by any ids, and then by time.
+
+    Attributes:
+        values: A column for each value, with NaN for what is missing.
+        inputs: What is known in advance, which may go on beyond the values. None if there is nothing.
+        schema: What the table holds.
+        summary: How the table was read, as `--json` shows it under "data".
+    """
+
+    values: pd.DataFrame
+    inputs: pd.DataFrame | None
+    schema: Schema
+    summary: dict[str, Any]
+    source: Source
+    lines: Integers
+    """The line of each row of `values`."""
+    calendar: Calendar | None
+
+    def on_even_steps(self) -> list[pd.DataFrame]:
+        """The values of a single series, and any inputs, with a row of NaN for each date that has no row."""
+        if self.values.index.nlevels > 1:
+            raise self.source.error("the table holds several series, and only one can be given as steps.")
+        frames = [self.values] if self.inputs is None else [self.values, self.inputs]
+        return [_spread(frame, self.calendar) for frame in frames] if self.calendar else frames
+
+
+def _spread(frame: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
+    steps = calendar.steps(frame.index)
+    require_memory(50 * frame.shape[1] * int(np.ptp(steps)), "a row for every date", "correct the last date")
+    every = np.arange(steps[0], steps[-1] + 1)
+    return frame.groupby(steps).first().reindex(every).set_axis(calendar.dates(every))
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """The indices of a table's columns, by what they hold."""
+
+    values: list[int]
+    inputs: list[int]
+    dates: list[int]
+    ids: list[int]
+    steps: list[int]
+    """A column that numbers the steps, if there is one."""
+    left_out: dict[int, str]
+
+
+def read_history(file: File, options: Settings) -> History:
+    """Raises `EchowellError`, with the line, for a table that cannot be read or contradicts the schema."""
+    table, skipped = read_table(file, options)
+    table, options = _as_long_table(table, options)
+    columns, source = _find_columns(table, options), table.source
+    used = columns.values + columns.inputs + columns.ids + columns.dates
+    order = [*used, *(at for at in range(len(table.names)) if at not in used)]
+    names = dict(zip(order, distinct([table.names[at] for at in order]), strict=True))
+    value_names, input_names = ([names[at] for at in own] for own in (columns.values, columns.inputs))
+
+    roles.check_ids(table, columns.ids)
+    numbers = read_numbers(table, columns.values + columns.inputs)
+    series = roles.group_numbers(table, columns.ids)
+    times, date_order = _times(table, columns, series)
+    rows = _sorted_without_repeats(table, columns, series, times, numbers.values)
+    ids = [_ids(table.columns[at], names[at]) for at in columns.ids]
+    times = times.rename(names[columns.dates[0]] if len(columns.dates) == 1 else None)
+    index = pd.MultiIndex.from_arrays([*ids, times]) if ids else times
+    frame, lines = (
+        pd.DataFrame(numbers.values, index, value_names + input_names).iloc[rows],
+        np.array(table.lines),
+    )
+
+    # A series runs from its first value to its last. Later rows that have inputs are its future.
+    has_values = frame[value_names].notna().any(axis=1).to_numpy()
+    if not has_values.any():
+        raise source.error(f"column {quote(value_names[0])} has no values. Choose another.")
+    has_begun, is_past = _between(has_values, series[rows])
+    is_known = has_begun & _between(has_values | frame[input_names].notna().any(axis=1), series[rows])[1]
+    for name in (
+        frame.index[~np.isin(series[rows], series[rows][has_values])].droplevel(-1).unique() if ids else ()
+    ):
+        warn(f"{source.name}: the series {name!r} has no values, and was left out")
+    source.warn("rows without values at either end were dropped", lines[rows][~is_known].tolist())
+    values = frame.loc[is_past, value_names]
+    if not (columns.dates or ids):  # With no dates, nothing shows whether an empty row stood for a step.
+        empty = [line for above, below in pairwise(lines[rows][is_known]) for line in range(above + 1, below)]
+        source.warn("empty rows were skipped; write NA for a missing value", empty)
+
+    dates = values.index.get_level_values(-1).unique()
+    calendar = find_calendar(dates) if columns.dates and len(dates) > 1 else None
+    summary = {
+        "columns": value_names,
+        "input_columns": input_names,
+        "columns_left_out": {names[at]: why for at, why in sorted(columns.left_out.items())},
+        "date_columns": [table.names[at] for at in columns.dates],
+        "frequency": calendar and calendar.name,
+        "steps": int(np.ptp(calendar.steps(dates))) + 1 if calendar and not ids else len(values),
+        "rows_skipped": len(skipped) + len(lines) - int(is_known.sum()),
+    } | ({"series": len(np.unique(series[rows][is_past]))} if ids else {})
+    _announce(summary, roles.cite(table, columns.dates))
+    schema = options.found(
+        _fields(columns, names, numbers.units),
+        channels=len(value_names),
+        decimal=numbers.decimal,
+        date_order=date_order,
+        header=tuple(table.names),
+    )
+    inputs = frame.loc[is_known, input_names] if input_names else None
+    return History(values, inputs, schema, summary, source, lines[rows][is_past], calendar)
+
+
+def _as_long_table(table: Table, options: Settings) -> tuple[Table, Settings]:
+    """Where time runs across the columns, the table with a row for each step. Others are unchanged."""
+    wanted = options.column or options.schema.names("value")
+    is_laid_out = any(
+        name.isdigit() or table.find(name) is not None for name in [*options.series_columns, *wanted]
+    )
+    if not (long := table if is_tagged(table.source) else None if is_laid_out else unfold(table)):
+        return table, options
+    if long.names[0] != ID:
+        return long, replace(options, date_column=long.names[:-1])
+    dates = long.names[1:-1]
+    if list(wanted) in ([], [VALUE]):
+        return long, replace(options, column=[VALUE], id_column=[ID], date_column=dates)
+
+    # Series that are chosen by name stand side by side.
+    rows = pd.DataFrame({"id": long.columns[0], "value": long.columns[-1]})
+    rows["time"] = long.columns[1] if dates else rows.groupby("id").cumcount()
+    for name in (name for name in wanted if name not in long.columns[0]):
+        raise long.source.error(f"there is no series {quote(name)}. Choose among {some(rows.id.unique())}.")
+    chosen = rows[rows.id.isin(wanted)]
+    if chosen.duplicated(["id", "time"]).any():
+        raise long.source.error("two of the chosen series have the same name. Rename one.")
+    wide = chosen.pivot(index="time", columns="id", values="value").reindex(chosen.time.unique()).fillna("")
+    columns = [wide.index.tolist()] * len(dates) + [wide[name].tolist() for name in wanted]
+    lines = [long.lines[chosen.index[0]]] * len(wide)
+    return Table(long.source, [*dates, *wanted], columns, lines), replace(options, date_column=dates)
+
+
+def _find_columns(table: Table, options: Settings) -> _Columns:
+    """The settings come first, then the model's schema, and then what the columns look like."""
+    schema = options.schema
+    values, inputs, dates, ids = table.given(
+        options.column, options.input_column, options.date_column, options.id_column
+    )
+    values, inputs = (
+        values or (table.needed("value") if table.has_header else []),
+        inputs or table.needed("input"),
+    )
+    ids = ids or table.known("id") or [at for at, name in enumerate(table.names) if name == "unique_id"]
+    dated = [table.find(each.name) for each in schema.fields if each.type == "date"]
+    dates = dates or [at for at in dated if at is not None and None not in dated]
+    free = [at for at in range(len(table.names)) if at not in values + inputs + dates + ids]
+    dates = dates or roles.find_date_columns(table, free, ids)
+    reasons = {at: roles.why_left_out(table, at, ids) for at in free if at not in dates}
+    reasons |= {at: reasons[at] or "not in training" for at in table.known("unused") if at in reasons}
+    counters = [at for at in reasons if reasons[at] == roles.COUNTER]
+    if not (values := values or [at for at in reasons if not reasons[at]] or counters[-1:]):
+        raise table.source.error(
+            f"there is no column of numbers to forecast among {table.listing()}. Add one."
+        )
+    if schema.channels not in (None, len(values)) and not schema.names("series"):
+        names = some(quote(table.names[at]) for at in values)
+        problem = (
+            f"there are {len(values)} column(s) to forecast, {names}, and the model reads {schema.channels}"
+        )
+        raise table.source.error(f"{problem}. Name them in the model's order with --column.")
+    steps = [at for at in reasons if name_key(table.names[at]) in roles.STEP_NAMES][:1]
+    if options.ignore_dates:
+        reasons, dates, steps = reasons | dict.fromkeys(dates, "ignored dates"), [], []
+    left_out = {at: why or "not chosen" for at, why in reasons.items() if at not in values}
+    return _Columns(values, inputs, dates, ids, steps, left_out)
+
+
+def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index, str | None]:
+    """Each row's date, or else its step from 1; and the order of day and month, if the dates show it."""
+    if columns.dates:
+        cells = roles.join_date_parts(table, columns.dates)
+        return read_dates(table.source, roles.cite(table, columns.dates), cells, table.lines)
+    if columns.ids and columns.steps and columns.left_out.get(columns.steps[0]) == roles.COUNTER:
+        return pd.Index(read_numbers(table, columns.steps).values.ravel()), None
+    roles.check_one_row_each(table, columns.ids, columns.steps, is_dated=False)
+    return pd.Index(pd.Series(series).groupby(series).cumcount().to_numpy() + 1), None
+
+
+def _ids(cells: Any, name: str) -> pd.Index:
+    return pd.Index(cells.array if isinstance(cells, Values) else list(map(value_of, cells)), name=name)
+
+
+def _sorted_without_repeats(
+    table: Table, columns: _Columns, series: Integers, times: pd.Index, numbers: Any
+) -> Integers:
+    """The rows to keep, by series and then by time."""
+    source, lines, cited = table.source, np.array(table.lines), roles.cite(table, columns.dates)
+    rows = pd.DataFrame(numbers).assign(series=series, time=times)
+    if columns.dates and (again := rows.duplicated(["series", "time"])).any():
+        roles.check_one_row_each(table, columns.ids, columns.dates, is_dated=True)
+        # Clocks go back by an hour, in the small hours of a weekend in spring or autumn.
+        again &= (
+            times.month.isin([3, 4, 9, 10, 11]) & (times.day_of_week > 4) & times.hour.isin([23, 0, 1, 2, 3])
+        )
+        again &= rows.groupby("series").time.diff().abs().median() <= pd.Timedelta("1h")
+        source.warn(f"the hour that {cited} repeats as clocks go back was dropped", lines[again].tolist())
+        source.warn("exact repeats of earlier rows were dropped", lines[rows.duplicated() & ~again].tolist())
+        rows = rows[~again].drop_duplicates()
+        for row in rows.index[rows.duplicated(["series", "time"])]:
+            first = lines[((series == series[row]) & (times == times[row])).argmax()]
+            problem = f"{times[row]} in {cited} is also on {source.unit} {first}, with other values"
+            fix = f"Keep one row for each date, name all its parts by --date-column, {IGNORE}"
+            raise source.error(f"{problem}. {fix}.", lines[row])
+    if columns.dates and not columns.ids:
+        early = rows.index[rows.time < rows.time.shift()]
+        source.warn(f"{cited} was out of order, so rows were sorted", lines[early].tolist())
+    return np.asarray(rows.sort_values(["series", "time"]).index)
+
+
+def _between(marked: Any, series: Integers) -> tuple[Any, Any]:
+    """The rows from each series' first marked row on, and those of them up to its last marked row."""
+    counts = pd.Series(np.asarray(marked)).groupby(series)
+    seen, marked = counts.cumsum().to_numpy(), np.asarray(marked)
+    return seen > 0, (seen > 0) & (marked | (seen < counts.transform("sum").to_numpy()))
+
+
+def _fields(columns: _Columns, names: dict[int, str], units: list[str]) -> list[Field]:
+    unit_of = dict(zip(columns.values + columns.inputs, units, strict=True))
+    return [
+        *(Field(names[at], "id", "text") for at in columns.ids),
+        *(Field(names[at], "time", "date") for at in columns.dates),
+        *(Field(names[at], "value", unit=unit_of[at]) for at in columns.values),
+        *(Field(names[at], "input", unit=unit_of[at]) for at in columns.inputs),
+        *(Field(names[at], "unused", "text") for at in columns.left_out),
+    ]
+
+
+def _announce(summary: dict[str, Any], dates: str) -> None:
+    count = f"{summary['series']:,} series of " if "series" in summary else ""
+    when = f"{summary['frequency']}, dated by {dates}" if summary["frequency"] else "with no dates"
+    tell(f"Forecasting {count}{some(summary['columns'])} from {summary['steps']:,} steps, {when}")
+    if summary["input_columns"]:
+        tell(f"Known in advance: {some(summary['input_columns'])}")
+    if left_out := summary["columns_left_out"]:
+        tell(f"Columns left out: {some(f'{name} ({why})' for name, why in left_out.items())}")
+    if summary["rows_skipped"]:
+        tell(f"Rows skipped: {summary['rows_skipped']:,}")

@@ -1,0 +1,241 @@
+"""Recordings of sensors in tables: a file for each, or a long table with columns that name them."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from echowell.arrays import Array
+from echowell.data.cells import array_of, take
+from echowell.data.dates import is_written_date, read_dates
+from echowell.data.delimited import find_delimiter, name_keys, sample_rows
+from echowell.data.examples import Piece
+from echowell.data.numbers import is_missing, is_number, read_numbers
+from echowell.data.opening import LEFT_BY_SYSTEMS, File
+from echowell.data.recording_columns import Roles, find_roles
+from echowell.data.schema import Schema, Step
+from echowell.data.series_columns import check_ids, group_numbers, join_date_parts
+from echowell.data.series_table import mostly, read_table
+from echowell.data.settings import Settings
+from echowell.data.source import JSON_OPENING, peek_source, quote, some
+from echowell.data.table import Table
+from echowell.data.texts.column_choice import TEXT_NAMES
+from echowell.data.texts.headers import has_text_header
+from echowell.errors import EchowellError, warn
+from echowell.runtime.progress import stage
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".parquet")
+# The columns' roles are settled on this many files, spread over all.
+SAMPLED_FILES = 10
+WARNINGS_SHOWN = 5
+WHOLE_LABEL = re.compile(r"(-?\d+)\.0+")
+
+
+def holds_measurements(given: File, options: Settings) -> bool:
+    """Whether the file is a table of numbers, dates and a few short names, and so holds no texts."""
+    if not (files := _files(given)):
+        return False
+    source = peek_source(file := files[0], options)
+    if not source.text:  # A workbook or Parquet: in a class's folder, that is no text.
+        return source.suffix in (".xlsx", ".parquet") and Path(file.name).parent.parent == given.path
+    if JSON_OPENING.match(source.text) or has_text_header(source, name_keys(*TEXT_NAMES)):
+        return False
+    rows = sample_rows(source.lines, find_delimiter(source))
+    columns = list(zip_longest(*rows[len(rows) // 2 : -1], fillvalue=""))
+    words = [cells for cells in columns if not mostly(lambda cell: is_number(cell.strip()), cells, 0.9)]
+    return len(rows) > 5 and len(words) < len(columns) and all(map(_is_no_text, words))
+
+
+def read_steps(given: list[File], options: Settings, labelled: bool) -> list[Piece]:
+    """A piece for each recording, whose inputs are its steps in order of time. A gap is NaN."""
+    if not (files := [file for each in given for file in _files(each)]):
+        raise EchowellError(
+            f"{given[0].name} holds no recordings. Add files that end in {', '.join(SUFFIXES)}."
+        )
+    model, pieces = options.schema, list[Piece]()
+    is_new = model.channels is None
+    reading = stage("Reading", len(files)) if len(files) > SAMPLED_FILES else nullcontext(int)
+    with _few_warnings(), reading as advance:
+        tables = {file: read_table(file, options)[0] for file in files[:: len(files) // SAMPLED_FILES + 1]}
+        if is_new and labelled and not (model.reads_steps or files[1:] or options.id_column):
+            raise tables[files[0]].source.error(
+                "this is a table of measurements. Pass --id-column if it holds many recordings, --per-step "
+                "to learn a label for each row, or --text-column if it does hold texts."
+            )
+        roles = find_roles(
+            list(tables.values()), labelled, by_folder=given[0].is_folder and not model.reads_steps
+        )
+        roles.announce(labelled, lists_the_rest=not (labelled and is_new))
+        for file in files:
+            table = tables.pop(file, None) or read_table(file, options)[0]
+            usual = name_keys(*roles.channels, *roles.times, *roles.ids, roles.label, *roles.left_out)
+            if is_new and (extra := [name for name in table.names if not name_keys(name) <= usual]):
+                warn(f"{file.name}: {some(map(quote, extra))} is not in the first file, and was left out")
+            pieces += _split(table, roles, labelled, is_alone=len(files) == 1)
+            advance(1)
+    if labelled and model.reads_steps and all(each is None for piece in pieces for each in piece.labels):
+        raise EchowellError(f"no step has a label in column {roles.label!r}: pass another --label-column")
+    schema = _shared_schema(pieces)
+    return [replace(piece, schema=schema) for piece in pieces]
+
+
+def read_whole(given: list[File], options: Settings, labelled: bool) -> Piece:
+    """One piece, whose inputs are whole recordings, and whose table has their names."""
+    recordings = read_steps(given, options, labelled)
+    schema, tables = (
+        recordings[0].schema,
+        [each.table.take([each.rows[0]]) for each in recordings if each.table],
+    )
+    for recording, table in zip(recordings, tables, strict=True):
+        for at in np.flatnonzero(np.isnan(recording.inputs).all(axis=0)):
+            problem = f"the recording has no readings of {quote(schema.names('value')[at])}"
+            raise table.source.error(f"{problem}. Remove it, or choose with --column.", table.lines[0])
+    names, columns = schema.names("id") or ["recording"], [[each.name for each in recordings]]
+    if len(names) > 1:
+        columns = [[table.columns[table.require(name)][0] for table in tables] for name in names]
+    named = Table(tables[0].source, names, [*columns], [table.lines[0] for table in tables])
+    labels = [_label(*each, given) for each in zip(recordings, tables, strict=True)] if labelled else None
+    if labels and schema.learns_numbers and not schema.name("label"):  # They are the folders' names.
+        labels = read_numbers(replace(named, names=["folder"], columns=[labels]), [0]).values[:, 0].tolist()
+    return Piece(schema, [each.inputs for each in recordings], labels, named, left_out=recordings[0].left_out)
+
+
+def _files(given: File) -> list[File]:
+    if not (given.is_folder and (folder := given.path)):
+        return [given]
+    found = (file for file in folder.rglob("*") if File.at(file).suffix in SUFFIXES and file.is_file())
+    shown = [
+        file for file in found if not any(map(LEFT_BY_SYSTEMS.fullmatch, file.relative_to(folder).parts))
+    ]
+    # A README beside the classes' folders is no recording.
+    notes = {file for file in shown if file.parent == folder and file.suffix == ".txt"}
+    return [File.at(name) for name in sorted(map(str, set(shown) - notes or notes))]
+
+
+def _is_no_text(cells: tuple[str, ...]) -> bool:
+    names = {cell for cell in map(str.strip, cells) if not (is_missing(cell) or is_number(cell))}
+    is_short = all(len(name.split()) <= 2 and len(name) <= 40 for name in names)
+    is_time = all(is_written_date(name) or re.fullmatch(r"[\d:.,]+", name) for name in names)
+    return is_time or (is_short and len(names) <= max(1, len(cells) / 4))
+
+
+def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterator[Piece]:
+    """A file's recordings, each in order of time."""
+    source, options = table.source, table.source.options
+    if not options.column:
+        table.needed("value")
+    values, units, decimal = read_numbers(table, [table.require(name) for name in roles.channels])
+    for name, gaps in zip(
+        roles.channels, np.isnan(values).T if options.schema.reads_steps else (), strict=False
+    ):
+        if (lines := np.array(table.lines)[gaps].tolist()) and options.schema.kind == "ESNRegressor":
+            raise source.error(f"{quote(name)} is missing, and the model needs every reading.", lines[0])
+        source.warn(f"{quote(name)} is missing", lines)
+    clock, ids = (
+        [at for at in map(table.find, roles.times) if at is not None],
+        [*map(table.require, roles.ids)],
+    )
+    times = join_date_parts(table, clock) if clock else None
+    instants = instants_of(table, times) if times and not options.ignore_dates else None
+    labels = _step_labels(table, table.require(roles.label)) if labelled and roles.label else None
+    fields = roles.fields(
+        units, instants is not None and instants.dtype.kind == "M", options.schema.learns_numbers
+    )
+    schema = options.found(fields, channels=len(roles.channels), decimal=decimal, header=tuple(table.names))
+
+    check_ids(table, ids)
+    for found in pd.Series(table.lines).groupby(group_numbers(table, ids)).indices.values():
+        rows = _in_order(table, found, instants)
+        name = " ".join(table.columns[at][rows[0]] for at in ids)
+        own = None if instants is None else instants[rows]
+        options.schema.check_step(step := Step.of(own), source.name)
+        yield Piece(
+            replace(schema, step=step),
+            values[rows],
+            labels and [labels[row] for row in rows],
+            table,
+            left_out=roles.left_out,
+            name=source.name if not ids else name if is_alone else f"{source.name}: {name}",
+            times=times and take(times, rows.tolist()),
+            instants=own,
+            rows=rows,
+        )
+
+
+def _shared_schema(pieces: list[Piece]) -> Schema:
+    """The first recording's schema. Raises if another recording has other units."""
+    first = pieces[0].schema
+    for piece in pieces:
+        for usual, own in zip(first.fields, piece.schema.fields, strict=True):
+            if usual.unit and own.unit and usual.unit.casefold() != own.unit.casefold():
+                problem = f"column {quote(own.name)} is in {quote(own.unit)}, and in {quote(usual.unit)}"
+                raise EchowellError(f"{piece.name}: {problem} in {pieces[0].name}. Convert one of them.")
+    return replace(first, step=Step.shared(piece.schema.step for piece in pieces))
+
+
+def _step_labels(table: Table, column: int) -> list[Any]:
+    """Each row's label or number, or None if it has none."""
+    cells = table.columns[column]
+    own = array_of(cells, "biuf") if table.source.is_frame else None
+    if table.source.options.schema.learns_numbers:
+        own = read_numbers(table, [column]).values[:, 0]
+    if own is not None:
+        return [None if each != each else each for each in own.tolist()]
+    known = [cell for cell in set(cells) if not is_missing(cell) or cell.lower() == "none"]
+    spelt = {cell: match[1] if (match := WHOLE_LABEL.fullmatch(cell)) else str(cell) for cell in known}
+    return list(map(spelt.get, cells))
+
+
+def instants_of(table: Table, times: Sequence[str]) -> Array | None:
+    """The times as numbers or dates, if they are in a known form."""
+    with suppress(ValueError):
+        if array_of(times, "M") is None:
+            return np.array([time.replace(",", ".") for time in times], float)
+    with suppress(EchowellError):
+        dates = pd.DatetimeIndex(read_dates(table.source, "", times, table.lines)[0])
+        return np.asarray(dates.tz_localize(None))
+    return None
+
+
+def _in_order(table: Table, rows: Array, instants: Array | None) -> Array:
+    """Rows that are shuffled or newest first are sorted. A clock that is set back now and then is not."""
+    if instants is None or not (back := rows[1:][instants[rows[1:]] < instants[rows[:-1]]]).size:
+        return rows
+    lines = [table.lines[row] for row in back]
+    if len(back) > len(rows) / 4:
+        table.source.warn("the times were out of order, so rows were sorted", lines)
+        return rows[np.argsort(instants[rows], kind="stable")]
+    table.source.warn("the time goes back; if a new recording begins there, pass --id-column", lines)
+    return rows
+
+
+def _label(recording: Piece, table: Table, given: list[File]) -> Any:
+    source, column = table.source, recording.schema.name("label")
+    if column is None:
+        file, paths = Path(source.name), [each.path for each in given]
+        if file not in paths and file.parent.parent not in paths:
+            raise source.error("give a folder with a subfolder for each class, and the recordings in those.")
+        return file.absolute().parent.name
+    if len(labels := sorted({label for label in recording.labels if label is not None})) != 1:
+        has = f"the labels {some(quote(str(label)) for label in labels)}" if labels else "no label"
+        problem = f"the recording {quote(recording.name)} has {has} in {column!r}"
+        raise source.error(f"{problem}. Give each recording one, or train with --per-step.", table.lines[0])
+    return labels[0]
+
+
+@contextmanager
+def _few_warnings() -> Iterator[None]:
+    """A thousand files with the same fault would give a thousand warnings."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield
+    for each in (caught or [])[:WARNINGS_SHOWN]:
+        warnings.warn(each.message, stacklevel=1)
+    if (more := len(caught or []) - WARNINGS_SHOWN) > 0:
+        warn(f"{more:,} more warnings about the recordings are not shown")

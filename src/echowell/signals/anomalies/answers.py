@@ -1,0 +1,125 @@
+"""A detector's answer: the episodes of alarms in each recording, or every step's score."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from echowell.arrays import Floats
+from echowell.core.answers import Asked, channel_curves, channel_names, label_cell
+from echowell.data.answer import Answer, Curve, Part
+from echowell.data.cells import Values, rounded, typed, value_of
+from echowell.data.examples import Piece
+from echowell.data.schema import Schema
+from echowell.errors import tell
+from echowell.signals.anomalies.model import AnomalyModel, Assessment
+from echowell.signals.sensors import recordings_of
+
+EPISODE_COLUMNS = ["recording", "start", "end", "steps", "peak", "score", "channels"]
+LONGEST_PAUSE = 10
+# A channel is named in an episode if it has at least this part of the largest share of the blame.
+BLAMED = 1 / 3
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A run of alarms. Steps count from 0."""
+
+    start: int
+    end: int
+    """The last step with an alarm."""
+    peak: int
+    """The step with the highest score."""
+    score: float
+    """That score."""
+    channels: tuple[str | int, ...]
+    """The channels to blame, worst first: their names or, for an array, their numbers."""
+
+
+def find_episodes(assessment: Assessment, threshold: float, names: Sequence[str] | None) -> list[Episode]:
+    scores, alarms, blame = assessment
+    steps, found = np.flatnonzero(alarms), []
+    for run in np.split(steps, np.flatnonzero(np.diff(steps) > LONGEST_PAUSE) + 1) if len(steps) else ():
+        peak, shares = run[scores[run].argmax()], np.square(scores[run] - threshold) @ blame[run]
+        channels = tuple(names[at] if names else at for at in _worst(shares))
+        found.append(Episode(int(run[0]), int(run[-1]), int(peak), float(scores[peak]), channels))
+    return found
+
+
+def _worst(blame: Floats) -> list[int]:
+    return [int(at) for at in np.argsort(-blame) if blame[at] >= BLAMED * blame.max()]
+
+
+def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answer:
+    pieces = recordings_of(data, schema, asked.follow)
+    if not isinstance(pieces, list):
+        return Answer(_followed(model, pieces))
+    assessed = [(piece, model.advance(piece.inputs, model.rest, True)[0]) for piece in pieces]
+    found = [find_episodes(own, model.threshold, channel_names(piece)) for piece, own in assessed]
+    rows = [_row(piece, episode) for piece, own in zip(pieces, found, strict=True) for episode in own]
+    steps, first = sum(len(piece.inputs) for piece in pieces), pieces[0]
+
+    def facts() -> dict[str, Any]:
+        read = {"columns": channel_names(first), "date_columns": first.schema.names("time")}
+        return {
+            "episodes": [dict(zip(EPISODE_COLUMNS, map(value_of, row), strict=True)) for row in rows],
+            "threshold": model.threshold,
+            "data": read | {"columns_left_out": first.left_out, "steps": steps},
+        } | ({"scores": {piece.name: own.scores for piece, own in assessed}} if asked.per_step else {})
+
+    def curves() -> list[Curve]:
+        def spans(name: str | None) -> list[tuple[int, int, str]]:
+            return [
+                (each.start, each.end, "alarm" * (name is None or name in each.channels)) for each in found[0]
+            ]
+
+        channels = channel_curves(first, spans)
+        return [
+            *channels,
+            Curve("score", channels[0].times, assessed[0][1].scores, (), spans(None), model.threshold),
+        ]
+
+    if asked.per_step:
+        return Answer([_steps(*each, 0, len(pieces) > 1) for each in assessed], facts, curves=curves)
+    tell(f"{len(rows):,} episode(s) in {steps:,} steps, at a threshold of {model.threshold:.3g}")
+    shown = range(len(pieces) == 1, len(EPISODE_COLUMNS))
+    table = Part([EPISODE_COLUMNS[at] for at in shown], [[row[at] for row in rows] for at in shown])
+    return Answer([table], facts, curves=curves)
+
+
+def _followed(model: AnomalyModel, pieces: Iterable[Piece]) -> Iterator[Part]:
+    memories: dict[str, tuple[Any, int]] = {}
+    for piece in pieces:
+        memory, done = memories.get(piece.name, (model.rest, 0))
+        assessment, memory = model.advance(piece.inputs, memory, True)
+        memories[piece.name] = memory, done + len(piece.inputs)
+        yield _steps(piece, assessment, done, is_named=bool(piece.schema.names("id")))
+
+
+def _times(piece: Piece, done: int = 0) -> Sequence[str]:
+    """As the file writes them, or else the steps from 1."""
+    return piece.times or Values(np.arange(1, len(piece.inputs) + 1) + done)
+
+
+def _steps(piece: Piece, assessment: Assessment, done: int, is_named: bool) -> Part:
+    (scores, alarms, blame), names = assessment, channel_names(piece)
+    blamed = [
+        label_cell([names[at] for at in _worst(own)] if alarm else [])
+        for alarm, own in zip(alarms, blame, strict=True)
+    ]
+    header = ["recording", "time" if piece.times else "step", "score", "alarm", "channels"]
+    columns = [
+        [piece.name] * len(scores),
+        _times(piece, done),
+        rounded(scores, ".3f"),
+        Values(alarms.astype(int)),
+        blamed,
+    ]
+    return Part(header[not is_named :], columns[not is_named :])
+
+
+def _row(piece: Piece, episode: Episode) -> list[str]:
+    times, steps = _times(piece), label_cell(episode.end - episode.start + 1)
+    score, channels = typed(f"{episode.score:.3f}", episode.score), label_cell(list(episode.channels))
+    return [piece.name, times[episode.start], times[episode.end], steps, times[episode.peak], score, channels]

@@ -1,0 +1,30 @@
+"""A text model's answer: a prediction for each text."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from echowell.core.answers import Asked, Scored, row_answer, scored_piece
+from echowell.core.outputs import Classes
+from echowell.data.answer import Answer
+from echowell.data.examples import Piece
+from echowell.data.reader import is_path, is_rows, read
+from echowell.data.schema import Schema
+from echowell.text.inputs import texts_of
+from echowell.text.model import TextModel, explain
+
+
+def answer(model: TextModel, schema: Schema, data: Any, asked: Asked) -> Answer:
+    def scored(piece: Piece) -> Scored:
+        found = scored_piece(piece, model.outputs, partial(model.scores, piece.inputs), asked)
+        return (
+            replace(found, explain=lambda row, way: explain(model, piece.inputs[row], way))
+            if asked.explain
+            else found
+        )
+
+    is_table = is_path(data) or is_rows(data)
+    pieces = read(data, schema, labelled=False) if is_table else [Piece(schema, list(texts_of(data, schema)))]
+    return row_answer(
+        map(scored, pieces), model.outputs if isinstance(model.outputs, Classes) else None, asked
+    )
