@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from echowell.core import old_pickles  # noqa: F401  (It lets pickles find the classes that moved.)
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime.progress import show_progress
 

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import pickle
 import re
@@ -6,6 +5,7 @@ import runpy
 import stat
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,10 @@ import safetensors.numpy
 from model_trees import read_tree, write_tree
 from safetensors import safe_open
 
+import echowell
 from echowell import EchowellError, ESNRegressor, Reservoir, load
-from echowell.modelfile.parts import PARTS
+from echowell.data.schema import Field, Step
+from echowell.modelfile.parts import PARTS, fields_of
 from echowell.text.embeddings import hub
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -65,20 +67,24 @@ def test_every_part_of_a_model_is_in_a_fixture():
 
 
 def test_the_manual_lists_every_part_and_field():
+    """The manual is the format. If this fails, a class has changed what files hold."""
     page = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text()
     rows = re.findall(r"^\| ((?:`\w+`(?:, )?)+) \| (.*) \|$", page.partition("## The parts")[2], re.M)
     listed = {
         tag: re.findall(r"\*\*(\w+)\*\*", text) for tags, text in rows for tag in re.findall(r"\w+", tags)
     }
-    assert listed == {tag: fields.split() for tag, (_, fields) in PARTS.items()}
+    assert {tag: set(fields) for tag, fields in listed.items()} == {tag: set(fields_of(tag)) for tag in PARTS}
 
 
-def test_no_field_of_a_part_goes_unsaved():
-    for kind, fields in PARTS.values():
-        if dataclasses.is_dataclass(kind):
-            assert {
-                field.name for field in dataclasses.fields(kind) if field.metadata.get("saved", True)
-            } == set(fields.split())
+def test_the_schema_comes_back_from_a_file_and_from_a_pickle(tmp_path):
+    model = ESNRegressor(reservoir="passthrough").fit([1, 2, 3], [2, 4, 6])
+    fields = Field("at", "time", "date"), Field("mass", "value", unit="kg")
+    model._schema = replace(model.schema_, fields=fields, step=Step(0.02), decimal=",", checksums=("ab",))
+    model.save(tmp_path / "model", notes={"fingerprints": ["0" * 16]})
+    loaded = load(tmp_path / "model")
+    twin = pickle.loads(pickle.dumps(loaded))
+    assert loaded.schema_ == twin.schema_ == model._schema
+    assert loaded.notes_ == twin.notes_ == {"fingerprints": ["0" * 16]}
 
 
 def test_notes_come_back_and_outlast_another_save(tmp_path):
@@ -88,18 +94,33 @@ def test_notes_come_back_and_outlast_another_save(tmp_path):
     assert load(tmp_path / "second").notes_ == notes
 
 
+def modules_loaded_by(code, pattern):
+    command = [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    return [name for name in loaded if re.match(pattern, name)]
+
+
 def test_importing_the_models_loads_no_fitting_code():
-    code = """
-import pkgutil, sys, echowell.models
-for module in pkgutil.iter_modules(echowell.models.__path__, "echowell.models."):
-    __import__(module.name)
-print(*sys.modules)"""
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
-    assert "echowell.text.model" in loaded
-    fitting = r"sklearn|optuna|pandas|echowell\.(estimators|tuning|reservoir\.drawing|readout\.(?!linear))"
-    assert [name for name in loaded if re.match(fitting, name)] == []
+    source = Path(echowell.__file__).parents[1]
+    models = [".".join(path.relative_to(source).with_suffix("").parts) for path in source.rglob("model.py")]
+    assert {name.split(".")[1] for name in models} >= {"text", "forecast", "signals", "sequences"}
+    own = r"tuning|reservoir\.drawing|readout\.(?!linear)|.*\.(estimator|fit|\w+_fitting)$"
+    assert modules_loaded_by(f"import {', '.join(models)}", rf"sklearn|optuna|pandas|echowell\.({own})") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "job"),
+    [
+        ("text_table", "text"),
+        ("sequence_windows", "sequences"),
+        ("anomaly_detector", "signals"),
+    ],
+)
+def test_opening_a_model_to_predict_loads_only_its_own_job(name, job):
+    code = f"""from echowell.modelfile import read_estimator
+read_estimator({str(MODELS / f"{name}.esn")!r}, None, to_predict=True).schema"""
+    others = "|".join({"text", "forecast", "signals", "sequences"} - {job})
+    assert modules_loaded_by(code, rf"sklearn|numba|pandas|echowell\.({others})\b") == []
 
 
 def test_a_missing_file(tmp_path):
@@ -118,7 +139,7 @@ def test_a_changed_byte_anywhere_is_noticed(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": "4"}, "has format version 4, and this echowell reads up to 3: upgrade echowell"),
+        ({"version": "5"}, "has format version 5, and this echowell reads up to 4: upgrade echowell"),
         ({"format": "pt"}, "is not an echowell model: pass a file written by `save`"),
         ({"model": "{}"}, "its checksum does not match. Copy it again"),
     ],
@@ -143,6 +164,13 @@ def test_newer_foreign_and_damaged_files(tmp_path, change, message):
         ("model.outputs.sharpness", "1"),
         ("model.field_from_the_future", 1),
         ("model", None),
+        ("schema", None),
+        ("schema.kind", "SequenceRegressor"),
+        ("schema.channels", 7),
+        ("schema.fields", [{"part": "field", "name": str(at), "role": "value"} for at in range(7)]),
+        ("schema.fields", [{"part": "field", "name": "flow", "role": "chief"}]),
+        ("schema.step", {"part": "step", "size": 0.0}),
+        ("schema.decimal", "12"),
         ("settings.items", [["setting_from_the_future", 1]]),
     ],
 )
@@ -167,7 +195,7 @@ def test_a_pickle_holds_a_model_file_and_whatever_that_lacks():
     model = Mine("blue", "passthrough").fit([1, 2, 3], [2, 4, 6])
     content = pickle.dumps(model)
     twin = pickle.loads(content)
-    assert b"echowell.models" not in content
+    assert b"echowell.signals" not in content
     assert (type(twin), twin.colour, twin.random_state.random()) == (
         Mine,
         "blue",

@@ -6,7 +6,8 @@ from typing import Any
 import echowell
 from echowell import checks, modelfile
 from echowell.errors import EchowellError
-from echowell.modelfile.parts import ESTIMATORS, SavedEstimator
+from echowell.modelfile.migrations import schema_from_notes
+from echowell.modelfile.parts import ESTIMATORS, KINDS, SavedEstimator
 
 # A model file leaves these out: the machine that loads it may have no GPU, and a generator is used up.
 ONLY_PICKLED = ("device", "random_state")
@@ -31,19 +32,18 @@ def load(path: str | os.PathLike[str], *, embedding: str | os.PathLike[str] | No
 
 def save(estimator: Any, path: str | os.PathLike[str], notes: dict[str, Any], bundle: bool | None) -> None:
     saved = _saved(estimator, notes)
-    if type(estimator) is not _class_of(saved):
+    if (kind := type(estimator)) is not _public_class(estimator):
         raise EchowellError(
-            f"cannot save a {type(estimator).__name__}: a model file holds only echowell's own classes. "
-            "Use pickle"
+            f"cannot save a {kind.__name__}: a model file holds only echowell's own classes. Use pickle"
         )
     modelfile.write(path, saved, bundle)
 
 
 def pickled(estimator: Any) -> tuple[Any, ...]:
     """For `__reduce_ex__`: the bytes of a model file, beside any attributes that such a file lacks."""
-    saved = _saved(estimator, {})
-    in_file = {*saved.settings, "_model", "_statistics"}.difference(ONLY_PICKLED)
-    subclass = None if type(estimator) is _class_of(saved) else type(estimator)
+    saved = _saved(estimator, estimator.notes_)
+    in_file = {*saved.settings, "_model", "_schema", "_statistics", "_notes"}.difference(ONLY_PICKLED)
+    subclass = None if type(estimator) is _public_class(estimator) else type(estimator)
     others = {name: value for name, value in vars(estimator).items() if name not in in_file}
     return unpickled, (modelfile.to_bytes(saved), subclass), others
 
@@ -56,27 +56,29 @@ def unpickled(content: bytes, subclass: type | None) -> Any:
     return estimator
 
 
+def upgraded_state(estimator: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """A pickle's attributes, with the defaults of any later settings, and the schema that format 3 lacks."""
+    if "_notes" in state and "_schema" not in state:
+        model, schema, notes = schema_from_notes(state.get("_model") or estimator._model, state["_notes"])
+        state = state | {"_model": model, "_schema": schema, "_notes": notes}
+    return {**vars(_public_class(estimator)()), **vars(estimator), **state}
+
+
+def _public_class(estimator: Any) -> Any:
+    """The class of echowell's that the estimator is, or is derived from."""
+    own = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith("echowell."))
+    return next(kind for kind in own if kind.__name__ in KINDS)
+
+
 def _saved(estimator: Any, notes: dict[str, Any]) -> SavedEstimator:
-    kind, own = next(
-        (kind, own)
-        for kind, (name, _) in ESTIMATORS.items()
-        if isinstance(estimator, own := getattr(echowell, name))
-    )
+    own = _public_class(estimator)
     settings = {name: getattr(estimator, name) for name in own._get_param_names() if name != "device"}
-    return SavedEstimator(
-        kind, settings, estimator._fitted, estimator._statistics, notes, echowell.__version__
-    )
+    learnt = estimator._fitted, estimator.schema_, estimator._statistics
+    return SavedEstimator(KINDS[own.__name__], settings, *learnt, notes, echowell.__version__)
 
 
 def _restored(saved: SavedEstimator) -> Any:
-    estimator = _class_of(saved)(**saved.settings)
-    estimator._model, estimator._statistics, estimator._notes = saved.model, saved.statistics, saved.notes
+    estimator = getattr(echowell, ESTIMATORS[saved.kind][0])(**saved.settings)
+    estimator._model, estimator._schema = saved.model, saved.schema
+    estimator._statistics, estimator._notes = saved.statistics, saved.notes
     return estimator
-
-
-def _class_of(saved: SavedEstimator) -> Any:
-    return getattr(echowell, ESTIMATORS[saved.kind][0])
-
-
-def upgraded_state(estimator: Any, state: dict[str, Any]) -> dict[str, Any]:
-    return state

@@ -32,15 +32,11 @@ def from_bytes(content: bytes, name: AnyPath) -> Any:
     with refusing_faults(name):
         tree = migrations.upgraded(tree, version)
         bundling.locate(tree, None, None)
-        return _decoded(tree)
+        return _decoded(tree, version)
 
 
 def write(path: AnyPath, saved: SavedEstimator | SavedCheckpoint, bundle: bool | None = None) -> None:
     write_atomically(path, to_bytes(saved, bundle))
-
-
-def read(path: AnyPath) -> Any:
-    return from_bytes(container.content_of(path), path)
 
 
 def read_estimator(path: AnyPath, embedding: AnyPath | None, *, to_predict: bool = False) -> SavedEstimator:
@@ -56,14 +52,14 @@ def read_estimator(path: AnyPath, embedding: AnyPath | None, *, to_predict: bool
     with refusing_faults(path, passing=EchowellError):
         bundling.locate(tree, Path(path), embedding)
     with refusing_faults(path):
-        saved = _decoded(tree)
+        saved = _decoded(tree, version)
     if isinstance(saved, SavedCheckpoint):
         raise EchowellError(f"{path} is the checkpoint of an unfinished fit: repeat that fit to finish it")
     return saved
 
 
-def _decoded(tree: Any) -> SavedEstimator | SavedCheckpoint:
-    saved = codec.decode(tree)
+def _decoded(tree: Any, version: int) -> SavedEstimator | SavedCheckpoint:
+    saved = codec.decode(migrations.with_schema(tree, version))
     if not isinstance(saved, SavedEstimator | SavedCheckpoint):
         raise TypeError("it holds no fitted estimator")
     return saved

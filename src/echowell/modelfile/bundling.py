@@ -14,15 +14,16 @@ import numpy as np
 from echowell.errors import EchowellError
 from echowell.modelfile import codec
 from echowell.runtime.unpacking import unpacked
-from echowell.text.embeddings.pretrained import Pretrained
 
 Node = dict[str, Any]
-TAGS = {tag for kind, tag in codec.TAGS.items() if issubclass(kind, Pretrained)}
+Pretrained = Any
+"""An embedding that is read from files: `text.embeddings.pretrained.Pretrained`."""
+TAGS = ("onnx_encoder", "torch_encoder", "static_table", "word_vectors")
 
 
 def pack(tree: Node, bundle: bool | None) -> None:
     """Put the embeddings' files into the tree. If `bundle` is None, only those that came from a bundle."""
-    packed: dict[Pretrained[Any], Node] = {}
+    packed: dict[Pretrained, Node] = {}
     for node, embedding in _embeddings(tree):
         if embedding in packed:  # The files are written once.
             node.update(packed[embedding])
@@ -40,7 +41,7 @@ def locate(tree: Node, model_path: Path | None, chosen: str | os.PathLike[str] |
 
     Raises `EchowellError` if a path is `chosen` that is not a copy of the embedding.
     """
-    found: dict[Pretrained[Any], str | None] = {}
+    found: dict[Pretrained, str | None] = {}
     for node, embedding in _embeddings(tree):
         files = node.pop("files", None)
         if embedding in found:
@@ -56,7 +57,7 @@ def locate(tree: Node, model_path: Path | None, chosen: str | os.PathLike[str] |
         raise EchowellError(f"{model_path} reads no embedding from files, so {chosen} is of no use: drop it")
 
 
-def _beside(embedding: Pretrained[Any], model_path: Path) -> Pretrained[Any]:
+def _beside(embedding: Pretrained, model_path: Path) -> Pretrained:
     """The embedding at a true copy near the model, if there is one.
 
     For /old/encoders/mini, that is `mini`, `encoders/mini` and so on, in the model's folder or the one above.
@@ -73,7 +74,7 @@ def _beside(embedding: Pretrained[Any], model_path: Path) -> Pretrained[Any]:
     return embedding
 
 
-def _embeddings(node: Any) -> Iterator[tuple[Node, Pretrained[Any]]]:
+def _embeddings(node: Any) -> Iterator[tuple[Node, Pretrained]]:
     """Each embedding that is read from files, beside its node."""
     if isinstance(node, dict) and node.get("part") in TAGS:
         yield node, codec.decode({name: value for name, value in node.items() if name != "files"})

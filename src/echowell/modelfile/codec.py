@@ -1,4 +1,4 @@
-"""Objects to trees of JSON values and arrays, and back. Only the classes of the schema are ever built.
+"""Objects to trees of JSON values and arrays, and back. Only the classes of `parts` are ever built.
 
 An object becomes {"part": its tag, and its fields}. So does a value that JSON lacks, such as a tuple.
 """
@@ -14,10 +14,11 @@ from scipy.sparse import csr_array, issparse
 
 from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.errors import EchowellError
-from echowell.modelfile.parts import PARTS
+from echowell.modelfile.parts import PARTS, fields_of, imported, tag_of
 from echowell.modelfile.validation import validate
 
-TAGS = {kind: tag for tag, (kind, _) in PARTS.items()}
+# Only settings hold a `Reservoir`. It is imported when one does, since it brings in scikit-learn.
+RESERVOIR = "reservoir.reservoir", "Reservoir"
 ARRAY_TYPES: dict[Any, tuple[type, ...]] = {
     Array: (np.generic,),
     Floats: (np.float32, np.float64),
@@ -35,8 +36,8 @@ def encode(value: Any) -> Any:
         return value
     if isinstance(value, list):
         return [encode(item) for item in value]
-    if tag := TAGS.get(type(value)):
-        return _node(tag, **{name: getattr(value, name) for name in PARTS[tag][1].split()})
+    if tag := tag_of(value):
+        return _node(tag, **{name: getattr(value, name) for name in fields_of(tag)})
     if isinstance(value, Mapping):
         return _node("mapping", items=[list(item) for item in value.items()])
     if isinstance(value, tuple | range):
@@ -54,8 +55,8 @@ def encode(value: Any) -> Any:
         array = np.asarray(value)
         is_numeric = array.dtype.kind in "biuf"
         return array if is_numeric else _node("objects", items=array.tolist(), dtype=array.dtype.str)
-    if isinstance(value, _reservoir_class()):
-        settings = {name: getattr(value, name) for name in _reservoir_class()._get_param_names()}
+    if isinstance(value, reservoir := imported(*RESERVOIR)):
+        settings = {name: getattr(value, name) for name in reservoir._get_param_names()}
         return _node("reservoir", settings=settings, network=getattr(value, "_network", None))
     if callable(value):
         raise EchowellError(f"cannot save the function {value!r}: a model file holds no code. Use pickle")
@@ -69,7 +70,7 @@ def decode(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     fields = {name: decode(value) for name, value in node.items() if name != "part"}
-    match node["part"]:
+    match tag := node["part"]:
         case "tuple":
             return tuple(fields["items"])
         case "mapping":
@@ -79,11 +80,10 @@ def decode(node: Any) -> Any:
         case "sparse":
             return _sparse(**fields)
         case "reservoir":
-            return _reservoir_class()._with_network(**fields)
-    kind, saved_fields = PARTS[node["part"]]
-    if unknown := fields.keys() - saved_fields.split():
-        raise ValueError(f"the part {node['part']} has no field {min(unknown)}")
-    part = kind(**{name: _typed(value, kind, name) for name, value in fields.items()})
+            return imported(*RESERVOIR)._with_network(**fields)
+    if unknown := fields.keys() - fields_of(tag):
+        raise ValueError(f"the part {tag} has no field {min(unknown)}")
+    part = imported(*PARTS[tag])(**{name: _typed(value, tag, name) for name, value in fields.items()})
     validate(part)
     return part
 
@@ -94,11 +94,11 @@ def _node(tag: str, /, **fields: Any) -> dict[str, Any]:
     return {"part": tag} | {name: encode(value) for name, value in plain.items()}
 
 
-def _typed(value: Any, kind: type, field: str) -> Any:
+def _typed(value: Any, tag: str, field: str) -> Any:
     try:
-        return msgspec.convert(value, _field_types(kind)[field], dec_hook=_checked_array)
+        return msgspec.convert(value, _field_types(imported(*PARTS[tag]))[field], dec_hook=_checked_array)
     except msgspec.ValidationError as error:
-        raise TypeError(f"{TAGS[kind]}.{field} is of the wrong type: {error}") from None
+        raise TypeError(f"{tag}.{field} is of the wrong type: {error}") from None
 
 
 def _checked_array(hint: Any, value: Any) -> Any:
@@ -115,10 +115,3 @@ def _sparse(data: Array, indices: Array, indptr: Array, shape: list[int]) -> csr
     matrix = csr_array((data, indices, indptr), tuple(shape))
     matrix.check_format(full_check=True)
     return matrix
-
-
-def _reservoir_class() -> Any:
-    """Only settings hold a `Reservoir`, which brings in scikit-learn."""
-    from echowell.reservoir.reservoir import Reservoir
-
-    return Reservoir

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from echowell.arrays import Array
 from echowell.errors import EchowellError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # In the JSON, {ARRAY: name} stands for the array of that name, and {TRANSPOSED: name} for its transpose.
 ARRAY, TRANSPOSED = "$array", "$transposed"
 # A safetensors file opens with the size of its JSON header, in this many bytes.

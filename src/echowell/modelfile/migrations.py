@@ -1,26 +1,23 @@
 """Older formats, brought up to date by plain functions on the tree.
 
 Versions 1 and 2 wrote each object as {"type": the name of its class, "fields": {...}}. Version 2 only added
-classes, and fields with defaults.
+classes, and fields with defaults. Version 3 had no schema: the command line kept the columns in the notes.
 """
 
 import hashlib
 import json
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
-from echowell.modelfile.codec import encode
+from echowell.data.schema import Field, Schema, Type
+from echowell.modelfile.codec import decode, encode
+from echowell.modelfile.parts import KINDS
 
 Node = dict[str, Any]
 
-ESTIMATOR_KINDS = {
-    "TextClassifier": "text_classifier",
-    "SequenceClassifier": "sequence_classifier",
-    "SequenceRegressor": "sequence_regressor",
-    "ESNRegressor": "step_regressor",
-    "Forecaster": "forecaster",
-}
 # The types of version 2 whose fields are as they were.
 SAME_FIELDS = {
     **{name: name for name in ("tuple", "mapping", "objects", "sparse")},
@@ -44,16 +41,110 @@ SAME_FIELDS = {
 }
 SEARCH_ONLY = ("has_reservoir", "units", "input_scaling", "leak_rate")
 WARP_OFFSET = 0.05
+Checksums = list[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]]
+
+
+class RecordingsNote(msgspec.Struct, forbid_unknown_fields=True):
+    """The columns of a recording, as the command line of version 3 noted them."""
+
+    channels: list[str]
+    times: list[str]
+    id: str | None
+    label: str | None
+    left_out: dict[str, str]
+    missing: list[str]
+    header: list[str]
 
 
 def upgraded(tree: Node, version: int) -> Node:
-    """The tree of a file of any released version, as today's version would have written it."""
+    """The tree of a file of any released version, in today's layout. `with_schema` completes it."""
     if version >= 3:
         return tree
     if "progress" in tree:
         return dict(_from_version_2(tree["progress"]), data=tree["data"], settings=tree["settings"])
     estimator = _from_version_2(tree["estimator"])
     return dict(estimator, notes=_mapping(tree["notes"]), written_by=tree["written_by"])
+
+
+def with_schema(tree: Node, version: int) -> Node:
+    """An upgraded tree, with the schema that versions 1 to 3 lack. Its model is decoded on the way."""
+    if version >= 4 or tree["part"] != "estimator":
+        return tree
+    model, schema, notes = schema_from_notes(decode(tree["model"]), dict(decode(tree["notes"])))
+    return tree | {"model": model, "schema": encode(schema), "notes": encode(notes)}
+
+
+def schema_from_notes(model: Any, notes: Node) -> tuple[Any, Schema, Node]:
+    """The model, its schema and the notes that remain. Notes of any other shape are the user's, and stay."""
+    schema, used = model.schema, []
+    label_type: Type = "number" if schema.kind.endswith("Regressor") else "category"
+    if schema.kind == "Forecaster":
+        model = _with_column_y(model)
+        schema = replace(schema, fields=_forecast_fields(model, notes))
+    elif schema.kind.startswith("Text"):
+        if columns := _note(notes, "columns", tuple[str, str]):
+            fields = schema.fields or (Field(columns[0], "text", "text"),)
+            schema = replace(schema, fields=(*fields, Field(columns[1], "label", label_type)))
+        schema = replace(schema, label_separator=_note(notes, "label_separator", str))
+    elif (noted := _note(notes, "recordings", RecordingsNote)) and _describes(noted, schema):
+        schema = replace(schema, fields=_recording_fields(noted, label_type), missing=tuple(noted.missing))
+        used.append("recordings")
+    if "columns" in notes and notes.get("recordings") is None:
+        used.append("recordings")
+    if (checksums := _note(notes, "fingerprints", Checksums)) is not None:
+        schema = replace(schema, checksums=tuple(checksums))
+        used.append("fingerprints")
+    return model, schema, {name: note for name, note in notes.items() if name not in used}
+
+
+def _note(notes: Node, name: str, shape: Any) -> Any:
+    try:
+        return msgspec.convert(notes.get(name), shape)
+    except msgspec.ValidationError:
+        return None
+
+
+def _describes(noted: RecordingsNote, schema: Schema) -> bool:
+    """Notes outlasted a new fit in Python, so they may be those of other channels."""
+    return len(noted.channels) == schema.channels and schema.names("value") in ([], noted.channels)
+
+
+def _recording_fields(noted: RecordingsNote, label_type: Type) -> tuple[Field, ...]:
+    """In the order of the header, except that the channels keep the model's order among themselves."""
+    # The note does not say whether the times were dates or numbers.
+    roles: dict[Any, Any] = dict.fromkeys(noted.left_out, "unused") | dict.fromkeys(noted.times, "time")
+    roles |= {noted.id: "id", noted.label: "label"} | dict.fromkeys(noted.channels, "value")
+    places, channels = {name: place for place, name in enumerate(noted.header)}, iter(noted.channels)
+    types: dict[str, Type] = {"value": "number", "label": label_type}
+    return tuple(
+        Field(next(channels) if role == "value" else name, role, types.get(role, "text"))
+        for name, role in sorted(roles.items(), key=lambda item: places.get(item[0], len(places)))
+        if name is not None
+    )
+
+
+def _with_column_y(model: Any) -> Any:
+    """The command line indexed a panel by "unique_id" and "ds", and called its column "y" "y "."""
+    form, names = model.layout.forms[0], model.names or ()
+    if form.in_columns or form.id_name != "unique_id" or "y " not in names or "y" in names:
+        return model
+    names = tuple("y" if name == "y " else name for name in names)
+    return replace(model, names=names, layout=replace(model.layout, forms=[replace(form, names=names)]))
+
+
+def _forecast_fields(model: Any, notes: Node) -> tuple[Field, ...]:
+    """The model knows the names in the note `column`, but not that of a single input or of the ids."""
+    schema: Schema = model.schema
+    fields = schema.fields
+    if not notes.keys() >= {"column", "input_column", "id_column"}:
+        return fields
+    if schema.names("id") == ["unique_id"]:
+        ids = Field(_note(notes, "id_column", str) or "unique_id", "id", "text")
+        fields = (ids, *(each for each in fields if each.role not in ("id", "time")))
+    inputs = _note(notes, "input_column", list[str]) or []
+    if not schema.names("input") and len(inputs) == model.ending.timeline.known.channels:
+        fields += tuple(Field(name, "input") for name in inputs)
+    return fields
 
 
 def _from_version_2(node: Any) -> Any:
@@ -63,8 +154,8 @@ def _from_version_2(node: Any) -> Any:
         return node
     kind, fields = node["type"], {name: _from_version_2(value) for name, value in node["fields"].items()}
     match kind:
-        case _ if kind in ESTIMATOR_KINDS:
-            return _estimator(ESTIMATOR_KINDS[kind], fields)
+        case _ if kind in KINDS:
+            return _estimator(KINDS[kind], fields)
         case "Reservoir":
             return {"part": "reservoir", "network": fields.pop("_network"), "settings": _mapping(fields)}
         case "Stack":
@@ -91,14 +182,8 @@ def _estimator(kind: str, settings: Node) -> Node:
     """Statistics move from the model to beside it."""
     model = settings.pop("_model")
     settings.pop("device", None)
-    statistics = model.pop("statistics", None)
-    return {
-        "part": "estimator",
-        "kind": kind,
-        "settings": _mapping(settings),
-        "model": model,
-        "statistics": statistics,
-    }
+    fields = {"kind": kind, "settings": _mapping(settings), "statistics": model.pop("statistics", None)}
+    return dict(fields, part="estimator", model=model)
 
 
 def _layer(reservoir: Node) -> Node:
@@ -136,10 +221,8 @@ def _forecast_model(old: Node) -> Node:
     starts = {"part": "lag_starts", "state": origins["state"], "recent": origins["recent"]}
     starts["own_scales"] = np.multiply.outer([0.0, 1.0], np.ones((series, channels + inputs)))
     starts["margin_scales"] = ending["scales"]
-    timeline, limits = (
-        _latest_steps(old),
-        np.multiply.outer([-np.inf, np.inf], np.ones((series, 1, channels))),
-    )
+    timeline = _latest_steps(old)
+    limits = np.multiply.outer([-np.inf, np.inf], np.ones((series, 1, channels)))
     steps = timeline["values"]["offsets"][1:] - 1
     return {
         "part": "forecast_model",
@@ -164,37 +247,25 @@ def _latest_steps(old: Node) -> Node:
 
     def batch(values: Any) -> Node:
         count, steps, width = values.shape
-        return {
-            "part": "batch",
-            "values": values.reshape(count * steps, width),
-            "offsets": steps * np.arange(count + 1),
-        }
+        offsets = steps * np.arange(count + 1)
+        return {"part": "batch", "values": values.reshape(count * steps, width), "offsets": offsets}
 
     ending, warp, series = old["ending"], old["design"]["warp"], len(old["ending"]["layouts"])
-    recent, known = (
-        ending["origins"]["recent"][:, -old["trained_steps"] :],
-        ending["origins"]["known"][:series],
-    )
+    recent = ending["origins"]["recent"][:, -old["trained_steps"] :]
+    known = ending["origins"]["known"][:series, : None if ending["future_known"] else 1]
     recent = np.dstack(np.split(recent, len(recent) // series))
     roots = undone(recent, warp["after"])
     heights = undone(np.maximum(roots, 0) ** 2 + 2 * np.sqrt(WARP_OFFSET) * roots, warp["before"])
     values = undone(np.where(warp["applies"], heights, recent), old["values"])
-    known = np.pad(
-        known if ending["future_known"] else known[:, :1], ((0, 0), (recent.shape[1] - 1, 0), (0, 0))
-    )
+    known = np.pad(known, ((0, 0), (recent.shape[1] - 1, 0), (0, 0)))
     return {"part": "timeline", "values": batch(values), "known": batch(undone(known, old["inputs"]))}
 
 
 def _layout(layouts: list[Node], many: bool) -> Node:
     dated = np.array([each["continuation"] is not None for each in layouts])
     forms = [
-        {
-            "part": "form",
-            "library": "pandas" if is_dated else "numpy",
-            "flat": each["flat"],
-            "names": each["names"],
-        }
-        for each, is_dated in zip(layouts, dated, strict=True)
+        {"part": "form", "library": library, "flat": each["flat"], "names": each["names"]}
+        for each, library in zip(layouts, np.where(dated, "pandas", "numpy").tolist(), strict=True)
     ]
     return {
         "part": "layout",

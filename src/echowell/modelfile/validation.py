@@ -10,30 +10,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from echowell import checks, metrics
-from echowell.core.novelty import Novelty, View
-from echowell.core.outputs import Classes, Numbers, Report
-from echowell.core.scaler import Scaler
-from echowell.core.stack import Layer, Stack
-from echowell.engine import POOLINGS, Batch
-from echowell.forecast.lags.head import QUANTILES, LagHead
-from echowell.forecast.layout import Layout
-from echowell.forecast.model import ForecastModel
-from echowell.forecast.smoothers.head import LONGEST_SEASON, SmootherHead
-from echowell.modelfile.parts import ESTIMATORS, SavedEstimator
-from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator
-from echowell.readout.row_summary import KeptRows, Sample, Summary
-from echowell.readout.split_statistics import SplitStatistics
-from echowell.sequences.features import EventFeatures, RecurrentFeatures, WindowFeatures
-from echowell.sequences.model import Head, SequenceModel
-from echowell.signals.anomalies.model import SIGNALS, AnomalyModel, Distance
-from echowell.signals.labels.model import LabelFilter, StepClassModel
-from echowell.signals.regression.model import StepModel
-from echowell.signals.sensors import Sensors
-from echowell.text.columns import Column, Columns
-from echowell.text.direct_features import DirectFeatures
-from echowell.text.embeddings.ngrams import BUCKETS
-from echowell.text.features import TextFeatures
-from echowell.text.model import NgramModel, TextModel
+from echowell.engine import POOLINGS
+from echowell.modelfile.parts import ESTIMATORS, imported, tag_of
 
 # Counts are added to arrays of int64.
 MOST_ROWS = 2**62
@@ -48,157 +26,187 @@ Conditions = Iterator[Any]
 def validate(part: Any) -> None:
     """Raise `ValueError` unless the part can be used."""
     for name, value in vars(part).items():
-        numbers = np.asarray(value.data if issparse(value) else value if _is_real(value) else 0.0)
+        is_real = isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+        numbers = np.asarray(value.data if issparse(value) else value if is_real else 0.0)
         if (np.isnan(numbers) if name in MAY_BE_INFINITE else ~np.isfinite(numbers)).any():
             raise ValueError(f"{name} is not finite")
     if not all(_conditions(part)):
         raise ValueError(f"the fields of a {type(part).__name__} do not agree")
 
 
-def _is_real(value: Any) -> bool:
-    return isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
-
-
 def _conditions(part: Any) -> Conditions:
-    match part:
-        case Layer(noise=noise, seed=seed, settings=settings):
-            yield noise >= 0 and seed >= 0 and isinstance(settings["topology"], str)
+    match tag_of(part):
+        case "estimator":
+            (name, model_tag), schema = ESTIMATORS[part.kind], part.schema
+            yield tag_of(part.model) == model_tag
+            own = part.model.schema
+            yield schema.kind == own.kind == name and schema.channels == own.channels
+            yield len(schema.names("value")) in (0, own.channels, len(own.names("value")))
+            yield part.statistics is None or all(_of_statistics(part.model, part.statistics))
+        case "checkpoint":
+            yield tag_of(part.features) == "text_features"
+        case "schema":
+            yield part.decimal in (None, ".", ",") and part.date_order in (None, "dmy", "mdy", "ymd")
+        case "step":
+            yield part.size > 0
+        case "layer":
+            yield part.noise >= 0 and part.seed >= 0 and isinstance(part.settings["topology"], str)
             for name in "units", "spectral_radius", "input_scaling", "bias_scaling":
-                yield checks.is_auto(settings[name]) or checks.finite(name, settings[name]).size
-        case Stack(layers, channels):
-            widths = [channels, *(layer.network.units for layer in layers)]
-            yield channels > 0 and [layer.network.channels for layer in layers] == widths[:-1]
-        case Scaler(mean, spread):
-            yield mean.ndim == 1 and mean.shape == spread.shape and (spread > 0).all()
-        case Classes(labels=labels, sharpness=sharpness):
-            listed = labels.tolist()
-            yield labels.ndim == 1 and listed and listed == sorted(set(listed)) and sharpness > 0
-            yield all(isinstance(label, str | int | float) for label in listed)
-            yield 0 < part.threshold < 1 and (not part.report or part.report.labels.shape == (3, len(listed)))
-        case Report(rows, coverage=coverage):
-            yield 0 < rows < MOST_ROWS and coverage.shape == (3, len(metrics.THRESHOLDS))
-        case View(columns, mean, spread):
-            yield columns.ndim == 1 and columns.shape == mean.shape == spread.shape
-            yield len(columns) and columns.min() >= 0 and (spread > 0).all()
-        case Novelty(view, prototypes, factors, marks=marks):
-            yield len(prototypes) and prototypes.shape[1:] == (len(view.columns) + 1,)
-            yield factors.shape == (2,) and marks.ndim == 1 and len(marks)
-        case TextFeatures(embedding, stack, pooling, max_tokens=max_tokens):
-            yield checks.choices("pooling", pooling, POOLINGS) and embedding.width == stack.channels
-            yield max_tokens is None or max_tokens > 0
-            middle, direct = getattr(embedding, "middle", ()), part.direct
+                yield checks.is_auto(part.settings[name]) or checks.finite(name, part.settings[name]).size
+        case "stack":
+            widths = [part.channels, *(layer.network.units for layer in part.layers)]
+            yield part.channels > 0 and [layer.network.channels for layer in part.layers] == widths[:-1]
+        case "scaler":
+            yield _are_vectors(part.mean, part.spread) and (part.spread > 0).all()
+        case "classes":
+            labels = part.labels.tolist()
+            yield part.labels.ndim == 1 and labels and labels == sorted(set(labels)) and part.sharpness > 0
+            yield all(isinstance(label, str | int | float) for label in labels)
+            yield 0 < part.threshold < 1 and (not part.report or part.report.labels.shape == (3, len(labels)))
+        case "report":
+            yield 0 < part.rows < MOST_ROWS and part.coverage.shape == (3, len(metrics.THRESHOLDS))
+        case "view":
+            yield _are_vectors(part.columns, part.mean, part.spread)
+            yield len(part.columns) and part.columns.min() >= 0 and (part.spread > 0).all()
+        case "novelty":
+            yield len(part.prototypes) and part.prototypes.shape[1:] == (len(part.view.columns) + 1,)
+            yield part.factors.shape == (2,) and part.marks.ndim == 1 and len(part.marks)
+        case "text_model":
+            outputs = len(part.linear.intercept)
+            yield _outputs_agree(part, outputs) and part.linear.weights.shape == (part.features.size, outputs)
+            yield not part.ngrams or len(part.ngrams.intercept) == outputs
+        case "text_features":
+            embedding, direct, middle = part.embedding, part.direct, getattr(part.embedding, "middle", ())
+            yield checks.choices("pooling", part.pooling, POOLINGS) and embedding.width == part.stack.channels
+            yield part.max_tokens is None or part.max_tokens > 0
             yield min(middle, default=1) > 0 and len(middle) == (len(direct.mix) - 1 if direct else 0)
             if direct:
                 yield direct.width == embedding.width and (embedding.contextual or not len(direct.max_scales))
             yield not part.columns or part.columns.width == embedding.width
-        case Columns(_, _, centres, scales):
-            yield part.texts and centres.shape == scales.shape == (sum(part.sizes),)
-        case Column(_, kind, levels, knots):
-            yield (kind == "category" or not levels) and (kind == "number") == bool(knots)
-            yield np.isfinite(knots).all() and (np.diff(knots) > 0).all()
-        case DirectFeatures(mix, mean_scales, max_scales, max_centres):
-            yield mix.ndim == 1 and mix.shape == mean_scales.shape and max_scales.shape in (mix.shape, (0,))
-            yield max_centres.ndim == 2 and len(max_centres) == len(max_scales)
-        case RecurrentFeatures(scaler, differences, stack, pooling):
-            yield checks.choices("pooling", pooling, POOLINGS)
-            yield scaler.channels == stack.channels == part.channels * (1 + differences)
-        case WindowFeatures(scaler, windows):
-            yield scaler.channels % 2 == 0 and len({each.thresholds.shape for each in windows}) == 1
-            yield all(each.sources.max() < scaler.channels for each in windows)
-        case EventFeatures(scaler, tolerances, sources, stack):
-            yield tolerances.shape == (scaler.channels,) and sources.shape == (stack.channels,)
-            yield stack.layers and 0 <= sources.min() <= sources.max() < scaler.channels
-        case Head(_, features, linear, _, share, bounds):
-            yield len(linear.weights) == features.size and 0 <= share <= 1
-            yield bounds is None or bounds.shape == (2, len(linear.intercept))
-        case SequenceModel(heads, kind):
-            yield len({(len(head.linear.intercept), head.features.channels) for head in heads}) == 1
-            outputs = len(heads[0].linear.intercept)
-            yield outputs and (not isinstance(kind, Classes) or len(kind.labels) == outputs)
-            novelty = getattr(kind, "novelty", None)
-            yield not novelty or novelty.view.columns.max() < part.features.size
-        case NgramModel(buckets, scales, weights, intercept):
-            yield buckets.ndim == intercept.ndim == 1 and (buckets[1:] > buckets[:-1]).all()
-            yield scales.shape == buckets.shape and weights.shape == (len(buckets), len(intercept))
-        case TextModel():
-            outputs = len(part.outputs.labels if isinstance(part.outputs, Classes) else part.linear.intercept)
-            yield outputs and part.linear.weights.shape == (part.features.size, outputs)
-            novelty = getattr(part.outputs, "novelty", None)
-            yield not novelty or novelty.view.columns.max() < part.features.size
-            yield not part.ngrams or len(part.ngrams.intercept) == outputs
-        case StepModel(features, linear, ridge, washout, extremes=extremes):
-            inputs, outputs = features.inputs.channels, features.outputs.channels
-            yield inputs and outputs and features.stack.channels == inputs + features.feedback * outputs
-            yield linear.weights.shape == (features.size, outputs) and extremes.shape == (2, outputs)
-            yield ridge >= 0 and 0 <= washout < MOST_ROWS
-        case Batch(values, offsets):
+        case "columns":
+            yield part.texts and part.centres.shape == part.scales.shape == (sum(part.sizes),)
+        case "column":
+            yield (part.kind == "category" or not part.levels) and (part.kind == "number") == bool(part.knots)
+            yield np.isfinite(part.knots).all() and (np.diff(part.knots) > 0).all()
+        case "direct_features":
+            yield _are_vectors(part.mix, part.mean_scales) and part.max_scales.shape in (part.mix.shape, (0,))
+            yield part.max_centres.ndim == 2 and len(part.max_centres) == len(part.max_scales)
+        case "ngrams":
+            yield _are_vectors(part.buckets, part.scales) and (part.buckets[1:] > part.buckets[:-1]).all()
+            yield part.intercept.ndim == 1 and part.weights.shape == (len(part.buckets), len(part.intercept))
+        case "sequence_model":
+            yield len({(len(head.linear.intercept), head.features.channels) for head in part.heads}) == 1
+            yield _outputs_agree(part, len(part.heads[0].linear.intercept))
+        case "head":
+            yield len(part.linear.weights) == part.features.size and 0 <= part.share <= 1
+            yield part.bounds is None or part.bounds.shape == (2, len(part.linear.intercept))
+        case "sequence_features":
+            yield checks.choices("pooling", part.pooling, POOLINGS)
+            yield part.scaler.channels == part.stack.channels == part.channels * (1 + part.differences)
+        case "window_features":
+            yield part.scaler.channels % 2 == 0 and len({each.thresholds.shape for each in part.windows}) == 1
+            yield all(each.sources.max() < part.scaler.channels for each in part.windows)
+        case "event_features":
+            sources, channels = part.sources, part.scaler.channels
+            yield part.tolerances.shape == (channels,) and sources.shape == (part.stack.channels,)
+            yield part.stack.layers and 0 <= sources.min() <= sources.max() < channels
+        case "step_model":
+            features, inputs, outputs = part.features, part.features.inputs, part.features.outputs.channels
+            yield inputs.channels and outputs and part.ridge >= 0 and 0 <= part.washout < MOST_ROWS
+            yield features.stack.channels == inputs.channels + features.feedback * outputs
+            yield part.linear.weights.shape == (features.size, outputs) and part.extremes.shape == (
+                2,
+                outputs,
+            )
+        case "sensors":
+            yield part.scaler.channels and _are_vectors(part.usual_change, part.scaler.mean)
+            yield (part.usual_change > 0).all()
+            yield part.names is None or len(part.names) == part.scaler.channels
+        case "step_class_model":
+            stack, classes = part.stack, len(part.outputs.labels)
+            yield stack.channels in (part.sensors.scaler.channels, 2 * part.sensors.scaler.channels)
+            yield part.linear.weights.shape == (stack.units + stack.channels, classes)
+            yield len(part.smoothing.prior) == classes and not part.outputs.multilabel
+        case "label_filter":
+            yield _is_square(part.transitions, part.prior) and 0 <= part.stickiness <= 1
+            yield all(((chances > 0) & (chances <= 1)).all() for chances in (part.transitions, part.prior))
+        case "anomaly_model":
+            errors, states, channels = part.error_distance, part.state_distance, part.sensors.scaler.channels
+            signals = imported("signals.anomalies.model", "SIGNALS") * channels
+            yield channels == part.stack.channels == errors.channels == states.channels == len(errors.mean)
+            yield part.linear.weights.shape == (part.stack.units + channels, channels)
+            yield part.signal_scaler.channels == len(states.mean) == signals and 0 <= part.washout < MOST_ROWS
+        case "distance":
+            yield _is_square(part.precision, part.mean) and 0 < part.channels <= len(part.mean)
+            yield len(part.mean) % part.channels == 0 and (np.linalg.eigvalsh(part.precision) > 0).all()
+        case "forecast_model":
+            yield from _of_forecasts(part)
+        case "smoother_head":
+            longest = imported("forecast.smoothers.head", "LONGEST_SEASON")
+            yield all(1 < season <= longest for season in part.seasons) and 0 < part.reach < MOST_ROWS
+            yield part.weights.shape == (part.feature_count,)
+            yield part.quantiles.ndim == 1 and len(part.quantiles)
+        case "effects":
+            yield part.sizes.ndim == 1 and part.stiffness.shape == (2 * len(part.sizes),)
+            yield part.usual.shape == (2, len(part.stiffness))
+            yield (part.sizes > 0).all() and (part.stiffness > 0).all()
+        case "lag_head":
+            yield from _of_lags(part)
+        case "layout":
+            yield from _of_layout(part)
+        case "batch":
+            values, offsets = part.values, part.offsets
             yield values.ndim == 2 and offsets.ndim == 1 and len(offsets) > 1 and (part.lengths > 0).all()
             yield offsets[0] == 0 and offsets[-1] == len(values) and part.ids is None
-        case SmootherHead(seasons, reach, effects, weights):
-            yield all(1 < season <= LONGEST_SEASON for season in seasons) and 0 < reach < MOST_ROWS
-            yield weights.shape == (part.feature_count,) and part.quantiles.ndim == 1 and len(part.quantiles)
-            yield effects.sizes.ndim == 1 and effects.stiffness.shape == (2 * len(effects.sizes),)
-            yield effects.usual.shape == (2, len(effects.stiffness))
-            yield (effects.sizes > 0).all() and (effects.stiffness > 0).all()
-        case LagHead():
-            yield from _of_lags(part)
-        case Layout():
-            yield from _of_layout(part)
-        case Sensors(scaler, usual_change, names):
-            yield scaler.channels and usual_change.shape == scaler.mean.shape and (usual_change > 0).all()
-            yield names is None or len(names) == scaler.channels
-        case LabelFilter(transitions, prior, stickiness):
-            yield prior.ndim == 1 and transitions.shape == prior.shape * 2 and 0 <= stickiness <= 1
-            yield all(((chances > 0) & (chances <= 1)).all() for chances in (transitions, prior))
-        case StepClassModel(sensors, stack, linear, smoothing=smoothing, outputs=classes):
-            yield stack.channels in (sensors.scaler.channels, 2 * sensors.scaler.channels)
-            yield linear.weights.shape == (stack.units + stack.channels, len(classes.labels))
-            yield len(smoothing.prior) == len(classes.labels) and not classes.multilabel
-        case Distance(mean, precision, channels):
-            yield mean.ndim == 1 and precision.shape == mean.shape * 2 and 0 < channels <= len(mean)
-            yield len(mean) % channels == 0 and (np.linalg.eigvalsh(precision) > 0).all()
-        case AnomalyModel(sensors, stack, linear, washout=washout):
-            errors, states, channels = part.error_distance, part.state_distance, sensors.scaler.channels
-            yield channels == stack.channels == errors.channels == states.channels == len(errors.mean)
-            yield linear.weights.shape == (stack.units + channels, channels) and 0 <= washout < MOST_ROWS
-            yield part.signal_scaler.channels == len(states.mean) == SIGNALS * channels
-        case ForecastModel():
-            yield from _of_forecasts(part)
-        case Accumulator(centred=centred, weight=weight, mean=mean):
-            yield centred and 0 <= weight < MOST_ROWS and mean.ndim == 1
-        case Sample(keys, features, targets, weights, ngrams):
-            yield keys.dtype == np.uint64 and keys.ndim == 1 and features.ndim == targets.ndim == 2
-            yield len(keys) == len(features) == len(targets) and weights.shape == keys.shape
-            yield (weights > 0).all() and (ngrams is None or ngrams.shape == (len(keys), BUCKETS))
-        case Summary(rows, sample, statistics, counts, tiny_ridge):
-            yield len(sample) <= rows < MOST_ROWS
+        case "gram" | "qr":
+            yield part.centred and 0 <= part.weight < MOST_ROWS and part.mean.ndim == 1
+        case "sample":
+            yield _are_vectors(part.keys, part.weights) and part.features.ndim == part.targets.ndim == 2
+            yield len(part.keys) == len(part.features) == len(part.targets) and (part.weights > 0).all()
+            yield part.keys.dtype == np.uint64 and _counts_ngrams(part.ngrams, len(part.keys))
+        case "summary":
+            sample, statistics, counts = part.sample, part.statistics, part.counts
+            yield len(sample) <= part.rows < MOST_ROWS and _counts_ngrams(counts, sample.shape[1] + 1)
+            yield counts is None or (sample.ngrams is not None and (counts.data >= 0).all())
             if statistics is not None:
-                yield isinstance(statistics, QRAccumulator if tiny_ridge else GramAccumulator)
+                yield tag_of(statistics) == ("qr" if part.tiny_ridge else "gram")
                 yield statistics.shape == sample.shape and statistics.weight > 0
-            if counts is not None:
-                yield sample.ngrams is not None and (counts.data >= 0).all()
-                yield counts.shape == (sample.shape[1] + 1, BUCKETS)
-        case SavedEstimator(kind, model=model, statistics=statistics):
-            yield isinstance(model, ESTIMATORS[kind][1])
-            if isinstance(model, SequenceModel | TextModel):
-                yield isinstance(model.outputs, Numbers if kind.endswith("regressor") else Classes)
-            if statistics is not None:
-                yield from _of_statistics(model, statistics)
+
+
+def _are_vectors(first: Any, *others: Any) -> bool:
+    """Whether the arrays have one axis, and the same length."""
+    return first.ndim == 1 and all(other.shape == first.shape for other in others)
+
+
+def _is_square(matrix: Any, side: Any) -> bool:
+    return bool(side.ndim == 1 and matrix.shape == side.shape * 2)
+
+
+def _counts_ngrams(counts: Any, rows: int) -> bool:
+    return counts is None or counts.shape == (rows, imported("text.embeddings.ngrams", "BUCKETS"))
+
+
+def _outputs_agree(model: Any, count: int) -> bool:
+    """Whether a model of texts or sequences has a label for each output, and the features for its novelty."""
+    if tag_of(model.outputs) != "classes":
+        return count > 0
+    labels, novelty = model.outputs.labels, model.outputs.novelty
+    return len(labels) == count and (not novelty or novelty.view.columns.max() < model.features.size)
 
 
 def _of_statistics(model: Any, statistics: Any) -> Conditions:
     shape = model.linear.weights.shape
-    if isinstance(model, TextModel):
-        yield isinstance(statistics, KeptRows)
+    if tag_of(model) == "text_model":
+        yield tag_of(statistics) == "kept_rows"
         for sample in statistics.summary.sample, statistics.validation or statistics.summary.sample:
             yield len(sample) and sample.shape == shape
             yield (sample.ngrams is None) == (statistics.summary.counts is None)
     else:
-        yield isinstance(model, StepModel) and isinstance(statistics, SplitStatistics)
+        yield tag_of(model) == "step_model" and tag_of(statistics) == "split_statistics"
         yield all(part.shape == shape for part in (statistics.kept, statistics.held) if part)
 
 
-def _of_forecasts(model: ForecastModel) -> Conditions:
+def _of_forecasts(model: Any) -> Conditions:
     ending, shares, series = model.ending, model.shares, len(model.layout)
     values, known, lagged = ending.timeline.values, ending.timeline.known, np.flatnonzero(model.shares)
     yield model.horizon > 0 and shares.shape == (values.channels,) and ((shares >= 0) & (shares <= 1)).all()
@@ -217,35 +225,24 @@ def _of_forecasts(model: ForecastModel) -> Conditions:
     yield set(lagged) <= set(columns) <= set(range(values.channels)) and design.inputs == known.channels
     yield starts.state.shape == (runs, design.stack.units)
     yield starts.recent.shape == (runs, design.plan.lags, design.channels)
-    yield (
-        starts.own_scales.shape == (2, series, len(columns) + design.inputs)
-        and (starts.own_scales[1] > 0).all()
-    )
-    yield starts.margin_scales.shape == (series, 1, len(columns))
+    yield starts.own_scales.shape == (2, series, len(columns) + design.inputs)
+    yield (starts.own_scales[1] > 0).all() and starts.margin_scales.shape == (series, 1, len(columns))
 
 
-def _of_lags(head: LagHead) -> Conditions:
-    design, scaling, plan, channels = (
-        head.design,
-        head.scaling,
-        head.design.plan,
-        head.scaling.values.channels,
-    )
-    yield min(plan.horizon, plan.lags, plan.degree, channels) > 0
+def _of_lags(head: Any) -> Conditions:
+    design, scaling, channels = head.design, head.scaling, head.scaling.values.channels
+    yield min(design.plan.horizon, design.plan.lags, design.plan.degree, channels) > 0
     yield design.warp.before.channels == design.warp.after.channels == channels
-    yield (
-        design.warp.applies.shape == scaling.columns.shape == (channels,)
-        and (np.diff(scaling.columns) > 0).all()
-    )
-    yield (
-        scaling.inputs.channels == design.inputs and design.stack.channels == design.channels + design.inputs
-    )
+    yield design.warp.applies.shape == scaling.columns.shape == (channels,)
+    yield (np.diff(scaling.columns) > 0).all() and scaling.inputs.channels == design.inputs
+    yield design.stack.channels == design.channels + design.inputs
     yield {linear.weights.shape for linear in head.readouts} == {design.shape}
     yield head.bounds.shape == (2, design.channels)
-    yield head.margins is None or (head.margins.size and head.margins.shape[::2] == (QUANTILES, channels))
+    quantiles = imported("forecast.lags.head", "QUANTILES")
+    yield head.margins is None or (head.margins.size and head.margins.shape[::2] == (quantiles, channels))
 
 
-def _of_layout(layout: Layout) -> Conditions:
+def _of_layout(layout: Any) -> Conditions:
     series = len(layout)
     yield layout.form_of.shape == layout.axis_of.shape == layout.nexts.shape == (series,)
     yield len(layout.keys) == (0 if layout.container in ("one", "list") else series)
@@ -253,7 +250,6 @@ def _of_layout(layout: Layout) -> Conditions:
     yield set(layout.axis_of.tolist()) <= set(range(-1, len(layout.axes)))
     for number, axis in enumerate(layout.axes):
         nexts = layout.nexts[layout.axis_of == number]
-        yield axis.places.ndim == 1 and (
-            not axis.follows_calendar or 0 <= nexts.min() <= nexts.max() < len(axis.places)
-        )
+        yield axis.places.ndim == 1
+        yield not axis.follows_calendar or 0 <= nexts.min() <= nexts.max() < len(axis.places)
         yield len(axis.index(np.arange(len(axis.places))))  # pandas judges its own units and zones.

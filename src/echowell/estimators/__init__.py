@@ -1,1 +1,0 @@
-"""The place at which released pickles look for their classes."""

@@ -1,3 +1,0 @@
-"""Released pickles name this function."""
-
-from echowell.core.saving import unpickled as unpickled
