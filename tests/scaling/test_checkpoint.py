@@ -83,8 +83,8 @@ def test_other_data_or_settings_are_refused_and_the_file_stays(fixed, corpus, in
         (fixed(), ([*texts[:-1], "another"], labels), "data"),
         (fixed(), (texts, labels[::-1]), "data"),
         (fixed(), (texts, labels, range(1, 101)), "data"),
-        (fixed(reservoir=Reservoir(31)), (texts, labels), "settings"),
-        (fixed(random_state=1), (texts, labels), "settings"),
+        (fixed(reservoir=Reservoir(31)), (texts, labels), r"settings \(reservoir__units\)"),
+        (fixed(random_state=1), (texts, labels), r"settings \(random_state\)"),
     ):
         with pytest.raises(EchowellError, match=f"of a fit with other {name}: repeat that fit, or delete it"):
             model.fit(*data, checkpoint=path)

@@ -14,10 +14,9 @@ from echowell import (
     TextClassifier,
     tune,
 )
-from echowell.tuning import trials
-from echowell.tuning.row_validation import RowTask, hold_out
+from echowell.tuning import search
 from echowell.tuning.space import configured
-from echowell.tuning.stretch_validation import StretchTask
+from echowell.tuning.validation import RowTask, StretchTask, hold_out
 
 pytest.importorskip("optuna")
 
@@ -41,9 +40,9 @@ def outcome(model):
 @pytest.fixture
 def fitted(monkeypatch):
     """The model of each trial after the defaults."""
-    models, fit_and_score = [], trials.fit_and_score
+    models, attempt = [], search.attempt
     monkeypatch.setattr(
-        trials, "fit_and_score", lambda task, model: models.append(model) or fit_and_score(task, model)
+        search, "attempt", lambda task, trial: models.append(trial[-1]) or attempt(task, trial)
     )
     return models
 
@@ -122,12 +121,35 @@ def test_a_resumed_search_equals_an_unbroken_one(tmp_path, fitted):
 
     with pytest.raises(EchowellError, match="other data"):
         tune(estimator, NOISE, -DELAYED, checkpoint=file)
-    with pytest.raises(EchowellError, match="other settings"):
+    with pytest.raises(EchowellError, match=r"other settings \(reservoir__units\)"):
         tune(estimator.set_params(reservoir__units=21), NOISE, DELAYED, checkpoint=file)
+    with pytest.raises(EchowellError, match=r"other settings \(space\)"):
+        tune(estimator.set_params(reservoir__units=20), NOISE, DELAYED, space={"ridge": [1]}, checkpoint=file)
     file.write_text("[1, 2]")
     with pytest.raises(EchowellError, match="not the checkpoint"):
         tune(estimator, NOISE, DELAYED, checkpoint=file)
     assert file.read_text() == "[1, 2]"
+
+
+def test_a_setting_that_a_journal_lacks_must_have_its_default(tmp_path):
+    file = tmp_path / "search.json"
+    tune(small(ESNRegressor), NOISE, DELAYED, trials=1, checkpoint=file)
+    journal = json.loads(file.read_text())
+    del journal["settings"]["washout"]
+    file.write_text(json.dumps(journal))
+    with pytest.raises(EchowellError, match=r"other settings \(washout\)"):
+        tune(small(ESNRegressor, washout=3), NOISE, DELAYED, checkpoint=file)
+    resumed = tune(small(ESNRegressor), NOISE, DELAYED, trials=2, checkpoint=file)
+    assert resumed.tuning_.trials[0].seconds == journal["entries"][0]["seconds"]
+
+
+@pytest.mark.filterwarnings("ignore::echowell.EchowellWarning")
+@pytest.mark.parametrize("row", [0, 150])
+def test_either_table_may_have_a_column_that_starts_late(row):
+    table = np.column_stack([WAVE, -WAVE])
+    table[row, 1] = np.nan
+    model = tune(small(Forecaster, 2), table[:150], validation_data=(table[150:], None), trials=1)
+    assert model.tuning_.best.score < 0.3
 
 
 def test_validation_data_is_scored_and_never_trained_on():

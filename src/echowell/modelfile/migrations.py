@@ -4,8 +4,6 @@ Versions 1 and 2 wrote each object as {"type": the name of its class, "fields": 
 classes, and fields with defaults. Version 3 had no schema: the command line kept the columns in the notes.
 """
 
-import hashlib
-import json
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -281,31 +279,3 @@ def _layout(layouts: list[Node], many: bool) -> Node:
 
 def _mapping(fields: Node) -> Node:
     return {"part": "mapping", "items": [list(item) for item in fields.items()]}
-
-
-def version_2_digest(checkpoint: Node, settings: Node, like: bool, earlier_labels: Any) -> str:
-    """The digest of `settings` that version 2 would have put in this checkpoint, which is an unchanged tree.
-
-    It also covered the features of a model to be `like`, or the features and labels of an earlier model.
-    """
-    features, earlier = checkpoint["progress"]["fields"]["features"], None
-    if earlier_labels is not None:
-        earlier = {"type": "tuple", "fields": {"items": [features, _to_version_2(encode(earlier_labels))]}}
-    tree = [*_to_version_2(encode(list(settings.items()))), features if like else None, earlier]
-    text = json.dumps(tree, default=lambda array: hashlib.sha256(array.tobytes()).hexdigest())
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _to_version_2(node: Any) -> Any:
-    """For settings only."""
-    if isinstance(node, list):
-        return [_to_version_2(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    fields = dict(node)
-    if (tag := fields.pop("part")) == "reservoir":
-        fields = dict(fields["settings"]["items"], _network=fields["network"])
-    for name in fields.keys() & {"shape", "layer_sizes", "activations"}:
-        fields[name] = {"part": "tuple", "items": fields[name]}
-    kind = tag.title() if tag in ("reservoir", "network") else tag
-    return {"type": kind, "fields": {name: _to_version_2(value) for name, value in fields.items()}}

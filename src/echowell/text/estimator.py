@@ -137,8 +137,8 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         keep_checkpoint: bool,
     ) -> Self:
         """`columns` are the texts, the labels, the weights and the groups."""
-        identity = self.get_params(deep=False) | {"updatable": settings.updatable}
-        checkpoint = None if path is None else Checkpoint(path, identity, start.model, start.kept is not None)
+        identity = self, settings.updatable, start.model, start.kept is not None
+        checkpoint = None if path is None else Checkpoint(path, *identity)
         # A file's labels are read as the same kind as these.
         classes = np.zeros(1) if settings.regression else self.classes_ if start.kept else None
         with devices.using(self.device):

@@ -2,17 +2,20 @@
 
 import json
 import math
-import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from echowell.core.fingerprint import fingerprint
-from echowell.errors import EchowellError
-from echowell.runtime.files import check_writable, write_atomically
-from echowell.tuning.proposals import Point
+import pandas as pd
 
-FORMAT = "echowell search 1"
+from echowell.core.fingerprint import fingerprint, other_settings, setting_digests
+from echowell.errors import EchowellError
+from echowell.modelfile import AnyPath
+from echowell.runtime.files import check_writable, write_atomically
+from echowell.tuning.proposals import Point, Space
+
+# The first format had one digest for all the settings.
+FIRST_FORMAT, FORMAT = "echowell search 1", "echowell search 2"
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Entry:
 @dataclass
 class Journal:
     data: str
-    settings: str
+    settings: dict[str, str]
     seed: int
     metric: str = ""
     seconds: float = 0.0
@@ -41,28 +44,44 @@ class Journal:
     entries: list[Entry] = field(default_factory=list)
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str] | None, data: Any, settings: Any, seed: int) -> Self:
-        """What `path` holds, if it is of this very search; otherwise a new one."""
+    def open(cls, path: AnyPath | None, data: list[Any], estimator: Any, space: Space, seed: int) -> Self:
+        """The journal at `path`, or a new one if there is none. Raises if it is of another search."""
         if path is None:
-            return cls("", "", seed)
+            return cls("", {}, seed)
         check_writable(path)
-        new = cls(fingerprint(data), fingerprint(settings), seed)
+        others = {"estimator": type(estimator).__name__, "space": space}
+        new = cls(fingerprint(data), setting_digests(estimator, others), seed)
         if not Path(path).exists():
             return new
         try:
             fields = json.loads(Path(path).read_bytes())
-            if fields.pop("format") != FORMAT:
+            if (version := fields.pop("format")) == FIRST_FORMAT:
+                if fields["settings"] == fingerprint([estimator, space]):
+                    fields["settings"] = new.settings
+                if any(fields["data"] == fingerprint(_as_arrays(data, fills)) for fills in (True, False)):
+                    fields["data"] = new.data
+            elif version != FORMAT:
                 raise ValueError
             old = cls(**fields | {"entries": [Entry(**entry) for entry in fields["entries"]]})
+            other = "data" if old.data != new.data else other_settings(old.settings, new.settings, estimator)
         except (ValueError, TypeError, KeyError, AttributeError):
             raise EchowellError(f"{path} is not the checkpoint of a search: choose another name") from None
-        for part in "data", "settings":
-            if getattr(old, part) != getattr(new, part):
-                raise EchowellError(
-                    f"{path} holds a search with other {part}: give the same {part}, or another checkpoint"
-                )
+        if other:
+            raise EchowellError(
+                f"{path} holds a search with other {other}: repeat it, or choose another name"
+            )
         return old
 
-    def save(self, path: str | os.PathLike[str] | None) -> None:
+    def save(self, path: AnyPath | None) -> None:
         if path is not None:
             write_atomically(path, json.dumps({"format": FORMAT} | asdict(self), indent=1).encode())
+
+
+def _as_arrays(data: Any, fills: bool) -> Any:
+    """Frames as `echowell tune` gave them to the first format: numbers, with one series' gaps filled."""
+    if isinstance(data, pd.DataFrame):
+        numbers = data.select_dtypes("number").astype(float)
+        return numbers.interpolate(limit_direction="both") if fills and numbers.size else numbers
+    if isinstance(data, dict):
+        return {name: _as_arrays(value, fills) for name, value in data.items()}
+    return [_as_arrays(item, fills) for item in data] if isinstance(data, list | tuple) else data

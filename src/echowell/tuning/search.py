@@ -1,23 +1,27 @@
-"""`echowell.tune`."""
+"""`echowell.tune`: the search, and its trials, which run here or on Dask's workers."""
 
 import itertools
 import math
 import os
+import pickle
+import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from sklearn.base import clone
 
 from echowell import checks
 from echowell.core.estimator import Estimator
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, EchowellWarning
 from echowell.forecast.estimator import Forecaster
 from echowell.runtime import progress
-from echowell.runtime.cluster import connect
+from echowell.runtime.cluster import connect, large_graphs, own_core
 from echowell.signals.anomalies.estimator import AnomalyDetector
 from echowell.signals.labels.estimator import ESNClassifier
 from echowell.signals.regression.estimator import ESNRegressor
@@ -25,20 +29,21 @@ from echowell.text.classifier import TextClassifier
 from echowell.text.embeddings import cache
 from echowell.text.regressor import TextRegressor
 from echowell.tuning.journal import Entry, Journal
-from echowell.tuning.proposals import Space, propose, require_optuna, values_at
-from echowell.tuning.row_validation import RowTask, accepted
+from echowell.tuning.proposals import Point, Space, propose, require_optuna, values_at
 from echowell.tuning.space import anchors_of, configured, given_space, open_space
-from echowell.tuning.stretch_validation import StretchTask
-from echowell.tuning.trials import Candidate, Task, attempt, fit_and_score, on_workers
+from echowell.tuning.validation import RowTask, Score, StretchTask, accepted
 
 Tuned = TypeVar("Tuned", bound=Estimator[Any])
+Task = RowTask | StretchTask
+Candidate = tuple[int, Point, Any]
+"""A trial's number, its point in the space, and its unfitted estimator."""
 
 
 @dataclass(frozen=True)
 class Trial:
     number: int
     settings: dict[str, Any]
-    """Those that differ from the estimator's own: none in trial 0."""
+    """The settings that differ from the estimator's own. Trial 0 has none."""
     score: float | None
     """On the validation data; None if the trial failed with `error`."""
     seconds: float
@@ -90,14 +95,15 @@ def tune(
         raise EchowellError(
             f"tune does not take an {type(estimator).__name__}, whose fit already chooses its settings"
         )
-    budget = _Budget.of(trials, seconds)
+    if trials is None and seconds is None:
+        raise EchowellError("the search would never end: give trials or seconds")
+    most_trials = math.inf if trials is None else checks.whole("trials", trials)
+    most_seconds = math.inf if seconds is None else checks.number("seconds", seconds, above=True)
     options = _options(validation_data=validation_data, groups=groups, sample_weight=sample_weight)
     given = given_space(estimator, space)
     require_optuna()
-    X, y = (list(each) if isinstance(each, Iterator) else each for each in (X, y))
-    journal = Journal.open(
-        checkpoint, [X, y, options], [estimator, given], checks.seed(estimator.random_state)
-    )
+    X, y = _in_memory(X, y)
+    journal = Journal.open(checkpoint, [X, y, options], estimator, given, checks.seed(estimator.random_state))
     # Trials differ in their settings alone, and the final model has the weights that were scored.
     estimator = clone(estimator).set_params(random_state=journal.seed)
     if isinstance(estimator, Forecaster):
@@ -112,30 +118,12 @@ def tune(
         if isinstance(estimator, TextClassifier | TextRegressor) and cache.current() is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="echowell-"))
             stack.enter_context(cache.embedding_cache(folder))
-        search = _Search(estimator, task, given, journal, checkpoint)
-        tuning = search.run(budget, scheduler)
+        search = _Search(estimator, task, given, journal, checkpoint, most_trials, most_seconds)
+        tuning = search.run(scheduler)
         model: Tuned = configured(estimator, tuning.best.settings, given)
         model.fit(X, y, **accepted(model, options))
     model.tuning_ = tuning
     return model
-
-
-@dataclass(frozen=True)
-class _Budget:
-    trials: float
-    seconds: float
-
-    @classmethod
-    def of(cls, trials: Any, seconds: Any) -> "_Budget":
-        if trials is None and seconds is None:
-            raise EchowellError("the search would never end: give trials or seconds")
-        return cls(
-            math.inf if trials is None else checks.whole("trials", trials),
-            math.inf if seconds is None else checks.number("seconds", seconds, above=True),
-        )
-
-    def share(self, journal: Journal) -> float:
-        return min(1, max(len(journal.entries) / self.trials, journal.seconds / self.seconds))
 
 
 @dataclass
@@ -145,8 +133,10 @@ class _Search:
     given: Space
     journal: Journal
     checkpoint: str | os.PathLike[str] | None
+    most_trials: float
+    most_seconds: float
 
-    def run(self, budget: _Budget, scheduler: str | None) -> Tuning:
+    def run(self, scheduler: str | None) -> Tuning:
         journal = self.journal
         started, shown = time.perf_counter() - journal.seconds, 0.0
         with progress.stage("Tuning", 1) as advance:
@@ -156,44 +146,49 @@ class _Search:
                 journal.entries.append(entry)
                 journal.seconds = time.perf_counter() - started
                 journal.save(self.checkpoint)
-                advance(budget.share(journal) - shown)
-                shown = budget.share(journal)
+                spent = max(len(journal.entries) / self.most_trials, journal.seconds / self.most_seconds)
+                advance(min(1, spent) - shown)
+                shown = min(1, spent)
 
             if not journal.entries:
                 done(self._try_defaults())
             space = open_space(self.estimator, journal.anchors, self.given)
-            candidates = self._candidates(space, budget)
+            candidates = self._candidates(space)
             if scheduler is None:
                 for candidate in candidates:
                     done(attempt(self.task, candidate))
             else:
                 with connect(scheduler) as client:
                     on_workers(client, self.task, candidates, done)
-        trials = {
-            each.number: Trial(
-                each.number, values_at(space, each.point), each.score, each.seconds, each.error
-            )
-            for each in sorted(journal.entries, key=lambda each: each.number)
-        }
+
+        def trial(entry: Entry) -> Trial:
+            return Trial(entry.number, values_at(space, entry.point), entry.score, entry.seconds, entry.error)
+
+        trials = {each.number: trial(each) for each in sorted(journal.entries, key=lambda each: each.number)}
         best = min(journal.entries, key=lambda each: each.rank)
         return Tuning(journal.metric, list(trials.values()), trials[best.number])
 
     def _try_defaults(self) -> Entry:
-        """An error here is the caller's to see. This is also the trial that runs the encoder."""
+        """Run trial 0, which also fills the encoder's cache. An error here goes to the caller."""
         started, model = time.perf_counter(), clone(self.estimator)
         score = fit_and_score(self.task, model)
         self.journal.metric, self.journal.anchors = score.metric, anchors_of(model)
         return Entry(0, {}, time.perf_counter() - started, score.value, score.loss)
 
-    def _candidates(self, space: Space, budget: _Budget) -> Iterator[Candidate]:
+    def _candidates(self, space: Space) -> Iterator[Candidate]:
         entries = self.journal.entries
         numbers = itertools.count(max(entry.number for entry in entries) + 1)
         for count, number in zip(itertools.count(len(entries)), numbers):
-            if count >= budget.trials or self.journal.seconds >= budget.seconds:
+            if count >= self.most_trials or self.journal.seconds >= self.most_seconds:
                 return
             history = [(entry.point, entry.rank[0]) for entry in entries]
             point = propose(space, history, self.journal.seed, number)
-            yield Candidate(number, point, configured(self.estimator, values_at(space, point), self.given))
+            yield number, point, configured(self.estimator, values_at(space, point), self.given)
+
+
+def _in_memory(X: Any, y: Any) -> tuple[Any, ...]:
+    """Training or validation data, in a form that every trial can read again."""
+    return tuple(list(each) if isinstance(each, Iterator) else each for each in (X, y))
 
 
 def _options(**options: Any) -> dict[str, Any]:
@@ -203,5 +198,65 @@ def _options(**options: Any) -> dict[str, Any]:
             raise EchowellError("give validation_data or groups, not both")
         if not (isinstance(pair := given["validation_data"], tuple | list) and len(pair) == 2):
             raise checks.refuse("validation_data", pair, "a pair (X, y)")
-        given["validation_data"] = tuple(list(each) if isinstance(each, Iterator) else each for each in pair)
+        given["validation_data"] = _in_memory(*pair)
     return given
+
+
+def fit_and_score(task: Task, model: Any) -> Score:
+    # The final fit gives the warnings that matter, once.
+    with warnings.catch_warnings(action="ignore", category=EchowellWarning):
+        score = task.score(task.fit(model))
+    if not math.isfinite(score.loss):
+        raise EchowellError("the validation error overflowed: scale the data down")
+    return score
+
+
+def attempt(task: Task, candidate: Candidate) -> Entry:
+    """Run a trial. If the model cannot be fitted, as when its states blow up, the entry has the error."""
+    (number, point, model), started = candidate, time.perf_counter()
+    try:
+        score = fit_and_score(task, model)
+    except EchowellError as error:
+        return Entry(number, point, time.perf_counter() - started, error=str(error))
+    return Entry(number, point, time.perf_counter() - started, score.value, score.loss)
+
+
+def on_workers(
+    client: Any, task: Task, candidates: Iterator[Candidate], done: Callable[[Entry], None]
+) -> None:
+    """Run one trial on each worker. A new trial is proposed only when a result is in, to learn from it."""
+    from distributed import as_completed
+
+    with large_graphs():
+        sent = client.submit(pickle.loads, pickle.dumps(task), pure=False)
+    kept, own_cache = cache.current(), f"embeddings-{sent.key}"
+
+    def submit(count: int) -> list[Any]:
+        return [
+            client.submit(_attempt_there, sent, candidate, kept, own_cache, pure=False)
+            for candidate in itertools.islice(candidates, count)
+        ]
+
+    running = as_completed(submit(max(1, len(client.nthreads()))))
+    try:
+        for future in running:
+            done(future.result())
+            running.update(submit(1))
+    finally:
+        client.cancel(list(running.futures))
+        if kept is not None:
+            client.run(_remove, own_cache, on_error="ignore")
+
+
+def _attempt_there(task: Task, candidate: Candidate, kept: cache.Cache | None, own_cache: str) -> Entry:
+    from distributed import get_worker
+
+    if kept is not None and not kept.path.parent.is_dir():  # This worker does not see the caller's disk.
+        kept = replace(kept, path=Path(get_worker().local_directory, own_cache, kept.path.name))
+        kept.path.parent.mkdir(exist_ok=True)
+    with cache.using(kept), own_core():
+        return attempt(task, candidate)
+
+
+def _remove(own_cache: str, dask_worker: Any) -> None:
+    shutil.rmtree(Path(dask_worker.local_directory, own_cache), ignore_errors=True)

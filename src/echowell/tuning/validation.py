@@ -1,9 +1,14 @@
-"""Validation for estimators with one answer for each row: texts and sequences."""
+"""How a trial is scored: the data that is held out, and the metric.
+
+Texts and sequences hold out rows. The neighbouring steps of a series are nearly alike, so estimators that
+work step by step hold out the end of each series, or whole series.
+"""
 
 import inspect
 from collections import defaultdict
 from collections.abc import Hashable, Sequence, Set
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,9 +19,17 @@ from echowell import checks, metrics
 from echowell.arrays import Floats, Integers
 from echowell.core.targets import as_labels, is_column, truth_table
 from echowell.errors import EchowellError
+from echowell.forecast.estimator import Forecaster
+from echowell.forecast.panel import read_panel
+from echowell.forecast.timeline import filled
+from echowell.signals.regression.estimator import paired_series
+from echowell.signals.regression.fit import FEWEST_SERIES
 from echowell.text.inputs import labels_of
 
 HELD_OUT = 0.2
+# More would not change the choice, and a closed loop pays for each with a step of the reservoir.
+MOST_ORIGINS = 500
+RESTARTS = 8
 
 
 class Score(NamedTuple):
@@ -81,6 +94,71 @@ class RowTask:
         return Score(metric, value, 1 - value + brier / (known.size + 1))
 
 
+class Series(NamedTuple):
+    """The two arguments of `fit`: inputs and outputs, or a forecaster's series and its inputs."""
+
+    X: Floats
+    y: Floats | None
+    start: int | None = None
+    """The first step to score, if training has seen the steps before it."""
+
+    def head(self, steps: int) -> "Series":
+        return Series(self.X[:steps], None if self.y is None else self.y[:steps])
+
+
+@dataclass(frozen=True)
+class StretchTask:
+    train: list[Series]
+    validation: list[Series]
+
+    @classmethod
+    def split(cls, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> Self:
+        if "sample_weight" in options:
+            raise EchowellError(f"{type(estimator).__name__} takes no sample_weight: leave it out")
+        series = _series(estimator, X, y)
+        if "validation_data" in options:
+            later_X, later_y = options["validation_data"]
+            others = _series(estimator, later_X, later_y, len(series))
+            return cls(series, _continued(series, others) if isinstance(estimator, Forecaster) else others)
+        groups = options.get("groups")
+        if groups is None and len(series) >= FEWEST_SERIES and not isinstance(estimator, Forecaster):
+            # Hold out whole series: the end of one may be the only place where something happens.
+            groups = np.arange(len(series))
+        if groups is not None:
+            kept, held = hold_out(as_groups(groups, len(series), "series"), None, seed)
+            return cls([series[index] for index in kept], [series[index] for index in held])
+        least = estimator.horizon if isinstance(estimator, Forecaster) else 1
+        starts = [len(each.X) - max(least, round(HELD_OUT * len(each.X))) for each in series]
+        # A series too short to cut still serves for training.
+        cuts = [(each, at if at > least else len(each.X)) for each, at in zip(series, starts, strict=True)]
+        validation = [each._replace(start=start) for each, start in cuts if start < len(each.X)]
+        if not validation:
+            raise EchowellError("the series is too short to hold out its end: give more, or validation_data")
+        return cls([each.head(start) for each, start in cuts], validation)
+
+    def fit(self, model: Any) -> Any:
+        y = None if self.train[0].y is None else [each.y for each in self.train]
+        return model.fit([each.X for each in self.train], y)
+
+    def score(self, model: Any) -> Score:
+        predicted, actual = [], []
+        for X, y, start in self.validation:
+            if isinstance(model, Forecaster):
+                start = start or len(X) // 2
+                stride = -(-(len(X) - start) * len(self.validation) // MOST_ORIGINS)
+                backtest = model.backtest(X, y, start=start, stride=stride)
+                predicted.append(backtest.forecasts.reshape(-1, X.shape[1]))
+                actual.append(backtest.actuals.reshape(-1, X.shape[1]))
+            else:
+                assert y is not None
+                washout = min(model.washout_, len(X) // 2)
+                runs = [(0, washout, len(X))] if start is None else _from_rest(start, len(X), washout)
+                for first, scored, stop in runs:
+                    predicted.append(model.predict(X[first:stop])[scored - first :])
+                    actual.append(y[scored:stop])
+        return relative_error(np.concatenate(predicted), np.concatenate(actual))
+
+
 def relative_error(predicted: Floats, actual: Floats, weights: Floats | None = None) -> Score:
     """The root mean squared error, with each output in units of its standard deviation."""
     if predicted.shape != actual.shape:
@@ -121,6 +199,7 @@ def as_groups(groups: Any, count: int, thing: str) -> list[Any]:
 
 
 def accepted(estimator: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the estimator's `fit` takes."""
     names = inspect.signature(estimator.fit).parameters
     return {name: value for name, value in options.items() if name in names}
 
@@ -149,3 +228,53 @@ def _take(values: Any, rows: Integers) -> Any:
     if isinstance(values, list):
         return [values[row] for row in rows]
     return getattr(values, "iloc", values)[rows]
+
+
+def _from_rest(start: int, stop: int, washout: int) -> list[tuple[int, int, int]]:
+    """Runs that together score these steps: where each leaves rest, where its scoring starts, and its end.
+
+    A reservoir that does not forget can do well from the state that training left, and fail from any other.
+    """
+    cuts = np.unique(np.linspace(start, stop, RESTARTS + 1).astype(int)).tolist()
+    return [(max(0, first - washout), first, last) for first, last in pairwise(cuts)]
+
+
+def _series(estimator: Any, X: Any, y: Any, count: int = 0) -> list[Series]:
+    """The series, with a forecaster's gaps filled. `count` is how many its training data came to."""
+    if not isinstance(estimator, Forecaster):
+        inputs, outputs = paired_series(X, y, None)
+        return list(map(Series, inputs.sequences(), outputs.sequences()))
+    panel = read_panel("series", X, y, 1)
+    timeline = filled(panel.timeline, ())
+    series = [
+        Series(values, None if y is None else known[: len(values)])
+        for values, known in zip(timeline.values.sequences(), timeline.known.sequences(), strict=True)
+    ]
+    if count in (0, len(series)) or panel.layout.container not in ("one", "wide"):
+        return series
+    # A table whose columns start at different steps is read as a series for each column. That may be so of
+    # the training table or of this one alone, so split this one as the training table was split.
+    longest = series[panel.skipped.argmin()]
+    table = np.hstack(
+        [np.pad(each.X, ((len(longest.X) - len(each.X), 0), (0, 0)), "edge") for each in series]
+    )
+    return [Series(part, longest.y) for part in np.array_split(table, count, axis=1)]
+
+
+def _continued(series: list[Series], later: list[Series]) -> list[Series]:
+    def widths(each: Series) -> tuple[int, int]:
+        return each.X.shape[1], 0 if each.y is None else each.y.shape[1]
+
+    if list(map(widths, series)) != list(map(widths, later)):
+        raise EchowellError(
+            "a forecaster's validation_data must hold the steps that follow each training series, "
+            "with the same channels and inputs"
+        )
+    return [
+        Series(
+            np.concatenate([first.X, then.X]),
+            None if first.y is None or then.y is None else np.concatenate([first.y, then.y]),
+            len(first.X),
+        )
+        for first, then in zip(series, later, strict=True)
+    ]
