@@ -16,8 +16,8 @@ PACKAGE = Path(__file__).parent
 # Messages write the settings of `Data` and `answer` as flags. Quoted text is the user's own, and is passed over.
 SETTING = re.compile(
     r"(?<!\w)'[^']*'|--(?P<name>(?:\w+-)?column|date-order|decimal|encoding|header-row|ignore-dates|missing"
-    r"|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain|keep-columns"
-    r"|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
+    r"|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain"
+    r"|keep-columns|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
 )
 SWITCHES = ("ignore_dates", "skip_unlabelled")
 OF_ANSWERS = (

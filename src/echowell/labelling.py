@@ -100,7 +100,7 @@ def suggest(model: Any, X: Any, count: int = 20) -> Integers:
 
 
 def suspect_rows(estimator: Any, data: Any, count: int | None = None) -> Answer:
-    """The table that `echowell audit` writes: the worst `count` of a table's `suspects`, with their columns."""
+    """The table that `echowell audit` writes: the worst `count` of the `suspects`, with their columns."""
     _check_classifier("estimator", estimator)
     examples = read(
         data, "TextClassifier" if isinstance(estimator, TextClassifier) else "SequenceClassifier"
@@ -121,7 +121,7 @@ def suspect_rows(estimator: Any, data: Any, count: int | None = None) -> Answer:
 
 
 def suggested_rows(model: Any, data: Any, count: int = 20) -> Answer:
-    """The table that `echowell suggest` writes: a table's unlabelled rows to label next, with their columns."""
+    """The table that `echowell suggest` writes: the unlabelled rows to label next, with their columns."""
     _check_classifier("model", model)
     pieces, column = list(read(data, model.schema_, labelled=False)), model.schema_.name("label") or "label"
     inputs = [each for piece in pieces for each in piece.inputs]

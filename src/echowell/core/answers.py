@@ -132,10 +132,10 @@ class Predictor(Answering):
         embedding: str | os.PathLike[str] | None = None,
         device: str = "cpu",
     ) -> None:
-        saved: Any = modelfile.read_estimator(path, embedding, to_predict=True)
+        saved = modelfile.read_estimator(path, embedding, to_predict=True)
         self._fitted, self.schema_, self.device = (
             saved.model,
-            getattr(saved, "schema", None) or saved.model.schema,
+            saved.schema,
             device,
         )
 

@@ -214,5 +214,3 @@ def coverage_scores(counts: Floats, rows: int) -> list[dict[str, Any]]:
     ]
 
 
-if TYPE_CHECKING:
-    pass

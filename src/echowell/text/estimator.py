@@ -149,8 +149,8 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         earlier: Schema | None = None,
     ) -> Self:
         """`columns` are the texts, the labels, the weights and the groups. `earlier` is `start.model`'s."""
-        identity = self.get_params(deep=False) | {"updatable": settings.updatable}
-        checkpoint = None if path is None else Checkpoint(path, identity, start.model, start.kept is not None)
+        identity = self, settings.updatable, start.model, start.kept is not None
+        checkpoint = None if path is None else Checkpoint(path, *identity)
         classes, earlier = self.classes_ if start.kept else None, earlier if start.model else None
         schema = earlier or Schema("TextRegressor" if settings.regression else "TextClassifier")
         with devices.using(self.device):
