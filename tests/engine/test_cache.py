@@ -70,9 +70,7 @@ def test_the_kernel_runs_where_no_cache_can_be_written(kernel_folder, run, tmp_p
 def test_a_cache_file_that_was_cut_short_is_written_again(tmp_path, monkeypatch, suffix, size):
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     module = tmp_path / "toy.py"
-    module.write_text(
-        "from echowell.runtime.compiling import entry_point\nadd = entry_point(lambda x: x + 1)"
-    )
+    module.write_text("from echowell.runtime.compiling import kernel\nadd = kernel(lambda x: x + 1)")
 
     def import_afresh():
         spec = importlib.util.spec_from_file_location("toy", module)

@@ -7,10 +7,10 @@ from scipy.sparse import csr_array
 
 from echowell import engine
 from echowell.engine import ACTIVATIONS, Batch, Network, Noise, Request, reference
-from echowell.engine.cpu import input_drive, uncut
-from echowell.engine.cpu.denormals import X86
+from echowell.engine.cpu import groups
 from echowell.engine.cpu.groups import form_groups
 from echowell.engine.cpu.layout import full_lanes
+from echowell.engine.cpu.simd import X86
 from echowell.engine.poolings import IN_RECURRENCE
 from echowell.errors import EchowellError
 from echowell.runtime import threads
@@ -21,8 +21,8 @@ LENGTHS = np.random.default_rng(0).permutation([250, 1, *range(2, 12), *[5, 6, 7
 # Channels, and the rows of a table of tokens.
 INPUTS = {
     "one channel": (1, None),
-    "narrow": (input_drive.NARROW_CHANNELS, None),
-    "wide": (input_drive.NARROW_CHANNELS + 1, None),
+    "narrow": (groups.NARROW_CHANNELS, None),
+    "wide": (groups.NARROW_CHANNELS + 1, None),
     "narrow tokens": (3, 11),
     "wide tokens": (40, 11),
     "rare tokens": (40, 1000),
@@ -50,14 +50,14 @@ def assert_matches_reference(network, batch, request):
 @pytest.fixture(autouse=True)
 def outputs_start_as_nan(monkeypatch):
     """So that a row which the kernel fails to write cannot pass by holding an earlier result."""
-    make = uncut.Sink
+    make = groups.Sink
 
     def spoilt(**arrays):
         for name in "state", "pooled", "kept":
             arrays[name].fill(np.nan)
         return make(**arrays)
 
-    monkeypatch.setattr(uncut, "Sink", spoilt)
+    monkeypatch.setattr(groups, "Sink", spoilt)
 
 
 @pytest.mark.parametrize("run", [reference.run, engine.run])
@@ -111,10 +111,10 @@ def test_sequences_run_alone_where_lanes_or_cores_would_idle(monkeypatch, length
 def test_the_commonest_tokens_are_multiplied_once(make_network, monkeypatch, vocabulary, table_rows):
     network, batch = make_network(40), make_batch(40, vocabulary)
     batch = replace(batch, ids=np.minimum(np.random.default_rng(0).geometric(0.4, batch.steps), 10))
-    monkeypatch.setattr(input_drive, "TABLE_BYTES", table_rows * network.units * 8)
-    multiplied, drives = [], input_drive.Feeder._drives
+    monkeypatch.setattr(groups, "TABLE_BYTES", table_rows * network.units * 8)
+    multiplied, drives = [], groups.Feeder._drives
     monkeypatch.setattr(
-        input_drive.Feeder, "_drives", lambda self, rows: multiplied.append(len(rows)) or drives(self, rows)
+        groups.Feeder, "_drives", lambda self, rows: multiplied.append(len(rows)) or drives(self, rows)
     )
     assert_matches_reference(network, batch, everything(network, batch))
     assert sum(multiplied) == min(table_rows, 10) + (batch.ids > table_rows).sum()
@@ -140,7 +140,7 @@ def test_every_kind_of_input(make_network, kind, dtype):
 
 @pytest.mark.parametrize("kind", ["one channel", "wide", "wide tokens"])
 def test_chunks_of_time_join_up(make_network, monkeypatch, kind):
-    monkeypatch.setattr(input_drive, "CHUNK_SIZE", 3000)
+    monkeypatch.setattr(groups, "CHUNK_SIZE", 3000)
     network, batch = make_network(INPUTS[kind][0]), make_batch(*INPUTS[kind])
     assert_matches_reference(network, batch, everything(network, batch))
 
@@ -175,7 +175,7 @@ def test_chosen_steps_and_the_readout(make_network, outputs, share, dtype):
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("kind", ["one channel", "wide tokens"])
 def test_noise(make_network, monkeypatch, kind, dtype):
-    monkeypatch.setattr(input_drive, "CHUNK_SIZE", 3000)
+    monkeypatch.setattr(groups, "CHUNK_SIZE", 3000)
     network, batch = make_network(INPUTS[kind][0], dtype), make_batch(*INPUTS[kind])
     noise = Noise(np.linspace(0, 0.5, network.units), seed=(4, 5))
     assert_matches_reference(network, batch, replace(everything(network, batch), noise=noise))
@@ -206,7 +206,7 @@ def test_results_do_not_depend_on_batch_order_or_threads(make_network, monkeypat
         return engine.run(network, Batch.of(sequences), Request(IN_RECURRENCE)).pooled
 
     # Wide inputs go through BLAS, which rounds according to the shape of the product.
-    tolerance = 0 if channels <= input_drive.NARROW_CHANNELS else TOLERANCE[dtype]
+    tolerance = 0 if channels <= groups.NARROW_CHANNELS else TOLERANCE[dtype]
     together = pooled(sequences, 1)
     assert_array_equal(pooled(sequences, 3), together)
     assert_allclose(pooled(sequences[::-1], 2)[::-1], together, rtol=0, atol=tolerance)

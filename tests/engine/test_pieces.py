@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 
 from echowell import Reservoir, engine
 from echowell.engine import Batch, Network, Noise, Request
-from echowell.engine.cpu import driver, uncut
+from echowell.engine.cpu import driver
+from echowell.engine.cpu.groups import run_uncut
 from echowell.engine.poolings import IN_RECURRENCE
 from echowell.errors import EchowellError
 from echowell.runtime import threads
@@ -40,7 +41,7 @@ def assert_as_uncut(network, batch, tolerance, **asked):
     rng = np.random.default_rng(1)
     state = rng.uniform(-1, 1, (len(batch), network.units))
     request = Request(IN_RECURRENCE, keep=rng.random(batch.steps) < 0.5, state=state, **asked)
-    cut, whole = engine.run(network, batch, request), uncut.run(network, batch, request)
+    cut, whole = engine.run(network, batch, request), run_uncut(network, batch, request)
     for ours, expected in zip(astuple(cut), astuple(whole), strict=True):
         assert_allclose(ours, expected, rtol=0, atol=tolerance, strict=True)
 
@@ -82,7 +83,7 @@ def test_a_reservoir_that_stops_forgetting_is_mended_exactly(mended):
     assert_as_uncut(latch, batch, 1e-12)
     assert mended()
     request = Request(keep=np.ones(STEPS, bool))
-    assert_array_equal(engine.run(latch, batch, request).kept, uncut.run(latch, batch, request).kept)
+    assert_array_equal(engine.run(latch, batch, request).kept, run_uncut(latch, batch, request).kept)
 
 
 def test_a_tiny_unit_that_remembers_is_not_mistaken_for_rounding(monkeypatch):

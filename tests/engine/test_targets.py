@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 from numba.core.codegen import get_host_cpu_features
 
-from echowell.engine.cpu.denormals import X86
+from echowell.engine.cpu.simd import X86
 
 SCRIPT = """
 import numpy as np
 from numpy.testing import assert_allclose
 from echowell.engine import Batch, Request, reference, run
 from echowell.engine.poolings import IN_RECURRENCE
-from echowell.engine.cpu.lanes import VECTOR_BYTES
+from echowell.engine.cpu.simd import VECTOR_BYTES
 from conftest import contracting_network
 
 rng, lengths = np.random.default_rng(0), [200, *[5, 6, 7] * 15]
@@ -60,8 +60,8 @@ from llvmlite import binding
 
 compiled, njit = [], numba.njit
 numba.njit = lambda *given, **options: (compiled.append(own := njit(*given, **options)), own)[1]
-from echowell.engine.cpu import denormals
-denormals.X86 = False
+from echowell.engine.cpu import simd
+simd.X86 = False
 from echowell import ESNClassifier, Forecaster, Reservoir, SequenceClassifier
 
 series, small = np.sin(np.arange(240) / 3), {"reservoir": Reservoir(160), "random_state": 0}

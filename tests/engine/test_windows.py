@@ -9,9 +9,9 @@ from numpy.polynomial.legendre import legval
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, Reservoir, engine
-from echowell.engine import POOLINGS, Batch, Request, Windows, reference, window_reference
+from echowell.engine import POOLINGS, Batch, Request, Windows, reference
 from echowell.engine.poolings import pool
-from echowell.engine.windows import BANK, MEMORIES, ORDER
+from echowell.engine.windows import BANK, MEMORIES, ORDER, reference_memories, reference_pool_windows
 
 RANDOM = np.random.default_rng(0)
 BATCH = Batch.of([RANDOM.normal(size=(steps, 3)) for steps in (1, 2, 7, 31, 32, 33, 64, 150)])
@@ -27,7 +27,7 @@ def some_windows(memory, units=BANK):
 
 
 def assert_matches_reference(windows, batch):
-    fast, plain = engine.pool_windows(windows, batch), window_reference.pool_windows(windows, batch)
+    fast, plain = engine.pool_windows(windows, batch), reference_pool_windows(windows, batch)
     # A state within a rounding of its threshold, or of a rival, may fall on either side.
     assert np.mean(~np.isclose(fast, plain, rtol=1e-4, atol=1e-4)) < 2e-4
 
@@ -43,7 +43,7 @@ def test_memories_are_recalled_at_any_step(memory):
     windows, times = some_windows(memory), np.tile([0, 31, 32, 149, 160], (4, 1))
     recalled = engine.memories_at(windows, BATCH, np.full_like(times, 7), times)
     for bank, own in enumerate(recalled):
-        expected = window_reference.memories(windows, bank, BATCH.sequences()[7], 161)[times[bank]]
+        expected = reference_memories(windows, bank, BATCH.sequences()[7], 161)[times[bank]]
         assert_allclose(own, expected, rtol=1e-3, atol=1e-4)
 
 

@@ -13,7 +13,7 @@ import torch
 from echowell.engine import ACTIVATIONS, Request
 
 triton = pytest.importorskip("triton")
-from echowell.engine.gpu import driver, launching, weights  # noqa: E402
+from echowell.engine.gpu import driver  # noqa: E402
 
 CPU, EVERY_THREAD = torch.device("cpu"), -1
 
@@ -31,7 +31,7 @@ class Watcher:
         load, store, launch = (
             interpreter.create_masked_load,
             interpreter.create_masked_store,
-            launching.advance.launch,
+            driver.advance.launch,
         )
 
         def watched_load(pointers, mask, *rest, **named):
@@ -58,7 +58,7 @@ class Watcher:
         monkeypatch.setattr(interpreter, "create_masked_load", watched_load)
         monkeypatch.setattr(interpreter, "create_masked_store", watched_store)
         monkeypatch.setattr(interpreter, "create_barrier", self.barrier)
-        monkeypatch.setattr(launching.advance, "launch", watched_launch)
+        monkeypatch.setattr(driver.advance, "launch", watched_launch)
 
     def barrier(self):
         self.barriers[self.interpreter.grid_idx] += 1
@@ -75,7 +75,7 @@ class Watcher:
 
 @pytest.fixture
 def watcher(interpreter, monkeypatch):
-    monkeypatch.setattr(weights, "LARGEST_TILE", 32)
+    monkeypatch.setattr(driver, "LARGEST_TILE", 32)
     return Watcher(interpreter, monkeypatch)
 
 
@@ -88,8 +88,8 @@ def test_no_races_or_stray_addresses(check, make_network, make_batch, everything
 def test_nor_when_programs_share_a_reservoir(
     check, make_network, make_batch, everything, watcher, monkeypatch
 ):
-    monkeypatch.setattr(launching, "processors", lambda _: 4)
-    monkeypatch.setattr(launching, "SHARED_ENTRIES", 1)
+    monkeypatch.setattr(driver, "processors", lambda _: 4)
+    monkeypatch.setattr(driver, "SHARED_ENTRIES", 1)
     network, batch = make_network(9, np.float64, (70, 3), ACTIVATIONS[:2]), make_batch(9, lengths=[1, 2])
     check(network, batch, everything(network, batch))
     assert (watcher.grids, watcher.races, watcher.strays) == ([(2, 2)] * 4, 0, 0)
@@ -113,7 +113,7 @@ def test_compiled_for_sm_90(
         get_current_stream=lambda _: 0,
         get_current_target=lambda: GPUTarget("cuda", 90, 32),
     )
-    kernel, compiled = launching.advance, []
+    kernel, compiled = driver.advance, []
     monkeypatch.setattr("triton.runtime.jit.driver", SimpleNamespace(active=h100))
     monkeypatch.setattr(
         kernel, "launch", lambda _, grid, **given: compiled.append(kernel.warmup(grid=grid, **given))

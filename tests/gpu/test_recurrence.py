@@ -14,7 +14,7 @@ from echowell import EchowellError, engine
 from echowell.engine import ACTIVATIONS, Batch, Network, Noise, Request
 
 pytest.importorskip("triton")
-from echowell.engine.gpu import driver, launching, weights
+from echowell.engine.gpu import driver
 
 NARROW, WIDE = driver.NARROW_CHANNELS, driver.NARROW_CHANNELS + 1
 
@@ -22,7 +22,7 @@ NARROW, WIDE = driver.NARROW_CHANNELS, driver.NARROW_CHANNELS + 1
 @pytest.fixture(autouse=True)
 def full_lanes(monkeypatch):
     """So that a few sequences share lanes on a GPU too."""
-    monkeypatch.setattr(launching, "processors", lambda _: 1)
+    monkeypatch.setattr(driver, "processors", lambda _: 1)
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +60,7 @@ def test_the_readout(check, make_network, make_batch, keep):
 
 
 def test_layers_of_several_tiles(check, make_network, make_batch, everything, monkeypatch):
-    monkeypatch.setattr(weights, "LARGEST_TILE", 32)
+    monkeypatch.setattr(driver, "LARGEST_TILE", 32)
     network = make_network(2, np.float64, (3, 35, 1, 2), ACTIVATIONS, connections=4)
     batch = make_batch(2, lengths=[2, 3])
     check(network, batch, everything(network, batch))
@@ -68,7 +68,7 @@ def test_layers_of_several_tiles(check, make_network, make_batch, everything, mo
 
 def test_more_units_than_a_short_integer_counts(check, make_batch, monkeypatch, device):
     if device.type == "cpu":
-        monkeypatch.setattr(weights, "LARGEST_TILE", 2**16)
+        monkeypatch.setattr(driver, "LARGEST_TILE", 2**16)
     units = np.arange(2**15 + 1)
     ones = np.ones(len(units))
     mirror = csr_array((ones / 2, (units, units[::-1])))
@@ -87,8 +87,8 @@ def test_parts_and_chunks_join_up(check, make_network, make_batch, everything, m
 
 def test_one_launch_runs_every_step(run, make_network, make_batch, monkeypatch):
     launches = []
-    monkeypatch.setattr(launching.advance, "launch", lambda _, grid, **given: launches.append((grid, given)))
-    monkeypatch.setattr(launching, "processors", lambda _: 132)
+    monkeypatch.setattr(driver.advance, "launch", lambda _, grid, **given: launches.append((grid, given)))
+    monkeypatch.setattr(driver, "processors", lambda _: 132)
     run(make_network(WIDE, np.float32), make_batch(WIDE, lengths=[50] * 256), Request(("mean",)))
     [(grid, given)] = launches
     assert (grid, given["LANES"], given["first_step"], given["end_step"]) == ((128, 1), 2, 0, 50)
@@ -122,11 +122,11 @@ def test_what_is_given_is_left_alone(check, make_network):
 
 def test_weights_stay_on_the_device_until_they_change_or_go(check, make_network, make_batch, device):
     network = make_network(1)
-    held = weights.resident(network, device)
-    assert weights.resident(network, device) is held
+    held = driver.resident(network, device)
+    assert driver.resident(network, device) is held
     network.recurrent.data[:] *= -1
     check(network, make_batch(1, lengths=[2]), Request())
-    tensors = [weakref.ref(each.recurrent) for each in (held, weights.resident(network, device))]
+    tensors = [weakref.ref(each.recurrent) for each in (held, driver.resident(network, device))]
     del network, held
     gc.collect()
     assert [tensor() for tensor in tensors] == [None, None]

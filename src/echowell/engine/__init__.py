@@ -9,10 +9,9 @@ weights and b the bias. `reference` is the specification of `run` and `generate`
 
 from echowell.engine.batch import Batch
 from echowell.engine.dispatch import generate, memories_at, pool_windows, run
-from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.poolings import POOLINGS
-from echowell.engine.request import Noise, Request, Result
+from echowell.engine.request import Generated, Loop, Noise, Origins, Request, Result
 from echowell.engine.windows import Windows
 
 __all__ = [

@@ -16,9 +16,9 @@ def _offsets(lengths: ArrayLike) -> Integers:
 
 @dataclass(frozen=True)
 class Batch:
-    """Sequence i is steps `offsets[i]` to `offsets[i + 1]`, and has at least one.
+    """Sequence i is steps `offsets[i]` to `offsets[i + 1]`, and has at least one step.
 
-    The input at a step is that row of `values`; or, given `ids`, the row that the step's id names.
+    The input at step t is `values[t]` or, given `ids`, `values[ids[t]]`.
     """
 
     values: Floats
@@ -61,14 +61,13 @@ class Batch:
         return type(self)(values, offsets - offsets[0])
 
     def head(self, steps: int) -> Self:
-        """The first steps, wherever they end."""
+        """The first `steps` steps of the batch, even if they end within a sequence."""
         steps = min(steps, self.steps)
-        return type(self)(
-            self.values[self.rows(np.arange(steps))], np.append(self.offsets[self.offsets < steps], steps)
-        )
+        offsets = np.append(self.offsets[self.offsets < steps], steps)
+        return type(self)(self.values[self.rows(np.arange(steps))], offsets)
 
     def spans(self, starts: Integers, stops: Integers) -> Self:
-        """A sequence for each run of steps. They may overlap."""
+        """A sequence for each span of steps, from `starts[i]` to `stops[i]`. The spans may overlap."""
         lengths = stops - starts
         offsets = _offsets(lengths)
         steps = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])

@@ -1,4 +1,4 @@
-"""Two small recurrences that are not reservoirs of the usual kind, as compiled loops over one series."""
+"""Two compiled filters over one series: a leaky average, and a Markov filter of labels."""
 
 import numpy as np
 
@@ -18,14 +18,13 @@ def leaky_average(inputs: Floats, timescale: float, state: Floats) -> Floats:
 def _average(states: Floats, timescale: float) -> None:
     for step in range(1, len(states)):
         for unit in range(states.shape[1]):
-            states[step, unit] = (
-                states[step - 1, unit] + (states[step, unit] - states[step - 1, unit]) / timescale
-            )
+            previous = states[step - 1, unit]
+            states[step, unit] = previous + (states[step, unit] - previous) / timescale
 
 
 @kernel
 def filter_labels(scores: Floats, transitions: Floats, stickiness: float, belief: Floats) -> None:
-    """The recurrence of `models.label_filter`. It changes `scores` and `belief` in place."""
+    """The forward filter of `signals.labels.model`. It changes `scores` and `belief` in place."""
     classes = range(len(belief))
     for step in range(len(scores)):
         top, total = -np.inf, 0.0

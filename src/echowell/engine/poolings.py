@@ -9,7 +9,7 @@ import numpy as np
 
 from echowell.arrays import Booleans, Floats, Integers
 
-# Units compete in groups of this many: those at the same place in each eighth of the state.
+# Units compete in groups of this many: with 80 units, units 0, 10, 20, ..., 70 are one group.
 RIVALS = 8
 # A state nearer to zero than this wins nothing, or rounding would pick the winners on a flat stretch.
 LEAST_WIN = 1e-5
@@ -21,7 +21,7 @@ class Stretch:
 
     states: Floats
     length: int
-    """Of the whole sequence."""
+    """The length of the whole sequence."""
     start: int = 0
     run: Integers | int = 0
     """For how many steps each unit had been above zero when the stretch began."""
@@ -42,11 +42,11 @@ class Stretch:
 
 
 class Pooling(NamedTuple):
-    """A value for each step and unit, and how those values become one for the sequence."""
+    """A value for each step and unit, and how the values are reduced over the sequence."""
 
     value: Callable[[Stretch], Floats]
     reduction: Literal["last", "mean", "max", "mean_above"]
-    """The last is the mean over the steps at which the unit is above zero, or 0 if there are none."""
+    """`mean_above` is the mean over the steps at which the unit is above zero, or 0 if there are none."""
 
 
 def _state(stretch: Stretch) -> Floats:
@@ -85,7 +85,7 @@ POOLINGS = {
     "lowest": Pooling(lambda each: _wins(-each.after).astype(float), "mean"),
 }
 IN_RECURRENCE = ("last", "mean", "max", "positive", "change")
-"""The poolings that the recurrent kernels take as they go. `tally.py` takes the others from the states."""
+"""The poolings that the recurrent kernels take as they go. `Tally` takes the others from the states."""
 
 
 def pool(name: str, states: Floats) -> Floats:
@@ -95,6 +95,35 @@ def pool(name: str, states: Floats) -> Floats:
     if reduction == "mean_above":
         return np.asarray(values.sum(axis=0) / np.maximum(stretch.above.sum(axis=0), 1))
     return np.asarray(values[-1] if reduction == "last" else getattr(values, reduction)(axis=0))
+
+
+class Tally:
+    """The poolings of one sequence, whose states come a stretch at a time."""
+
+    def __init__(self, names: tuple[str, ...], length: int, state: Floats) -> None:
+        self._state, self._length, self._start = state, length, 0
+        self._poolings = [POOLINGS[name] for name in names]
+        self._totals = np.zeros((len(names), len(state)))
+        self._totals[[each.reduction == "max" for each in self._poolings]] = -np.inf
+        self._above = np.zeros(len(state))
+        self._run: Integers | int = 0
+
+    def add(self, states: Floats) -> None:
+        stretch = Stretch(np.vstack([self._state, states]), self._length, self._start, self._run)
+        for (value, reduction), total in zip(self._poolings, self._totals, strict=True):
+            values = value(stretch)
+            if reduction == "max":
+                np.maximum(total, values.max(axis=0), out=total)
+            else:
+                total[:] = values[-1] if reduction == "last" else total + values.sum(axis=0)
+        self._above += stretch.above.sum(axis=0)
+        self._start += len(states)
+        self._state, self._run = states[-1].copy(), stretch.runs[-1].copy()
+
+    def pooled(self) -> Floats:
+        divisors = {"last": 1, "max": 1, "mean": self._length, "mean_above": np.maximum(self._above, 1)}
+        pairs = zip(self._poolings, self._totals, strict=True)
+        return np.concatenate([total / divisors[each.reduction] for each, total in pairs])
 
 
 def shares_by_step(name: str, states: Floats, leak: Floats) -> Floats:

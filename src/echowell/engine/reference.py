@@ -7,10 +7,9 @@ import numpy as np
 
 from echowell.arrays import Floats
 from echowell.engine.batch import Batch
-from echowell.engine.loop import Generated, Loop, Origins
 from echowell.engine.network import Network
 from echowell.engine.poolings import pool
-from echowell.engine.request import Request, Result
+from echowell.engine.request import Generated, Loop, Origins, Request, Result
 
 ACTIVATE: dict[str, Callable[[Floats], Floats]] = {
     "tanh": np.tanh,
@@ -24,9 +23,8 @@ def step(network: Network, state: Floats, drive: Floats) -> Floats:
     state = state.copy()
     for bounds, activation in zip(pairwise(network.layer_bounds), network.activations, strict=True):
         layer = slice(*bounds)
-        target = (activation if callable(activation) else ACTIVATE[activation])(
-            network.recurrent @ state + drive
-        )
+        activate = activation if callable(activation) else ACTIVATE[activation]
+        target = activate(network.recurrent @ state + drive)
         state[layer] = ((1 - network.leak) * state + network.leak * target)[layer]
     return state
 

@@ -9,6 +9,8 @@
 u is a channel, which is zero outside the sequence. m is its memory: the window's first 9 Legendre
 coefficients, or 9 of its values. x are the units and M their mixes. A bank is 128 units that share a width
 and read the memories of a few channels, its sources.
+
+The functions named `reference_` are the specification, in NumPy. The tests hold the fast kernel to them.
 """
 
 from dataclasses import dataclass
@@ -18,7 +20,8 @@ import numpy as np
 import scipy.linalg
 
 from echowell.arrays import Booleans, Floats, Integers
-from echowell.engine.poolings import RIVALS
+from echowell.engine.batch import Batch
+from echowell.engine.poolings import RIVALS, pool
 from echowell.errors import EchowellError
 
 MEMORIES = ("legendre", "contrast", "delay")
@@ -87,10 +90,43 @@ def legendre_steps(widths: Integers | Floats, order: int = ORDER) -> Floats:
 
 
 def pooled_steps(windows: Windows, lengths: Integers) -> tuple[Integers, Integers]:
-    """The first step that is pooled, and the one after the last, for lengths of shape (banks or 1, any).
+    """The first step that is pooled, and the step after the last, for lengths of shape (banks or 1, any).
 
     A sequence shorter than a window that should lie within it still has its last fifth pooled.
     """
     widths, centred = windows.widths[:, None], windows.centred[:, None]
     starts = np.where(centred, widths // 2, np.minimum(widths, lengths * 4 // 5))
     return starts, lengths + centred * (widths // 2)
+
+
+def reference_memories(windows: Windows, bank: int, sequence: Floats, steps: int) -> Floats:
+    """(steps, sources, ORDER): a bank's memory at each step. The steps may run past the sequence's end."""
+    inputs = np.pad(sequence[:, windows.sources[bank]], ((0, steps), (0, 0)))[:steps]
+    if windows.memory == "delay":
+        lags = np.arange(ORDER) * (windows.widths[bank] // (ORDER - 1))
+        return np.stack([np.pad(inputs, ((lag, 0), (0, 0)))[:steps] for lag in lags], axis=2)
+    history = [np.zeros((inputs.shape[1], ORDER))]
+    for values in inputs:
+        history.append(history[-1] + np.c_[history[-1], values] @ windows.legendre_steps[bank].T)
+    memory = np.array(history[1:])
+    if windows.memory == "contrast":
+        variance = np.square(memory[..., 1:]) @ (1 / (2 * np.arange(1, ORDER) + 1))
+        memory /= np.sqrt(variance + LEAST_VARIANCE)[..., None]
+    return memory
+
+
+def reference_pool_windows(windows: Windows, batch: Batch) -> Floats:
+    """(sequences, poolings, banks, units), with the poolings in the order of `WINDOW_POOLINGS`."""
+    starts, stops = pooled_steps(windows, batch.lengths[None])
+    pooled = np.empty((len(batch), len(WINDOW_POOLINGS), *windows.thresholds.shape))
+    for index, sequence in enumerate(batch.sequences()):
+        for bank, thresholds in enumerate(windows.thresholds):
+            memory = reference_memories(windows, bank, sequence, stops[bank, index])[starts[bank, index] :]
+            states = np.tensordot(memory, windows.mixes[bank], 2)
+            excess = states[:, : len(thresholds)] - thresholds
+            states, excess = (np.pad(each, ((1, 0), (0, 0))) for each in (states, excess))
+            pooled[index, :, bank] = [
+                *(pool(name, excess) for name in OF_EXCESS),
+                *(pool(name, states)[: len(thresholds)] for name in OF_RIVALS),
+            ]
+    return pooled

@@ -7,7 +7,7 @@ import scipy.linalg
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from echowell.engine.cpu.matrix_power import power_of
+from echowell.engine.cpu.kernel import power_of
 from echowell.runtime import limits, progress, threads
 
 DENSE_UNITS = 150

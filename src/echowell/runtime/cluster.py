@@ -16,13 +16,13 @@ from operator import add
 from typing import Any
 
 from echowell.errors import EchowellError, require
-from echowell.runtime import threads
+from echowell.runtime import holding, threads
 from echowell.runtime.shards import InMemory, Result, Shard, Shards
 
 CONNECT_SECONDS = 10
-# Each node of the tree holds this many results at once, and one may be hundreds of megabytes.
+# Each node of the tree holds this many results at once, and a result may be hundreds of megabytes.
 FAN_IN = 4
-# A wave ends with its slowest task, so longer ones leave the workers idle for less of the time.
+# A wave ends with its slowest task, so longer waves leave the workers idle for less of the time.
 TASKS_PER_THREAD = 4
 LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "10GB"}
 
@@ -43,18 +43,14 @@ def connect(address: str) -> Iterator[Any]:
             f"no Dask scheduler answers at {address!r} ({error}): start one with `dask scheduler`, and "
             "give its address, such as tcp://127.0.0.1:8786"
         ) from error
-    token = _client.set(client)
-    try:
-        with client:
-            try:
-                client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-            except TimeoutError:
-                raise EchowellError(
-                    f"the scheduler at {address} has no workers: start one with `dask worker {address}`"
-                ) from None
-            yield client
-    finally:
-        _client.reset(token)
+    with holding(_client, client), client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise EchowellError(
+                f"the scheduler at {address} has no workers: start one with `dask worker {address}`"
+            ) from None
+        yield client
 
 
 def large_graphs() -> AbstractContextManager[Any]:
@@ -101,10 +97,8 @@ def waves(shards: Shards[Shard], skip: int) -> Iterator[tuple[int, Shards[Shard]
     """As `shards.waves`, but inside `connect` the shards of this process are sent to the cluster."""
     if _client.get() is None or not isinstance(shards, InMemory):
         yield from shards.waves(skip)
-        return
-    remaining = islice(shards, skip, None)
-    while wave := list(islice(remaining, _wave_size())):
-        yield len(wave), OnCluster([constant(shard) for shard in wave])
+    else:
+        yield from _in_waves(map(constant, islice(shards, skip, None)))
 
 
 def in_order(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
@@ -112,10 +106,9 @@ def in_order(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> It
     if _client.get() is None:
         with threads.serial_blas():
             yield from threads.in_order(function, shards)
-        return
-    remaining = iter(shards)
-    while wave := list(islice(remaining, _wave_size())):
-        yield from OnCluster([constant(shard) for shard in wave]).total(lambda shard: [function(shard)], add)
+    else:
+        for _, wave in _in_waves(map(constant, shards)):
+            yield from wave.total(lambda shard: [function(shard)], add)
 
 
 class OnCluster(Shards[Shard]):
@@ -129,7 +122,7 @@ class OnCluster(Shards[Shard]):
         return OnCluster[Result](self._applied(function)).persisted()
 
     def persisted(self) -> "OnCluster[Shard]":
-        """The same, computed once and kept by the workers, which spill to disk."""
+        """These shards, computed once and kept by the workers, which spill to disk."""
         import dask
 
         with large_graphs():
@@ -146,9 +139,7 @@ class OnCluster(Shards[Shard]):
         return result
 
     def waves(self, skip: int) -> Iterator[tuple[int, Shards[Shard]]]:
-        remaining = iter(self._partitions[skip:])
-        while wave := list(islice(remaining, _wave_size())):
-            yield len(wave), OnCluster(wave)
+        return _in_waves(iter(self._partitions[skip:]))
 
     def _applied(self, function: Callable[[Shard], Any]) -> list[Any]:
         import dask
@@ -180,6 +171,11 @@ def _joined(add: Callable[[Any, Any], Any], first: Any, *rest: Any) -> Any:
     # `add` may change its first argument, which the worker may need again, so it gets a copy.
     with own_core():
         return reduce(add, rest, deepcopy(first))
+
+
+def _in_waves(partitions: Iterator[Any]) -> Iterator[tuple[int, Shards[Any]]]:
+    while wave := list(islice(partitions, _wave_size())):
+        yield len(wave), OnCluster(wave)
 
 
 def _wave_size() -> int:

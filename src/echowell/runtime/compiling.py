@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _checksum(folder: Path) -> int:
     """A checksum of the folder's source files, for the cache's key.
 
-    Numba itself watches only the file that defines a function, not those of the functions that it calls.
+    Numba itself watches only the file that defines a function, not the files of the functions that it calls.
     """
     return zlib.crc32(b"".join(path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))]))
 
@@ -27,13 +27,14 @@ def part(function: Function) -> Function:
     return cast(Function, numba.njit(function, error_model="numpy", **options))
 
 
-def entry_point(function: Function, *, allocates: bool = True) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk if possible.
 
+    It must make no arrays, since it runs without reference counts, which is faster.
     The parts that it calls must be in its own folder, where a change to any file renews the cache.
     """
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
-    options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": allocates}
+    options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": False}
     try:
         compiled = numba.njit(function, cache=True, **options)
     except RuntimeError:  # There is no folder that can be written.
@@ -50,8 +51,3 @@ def entry_point(function: Function, *, allocates: bool = True) -> Function:
             return compiled(*arguments)
 
     return cast(Function, call)
-
-
-def kernel(function: Function) -> Function:
-    """Compile an entry point that makes no arrays. It needs no reference counts, so it is faster."""
-    return entry_point(function, allocates=False)

@@ -8,6 +8,7 @@ from typing import Any
 
 from echowell import checks
 from echowell.errors import EchowellError, require
+from echowell.runtime import holding
 
 _device: ContextVar[Any] = ContextVar("device", default=None)
 
@@ -20,11 +21,8 @@ def current() -> Any:
 @contextmanager
 def using(device: Any) -> Iterator[None]:
     """Work on "cpu", "cuda" or "cuda:N". `torch.device("cpu")` runs the GPU's code without a GPU."""
-    token = _device.set(_resolve(device))
-    try:
+    with holding(_device, _resolve(device)):
         yield
-    finally:
-        _device.reset(token)
 
 
 def _resolve(device: Any) -> Any:

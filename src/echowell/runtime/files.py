@@ -72,7 +72,7 @@ def is_filled(folder: Path) -> bool:
 def filling(folder: Path) -> Iterator[Path]:
     """Yield an empty folder to fill, which then becomes `folder`, whole or not at all.
 
-    Files put beside the one yielded are deleted. If another process fills `folder` first, its files stay.
+    Files put beside the yielded folder are deleted. If another process fills `folder` first, its files stay.
     Raises an `EchowellError` if the cache cannot be written.
     """
     try:

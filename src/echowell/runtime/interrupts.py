@@ -9,7 +9,7 @@ from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
-# A signal may land on another thread, and then the main one hears of it only when it wakes.
+# A signal may land on another thread, and then the main thread hears of it only when it wakes.
 WAKE_SECONDS = 0.1
 INTERRUPTED = 130
 

@@ -37,10 +37,8 @@ def require_reservoir_memory(units: int, connections: float, channels: int) -> N
     """Refuse a reservoir whose weights cannot be drawn in memory."""
     # As it is drawn, a weight is in float64 with a copy, and a recurrent one has an index too.
     size = units * (32 * connections + 16 * channels)
-    purpose = (
-        f"a reservoir of {units:,} units, with {connections:,.0f} connections and {channels:,} inputs each,"
-    )
-    require_memory(size, purpose, "use fewer units or connections")
+    each = f"{connections:,.0f} connections and {channels:,} inputs each"
+    require_memory(size, f"a reservoir of {units:,} units, with {each},", "use fewer units or connections")
 
 
 def require_readout_memory(rows: int, features: int, outputs: int = 1) -> None:

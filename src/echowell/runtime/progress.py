@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from echowell.runtime import holding
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -29,33 +31,29 @@ def show_progress() -> Iterator[None]:
         redirect_stdout=False,
         disable=not (console.is_terminal or console.is_jupyter),
     )
-    token = _display.set(display)
-    try:
+    with holding(_display, display):
         yield
-    finally:
-        _display.reset(token)
 
 
 @contextmanager
 def stage(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Announce a piece of work, and yield the function to call with each amount that gets done.
 
-    Only the outermost stage is drawn: inner ones start and end too often to be read.
+    Only the outermost stage is drawn: inner stages start and end too often to be read.
     """
     display = _display.get()
     if display is None:
         yield lambda _: None
         return
     task = display.add_task(description, total=total)
-    token = _display.set(None)
     if display.disable:  # A log file gets a line for each stage instead of a bar.
         display.console.print(f"{description} ...", markup=False, highlight=False)
     else:
         display.start()
     try:
-        yield lambda amount: display.advance(task, amount)
+        with holding(_display, None):
+            yield lambda amount: display.advance(task, amount)
     finally:
-        _display.reset(token)
         display.remove_task(task)
         if not display.disable:
             display.stop()

@@ -1,4 +1,4 @@
-"""How many cores we use, and how we keep BLAS from using the same ones at the same time."""
+"""How many cores to use, and how to keep BLAS from competing for them."""
 
 import os
 import threading
@@ -8,27 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from inspect import ismethod
 from typing import TypeVar
-from weakref import WeakMethod
 
 import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
+from echowell.runtime import holding
 from echowell.runtime.interrupts import interruptibly
-
-
-def in_child(repair: Callable[[], object]) -> None:
-    """Call `repair` in every child forked from now on. If it is a method, its object may still be freed."""
-    find = WeakMethod(repair) if ismethod(repair) else lambda: repair
-
-    def call() -> None:
-        if (alive := find()) is not None:
-            alive()
-
-    if hasattr(os, "register_at_fork"):  # Windows does not fork.
-        os.register_at_fork(after_in_child=call)
-
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -39,6 +25,12 @@ _lock = threading.Lock()
 _limit = ExitStack()
 _holders = 0
 _one_core = ContextVar("one_core", default=False)
+
+
+def in_child(repair: Callable[[], object]) -> None:
+    """Call `repair` in every child forked from now on."""
+    if hasattr(os, "register_at_fork"):  # Windows does not fork.
+        os.register_at_fork(after_in_child=repair)
 
 
 def available() -> int:
@@ -67,12 +59,8 @@ def quota() -> int:
 @contextmanager
 def one_core() -> Iterator[None]:
     """Inside the `with` block, use one thread. It is for a task that runs beside others, one to a core."""
-    token = _one_core.set(True)
-    try:
-        with serial_blas():
-            yield
-    finally:
-        _one_core.reset(token)
+    with holding(_one_core, True), serial_blas():
+        yield
 
 
 @cache

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from echowell.errors import EchowellError
 
-# A file in the folder or in one just inside it. No name may lead out of the folder.
+# A file in the folder or in a subfolder. No name may lead out of the folder.
 NAME = re.compile(r"(\w+/)?\w[\w.-]*")
 
 _folders: dict[str, str] = {}
@@ -23,7 +23,7 @@ _lock = threading.Lock()
 def unpacked(files: Mapping[str, memoryview]) -> str:
     """The path of a folder of these files, which lasts until the process ends.
 
-    The same files share one. Raises `ValueError` for a bad name, and `EchowellError` if writing fails.
+    Equal files share a folder. Raises `ValueError` for a bad name, and `EchowellError` if writing fails.
     """
     if not all(map(NAME.fullmatch, files)):
         raise ValueError("a bundled file has an invalid name")

@@ -6,15 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Booleans, Floats, Integers
-from echowell.engine.cpu.denormals import start_flushing, stop_flushing
-from echowell.engine.cpu.groups import Group, form_groups, run_groups
-from echowell.engine.cpu.input_drive import CHUNK_SIZE
-from echowell.engine.cpu.lanes import broadcast, constant, item, load, put, store
+from echowell.engine.cpu import simd
+from echowell.engine.cpu.groups import CHUNK_SIZE, Group, form_groups, lay_out, run_groups
+from echowell.engine.cpu.kernel import RUNNING, read_out, step
 from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros, full_lanes, plain, room_for
-from echowell.engine.cpu.shuffles import first_of
-from echowell.engine.cpu.step import RUNNING, read_out, step
-from echowell.engine.loop import Generated, Loop, Origins
+from echowell.engine.cpu.simd import (
+    broadcast,
+    constant,
+    item,
+    load,
+    put,
+    store,
+)
 from echowell.engine.network import Network
+from echowell.engine.request import Generated, Loop, Origins
 from echowell.errors import EchowellError
 from echowell.runtime.compiling import kernel, part
 
@@ -48,13 +53,10 @@ def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
         raise EchowellError("the loop or its origins do not fit the reservoir")
 
     groups = form_groups(np.full(runs, steps), full_lanes(dtype))
-    layouts = {
-        lanes: Weights.of(network, lanes, fuse_inputs=True) for lanes in {each.lanes for each in groups}
-    }
+    layouts = lay_out(network, groups, fuse_inputs=True)
     readouts = {lanes: _readout(loop, weights, units) for lanes, weights in layouts.items()}
-    result = Generated(
-        np.empty((runs, steps, outputs), dtype), np.zeros((runs, steps), bool), np.empty((runs, units))
-    )
+    generated, clipped = np.empty((runs, steps, outputs), dtype), np.zeros((runs, steps), bool)
+    states = np.empty((runs, units))
     known_inputs, no_pools = plain(origins.known, dtype), np.full(len(RUNNING), -1)
 
     def run_group(group: Group) -> Iterator[None]:
@@ -68,13 +70,13 @@ def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
         stride = max(1, CHUNK_SIZE // features.size)
         for begin in range(0, steps, stride):
             times = begin, min(begin + stride, steps)
-            data = members, known_inputs, result.outputs, result.clipped
+            data = members, known_inputs, generated, clipped
             _advance(weights, readout, memory, features, no_pools, lags, times, *data)
             yield
-        result.state[members] = weights.unplaced(memory.state[:, : len(members)].T)
+        states[members] = weights.unplaced(memory.state[:, : len(members)].T)
 
     run_groups(groups, len(loop.weights), run_group)
-    return result
+    return Generated(generated, clipped, states)
 
 
 def _readout(loop: Loop, weights: Weights, units: int) -> _Readout:
@@ -113,7 +115,7 @@ def _advance(
     places, outputs, lanes = len(memory.state), len(readout.intercept), weights.lanes
     z, products = features[places:], features[places + readout.level.shape[1] :]
     levels, changes = memory.outputs, memory.outputs[outputs:]
-    first_known, mode = lags * outputs, start_flushing()
+    first_known, mode = lags * outputs, simd.start_flushing()
     for time in range(times[0], times[1]):
         for lane in range(len(members)):
             for index in range(known.shape[2]):
@@ -135,7 +137,7 @@ def _advance(
                     change = least if change < least else most
                 value = levels[output, lane] + change
                 generated[members[lane], time, output] = z[first_known - outputs + output, lane] = value
-    stop_flushing(mode)
+    simd.stop_flushing(mode)
 
 
 @part
@@ -148,6 +150,6 @@ def _multiply(factors: Integers, z: Floats, products: Floats) -> None:
                 at = factors[index, place] * lanes
                 product = product * (broadcast(z, at) if lanes == 1 else load(z, at))
         if lanes == 1:
-            products[index, 0] = first_of(product)
+            products[index, 0] = simd.extract(product, 0)
         else:
             store(products, index * lanes, product)

@@ -1,14 +1,40 @@
-"""The compiled loop over time: feed a group's inputs, step, and hand out what was asked for."""
+"""The compiled recurrence: feed a group's inputs, step, and hand out what was asked for.
 
+The two layouts of `layout.py` do the same arithmetic in the same order, so a sequence's state does not
+depend on its group.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+from scipy.sparse import csr_array
+
 from echowell.arrays import Floats, Integers
-from echowell.engine.cpu.denormals import start_flushing, stop_flushing
-from echowell.engine.cpu.lanes import item
-from echowell.engine.cpu.layout import Memory, Weights
-from echowell.engine.cpu.step import read_out, step
-from echowell.engine.cpu.transposing import bring_in, hand_out
-from echowell.runtime.compiling import kernel
+from echowell.engine.cpu import simd
+from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros
+from echowell.engine.cpu.simd import (
+    broadcast,
+    constant,
+    item,
+    load,
+    multiply_add,
+    put,
+    store,
+    width,
+)
+from echowell.engine.cpu.tanh import tanh
+from echowell.engine.network import ACTIVATIONS, Network
+from echowell.runtime.compiling import kernel, part
+
+TANH, RELU, SIGMOID = map(ACTIVATIONS.index, ["tanh", "relu", "sigmoid"])
+# The poolings that need work at every step.
+RUNNING = ("mean", "max", "positive", "change")
+MEAN, MAX, POSITIVE, CHANGE = range(len(RUNNING))
+# A CPU follows fewer streams than there are lanes, so each row is fetched this many vectors ahead.
+AHEAD = 2
+# Fewer lanes than this are quicker to copy one number at a time than by transposing them all.
+FEW_LANES = 4
 
 SEQUENCE, START, LENGTH, FEED, ROW = range(5)
 """The rows of a group's `plan`, which has a column for each lane.
@@ -19,7 +45,7 @@ its input for time 0; and room for the kernel's own use.
 
 
 class Feed(NamedTuple):
-    """Inputs; or drives, if the weights have no input channels."""
+    """The inputs u, or the drives W_in u if the weights have no input channels."""
 
     table: Floats
     fresh: Floats
@@ -34,7 +60,7 @@ class Sink(NamedTuple):
     pooled: Floats
     """(sequences * poolings, units)"""
     pool_slots: Integers
-    """For each of `step.RUNNING`, its place in memory.pools, or -1."""
+    """For each of `RUNNING`, its place in memory.pools, or -1."""
     pool_sources: Integers
     """For each pooling of the request, its place in memory.pools, or -1 for the state."""
     kept: Floats
@@ -55,7 +81,7 @@ def advance(
 ) -> None:
     """`readout` is (outputs, places), with no outputs if the states themselves are kept."""
     lanes, channels, rows = weights.lanes, weights.inputs.shape[1], plan[ROW]
-    poolings, mode = len(sink.pool_sources), start_flushing()
+    poolings, mode = len(sink.pool_sources), simd.start_flushing()
     for time in range(begin, end):
         ending = keeping = False
         for lane in range(lanes):
@@ -66,7 +92,7 @@ def advance(
             for channel in range(channels):
                 memory.inputs[channel, lane] = item(feed.table, row * channels + channel)
         if channels == 0:
-            bring_in(weights.layers, feed.table, feed.fresh, rows, memory.drive, memory.tile)
+            _bring_in(weights.layers, feed, rows, memory.drive, memory.tile)
         step(weights, memory, sink.pool_slots)
 
         for lane in range(lanes):
@@ -91,5 +117,175 @@ def advance(
                     rows[lane] = row if time + 1 == plan[LENGTH, lane] else -1
             if turn >= 0 and sink.pool_sources[turn] >= 0:
                 source, place = memory.pools, sink.pool_sources[turn] * len(memory.state)
-            hand_out(weights.layers, source, place, rows, target, memory.tile)
-    stop_flushing(mode)
+            _hand_out(weights.layers, source, place, rows, target, memory.tile)
+    simd.stop_flushing(mode)
+
+
+@part
+def step(weights: Weights, memory: Memory, slots: Integers) -> None:
+    """Advance memory.state by memory.inputs, or by memory.drive if the weights have no channels."""
+    lanes, size = weights.lanes, width(weights.leak)
+    for layer in range(len(weights.layers)):
+        place = weights.layers[layer, 2]
+        first, end = place * lanes // size, ((place + weights.layers[layer, 1]) * lanes + size - 1) // size
+        if lanes == 1:
+            _sum_slices(weights, memory.inputs, memory.state, memory.drive, first, end)
+        else:
+            _sum_units(weights, memory.inputs, memory.state, memory.drive, first, end)
+        _update(weights.leak, weights.layers[layer, 3], memory, slots, first, end)
+
+
+@part
+def _sum_units(weights: Weights, inputs: Floats, state: Floats, drive: Floats, first: int, end: int) -> None:
+    _, row_starts, columns, recurrent, input_weights, bias, _, _ = weights
+    channels, size = input_weights.shape[1], width(state)
+    for unit in range(first, end):
+        total = broadcast(bias, unit)
+        if channels == 0:
+            total = total + load(drive, unit * size)
+        for channel in range(channels):
+            weight = broadcast(input_weights, unit * channels + channel)
+            total = multiply_add(weight, load(inputs, channel * size), total)
+        for entry in range(item(row_starts, unit), item(row_starts, unit + 1)):
+            total = multiply_add(broadcast(recurrent, entry), load(state, item(columns, entry) * size), total)
+        store(drive, unit * size, total)
+
+
+@part
+def _sum_slices(weights: Weights, inputs: Floats, state: Floats, drive: Floats, first: int, end: int) -> None:
+    _, row_starts, columns, recurrent, input_weights, bias, _, _ = weights
+    channels, size = input_weights.shape[1], width(state)
+    for vector in range(first, end):
+        total = load(bias, vector * size)
+        if channels == 0:
+            total = total + load(drive, vector * size)
+        for channel in range(channels):
+            weight = load(input_weights, (vector * channels + channel) * size)
+            total = multiply_add(weight, broadcast(inputs, channel), total)
+        entry = item(row_starts, vector)
+        while entry < item(row_starts, vector + 1):
+            total = multiply_add(load(recurrent, entry), simd.gather(state, columns, entry), total)
+            entry += size
+        store(drive, vector * size, total)
+
+
+@part
+def _update(leak: Floats, activation: int, memory: Memory, slots: Integers, first: int, end: int) -> None:
+    _, drive, state, pools, _, _ = memory
+    size, alone = width(state), state.shape[1] == 1
+    mean, largest = item(slots, MEAN) * state.size, item(slots, MAX) * state.size
+    positive, change = item(slots, POSITIVE) * state.size, item(slots, CHANGE) * state.size
+    for vector in range(first, end):
+        at = vector * size
+        target = load(drive, at)
+        if activation == TANH:
+            target = tanh(target)
+        elif activation == SIGMOID:
+            half = constant(0.5, leak)
+            target = multiply_add(half, tanh(half * target), half)
+        elif activation == RELU:
+            target = simd.maximum(constant(0, leak), target)
+        rate, old = load(leak, at) if alone else broadcast(leak, vector), load(state, at)
+        new = multiply_add(rate, target, (constant(1, leak) - rate) * old)
+        store(state, at, new)
+        if mean >= 0:
+            store(pools, mean + at, load(pools, mean + at) + new)
+        if largest >= 0:
+            # Without adding 0, LLVM makes this a masked store, which is very slow on AMD.
+            store(pools, largest + at, simd.maximum(load(pools, largest + at), new) + constant(0, leak))
+        if positive >= 0:
+            store(pools, positive + at, load(pools, positive + at) + simd.is_positive(new))
+        if change >= 0:
+            store(pools, change + at, load(pools, change + at) + simd.absolute(new - old))
+
+
+@part
+def read_out(readout: Floats, features: Floats, outputs: Floats) -> None:
+    """Set outputs (outputs, lanes) to readout (outputs, places) times features (places, lanes)."""
+    size, places = width(features), readout.shape[1]
+    for output in range(len(readout)):
+        total, row = constant(0, features), output * places
+        if features.shape[1] == 1:
+            for vector in range(places // size):
+                total = multiply_add(load(readout, row + vector * size), load(features, vector * size), total)
+            outputs[output, 0] = simd.sum_of(total)
+        else:
+            for place in range(places):
+                total = multiply_add(broadcast(readout, row + place), load(features, place * size), total)
+            store(outputs, output * size, total)
+
+
+@part
+def _bring_in(layers: Integers, feed: Feed, rows: Integers, drive: Floats, tile: Floats) -> None:
+    """Copy `table[rows[i]]` to lane i of `drive`, or `fresh[~rows[i]]` if the row is negative."""
+    table, fresh, lanes, units = feed.table, feed.fresh, drive.shape[1], feed.table.shape[1]
+    tiled = units - units % width(drive) if lanes > 1 else 0
+    for square in range(tiled // width(drive)):
+        unit = square * width(drive)
+        for lane in range(lanes):
+            row = item(rows, lane)
+            source, at = table if row >= 0 else fresh, max(row, ~row) * units + unit
+            simd.prefetch(source, at + AHEAD * lanes)
+            store(tile, lane * lanes, load(source, at))
+        simd.transpose(tile, 0, drive, unit * lanes)
+    for lane in range(lanes):
+        row = item(rows, lane)
+        source, start = table if row >= 0 else fresh, max(row, ~row) * units
+        for layer in range(len(layers)):
+            first, shift = layers[layer, 0], layers[layer, 2] - layers[layer, 0]
+            for unit in range(max(first, tiled), first + layers[layer, 1]):
+                put(drive, (unit + shift) * lanes + lane, item(source, start + unit))
+
+
+@part
+def _hand_out(
+    layers: Integers, source: Floats, place: int, rows: Integers, target: Floats, tile: Floats
+) -> None:
+    """Copy lane i of the source, from this place on, to `target[rows[i]]`, unless the row is negative."""
+    lanes, units, wanted = source.shape[1], target.shape[1], 0
+    for lane in range(lanes):
+        wanted += item(rows, lane) >= 0
+    tiled = units - units % width(source) if wanted >= FEW_LANES else 0
+    for square in range(tiled // width(source)):
+        unit = square * width(source)
+        simd.transpose(source, (place + unit) * lanes, tile, 0)
+        for lane in range(lanes):
+            if item(rows, lane) >= 0:
+                at = item(rows, lane) * units + unit
+                simd.prefetch(target, at + AHEAD * lanes)
+                store(target, at, load(tile, lane * lanes))
+    for lane in range(lanes):
+        row = item(rows, lane)
+        for layer in range(len(layers) if row >= 0 else 0):
+            first, shift = layers[layer, 0], place + layers[layer, 2] - layers[layer, 0]
+            for unit in range(max(first, tiled), first + layers[layer, 1]):
+                put(target, row * units + unit, item(source, (unit + shift) * lanes + lane))
+
+
+def power_of(matrix: csr_array, exponent: int) -> Callable[[Floats], Floats]:
+    """The map v -> matrix^exponent v, in float64. Finding a spectral radius spends its time here."""
+    units = matrix.shape[0]
+    network = Network(matrix, np.empty((units, 0)), np.zeros(units), np.ones(units), (units,), ("identity",))
+    weights = Weights.of(network, lanes=1, fuse_inputs=False)
+    vectors = aligned_zeros(np.float64, 2, len(weights.leak))
+
+    def multiply(vector: Floats) -> Floats:
+        vectors[0, :units] = vector.ravel()
+        _multiply_in_turns(weights, vectors, exponent)
+        return np.array(vectors[exponent % 2, :units])
+
+    return multiply
+
+
+@kernel
+def _multiply_in_turns(weights: Weights, vectors: Floats, turns: int) -> None:
+    size = width(vectors)
+    for turn in range(turns):
+        source, target = vectors[turn % 2], vectors[1 - turn % 2]
+        for vector in range(len(source) // size):
+            total, entry = constant(0, source), item(weights.row_starts, vector)
+            while entry < item(weights.row_starts, vector + 1):
+                # Not fused, so that it rounds alike on every CPU, and as SciPy does.
+                total = total + load(weights.recurrent, entry) * simd.gather(source, weights.columns, entry)
+                entry += size
+            store(target, vector * size, total)

@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from echowell.arrays import Array, Floats, Integers
-from echowell.engine.cpu.lanes import VECTOR_BYTES, item, put, width
-from echowell.engine.cpu.shuffles import CACHE_LINE
+from echowell.engine.cpu.simd import CACHE_LINE, VECTOR_BYTES, item, put, width
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.runtime.compiling import kernel
 
@@ -73,9 +72,10 @@ class Weights(NamedTuple):
             plain(network.leak, dtype),
             np.array([*zip(units, sizes, places, activations, strict=False)], np.int64),
         )
-        return by_unit if lanes > 1 else by_unit._sliced(np.concatenate(_ranges(places, sizes)), places[-1])
+        return by_unit if lanes > 1 else by_unit._sliced(places[-1])
 
-    def _sliced(self, places: Integers, size: int) -> Self:
+    def _sliced(self, size: int) -> Self:
+        places = np.concatenate([place + np.arange(count) for _, count, place, _ in self.layers.tolist()])
         dtype, channels = self.leak.dtype, self.inputs.shape[1]
         units = full_lanes(dtype)
         counts, starts = np.zeros(size, np.int64), np.zeros(size // units + 1, np.int64)
@@ -93,7 +93,7 @@ class Weights(NamedTuple):
         return sliced
 
     def placed(self, rows: Floats) -> Floats:
-        """Rows with a column for each unit, given one for each place."""
+        """Move the columns of `rows` from the order of the units to their places in memory."""
         placed = np.zeros((len(rows), len(self.leak)), self.leak.dtype)
         for unit, size, place, _ in self.layers.tolist():
             placed[:, place : place + size] = rows[:, unit : unit + size]
@@ -101,10 +101,6 @@ class Weights(NamedTuple):
 
     def unplaced(self, rows: Floats) -> Floats:
         return np.hstack([rows[:, place : place + size] for _, size, place, _ in self.layers])
-
-
-def _ranges(starts: list[int], sizes: tuple[int, ...]) -> list[Integers]:
-    return [np.arange(start, start + size) for start, size in zip(starts, sizes, strict=False)]
 
 
 @kernel

@@ -9,12 +9,12 @@ is p / q itself. Going through a series for expm1 instead takes a third more ins
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.extending import intrinsic
 
-from echowell.engine.cpu.lanes import Typed
+from echowell.engine.cpu.simd import Lanes, elementwise
 
 SATURATED = 20.0
 HALF_LN2 = math.log(2) / 2
@@ -35,38 +35,31 @@ PRECISIONS = {
 }
 
 
-@intrinsic
-def tanh(_: Any, lanes: Any) -> Typed:
+@elementwise
+def tanh(builder: Any, lanes: Lanes, x: Any) -> Any:
     precision = PRECISIONS[lanes.element.bitwidth]
     integers = ir.VectorType(ir.IntType(lanes.element.bitwidth), lanes.count)
-    constant = lanes.constant
+    constant, multiply_add = lanes.constant, partial(lanes.call, builder, "fmuladd")
     # Adding this rounds to a whole number and leaves it, biased as an exponent, in the low bits.
     rounder = constant(2.0**precision.mantissa_bits + precision.exponent_bias)
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        def multiply_add(*operands: Any) -> Any:
-            return lanes.call(builder, "fmuladd", *operands)
+    def polynomial(coefficients: tuple[float, ...], at: Any) -> Any:
+        total = constant(coefficients[-1])
+        for coefficient in reversed(coefficients[:-1]):
+            total = multiply_add(total, at, constant(coefficient))
+        return total
 
-        def polynomial(coefficients: tuple[float, ...], at: Any) -> Any:
-            total = constant(coefficients[-1])
-            for coefficient in reversed(coefficients[:-1]):
-                total = multiply_add(total, at, constant(coefficient))
-            return total
-
-        x = values[0]
-        for beyond, limit in (">", constant(SATURATED)), ("<", constant(-SATURATED)):
-            x = builder.select(builder.fcmp_ordered(beyond, x, limit), limit, x)
-        rounded = multiply_add(x, constant(1 / HALF_LN2), rounder)
-        r = multiply_add(builder.fsub(rounded, rounder), constant(-HALF_LN2), x)
-        square = builder.fmul(r, r)
-        p = multiply_add(builder.fmul(r, square), polynomial(precision.odd, square), r)
-        # Rounding q itself would be magnified past 4 ulp where the numerator cancels.
-        q_less_one = builder.fmul(square, polynomial(precision.even, square))
-        shift = ir.Constant(integers, [precision.mantissa_bits] * lanes.count)
-        s = builder.bitcast(builder.shl(builder.bitcast(rounded, integers), shift), lanes.llvm)
-        less, more = builder.fsub(s, constant(1)), builder.fadd(s, constant(1))
-        numerator = builder.fadd(less, multiply_add(more, p, builder.fmul(less, q_less_one)))
-        denominator = builder.fadd(more, multiply_add(less, p, builder.fmul(more, q_less_one)))
-        return builder.fdiv(numerator, denominator)
-
-    return lanes(lanes), emit
+    for beyond, limit in (">", constant(SATURATED)), ("<", constant(-SATURATED)):
+        x = builder.select(builder.fcmp_ordered(beyond, x, limit), limit, x)
+    rounded = multiply_add(x, constant(1 / HALF_LN2), rounder)
+    r = multiply_add(builder.fsub(rounded, rounder), constant(-HALF_LN2), x)
+    square = builder.fmul(r, r)
+    p = multiply_add(builder.fmul(r, square), polynomial(precision.odd, square), r)
+    # Rounding q itself would be magnified past 4 ulp where the numerator cancels.
+    q_less_one = builder.fmul(square, polynomial(precision.even, square))
+    shift = ir.Constant(integers, [precision.mantissa_bits] * lanes.count)
+    s = builder.bitcast(builder.shl(builder.bitcast(rounded, integers), shift), lanes.llvm)
+    less, more = builder.fsub(s, constant(1)), builder.fadd(s, constant(1))
+    numerator = builder.fadd(less, multiply_add(more, p, builder.fmul(less, q_less_one)))
+    denominator = builder.fadd(more, multiply_add(less, p, builder.fmul(more, q_less_one)))
+    return builder.fdiv(numerator, denominator)

@@ -1,6 +1,8 @@
 """Runs a batch on a GPU: in parts that fit its memory, and each part in chunks along time."""
 
-from typing import Any
+import weakref
+from itertools import pairwise, product
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -8,10 +10,9 @@ import torch
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.engine.batch import Batch
-from echowell.engine.gpu.launching import Chunk, run_chunk
-from echowell.engine.gpu.weights import Weights, resident, send
-from echowell.engine.network import Network
-from echowell.engine.poolings import POOLINGS
+from echowell.engine.gpu.kernel import UNROLL, advance
+from echowell.engine.network import ACTIVATIONS, Network
+from echowell.engine.poolings import IN_RECURRENCE, POOLINGS
 from echowell.engine.request import Request, Result
 from echowell.errors import EchowellError
 
@@ -22,8 +23,80 @@ NARROW_CHANNELS = 8
 BUDGET_BYTES = 2**30
 # A launch cannot be interrupted, so this bounds the wait after Ctrl-C.
 CHUNK_STEPS = 2**14
+# The widest load that a thread can make.
+LANE_BYTES = 16
+# From this many weights on, a step takes one multiprocessor longer than a launch takes the host.
+SHARED_ENTRIES = 2**19
+# All that a thread of the largest tile can have. Left alone, the assembler saves some by waiting for loads.
+REGISTERS = 64
+# The poolings that need work at every step, and the kernel's arguments for them. "max" is taken in Python.
+RUNNING = {name: "largest" if name == "max" else name for name in IN_RECURRENCE if name != "last"}
+# The threads in a warp, and the most that a block can have.
+WARP, LARGEST_TILE = 32, 1024
 
 Steps = slice | Integers
+
+
+def send(array: np.ndarray, device: Any) -> Any:
+    """A tensor that is only to be read: on the CPU it may share the array's memory."""
+    plain = array.flags.c_contiguous and array.flags.writeable and min(array.strides) >= 0
+    return torch.from_numpy(array if plain else array.copy()).to(device)
+
+
+class Weights(NamedTuple):
+    """W is cut into tiles of rows, each padded with zeros to its longest row and stored transposed.
+
+    So the threads of a tile read their next weights from consecutive addresses.
+    """
+
+    tile: int
+    layers: Any
+    """(layers, 4): the first unit, the end, the first tile and the activation."""
+    tile_starts: Any
+    """Tile i is rows `tile_starts[i]` to `tile_starts[i + 1]` of `columns` and `recurrent`."""
+    columns: Any
+    recurrent: Any
+    input_weights: Any
+    """(channels, units)"""
+    bias: Any
+    leak: Any
+
+    @classmethod
+    def of(cls, network: Network, device: Any) -> Self:
+        tile = min(max(WARP, 1 << (max(network.layer_sizes) - 1).bit_length()), LARGEST_TILE)
+        layers: list[tuple[int, ...]] = []
+        first_units: list[int] = []
+        for (first, end), name in zip(pairwise(network.layer_bounds), network.activations, strict=True):
+            layers.append((first, end, len(first_units), ACTIVATIONS.index(name)))
+            first_units.extend(range(first, end, tile))
+
+        matrix, unroll = network.recurrent, UNROLL.value
+        lengths = np.diff(matrix.indptr)
+        widths = -(-np.maximum.reduceat(lengths, first_units) // unroll) * unroll
+        tile_starts = np.concatenate([[0], np.cumsum(widths, dtype=np.int64)])
+        unit = np.arange(network.units)
+        tile_of = np.searchsorted(first_units, unit, side="right") - 1
+        row_places = (tile_starts[tile_of] - matrix.indptr[:-1]) * tile + unit - np.take(first_units, tile_of)
+        places = np.repeat(row_places, lengths) + np.arange(matrix.nnz) * tile
+        # Every step reads all the columns again, so their size counts.
+        columns = np.zeros(tile_starts[-1] * tile, np.int16 if network.units <= 2**15 else np.int32)
+        recurrent = np.zeros(len(columns), network.dtype)
+        columns[places], recurrent[places] = matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz]
+
+        sparse = np.array(layers, np.int32), tile_starts, columns, recurrent
+        dense = network.input_weights.T, network.bias, network.leak
+        return cls(tile, *(send(array, device) for array in (*sparse, *dense)))
+
+
+class Chunk(NamedTuple):
+    """The next `counts[i]` steps of each sequence i, one sequence after another. See `kernel.advance`."""
+
+    counts: Integers
+    source: Any
+    rows: Any
+    input_weights: Any
+    destinations: Any
+    kept: Any
 
 
 def run(network: Network, batch: Batch, request: Request, device: Any) -> Result:
@@ -110,10 +183,8 @@ class _Job:
         if ids is not None and noise is None:
             used = np.zeros(len(values), bool)
             used[wanted] = True
-            wanted, rows = (
-                np.flatnonzero(used),
-                send((np.cumsum(used, dtype=np.int32) - 1)[wanted], self.device),
-            )
+            rows = send((np.cumsum(used, dtype=np.int32) - 1)[wanted], self.device)
+            wanted = np.flatnonzero(used)
         source = self._floats("the inputs", values[wanted])
         if not self.narrow:
             source = source @ weights.input_weights
@@ -157,3 +228,73 @@ def _steps(firsts: Integers, counts: Integers) -> Steps:
     if np.array_equal(firsts[1:], (firsts + counts)[:-1]):
         return slice(int(firsts[0]), int(firsts[-1] + counts[-1]))
     return np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+
+
+def processors(device: Any) -> int:
+    return 1 if device.type == "cpu" else int(torch.cuda.get_device_properties(device).multi_processor_count)
+
+
+def run_chunk(weights: Weights, chunk: Chunk, state: Any, pools: dict[str, Any]) -> None:
+    """Advance `state` and `pools`, which are (sequences, units), and fill `chunk.kept`."""
+    device, units, available = state.device, state.shape[1], processors(state.device)
+    order = np.argsort(-chunk.counts, kind="stable")[: np.count_nonzero(chunk.counts)]
+    # Lanes share the reading of the weights, but are worth having only once every multiprocessor has work.
+    lanes = min(1 << ((len(order) - 1) // available).bit_length(), LANE_BYTES // state.element_size())
+    groups = -(-len(order) // lanes)
+    table = np.zeros((3, groups * lanes), np.int32)
+    table[:, : len(order)] = order, (np.cumsum(chunk.counts) - chunk.counts)[order], chunk.counts[order]
+    # As views of one tensor their alignments would vary, and Triton compiles again for each.
+    sequences, starts, counts = (send(row.copy(), device) for row in table)
+    scratch = state.new_empty((groups, 2, units, lanes))
+    scratch[:, 0] = state[sequences].view(groups, lanes, units).transpose(1, 2)
+
+    steps, layers = int(chunk.counts.max()), len(weights.layers)
+    shares = min(available // groups, -(-units // weights.tile))
+    if shares > 1 and len(weights.recurrent) >= SHARED_ENTRIES * layers:
+        # A few sequences in a large reservoir. Only the end of a launch makes programs wait for each other.
+        spans = [(step, step + 1, layer, layer + 1) for step, layer in product(range(steps), range(layers))]
+    else:
+        shares, spans = 1, [(0, steps, 0, layers)]
+
+    arguments = weights._asdict() | chunk._asdict() | {RUNNING[name]: pools.get(name) for name in RUNNING}
+    arguments |= {"sequences": sequences, "starts": starts, "counts": counts}
+    del arguments["tile"]
+    for first_step, end_step, first_layer, end_layer in spans:
+        advance.launch(
+            device,
+            (groups, shares),
+            **arguments,
+            units=units,
+            channels=len(weights.input_weights),
+            state=state,
+            scratch=scratch,
+            first_step=first_step,
+            end_step=end_step,
+            first_layer=first_layer,
+            end_layer=end_layer,
+            TILE=weights.tile,
+            LANES=lanes,
+            num_warps=weights.tile // WARP,
+            maxnreg=REGISTERS,
+            enable_fp_fusion=True,
+            num_stages=1,  # Loads must not be moved ahead of the barrier.
+        )
+
+
+# For each network, its weights on each device, and copies of its arrays: a reservoir hands out its arrays,
+# and edits must reach the GPU as they reach the CPU. The key is an id, since the network itself is pickled.
+_resident: dict[int, tuple[list[np.ndarray], dict[Any, Weights]]] = {}
+
+
+def resident(network: Network, device: Any) -> Weights:
+    """The network's weights, kept on the device for as long as the network lives."""
+    matrix, key = network.recurrent, id(network)
+    arrays = [matrix.data, matrix.indices, matrix.indptr, network.input_weights, network.bias, network.leak]
+    if key not in _resident:
+        weakref.finalize(network, _resident.pop, key, None)
+    if key not in _resident or not all(map(np.array_equal, arrays, _resident[key][0])):
+        _resident[key] = [array.copy(order="K") for array in arrays], {}
+    _, by_device = _resident[key]
+    if device not in by_device:
+        by_device[device] = Weights.of(network, device)
+    return by_device[device]

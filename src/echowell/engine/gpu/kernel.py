@@ -3,28 +3,91 @@
 A program (a block of threads) runs a group of sequences, one in each lane, and shares nothing with other
 groups. It goes through a layer a tile at a time, with one thread for each unit of the tile. A thread reads
 all lanes of a neighbour in one load, since `scratch` is laid out (groups, 2, units, lanes). That is ordinary
-memory, but a group's part is small and is read by one multiprocessor, so it stays in that one's cache.
+memory, but a group's part is small and is read by one multiprocessor, so it stays in the local cache.
 
 A step reads one half of `scratch` and writes the other, from which it reads only the layers that it has
-finished. So the barrier after each layer is the only one that is needed.
+finished. So the barrier after each layer is the only barrier needed.
 """
 
-import triton.language as tl
+import math
+from collections.abc import Callable
+from functools import cached_property
+from inspect import signature
+from typing import Any
 
-from echowell.engine.gpu.jit import Kernel
-from echowell.engine.gpu.tanh import tanh
+import numpy as np
+import torch
+import triton.language as tl
+from triton.runtime import JITFunction
+
 from echowell.engine.network import ACTIVATIONS
 
-TANH, RELU = tl.constexpr(ACTIVATIONS.index("tanh")), tl.constexpr(ACTIVATIONS.index("relu"))
-SIGMOID = tl.constexpr(ACTIVATIONS.index("sigmoid"))
+TANH, RELU, SIGMOID = (tl.constexpr(ACTIVATIONS.index(name)) for name in ("tanh", "relu", "sigmoid"))
 # Weights that a thread fetches at once, to overlap their waits. It divides the usual 10 and 50 connections.
 UNROLL = tl.constexpr(5)
 TINY_32, TINY_64 = tl.constexpr(2.0**-126), tl.constexpr(2.0**-1022)
+SATURATED, HALF_LN2 = tl.constexpr(20.0), tl.constexpr(math.log(2) / 2)
+
+
+class Kernel(JITFunction):  # type: ignore[misc]
+    """Decorates a kernel or its helper, to run compiled on a GPU and interpreted on CPU tensors.
+
+    Triton's own switch is an environment variable that is read on import, so it allows a process only one
+    of the two. The price of doing without it: a kernel may call Triton's builtins, but not the functions
+    that are kernels themselves, such as `tl.zeros` and `tl.sum`.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        # Triton would compile again for every whole number that happens to be 1 or a multiple of 16.
+        numbers = [name for name, given in signature(function).parameters.items() if given.annotation is int]
+        super().__init__(function, do_not_specialize=numbers)
+
+    @cached_property
+    def _interpreted(self) -> Any:
+        from triton.runtime.interpreter import InterpretedFunction
+
+        return InterpretedFunction(self.fn)
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Only the interpreter comes here. The compiler reads the source instead."""
+        return self._interpreted.rewrite()(*arguments)
+
+    def launch(self, device: Any, grid: tuple[int, ...], **arguments: Any) -> None:
+        if device.type == "cpu":
+            with np.errstate(all="ignore"):  # An overflow is reported once, by `engine.run`.
+                self._interpreted[grid](**arguments)
+        else:
+            with torch.cuda.device(device):
+                self[grid](**arguments)
+
+
+@Kernel
+def tanh(x: tl.tensor) -> tl.tensor:
+    """As `engine.cpu.tanh`. The interpreter lacks CUDA's tanh, so tests without a GPU could not check it."""
+    size = tl.abs(x)
+    size = tl.where(size > SATURATED, SATURATED, size)  # Unlike tl.minimum, this keeps a NaN.
+    k = tl.floor(size * (1 / HALF_LN2) + 0.5)
+    r = size - k * HALF_LN2
+    square = r * r
+    if x.dtype == tl.float64:
+        s = ((k.to(tl.int32) + 1023).to(tl.int64) << 52).to(tl.float64, bitcast=True)
+        p = r + r * square * (square * (1 / 495) + 4 / 33)
+        q_less_one = square * ((square * (1 / 10395) + 2 / 99) * square + 5 / 11)
+    else:
+        s = ((k.to(tl.int32) + 127) << 23).to(tl.float32, bitcast=True)
+        p = r + r * square * (1 / 15)
+        q_less_one = square * (2 / 5)
+    less, more = s - 1, s + 1
+    numerator = less + (more * p + less * q_less_one)
+    denominator = more + (less * p + more * q_less_one)
+    # In float32, `/` is an approximation.
+    result = numerator / denominator if x.dtype == tl.float64 else tl.div_rn(numerator, denominator)
+    return tl.where(x < 0, -result, result)
 
 
 @Kernel
 def advance(
-    # The network, as `weights.Weights` describes it.
+    # The network, as `driver.Weights` describes it.
     layers: tl.tensor,
     tile_starts: tl.tensor,
     columns: tl.tensor,
@@ -36,7 +99,7 @@ def advance(
     sequences: tl.tensor,
     starts: tl.tensor,
     counts: tl.tensor,
-    # A step's input is its row of `source`, or the one that `rows` names. Without weights it is W_in u.
+    # A step's input is its row of `source`, or the row that `rows` names. Without weights it is W_in u.
     source: tl.tensor,
     rows: tl.tensor,
     input_weights: tl.tensor,

@@ -1,16 +1,13 @@
 """The smoothers, compiled. The innermost loops run across the bank, so they use the vector registers."""
 
-from typing import Any
-
 import numpy as np
 
-from echowell.arrays import Floats, Integers
-from echowell.engine.smoothers.bank import Bank, Smoothed, Windows
+from echowell.arrays import Floats
+from echowell.engine.smoothers import Bank, Smoothed, Windows
 from echowell.runtime.compiling import kernel, part
 
 # A window's scratch space is one array, with a row for each of these.
-LEVEL, TREND, NEAR, FAR, HELD_LEVEL, HELD_TREND, ERROR = range(7)
-ROWS = 7
+LEVEL, TREND, NEAR, FAR, HELD_LEVEL, HELD_TREND, ERROR = ROWS = range(7)
 
 
 def smooth(bank: Bank, windows: Windows, recency: Floats, lead: int) -> Smoothed:
@@ -19,43 +16,32 @@ def smooth(bank: Bank, windows: Windows, recency: Floats, lead: int) -> Smoothed
     It uses one core and releases the GIL, so callers give each thread its own windows.
     """
     count, members = len(windows.values), len(bank.level_rates)
-    states = np.zeros((count, ROWS, members), np.float32)
+    states = np.zeros((count, len(ROWS), members), np.float32)
     seasons = np.empty((*windows.profiles.shape, members), np.float32)
     seasons[:] = windows.profiles[..., None]
-    reals = (*bank, windows.values, windows.slopes, recency)
-    arrays: list[Any] = [np.ascontiguousarray(each, np.float32) for each in reals]
-    arrays += [np.ascontiguousarray(each, np.int64) for each in (windows.firsts, windows.periods)]
-    _run(states, seasons, lead, *arrays)
+    firsts, periods = (np.ascontiguousarray(each, np.int64) for each in (windows.firsts, windows.periods))
+    singles = Windows(_single(windows.values), firsts, _single(windows.slopes), periods, seasons)
+    _run(Bank(*map(_single, bank)), singles, _single(recency), lead, states)
     return Smoothed(states[:, LEVEL], states[:, TREND], seasons, states[:, NEAR], states[:, FAR])
 
 
+def _single(array: Floats) -> Floats:
+    return np.ascontiguousarray(array, np.float32)
+
+
 @kernel
-def _run(
-    states: Floats,
-    all_seasons: Floats,
-    lead: int,
-    level_rates: Floats,
-    trend_rates: Floats,
-    dampings: Floats,
-    drift_shares: Floats,
-    season_rates: Floats,
-    values: Floats,
-    slopes: Floats,
-    recency: Floats,
-    firsts: Integers,
-    periods: Integers,
-) -> None:
+def _run(bank: Bank, windows: Windows, recency: Floats, lead: int, states: Floats) -> None:
+    """The windows' `profiles` have an axis for the smoothers here, and change in place like the `states`."""
+    level_rates, trend_rates, dampings, drift_shares, season_rates = bank
+    values, firsts, slopes, periods, all_seasons = windows
     steps, members = values.shape[1], len(level_rates)
     for window in range(len(values)):
         first, slope, seasons, state = firsts[window], slopes[window], all_seasons[window], states[window]
         level, trend, near, far, error = state[LEVEL], state[TREND], state[NEAR], state[FAR], state[ERROR]
         held_level, held_trend = state[HELD_LEVEL], state[HELD_TREND]
         for step in range(first, steps):
-            value, weight, least_rate = (
-                values[window, step],
-                recency[step],
-                np.float32(1 / (step - first + 1)),
-            )
+            value, weight = values[window, step], recency[step]
+            least_rate = np.float32(1 / (step - first + 1))
             for k in range(members):
                 error[k] = value
             start = 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from echowell.arrays import Floats
-from echowell.engine.smoothers.bank import Bank, Smoothed, Windows
+from echowell.engine.smoothers import Bank, Smoothed, Windows
 
 
 def smooth(bank: Bank, windows: Windows, recency: Floats, lead: int) -> Smoothed:
