@@ -5,8 +5,7 @@ from scipy.sparse import csr_array
 
 from echowell import EchowellError, Reservoir
 from echowell.reservoir import topologies
-from echowell.reservoir.spectrum import spectral_radius
-from echowell.reservoir.topologies import cycle
+from echowell.reservoir.topologies import cycle, spectral_radius
 
 
 def drawn(units=60, channels=2, random_state=0, **settings):

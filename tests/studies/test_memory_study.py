@@ -6,10 +6,8 @@ from numpy.testing import assert_allclose
 
 from echowell.datasets import MEMORY_TASKS, MemoryTask
 from echowell.engine import Batch, Request, reference
-from echowell.studies.memory.catalogue import BY_NAME, GROUPS, select
-from echowell.studies.memory.experiment import SOLVERS, Experiment
-from echowell.studies.memory.summary import summarise
-from echowell.studies.memory.trial import Seeds, Trial, draw, kept_steps, run_trial
+from echowell.studies.memory.experiments import BY_NAME, GROUPS, SOLVERS, Experiment, select
+from echowell.studies.memory.trials import Seeds, Trial, draw, kept_steps, run_trial, summarise
 
 # The report's tables: units, spectral radius, input scalings, leak, training runs and failed trials.
 TABLES = {

@@ -6,10 +6,10 @@ import pytest
 from matplotlib.image import imread
 
 from echowell.cli import main
-from echowell.studies.memory import runner
-from echowell.studies.memory.catalogue import BY_NAME
+from echowell.studies.memory import trials as runner
+from echowell.studies.memory.experiments import BY_NAME
 from echowell.studies.memory.figures import save_figures
-from echowell.studies.memory.trial import Trial
+from echowell.studies.memory.trials import Trial
 
 TINY = "xor-blind-1000 --length 20 --units 15 --train-runs 40 --test-runs 32 --no-figures"
 # The tests override the flags above by giving them again.

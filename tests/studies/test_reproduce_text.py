@@ -8,12 +8,10 @@ from matplotlib.image import imread
 
 from echowell.datasets import load_texts
 from echowell.studies.text import bench, esn, runner, slides
-from echowell.studies.text.corpus import Corpus
-from echowell.studies.text.distortion import distortion
+from echowell.studies.text.bench import Corpus, Records
+from echowell.studies.text.esn import Setup, distortion
 from echowell.studies.text.plan import Plan
-from echowell.studies.text.pooled import Setup
-from echowell.studies.text.records import Records
-from echowell.studies.text.tables import tables
+from echowell.studies.text.report import tables
 
 pytest.importorskip("optuna")
 
@@ -185,12 +183,12 @@ def test_distortion_by_hand():
 
 @pytest.mark.parametrize("model", ["lstm", "fine-tuned"])
 def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, model):
-    from echowell.studies.text import baselines, gradient_descent
+    from echowell.studies.text import baselines
 
-    monkeypatch.setitem(baselines.RECIPES, model, gradient_descent.Recipe(6, 1e-2))
-    monkeypatch.setattr(gradient_descent, "BATCH_ROWS", 16)
+    monkeypatch.setitem(baselines.RECIPES, model, baselines.Recipe(6, 1e-2))
+    monkeypatch.setattr(baselines, "BATCH_ROWS", 16)
     plan, epochs, weights = replace(plan, parts=(model,)), [], []
-    shuffled, accuracy = gradient_descent._shuffled_batches, gradient_descent.accuracy
+    shuffled, accuracy = baselines._shuffled_batches, baselines.accuracy
 
     def batches(lengths, epoch):
         epochs.append(epoch)
@@ -202,8 +200,8 @@ def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, mod
         weights.append(list(network.parameters())[-2].tolist())
         return accuracy(network, rows)
 
-    monkeypatch.setattr(gradient_descent, "_shuffled_batches", batches)
-    monkeypatch.setattr(gradient_descent, "accuracy", tested)
+    monkeypatch.setattr(baselines, "_shuffled_batches", batches)
+    monkeypatch.setattr(baselines, "accuracy", tested)
     with pytest.raises(KeyboardInterrupt):
         runner.run(plan, Records(tmp_path / "broken"))
     study = runner.run(plan, Records(tmp_path / "broken"))

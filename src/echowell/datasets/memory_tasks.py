@@ -1,4 +1,8 @@
-"""The eight long short-term memory tasks of Jaeger (2012), with their criteria of success."""
+"""The eight long short-term memory tasks of Jaeger (2012), with their criteria of success.
+
+The report counts steps from 1, and so do the times here. A run is an input and its target. An input of whole
+numbers names the one channel that is 1 at each step.
+"""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -11,9 +15,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from echowell import checks
-from echowell.arrays import Booleans, Floats
-from echowell.datasets import memory_runs
-from echowell.datasets.memory_runs import Run, marked_pair, recall, temporal_order
+from echowell.arrays import Array, Booleans, Floats
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.runtime import limits
@@ -25,35 +27,81 @@ ALLOWED_FAILURES = 0.01
 BLOCK_STEPS = 2**21
 # A block is a multiple of this, so that it fills the engine's lanes.
 BLOCK_RUNS = 32
+ORDER_DISTRACTORS, PERMUTATION_SYMBOLS = 4, 100
+
+Run = tuple[Array, Floats]
+
+
+def _between(generator: Generator, low_tenths: int, high_tenths: int) -> int:
+    """A whole number from a real interval. Its ends come in tenths, because 0.1 * 30 is more than 3."""
+    return int(generator.integers(-(-low_tenths // 10), high_tenths // 10, endpoint=True))
+
+
+def _marked_pair(generator: Generator, length: int, _: int, combine: Any, binary: bool = False) -> Run:
+    """Two values of a random stream are marked on a second channel, and combined at the end."""
+    steps = _between(generator, 10 * length, 11 * length)
+    first, second = _between(generator, 10, length), _between(generator, steps + 10, 5 * steps)
+    inputs = np.zeros((steps, 2))
+    inputs[:, 0] = generator.integers(2, size=steps) if binary else generator.random(steps)
+    inputs[[first - 1, second - 1], 1] = 1
+    return inputs, np.array([combine(inputs[first - 1, 0], inputs[second - 1, 0])], float)
+
+
+def _temporal_order(generator: Generator, length: int, _: int, windows: tuple[int, ...]) -> Run:
+    """A or B comes once in each of these tenths of the run. The target's channels are AA, AB, BA, BB."""
+    symbols = generator.integers(ORDER_DISTRACTORS, size=length)
+    order, previous = 0, 0
+    for tenth in windows:
+        time = _between(generator, max(tenth * length, 10 * previous + 1), (tenth + 1) * length)
+        event = int(generator.integers(2))
+        symbols[time - 1] = ORDER_DISTRACTORS + event
+        order, previous = 2 * order + event, time
+    return symbols, np.eye(2 ** len(windows))[order]
+
+
+def _permutation(generator: Generator, length: int, _: int) -> Run:
+    """The first symbol is one of two, the rest are any of the others, and the target is the first."""
+    symbols = generator.integers(2, PERMUTATION_SYMBOLS, size=length)
+    symbols[0] = generator.integers(2)
+    return symbols, (np.arange(PERMUTATION_SYMBOLS) == symbols[0]).astype(float)
+
+
+def _recall(pattern: Array, alphabet: int, length: int) -> Run:
+    """A pattern, a wait, a cue `length` steps after the pattern's end, and then the pattern as the target."""
+    distractor, cue, size = alphabet, alphabet + 1, len(pattern)
+    symbols = np.full(length + 2 * size, distractor)
+    expected = symbols.copy()
+    symbols[:size] = expected[-size:] = pattern
+    symbols[size + length - 1] = cue
+    return symbols, np.eye(alphabet + 2)[expected]
+
+
+def _five_bits(_: Generator, length: int, index: int) -> Run:
+    return _recall(index >> np.arange(4, -1, -1) & 1, 2, length)
+
+
+def _twenty_bits(generator: Generator, length: int, _: int) -> Run:
+    return _recall(generator.integers(5, size=10), 5, length)
 
 
 class _Definition(NamedTuple):
     make: Callable[[Generator, int, int], Run]
-    """From a generator, the length and the run's index."""
+    """Makes a run from a generator, the length and the run's index."""
     channels: int
     outputs: int
     tolerance: float = BINARY_TOLERANCE
     pattern_steps: int = 0
 
 
-def _unindexed(make: Callable[..., Run], **settings: Any) -> Callable[[Generator, int, int], Run]:
-    return lambda generator, length, _: make(generator, length, **settings)
-
-
-_pair = partial(_unindexed, marked_pair, binary=False)
 _DEFINITIONS = {
-    "addition": _Definition(_pair(combine=lambda a, b: (a + b) / 2), 2, 1, REAL_TOLERANCE),
-    "multiplication": _Definition(_pair(combine=operator.mul), 2, 1, REAL_TOLERANCE),
-    "xor": _Definition(_pair(combine=operator.ne, binary=True), 2, 1),
-    "order2": _Definition(_unindexed(temporal_order, windows=(1, 5)), 6, 4),
-    "order3": _Definition(_unindexed(temporal_order, windows=(1, 3, 6)), 6, 8),
-    "permutation": _Definition(_unindexed(memory_runs.permutation), 100, 100),
-    "memory5": _Definition(
-        lambda _, length, index: recall(index >> np.arange(4, -1, -1) & 1, 2, length), 4, 4, pattern_steps=5
-    ),
-    "memory20": _Definition(
-        lambda generator, length, _: recall(generator.integers(5, size=10), 5, length), 7, 7, pattern_steps=10
-    ),
+    "addition": _Definition(partial(_marked_pair, combine=lambda a, b: (a + b) / 2), 2, 1, REAL_TOLERANCE),
+    "multiplication": _Definition(partial(_marked_pair, combine=operator.mul), 2, 1, REAL_TOLERANCE),
+    "xor": _Definition(partial(_marked_pair, combine=operator.ne, binary=True), 2, 1),
+    "order2": _Definition(partial(_temporal_order, windows=(1, 5)), 6, 4),
+    "order3": _Definition(partial(_temporal_order, windows=(1, 3, 6)), 6, 8),
+    "permutation": _Definition(_permutation, 100, 100),
+    "memory5": _Definition(_five_bits, 4, 4, pattern_steps=5),
+    "memory20": _Definition(_twenty_bits, 7, 7, pattern_steps=10),
 }
 MEMORY_TASKS = tuple(_DEFINITIONS)
 
@@ -107,7 +155,7 @@ class MemoryTask:
         return ((batch.sequences(), targets) for batch, targets in batches)
 
     def successes(self, outputs: ArrayLike, targets: ArrayLike, criterion: str = "threshold") -> Booleans:
-        """Whether each run succeeded. A trial does if at least 99% of its runs do.
+        """Whether each run succeeded. A trial succeeds if at least 99% of its runs do.
 
         By "threshold", every error must be within the tolerance. By "argmax", for binary targets, the
         largest output must be on the target's channel at every step; for a single binary output,

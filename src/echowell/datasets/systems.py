@@ -34,9 +34,8 @@ def mackey_glass(steps: int, delay: int = 17, random_state: Any = None) -> Float
         # The trapezoid rule, which can be solved for the new value since its own term is linear.
         production = sum(0.2 * past / (1 + past**10) for past in (values[-lag - 1], values[-lag]))
         values.append((values[-1] * (1 - 0.1 * half_step) + half_step * production) / (1 + 0.1 * half_step))
-    return np.array(
-        values[lag + MACKEY_GLASS_SETTLING * MACKEY_GLASS_SUBSTEPS :: MACKEY_GLASS_SUBSTEPS][:steps]
-    )
+    first = lag + MACKEY_GLASS_SETTLING * MACKEY_GLASS_SUBSTEPS
+    return np.array(values[first::MACKEY_GLASS_SUBSTEPS][:steps])
 
 
 def lorenz(steps: int, time_step: float = 0.02, random_state: Any = None) -> Floats:
@@ -50,9 +49,8 @@ def lorenz(steps: int, time_step: float = 0.02, random_state: Any = None) -> Flo
         return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
 
     start = np.random.default_rng(checks.seed(random_state)).normal([0, 0, 25], 5)
-    return np.ascontiguousarray(
-        solve_ivp(velocity, (0, times[-1]), start, "DOP853", times, rtol=1e-10, atol=1e-10).y.T
-    )
+    solution = solve_ivp(velocity, (0, times[-1]), start, "DOP853", times, rtol=1e-10, atol=1e-10)
+    return np.ascontiguousarray(solution.y.T)
 
 
 def narma(steps: int, order: int = 10, random_state: Any = None) -> tuple[Floats, Floats]:

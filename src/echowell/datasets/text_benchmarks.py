@@ -1,15 +1,25 @@
-"""The usual benchmarks of text classification: TREC, SST-2, IMDb and AG News."""
+"""The usual benchmarks of text classification, TREC, SST-2, IMDb and AG News: downloading and reading."""
 
 import csv
 import gzip
+import hashlib
 import os
+import re
+import shutil
+import tarfile
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
+from urllib.error import HTTPError, URLError
+from urllib.request import Request, urlopen
 
-from echowell import checks
+from echowell import __version__, checks
 from echowell.errors import EchowellError
+from echowell.runtime import progress
+from echowell.runtime.files import cache_folder, filling, is_filled
 
 
 class Split(NamedTuple):
@@ -23,6 +33,11 @@ class TextDataset(NamedTuple):
     test: Split | None
 
 
+class Source(NamedTuple):
+    url: str
+    sha256: str
+
+
 CORPORA = {"trec6": "trec", "trec50": "trec", "sst2": "sst2", "imdb": "imdb", "ag_news": "ag_news"}
 # For each split, the names that its file may have, gzipped or not.
 FILES: dict[str, dict[str, tuple[str, ...]]] = {
@@ -33,6 +48,35 @@ FILES: dict[str, dict[str, tuple[str, ...]]] = {
 }
 HEADERS = (["text", "label"], ["sentence", "label"])
 WITHHELD_HEADER = ["index", "sentence"]
+_TREC = "https://cogcomp.seas.upenn.edu/Data/QA/QC"
+_AG_NEWS = "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"
+# fmt: off
+SOURCES = {
+    "trec": (
+        Source(f"{_TREC}/train_5500.label",
+               "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3"),
+        Source(f"{_TREC}/TREC_10.label",
+               "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e"),
+    ),
+    "sst2": (
+        Source("https://dl.fbaipublicfiles.com/glue/data/SST-2.zip",
+               "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa"),
+    ),
+    "imdb": (
+        Source("https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
+               "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe"),
+    ),
+    "ag_news": (
+        Source(f"{_AG_NEWS}/train.csv",
+               "76a0a2d2f92b286371fe4d4044640910a04a803fdd2538e0f3f29a5c6f6b672e"),
+        Source(f"{_AG_NEWS}/test.csv",
+               "521465c2428ed7f02f8d6db6ffdd4b5447c1c701962353eb2c40d548c3c85699"),
+    ),
+}
+# fmt: on
+AG_NEWS_TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
+IMDB_REVIEW = re.compile(r"aclImdb/(train|test)/(neg|pos)/(\d+)_\d+\.txt")
+TIMEOUT_SECONDS, BLOCK_BYTES = 60, 2**18
 
 
 def load_texts(name: str, data_dir: str | os.PathLike[str] | None = None) -> TextDataset:
@@ -47,12 +91,7 @@ def load_texts(name: str, data_dir: str | os.PathLike[str] | None = None) -> Tex
             downloaded once into echowell's cache.
     """
     corpus = CORPORA[checks.choice("name", name, CORPORA)]
-    if data_dir is None:
-        from echowell.datasets.text_sources import cached
-
-        folder = cached(corpus)
-    else:
-        folder = Path(data_dir, corpus)
+    folder = _downloaded(corpus) if data_dir is None else Path(data_dir, corpus)
     if not folder.is_dir():
         raise EchowellError(
             f"there is no folder {folder}: give the folder that holds {corpus}, or none to download it"
@@ -69,7 +108,7 @@ def load_texts(name: str, data_dir: str | os.PathLike[str] | None = None) -> Tex
 
 
 def _read(path: Path, fine: bool) -> Split | None:
-    """None if the labels are withheld."""
+    """The file's texts and labels, or None if the labels are withheld."""
     is_trec, is_tsv = ".label" in path.suffixes, ".tsv" in path.suffixes
     opened = gzip.open if path.suffix == ".gz" else open
     try:
@@ -97,3 +136,73 @@ def _questions(lines: Iterator[str], fine: bool) -> Iterator[list[str]]:
     for line in filter(str.strip, lines):
         label, _, question = line.rstrip("\r\n").partition(" ")
         yield [question, label if fine else label.partition(":")[0]] if ":" in label else []
+
+
+def _downloaded(corpus: str) -> Path:
+    """The folder of a corpus, downloaded if need be."""
+    folder = cache_folder("datasets") / corpus
+    unpack = {"sst2": _unpack_sst2, "imdb": _unpack_imdb, "ag_news": _unpack_ag_news}.get(corpus, shutil.move)
+    if not is_filled(folder):
+        with filling(folder) as staged:
+            for source in SOURCES[corpus]:
+                unpack(_download(source, staged.parent), staged)
+    return folder
+
+
+def _unpack_sst2(archive: Path, folder: Path) -> None:
+    """GLUE's test.tsv has no labels, and is left out."""
+    with zipfile.ZipFile(archive) as files:
+        for name in "train.tsv", "dev.tsv":
+            (folder / name).write_bytes(files.read(f"SST-2/{name}"))
+
+
+def _unpack_imdb(archive: Path, folder: Path) -> None:
+    reviews: dict[str, list[tuple[int, str, str]]] = {"train": [], "test": []}
+    with tarfile.open(archive, "r|gz") as files:
+        for member in files:
+            if (match := IMDB_REVIEW.fullmatch(member.name)) and (file := files.extractfile(member)):
+                reviews[match[1]].append((int(match[3]), match[2], file.read().decode()))
+    for split, found in reviews.items():
+        _write(folder / f"{split}.csv.gz", ((text, label) for _, label, text in sorted(found)))
+
+
+def _unpack_ag_news(table: Path, folder: Path) -> None:
+    with table.open(encoding="utf-8", newline="") as file:
+        rows = ((f"{title} {body}", AG_NEWS_TOPICS[topic]) for topic, title, body in csv.reader(file))
+        _write(folder / f"{table.name}.gz", rows)
+
+
+def _write(path: Path, rows: Iterable[Sequence[str]]) -> None:
+    with gzip.open(path, "wt", compresslevel=1, encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(("text", "label"))
+        writer.writerows(rows)
+
+
+def _download(source: Source, folder: Path) -> Path:
+    """Fetch the file into `folder` and check its hash. The caller discards the folder if this fails."""
+    target, digest = folder / source.url.rpartition("/")[2], hashlib.sha256()
+    request = Request(source.url, headers={"User-Agent": f"echowell/{__version__}"})
+    try:
+        with urlopen(request, timeout=TIMEOUT_SECONDS) as answer, target.open("wb") as file:
+            size = answer.length
+            with progress.stage(f"Downloading {source.url}", size) as advance:
+                while block := answer.read(BLOCK_BYTES):
+                    file.write(block)
+                    digest.update(block)
+                    advance(len(block))
+    except HTTPError as error:
+        error.close()
+        raise _failure(source, f"the server answered {error.code}") from error
+    except (URLError, HTTPException, ConnectionError, TimeoutError) as error:
+        raise _failure(source, f"the connection failed ({getattr(error, 'reason', error)})") from error
+    if size is not None and (received := target.stat().st_size) < size:
+        raise _failure(source, f"the connection broke after {received:,} of {size:,} bytes")
+    if digest.hexdigest() != source.sha256:
+        raise _failure(source, f"its SHA-256 is {digest.hexdigest()}, and should be {source.sha256}")
+    return target
+
+
+def _failure(source: Source, cause: str) -> EchowellError:
+    otherwise = "put the files in a folder and give that as data_dir (--data-dir)"
+    return EchowellError(f"cannot download {source.url}: {cause}. Try again, or {otherwise}")

@@ -103,8 +103,8 @@ class Tally:
     def __init__(self, names: tuple[str, ...], length: int, state: Floats) -> None:
         self._state, self._length, self._start = state, length, 0
         self._poolings = [POOLINGS[name] for name in names]
-        self._totals = np.zeros((len(names), len(state)))
-        self._totals[[each.reduction == "max" for each in self._poolings]] = -np.inf
+        starts = [-np.inf if each.reduction == "max" else 0.0 for each in self._poolings]
+        self._totals = [np.full(len(state), start) for start in starts]
         self._above = np.zeros(len(state))
         self._run: Integers | int = 0
 

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from echowell import engine
-from echowell.datasets import MemoryTask
 from echowell.engine import Request
-from echowell.studies.memory.experiment import Experiment
-from echowell.studies.memory.trial import Seeds, Trial, draw
+from echowell.studies.memory.experiments import Experiment
+from echowell.studies.memory.trials import Seeds, Trial, draw
 
 TRACED_UNITS = 8
 MOST_TRACED_STEPS = 4000
@@ -20,16 +19,14 @@ SHOWN_RUN = 11
 
 
 def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, folder: Path) -> None:
-    task = MemoryTask(experiment.task, experiment.length)
     ranked = sorted(trials, key=lambda trial: trial.max_abs_test_error)
     sizes = [(trial.max_abs_test_error, trial.mean_abs_output_weight) for trial in ranked]
     errors, weights = np.log2(np.maximum(sizes, np.finfo(float).tiny)).T
     colours = ["tab:red" if trial.failed else "tab:blue" for trial in ranked]
 
     figure = Figure(figsize=(13, 3.6), layout="constrained")
-    figure.suptitle(
-        f"{experiment.name}: {sum(trial.failed for trial in trials)} of {len(trials)} trials failed"
-    )
+    failures = sum(trial.failed for trial in trials)
+    figure.suptitle(f"{experiment.name}: {failures} of {len(trials)} trials failed")
     by_rank, by_weight, traces = figure.subplots(1, 3, width_ratios=(1, 1, 1.6))
     by_rank.scatter(np.arange(1, len(ranked) + 1), errors, s=12, c=colours)
     by_rank.set(xlabel="trial, sorted (red: failed)", ylabel="log2 maximum test error")
@@ -41,8 +38,8 @@ def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, fol
     figure.savefig(folder / f"{experiment.name}.png", dpi=110)
 
     contrast = folder / f"{experiment.name}-failing-and-successful.png"
-    contrast.unlink(missing_ok=True)  # An earlier run's would pass for this one's.
-    if task.pattern_steps and ranked[-1].failed and not ranked[0].failed:
+    contrast.unlink(missing_ok=True)  # A figure left by an earlier run would mislead.
+    if experiment.memory_task.pattern_steps and ranked[-1].failed and not ranked[0].failed:
         figure = Figure(figsize=(13, 3.6), layout="constrained")
         figure.suptitle(f"{experiment.name}: {TRACED_UNITS} units in the worst and the best trial")
         for axes, trial in zip(figure.subplots(1, 2), (ranked[-1], ranked[0]), strict=True):
@@ -54,7 +51,7 @@ def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, fol
 
 def _trace(axes: Axes, experiment: Experiment, seed: int, trial: Trial) -> None:
     """The last units, which are the bulk's if there are oscillators, over one test run."""
-    task, seeds = MemoryTask(experiment.task, experiment.length), Seeds.of(seed, trial.index)
+    task, seeds = experiment.memory_task, Seeds.of(seed, trial.index)
     network = draw(experiment, seeds)
     batch, _ = task._batch([SHOWN_RUN], seeds.test)
     # The cue is thousands of times larger than what is remembered, and would flatten the picture.
@@ -62,8 +59,7 @@ def _trace(axes: Axes, experiment: Experiment, seed: int, trial: Trial) -> None:
     steps = np.arange(0, end, -(-end // MOST_TRACED_STEPS))
     keep = np.isin(np.arange(batch.steps), steps)
     chosen_units = np.eye(network.units, min(TRACED_UNITS, network.units))[::-1]
-    axes.plot(
-        steps + 1, engine.run(network, batch, Request(keep=keep, readout=chosen_units)).kept, linewidth=0.7
-    )
+    states = engine.run(network, batch, Request(keep=keep, readout=chosen_units)).kept
+    axes.plot(steps + 1, states, linewidth=0.7)
     axes.set(xlabel="step, up to the cue" if task.pattern_steps else "step", ylabel="state")
     axes.ticklabel_format(axis="y", scilimits=(-2, 3))

@@ -8,18 +8,8 @@ from typing import NamedTuple
 from echowell.errors import EchowellError
 from echowell.studies.text import slides
 
-PARTS = (
-    "ridge",
-    "esn",
-    "no-recurrence",
-    "bidirectional",
-    "last",
-    "embeddings",
-    "glove",
-    "distortion",
-    "lstm",
-    "fine-tuned",
-)
+VARIANTS, BASELINES = ("no-recurrence", "bidirectional", "last"), ("lstm", "fine-tuned")
+PARTS = ("ridge", "esn", *VARIANTS, "embeddings", "glove", "distortion", *BASELINES)
 EMBEDDINGS = {"hash": "hash", "glove": "GloVe", "static": "static table", "minilm": "MiniLM", "bert": "BERT"}
 EMBEDDINGS_DATASET, GLOVE_DATASETS = "imdb", ("trec6", "trec50", "imdb")
 
@@ -80,7 +70,7 @@ class Plan:
                 yield Experiment("esn", "glove", max(self.units))
 
     def embedding_settings(self, embedding: str) -> dict[str, str]:
-        """As `TextClassifier` takes them."""
+        """The settings that give `TextClassifier` this embedding."""
         if embedding == "bert":
             return {"embedding": self.encoder, "precision": self.precision}
         names = {"glove": str(self.glove), "static": f"static:{self.encoder}", "minilm": self.small_encoder}

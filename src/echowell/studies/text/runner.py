@@ -7,16 +7,12 @@ from typing import Any
 
 from echowell.errors import EchowellError, require
 from echowell.runtime import devices, threads
-from echowell.studies.text import distortion, slides
-from echowell.studies.text.bench import Bench
-from echowell.studies.text.corpus import Corpus
-from echowell.studies.text.esn import train_and_test
-from echowell.studies.text.plan import EMBEDDINGS_DATASET, Experiment, Plan
-from echowell.studies.text.records import NotRecordedError, Record, Records
-from echowell.studies.text.settings_search import choose
+from echowell.studies.text import slides
+from echowell.studies.text.bench import Bench, Corpus, NotRecordedError, Record, Records, matching
+from echowell.studies.text.esn import choose, measure_distortion, train_and_test
+from echowell.studies.text.plan import BASELINES, EMBEDDINGS_DATASET, Experiment, Plan
 from echowell.tuning.proposals import require_optuna
 
-BASELINES = ("lstm", "fine-tuned")
 TIMES = ("seconds", "cpu_seconds", "encoder_seconds", "encoder_cpu_seconds")
 
 
@@ -32,7 +28,7 @@ def run(plan: Plan, records: Records) -> Record:
         for units in plan.units if "distortion" in plan.parts else ():
             bench = benches[_distortion_dataset(plan), "bert"]
             with suppress(NotRecordedError):
-                errors = [distortion.measure(bench, units, seed) for seed in range(plan.seeds)]
+                errors = [measure_distortion(bench, units, seed) for seed in range(plan.seeds)]
                 distortions.append({"dataset": bench.corpus.name, "units": units} | _spread("error", errors))
     paths = {name: str(path) for name in ("data_dir", "glove") if (path := getattr(plan, name))}
     return {
@@ -71,27 +67,24 @@ def _benches(plan: Plan, records: Records) -> dict[tuple[str, str], Bench]:
 
 
 def _result(bench: Bench, experiment: Experiment) -> Record:
-    facts: Record = {}
     if experiment.model in BASELINES:
         from echowell.studies.text import baselines
 
         runs = [baselines.run(bench, experiment.model)]
-        facts["settings"] = runs[0]["settings"]
+        facts = {"settings": runs[0]["settings"]}
     else:
         setup, validation = choose(bench, experiment.model, experiment.units)
         runs = [train_and_test(bench, setup, validation["ridge"], seed=0)]
         with suppress(NotRecordedError):
             for seed in range(1, bench.plan.seeds if experiment.units else 1):
                 runs.append(train_and_test(bench, setup, validation["ridge"], seed))
-        facts["settings"] = (setup.dynamics._asdict() if setup.dynamics else {}) | {
-            "ridge": validation["ridge"]
-        }
-        facts["validation_accuracy"] = validation["accuracy"]
+        settings = (setup.dynamics._asdict() if setup.dynamics else {}) | {"ridge": validation["ridge"]}
+        facts = {"settings": settings, "validation_accuracy": validation["accuracy"]}
     corpus, accuracies = bench.corpus, [each["accuracy"] for each in runs]
     return {
         "dataset": corpus.name,
         **experiment._asdict(),
-        "train_rows": sum(len(split.texts) for split in corpus.training),
+        "train_rows": corpus.train_rows,
         "test_rows": len(corpus.test.texts),
         "accuracies": accuracies,
         **_spread("accuracy", accuracies),
@@ -121,25 +114,19 @@ def _caveats(bench: Bench, experiment: Experiment, seeds: int) -> list[str]:
 
 
 def _time_ratios(results: list[Record], units: int) -> list[Record]:
-    """Each baseline's training time over that of the largest reservoir."""
-    largest = {
-        each["dataset"]: each
+    """Each baseline's training time over the largest reservoir's."""
+    esns = matching(results, model="esn", embedding="bert", units=units)
+    largest = {each["dataset"]: each for each in esns}
+    return [
+        {
+            "dataset": each["dataset"],
+            "model": each["model"],
+            "units": units,
+            "ratio": each["seconds"] / esn["seconds"],
+            "cpu_ratio": each["cpu_seconds"] / esn["cpu_seconds"],
+            "slides": esn["slides"] and each["slides"]["seconds"] / esn["slides"]["seconds"],
+            "caveats": list(dict.fromkeys(each["caveats"] + esn["caveats"])),
+        }
         for each in results
-        if (each["model"], each["embedding"], each["units"]) == ("esn", "bert", units)
-    }
-    ratios = []
-    for each in results:
-        if each["model"] in BASELINES and (esn := largest.get(each["dataset"])):
-            theirs = esn["slides"] and each["slides"]["seconds"] / esn["slides"]["seconds"]
-            ratios.append(
-                {
-                    "dataset": each["dataset"],
-                    "model": each["model"],
-                    "units": units,
-                    "ratio": each["seconds"] / esn["seconds"],
-                    "cpu_ratio": each["cpu_seconds"] / esn["cpu_seconds"],
-                    "slides": theirs,
-                    "caveats": list(dict.fromkeys(each["caveats"] + esn["caveats"])),
-                }
-            )
-    return ratios
+        if each["model"] in BASELINES and (esn := largest.get(each["dataset"]))
+    ]

@@ -1,0 +1,275 @@
+"""Trials: each draws fresh data and a fresh reservoir, trains a readout and tests it.
+
+Trials run in parallel, and each is kept on disk as soon as it is done, so that a run can resume.
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, NamedTuple, Self
+from uuid import uuid4
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from echowell import engine
+from echowell.arrays import Booleans, Floats
+from echowell.datasets.memory_tasks import ALLOWED_FAILURES
+from echowell.engine import Network, Request
+from echowell.readout.accumulators import GramAccumulator, QRAccumulator
+from echowell.readout.linear import Linear
+from echowell.reservoir.reservoir import Reservoir
+from echowell.reservoir.topologies import stratified
+from echowell.runtime import progress, threads
+from echowell.runtime.cluster import connect, own_core
+from echowell.runtime.files import write_atomically
+from echowell.studies.memory.experiments import Experiment
+
+EQ4_RIDGE = 1e-20
+# For "qr", the root of the ridge as a share of the states' Frobenius norm: just above their rounding.
+QR_REGULARISER = 1e-15
+# Raise this when a change to the library changes the results, so that older records are not reused.
+RECORD_VERSION = 1
+# A trial with more units than this takes gigabytes, so it runs on its own, with every core.
+ALONE_ABOVE_UNITS = 4000
+
+
+class Seeds(NamedTuple):
+    reservoir: int
+    oscillators: int
+    train: int
+    test: int
+
+    @classmethod
+    def of(cls, seed: int, trial: int) -> Self:
+        return cls(*np.random.SeedSequence([seed, trial]).generate_state(len(cls._fields)).tolist())
+
+
+@dataclass(frozen=True)
+class Trial:
+    index: int
+    test_runs: int
+    failed_runs: int
+    failed_runs_argmax: int
+    mean_abs_train_error: float
+    mean_abs_test_error: float
+    max_abs_test_error: float
+    mean_abs_output_weight: float
+    seconds: float
+
+    @property
+    def failed(self) -> bool:
+        return self.failed_runs > ALLOWED_FAILURES * self.test_runs
+
+    @property
+    def failed_argmax(self) -> bool:
+        return self.failed_runs_argmax > ALLOWED_FAILURES * self.test_runs
+
+
+def run_trial(experiment: Experiment, seed: int, index: int) -> Trial:
+    started = time.perf_counter()
+    seeds, task = Seeds.of(seed, index), experiment.memory_task
+    network = draw(experiment, seeds)
+    readout, train_error = train(experiment, network, seeds)
+
+    failed = {"threshold": 0, "argmax": 0}
+    total_error = worst_error = 0.0
+    for batch, targets in task._batches(experiment.test_runs, seeds.test):
+        if task.pattern_steps:
+            request = Request(keep=np.ones(batch.steps, bool), readout=readout.weights)
+            outputs = engine.run(network, batch, request).kept.reshape(targets.shape)
+        else:
+            outputs = readout(engine.run(network, batch, Request()).state)
+        errors = np.abs(outputs - targets)
+        total_error += errors.mean() * len(batch)
+        worst_error = max(worst_error, errors.max())
+        for criterion in failed:
+            failed[criterion] += int((~task.successes(outputs, targets, criterion)).sum())
+
+    return Trial(
+        index=index,
+        test_runs=experiment.test_runs,
+        failed_runs=failed["threshold"],
+        failed_runs_argmax=failed["argmax"],
+        mean_abs_train_error=train_error,
+        mean_abs_test_error=float(total_error / experiment.test_runs),
+        max_abs_test_error=float(worst_error),
+        mean_abs_output_weight=float(np.abs(readout.weights).mean()),
+        seconds=time.perf_counter() - started,
+    )
+
+
+def draw(experiment: Experiment, seeds: Seeds) -> Network:
+    reservoir = Reservoir(
+        experiment.units,
+        spectral_radius=experiment.spectral_radius,
+        leak_rate=experiment.leak_rate,
+        input_scaling=experiment.channel_scalings,
+        activation=experiment.activation,
+        random_state=seeds.reservoir,
+    )
+    if experiment.oscillators:
+        generator = np.random.default_rng(seeds.oscillators)
+        drawn = stratified(generator, experiment.oscillators, *experiment.period_range)
+        periods = 4 * np.pi**2 / drawn if experiment.printed_angle else drawn
+        reservoir.set_params(topology="oscillator", oscillators=periods, bulk_radius=experiment.bulk_radius)
+    return reservoir._draw(len(experiment.channel_scalings))._network
+
+
+def train(experiment: Experiment, network: Network, seeds: Seeds) -> tuple[Linear, float]:
+    """The readout, and its mean absolute error on the states that it was solved from."""
+    task = experiment.memory_task
+    kind = GramAccumulator if experiment.solver == "eq4" else QRAccumulator
+    accumulator = kind.empty(network.units, task.outputs, intercept=False)
+    harvest: list[tuple[Floats, Floats]] = []
+    first_run = 0
+    for batch, targets in task._batches(experiment.train_runs, seeds.train):
+        if task.pattern_steps:
+            keep = kept_steps(experiment, range(first_run, first_run + len(batch)))
+            harvest.append((engine.run(network, batch, Request(keep=keep.ravel())).kept, targets[keep]))
+        else:
+            harvest.append((engine.run(network, batch, Request()).state, targets))
+        accumulator.add(*harvest[-1])
+        first_run += len(batch)
+
+    qr_ridge = QR_REGULARISER**2 * accumulator.squares()[: network.units].sum()
+    readout = accumulator.solve({"pinv": 0.0, "eq4": EQ4_RIDGE, "qr": qr_ridge}[experiment.solver])
+    errors = np.concatenate([np.abs(readout(states) - targets) for states, targets in harvest])
+    return readout, float(errors.mean())
+
+
+def kept_steps(experiment: Experiment, runs: range) -> Booleans:
+    """(runs, steps): the pattern, cue and recall, and a window of the wait that moves on with each run."""
+    pattern = experiment.memory_task.pattern_steps
+    keep = np.ones((len(runs), experiment.length + 2 * pattern), bool)
+    if window := experiment.kept_waiting_steps:
+        wait = np.arange(experiment.length - 1)
+        # Where the windows cannot cover the wait, they are spread over it.
+        shift = max(window, len(wait) // experiment.train_runs)
+        in_window = (wait - shift * np.array(runs)[:, None]) % len(wait) < window
+        keep[:, pattern + wait] = in_window | (wait < experiment.kept_settling_steps)
+    return keep
+
+
+class _Job(NamedTuple):
+    experiment: Experiment
+    seed: int
+    number: int
+    record: Path
+
+    @property
+    def alone(self) -> bool:
+        return self.experiment.units > ALONE_ABOVE_UNITS
+
+    @property
+    def cost(self) -> float:
+        """Roughly the trial's time, in steps of one unit: the recurrence, and then the factorisation."""
+        units, runs = self.experiment.units, self.experiment.train_runs + self.experiment.test_runs
+        return units * self.experiment.length * runs + units**3 / 3
+
+    def run(self) -> Trial:
+        if self.alone:
+            return run_trial(self.experiment, self.seed, self.number)
+        # BLAS rounds differently with each number of threads, and readout weights of 1e11 make that visible.
+        with threads.serial_blas(), own_core():
+            return run_trial(self.experiment, self.seed, self.number)
+
+    def save(self, trial: Trial) -> Self:
+        self.record.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.record, json.dumps(asdict(trial)).encode())
+        return self
+
+    def load(self) -> Trial:
+        return Trial(**json.loads(self.record.read_bytes()))
+
+    def is_done(self) -> bool:
+        with suppress(OSError, ValueError, TypeError):
+            return bool(self.load())
+        return False
+
+
+def run_experiments(
+    experiments: Sequence[Experiment],
+    trials: int,
+    seed: int,
+    folder: Path,
+    workers: int | None,
+    scheduler: str | None,
+) -> list[list[Trial]]:
+    """The trials of each experiment. A trial that is recorded in `folder` is not run again."""
+    jobs = [
+        [_Job(each, seed, index, _records(each, folder) / f"{seed}-{index}.json") for index in range(trials)]
+        for each in experiments
+    ]
+    # The slowest first, so that no worker is left with a slow trial at the end.
+    missing = sorted((job for row in jobs for job in row if not job.is_done()), key=lambda job: -job.cost)
+    together, alone = [job for job in missing if not job.alone], [job for job in missing if job.alone]
+    with (
+        nullcontext() if scheduler is None else connect(scheduler) as client,
+        progress.stage("Running trials", sum(job.cost for job in missing)) as advance,
+    ):
+        for job in (
+            _run_here(together, alone, workers) if client is None else _run_on(client, together, alone)
+        ):
+            advance(job.cost)
+    return [[job.load() for job in row] for row in jobs]
+
+
+def _run_here(together: list[_Job], alone: list[_Job], workers: int | None) -> Iterator[_Job]:
+    count = max(1, min(workers or threads.available(), len(together)))
+    parallel = Parallel(count, batch_size=1, return_as="generator_unordered")
+    yield from parallel(delayed(lambda job: job.save(job.run()))(job) for job in together)
+    yield from (job.save(job.run()) for job in alone)
+
+
+def _run_on(client: Any, together: list[_Job], alone: list[_Job]) -> Iterator[_Job]:
+    """The records are written by this process, so the cluster's workers need not see its disk."""
+    from distributed import as_completed
+
+    def submit(job: _Job, worker: str | None = None) -> Any:
+        key = f"trial-{uuid4().hex}"
+        return client.submit(job.run, key=key, workers=worker, allow_other_workers=bool(worker))
+
+    def finish(futures: dict[Any, _Job]) -> Iterator[_Job]:
+        return (futures[future].save(future.result()) for future in as_completed(futures))
+
+    yield from finish({submit(job): job for job in together})
+    while alone:
+        workers = list(client.nthreads()) or [None]
+        yield from finish({submit(job, worker): job for job, worker in zip(alone, workers, strict=False)})
+        alone = alone[len(workers) :]
+
+
+def _records(experiment: Experiment, folder: Path) -> Path:
+    """A folder for these exact settings."""
+    settings = asdict(experiment) | {"published": None, "version": RECORD_VERSION}
+    # A radius of 1 in a table is the same as 1.0 on the command line.
+    settings = json.loads(json.dumps(settings), parse_int=float)
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+    return folder / "trials" / f"{experiment.name}-{digest[:8]}"
+
+
+def summarise(experiment: Experiment, trials: Sequence[Trial]) -> dict[str, Any]:
+    """An experiment's trials as the rows of the report's tables."""
+    settings = asdict(experiment)
+    del settings["published"]
+    log_errors = np.log2([max(trial.max_abs_test_error, np.finfo(float).tiny) for trial in trials]).tolist()
+    return {
+        "name": experiment.name,
+        "trials": len(trials),
+        "failed_trials": sum(trial.failed for trial in trials),
+        "failed_trials_argmax": sum(trial.failed_argmax for trial in trials),
+        "mean_abs_train_error": fmean(trial.mean_abs_train_error for trial in trials),
+        "mean_abs_test_error": fmean(trial.mean_abs_test_error for trial in trials),
+        "max_abs_test_error": max(trial.max_abs_test_error for trial in trials),
+        "log2_max_error_spread": stdev(log_errors) if len(trials) > 1 else None,
+        "mean_abs_output_weight": fmean(trial.mean_abs_output_weight for trial in trials),
+        "seconds": fmean(trial.seconds for trial in trials),
+        "settings": settings,
+        "report": experiment.published._asdict() if experiment.published else None,
+    }
