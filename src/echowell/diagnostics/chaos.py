@@ -21,7 +21,7 @@ from echowell.signals.regression.estimator import ESNRegressor
 from echowell.signals.regression.model import StepModel
 
 USUAL_COUNT = 10
-# The distance of the neighbouring runs. Rounding spoils a smaller one, and curvature a larger.
+# The distance of the neighbouring runs. Rounding spoils a smaller distance, and curvature a larger.
 NUDGE = 1e-7
 # This share of the steps lets the directions settle, and is not counted.
 SETTLING = 0.1
@@ -45,8 +45,8 @@ def lyapunov_spectrum(
 ) -> Floats:
     """The largest Lyapunov exponents, largest first: how fast nearby runs part, or meet if negative.
 
-    They are exact for a linear reservoir. Otherwise they are measured on runs side by side, by Benettin's
-    method, and an exponent below about -20 a step is lost in rounding.
+    The exponents are exact for a linear reservoir. Otherwise they are measured on runs side by side, by
+    Benettin's method, and an exponent below about -20 a step is lost in rounding.
 
     Args:
         system: A `Reservoir`, or an `ESNRegressor` with feedback, which `series` drives. Or a loop that runs
@@ -69,10 +69,8 @@ def lyapunov_spectrum(
             raise EchowellError("a forecaster's loop goes on from its training series: leave series out")
         dynamics = _of_forecaster(system, steps)
     elif isinstance(system, ESNRegressor):
-        model = system._fitted
-        dynamics = _of_regressor(
-            model, as_sequence("series", _required(series), system.n_features_in_), steps
-        )
+        model, inputs = system._fitted, as_sequence("series", _required(series), system.n_features_in_)
+        dynamics = _of_regressor(model, inputs, steps)
     else:
         raise checks.refuse("system", system, "a Reservoir, a Forecaster or an ESNRegressor")
     return _measured(dynamics, _count(count, len(dynamics.start)), seed) / time_step

@@ -25,7 +25,7 @@ SAMPLE_STEPS = 1000
 @dataclass(frozen=True)
 class MemoryCapacity:
     by_delay: Floats
-    """For delays of 1, 2, ...: the squared correlation of the recalled input with the true one."""
+    """For delays of 1, 2, ...: the squared correlation of the recalled input with the true input."""
 
     @property
     def total(self) -> float:
@@ -37,7 +37,7 @@ class EchoStateCheck:
     distances: Floats
     """After each step, the largest difference in any unit between runs that started apart."""
     forgotten_after: int | None
-    """The steps after which that stays within the tolerance; None if it does not."""
+    """The steps after which the distance stays within the tolerance, or None if it never does."""
 
     @property
     def holds(self) -> bool:
@@ -54,16 +54,15 @@ def memory_capacity(
 ) -> MemoryCapacity:
     """How well readouts recall white noise, uniform in [-1, 1], from each number of steps ago.
 
-    They are fitted on `steps` steps and scored on as many others. The defaults are twice as many delays as
-    units, up to 1,000, and ten times as many steps, at least 5,000. The noise goes into the first channel.
+    Readouts are fitted on `steps` steps and scored on as many others. The defaults are twice as many delays
+    as units, up to 1,000, and ten times as many steps, at least 5,000. The noise goes into the first channel.
 
     For a reservoir that runs elsewhere, pass its (time, units) states in its place, with the `inputs` that
     drove it, one for each step. They should be independent of each other. The first half is fitted on.
     """
     if inputs is not None:
-        return _from_states(
-            as_sequence("states", reservoir), as_sequence("inputs", inputs, 1)[:, 0], delays, steps
-        )
+        states = as_sequence("states", reservoir)
+        return _from_states(states, as_sequence("inputs", inputs, 1)[:, 0], delays, steps)
     if not isinstance(reservoir, Reservoir):
         raise checks.refuse("reservoir", reservoir, "a Reservoir, or states with inputs= beside them")
     seed, sample = checks.seed(random_state), np.zeros((SAMPLE_STEPS, channels_of(reservoir) or 1))
@@ -78,7 +77,7 @@ def memory_capacity(
 
 
 def _from_states(states: Floats, inputs: Floats, delays: int | None, steps: int | None) -> MemoryCapacity:
-    """Readouts are fitted on the last `steps` steps but `steps`, and scored on the last."""
+    """Readouts are scored on the last `steps` steps, and fitted on as many earlier steps."""
     if len(inputs) != len(states):
         raise EchowellError(f"states has {len(states)} steps and inputs has {len(inputs)}: give one for each")
     units = states.shape[1]
@@ -91,9 +90,8 @@ def _from_states(states: Floats, inputs: Floats, delays: int | None, steps: int 
     readout = QRAccumulator.empty(units, delays, intercept=True).add(states[:steps], past[:steps]).solve(0)
     recalled, true = (values - values.mean(axis=0) for values in (readout(states[steps:]), past[steps:]))
     products = np.square(recalled).sum(axis=0) * np.square(true).sum(axis=0)
-    return MemoryCapacity(
-        np.square((recalled * true).sum(axis=0)) / np.maximum(products, np.finfo(float).tiny)
-    )
+    covariances = (recalled * true).sum(axis=0)
+    return MemoryCapacity(np.square(covariances) / np.maximum(products, np.finfo(float).tiny))
 
 
 def echo_state_check(
@@ -101,28 +99,21 @@ def echo_state_check(
 ) -> EchoStateCheck:
     """Whether, driven by this series, the reservoir forgets the state that it started from.
 
-    That depends on the input as well as on the spectral radius: a strong input makes a radius above 1 forget.
+    The answer depends on the input as well as on the radius: a strong input makes a radius above 1 forget.
     """
     inputs = as_sequence("series", series, channels_of(reservoir))
     seed, tolerance = checks.seed(random_state), checks.number("tolerance", tolerance, above=True)
     fitted = fitted_on(reservoir, inputs, seed)
-    quiet = Reservoir.from_weights(
-        fitted.recurrent_weights_.astype(float),
-        fitted.input_weights_,
-        fitted.bias_,
-        fitted.leak_rate_,
-        activation=fitted.activation,
-    )
+    weights = fitted.recurrent_weights_.astype(float), fitted.input_weights_, fitted.bias_, fitted.leak_rate_
+    quiet = Reservoir.from_weights(*weights, activation=fitted.activation)
     state = np.random.default_rng(seed).uniform(-1, 1, (STARTING_STATES, len(quiet.bias_)))
-    distances = []
+    pieces = []
     for piece in np.array_split(inputs, -(-len(inputs) // WASHOUT)):
         states, state = quiet.run(np.stack([piece] * STARTING_STATES), state=state, return_state=True)
-        distances.append(np.ptp(states, axis=0).max(axis=1))
-    apart = np.flatnonzero(np.concatenate(distances) > tolerance)
+        pieces.append(np.ptp(states, axis=0).max(axis=1))
+    apart = np.flatnonzero((distances := np.concatenate(pieces)) > tolerance)
     forgotten_after = int(apart[-1]) + 2 if len(apart) else 1
-    return EchoStateCheck(
-        np.concatenate(distances), forgotten_after if forgotten_after <= len(inputs) else None
-    )
+    return EchoStateCheck(distances, forgotten_after if forgotten_after <= len(inputs) else None)
 
 
 def channels_of(reservoir: Reservoir) -> int | None:
@@ -133,13 +124,12 @@ def channels_of(reservoir: Reservoir) -> int | None:
         return int(reservoir.input_weights_.shape[1])
     if reservoir.input_weights is not None:
         return int(as_sequence("input_weights", reservoir.input_weights).shape[1])
-    return (
-        checks.numeric("input_scaling", reservoir.input_scaling).size if reservoir._is_per_channel else None
-    )
+    scaling = reservoir.input_scaling
+    return checks.numeric("input_scaling", scaling).size if reservoir._is_per_channel else None
 
 
 def fitted_on(reservoir: Reservoir, series: Floats, seed: int) -> Reservoir:
-    """The reservoir itself, or a fitted copy. The seed reaches one that has none."""
+    """The reservoir itself, or a fitted copy. The copy takes `seed` if it has no seed of its own."""
     if reservoir.__sklearn_is_fitted__():
         return reservoir
     copy: Reservoir = clone(reservoir)

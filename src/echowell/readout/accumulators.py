@@ -11,14 +11,8 @@ from scipy.linalg import blas
 
 from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError
-from echowell.readout.algebra import (
-    add_gram,
-    add_gram_on_device,
-    eigendecomposition,
-    least_squares,
-    solve_shifted,
-    stack_triangle,
-)
+from echowell.readout import algebra
+from echowell.readout.algebra import add_gram, eigendecomposition, solve_shifted, stack_triangle
 from echowell.readout.linear import Linear
 from echowell.runtime import devices
 
@@ -56,7 +50,7 @@ class Accumulator(ABC):
         return self.features, len(self.mean) - self.features
 
     def add(self, features: Floats, targets: Floats, weights: Floats | None = None) -> Self:
-        """The columns are those of `features` and then of `targets`, which may begin with more features."""
+        """Add the rows [features targets]. The first columns of `targets` may hold more features."""
         # One spare row, for the shift of the mean.
         room, split = np.empty((min(len(features), BLOCK_ROWS) + 1, len(self.mean))), features.shape[1]
         for start in range(0, len(features), BLOCK_ROWS):
@@ -78,7 +72,7 @@ class Accumulator(ABC):
         return self
 
     def merged(self, other: Self) -> Self:
-        """The statistics of the rows of both."""
+        """The statistics of these rows and of `other`'s together."""
         result = deepcopy(self)
         if other.weight:
             result._add_triangle(other.triangle)
@@ -86,7 +80,7 @@ class Accumulator(ABC):
         return result
 
     def widened(self, columns: Integers, outputs: int) -> Self:
-        """A copy with more outputs, which are 0 so far. The present ones move to these rising columns."""
+        """A copy with more outputs, which are 0 so far. The present outputs move to the rising `columns`."""
         wider = self.empty(self.features, outputs, intercept=self.centred)
         places = np.append(np.arange(self.features), self.features + columns)
         wider.triangle[np.ix_(places, places)], wider.mean[places] = self.triangle, self.mean
@@ -99,7 +93,7 @@ class Accumulator(ABC):
         self.triangle[:, : self.features] /= spread
 
     def _shift_mean(self, weight: float, mean: Floats) -> Floats:
-        """Take in the mean of more rows, and return the one row that makes up for their having another."""
+        """Take in the mean of more rows, and return the row whose square corrects for the change of mean."""
         total, shift = self.weight + weight, mean - self.mean
         row: Floats = shift * np.sqrt(self.weight * weight / total)
         self.weight, self.mean = total, self.mean + shift * (weight / total)
@@ -117,7 +111,7 @@ class Accumulator(ABC):
         """A triangular R with RᵀR = [X Y]ᵀ [X Y]."""
 
     def squared_error(self, linear: Linear) -> float:
-        """A readout's sum of squared residuals over these rows: the part about their mean, and at it."""
+        """A readout's sum of squared residuals over these rows: the scatter, plus the error at the mean."""
         to_residual = np.vstack([linear.weights, -np.eye(len(linear.intercept))])
         at_mean = np.square(self.mean @ to_residual + linear.intercept).sum()
         return float(self._scatter(to_residual) + self.weight * at_mean)
@@ -145,7 +139,7 @@ class GramAccumulator(Accumulator):
         weights = np.ones(len(features)) if weights is None else weights
         if weights.any():
             shift = partial(self._shift_mean, float(weights.sum()))
-            add_gram_on_device(self.triangle, [features, targets], weights, self.centred, shift)
+            algebra.add_gram_on_device(self.triangle, [features, targets], weights, self.centred, shift)
         return self
 
     def divide_features(self, spread: Floats) -> None:
@@ -195,7 +189,7 @@ class QRAccumulator(Accumulator):
         if ridge == 0:
             cutoff = max(self.weight, count) * np.finfo(float).eps
             factor, right = self.triangle[:count, :count].copy(order="F"), self.triangle[:count, count:]
-            return self.linear(least_squares(factor, right, cutoff))
+            return self.linear(algebra.least_squares(factor, right, cutoff))
         penalty = np.zeros_like(self.triangle)
         penalty[np.diag_indices(count)] = np.sqrt(ridge)
         top = stack_triangle(penalty, self.triangle, triangular=True)[:count]

@@ -1,11 +1,15 @@
 """The readout's cubic work, by LAPACK, or by PyTorch when a GPU is in use.
 
 A symmetric matrix is given as its upper triangle, in Fortran order so that BLAS works in place.
+
+SciPy's wrappers of BLAS and LAPACK hold the GIL, so a large factorisation would shut out Ctrl-C, other
+threads, and a Dask worker's heartbeat. `call` reaches the same code through SciPy's table for Cython.
 """
 
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -18,13 +22,13 @@ from echowell.errors import EchowellError
 from echowell.runtime import devices, threads
 from echowell.runtime.interrupts import interruptibly
 
-# Calls of SciPy's BLAS and LAPACK that release the GIL.
-#
-# Its Python wrappers hold it, so a large factorisation would shut out Ctrl-C, other threads, and a Dask
-# worker's heartbeat. Its table of functions for Cython leads to the same code without that.
 # A call with no array of this many entries ends within a fraction of a second.
 LARGE_ENTRIES = 2**20
 BLAS_ROUTINES = ("syrk", "trsm")
+PRECISIONS = {"float32": "s", "float64": "d"}
+QR_PANEL, DEVICE_ROWS = 64, 8192
+# Below this size, threads gain nothing, and on a busy machine they wait for each other at every column.
+SHARED_EIGENVALUES = 600
 
 
 def operand(array: Array, dtype: DTypeLike = np.float64) -> Array:
@@ -33,7 +37,7 @@ def operand(array: Array, dtype: DTypeLike = np.float64) -> Array:
 
 
 def call(name: str, *arguments: str | int | Array) -> None:
-    """The arguments are Fortran's. Nothing checks their shapes, and a real number goes in as an array."""
+    """Call a routine with Fortran's arguments. Nothing checks shapes, and a real goes in as an array."""
     arrays = [_as_array(argument) for argument in arguments]
     # Each pointer keeps its array alive, even if the caller is interrupted and gone.
     run = partial(_routine(name, len(arrays)), *(array.ctypes.data_as(ctypes.c_void_p) for array in arrays))
@@ -44,7 +48,7 @@ def call(name: str, *arguments: str | int | Array) -> None:
 
 
 def succeeds(name: str, *arguments: str | int | Array) -> bool:
-    """For a routine whose last argument, which is left out here, says whether it failed."""
+    """Call a routine whose last argument, which is left out here, says whether it failed."""
     failed = np.zeros(1, np.int32)
     call(name, *arguments, failed)
     return not failed[0]
@@ -65,12 +69,6 @@ def _routine(name: str, arguments: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
-QR_PANEL, DEVICE_ROWS = 64, 8192
-# Below this size, threads gain nothing, and on a busy machine they wait for each other at every column.
-SHARED_EIGENVALUES = 600
-PRECISIONS = {"float32": "s", "float64": "d"}
-
-
 def add_gram(upper: Floats, rows: Floats) -> Floats:
     """A + rowsᵀ rows, written over A."""
     if devices.current() is None:
@@ -85,13 +83,9 @@ def add_gram(upper: Floats, rows: Floats) -> Floats:
 
 
 def add_gram_on_device(
-    upper: Floats,
-    columns: list[Floats],
-    weights: Floats,
-    centred: bool,
-    extra_row: Callable[[Floats], Floats],
+    upper: Floats, columns: list[Floats], weights: Floats, centred: bool, shift: Callable[[Floats], Floats]
 ) -> Floats:
-    """As `add_gram`, for weighted rows about their mean and a row that follows from that mean.
+    """As `add_gram`, for weighted rows about their mean and the row that `shift` makes of the mean.
 
     The rows go to the GPU as they are, a block at a time, and only the finished sum comes back.
     """
@@ -100,15 +94,13 @@ def add_gram_on_device(
     def blocks() -> Iterator[tuple[Any, Any]]:
         for start in range(0, len(weights), DEVICE_ROWS):
             block = slice(start, start + DEVICE_ROWS)
-            yield (
-                torch.hstack([_sent(each[block]).double() for each in columns]),
-                _sent(weights[block]).double(),
-            )
+            rows = torch.hstack([_sent(each[block]).double() for each in columns])
+            yield rows, _sent(weights[block]).double()
 
     mean = _sent(np.zeros(len(upper)))
     for rows, own in blocks() if centred else ():
         mean += own @ rows / float(weights.sum())
-    row = _sent(extra_row(mean.cpu().numpy()))
+    row = _sent(shift(mean.cpu().numpy()))
     total = torch.outer(row, row)
     for rows, own in blocks():
         rows.sub_(mean).mul_(own.sqrt()[:, None])
@@ -117,7 +109,7 @@ def add_gram_on_device(
 
 
 def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
-    """Solve (A + ridge I) x = right. A may be spoilt."""
+    """Solve (A + ridge I) x = right. A may be overwritten."""
     if (factor := Cholesky.of(upper, ridge)) is not None:
         return factor.solve(right)
     # Rounding outweighs the ridge, and Cholesky met a negative pivot.
@@ -130,7 +122,7 @@ def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
 
 
 def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
-    """Of a Gram matrix, which may be spoilt. An eigenvalue that rounds below 0 becomes 0."""
+    """The eigenvalues and vectors of a Gram matrix, which may be overwritten. No value is below 0."""
     if devices.current() is None:
         size, vectors = len(upper), operand(upper)
         _check_square(vectors, size)
@@ -145,13 +137,11 @@ def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
 
 
 def least_squares(square: Floats, right: Floats, cutoff: float) -> Floats:
-    """By the pseudo-inverse, without singular values below `cutoff` times the largest. A may be spoilt."""
+    """Solve by the pseudo-inverse, cut off at `cutoff` times the largest singular value. It overwrites A."""
     square, solution, (size, count) = operand(square), np.array(right, float, order="F"), right.shape
     _check_square(square, size)
-    values, rank = np.empty(size), np.zeros(1, np.int32)
-    _with_workspace(
-        "dgelsd", (size, size, count, square, size, solution, size, values, np.array(float(cutoff)), rank)
-    )
+    values, limit, rank = np.empty(size), np.array(float(cutoff)), np.zeros(1, np.int32)
+    _with_workspace("dgelsd", (size, size, count, square, size, solution, size, values, limit, rank))
     return solution
 
 
@@ -172,15 +162,15 @@ def product(left: Floats, right: Floats) -> Floats:
     return interruptibly(lambda: left @ right) if is_large else left @ right
 
 
+@dataclass(frozen=True, eq=False)
 class Cholesky:
     """The lower triangular L with L Lᵀ = A + ridge I, in the precision of A."""
 
-    def __init__(self, lower: Any) -> None:
-        self._lower = lower
+    lower: Any
 
     @classmethod
     def of(cls, upper: Floats, ridge: float) -> "Cholesky | None":
-        """None if rounding outweighs the ridge."""
+        """The factor, or None if rounding outweighs the ridge."""
         if devices.current() is None:
             shifted = upper.copy(order="F")
             shifted[np.diag_indices(len(shifted))] += ridge
@@ -197,23 +187,23 @@ class Cholesky:
 
     def solve(self, right: Floats) -> Floats:
         """(A + ridge I)⁻¹ right"""
-        if isinstance(self._lower, np.ndarray):
-            right = right.astype(self._lower.dtype, copy=False)
-            return np.asarray(scipy.linalg.cho_solve((self._lower.T, False), right, check_finite=False))
-        columns = _sent(right).to(self._lower).reshape(len(right), -1)
-        return np.asarray(columns.cholesky_solve(self._lower).cpu()).reshape(right.shape)
+        if isinstance(self.lower, np.ndarray):
+            right = right.astype(self.lower.dtype, copy=False)
+            return np.asarray(scipy.linalg.cho_solve((self.lower.T, False), right, check_finite=False))
+        columns = _sent(right).to(self.lower).reshape(len(right), -1)
+        return np.asarray(columns.cholesky_solve(self.lower).cpu()).reshape(right.shape)
 
     def quadratic(self, rows: Floats) -> Floats:
         """x (A + ridge I)⁻¹ xᵀ for each row x."""
-        if isinstance(self._lower, np.ndarray):
-            upper, (count, size), dtype = self._lower.T, rows.shape, self._lower.dtype
+        if isinstance(self.lower, np.ndarray):
+            upper, (count, size), dtype = self.lower.T, rows.shape, self.lower.dtype
             _check_square(upper, size)
             half, name = np.array(rows.T, dtype, order="F"), PRECISIONS[dtype.name] + "trsm"
             call(name, "L", "U", "T", "N", size, count, np.ones(1, dtype), upper, size, half, size)
             return np.asarray(np.einsum("ij,ij->j", half, half))
         import torch
 
-        there = torch.linalg.solve_triangular(self._lower, _sent(rows).to(self._lower).T, upper=False)
+        there = torch.linalg.solve_triangular(self.lower, _sent(rows).to(self.lower).T, upper=False)
         return np.asarray(there.square().sum(dim=0).cpu())
 
 

@@ -3,8 +3,8 @@
     z = sharpness * scores + offsets
 
 With one label a row, the probabilities are softmax(z) and there are no offsets, so the classes keep their
-order. With any number of labels a row, they are sigmoid(z). The sharpness and the offsets are those with the
-least cross-entropy on held-out rows.
+order. With any number of labels a row, they are sigmoid(z). The sharpness and the offsets minimise the
+cross-entropy on held-out rows.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from echowell.arrays import Booleans, Floats
 
 LOG_SHARPNESS_RANGE = (-2.0, 12.0)
 LOG_TOLERANCE, LONGEST_STEP = 1e-8, 2.0
-# How far one label's offset is expected to lie from the common one. Only many rows can take it further.
+# How far one label's offset is expected to lie from the common offset. Only many rows can take it further.
 OFFSET_SPREAD = 2.0
 
 
@@ -95,9 +95,9 @@ class CrossEntropy:
 
 
 def _softmax_sharpness(margins: Floats, shares: Floats, wanted: float) -> tuple[float, Floats]:
-    """The sharpness at which the expected margin is the `wanted` one, and the odds of each class and row.
+    """The sharpness at which the expected margin is `wanted`, and the odds of each class and row.
 
-    That is where the loss, which is convex, is least. Each try costs an exponential for every class and row,
+    The loss is convex, and least at this sharpness. Each try costs an exponential for every class and row,
     so this takes Newton's steps: four or five, where Brent's method took fifteen.
     """
     (low, high), squares, odds = LOG_SHARPNESS_RANGE, np.square(margins), np.empty_like(margins)

@@ -33,7 +33,7 @@ class HeldOut(NamedTuple):
         return predictions
 
     def best_ridge(self, loss: Callable[[Floats], float], stiffness: float = 0.0) -> float:
-        """A `stiffness` pulls it towards `scale`: it is the cost of each squared natural log, halved."""
+        """The ridge with the least loss, plus a penalty of `stiffness` log(ridge / scale)² / 2."""
 
         def cost(ridge: float) -> float:
             return loss(self.at(ridge)) + stiffness * float(np.log(ridge / self.scale)) ** 2 / 2
@@ -56,9 +56,8 @@ def from_statistics(statistics: Accumulator, scored: Rows, *, included: bool) ->
     def predict(ridge: float) -> Floats | None:
         if (factor := Cholesky.of(gram, ridge / scale)) is None:
             return None
-        fitted: Floats = (
-            centred @ factor.solve(upper[:count, count:] / np.sqrt(scale)) + statistics.mean[count:]
-        )
+        weights = factor.solve(upper[:count, count:] / np.sqrt(scale))
+        fitted: Floats = centred @ weights + statistics.mean[count:]
         if not included:
             return fitted
         leverage = scored.weights * (1 / statistics.weight + factor.quadratic(centred))
@@ -68,7 +67,7 @@ def from_statistics(statistics: Accumulator, scored: Rows, *, included: bool) ->
 
 
 def from_rows(rows: Rows, scored: Rows, *, included: bool) -> HeldOut:
-    """The same by the dual, for fewer rows than features. Rows that are `included` must be the first."""
+    """`from_statistics` by the dual, for fewer rows than features. `included` rows must come first."""
     dual, own = Dual(*rows), scored.weights
     kernel = dual.kernel()
 

@@ -50,9 +50,9 @@ def scored_rows(weights: Floats) -> Integers:
 
 
 def leave_one_out(given: Rows, search: Search = Search(), *, single: bool = False) -> LeftOut:  # noqa: B008
-    """Fit with the ridge given, or with the one that has the least leave-one-out loss.
+    """Fit with the ridge given, or with the ridge that has the least leave-one-out loss.
 
-    With `single`, wide rows in float32 stay in it, and are spoilt: see `SingleDual`.
+    With `single`, wide rows in float32 stay in it, and are overwritten: see `SingleDual`.
     """
     rows = scored_rows(given.weights)
     if not given.is_wide:
@@ -75,7 +75,7 @@ def leave_one_out(given: Rows, search: Search = Search(), *, single: bool = Fals
 
 
 def from_statistics(statistics: Accumulator, scored: Rows, rows: Integers, search: Search) -> LeftOut:
-    """The same for rows that have streamed into `statistics`. `scored` are some of them, and `rows` which.
+    """`leave_one_out` for rows that have streamed into `statistics`. `scored` are the rows numbered `rows`.
 
     With a `QRAccumulator`, the candidates may go down to 1e-26 of the mean eigenvalue.
     """
@@ -93,7 +93,7 @@ def _search(
 ) -> tuple[float, Floats]:
     """The ridge and its predictions. `scored` are in the path's basis; `mean` and `weight` are of all rows.
 
-    Below a ridge of `least`, 1 - h is lost in rounding, and the predictions are those at `least`.
+    Below a ridge of `least`, 1 - h is lost in rounding, so the predictions are made at `least`.
     """
     rotated, targets, weights = scored
     squares, centred = np.square(rotated), targets - mean

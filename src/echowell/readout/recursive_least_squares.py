@@ -45,7 +45,8 @@ class OnlineReadout:
 
     @property
     def linear(self) -> Linear:
-        solution = self._solution()
+        top, size = self.factor[: self.features + 1], self.features + 1
+        solution = solve_triangular(top[:, :size], top[:, size:], check_finite=False)
         offset = solution[0] + self.centre[self.features :] - self.centre[: self.features] @ solution[1:]
         return Linear(solution[1:], offset)
 
@@ -74,12 +75,6 @@ class OnlineReadout:
         errors = np.diag(lower)[:, None] * solve_triangular(lower, residuals, lower=True, check_finite=False)
         factor = stack_triangle(self.factor.copy(order="F"), rows, triangular=False) / growth[-1]
         return replace(self, factor=factor, steps=self.steps + len(rows)), errors / growth
-
-    def _solution(self) -> Floats:
-        size = self.features + 1
-        return np.asarray(
-            solve_triangular(self.factor[:size, :size], self.factor[:size, size:], check_finite=False)
-        )
 
     def _penalised(self, share: float) -> Self:
         penalty = np.zeros_like(self.factor, order="F")

@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 def candidates(scale: float, decades: tuple[int, int], per_decade: int = 3) -> list[float]:
     """Ridges from `scale` times 10 to the higher of `decades` down to the lower.
 
-    `scale` is the mean eigenvalue of XᵀX. The largest comes first, so that a tie goes to the safer one.
+    `scale` is the mean eigenvalue of XᵀX. The largest comes first, so that a tie goes to the safer ridge.
     """
     lowest, highest = decades
     return list(map(float, scale * np.logspace(highest, lowest, (highest - lowest) * per_decade + 1)))
@@ -33,7 +33,7 @@ def candidates(scale: float, decades: tuple[int, int], per_decade: int = 3) -> l
 def choose_ridge(ridges: Sequence[float], loss: Callable[[float], float], start: int | None = None) -> Choice:
     """The best of `ridges`, and its loss.
 
-    Without `start`, all are tried. Where each is dear, give the index of a guess as `start`, and the search
+    Without `start`, all are tried. Where a try is slow, give the index of a guess as `start`: the search
     walks downhill from there. Held-out loss falls and then rises with the ridge, so a few tries are enough.
     """
     loss_at = cache(lambda place: loss(ridges[place]) if 0 <= place < len(ridges) else np.inf)
@@ -48,6 +48,8 @@ def choose_ridge(ridges: Sequence[float], loss: Callable[[float], float], start:
 
 @dataclass(frozen=True)
 class RidgePath:
+    """The readout's weights at any ridge, from the eigendecomposition XᵀX = V diag(values) Vᵀ."""
+
     values: Floats
     directions: Floats
     """V"""
@@ -58,11 +60,9 @@ class RidgePath:
     def of(cls, statistics: Accumulator) -> Self:
         if not isinstance(statistics, GramAccumulator):
             # The singular values of R keep the small eigenvalues, which XᵀX would lose in rounding.
-            top = statistics.root()[: statistics.features]
-            left, singular, right = scipy.linalg.svd(top[:, : statistics.features], lapack_driver="gesvd")
-            return cls(
-                np.square(singular), right.T, singular[:, None] * (left.T @ top[:, statistics.features :])
-            )
+            factor, right_side = np.hsplit(statistics.root()[: statistics.features], [statistics.features])
+            left, singular, right = scipy.linalg.svd(factor, lapack_driver="gesvd")
+            return cls(np.square(singular), right.T, singular[:, None] * (left.T @ right_side))
         gram, cross = statistics.normal_equations()
         values, vectors = eigendecomposition(gram)
         return cls(values, vectors, vectors.T @ cross)

@@ -53,7 +53,7 @@ class Dual:
 
 
 class SingleDual(Dual):
-    """The same for standardised rows in float32, in half the time and a quarter of the memory.
+    """`Dual` for standardised rows in float32, in half the time and a quarter of the memory.
 
     It takes `features` over, and changes them. Ridges below 1e-4 of the mean eigenvalue are lost in rounding.
     """
@@ -70,10 +70,8 @@ class SingleDual(Dual):
 
     def kernel(self) -> Floats:
         (count, size), one = self.features.shape, np.ones(1, np.float32)
-        upper, columns = (
-            np.zeros((count, count), np.float32, "F"),
-            algebra.operand(self.features.T, np.float32),
-        )
+        upper = np.zeros((count, count), np.float32, "F")
+        columns = algebra.operand(self.features.T, np.float32)
         algebra.call("ssyrk", "U", "T", count, size, one, columns, size, one, upper, count)
         # Centred once more, in float64: leave-one-out would magnify what rounding left of the mean.
         kernel, along = upper.astype(float), self._roots / np.linalg.norm(self._roots)

@@ -1,4 +1,4 @@
-"""All that the readout needs of any number of rows. Two summaries add up to that of all their rows."""
+"""All that the readout needs of any number of rows. Two summaries add up to the summary of their rows."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -28,8 +28,8 @@ Featuriser = Callable[[Integers], tuple[Floats, csr_array | None]]
 class Sample:
     """Distinct texts in the order of their hashes, so that the first few are a fair sample of them all.
 
-    The copies of a text are one row, with their total weight and mean target. That leaves the readout as
-    it is, and no copy stays in when the text is left out.
+    The copies of a text are one row, with their total weight and mean target. Merging them leaves the
+    readout as it is, and no copy stays in when the text is left out.
     """
 
     keys: Array
@@ -77,7 +77,7 @@ class Sample:
         return self.of(keys, np.vstack([self.targets, other.targets]), weights, featurise)
 
     def widened(self, columns: Integers, classes: int) -> Self:
-        """The same rows with targets for `classes` classes. The present ones move to `columns`."""
+        """The same rows with targets for `classes` classes. The present classes move to `columns`."""
         targets = np.zeros((len(self), classes))
         targets[:, columns] = self.targets
         return replace(self, targets=targets)
@@ -89,7 +89,7 @@ class Summary:
     sample: Sample
     """All the rows until they outnumber both `KEPT_ROWS` and the features; then the first `KEPT_ROWS`."""
     statistics: Accumulator | None
-    """Of every row, once the sample no longer holds them all."""
+    """The statistics of every row, once the sample no longer holds them all."""
     counts: csr_array | None
     """(classes + 1, buckets): each n-gram's weight in each class, and in rows that have none."""
     tiny_ridge: bool
@@ -122,11 +122,13 @@ class Summary:
         return len(self.sample) if self.statistics is None else len(keys) * 2**64 // int(keys[-1] | 1)
 
     def plus(self, other: Self) -> Self:
-        """The summary of the rows of both. To save a copy, this one's statistics may be changed in place."""
+        """The summary of the rows of both. To save a copy, `self.statistics` may be changed in place."""
         counts = None if self.counts is None else self.counts + other.counts
         complete = self.complete_counts and other.complete_counts
         if counts is not None and counts.nnz > MOST_COUNTS:
-            counts, complete = _pruned(counts), False
+            counts.data[counts.data <= np.median(counts.data)] = 0
+            counts.eliminate_zeros()
+            complete = False
         both = replace(self, rows=self.rows + other.rows, counts=counts, complete_counts=complete)
         if self.statistics and other.statistics:
             statistics = self.total().merged(other.total())
@@ -147,17 +149,15 @@ class Summary:
         return self.sample.rows.accumulated(QRAccumulator if self.tiny_ridge else GramAccumulator)
 
     def widened(self, columns: Integers, classes: int) -> Self:
-        """A copy for more classes, among which the present ones are at these rising columns."""
+        """A copy for more classes, in which the present classes are at the rising `columns`."""
         statistics, counts = self.statistics and self.statistics.widened(columns, classes), self.counts
         if counts is not None:
             lengths = np.zeros(classes + 2, np.int64)
             lengths[np.append(columns, classes) + 1] = np.diff(counts.indptr)
-            counts = csr_array(
-                (counts.data, counts.indices, np.cumsum(lengths)), (classes + 1, counts.shape[1])
-            )
-        return replace(
-            self, sample=self.sample.widened(columns, classes), statistics=statistics, counts=counts
-        )
+            starts = np.cumsum(lengths)
+            counts = csr_array((counts.data, counts.indices, starts), (classes + 1, counts.shape[1]))
+        sample = self.sample.widened(columns, classes)
+        return replace(self, sample=sample, statistics=statistics, counts=counts)
 
     def _bounded(self) -> Self:
         if self.whole or len(self.sample) <= max(KEPT_ROWS, self.sample.features.shape[1]):
@@ -179,14 +179,7 @@ def class_counts(grams: csr_array, targets: Floats | csr_array, weights: Floats)
     shares = scipy.sparse.hstack([csr_array(targets), csr_array(unlabelled)], "csr") * weights[:, None]
     # Sparse products take time and memory for every column, and most buckets are empty.
     used, columns = np.unique(grams.indices, return_inverse=True)
-    counts = csr_array(shares.T, dtype=np.float32) @ csr_array(
-        (grams.data, columns, grams.indptr), (len(weights), len(used))
-    )
+    narrow = csr_array((grams.data, columns, grams.indptr), (len(weights), len(used)))
+    counts = csr_array(shares.T, dtype=np.float32) @ narrow
     counts.sort_indices()
     return csr_array((counts.data, used[counts.indices], counts.indptr), (counts.shape[0], grams.shape[1]))
-
-
-def _pruned(counts: csr_array) -> csr_array:
-    counts.data[counts.data <= np.median(counts.data)] = 0
-    counts.eliminate_zeros()
-    return counts

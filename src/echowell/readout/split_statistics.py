@@ -50,8 +50,10 @@ class SplitStatistics:
         return deepcopy(self)
 
     def add(self, features: Floats, targets: Floats, numbers: Integers) -> None:
-        """`numbers` count the rows from the first ever added. The end of each doubling of that count is
-        held out, so the split is the same whether the rows come at once or over many calls."""
+        """`numbers` count the rows from the first ever added.
+
+        The end of each doubling of the count is held out, so the split does not depend on how the rows come.
+        """
         if self.held is None:
             self.kept.add(features, targets)
             return
@@ -61,7 +63,7 @@ class SplitStatistics:
             part.add(features[chosen], targets[chosen])
 
     def choose_ridge(self, given: float | None = None) -> Choice:
-        """The best ridge, or the one `given`, with its sum of squared errors over the held-out rows."""
+        """The best ridge, or the ridge `given`, with its sum of squared errors over the held-out rows."""
         kept, held = self.kept, self.held
         if held is None or not isinstance(kept, GramAccumulator):
             raise EchowellError(

@@ -11,12 +11,12 @@ from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumu
 from echowell.readout.algebra import add_gram
 from echowell.readout.row_summary import Sample, Summary
 
-# Less than this share of a sum is what rounding leaves of one that has gone.
+# Less than this share of a sum is what rounding leaves after a subtraction.
 ROUNDING = 1e-5
 
 
 class NeverAddedError(Exception):
-    """Some rows are not in the summary. `key` is the hash of one, if it is known which."""
+    """Some rows are not in the summary. `key` is the hash of such a row, if it is known."""
 
     def __init__(self, key: int | None = None) -> None:
         self.key = key
@@ -28,7 +28,7 @@ class NothingLeftError(Exception):
 
 def minus(summary: Summary, part: Summary) -> Summary:
     """The summary without the rows of `part`. Neither is changed."""
-    # The sample holds every row up to its last hash, so it can vouch only for those.
+    # The sample holds every row up to its last hash, and can vouch for no later row.
     last = summary.sample.keys[-1] if summary.statistics else np.iinfo(np.uint64).max
     sample = _sample_minus(summary.sample, part.sample.where(part.sample.keys <= last))
     if part.rows > summary.rows or (part.statistics and not summary.statistics):

@@ -55,7 +55,7 @@ def vote(predictions: Sequence[Floats], loss: Loss, usual: Sequence[float], spre
         predictions: For each head, its (rows, outputs) predictions for the same held-out rows.
         loss: Judges their weighted sum.
         usual: The logits to expect. If the loss ignores scale, they are for heads that are scaled alike.
-        spread: How far the difference of two logits is expected to lie from the usual one.
+        spread: How far the difference of two logits is expected to lie from its usual value.
     """
     if len(predictions) == 1:
         return np.ones(1)

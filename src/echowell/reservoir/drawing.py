@@ -1,8 +1,7 @@
 """From a reservoir's settings to its weights."""
 
 from contextlib import suppress
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -24,37 +23,35 @@ PLAIN_CONNECTIONS = 10
 UNITS_PER_OSCILLATOR = 10
 
 
-def draw_network(
-    settings: dict[str, Any], channels: int, seed: int, input_connections: int | None
-) -> Network:
-    """Check the settings and draw the weights. What is still "auto" follows from the other settings."""
-    given = SimpleNamespace(**settings)
+def draw_network(given: Any, channels: int, seed: int, input_connections: int | None) -> Network:
+    """Check the settings of the `Reservoir` that is `given`, and draw its weights."""
     # A generator for each matrix, so that changing one setting leaves the other matrices as they were.
     for_recurrent, for_inputs, for_bias, for_blocks = np.random.default_rng(seed).spawn(4)
     units, dtype = checks.whole("units", given.units, most=limits.MOST_UNITS), _dtype(given.dtype)
     _check_topology_settings(given)
     drawn = given.recurrent_weights is None and given.topology not in ("cycle", *WINDOWS)
-    links = _connections(given.connections, given.density, units) if drawn else 1
+    links = _connections(given, units) if drawn else 1
     limits.require_reservoir_memory(units, links, channels)
 
+    inputs, activation = given.input_weights, given.activation
     if given.topology in WINDOWS and given.recurrent_weights is None:
-        recurrent, inputs = _window(given, units, channels)
-        given.input_weights = inputs if given.input_weights is None else given.input_weights
-        given.activation = "identity" if given.activation == "tanh" else given.activation
+        recurrent, own_inputs = _window(given, units, channels)
+        inputs = own_inputs if inputs is None else inputs
+        activation = "identity" if activation == "tanh" else activation
     else:
         recurrent = _recurrent(given, units, for_recurrent)
     gains: Floats = np.ones(units)
     leak: Floats = np.ones(units)
     if given.topology == "multiscale":
-        connections = _connections(given.connections, given.density, units)
+        connections = _connections(given, units)
         gains, leak = topologies.block_gains_and_leaks(for_blocks, units, connections, float(given.timescale))
     if isinstance(given.leak_rate, float) and 0 < given.leak_rate <= 1:  # Checked once, not for each unit.
         leak = np.full(units, given.leak_rate)
     elif not is_auto(given.leak_rate):
         leak = checks.number_for_each("leak_rate", given.leak_rate, units, "units", most=1, above=True)
 
-    if given.input_weights is not None:
-        inputs = _supplied("input_weights", given.input_weights, (units, channels))
+    if inputs is not None:
+        inputs = _supplied("input_weights", inputs, (units, channels))
     elif input_connections is None:
         inputs = for_inputs.uniform(-1, 1, (units, channels))
         inputs *= gains[:, None]
@@ -70,14 +67,8 @@ def draw_network(
         bias = bias * checks.number("bias_scaling", given.bias_scaling) + 0.0
     for weights in recurrent.data, np.array([inputs.min(initial=0), inputs.max(initial=0)]), bias:
         checks.narrowed("the reservoir's weights", weights, dtype)
-    return Network(
-        recurrent.astype(dtype),
-        inputs.astype(dtype),
-        bias.astype(dtype),
-        leak.astype(dtype),
-        layer_sizes=(units,),
-        activations=(_activation(given.activation, units),),
-    )
+    recurrent, inputs, bias, leak = (each.astype(dtype) for each in (recurrent, inputs, bias, leak))
+    return Network(recurrent, inputs, bias, leak, (units,), (_activation(activation, units),))
 
 
 def _activation(value: Any, units: int) -> Activation:
@@ -89,8 +80,7 @@ def _activation(value: Any, units: int) -> Activation:
         is_elementwise = False
     if not is_elementwise:
         raise checks.refuse("activation", value, "a function from an array to an array of the same shape")
-    function: Activation = value
-    return function
+    return cast(Activation, value)
 
 
 def _dtype(value: Any) -> str:
@@ -99,8 +89,8 @@ def _dtype(value: Any) -> str:
     return checks.choice("dtype", value, ("float32", "float64"))
 
 
-def _check_topology_settings(given: SimpleNamespace) -> None:
-    """All of them, so that a mistake does not lie hidden until the topology is changed."""
+def _check_topology_settings(given: Any) -> None:
+    """Check every topology's settings, so that no mistake lies hidden until the topology is changed."""
     if not (is_auto(given.topology) and given.recurrent_weights is not None):
         checks.choice("topology", given.topology, TOPOLOGIES)
     checks.number("timescale", given.timescale, least=1)
@@ -126,7 +116,7 @@ def _supplied(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
     return array.reshape(shape)
 
 
-def _window(given: SimpleNamespace, units: int, channels: int) -> tuple[csr_array, Floats]:
+def _window(given: Any, units: int, channels: int) -> tuple[csr_array, Floats]:
     if units < (least := 1 + (channels - 1) * (ORDER if given.topology == "legendre" else 1)):
         raise checks.refuse("units", units, f"at least {least}, for a window on each of {channels} channels")
     if given.topology == "delay":
@@ -134,11 +124,11 @@ def _window(given: SimpleNamespace, units: int, channels: int) -> tuple[csr_arra
     return topologies.legendre(units, channels, float(given.timescale))
 
 
-def _recurrent(given: SimpleNamespace, units: int, generator: Generator) -> csr_array:
+def _recurrent(given: Any, units: int, generator: Generator) -> csr_array:
     if given.recurrent_weights is not None:
         return _supplied_recurrent(given.recurrent_weights, units, given.spectral_radius)
     radius = checks.number("spectral_radius", given.spectral_radius)
-    topology, connections = given.topology, _connections(given.connections, given.density, units)
+    topology, connections = given.topology, _connections(given, units)
     if radius == 0:
         return csr_array((units, units))
     if topology == "cycle":
@@ -148,10 +138,8 @@ def _recurrent(given: SimpleNamespace, units: int, generator: Generator) -> csr_
     if topology == "multiscale":
         return radius * topologies.blocks(generator, units, connections)
     if topology == "oscillator":
-        periods = _periods(given, units, generator)
-        return radius * topologies.oscillator(
-            generator, units, connections, periods, float(given.bulk_radius)
-        )
+        periods, bulk_radius = _periods(given, units, generator), float(given.bulk_radius)
+        return radius * topologies.oscillator(generator, units, connections, periods, bulk_radius)
     return radius * topologies.random(generator, units, connections)
 
 
@@ -169,7 +157,8 @@ def _supplied_recurrent(value: Any, units: int, spectral_radius: Any) -> csr_arr
     return matrix * (radius and radius / topologies.nonzero_radius(matrix))
 
 
-def _connections(connections: Any, density: Any, units: int) -> float:
+def _connections(given: Any, units: int) -> float:
+    connections, density = given.connections, given.density
     if density is None:
         if is_auto(connections):
             return min(PLAIN_CONNECTIONS, units)
@@ -179,11 +168,10 @@ def _connections(connections: Any, density: Any, units: int) -> float:
     return units * checks.number("density", density, most=1)
 
 
-def _periods(given: SimpleNamespace, units: int, generator: Generator) -> Floats:
+def _periods(given: Any, units: int, generator: Generator) -> Floats:
     """`oscillators` is the periods themselves, or how many to draw from `period_range`."""
-    oscillators: Any = (
-        max(1, units // UNITS_PER_OSCILLATOR) if is_auto(given.oscillators) else given.oscillators
-    )
+    usual = max(1, units // UNITS_PER_OSCILLATOR)
+    oscillators: Any = usual if is_auto(given.oscillators) else given.oscillators
     count = len(oscillators) if _is_listed(oscillators) else int(oscillators)
     if 2 * count > units:
         raise EchowellError(

@@ -1,7 +1,7 @@
 """Lagged values and their products: the features of nonlinear vector autoregression (NVAR)."""
 
 import math
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,13 +18,11 @@ MOST_PRODUCTS, MOST_LAGS, MOST_DEGREE = 10_000, 10**6, 10**4
 def nvar_features(series: ArrayLike, lags: int = 2, degree: int = 2, stride: int = 1) -> Floats:
     """For each step: the latest `lags` values, `stride` apart and oldest first, then their products.
 
-    The products are all those of 2 to `degree` factors. Before its start, the series holds its first value.
+    The products are of every 2 to `degree` factors. Before its start, the series holds its first value.
     """
     values = as_sequence("series", series)
-    lags, degree = (
-        checks.whole("lags", lags, most=MOST_LAGS),
-        checks.whole("degree", degree, most=MOST_DEGREE),
-    )
+    lags = checks.whole("lags", lags, most=MOST_LAGS)
+    degree = checks.whole("degree", degree, most=MOST_DEGREE)
     entries = lags * values.shape[1]
     chosen = factors(entries, degree)
     size = 16 * len(values) * (entries + len(chosen))
@@ -51,14 +49,9 @@ def factors(entries: int, degree: int) -> Integers:
         raise EchowellError(
             f"degree={degree} on {entries} lagged values makes {amount} products: lower degree or lags"
         )
-    chosen = (
-        choice
-        for size in range(2, degree + 1)
-        for choice in combinations_with_replacement(range(entries), size)
-    )
-    return np.array([choice + (-1,) * (degree - len(choice)) for choice in chosen], np.int64).reshape(
-        -1, degree
-    )
+    chosen = (combinations_with_replacement(range(entries), size) for size in range(2, degree + 1))
+    padded = [choice + (-1,) * (degree - len(choice)) for choice in chain.from_iterable(chosen)]
+    return np.array(padded, np.int64).reshape(-1, degree)
 
 
 def multiply(rows: Floats, factors: Integers) -> Floats:

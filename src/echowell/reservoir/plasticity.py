@@ -1,7 +1,7 @@
 """Intrinsic plasticity (Schrauwen et al., 2008), in batch form.
 
 Each unit gets a gain g and a shift c, so that y = tanh(g n + c) of its net input n is as close as it can
-be to a Gaussian of mean 0 and standard deviation s. That is, they minimise
+be to a Gaussian of mean 0 and standard deviation s. So g and c minimise
 
     mean(y² / 2s² - log(1 - y²)) - log g
 
@@ -61,7 +61,7 @@ def _loss(net: Floats, spread: float) -> float:
 
 
 def _moved(network: Network, net: Floats, spread: float, step: float) -> Network:
-    """With each unit's gain and mean input taken this share of the way to their best."""
+    """The network with each unit's gain and mean input moved the share `step` of the way to their best."""
     mean, (best_gain, best_shift) = net.mean(axis=0), _best_gain_and_shift(net, spread)
     gain = best_gain**step
     shift = step * ((best_gain - 1) * mean + best_shift) - (gain - 1) * mean

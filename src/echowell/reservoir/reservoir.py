@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -38,6 +38,7 @@ PLAIN_VALUES = {
 SCALES = {"recurrent_weights": "spectral_radius", "input_weights": "input_scaling", "bias": "bias_scaling"}
 
 
+@dataclass(eq=False, repr=False)
 class Reservoir(BaseEstimator):  # type: ignore[misc]
     """A fixed random recurrent network: x(t) = (1 - leak) x(t-1) + leak f(W x(t-1) + W_in u(t) + b).
 
@@ -47,13 +48,13 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
     Args:
         units: The size of the state [500].
         connections: Nonzero recurrent weights into each unit [10].
-        density: The same as a share of all units, from 0 to 1. Give this or `connections`.
+        density: `connections` as a share of all units, from 0 to 1. Give this or `connections`.
         spectral_radius: The largest absolute eigenvalue of W; 0 and values above 1 are allowed [0.9].
         leak_rate: Above 0 and at most 1, for all units or for each [1].
         input_scaling: W_in is uniform between minus and plus this, for all channels or for each [1].
-        bias_scaling: Likewise for b [0].
-        topology: "random", "oscillator", "cycle", "orthogonal" or "multiscale" ["random"]. The last is
-            separate blocks of `connections` units, each with its own input gain and, by default, leak.
+        bias_scaling: b is uniform between minus and plus this [0].
+        topology: "random", "oscillator", "cycle", "orthogonal" or "multiscale" ["random"]. "multiscale"
+            is separate blocks of `connections` units, each with its own input gain and, by default, leak.
             "legendre" and "delay" are windows on the latest inputs. They fix W and W_in, ignore
             `connections` and `spectral_radius`, and are linear where `activation` is left at "tanh".
         timescale: In steps: the slowest time constant of "multiscale", or the widest "legendre" window [100].
@@ -65,56 +66,33 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         noise: The standard deviation of Gaussian noise inside f. Estimators apply it only in training.
         plasticity: Adapt each unit's gain and bias in `fit`, so that its output is nearly Gaussian with
             this standard deviation, such as 0.2. That changes the spectral radius.
-        recurrent_weights, input_weights, bias: Weights to use instead of drawn ones: (units, units),
+        recurrent_weights, input_weights, bias: Weights to use instead of drawing them: (units, units),
             (units, channels) and (units,).
         dtype: "float32" or "float64" ["float64"].
         random_state: The seed of the weights.
     """
 
-    def __init__(
-        self,
-        units: int | Auto = "auto",
-        *,
-        connections: float | Auto = "auto",
-        density: float | None = None,
-        spectral_radius: float | Auto = "auto",
-        leak_rate: ArrayLike | Auto = "auto",
-        input_scaling: ArrayLike | Auto = "auto",
-        bias_scaling: float | Auto = "auto",
-        topology: str = "auto",
-        timescale: float | Auto = "auto",
-        oscillators: int | ArrayLike | Auto = "auto",
-        period_range: tuple[float, float] = (2, 10),
-        bulk_radius: float = 0.9,
-        activation: Activation = "tanh",
-        noise: float = 0.0,
-        plasticity: float | None = None,
-        recurrent_weights: Any = None,
-        input_weights: Any = None,
-        bias: ArrayLike | None = None,
-        dtype: DTypeLike | Auto = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.units = units
-        self.connections = connections
-        self.density = density
-        self.spectral_radius = spectral_radius
-        self.leak_rate = leak_rate
-        self.input_scaling = input_scaling
-        self.bias_scaling = bias_scaling
-        self.topology = topology
-        self.timescale = timescale
-        self.oscillators = oscillators
-        self.period_range = period_range
-        self.bulk_radius = bulk_radius
-        self.activation = activation
-        self.noise = noise
-        self.plasticity = plasticity
-        self.recurrent_weights = recurrent_weights
-        self.input_weights = input_weights
-        self.bias = bias
-        self.dtype = dtype
-        self.random_state = random_state
+    units: int | Auto = "auto"
+    _: KW_ONLY
+    connections: float | Auto = "auto"
+    density: float | None = None
+    spectral_radius: float | Auto = "auto"
+    leak_rate: ArrayLike | Auto = "auto"
+    input_scaling: ArrayLike | Auto = "auto"
+    bias_scaling: float | Auto = "auto"
+    topology: str = "auto"
+    timescale: float | Auto = "auto"
+    oscillators: int | ArrayLike | Auto = "auto"
+    period_range: tuple[float, float] = (2, 10)
+    bulk_radius: float = 0.9
+    activation: Activation = "tanh"
+    noise: float = 0.0
+    plasticity: float | None = None
+    recurrent_weights: Any = None
+    input_weights: Any = None
+    bias: ArrayLike | None = None
+    dtype: DTypeLike | Auto = "auto"
+    random_state: Any = None
 
     @classmethod
     def from_weights(
@@ -165,10 +143,10 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
                 of one-channel cases.
             pooling: "last", "mean", "max", "positive" (the share of steps above zero), "change" (the
                 mean absolute change), "positive_mean" and "position" (the mean state, and the mean time,
-                of the steps above zero), "longest_run" and "crossings" (the longest run of those steps, and
+                of the steps above zero), "longest_run" and "crossings" (the longest run above zero, and
                 the number of runs, over the length), "highest" and "lowest" (a unit's wins in a group of
                 eight), or a list of these to put side by side.
-            steps: The steps whose states to keep, as indices; negative ones count from the end.
+            steps: The steps whose states to keep, as indices; negative indices count from the end.
             state: The state to start from, (sequences, units) or (units,). Zero by default.
             return_state: Whether to return a pair, with the last states second, to continue from.
 
@@ -232,17 +210,14 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return self._network
 
     def _with_defaults(self, **defaults: Any) -> Self:
-        """An unfitted copy with these values where this one has "auto". Estimators choose through it."""
+        """An unfitted copy in which `defaults` replace "auto". Estimators choose settings through it."""
         settings = self.get_params(deep=False)
         for weights, scale in SCALES.items():
-            if (supplied := settings[weights]) is not None:
-                shape = (
-                    supplied.shape if hasattr(supplied, "shape") else checks.numeric(weights, supplied).shape
-                )
+            if (given := settings[weights]) is not None:
+                shape = given.shape if hasattr(given, "shape") else checks.numeric(weights, given).shape
                 if not shape:
-                    raise checks.refuse(
-                        weights, supplied, f"an array with a row for each unit (for a scale, set {scale})"
-                    )
+                    expected = f"an array with a row for each unit (for a scale, set {scale})"
+                    raise checks.refuse(weights, given, expected)
                 defaults = {**defaults, "units": shape[0], scale: "auto"}
         if self.recurrent_weights is not None:
             defaults["topology"] = "auto"
@@ -255,7 +230,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return self.input_weights is not None or isinstance(self.input_scaling, list | tuple | np.ndarray)
 
     def _fit(self, sample: Batch, input_connections: int | None = None) -> Self:
-        settings = self._with_defaults(**PLAIN_VALUES).get_params(deep=False)
+        settings = self._with_defaults(**PLAIN_VALUES)
         checks.number("noise", self.noise)
         network = draw_network(settings, sample.channels, checks.seed(self.random_state), input_connections)
         if self.plasticity is not None:
@@ -305,7 +280,6 @@ def _chosen_steps(steps: Any, batch: Batch) -> Integers:
     if indices.ndim != 1 or indices.dtype.kind not in "iu" or not len(indices):
         raise checks.refuse("steps", steps, "a list of whole numbers")
     if indices.min() < -shortest or indices.max() >= shortest:
-        raise checks.refuse(
-            "steps", steps, f"within sequence {batch.lengths.argmin()}, which has {shortest} steps"
-        )
+        expected = f"within sequence {batch.lengths.argmin()}, which has {shortest} steps"
+        raise checks.refuse("steps", steps, expected)
     return batch.offsets[:-1, None] + indices.astype(np.int64) % batch.lengths[:, None]

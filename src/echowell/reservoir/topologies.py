@@ -23,6 +23,14 @@ from echowell.runtime import limits, progress, threads
 GAIN_SPREAD = 7.0
 # Up to this many, all rows are drawn at once, at a cost that grows with its square.
 FEW_CONNECTIONS = 50
+# Up to this many units, all the eigenvalues are computed.
+DENSE_UNITS = 150
+# A random matrix has many eigenvalues close to its rim, and a power of it spreads them apart. The best
+# power is about the square root of the units, which is taken in turns of this many products.
+TURN = 16
+TOLERANCE, MOST_STEPS, STEPS_BETWEEN_CHECKS = 1e-10, 120, 3
+# From about this size, finding the radius takes seconds.
+SLOW_UNITS = 50_000
 
 
 def sparse_uniform(generator: Generator, rows: int, columns: int, connections: float) -> csr_array:
@@ -37,8 +45,8 @@ def sparse_uniform(generator: Generator, rows: int, columns: int, connections: f
 def _choose_columns(generator: Generator, columns: int, counts: Integers) -> Integers:
     """For each row in turn, what `generator.choice(columns, count, replace=False)` gives, sorted.
 
-    For few connections, one call makes the same draws as a call for each row: those of Floyd's algorithm,
-    and then those of a shuffle, which sorting would undo.
+    For few connections, one call makes the same draws as a call for each row: first Floyd's algorithm,
+    and then a shuffle, which sorting would undo.
     """
     most = int(counts.max())
     if most > FEW_CONNECTIONS:
@@ -75,7 +83,7 @@ def cycle(units: int) -> csr_array:
 
 
 def _block_diagonal(units: int, connections: float, draw: Callable[[int, int], Floats]) -> csr_array:
-    """Dense blocks of `connections` units, and one of the rest. `draw` gives (count, size, size)."""
+    """Dense blocks of `connections` units, and a block of the rest. `draw` gives (count, size, size)."""
     size = _block_size(connections)
     parts = []
     for count, width in (units // size, size), (1, units % size):
@@ -113,9 +121,8 @@ def block_gains_and_leaks(
 ) -> tuple[Floats, Floats]:
     """For each unit, its block's input gain and leak. Both are spread evenly in the logarithm."""
     block = np.arange(units) // _block_size(connections)
-    gains, leaks = (
-        generator.permutation(stratified(generator, block[-1] + 1, 0, 1))[block] for _ in range(2)
-    )
+    gains = generator.permutation(stratified(generator, block[-1] + 1, 0, 1))[block]
+    leaks = generator.permutation(stratified(generator, block[-1] + 1, 0, 1))[block]
     return GAIN_SPREAD ** (2 * gains - 1), timescale**-leaks
 
 
@@ -149,9 +156,8 @@ def legendre(units: int, channels: int, widest: float) -> tuple[csr_array, Float
     The widths rise evenly in the logarithm to `widest`. If units are left over, the last memory is smaller.
     """
     count = -(-units // ORDER)
-    widths = np.geomspace(widest, min(ORDER - 1, widest), -(-count // channels))[::-1].repeat(channels)[
-        :count
-    ]
+    rising = np.geomspace(widest, min(ORDER - 1, widest), -(-count // channels))[::-1]
+    widths = rising.repeat(channels)[:count]
     steps = [*legendre_steps(widths[:-1]), *legendre_steps(widths[-1:], units - ORDER * (count - 1))]
     inputs = np.zeros((units, channels))
     inputs[np.arange(units), np.arange(units) // ORDER % channels] = np.concatenate([s[:, -1] for s in steps])
@@ -161,15 +167,6 @@ def legendre(units: int, channels: int, widest: float) -> tuple[csr_array, Float
 def delay(units: int, channels: int) -> tuple[csr_array, Floats]:
     """Recurrent and input weights with which unit k * channels + c holds channel c as it was k steps ago."""
     return csr_array(scipy.sparse.eye_array(units, k=-min(units, channels))), np.eye(units, channels)
-
-
-DENSE_UNITS = 150
-# A random matrix has many eigenvalues close to its rim, and a power of it spreads them apart. The best
-# power is about the square root of the units, which is taken in turns of this many products.
-TURN = 16
-TOLERANCE, MOST_STEPS, STEPS_BETWEEN_CHECKS = 1e-10, 120, 3
-# From about here it takes seconds.
-SLOW_UNITS = 50_000
 
 
 def spectral_radius(matrix: csr_array) -> float:
@@ -201,7 +198,7 @@ def _connected_radius(matrix: csr_array) -> float:
 
 
 def _by_arnoldi(matrix: csr_array) -> float | None:
-    """None if it does not settle, as when many eigenvalues have one size.
+    """The radius by Arnoldi's iteration, or None if it does not settle, as when many eigenvalues tie.
 
     It never restarts. ARPACK does, and may drop the largest eigenvalue then, unless it is asked for a dozen,
     which takes twice as long as this.
