@@ -82,7 +82,7 @@ def _shuffle(builder: Any, left: Any, right: Any, places: list[int]) -> Any:
 
 
 def _address(builder: Any, array: Any, index: Any) -> Any:
-    """Of number `index`. Numba's `make_array` would copy the whole header, and compile slower."""
+    """A pointer to number `index`. Numba's `make_array` would copy the whole header, and compile slower."""
     return builder.gep(builder.extract_value(array, 4), [index], inbounds=True)
 
 
