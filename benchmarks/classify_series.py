@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 
 from echowell import SequenceClassifier
 from echowell.arrays import Array, Floats
-from echowell.cli.output import print_table
+from echowell.console import print_table
 from echowell.data.cases import read_cases
 from echowell.engine import Batch
 

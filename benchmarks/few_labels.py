@@ -24,7 +24,7 @@ from text import calibration_error
 from text_peers import FEW_LABEL_PEERS
 
 from echowell import TextClassifier, TextRegressor, embedding_cache
-from echowell.cli.output import print_table
+from echowell.console import print_table
 from echowell.datasets.text_benchmarks import Split
 from echowell.runtime.files import write_atomically
 

@@ -16,7 +16,7 @@ import torch
 
 from echowell import EchowellError, Reservoir, TextClassifier
 from echowell.arrays import Floats
-from echowell.cli.output import print_table
+from echowell.console import print_table
 from echowell.runtime import devices
 
 # Units, sequences and steps.

@@ -22,7 +22,7 @@ import pandas as pd
 
 from echowell import Forecaster
 from echowell.arrays import Floats
-from echowell.cli.output import print_table
+from echowell.console import print_table
 from echowell.datasets import lorenz
 from echowell.diagnostics import valid_time
 

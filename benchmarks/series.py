@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import series_peers as peers
+from echowell.data.steps import read_series
 
 from echowell import EchowellWarning, Forecaster
 from echowell.arrays import Floats
-from echowell.cli.output import print_table
-from echowell.data.steps import read_series
+from echowell.console import print_table
 
 STABILITY_SEEDS = 20
 

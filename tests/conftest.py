@@ -63,7 +63,6 @@ def cli(capsys, monkeypatch, tmp_path):
     def run(command, *more, stdin=b"", fails=False):
         monkeypatch.setattr(sys, "argv", ["echowell", *command.split(), *map(str, more)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        monkeypatch.setattr("echowell.data.opening._peeked", {})
         with (
             warnings.catch_warnings(action="always", category=EchowellWarning),
             pytest.raises(SystemExit) as exit_,

@@ -13,6 +13,7 @@ from echowell.arrays import Array, Floats, Integers
 from echowell.core.answers import SEPARATOR, label_cell
 from echowell.core.classifier import Classifier
 from echowell.core.novelty import spaced_columns, standardised_view, unit
+from echowell.core.saving import kind_of
 from echowell.core.targets import as_labels, each_label, indicators, is_column
 from echowell.data.answer import Answer, Part
 from echowell.data.cells import rounded, typed
@@ -55,7 +56,7 @@ def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
         conflict: Whether the same text also has another label. All its copies are listed.
     """
     _check_classifier("estimator", estimator)
-    kind = "TextClassifier" if (is_text := isinstance(estimator, TextClassifier)) else "SequenceClassifier"
+    kind, is_text = kind_of(estimator), isinstance(estimator, TextClassifier)
     X, y = read(X, kind).joined() if y is None else (_indexable(X, Schema(kind)), y)
     labels = list(labels_of(y)) if is_text else as_labels(checks.plain(y), len(X))
     keys = np.arange(len(labels))
@@ -102,9 +103,7 @@ def suggest(model: Any, X: Any, count: int = 20) -> Integers:
 def suspect_rows(estimator: Any, data: Any, count: int | None = None) -> Answer:
     """The table that `echowell audit` writes: the worst `count` of the `suspects`, with their columns."""
     _check_classifier("estimator", estimator)
-    examples = read(
-        data, "TextClassifier" if isinstance(estimator, TextClassifier) else "SequenceClassifier"
-    ).stored()
+    examples = read(data, kind_of(estimator)).stored()
     listed = (found := suspects(estimator, examples))[:count]
     rest = f"; here are the worst {len(listed):,}" if len(listed) < len(found) else ""
     tell(f"{len(found):,} of {examples.rows:,} labels may be wrong{rest}")

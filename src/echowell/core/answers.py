@@ -17,7 +17,6 @@ from echowell.core.outputs import Classes
 from echowell.data.answer import Answer, Curve, Part
 from echowell.data.cells import NULL, rounded, typed
 from echowell.data.examples import Piece
-from echowell.data.schema import Schema
 from echowell.data.table import Table, distinct
 from echowell.engine.dispatch import quick_start
 from echowell.errors import EchowellError
@@ -74,11 +73,7 @@ class Asked:
 class Answering:
     """Gives a model its `answer`."""
 
-    device: str
-    schema_: Schema
-    _fitted: Any
-
-    def answer(self, data: Any = None, **options: Any) -> Answer:
+    def answer(self: Any, data: Any = None, **options: Any) -> Answer:
         """The table that the command line prints, and the server sends, for this model and this data.
 
         Args:

@@ -143,7 +143,7 @@ class Classifier(BaseClassifier[Model]):
         return scores[:, 1] - scores[:, 0] if self._classes.is_binary else scores
 
     @abstractmethod
-    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:  # type: ignore[override]
+    def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
         """Check the input, and give the (rows, classes) scores, and then the features at `beside`."""
 
     def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:

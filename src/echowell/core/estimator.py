@@ -94,7 +94,7 @@ class Estimator(Answering, BaseEstimator, Generic[Model]):  # type: ignore[misc]
         return float(attrgetter("ridge")(self._fitted))
 
     @property
-    def schema_(self) -> Schema:  # type: ignore[override]
+    def schema_(self) -> Schema:
         return self._schema or attrgetter("schema")(self._fitted)
 
     @property

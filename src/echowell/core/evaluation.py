@@ -2,7 +2,6 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from echowell.core.targets import meaning, truth_table
 from echowell.data.delimited import name_key
 from echowell.data.examples import Piece
 from echowell.data.reader import read
-from echowell.data.schema import Schema
 from echowell.data.table import distinct
 from echowell.errors import EchowellError, warn
 from echowell.runtime import progress
@@ -26,10 +24,7 @@ MISTAKES = 5
 class Evaluated:
     """Gives a classifier or a regressor its `evaluate`."""
 
-    schema_: Schema
-    _scores: Callable[[Any], Floats]
-
-    def evaluate(self, data: Any, mistakes: int = MISTAKES) -> dict[str, Any]:
+    def evaluate(self: Any, data: Any, mistakes: int = MISTAKES) -> dict[str, Any]:
         """Score the model on a labelled table: a `Path`, a `Data` or a frame.
 
         Returns what `echowell evaluate --json` prints. For a classifier that is the accuracy, F1,
@@ -212,5 +207,3 @@ def coverage_scores(counts: Floats, rows: int) -> list[dict[str, Any]]:
         {"threshold": threshold, "answered": answered / rows, "accuracy": right / given if given else None}
         for threshold, (answered, given, right) in zip(metrics.THRESHOLDS, counts.T.tolist(), strict=True)
     ]
-
-

@@ -64,6 +64,11 @@ def upgraded_state(estimator: Any, state: dict[str, Any]) -> dict[str, Any]:
     return {**vars(_public_class(estimator)()), **vars(estimator), **state}
 
 
+def kind_of(estimator: Any) -> str:
+    """The name of the estimator, or of the one that it is derived from."""
+    return str(_public_class(estimator).__name__)
+
+
 def _public_class(estimator: Any) -> Any:
     """The class of echowell's that the estimator is, or is derived from."""
     own = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith("echowell."))

@@ -25,8 +25,8 @@ def typed_table(source: Source, content: Any) -> Table:
     source = replace(source, unit="row")
     if isinstance(content, list):
         keys = list(dict.fromkeys(key for row in content for key in row))
-        columns = [[as_cell(row.get(key)) for row in content] for key in keys]
-        return Table(source, list(map(str, keys)), [*columns], list(range(len(content))))
+        columns: list[Sequence[str]] = [[as_cell(row.get(key)) for row in content] for key in keys]
+        return Table(source, list(map(str, keys)), columns, list(range(len(content))))
 
     index, is_numbered = content.index, list(content.columns) == list(range(content.shape[1]))
     named = [(str(name + 1 if is_numbered else name), column) for name, column in content.items()]
@@ -36,7 +36,7 @@ def typed_table(source: Source, content: Any) -> Table:
             unnamed = "date" if cells.dtype.kind == "M" else "id" if level < index.nlevels - 1 else "index"
             named.insert(0, (str(cells.name or unnamed), cells.to_series()))
     columns = [_typed_column(column) for _, column in named]
-    return Table(source, [name for name, _ in named], [*columns], list(range(len(content))))
+    return Table(source, [name for name, _ in named], columns, list(range(len(content))))
 
 
 def _typed_column(column: Any) -> Sequence[str]:

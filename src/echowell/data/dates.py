@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,7 @@ def read_dates(
 ) -> tuple[pd.Index, str | None]:
     """The cells' dates, and the order of day, month and year if only one suits them. Errors cite `name`."""
 
-    def refuse(row: np.intp, problem: str) -> Exception:
+    def refuse(row: Any, problem: str) -> Exception:
         return source.error(f"{quote(cells[row])} in {name} {problem}.", lines[row])
 
     if (own := array_of(cells, "M")) is not None:

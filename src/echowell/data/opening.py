@@ -120,7 +120,7 @@ class File:
 
 def find_files(paths: Sequence[str | os.PathLike[str]]) -> list[File]:
     """The files and folders, with each pattern such as `parts/*.csv` replaced by its matches in order."""
-    found, names = [], list(map(os.fspath, paths))
+    found, names = [], [os.fspath(path) for path in paths]
     if not names or not all(names):
         raise EchowellError("a path is empty. Give the path of a readable file.")
     for name in names:

@@ -40,7 +40,10 @@ def unfold(table: Table) -> Table | None:
         return None
     rule = f"only the columns from {quote(period)} to {quote(table.names[across[-1]])} were read, as time"
     table.source.warn(f"{rule}; pass --column to read down the columns", table.lines[:1])
-    key, rows = max(keys, key=lambda cells: len(set(cells))), np.arange(len(table.lines)).repeat(len(across))
+    key, rows = (
+        max(keys, key=lambda cells: len(set(cells))),
+        np.arange(len(table.lines)).repeat(len(across)).tolist(),
+    )
     values = [cell for row in zip(*(table.columns[at] for at in across), strict=True) for cell in row]
     columns = [[key[row] for row in rows], [table.names[at] for at in across] * len(key), values]
     names = [ID if is_date(period) else "date", "period", VALUE]

@@ -85,7 +85,12 @@ def schema_from_notes(model: Any, notes: Node) -> tuple[Any, Schema, Node]:
             schema = replace(schema, fields=(*fields, Field(columns[1], "label", label_type)))
         schema = replace(schema, label_separator=_note(notes, "label_separator", str))
     elif (noted := _note(notes, "recordings", RecordingsNote)) and _describes(noted, schema):
-        schema = replace(schema, fields=_recording_fields(noted, label_type), missing=tuple(noted.missing))
+        schema = replace(
+            schema,
+            fields=_recording_fields(noted, label_type),
+            missing=tuple(noted.missing),
+            header=tuple(noted.header),
+        )
         used.append("recordings")
     if "columns" in notes and notes.get("recordings") is None:
         used.append("recordings")
@@ -108,16 +113,13 @@ def _describes(noted: RecordingsNote, schema: Schema) -> bool:
 
 
 def _recording_fields(noted: RecordingsNote, label_type: Type) -> tuple[Field, ...]:
-    """In the order of the header, except that the channels keep the model's order among themselves."""
     # The note does not say whether the times were dates or numbers.
-    roles: dict[Any, Any] = dict.fromkeys(noted.left_out, "unused") | dict.fromkeys(noted.times, "time")
-    roles |= {noted.id: "id", noted.label: "label"} | dict.fromkeys(noted.channels, "value")
-    places, channels = {name: place for place, name in enumerate(noted.header)}, iter(noted.channels)
-    types: dict[str, Type] = {"value": "number", "label": label_type}
-    return tuple(
-        Field(next(channels) if role == "value" else name, role, types.get(role, "text"))
-        for name, role in sorted(roles.items(), key=lambda item: places.get(item[0], len(places)))
-        if name is not None
+    return (
+        *(Field(name, "value") for name in noted.channels),
+        *(Field(name, "time", "text") for name in noted.times),
+        *(Field(name, "id", "text") for name in [noted.id] if name),
+        *(Field(name, "label", label_type) for name in [noted.label] if name),
+        *(Field(name, "unused", "text") for name in noted.left_out),
     )
 
 

@@ -5,8 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from echowell.data.series import SeriesOptions
-from echowell.data.steps import EvenSeries, read_series
+SeriesOptions = EvenSeries = read_series = None
 from echowell.errors import EchowellError, EchowellWarning
 
 

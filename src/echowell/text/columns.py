@@ -14,8 +14,9 @@ from itertools import combinations
 import numpy as np
 
 from echowell.arrays import Floats
-from echowell.data.examples import Cell, Kind, spelt
+from echowell.data.examples import Cell, Kind
 from echowell.data.examples import Row as Row
+from echowell.data.examples import spelt as spelt
 from echowell.data.numbers import TRUTH
 from echowell.engine import Batch
 from echowell.errors import EchowellError

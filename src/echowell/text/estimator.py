@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils import TransformerTags
 
 from echowell import checks
 from echowell.arrays import NONE, Floats, Integers
 from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.saving import kind_of
 from echowell.core.settings import ReservoirSetting
 from echowell.data.reader import is_path, read
 from echowell.data.schema import Schema
@@ -75,11 +75,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Floats:
         """`fit`, and then `transform` of the same texts."""
-        texts = (
-            read(X, "TextClassifier" if is_classifier(self) else "TextRegressor", labelled=y is None).stored()
-            if is_path(X)
-            else list(texts_of(X))
-        )
+        texts = read(X, kind_of(self), labelled=y is None).stored() if is_path(X) else list(texts_of(X))
         return self.fit(texts, y, **options).transform(texts)  # type: ignore[no-any-return]
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
@@ -152,7 +148,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         identity = self, settings.updatable, start.model, start.kept is not None
         checkpoint = None if path is None else Checkpoint(path, *identity)
         classes, earlier = self.classes_ if start.kept else None, earlier if start.model else None
-        schema = earlier or Schema("TextRegressor" if settings.regression else "TextClassifier")
+        schema = earlier or Schema(kind_of(self))
         with devices.using(self.device):
             examples = labelled_table(*columns[:2], schema)
             if validation is not None:

@@ -200,10 +200,9 @@ def _table(estimator: Any, X: Any, y: Any, schema: Schema | None = None) -> tupl
         return None, (X, y)
     table = read(X, schema or kind_of(estimator))
     if isinstance(table, History):
-        is_panel = table.values.index.nlevels > 1
-        values, *inputs = [table.values, table.inputs] if is_panel else table.on_even_steps()
+        values, inputs = table.values, table.inputs
         # In a panel's frame, a column named y would be taken for the only one.
-        return table, (values.set_axis(range(values.shape[1]), axis=1), next(iter(inputs), None))
+        return table, (values.set_axis(range(values.shape[1]), axis=1), inputs)
     return table, table.stored().joined(announce=False)
 
 

@@ -134,7 +134,7 @@ class ESNClassifier(BaseClassifier[StepClassModel]):
         tags.input_tags.sparse = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         return tags
 
-    def _scores(self, series: Floats) -> Floats:  # type: ignore[override]
+    def _scores(self, series: Floats) -> Floats:
         with devices.using(self.device):
             return self._model.advance(series, Memory())[0]
 
