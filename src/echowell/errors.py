@@ -15,8 +15,8 @@ PACKAGE = Path(__file__).parent
 
 # Messages write the settings of `Data` and `answer` as flags. Quoted text is the user's own, and is passed over.
 SETTING = re.compile(
-    r"(?<!\w)'[^']*'|--(?P<name>(?:\w+-)?column|date-order|decimal|encoding|header-row|ignore-dates|missing"
-    r"|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain"
+    r"(?<!\w)'[^']*'|--(?P<name>(?:\w+-)?column|date-order|decimal|encoding|header-row|ignore-dates"
+    r"|missing|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain"
     r"|keep-columns|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
 )
 SWITCHES = ("ignore_dates", "skip_unlabelled")

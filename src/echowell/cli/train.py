@@ -121,7 +121,7 @@ def train(
         )
     if not (data or forget):
         columns = {name: read.keywords[name] or None for name in ("text_column", "feature_column")}
-        refuse("needs DATA to read; give it when you add the first rows with --update", **columns)
+        refuse("goes with the first rows, which --update adds later, and there is no DATA", **columns)
 
     if earlier := update or like:
         refuse(f"is settled by {earlier}", **settings)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 from echowell import checks
@@ -110,7 +110,7 @@ class Data:
     def descriptions(self) -> dict[str, str]:
         """For `label_descriptions`: from a table of labels and what they mean, or of labels alone."""
         schema = Schema("TextClassifier", (Field("description", "text"), Field("label", "label")))
-        table = next(read_texts(self._files, self._options.following(schema), False, Notes())).table
+        table = next(read_texts(self._files, replace(self._options, text_column=["1"]), False, Notes())).table
         if table and len(table.names) == 1:
             return {label: label.replace("_", " ") for label in map(str, table.columns[0]) if label}
         found: dict[str, str] = {}

@@ -134,7 +134,7 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
             None,
             checkpoint,
             keep_checkpoint,
-            start.model and self.schema_,
+            self.schema_ if start.model else None,
         )
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
