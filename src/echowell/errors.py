@@ -13,7 +13,7 @@ from typing import Any
 PACKAGE = Path(__file__).parent
 
 
-# Messages write the settings of `Data` and `answer` as flags. Quoted text is the user's own, and is passed over.
+# Messages write the settings of `Data` and `answer` as flags. Quoted text is the user's own.
 SETTING = re.compile(
     r"(?<!\w)'[^']*'|--(?P<name>(?:\w+-)?column|date-order|decimal|encoding|header-row|ignore-dates"
     r"|missing|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain"

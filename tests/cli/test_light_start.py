@@ -14,7 +14,7 @@ from echowell import Reservoir, SequenceClassifier, TextClassifier, load
 TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
 HEAVY = (
     *("sklearn", "pandas", "pyarrow", "numba", "torch", "onnx", "matplotlib", "fastapi"),
-    *("scipy.optimize", "scipy.signal", "scipy.stats", "echowell.estimators"),
+    *("scipy.optimize", "scipy.signal", "scipy.stats", "echowell.core.estimator"),
 )
 PREDICT = f"""
 import atexit, sys

@@ -27,7 +27,8 @@ def arguments(function):
 
 def members(name, kind):
     own = {member for base in kind.__mro__ if base.__module__.startswith("echowell") for member in vars(base)}
-    own |= {field.name for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
+    fields = {field.name for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
+    own = own - fields if hasattr(kind, "get_params") else own | fields  # Settings are in the signature.
     # scikit-learn adds the set_*_request methods.
     for member in sorted(each for each in own if not each.startswith("_") and not each.endswith("_request")):
         value = getattr(kind, member, None)
@@ -39,7 +40,7 @@ def names(name, value):
         for member in value.__all__:
             yield from names(f"{name}.{member}", getattr(value, member))
     elif inspect.isclass(value) and issubclass(value, Exception):
-        yield f"{name}: {value.__base__.__name__}"
+        yield f"{name}: {value.__bases__[-1].__name__}"
     else:
         yield name + (arguments(value) if callable(value) else "")
         if inspect.isclass(value):
