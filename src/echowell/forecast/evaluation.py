@@ -131,7 +131,7 @@ def _window(settings: ForecastSettings, panel: Panel, held_out: int, coverage: f
     parts = model.predict(model.ending, horizon, coverage if model.has_intervals else None)
     actuals = whole.ahead(whole.values.offsets[series] + lengths - 1, horizon)
     seasons = model.seasons if model.smoothers else choose_seasons(None, earlier)
-    naive, scales = _seasonal_naive(filled(earlier.timeline, seasons), min(seasons, default=1), horizon)
+    naive, scales = _seasonal_naive(earlier.timeline, seasons, horizon)
 
     def column(values: Floats) -> Floats:
         return values.transpose(0, 2, 1).ravel()
@@ -154,17 +154,17 @@ def _window(settings: ForecastSettings, panel: Panel, held_out: int, coverage: f
     return pd.DataFrame(table).set_axis(owner * whole.values.channels + channel)
 
 
-def _seasonal_naive(timeline: Timeline, period: int, horizon: int) -> tuple[Floats, Floats]:
+def _seasonal_naive(observed: Timeline, seasons: tuple[int, ...], horizon: int) -> tuple[Floats, Floats]:
     """Each series' last cycle, repeated; and that rule's mean absolute error within it, or NaN if that is 0.
 
     A series no longer than the period repeats its last value.
     """
-    batch = timeline.values
+    batch, period = observed.values, min(seasons, default=1)
     periods = np.where(batch.lengths > period, period, 1)[:, None]
-    forecasts = batch.values[batch.offsets[1:, None] - periods + np.arange(horizon) % periods]
-    back = np.repeat(periods, batch.lengths)
-    changes = (
-        np.abs(batch.values - batch.values[np.arange(batch.steps) - back]) * (batch.times >= back)[:, None]
-    )
-    scales = np.add.reduceat(changes, batch.offsets[:-1]) / (batch.lengths[:, None] - periods)
+    last_cycles = batch.offsets[1:, None] - periods + np.arange(horizon) % periods
+    forecasts, back = filled(observed, seasons).values.values[last_cycles], np.repeat(periods, batch.lengths)
+    changes = np.abs(batch.values - batch.values[np.arange(batch.steps) - back])
+    changes[batch.times < back] = np.nan
+    counts = np.add.reduceat(np.isfinite(changes), batch.offsets[:-1], dtype=int)
+    scales = np.add.reduceat(np.nan_to_num(changes), batch.offsets[:-1]) / np.maximum(counts, 1)
     return forecasts, np.where(scales > 0, scales, np.nan)[:, None]

@@ -46,9 +46,10 @@ def fit_forecaster(settings: ForecastSettings, panel: Panel) -> ForecastModel:
     require_forecast_memory(len(lengths) * channels, horizon)
     has_smoothers = not asked or settings.season is not None
     seasons = choose_seasons(settings.season, panel) if has_smoothers else ()
-    timeline = filled(panel.timeline, seasons)
-    smoothers = fit_smoothers(timeline.by_channel(), seasons, horizon) if has_smoothers else None
-    lags, shares = _fit_lags(settings.lags, timeline, smoothers)
+    observed, timeline, smoothers = panel.timeline, filled(panel.timeline, seasons), None
+    if has_smoothers:
+        smoothers = fit_smoothers(timeline.by_channel(), observed.by_channel(), seasons, horizon)
+    lags, shares = _fit_lags(settings.lags, timeline, observed, smoothers)
 
     nowhere = Starts(timeline, np.zeros(0, int), np.zeros(0), None)
     described = panel.names, panel.input_names, panel.layout.latest(), lengths
@@ -66,12 +67,13 @@ def _check_reach(settings: LagSettings, longest: int) -> None:
 
 
 def _fit_lags(
-    settings: LagSettings, timeline: Timeline, smoothers: SmootherHead | None
+    settings: LagSettings, timeline: Timeline, observed: Timeline, smoothers: SmootherHead | None
 ) -> tuple[LagHead | None, Floats]:
     """The head of lags, if it was asked for or wins a share, and its share in each channel."""
-    lengths, shares = timeline.values.lengths, np.zeros(timeline.values.channels)
+    seen, shares = np.isfinite(observed.values.values).any(axis=1), np.zeros(timeline.values.channels)
+    lengths = np.add.reduceat(seen, observed.values.offsets[:-1], dtype=int)
     count, trials = len(lengths) * len(shares), [settings]
-    columns = np.arange(len(shares)) if settings.are_given else learnable_columns(timeline)
+    columns = np.arange(len(shares)) if settings.are_given else learnable_columns(timeline, observed)
     if not settings.are_given:
         if not len(columns) or np.median(lengths) < (FEWEST_STEPS if count <= MANY_SERIES else LONG_SERIES):
             return None, shares
@@ -81,7 +83,7 @@ def _fit_lags(
                 *trials * (count <= MOST_SERIES_WITH_RESERVOIR),
             ]
     for each in trials:
-        trial = LagTrial(each, timeline, columns)
+        trial = LagTrial(each, timeline, observed, columns)
         shares[columns] = _shares(smoothers, trial) if smoothers else 1
         if shares.mean() < 0.5:
             break
@@ -97,10 +99,11 @@ def _shares(smoothers: SmootherHead, trial: LagTrial) -> Floats:
     chosen = evenly(len(trial.steps), max(FEWEST_VOTING_ORIGINS, VOTING_WINDOWS // len(columns)))
     steps, by_lags = trial.steps[chosen], trial.forecasts[chosen, :horizon]
     smoothed = smoothers.predict(recent, steps, horizon, None, "Weighing the heads")[0]
-    actuals = recent.ahead(steps, horizon)
+    actuals = trial.observed.select(columns).targets(steps, horizon)
     errors = np.array([smoothed - actuals, by_lags - actuals])
     # Each series counts alike, whatever its size.
-    sizes, series = np.nanmean(np.abs(errors), axis=(0, 2)), recent.locate(steps)[0]
+    sizes = np.nansum(np.abs(errors), axis=(0, 2)) / np.maximum(np.isfinite(errors).sum(axis=(0, 2)), 1)
+    series = recent.locate(steps)[0]
     totals = np.array([np.bincount(series, each)[series] for each in sizes.T]).T
     errors /= np.where(totals > 0, totals, np.inf)[:, None] / np.bincount(series)[series, None, None]
     # Forecasts that overlap share their errors, so only the stretches that they cover count as evidence.

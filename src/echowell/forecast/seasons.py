@@ -6,10 +6,10 @@ give by chance. For noise of any colour, (c - 1) log(1 + F / (c - 1)) is exponen
 
 import numpy as np
 
-from echowell.arrays import Floats
+from echowell.arrays import Booleans, Floats
 from echowell.forecast.dating import seasons_of
 from echowell.forecast.panel import Panel
-from echowell.forecast.smoothers.families import TINY, counts, harmonics, profiles, repeated
+from echowell.forecast.smoothers.families import TINY, harmonics, profiles, repeated
 from echowell.forecast.smoothers.head import shard_of
 from echowell.forecast.timeline import Timeline, evenly, filled
 
@@ -34,7 +34,7 @@ def choose_seasons(season: int | tuple[int, ...] | None, panel: Panel) -> tuple[
     commonest = int(np.bincount(layout.axis_of + 1).argmax()) - 1
     if season is None and commonest >= 0 and (dated := seasons_of(layout.axes[commonest])):
         return dated[0], *(each for each in dated[1:] if 2 * each <= panel.timeline.values.lengths.max())
-    return find_seasons(filled(panel.timeline, ()).by_channel(), season)
+    return find_seasons(panel.timeline.by_channel(), season)
 
 
 def find_seasons(timeline: Timeline, first: int | None) -> tuple[int, ...]:
@@ -46,34 +46,36 @@ def find_seasons(timeline: Timeline, first: int | None) -> tuple[int, ...]:
     width = min(longest, max(SEARCHED_STEPS, 7 * (FEWEST_CYCLES + 1) * (first or 1)))
     ends = timeline.values.offsets[1:][2 * timeline.values.lengths >= min(longest, width)] - 1
     chosen = ends[evenly(len(ends), SEARCHED_VALUES // width)]
-    windows = shard_of(timeline, chosen, width, 0).windows
+    gaps = np.isnan(shard_of(timeline, chosen, width, 0).windows)
+    windows = shard_of(filled(timeline, ()), chosen, width, 0).windows
     windows = windows - windows[:, -1:]
     windows /= np.maximum(np.nanmax(np.abs(windows), axis=1, keepdims=True), np.finfo(float).tiny)
 
-    found = [first] if first else _strongest(windows, list(range(2, LONGEST_SEARCHED + 1)))
+    found = [first] if first else _strongest(windows, gaps, list(range(2, LONGEST_SEARCHED + 1)))
     if not found:
         return ()
     period = found[0]
     # The strongest may be a week of days, which holds the day within it.
-    if not first and period % 7 == 0 and (day := _strongest(windows, [period // 7] * (period > 7))):
+    if not first and period % 7 == 0 and (day := _strongest(windows, gaps, [period // 7] * (period > 7))):
         return day[0], period
-    held = counts(windows) >= 2 * period
+    held = (~gaps).sum(axis=1) >= 2 * period
     if held.any():
-        windows = windows[held] - repeated(profiles(windows[held], period)[0], width)
-        found += _strongest(windows, [7 * period] * (period > 4 and period not in YEARS))
+        windows, gaps = windows[held], gaps[held]
+        windows -= repeated(profiles(windows, period, gaps)[0], width)
+        found += _strongest(windows, gaps, [7 * period] * (period > 4 and period not in YEARS))
     if period in YEARS and longest >= 2 * YEARS[period]:
         found.append(YEARS[period])
     return tuple(found)
 
 
-def _strongest(windows: Floats, periods: list[int]) -> list[int]:
+def _strongest(windows: Floats, gaps: Booleans, periods: list[int]) -> list[int]:
     """The period with the most evidence, or none if none is significant."""
-    scores = {}
+    scores, observed = {}, (~gaps).sum(axis=1)
     for period in periods:
-        held = counts(windows) >= FEWEST_CYCLES * period
+        held = observed >= FEWEST_CYCLES * period
         if not held.any():
             break
-        coefficients, noise, cycles = harmonics(windows[held], period)
+        coefficients, noise, cycles = harmonics(windows[held], period, gaps=gaps[held])
         power, spare = np.square(np.abs(coefficients[:, 1:])), cycles - 1
         # Rounding must not count as a season: hence the floor under the noise.
         evidence = spare * np.log1p(power / (noise[:, 1:] + 1e-12 * period + TINY) / spare)

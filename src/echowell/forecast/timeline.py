@@ -1,13 +1,21 @@
-"""Series and their known inputs as one flat batch, read at any step, and the filling of their gaps."""
+"""Series and their known inputs as one flat batch, read at any step, and the filling of their gaps.
 
+A gap is NaN in the observed timeline. The heads run over a `filled` copy, which carries their state across
+the gap, but they learn from and are scored on the observed timeline's `targets` alone.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
+
+# A gap of more steps than this is filled as roughly as the series runs. It is also the width of a local mean.
+LONG_GAP = 13
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,10 @@ class Timeline:
         series, _ = self.locate(steps)
         wanted, last = steps[:, None] + np.arange(1, horizon + 1), self.values.offsets[series + 1, None] - 1
         return np.where((wanted <= last)[..., None], self.values.values[np.minimum(wanted, last)], np.nan)
+
+    def targets(self, steps: Integers, horizon: int) -> Floats:
+        """As `ahead`, but NaN from an origin in a gap, whose filled value gives away the next observation."""
+        return np.where(np.isnan(self.values.values[steps, None]), np.nan, self.ahead(steps, horizon))
 
     def inputs(self, steps: Integers, horizon: int) -> Floats:
         """(steps, 1 + horizon, inputs), from each step on. Beyond their end, inputs hold their last value."""
@@ -102,19 +114,26 @@ def means_of(batch: Batch, rows: Floats) -> Floats:
 
 
 def filled(timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
-    """The timeline without NaN. Inputs get no season."""
-    return Timeline(_filled_batch(timeline.values, seasons), _filled_batch(timeline.known, ()))
+    """The timeline without NaN. Inputs are joined by straight lines, and series keep their seasons."""
+    values, known = (
+        replace(batch, values=batch.values.copy()) if np.isnan(batch.values).any() else batch
+        for batch in (timeline.values, timeline.known)
+    )
+    for _, column in _gappy_columns(known):
+        _fill(column, ())
+    for series, column in _gappy_columns(values):
+        _fill(column, seasons, known.values[known.offsets[series] :][: len(column)])
+    return Timeline(values, known)
 
 
-def _filled_batch(batch: Batch, seasons: tuple[int, ...]) -> Batch:
-    gappy = np.argwhere(np.logical_or.reduceat(np.isnan(batch.values), batch.offsets[:-1]))
-    values = batch.values.copy() if len(gappy) else batch.values
-    for series, channel in gappy:
-        _fill(values[batch.offsets[series] : batch.offsets[series + 1], channel], seasons)
-    return replace(batch, values=values)
+def _gappy_columns(batch: Batch) -> Iterator[tuple[int, Floats]]:
+    """The series' number and a view of the channel, for each channel with a gap."""
+    for series, channel in np.argwhere(np.logical_or.reduceat(np.isnan(batch.values), batch.offsets[:-1])):
+        yield series, batch.values[batch.offsets[series] : batch.offsets[series + 1], channel]
 
 
-def _fill(values: Floats, seasons: tuple[int, ...]) -> None:
+def _fill(values: Floats, seasons: tuple[int, ...], inputs: Floats | None = None) -> None:
+    """Fill one channel in place. A series is given its `inputs`, even if they have no columns."""
     steps, seen, season = np.arange(len(values)), ~np.isnan(values), np.zeros(len(values))
     if not seen.any():
         values[:] = 0
@@ -123,8 +142,33 @@ def _fill(values: Floats, seasons: tuple[int, ...]) -> None:
     def bridged() -> Floats:
         return np.asarray(np.interp(steps, steps[seen], (values - season)[seen]))
 
-    for period in (period for period in seasons if seen.sum() >= 2 * period):
+    gaps = np.flatnonzero(np.diff(seen, prepend=True, append=True)).reshape(-1, 2)
+    long_gaps = gaps[gaps[:, 1] - gaps[:, 0] > LONG_GAP]
+    # The first estimate of a season is bent by the straight line beside a long gap, so it is refined.
+    for period in [period for period in seasons if seen.sum() >= 2 * period] * (3 if len(long_gaps) else 1):
         rest, phases = (bridged() - uniform_filter1d(bridged(), period))[seen], steps[seen] % period
         counts = np.maximum(np.bincount(phases, minlength=period), 1)
         season += (np.bincount(phases, rest, period) / counts)[steps % period]
-    values[~seen] = np.clip(bridged() + season, values[seen].min(), values[seen].max())[~seen]
+    adjusted = bridged()
+    if inputs is not None and len(long_gaps):
+        _roughen(adjusted, seen, long_gaps, inputs)
+    values[~seen] = np.clip(adjusted + season, values[seen].min(), values[seen].max())[~seen]
+
+
+def _roughen(values: Floats, seen: Booleans, gaps: Integers, inputs: Floats) -> None:
+    """Give each (start, stop) gap the series' level, its inputs' effect, and the earlier noise, mirrored.
+
+    The smoothers judge their rates and errors on whatever they run over, and would take a straight line for
+    a series without noise, on which inputs have no effect.
+    """
+    observed, columns = np.flatnonzero(seen), np.column_stack([values, inputs, np.ones(len(values))])
+    sums = uniform_filter1d(columns * seen[:, None], LONG_GAP, axis=0, mode="constant")[seen]
+    means = sums[:, :-1] / sums[:, -1:]
+    departures = columns[seen, :-1] - means
+    departures[np.abs(departures) < 1e-9 * np.abs(columns[:, :-1]).max(axis=0)] = 0  # Only rounding.
+    effects = np.linalg.lstsq(departures[:, 1:], departures[:, 0])[0]
+    levels, noise = (each[:, 0] - each[:, 1:] @ effects for each in (means, departures))
+    for start, stop in gaps:
+        mirrored = noise.take(np.searchsorted(observed, start) - 1 - np.arange(stop - start), mode="wrap")
+        level = np.interp(np.arange(start, stop), observed, levels)
+        values[start:stop] = level + inputs[start:stop] @ effects + mirrored

@@ -8,6 +8,7 @@ from scipy.optimize import isotonic_regression
 from echowell.arrays import Floats, Integers
 from echowell.core.scaler import Scaler, fit_scaler
 from echowell.core.settings import planned_units
+from echowell.errors import EchowellError
 from echowell.forecast.lags.design import CLOSED_LOOP, Design
 from echowell.forecast.lags.folds import (
     Folds,
@@ -39,20 +40,21 @@ class LagTrial:
     """A head with its settings chosen and its errors known. Solving it is left until it has won a share.
 
     Attributes:
-        recent: The latest part of the timeline, in the user's units.
+        recent: The latest part of the filled timeline, in the user's units.
+        observed: The same part, with NaN in its gaps.
         steps: The ascending origins in `recent` of `forecasts`, each made by a readout of earlier stretches.
     """
 
-    def __init__(self, settings: LagSettings, raw: Timeline, columns: Integers) -> None:
+    def __init__(self, settings: LagSettings, raw: Timeline, observed: Timeline, columns: Integers) -> None:
         require_memory(planned_units(settings.reservoir, 1), 1)  # Now, and not after the linear models.
-        raw = raw if len(raw.values) == 1 else raw.tail(MOST_PANEL_STEPS)
-        scaling, self.recent = (
-            _scaling(raw, columns, settings.standardize),
-            raw.tail(VALIDATED_VALUES // len(columns)),
-        )
+        if len(raw.values) > 1:
+            raw, observed = raw.tail(MOST_PANEL_STEPS), observed.tail(MOST_PANEL_STEPS)
+        self.recent, self.observed = (each.tail(VALIDATED_VALUES // len(columns)) for each in (raw, observed))
+        scaling = _scaling(raw, columns, settings.standardize)
         self._timeline, own = scaling.apply(raw, scaling.own_scales(raw)), scaling.own_scales(self.recent)
-        recent, self._settings = scaling.apply(self.recent, own), settings
-        folds, relative = Folds.of(recent, lag_options(settings, recent)[-1]), len(raw.values) > 1
+        self._settings, self._all_observed = settings, observed.select(columns)
+        recent, relative = scaling.apply(self.recent, own), len(raw.values) > 1
+        folds = Folds.of(recent, scaling.apply(self.observed, own), lag_options(settings, recent)[-1])
 
         with progress.stage("Choosing settings"):
             plan = choose_plan(settings, folds)
@@ -65,7 +67,7 @@ class LagTrial:
             self.steps, warped = validation.rolling_forecasts(ridge, RESIDUAL_VALUES, horizon)
         series = recent.locate(self.steps)[0]
         self.forecasts = scaling.undo(design.warp.undo(warped), own[:, series])
-        residuals = design.warp.apply(recent.ahead(self.steps, horizon)) - warped
+        residuals = design.warp.apply(folds.observed.targets(self.steps, horizon)) - warped
         margins = _margins(residuals / margin_scales(design, recent, relative)[series])
         self.head = LagHead(
             scaling, design, [], ridge, loop_bounds(design, self._timeline), margins, relative
@@ -76,9 +78,15 @@ class LagTrial:
         statistics = self._kind.empty(*design.shape, intercept=True)
         runs = timeline.values.channels // design.channels
         with progress.stage("Fitting", timeline.values.steps * runs) as advance:
-            for steps, features, targets, weight in training_rows(design, timeline, settings.seed):
+            rows = training_rows(design, timeline, self._all_observed, settings.seed)
+            for steps, features, targets, weight in rows:
                 statistics.add(features, targets, np.full(len(steps), weight))
                 advance(len(steps) * weight)
+        if not statistics.weight:
+            raise EchowellError(
+                f"series has no {design.plan.reach + 1} steps in a row without a gap for the lags to learn "
+                "from: use mode='closed_loop' and shared=True, or leave the lags' settings at 'auto'"
+            )
         if (
             settings.ridge is None
             and design.plan.mode == CLOSED_LOOP
@@ -106,7 +114,7 @@ def _scaling(raw: Timeline, columns: Integers, standardize: bool) -> Scaling:
 
 def _margins(residuals: Floats) -> Floats | None:
     """For the steps ahead that have enough residuals. They never fall from one step to the next."""
-    residuals = residuals[:, np.isfinite(residuals[..., 0]).sum(axis=0) >= FEWEST_RESIDUALS]
+    residuals = residuals[:, np.isfinite(residuals).sum(axis=0).min(axis=1) >= FEWEST_RESIDUALS]
     if not residuals.size:
         return None
     # Weibull's plotting positions give the promised coverage of a new residual, even from a few old ones.
@@ -142,11 +150,12 @@ LAGS, STEPS, MOST_COLUMNS = 8, 5000, 32
 WORTHWHILE = 0.9
 
 
-def learnable_columns(timeline: Timeline) -> Integers:
+def learnable_columns(timeline: Timeline, observed: Timeline) -> Integers:
     """All but the constant columns, and the noise and random walks that tell nothing of the others."""
     recent = timeline.tail(STEPS)
     varied, steps = np.flatnonzero(np.ptp(recent.values.values, axis=0)), np.arange(recent.values.steps)
-    steps = steps[recent.values.times >= LAGS]
+    is_observed = np.isfinite(observed.tail(STEPS).behind(steps, 2)[..., varied]).all(axis=(1, 2))
+    steps = steps[is_observed & (recent.values.times >= LAGS)]
     if not 1 < len(varied) <= MOST_COLUMNS or len(steps) < 5 * LAGS:
         return varied
     windows = recent.behind(steps, LAGS + 1)[..., varied].transpose(2, 0, 1)

@@ -69,17 +69,21 @@ def draw_design(candidate: Candidate, reservoir: ReservoirSetting, timeline: Tim
 
 
 def training_rows(
-    design: Design, timeline: Timeline, seed: int, share: float = 1
+    design: Design, timeline: Timeline, observed: Timeline, seed: int, share: float = 1
 ) -> Iterator[tuple[Integers, Floats, Floats, float]]:
     """Training rows from a random share of the steps, in blocks: steps, features, targets and weight.
 
-    With jitter, noisy copies of the series teach the readout to steer back to the clean one.
+    A row's origin and targets are all `observed`. With jitter, noisy copies of the series teach the readout
+    to steer back to the clean series.
     """
     plan, clean, generator = design.plan, design.prepare(timeline), np.random.default_rng(seed)
     batch = clean.values
     lengths, times = np.repeat(batch.lengths, batch.lengths), batch.times
     warm_up = np.minimum(max(plan.lags - 1, WASHOUT if design.stack.layers else 0), lengths // 4)
     usable = (times >= warm_up) & (times + plan.reach < lengths) & (generator.random(batch.steps) < share)
+    gaps = np.flatnonzero(np.isnan((observed.by_channel() if plan.shared else observed).values.values).any(1))
+    next_gaps = np.append(gaps, batch.steps)[np.searchsorted(gaps, np.arange(batch.steps))]
+    usable &= np.arange(batch.steps) + plan.reach < next_gaps
     copies = 1 + (JITTERED_COPIES if plan.jitter else 0)
     for copy in range(copies):
         seen = clean
@@ -115,17 +119,25 @@ FEWEST_ORIGINS = 48
 @dataclass(frozen=True)
 class Folds:
     timeline: Timeline
+    observed: Timeline
+    """The same timeline, with NaN in its gaps."""
     of_step: Integers
     """The fold of each step, as the origin of a forecast."""
     eligible: Integers
-    """The steps with enough behind them, and something ahead, to forecast from."""
+    """The observed steps with enough behind them, and something ahead, to forecast from."""
 
     @classmethod
-    def of(cls, timeline: Timeline, longest_lags: int) -> "Folds":
-        times, lengths = timeline.values.times, np.repeat(timeline.values.lengths, timeline.values.lengths)
+    def of(cls, timeline: Timeline, observed: Timeline, longest_lags: int) -> "Folds":
+        """Time is counted in observed steps, so that a long gap leaves no fold empty."""
+        batch, seen = observed.values, np.isfinite(observed.values.values).any(axis=1)
+        before = np.append(0, np.cumsum(seen))
+        times = before[:-1] - np.repeat(before[batch.offsets[:-1]], batch.lengths)
+        lengths = np.repeat(np.diff(before[batch.offsets]), batch.lengths)
         first = np.minimum(longest_lags, lengths // 4)
         of_step = np.clip((times - first) * FOLDS // np.maximum(lengths - 1 - first, 1), 0, FOLDS - 1)
-        return cls(timeline, of_step, np.flatnonzero((times >= first) & (times < lengths - 1)))
+        return cls(
+            timeline, observed, of_step, np.flatnonzero(seen & (times >= first) & (times < lengths - 1))
+        )
 
     def origins(self, fold: int, values: int, horizon: int) -> Integers:
         """Enough for about this many forecast values. Random, since a stride could lock on to a season."""
@@ -141,7 +153,9 @@ class Validation:
         self.design, self.folds, self.decades = design, folds, EXACT_DECADES if exact else DECADES
         kind = QRAccumulator if exact else GramAccumulator
         self.statistics: list[Accumulator] = [kind.empty(*design.shape, intercept=True) for _ in range(FOLDS)]
-        for steps, features, targets, weight in training_rows(design, folds.timeline, seed, share):
+        for steps, features, targets, weight in training_rows(
+            design, folds.timeline, folds.observed, seed, share
+        ):
             for fold in np.unique(folds.of_step[steps]):
                 rows = folds.of_step[steps] == fold
                 self.statistics[fold].add(features[rows], targets[rows], np.full(rows.sum(), weight))
@@ -158,8 +172,10 @@ class Validation:
         paths = {fold: RidgePath.of(training[fold]) for fold in origins}
         timeline, actuals = (
             self.folds.timeline,
-            {fold: self._within_fold(origins[fold], fold) for fold in origins},
+            np.vstack([self._within_fold(origins[fold], fold) for fold in origins]),
         )
+        unknown = np.isnan(actuals)
+        channels = np.where(unknown.all(axis=2), np.nan, (~unknown).sum(axis=2))
         # Bounds from the other folds alone, or a plan that cannot follow a trend out of its range looks good.
         forecasters = {
             fold: self.design.forecaster(
@@ -173,12 +189,12 @@ class Validation:
 
         @cache
         def loss(ridge: float) -> float:
-            forecasts = {
-                fold: self.design.warp.undo(forecasters[fold](readout(fold, ridge))[0]) for fold in origins
-            }
-            return _loss(
-                np.vstack([np.square(forecasts[fold] - actuals[fold]).mean(axis=2) for fold in origins])
-            )
+            forecasts = [
+                self.design.warp.undo(forecasters[fold](readout(fold, ridge))[0]) for fold in origins
+            ]
+            squares = np.square(np.vstack(forecasts) - actuals)
+            squares[unknown] = 0
+            return _loss(squares.sum(axis=2) / channels)
 
         def one_step_loss(ridge: float) -> float:
             return sum(self.statistics[fold].squared_error(readout(fold, ridge)) for fold in origins)
@@ -233,7 +249,7 @@ class Validation:
         """What followed each origin; NaN once that is in the next fold, which was trained on."""
         horizon, of_step = self.design.plan.horizon, self.folds.of_step
         inside = of_step[np.minimum(steps[:, None] + np.arange(horizon), len(of_step) - 1)] == fold
-        return np.where(inside[..., None], self.folds.timeline.ahead(steps, horizon), np.nan)
+        return np.where(inside[..., None], self.folds.observed.targets(steps, horizon), np.nan)
 
 
 def _loss(squares: Floats) -> float:

@@ -177,8 +177,8 @@ def by_cycle(windows: Floats, period: int) -> Floats:
     return padded.reshape(len(windows), -1, period, *windows.shape[2:])
 
 
-def harmonics(windows: Floats, period: int, decay: float = 1.0) -> Harmonics:
-    """Of the departures from a centred moving average. Each window must hold two cycles."""
+def harmonics(windows: Floats, period: int, decay: float = 1.0, gaps: Booleans | None = None) -> Harmonics:
+    """Of the departures from a centred moving average, outside `gaps`. Each window must hold two cycles."""
     width, edge = windows.shape[1], period // 2
     sums = np.pad(np.nancumsum(windows, axis=1), ((0, 0), (1, 0)))
     means = (sums[:, period:] - sums[:, :-period]) / period
@@ -189,7 +189,7 @@ def harmonics(windows: Floats, period: int, decay: float = 1.0) -> Harmonics:
     rest[:, edge : width - edge] = (
         windows[:, edge : width - edge] - means + 0 * windows[:, : width - 2 * edge]
     )
-    cycles = by_cycle(rest, period)
+    cycles = by_cycle(rest if gaps is None else np.where(gaps, np.nan, rest), period)
     seen = np.isfinite(cycles)
     weights = seen * decay ** np.arange(cycles.shape[1])[::-1, None]
     mean = np.nansum(cycles * weights, axis=1) / np.maximum(weights.sum(axis=1), TINY)
@@ -198,7 +198,7 @@ def harmonics(windows: Floats, period: int, decay: float = 1.0) -> Harmonics:
     return Harmonics(np.fft.rfft(mean), scatter / (np.maximum(count - 1, 1 / period) * count), count)
 
 
-def profiles(windows: Floats, period: int) -> tuple[Floats, Floats]:
+def profiles(windows: Floats, period: int, gaps: Booleans | None = None) -> tuple[Floats, Floats]:
     """Each window's season, (windows, period), and how many free numbers that amounts to.
 
     Every harmonic is shrunk by its own share of noise. So a long season comes out smooth unless it has
@@ -206,7 +206,7 @@ def profiles(windows: Floats, period: int) -> tuple[Floats, Floats]:
     """
     from scipy.ndimage import uniform_filter1d
 
-    coefficients, noise, _ = harmonics(windows, period, CYCLE_DECAY)
+    coefficients, noise, _ = harmonics(windows, period, CYCLE_DECAY, gaps)
     noise = uniform_filter1d(noise[:, 1:], 3 + period // 24 * 2, axis=1)
     kept = np.clip(1 - noise / np.maximum(np.square(np.abs(coefficients[:, 1:])), TINY), 0, 1)
     shrunk = np.pad(coefficients[:, 1:] * kept, ((0, 0), (1, 0)))

@@ -38,14 +38,17 @@ USUAL_QUANTILES = 0.8 * np.log(LEVELS / (1 - LEVELS))
 PRIOR_STRETCHES = 20
 
 
-def fit_smoothers(timeline: Timeline, seasons: tuple[int, ...], horizon: int) -> SmootherHead:
-    """The timeline has one channel."""
+def fit_smoothers(
+    timeline: Timeline, observed: Timeline, seasons: tuple[int, ...], horizon: int
+) -> SmootherHead:
+    """Both timelines have one channel. `timeline` is `observed` with its gaps filled."""
     longest, none = int(timeline.values.lengths.max()), np.zeros(0)
     reach, effects = min(horizon, LONGEST_REACH, max(1, longest // 2)), Effects(none, np.zeros((2, 0)), none)
     head = SmootherHead(seasons, reach, effects, none, 0.0, USUAL_ERROR, 0.0, USUAL_QUANTILES)
     if timeline.known.channels:
-        head = replace(head, effects=_effects(timeline, min(head.window, longest), min(seasons, default=1)))
-    head, steps = replace(head, weights=np.zeros(head.feature_count)), _origins(timeline, head)
+        effects = _effects(timeline, observed, min(head.window, longest), min(seasons, default=1))
+        head = replace(head, effects=effects)
+    head, steps = replace(head, weights=np.zeros(head.feature_count)), _origins(observed, head)
     if not len(steps):
         return head
 
@@ -57,7 +60,7 @@ def fit_smoothers(timeline: Timeline, seasons: tuple[int, ...], horizon: int) ->
     outlooks, each_features = zip(*lessons, strict=True)
     seen, features = Outlook(*map(np.concatenate, zip(*outlooks, strict=True))), np.concatenate(each_features)
     # A window that has been constant teaches nothing.
-    actuals, varied = timeline.ahead(steps, reach)[..., 0], seen.scales > CONSTANT * seen.sizes
+    actuals, varied = observed.targets(steps, reach)[..., 0], seen.scales > CONSTANT * seen.sizes
     if not (usable := np.isfinite(actuals) & varied).any():
         return head
     targets = np.clip(
@@ -94,10 +97,14 @@ def _calibrated(
     return replace(head, quantiles=trust * own + (1 - trust) * USUAL_QUANTILES)
 
 
-def _origins(timeline: Timeline, head: SmootherHead) -> Integers:
-    """A few within the last two horizons of many series, or many, reaching further back, of a few."""
-    lengths = timeline.values.lengths
-    updates = min(head.window, lengths.max()) * len(members(len(head.seasons)).bank.level_rates)
+def _origins(observed: Timeline, head: SmootherHead) -> Integers:
+    """Observed steps to forecast from. Many series give a few recent steps each, and a few give many."""
+    steps = np.flatnonzero(np.isfinite(observed.values.values))
+    offsets = np.searchsorted(steps, observed.values.offsets)
+    lengths = np.diff(offsets)
+    updates = min(head.window, observed.values.lengths.max()) * len(
+        members(len(head.seasons)).bank.level_rates
+    )
     budget = min(MOST_WINDOWS, MOST_ROWS // head.reach, MOST_UPDATES // updates)
     series = np.flatnonzero(lengths > FEWEST_STEPS)
     series = series[evenly(len(series), budget // FEWEST_ORIGINS)]
@@ -107,7 +114,7 @@ def _origins(timeline: Timeline, head: SmootherHead) -> Integers:
     # Each series has its cuts at other places, so that together they meet every phase of a season.
     shifts = np.random.default_rng(0).random((len(series), count))
     cuts = 1 + ((np.arange(count) + shifts) / count * spans[:, None]).astype(int)
-    return np.unique(timeline.values.offsets[series + 1, None] - 1 - cuts)
+    return np.unique(steps[offsets[series + 1, None] - 1 - cuts])
 
 
 def _least_absolute(rows: Floats, targets: Floats, ridge: float) -> Floats:
@@ -122,16 +129,19 @@ def _least_absolute(rows: Floats, targets: Floats, ridge: float) -> Floats:
     return weights
 
 
-def _effects(timeline: Timeline, width: int, period: int) -> Effects:
+def _effects(timeline: Timeline, observed: Timeline, width: int, period: int) -> Effects:
     """One regression over the latest windows, in which a series counts by how little noise it has."""
     inputs, ends = timeline.known.channels, timeline.values.offsets[1:] - 1
-    most = EFFECT_VALUES // (width * inputs)
-    windows, known = shard_of(timeline, ends[evenly(len(ends), most)], width, 0)
+    ends = ends[evenly(len(ends), EFFECT_VALUES // (width * inputs))]
+    windows, known = shard_of(timeline, ends, width, 0)
     largest = np.abs(known).max(axis=1).T
     sizes = np.array([np.median(each[each > 0]) if each.any() else 1.0 for each in largest])
     values = windows / np.maximum(np.nanmean(np.abs(windows), axis=1, keepdims=True), np.finfo(float).tiny)
     scaled, positive = own_scale(known, windows, sizes), np.nanmin(values, axis=1) > 0
-    variances = np.square(surprises(values, scaled, period)[0]).sum(axis=(0, 1)) / counts(values).sum()
+    values[np.isnan(shard_of(observed, ends, width, 0).windows)] = np.nan
+    variances = np.square(surprises(values, scaled, period)[0]).sum(axis=(0, 1)) / max(
+        counts(values).sum(), 1
+    )
     # An input that never varied, or only with the season, has nothing to be learnt from.
     stiffness, usual = np.where(variances > 1e-20, PRIOR_STEPS * variances, 1.0), np.zeros((2, 2 * inputs))
     for logged, (series, its_inputs) in enumerate(
@@ -139,7 +149,7 @@ def _effects(timeline: Timeline, width: int, period: int) -> Effects:
     ):
         if len(series):
             rows, targets = surprises(series, its_inputs, period)
-            noise = np.square(targets).sum(axis=1) / counts(series)
+            noise = np.square(targets).sum(axis=1) / np.maximum(counts(series), 1)
             trust = (
                 np.sqrt(1 / (1 + noise / max(float(np.median(noise)), 1e-20)))[:, None] * (noise > 0)[:, None]
             )
