@@ -12,19 +12,26 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 
+MOST_COLUMNS, MOST_PROTOTYPES, MOST_MARKS = 384, 256, 199
+# A prototype stands for about five rows, and never for so few that it would reveal a training row.
+ROWS_EACH, FEWEST_ROWS = 5, 3
+# The top score has a weight of 1.
+NEARNESS_WEIGHT = 0.7
+ROUNDS, FOLDS, ENOUGH_ROWS = 3, 5, 800
+
 
 @dataclass(frozen=True)
 class View:
-    """A few hundred of a model's features, as points on a sphere. Like rows have a large cosine."""
+    """A few hundred of a model's features, as points on a sphere. Similar rows have a large cosine."""
 
     columns: Integers
     mean: Floats
     spread: Floats
     lift: float
-    """A last coordinate that all rows share. With it, a row far from the mean is unlike any near it."""
+    """A last coordinate that all rows share. It sets rows far from the mean apart from rows near it."""
 
     def points(self, values: Floats) -> Floats:
-        """From the (rows, columns) values of those features."""
+        """The points for the (rows, columns) values of the view's features."""
         return unit(np.column_stack([(values - self.mean) / self.spread, np.full(len(values), self.lift)]))
 
 
@@ -36,7 +43,7 @@ class Novelty:
     factors: Floats
     """a and b: each term's weight over its spread among the held-out rows."""
     highest_score: float
-    """A higher score counts as this. It comes of extrapolating, and is no sign that a row is familiar."""
+    """Scores are capped here. A higher score comes of extrapolating, and does not make a row familiar."""
     marks: Floats
     """The strangeness of the held-out rows, at evenly spaced quantiles."""
 
@@ -62,21 +69,13 @@ def unit(rows: Floats) -> Floats:
     return np.asarray(rows / np.maximum(lengths, np.finfo(np.float32).tiny), np.float32)
 
 
-MOST_COLUMNS, MOST_PROTOTYPES, MOST_MARKS = 384, 256, 199
-# A prototype stands for about five rows, and never for so few that it would give one away.
-ROWS_EACH, FEWEST_ROWS = 5, 3
-# Beside 1 for the top score.
-NEARNESS_WEIGHT = 0.7
-ROUNDS, FOLDS, ENOUGH_ROWS = 3, 5, 800
-
-
 def spaced_columns(features: int) -> Integers:
-    """A fair choice of columns. Even steps would keep in time with the poolings, and miss some."""
+    """A fixed random sample of the features. A regular stride could miss whole poolings."""
     return np.sort(np.random.default_rng(0).permutation(features)[:MOST_COLUMNS])
 
 
 def standardised_view(columns: Integers, values: Floats) -> View:
-    """For features of any scale, given their (rows, columns) `values`."""
+    """A view that standardises the features, given their (rows, columns) `values`."""
     mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
     is_constant = spread <= 1e-6 * np.abs(mean)
     return View(columns, mean, np.where(is_constant, np.inf, spread), float(np.sqrt(len(columns))))
@@ -97,9 +96,7 @@ def fit_novelty(view: View, learnt: Floats, held: Floats | None, scores: Floats)
         # A cluster forms around its own rows, so it is not enough to take a row out of its cluster's mean.
         folds = np.random.default_rng(0).permutation(len(points)) % FOLDS
         used = np.unique(folds)[: -(-ENOUGH_ROWS * FOLDS // len(points))]
-        near = np.concatenate(
-            [nearness(points[folds == at], _prototypes(points[folds != at])) for at in used]
-        )
+        near = np.hstack([nearness(points[folds == at], _prototypes(points[folds != at])) for at in used])
         scores = np.concatenate([scores[folds == at] for at in used])
     top = scores.max(axis=1)
     factors = np.array([NEARNESS_WEIGHT, 1]) / np.maximum([near.std(), top.std()], 1e-3)

@@ -10,6 +10,8 @@ from echowell.arrays import Floats
 from echowell.errors import EchowellError
 
 FEW_CHANNELS = 16
+# A channel that varies by less than this share of its size holds nothing but rounding.
+CONSTANT_SPREAD = 1e-14
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,6 @@ def by_channel(values: Floats) -> Floats:
     return np.asfortranarray(values) if values.shape[1] <= FEW_CHANNELS else values
 
 
-# A channel that varies by less than this share of its size holds nothing but rounding.
-CONSTANT_SPREAD = 1e-14
-
-
 def fit_scaler(
     values: Floats, standardize: bool = True, *, mute_constants: bool = False, weights: Floats | None = None
 ) -> Scaler:
@@ -52,10 +50,10 @@ def fit_scaler(
     if not standardize:
         checks.squarable("without standardize, the values", values)
         return Scaler(np.zeros(values.shape[1]), np.ones(values.shape[1]))
+    if weights is not None and weights.min() == weights.max():
+        weights = None
     if weights is not None:
-        values, weights = (
-            (values, None) if weights.min() == weights.max() else (values[weights > 0], weights[weights > 0])
-        )
+        values, weights = values[weights > 0], weights[weights > 0]
     with np.errstate(over="ignore", invalid="ignore"):
         mean, spread = _moments(values, weights)
         size, extent = np.abs(mean), np.ptp(values, axis=0).astype(float)

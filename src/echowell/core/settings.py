@@ -14,12 +14,15 @@ from echowell.reservoir.reservoir import PLAIN_VALUES, Reservoir
 from echowell.runtime.limits import MOST_UNITS
 
 ReservoirSetting = Reservoir | Sequence[Reservoir] | str
+Candidate = TypeVar("Candidate")
 
 PASSTHROUGH = "passthrough"
 # A unit of a deeper layer reads this many units of the layer below. All of them would cost units squared.
 LAYER_CONNECTIONS = 10
 LAYER_INPUT_SCALING = 0.5
 DESCRIBED = ("units", "topology", "spectral_radius", "leak_rate", "input_scaling", "bias_scaling", "dtype")
+# A change of a setting must cut the validation loss by this share. Smaller gains are mostly chance.
+MARGIN = 0.005
 
 
 def draw_stack(setting: ReservoirSetting, sample: Batch, seed: int, **defaults: Any) -> Stack:
@@ -47,7 +50,7 @@ def _top_states(stack: Stack, batch: Batch) -> Batch:
 
 
 def fitted_reservoirs(stack: Stack) -> ReservoirSetting:
-    """The layers as fitted `Reservoir`s, in the form in which the setting gives them."""
+    """The layers as a `reservoir` setting: a fitted `Reservoir`, a list of them, or "passthrough"."""
     reservoirs = [Reservoir._with_network(layer.settings, layer.network) for layer in stack.layers]
     return reservoirs[0] if len(reservoirs) == 1 else reservoirs or PASSTHROUGH
 
@@ -103,12 +106,6 @@ def templates(setting: ReservoirSetting) -> list[Reservoir]:
     if not listed or not all(isinstance(template, Reservoir) for template in listed):
         raise checks.refuse("reservoir", setting, f"'auto', {PASSTHROUGH!r}, a Reservoir or a list of them")
     return listed
-
-
-Candidate = TypeVar("Candidate")
-
-# A change must cut the validation loss by this share. Smaller gains are mostly chance.
-MARGIN = 0.005
 
 
 def descend(

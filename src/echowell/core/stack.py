@@ -1,4 +1,4 @@
-"""The fitted reservoirs of a model: none, one, or a deep stack of them."""
+"""A model's fitted reservoirs (none, one or a deep stack), and the limits on their outputs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,16 +10,18 @@ import scipy.sparse
 from scipy.sparse import csr_array
 
 from echowell import engine
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch, Network, Noise, Request, reference
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, warn
 from echowell.readout.linear import Linear
 
 # States are held for only this many units times steps at once.
 BLOCK_SIZE = 2**23
 BLOCK_SERIES = 64
-# Up to this many steps, plain NumPy is done before the kernel's work has been laid out.
+# Up to this many steps, plain NumPy is faster than setting up the kernel.
 FEW_STEPS = 4
+# A free run may leave the range that it was trained on by this share of that range.
+RANGE_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,22 +36,26 @@ class Layer:
 
 @dataclass(frozen=True)
 class Stack:
-    """Each layer is driven by the one before it. The features are the states of them all."""
+    """Reservoirs in layers, each driven by the layer below. The features are the states of all layers."""
 
     layers: tuple[Layer, ...]
     channels: int
 
     @cached_property
     def units(self) -> int:
-        """The units of all the layers. With no layer, `network` has units that this does not count."""
+        """The units of all the layers. It is 0 without layers, although `network` then has units."""
         return sum(layer.network.units for layer in self.layers)
 
     @cached_property
     def network(self) -> Network:
         """One network for the whole stack. With no layers, its state is a copy of the input."""
         networks = [layer.network for layer in self.layers]
-        if len(networks) <= 1:
-            return networks[0] if networks else _copier(self.channels)
+        if not networks:
+            size = self.channels
+            recurrent, bias, leak = csr_array((size, size)), np.zeros(size), np.ones(size)
+            return Network(recurrent, np.eye(size), bias, leak, (size,), ("identity",))
+        if len(networks) == 1:
+            return networks[0]
         dtype = np.result_type(*(network.dtype for network in networks))
         blocks: list[list[Any]] = [[None] * len(networks) for _ in networks]
         for depth, network in enumerate(networks):
@@ -67,7 +73,7 @@ class Stack:
         )
 
     def padded(self, columns: Floats) -> Floats:
-        """Make a table whose first columns are for `units` fit `network`: with no layer, by adding zeros."""
+        """Without layers, put a column of zeros in front for each unit of the pass-through `network`."""
         return columns if self.layers else np.pad(columns, ((0, 0), (self.channels, 0)))
 
     def noise(self, salt: int | None) -> Noise | None:
@@ -85,38 +91,24 @@ class Stack:
             return forwards
         return np.hstack([forwards, engine.run(self.network, batch.reversed(), request).pooled])
 
-    def states(self, values: Floats, state: Floats | None) -> Floats:
-        """The (steps, units) states of one series, going on from `state` or, for None, from rest."""
-        network, state = self.network, np.zeros(self.units) if state is None else state
-        if not self.layers:
-            return np.empty((len(values), 0))
-        if len(values) > FEW_STEPS:
-            request = Request(keep=np.ones(len(values), bool), state=state[None])
-            return engine.run(network, Batch.of([values]), request).kept
-        states = values @ network.input_weights.T + network.bias
-        for step, drive in enumerate(states):
-            states[step] = state = reference.step(network, state, drive)
-        return states
-
     def read_out(self, linear: Linear, values: Floats, state: Floats | None) -> tuple[Floats, Floats]:
         """The outputs of a readout of the state and then the inputs, for one series; and its last state."""
-        outputs, weights = (
-            values @ linear.weights[self.units :] + linear.intercept,
-            linear.weights[: self.units],
-        )
-        if self.layers and len(values) > FEW_STEPS:
+        on_state, on_inputs = linear.weights[: self.units], linear.weights[self.units :]
+        outputs = values @ on_inputs + linear.intercept
+        if not self.layers:
+            state = np.empty(0)
+        elif len(values) > FEW_STEPS:
             start = None if state is None else state[None]
-            request = Request(keep=np.ones(len(values), bool), readout=weights, state=start)
+            request = Request(keep=np.ones(len(values), bool), readout=on_state, state=start)
             result = engine.run(self.network, Batch.of([values]), request)
             outputs, state = outputs + result.kept, result.state[0].astype(float)
         else:
-            states = self.states(values, state)
-            outputs, state = outputs + states @ weights, states[-1]
-        if not np.isfinite(outputs).all():
-            raise EchowellError(
-                "the outputs overflowed: the inputs are far larger than those seen in training"
-            )
-        return outputs, state
+            network, state = self.network, np.zeros(self.units) if state is None else state
+            states = values @ network.input_weights.T + network.bias
+            for step, drive in enumerate(states):
+                states[step] = state = reference.step(network, state, drive)
+            outputs, state = outputs + states @ on_state, states[-1]
+        return require_finite_outputs(outputs), state
 
     def sweep(
         self, batch: Batch, *, noisy: bool = False, state: Floats | None = None, other_columns: int = 0
@@ -133,9 +125,7 @@ class Stack:
             carried = None if state is None else state[members]
             while len(starts):
                 lengths = np.minimum(ends - starts, block_steps // len(starts))
-                steps = np.concatenate(
-                    [np.arange(start, start + length) for start, length in zip(starts, lengths, strict=True)]
-                )
+                steps = np.concatenate(list(map(np.arange, starts, starts + lengths)))
                 unfinished = starts + lengths < ends
                 if self.layers:
                     noise = self.noise(int(steps[0])) if noisy else None
@@ -149,12 +139,21 @@ class Stack:
                 starts, ends = (starts + lengths)[unfinished], ends[unfinished]
 
 
-def _copier(channels: int) -> Network:
-    return Network(
-        csr_array((channels, channels)),
-        np.eye(channels),
-        np.zeros(channels),
-        np.ones(channels),
-        (channels,),
-        ("identity",),
-    )
+def require_finite_outputs(outputs: Floats) -> Floats:
+    if not np.isfinite(outputs).all():
+        raise EchowellError("the outputs overflowed: the inputs are far larger than those seen in training")
+    return outputs
+
+
+def widened(extremes: Floats) -> Floats:
+    """The bounds of a free run, from the (2, outputs) least and largest values seen in training."""
+    return np.asarray(extremes + RANGE_MARGIN * (extremes[1] - extremes[0]) * np.array([[-1], [1]]))
+
+
+def warn_if_clipped(clipped: Booleans) -> None:
+    if clipped.any():
+        warn(
+            f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of "
+            f"{clipped.size:,} steps, and was held at its edge: distrust what follows them. A shorter "
+            "run, a larger ridge or a forecaster's direct mode is steadier"
+        )

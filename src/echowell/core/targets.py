@@ -35,11 +35,10 @@ def as_labels(labels: Any, rows: int) -> list[Any]:
     labels = checks.plain(labels)
     if not is_column(labels):
         raise checks.refuse("labels", labels, "a list with one label for each row")
-    if getattr(labels, "shape", ())[1:] == (1,) or (
-        getattr(labels, "ndim", 1) == 1 and hasattr(labels, "dtype")
-    ):
-        labels = np.asarray(labels).ravel()
-    given = list(labels if getattr(labels, "ndim", 1) == 1 else np.asarray(labels))
+    dimensions = getattr(labels, "ndim", 1)
+    if getattr(labels, "shape", ())[1:] == (1,) or (dimensions == 1 and hasattr(labels, "dtype")):
+        labels, dimensions = np.asarray(labels).ravel(), 1
+    given = list(labels if dimensions == 1 else np.asarray(labels))
     if len(given) != rows:
         raise EchowellError(f"there are {len(given)} labels for {rows} rows: give one label for each row")
     check_same_kind([check_label(row, label) for row, label in enumerate(given)])
@@ -126,14 +125,14 @@ def indicators(labels: Sequence[Any], classes: Array | Sequence[Any]) -> csr_arr
 
 
 class ScoreRange(NamedTuple):
-    """Scores are learnt from 0 to 1, like the share of a text's copies that have a tag."""
+    """The range of a regressor's scores, which are learnt as targets from 0 to 1."""
 
     least: float
     span: float
 
 
 def targets_of(labels: Sequence[Any], coding: Array | ScoreRange) -> csr_array:
-    """(rows, outputs), for these classes or this range of scores."""
+    """The (rows, outputs) targets, given the classes or the range of the scores."""
     if not isinstance(coding, ScoreRange):
         return indicators(labels, coding)
     return csr_array(((as_scores(labels)[:, None] - coding.least) / coding.span).astype(np.float32))

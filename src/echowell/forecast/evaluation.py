@@ -1,4 +1,4 @@
-"""Forecasts of the past, beside what happened: by one fitted model, or by a new fit at each origin."""
+"""Scoring forecasts of the past: a backtest of a fitted model, or cross-validation with new fits."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,13 +20,13 @@ FEWEST_TRAINING_STEPS = 3
 
 @dataclass(frozen=True)
 class Backtest:
-    """Forecasts from many origins, beside what happened. The arrays are (origins, horizon[, channels])."""
+    """Forecasts from many origins, and the actual values. The arrays are (origins, horizon[, channels])."""
 
     origins: Integers
     """For each forecast, the steps that it had seen, which is the index of its first step."""
     forecasts: Floats
     actuals: Floats
-    """NaN where a value was missing. Those are not scored."""
+    """A missing value is NaN, and is not scored."""
     coverage: float | None
     """The share of actual values inside their intervals; None if the model has no intervals."""
     series: Integers | None = None
@@ -77,9 +77,8 @@ def backtest(model: ForecastModel, panel: Panel, start: int | None, stride: int,
         covered = float(((limits[0] <= actuals) & (actuals <= limits[1]))[np.isfinite(actuals)].mean())
     is_flat = panel.layout.forms[0].flat or panel.layout.container in ("wide", "long")
     shape = forecasts.shape[:2] if is_flat and forecasts.shape[2] == 1 else forecasts.shape
-    return Backtest(
-        origins + panel.skipped[series], forecasts.reshape(shape), actuals.reshape(shape), covered, series
-    )
+    origins = origins + panel.skipped[series]
+    return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered, series)
 
 
 def _trained_steps(model: ForecastModel, panel: Panel, timeline: Timeline) -> tuple[Integers, Booleans]:
@@ -141,13 +140,10 @@ def _window(settings: ForecastSettings, panel: Panel, held_out: int, coverage: f
     if layout.container != "one":
         table[ID] = pd.Index(layout.keys or range(len(layout)), tupleize_cols=False)[owner]
     if whole.values.channels > 1:
-        table["column"] = pd.Index(
-            layout.forms[0].names or range(whole.values.channels), tupleize_cols=False
-        )[channel]
-    table |= {
-        TIME: layout.times(owner, ahead - held_out),
-        "cutoff": layout.times(owner, 0 * ahead - held_out - 1),
-    }
+        names = layout.forms[0].names or range(whole.values.channels)
+        table["column"] = pd.Index(names, tupleize_cols=False)[channel]
+    table[TIME] = layout.times(owner, ahead - held_out)
+    table["cutoff"] = layout.times(owner, 0 * ahead - held_out - 1)
     table |= zip((VALUE, "forecast", "lower", "upper"), map(column, (actuals, *parts)), strict=False)
     table |= {"seasonal_naive": column(naive), "mase": column(np.abs(parts[0] - actuals) / scales)}
     table["seasonal_naive_mase"] = column(np.abs(naive - actuals) / scales)
@@ -155,7 +151,7 @@ def _window(settings: ForecastSettings, panel: Panel, held_out: int, coverage: f
 
 
 def _seasonal_naive(observed: Timeline, seasons: tuple[int, ...], horizon: int) -> tuple[Floats, Floats]:
-    """Each series' last cycle, repeated; and that rule's mean absolute error within it, or NaN if that is 0.
+    """Each series' last cycle, repeated; and the rule's mean absolute error on the series, or NaN for 0.
 
     A series no longer than the period repeats its last value.
     """

@@ -26,7 +26,7 @@ MOST_SERIES_WITH_RESERVOIR = 2000
 VOTING_WINDOWS, FEWEST_VOTING_ORIGINS, LONGEST_VOTE = 1000, 8, 256
 # The usual logits of the smoothers and the lags, and how far from them the vote is expected to go.
 USUAL_VOTE, VOTE_SPREAD = (0.0, -1.0), 3.0
-# A head with less is left out.
+# A head with a smaller share of the vote is left out.
 LEAST_SHARE = 0.1
 
 
@@ -34,12 +34,12 @@ LEAST_SHARE = 0.1
 class ForecastSettings:
     lags: LagSettings
     season: int | tuple[int, ...] | None
-    """None is to be found."""
+    """None means that the seasons are to be found."""
     nonnegative: bool | Literal["auto"]
 
 
 def fit_forecaster(settings: ForecastSettings, panel: Panel) -> ForecastModel:
-    """If a setting of the lags is given, they are the only head, unless the season is given too."""
+    """Fit both heads. If a setting of the lags is given and no season is, fit the lags alone."""
     lengths, channels = panel.timeline.values.lengths, panel.timeline.values.channels
     horizon, asked = settings.lags.horizon, settings.lags.are_given
     _check_reach(settings.lags, int(lengths.max()))
@@ -77,11 +77,9 @@ def _fit_lags(
     if not settings.are_given:
         if not len(columns) or np.median(lengths) < (FEWEST_STEPS if count <= MANY_SERIES else LONG_SERIES):
             return None, shares
-        if count > MANY_SERIES:  # A reservoir's search is dear, and seldom pays where plain lags lose.
-            trials = [
-                replace(settings, reservoir=PASSTHROUGH),
-                *trials * (count <= MOST_SERIES_WITH_RESERVOIR),
-            ]
+        if count > MANY_SERIES:  # Tuning a reservoir is slow, and seldom pays where plain lags lose.
+            plain = replace(settings, reservoir=PASSTHROUGH)
+            trials = [plain, settings] if count <= MOST_SERIES_WITH_RESERVOIR else [plain]
     for each in trials:
         trial = LagTrial(each, timeline, observed, columns)
         shares[columns] = _shares(smoothers, trial) if smoothers else 1
@@ -109,12 +107,8 @@ def _shares(smoothers: SmootherHead, trial: LagTrial) -> Floats:
     # Forecasts that overlap share their errors, so only the stretches that they cover count as evidence.
     stretches = len(np.unique(steps[:, None] + np.arange(horizon))) / horizon
     spread = VOTE_SPREAD * np.sqrt(stretches / len(steps))
-    shares = np.array(
-        [
-            vote(list(np.nan_to_num(each)), _ErrorByStep(), USUAL_VOTE, spread)[1]
-            for each in errors.transpose(3, 0, 1, 2)
-        ]
-    )
+    by_column = np.nan_to_num(errors).transpose(3, 0, 1, 2)
+    shares = np.array([vote(list(each), _ErrorByStep(), USUAL_VOTE, spread)[1] for each in by_column])
     return np.where(np.minimum(shares, 1 - shares) < LEAST_SHARE, shares.round(), shares)
 
 

@@ -1,4 +1,4 @@
-"""A panel's seasons: those that were given, those of its dates, or those that its values show.
+"""Choosing a panel's seasons: from the setting, from its dates, or from its values.
 
 A harmonic of a period has a mean over c cycles, whose power is F times what the cycles' disagreement would
 give by chance. For noise of any colour, (c - 1) log(1 + F / (c - 1)) is exponential with mean 1.
@@ -27,7 +27,7 @@ YEARS = {7: 365, 5: 261}
 
 
 def choose_seasons(season: int | tuple[int, ...] | None, panel: Panel) -> tuple[int, ...]:
-    """From the setting, which is None for "auto". The shortest comes first."""
+    """The seasons, shortest first. `season` is the setting, or None for "auto"."""
     if isinstance(season, tuple) or season == 1:
         return tuple(sorted({*(season if isinstance(season, tuple) else ())} - {1}))
     layout = panel.layout
@@ -40,7 +40,7 @@ def choose_seasons(season: int | tuple[int, ...] | None, panel: Panel) -> tuple[
 def find_seasons(timeline: Timeline, first: int | None) -> tuple[int, ...]:
     """The seasons of a timeline of one channel, shortest first.
 
-    Given the `first`, only a week or a year of it is looked for.
+    Given a `first` season, only a longer weekly or yearly season is looked for.
     """
     longest = int(timeline.values.lengths.max())
     width = min(longest, max(SEARCHED_STEPS, 7 * (FEWEST_CYCLES + 1) * (first or 1)))

@@ -20,7 +20,7 @@ LONG_GAP = 13
 
 @dataclass(frozen=True)
 class Timeline:
-    """A step is a place in the flat batch `values`."""
+    """Series with their inputs. A step indexes the flat batch `values`, and a time indexes one series."""
 
     values: Batch
     known: Batch
@@ -53,12 +53,12 @@ class Timeline:
         return self.known.values[np.minimum(wanted, self.known.offsets[series + 1, None] - 1)]
 
     def select(self, channels: Integers) -> Self:
-        """Only these ascending channels."""
+        """The timeline with only the given channels, which must be in ascending order."""
         whole = len(channels) == self.values.channels
         return self if whole else self.with_values(self.values.values[:, channels])
 
     def spans(self, series: Integers, starts: Integers, stops: Integers) -> Self:
-        """These series between these times, with their inputs from the same start."""
+        """Each of `series` from its start time to its stop time, with its inputs from the same start."""
         values, known = self.values.offsets[series], self.known.offsets
         return type(self)(
             self.values.spans(values + starts, values + stops),
@@ -66,7 +66,7 @@ class Timeline:
         )
 
     def latest(self, steps: int) -> Self:
-        """At most this many of the latest steps of every series."""
+        """The last `steps` steps of every series."""
         lengths = self.values.lengths
         if lengths.max() <= steps:
             return self
@@ -79,19 +79,16 @@ class Timeline:
         """Every channel as a series of its own: all of the first channel's, then the second's."""
         if (channels := self.values.channels) == 1:
             return self
-        return type(self)(
-            Batch.of_lengths(self.values.values.T.reshape(-1, 1), np.tile(self.values.lengths, channels)),
-            Batch.of_lengths(
-                np.tile(self.known.values, (channels, 1)), np.tile(self.known.lengths, channels)
-            ),
-        )
+        values = Batch.of_lengths(self.values.values.T.reshape(-1, 1), np.tile(self.values.lengths, channels))
+        known = np.tile(self.known.values, (channels, 1))
+        return type(self)(values, Batch.of_lengths(known, np.tile(self.known.lengths, channels)))
 
     def steps_by_channel(self, steps: Integers) -> Integers:
         """Where these steps are in `by_channel`: once for each channel."""
         return np.asarray((steps + self.values.steps * np.arange(self.values.channels)[:, None]).ravel())
 
     def tail(self, steps: int) -> Self:
-        """About this many of the latest steps: the ends of as many series as it takes."""
+        """A sample of about `steps` steps in all, made of the ends of evenly spaced series."""
         lengths = self.values.lengths
         cut = np.maximum(lengths - steps, 0)
         chosen = evenly(len(lengths), int(np.searchsorted(np.cumsum(lengths - cut), steps)) + 1)
@@ -99,7 +96,7 @@ class Timeline:
 
 
 def evenly(count: int, most: int) -> Integers:
-    """At most this many of the places from 0 to `count`, evenly spread."""
+    """Up to `most` evenly spaced indices below `count`."""
     return np.linspace(0, count - 1, max(1, min(count, most))).astype(int)[:count]
 
 

@@ -26,7 +26,7 @@ GRAM_MATRICES = 2 * FOLDS + 4
 
 class CrossFit(NamedTuple):
     linear: Linear
-    """From the state and then the drive, learnt from every fold."""
+    """Reads the state, followed by the drive. It has learnt from every fold."""
     ridge: float
     held_out: Floats
     """(steps, outputs). Steps that are in no fold have the answer of `linear`."""
@@ -57,14 +57,14 @@ def _by_fold(
 
 
 def _all_but(parts: list[GramAccumulator], fold: int) -> GramAccumulator:
-    """The statistics of the other folds: of them all, for `UNUSED`."""
+    """The statistics of every fold except `fold`, which may be `UNUSED`."""
     return reduce(GramAccumulator.merged, [part for other, part in enumerate(parts) if other != fold])
 
 
 def cross_fit(
     stack: Stack, drive: Batch, targets: Floats, weights: Floats, folds: Integers, ridge: float | None
 ) -> CrossFit:
-    """Fit the readout with the given ridge or, for None, the one with the least held-out squared error."""
+    """Fit the readout. A `ridge` of None is chosen for the least held-out squared error."""
     size, outputs = stack.units + drive.channels, targets.shape[1]
     limits.require_statistics_memory(size, outputs, GRAM_MATRICES)
     parts = [GramAccumulator.empty(size, outputs, intercept=True) for _ in range(FOLDS)]

@@ -24,16 +24,24 @@ from echowell.forecast.timeline import Timeline
 from echowell.readout.linear import Linear
 from echowell.reservoir import nvar
 
-# A square root for channels with a floor and tall peaks, such as counts and intensities.
-#
-# It spreads out the values near the floor, where such a series decides what it does next. It is measured from
-# the least value seen, so that it does not depend on units, and goes on below that as a straight line.
-# In standard deviations. It bounds the slope at the floor.
+Mode = Literal["direct", "closed_loop"]
+DIRECT: Mode = "direct"
+CLOSED_LOOP: Mode = "closed_loop"
+MODES = DIRECT, CLOSED_LOOP
+# A lag is divided by its age to this power, so that the ridge holds old lags back more than recent ones.
+LAG_DECAY = 0.5
+# Added under the square root, in standard deviations. It bounds the slope at the floor.
 OFFSET = 0.05
 
 
 @dataclass(frozen=True)
 class Warp:
+    """A square root for channels with a floor and tall peaks, such as counts and intensities.
+
+    It spreads out the values near the floor, where such a series decides what it does next. The floor is the
+    least value seen, so units do not matter. Below the floor, the warp goes on as a straight line.
+    """
+
     applies: Booleans
     before: Scaler
     after: Scaler
@@ -48,17 +56,9 @@ class Warp:
 
 
 def square_root(heights: Floats) -> Floats:
-    """Of heights above the floor, in standard deviations."""
+    """The warp of heights above the floor, which are in standard deviations."""
     floor = math.sqrt(OFFSET)
     return np.asarray(np.sqrt(np.maximum(heights, 0) + OFFSET) - floor + np.minimum(heights, 0) / (2 * floor))
-
-
-Mode = Literal["direct", "closed_loop"]
-DIRECT: Mode = "direct"
-CLOSED_LOOP: Mode = "closed_loop"
-MODES = DIRECT, CLOSED_LOOP
-# A lag is divided by its age to this power, so that the ridge holds old lags back more than recent ones.
-LAG_DECAY = 0.5
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,11 @@ class Plan:
 
     @property
     def feeds_back_products(self) -> bool:
-        """Such a loop is often best just above the ridge at which it runs away."""
+        """Whether a closed loop reads products of lags. It is often best just short of running away."""
         return self.mode == CLOSED_LOOP and self.degree > 1
 
     def run_for(self, steps: int) -> int:
-        """The steps that are forecast, and whose inputs are read, to get this many."""
+        """`steps`, rounded up to whole applications of the readout. Inputs are read that far."""
         return -(-steps // self.reach) * self.reach
 
 
@@ -113,15 +113,13 @@ class Design:
     @property
     def shape(self) -> tuple[int, int]:
         """The readout's features and outputs."""
-        beside = self.plan.lags * self.channels + (self.plan.reach + 1) * self.inputs + len(self.factors)
-        return self.stack.units + beside, self.plan.reach * self.channels
+        others = self.plan.lags * self.channels + (self.plan.reach + 1) * self.inputs + len(self.factors)
+        return self.stack.units + others, self.plan.reach * self.channels
 
     def origins(self, timeline: Timeline, steps: Integers, horizon: int = 1) -> Origins:
         """Where forecasts made at these ascending steps begin. The state is that of the step before."""
-        prepared, runs = (
-            self.prepare(timeline),
-            timeline.steps_by_channel(steps) if self.plan.shared else steps,
-        )
+        prepared = self.prepare(timeline)
+        runs = timeline.steps_by_channel(steps) if self.plan.shared else steps
         state = np.zeros((len(runs), self.stack.units))
         if self.stack.layers:
             started = prepared.locate(runs)[1] > 0
@@ -202,13 +200,12 @@ class Design:
         return replace(batch, values=np.hstack([batch.values - self.levels(batch), coming]))
 
     def features(self, states: Floats, recent: Floats, known: Floats) -> Floats:
-        lagged, known, raw = (
-            part.reshape(len(part), -1) for part in (recent - self.level(recent), known, recent)
-        )
-        return np.hstack([states, lagged * self._lag_weights, known, nvar.multiply(raw, self.factors)])
+        lagged = (recent - self.level(recent)).reshape(len(recent), -1) * self._lag_weights
+        products = nvar.multiply(recent.reshape(len(recent), -1), self.factors)
+        return np.hstack([states, lagged, known.reshape(len(known), -1), products])
 
     def loop(self, linear: Linear, bounds: Floats) -> Loop:
-        """The level is linear in the lags, so it folds into the loop's matrices."""
+        """The readout as the engine's closed loop. The level is linear, so it folds into the matrices."""
         channels, units = self.channels, self.stack.units
         lagged = self.plan.lags * channels
         level = np.zeros((lagged + 2 * self.inputs, channels))

@@ -34,6 +34,12 @@ FEWEST_RESIDUALS = 5
 # Runs of one system keep a common scale, since its dynamics depend on the values themselves. Series get
 # their own if their spreads differ by this factor, or their means by more than the least spread.
 UNLIKE = 1.5
+# A committee's readouts, the units that each reads, and how many decades their ridges reach from the best.
+MEMBERS, MEMBER_UNITS, MEMBER_DECADES = 15, 400, 1.5
+# The quick regression that screens the columns: its lags, its latest steps, and the most columns to screen.
+SCREEN_LAGS, SCREEN_STEPS, MOST_SCREENED = 8, 5000, 32
+# A column is learnable if that regression cuts the squared error to this share.
+WORTHWHILE = 0.9
 
 
 class LagTrial:
@@ -69,9 +75,8 @@ class LagTrial:
         self.forecasts = scaling.undo(design.warp.undo(warped), own[:, series])
         residuals = design.warp.apply(folds.observed.targets(self.steps, horizon)) - warped
         margins = _margins(residuals / margin_scales(design, recent, relative)[series])
-        self.head = LagHead(
-            scaling, design, [], ridge, loop_bounds(design, self._timeline), margins, relative
-        )
+        bounds = loop_bounds(design, self._timeline)
+        self.head = LagHead(scaling, design, [], ridge, bounds, margins, relative)
 
     def solved(self) -> LagHead:
         design, ridge, timeline, settings = self.head.design, self.head.ridge, self._timeline, self._settings
@@ -87,11 +92,8 @@ class LagTrial:
                 f"series has no {design.plan.reach + 1} steps in a row without a gap for the lags to learn "
                 "from: use mode='closed_loop' and shared=True, or leave the lags' settings at 'auto'"
             )
-        if (
-            settings.ridge is None
-            and design.plan.mode == CLOSED_LOOP
-            and isinstance(statistics, GramAccumulator)
-        ):
+        is_loop = design.plan.mode == CLOSED_LOOP
+        if is_loop and settings.ridge is None and isinstance(statistics, GramAccumulator):
             return replace(self.head, readouts=committee(statistics, design, ridge, settings.seed))
         return replace(self.head, readouts=[statistics.solve(ridge)])
 
@@ -100,44 +102,37 @@ def _scaling(raw: Timeline, columns: Integers, standardize: bool) -> Scaling:
     values, inputs = (Scaler(np.zeros(count), np.ones(count)) for count in (len(columns), raw.known.channels))
     scaling = Scaling(columns, standardize and len(raw.values) > 1, values, inputs)
     means, spreads = scaling.own_scales(raw)[..., : len(columns)]
-    unlike = (spreads.max(axis=0) > UNLIKE * spreads.min(axis=0)) | (
-        np.ptp(means, axis=0) > spreads.min(axis=0)
-    )
+    least = spreads.min(axis=0)
+    unlike = (spreads.max(axis=0) > UNLIKE * least) | (np.ptp(means, axis=0) > least)
     scaling = replace(scaling, own=bool(unlike.any()))
     own = scaling.apply(raw, scaling.own_scales(raw))
+    values = fit_scaler(own.values.values, standardize)
     return replace(
-        scaling,
-        values=fit_scaler(own.values.values, standardize),
-        inputs=fit_scaler(own.known.values, standardize, mute_constants=True),
+        scaling, values=values, inputs=fit_scaler(own.known.values, standardize, mute_constants=True)
     )
 
 
 def _margins(residuals: Floats) -> Floats | None:
-    """For the steps ahead that have enough residuals. They never fall from one step to the next."""
+    """`LagHead.margins`, for the steps ahead with enough residuals. Margins never shrink further ahead."""
     residuals = residuals[:, np.isfinite(residuals).sum(axis=0).min(axis=1) >= FEWEST_RESIDUALS]
     if not residuals.size:
         return None
-    # Weibull's plotting positions give the promised coverage of a new residual, even from a few old ones.
+    # Weibull's plotting positions give the promised coverage of a new residual, even from a few residuals.
     margins = np.nanquantile(np.abs(residuals), np.linspace(0, 1, QUANTILES), axis=0, method="weibull")
     return np.apply_along_axis(lambda margin: isotonic_regression(margin).x, 1, margins)
 
 
-# A closed loop's forecast as the consensus of several loops, each with a readout of its own.
-#
-# Folds say little about a free run's best ridge, and where chaos makes a forecast uncertain, loops that read
-# different units go different ways. Their mean is more accurate than one loop; trimming it drops runaways.
-MEMBERS, MEMBER_UNITS = 15, 400
-# The members' ridges reach this many decades from the chosen one.
-DECADES = 1.5
-
-
 def committee(statistics: GramAccumulator, design: Design, ridge: float, seed: int) -> list[Linear]:
-    """Each reads a random choice of the reservoir's units, and all of the other features."""
-    units, lowest = design.stack.units, 0 if design.plan.feeds_back_products else -DECADES
+    """Readouts for several closed loops. Each reads a random choice of the units, and all other features.
+
+    Folds say little about a free run's best ridge, and where chaos makes a forecast uncertain, the loops go
+    different ways. Their mean is more accurate than a single loop, and trimming it drops runaways.
+    """
+    units, lowest = design.stack.units, 0 if design.plan.feeds_back_products else -MEMBER_DECADES
     generator, (gram, cross) = np.random.default_rng(seed), statistics.normal_equations()
     share = min(1, MEMBER_UNITS / max(units, 1))
     readouts = []
-    for factor in np.logspace(lowest, DECADES, MEMBERS):
+    for factor in np.logspace(lowest, MEMBER_DECADES, MEMBERS):
         read = np.r_[np.sort(generator.permutation(units)[:MEMBER_UNITS]), units : len(gram)]
         weights = np.zeros(cross.shape)
         weights[read] = solve_shifted(gram[np.ix_(read, read)], cross[read], ridge * factor * share)
@@ -145,37 +140,29 @@ def committee(statistics: GramAccumulator, design: Design, ridge: float, seed: i
     return readouts
 
 
-LAGS, STEPS, MOST_COLUMNS = 8, 5000, 32
-# A regression must cut the squared error to this share, beyond what its free numbers explain.
-WORTHWHILE = 0.9
-
-
 def learnable_columns(timeline: Timeline, observed: Timeline) -> Integers:
-    """All but the constant columns, and the noise and random walks that tell nothing of the others."""
-    recent = timeline.tail(STEPS)
+    """The columns for the lags. Left out are constants, and noise or random walks that help no column."""
+    recent = timeline.tail(SCREEN_STEPS)
     varied, steps = np.flatnonzero(np.ptp(recent.values.values, axis=0)), np.arange(recent.values.steps)
-    is_observed = np.isfinite(observed.tail(STEPS).behind(steps, 2)[..., varied]).all(axis=(1, 2))
-    steps = steps[is_observed & (recent.values.times >= LAGS)]
-    if not 1 < len(varied) <= MOST_COLUMNS or len(steps) < 5 * LAGS:
+    is_observed = np.isfinite(observed.tail(SCREEN_STEPS).behind(steps, 2)[..., varied]).all(axis=(1, 2))
+    steps = steps[is_observed & (recent.values.times >= SCREEN_LAGS)]
+    if not 1 < len(varied) <= MOST_SCREENED or len(steps) < 5 * SCREEN_LAGS:
         return varied
-    windows = recent.behind(steps, LAGS + 1)[..., varied].transpose(2, 0, 1)
+    windows = recent.behind(steps, SCREEN_LAGS + 1)[..., varied].transpose(2, 0, 1)
     windows = windows - windows.mean(axis=(1, 2), keepdims=True)
     windows /= np.abs(windows).max(axis=(1, 2), keepdims=True) + np.finfo(float).tiny
     pasts, targets = np.dstack([windows[..., :-1], windows[..., -2:-1] ** 2]), windows[..., -1]
     inputs = recent.inputs(steps, 0)[:, 0]
     errors = np.array([_error(target, past, inputs) for past, target in zip(pasts, targets, strict=True)])
-    learnable = errors < WORTHWHILE * np.minimum(
-        targets.var(axis=1), (targets - windows[..., -2]).var(axis=1)
-    )
-    leads = [
-        learnable[column]
-        or any(
-            _error(targets[other], pasts[other], inputs, pasts[column]) < WORTHWHILE * errors[other]
-            for other in range(len(varied))
-        )
-        for column in range(len(varied))
-    ]
-    return varied[leads] if any(leads) else varied
+    naive_errors = np.minimum(targets.var(axis=1), (targets - windows[..., -2]).var(axis=1))
+
+    def helps_another(past: Floats) -> bool:
+        others = zip(targets, pasts, errors, strict=True)
+        return any(_error(target, own, inputs, past) < WORTHWHILE * error for target, own, error in others)
+
+    learnable = errors < WORTHWHILE * naive_errors
+    kept = [alone or helps_another(past) for alone, past in zip(learnable, pasts, strict=True)]
+    return varied[kept] if any(kept) else varied
 
 
 def _error(targets: Floats, *features: Floats) -> float:

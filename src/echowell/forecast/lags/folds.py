@@ -9,7 +9,7 @@ import numpy as np
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.core.scaler import Scaler, fit_scaler, per_channel
 from echowell.core.settings import PASSTHROUGH, ReservoirSetting, draw_stack, planned_units
-from echowell.core.stack import Stack
+from echowell.core.stack import Stack, widened
 from echowell.engine import Origins
 from echowell.forecast.lags.design import Design, Plan, Warp, square_root
 from echowell.forecast.timeline import Timeline
@@ -17,7 +17,6 @@ from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumu
 from echowell.readout.linear import Linear
 from echowell.readout.ridge import Choice, RidgePath, candidates, choose_ridge
 from echowell.runtime import limits
-from echowell.signals.regression.model import widened
 
 RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 0.3}
 # Without noise, the latest values say all there is, and a longer memory only takes up units.
@@ -25,8 +24,15 @@ EXACT_RADIUS = 0.3
 WASHOUT = 50
 JITTERED_COPIES = 2
 SKEWED = 0.5
-# For each of five folds: its statistics, those of the others and their eigenvectors. And LAPACK's room.
+# Three for each fold (its statistics, the other folds' and their eigenvectors), and two for LAPACK.
 GRAM_MATRICES = 17
+
+FOLDS = 5
+# Rolling origins begin in this fold: with less behind them, they would overstate the final model's errors.
+FIRST_ROLLING_FOLD = 2
+DECADES, EXACT_DECADES = (-11, 2), (-22, -10)
+REFINEMENTS = (1, 10 ** (1 / 3), 10 ** (-1 / 3))
+FEWEST_ORIGINS = 48
 
 
 def require_memory(features: int, outputs: int) -> None:
@@ -86,17 +92,16 @@ def training_rows(
     usable &= np.arange(batch.steps) + plan.reach < next_gaps
     copies = 1 + (JITTERED_COPIES if plan.jitter else 0)
     for copy in range(copies):
-        seen = clean
+        read = clean
         if copy:
-            seen = clean.with_values(batch.values + generator.normal(0, plan.jitter, batch.values.shape))
-        for steps, states in design.stack.sweep(
-            design.drive(seen), noisy=True, other_columns=sum(design.shape)
-        ):
+            read = clean.with_values(batch.values + generator.normal(0, plan.jitter, batch.values.shape))
+        blocks = design.stack.sweep(design.drive(read), noisy=True, other_columns=sum(design.shape))
+        for steps, states in blocks:
             steps, states = steps[usable[steps]], states[usable[steps]]
             if len(steps):
-                recent = seen.behind(steps, plan.lags)
+                recent = read.behind(steps, plan.lags)
                 targets = (clean.ahead(steps, plan.reach) - design.level(recent)).reshape(len(steps), -1)
-                features = design.features(states, recent, seen.inputs(steps, plan.reach))
+                features = design.features(states, recent, read.inputs(steps, plan.reach))
                 yield steps % timeline.values.steps, features, targets, 1 / (copies * share)
 
 
@@ -106,14 +111,6 @@ def loop_bounds(design: Design, timeline: Timeline, seen: Booleans | bool = True
     counted = (batch.times > 0) & np.resize(seen, batch.steps)
     changes = (batch.values[1:] - design.levels(batch)[:-1])[counted[1:]]
     return widened(np.array([changes.min(axis=0), changes.max(axis=0)]))
-
-
-FOLDS = 5
-# Rolling origins begin in this fold: with less behind them, they would overstate the final model's errors.
-FIRST_ROLLING_FOLD = 2
-DECADES, EXACT_DECADES = (-11, 2), (-22, -10)
-REFINEMENTS = (1, 10 ** (1 / 3), 10 ** (-1 / 3))
-FEWEST_ORIGINS = 48
 
 
 @dataclass(frozen=True)
@@ -140,13 +137,15 @@ class Folds:
         )
 
     def origins(self, fold: int, values: int, horizon: int) -> Integers:
-        """Enough for about this many forecast values. Random, since a stride could lock on to a season."""
+        """Origins for about `values` forecast values. They are random, since a stride may match a season."""
         steps = self.eligible[self.of_step[self.eligible] == fold]
         count = max(FEWEST_ORIGINS, values // (horizon * self.timeline.values.channels))
         return np.sort(np.random.default_rng(fold).permutation(steps)[:count])
 
 
 class Validation:
+    """Scores a design by forecasting each fold with a readout that learnt from other folds."""
+
     def __init__(
         self, design: Design, folds: Folds, seed: int, share: float = 1, exact: bool = False
     ) -> None:
@@ -162,37 +161,26 @@ class Validation:
 
     def cross_validate(self, ridge: float | None, values: int, *, refine: bool = False) -> Choice:
         """The least loss over ridges, with each fold forecast by a readout from the others."""
-        training = {
-            fold: self._merged([other for other in range(FOLDS) if other != fold]) for fold in range(FOLDS)
-        }
-        origins = {fold: self.folds.origins(fold, values, self.design.plan.horizon) for fold in range(FOLDS)}
-        origins = {fold: steps for fold, steps in origins.items() if len(steps) and training[fold].weight}
+        folds, horizon = self.folds, self.design.plan.horizon
+        training = {fold: self._merged(*range(fold), *range(fold + 1, FOLDS)) for fold in range(FOLDS)}
+        origins, starts = self._origins(training, values, horizon)
         if not origins:
             return Choice(1.0 if ridge is None else ridge, np.inf)
         paths = {fold: RidgePath.of(training[fold]) for fold in origins}
-        timeline, actuals = (
-            self.folds.timeline,
-            np.vstack([self._within_fold(origins[fold], fold) for fold in origins]),
-        )
+        actuals = np.vstack([self._within_fold(origins[fold], fold) for fold in origins])
         unknown = np.isnan(actuals)
         channels = np.where(unknown.all(axis=2), np.nan, (~unknown).sum(axis=2))
         # Bounds from the other folds alone, or a plan that cannot follow a trend out of its range looks good.
-        forecasters = {
-            fold: self.design.forecaster(
-                start, loop_bounds(self.design, timeline, self.folds.of_step != fold)
-            )
-            for fold, start in self._starts(origins, self.design.plan.horizon).items()
-        }
+        bounds = {fold: loop_bounds(self.design, folds.timeline, folds.of_step != fold) for fold in origins}
+        forecasters = {fold: self.design.forecaster(starts[fold], bounds[fold]) for fold in origins}
 
         def readout(fold: int, ridge: float) -> Linear:
             return self._readout(training[fold], paths[fold], ridge)
 
         @cache
         def loss(ridge: float) -> float:
-            forecasts = [
-                self.design.warp.undo(forecasters[fold](readout(fold, ridge))[0]) for fold in origins
-            ]
-            squares = np.square(np.vstack(forecasts) - actuals)
+            warped = np.vstack([forecasters[fold](readout(fold, ridge))[0] for fold in origins])
+            squares = np.square(self.design.warp.undo(warped) - actuals)
             squares[unknown] = 0
             return _loss(squares.sum(axis=2) / channels)
 
@@ -205,7 +193,7 @@ class Validation:
         if self.design.plan.feeds_back_products:
             start = None  # Try them all: among ridges that run away, there is no slope to walk down.
         else:
-            # Forecasts are dear, so walk from beside the ridge that best fits the held-out rows.
+            # Forecasts are slow, so start the walk near the ridge that best fits the held-out rows.
             guess = ridges.index(choose_ridge(ridges, one_step_loss).ridge)
             start = ridges.index(choose_ridge(ridges[max(0, guess - 1) : guess + 2], loss).ridge)
         best = choose_ridge(ridges, loss, start)
@@ -213,37 +201,37 @@ class Validation:
 
     def rolling_forecasts(self, ridge: float, values: int, horizon: int) -> tuple[Integers, Floats]:
         """Ascending origins in the later folds, and their warped forecasts by readouts of earlier ones."""
-        timeline, earlier = self.folds.timeline, {}
-        for fold in range(FIRST_ROLLING_FOLD, FOLDS):
-            earlier[fold] = self._merged(list(range(fold)))
-        origins = {
-            fold: self.folds.origins(fold, values, horizon) for fold in earlier if earlier[fold].weight
-        }
-        origins = {fold: steps for fold, steps in origins.items() if len(steps)}
-        forecasts: list[Floats] = [np.empty((0, horizon, timeline.values.channels))]
+        timeline = self.folds.timeline
+        earlier = {fold: self._merged(*range(fold)) for fold in range(FIRST_ROLLING_FOLD, FOLDS)}
+        origins, starts = self._origins(earlier, values, horizon)
         if not origins:
-            return np.empty(0, int), forecasts[0]
-        for fold, start in self._starts(origins, horizon).items():
+            return np.empty(0, int), np.empty((0, horizon, timeline.values.channels))
+        forecasts, bounds = [], loop_bounds(self.design, timeline)
+        for fold, start in starts.items():
             readout = self._readout(earlier[fold], RidgePath.of(earlier[fold]), ridge)
-            forecasts.append(
-                self.design.forecaster(start, loop_bounds(self.design, timeline))(readout)[0][:, :horizon]
-            )
+            forecasts.append(self.design.forecaster(start, bounds)(readout)[0][:, :horizon])
         steps = np.concatenate(list(origins.values()))
-        return np.sort(steps), np.concatenate(forecasts)[np.argsort(steps)]
+        return np.sort(steps), np.concatenate(forecasts, dtype=float)[np.argsort(steps)]
 
-    def _merged(self, folds: list[int]) -> Accumulator:
+    def _merged(self, *folds: int) -> Accumulator:
         return reduce(type(self.statistics[0]).merged, (self.statistics[fold] for fold in folds))
 
     def _readout(self, statistics: Accumulator, path: RidgePath, ridge: float) -> Linear:
         smallest = path.scale * 10.0 ** (self.decades[0] - 1)
         return statistics.linear(path.weights(max(ridge, smallest)))
 
-    def _starts(self, origins: dict[int, Integers], horizon: int) -> dict[int, Origins]:
-        """The origins of every fold, from one pass of the reservoir."""
-        steps = np.sort(np.concatenate([np.empty(0, int), *origins.values()]))
+    def _origins(
+        self, training: dict[int, Accumulator], values: int, horizon: int
+    ) -> tuple[dict[int, Integers], dict[int, Origins]]:
+        """For each fold that can be scored: its origins, and their states from one pass of the reservoir."""
+        origins = {fold: self.folds.origins(fold, values, horizon) for fold in training}
+        origins = {fold: steps for fold, steps in origins.items() if len(steps) and training[fold].weight}
+        if not origins:
+            return {}, {}
+        steps = np.sort(np.concatenate(list(origins.values())))
         everything = self.design.origins(self.folds.timeline, steps, horizon)
         fold_of_run = np.resize(self.folds.of_step[steps], len(everything))
-        return {fold: everything.select(fold_of_run == fold) for fold in origins}
+        return origins, {fold: everything.select(fold_of_run == fold) for fold in origins}
 
     def _within_fold(self, steps: Integers, fold: int) -> Floats:
         """What followed each origin; NaN once that is in the next fold, which was trained on."""
@@ -253,7 +241,7 @@ class Validation:
 
 
 def _loss(squares: Floats) -> float:
-    """From squared errors, (origins, horizon), that are NaN where the truth is not known.
+    """The loss of (origins, horizon) squared errors, which are NaN where the truth is not known.
 
     It averages each forecast's root mean square. The plain mean square is ruled by the few forecasts that
     meet an event that no other fold holds, and so prefers a flat line to a model that is usually right.

@@ -6,12 +6,12 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.core.scaler import Scaler
-from echowell.engine import Origins
+from echowell.core.stack import warn_if_clipped
+from echowell.engine import Batch, Origins
 from echowell.errors import EchowellError
 from echowell.forecast.lags.design import Design
 from echowell.forecast.timeline import Timeline, means_of
 from echowell.readout.linear import Linear
-from echowell.signals.regression.model import warn_if_clipped
 
 QUANTILES = 201
 LEAST_SCALE = 1e-6
@@ -21,7 +21,7 @@ TRIMMED = 0.2
 
 @dataclass(frozen=True)
 class Scaling:
-    """From the user's units to the head's: each series on its own scale, if `own`, and then all alike."""
+    """Standardises values and inputs: first each series by itself, if `own`, and then all together."""
 
     columns: Integers
     """The channels that the head reads and forecasts."""
@@ -43,13 +43,13 @@ class Scaling:
         return scales
 
     def apply(self, raw: Timeline, own_scales: Floats) -> Timeline:
-        batches, parts = [], np.split(own_scales, [len(self.columns)], axis=2)
-        for batch, own, scaler in zip(
-            (raw.select(self.columns).values, raw.known), parts, (self.values, self.inputs), strict=True
-        ):
-            centres, spreads = np.repeat(own, batch.lengths, axis=1) if self.own else (0, 1)
-            batches.append(replace(batch, values=scaler.apply((batch.values - centres) / spreads)))
-        return Timeline(*batches)
+        def scaled(batch: Batch, scales: Floats, scaler: Scaler) -> Batch:
+            centres, spreads = np.repeat(scales, batch.lengths, axis=1) if self.own else (0, 1)
+            return replace(batch, values=scaler.apply((batch.values - centres) / spreads))
+
+        of_values, of_inputs = np.split(own_scales, [len(self.columns)], axis=2)
+        values = scaled(raw.select(self.columns).values, of_values, self.values)
+        return Timeline(values, scaled(raw.known, of_inputs, self.inputs))
 
     def undo(self, values: Floats, own_scales: Floats) -> Floats:
         """`values` is (..., origins, horizon, columns), and `own_scales` has a row for each origin."""
@@ -59,7 +59,7 @@ class Scaling:
 
 @dataclass(frozen=True)
 class LagStarts:
-    """What the head needs to go on from some origins."""
+    """The head's state at the origins of some forecasts."""
 
     state: Floats
     recent: Floats
@@ -80,10 +80,10 @@ class LagHead:
     margins: Floats | None
     """(QUANTILES, steps ahead, columns): evenly spaced quantiles of the absolute, warped residuals."""
     relative_margins: bool
-    """Whether the margins are in units of each series' mean change in a step, as they are for many."""
+    """Whether the margins are in units of each series' mean change in a step, as in a panel."""
 
     def starts(self, raw: Timeline, steps: Integers, seen: Timeline) -> LagStarts:
-        """At these ascending steps. Each series' scales are measured on its part in `seen`."""
+        """The state at ascending `steps`. Each series' scales are measured on its part in `seen`."""
         own, series = self.scaling.own_scales(seen), raw.locate(steps)[0]
         origins = self.design.origins(self.scaling.apply(raw, own), steps)
         scales = margin_scales(self.design, self.scaling.apply(seen, own), self.relative_margins)
@@ -96,18 +96,15 @@ class LagHead:
         parts = [0.0] if coverage is None else self._offsets(coverage, horizon, starts.margin_scales)
         design, columns = self.design, len(self.scaling.columns)
         centres, spreads = starts.own_scales[:, :, None, columns:]
-        known = self.scaling.inputs.apply(
-            (raw.inputs(steps, design.plan.run_for(horizon)) - centres) / spreads
-        )
+        known = raw.inputs(steps, design.plan.run_for(horizon))
+        known = self.scaling.inputs.apply((known - centres) / spreads)
         origins = Origins(starts.state, starts.recent, np.tile(known, (columns // design.channels, 1, 1)))
         forecasts, clipped = zip(*map(design.forecaster(origins, self.bounds), self.readouts), strict=True)
         warn_if_clipped(np.mean(clipped, axis=0) > 0.5)
         forecast = forecasts[0]
         if len(forecasts) > 1:
-            ordered, cut = (
-                np.sort(design.warp.undo(np.array(forecasts)), axis=0),
-                int(TRIMMED * len(forecasts)),
-            )
+            ordered = np.sort(design.warp.undo(np.array(forecasts)), axis=0)
+            cut = int(TRIMMED * len(forecasts))
             forecast = design.warp.apply(ordered[cut : len(ordered) - cut].mean(axis=0))
         warped = np.array([forecast[:, :horizon] + part for part in parts])
         return self.scaling.undo(design.warp.undo(warped), starts.own_scales)

@@ -1,6 +1,6 @@
 """Settling a forecaster's "auto" settings by cross-validation on its training series.
 
-First the best linear model is found, which is cheap. Then a reservoir is put beside it, in each mode, and
+First the best linear model is found, which is cheap. Then a reservoir is added to it, in each mode, and
 is kept only if it does better on the folds.
 """
 
@@ -26,7 +26,7 @@ MOST_LAG_FEATURES = 600
 LONGEST_JUDGED = 200
 JITTER = 0.02
 DYNAMICS = {"leak_rate": (0.9, 0.3, 0.1), "input_scaling": (0.3, 0.1, 1.0)}
-# Settings carry over from a small reservoir to a large one, whose folds cost eight times as much.
+# The search uses a small reservoir, since the final reservoir's folds cost eight times as much.
 SEARCH_UNITS, UNITS = 400, 1000
 # Too few rows would favour few lags, and rows are cheap without a reservoir.
 SEARCH_ROWS, LINEAR_SEARCH_ROWS = 15_000, 100_000
@@ -95,30 +95,20 @@ def choose_plan(settings: LagSettings, folds: Folds) -> Candidate:
         return validation.cross_validate(ridge, values).loss
 
     def loss(plan: Candidate) -> float:
-        return loss_on(
-            plan, SCORED_VALUES[plan.mode], SEARCH_ROWS if plan.has_reservoir else LINEAR_SEARCH_ROWS
-        )
+        most_rows = SEARCH_ROWS if plan.has_reservoir else LINEAR_SEARCH_ROWS
+        return loss_on(plan, SCORED_VALUES[plan.mode], most_rows)
 
     def common_loss(plan: Candidate) -> float:
-        """The same origins and rows for every kind of model."""
+        """The loss on the same origins and rows for every kind of model."""
         return loss_on(plan, min(SCORED_VALUES[mode] for mode in modes), SEARCH_ROWS)
 
     def tuned(plan: Candidate, *names: str) -> Candidate:
         return descend(plan, [(name, options[name]) for name in names], loss)
 
-    start = Candidate(
-        horizon,
-        modes[0],
-        degree=degree,
-        has_reservoir=False,
-        units=SEARCH_UNITS,
-        **{name: each[0] for name, each in options.items()},
-    )
-    start = replace(
-        start,
-        lags=min(all_lags, key=lambda lags: abs(lags - (FIRST_LAGS if degree == 1 else 1))),
-        jitter=_jitter(settings, modes[0])[0],
-    )
+    usual = {name: values[0] for name, values in options.items()}
+    usual["lags"] = min(all_lags, key=lambda lags: abs(lags - (FIRST_LAGS if degree == 1 else 1)))
+    usual["jitter"] = _jitter(settings, modes[0])[0]
+    start = Candidate(horizon, modes[0], degree=degree, has_reservoir=False, units=SEARCH_UNITS, **usual)
     linears = [tuned(replace(start, shared=shared), "lags", "detrend") for shared in options["shared"]]
     linear = tuned(_simplest(linears, loss), "lags", "square_root")
     options["lags"] = sorted({linear.lags, *(lags for lags in all_lags if lags == FEW_LAGS)})
@@ -130,18 +120,13 @@ def choose_plan(settings: LagSettings, folds: Folds) -> Candidate:
         options["jitter"] = _jitter(settings, mode)
         plan = replace(linear, mode=mode, has_reservoir=has_reservoir, jitter=options["jitter"][0])
         if has_reservoir:
-            plan = min(plan, _steady(plan, options), key=loss)
+            plan = min(plan, _for_chaos(plan, options), key=loss)
             if not finalists or common_loss(plan) < HOPELESS * min(map(common_loss, finalists)):
                 plan = tuned(plan, "lags", "square_root", "jitter", "detrend", *DYNAMICS)
         finalists.append(plan)
     best = _simplest(finalists, common_loss)
-    if (
-        best.has_reservoir
-        and best.reach == 1
-        and not best.jitter
-        and ridge is None
-        and loss(best) < NOISELESS
-    ):
+    may_be_exact = best.has_reservoir and best.reach == 1 and not best.jitter and ridge is None
+    if may_be_exact and loss(best) < NOISELESS:
         exact = tuned(replace(best, exact=True), "input_scaling")
         if loss(exact) < WORTHWHILE * loss(best):
             return exact  # More units would make it no more exact.
@@ -149,15 +134,15 @@ def choose_plan(settings: LagSettings, folds: Folds) -> Candidate:
 
 
 def _simplest(plans: list[Candidate], loss: Callable[[Candidate], float]) -> Candidate:
-    """The first, unless the best of the others is clearly better."""
+    """The first plan, unless another is clearly better."""
     if len(set(plans)) == 1:
         return plans[0]
     rival = min(plans[1:], key=loss)
     return rival if loss(rival) < WORTHWHILE * loss(plans[0]) else plans[0]
 
 
-def _steady(plan: Candidate, options: dict[str, list[Any]]) -> Candidate:
-    """What suits a chaotic series. From a linear model's best, no one change at a time leads there."""
+def _for_chaos(plan: Candidate, options: dict[str, list[Any]]) -> Candidate:
+    """The plan that suits a chaotic series. Changing one setting at a time would not reach it."""
     return replace(
         plan,
         lags=min(options["lags"]),
@@ -172,14 +157,10 @@ def _modes(settings: LagSettings, timeline: Timeline, horizon: int) -> tuple[Mod
     longest = int(timeline.values.lengths.max())
     if longest < FEWEST_STEPS:
         raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
+    if settings.mode is None and horizon == 1:
+        return (DIRECT,)
     if settings.mode is None:
-        return (
-            (DIRECT,)
-            if horizon == 1
-            else MODES
-            if 3 * min(horizon, LONGEST_JUDGED) <= longest
-            else (CLOSED_LOOP,)
-        )
+        return MODES if 3 * min(horizon, LONGEST_JUDGED) <= longest else (CLOSED_LOOP,)
     if settings.mode == DIRECT and 2 * horizon > longest:
         raise EchowellError(
             f"series has {longest} steps, and direct mode needs twice the horizon of {horizon}: "
@@ -221,4 +202,4 @@ def _options(settings: LagSettings, timeline: Timeline) -> dict[str, list[Any]]:
     first = first_layer(settings.reservoir)
     if settings.shared is None and first is not None and first._is_per_channel:
         options["shared"] = [False]
-    return options | {"lags": lag_options(settings, timeline), "jitter": [0.0]}
+    return options | {"lags": lag_options(settings, timeline)}

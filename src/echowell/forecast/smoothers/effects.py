@@ -21,14 +21,14 @@ LEVEL_RATE = 0.3
 @dataclass(frozen=True)
 class Effects:
     sizes: Floats
-    """(inputs,): the usual size of each, for a series in whose window it was always 0."""
+    """(inputs,): each input's usual size, for a series in whose window it was always 0."""
     usual: Floats
     """(2, 2 inputs): β₀ for series as they are, and for their logs."""
     stiffness: Floats
     """(2 inputs,): the diagonal of Λ."""
 
     def of(self, windows: Floats, known: Floats, period: int, logged: bool) -> Floats:
-        """(windows, steps + horizon), from `known`, which is (windows, steps + horizon, inputs)."""
+        """The (windows, steps + horizon) effect of the (windows, steps + horizon, inputs) `known` inputs."""
         if not len(self.sizes):
             return np.zeros(known.shape[:2])
         inputs, usual = own_scale(known, windows, self.sizes), self.usual[int(logged)]

@@ -10,15 +10,16 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.engine.smoothers import Bank, Smoothed, Windows
 
 LEVEL_RATES = 0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7, 1.0
 # The trend's rate as a share of the level's, its damping, and the share of the slope that is kept as drift.
-# In the last, most of a surprise fades away.
+# Under the last trend, most of an error fades away.
 TRENDS = (0, 0, 0), (0, 0, 0.5), (0, 0, 1), (0.05, 0.98, 0), (0.2, 0.9, 0), (0.5, 0.8, 0), (-0.18, 0.8, 0)
-# The rate of a lone season; and of several, that of the shortest and that of the others.
+# The rates for a single season. For several, pairs of the shortest season's rate and the others' rate.
 SEASON_RATES = (0.0, 0.12, 0.3, 0.8)
 SEASONS_RATES = (0.0, 0.0), (0.12, 0.12), (0.3, 0.0), (0.0, 0.4), (0.3, 0.4), (0.8, 0.0)
 TEMPERATURE = 4.0
@@ -26,6 +27,11 @@ TREND_PRICE, DRIFT_PRICE = 1.5, 1.0
 HALF_LIFE, HALF_LIFE_CYCLES = 36, 4
 # Errors below this share of a window's range are the rounding of float32.
 LEAST_ERROR = 1e-6
+# Each cycle counts this much less than the next, since seasons change.
+CYCLE_DECAY = 0.85
+# Fewer steps than this say little of a slope, which is then scaled down.
+STEPS_FOR_SLOPE = 6
+TINY = 1e-30
 
 
 class Members(NamedTuple):
@@ -34,7 +40,7 @@ class Members(NamedTuple):
     """(parts, K): each kind of trend, slow levels, quick levels and quick seasons."""
 
 
-class Opinions(NamedTuple):
+class FamilyForecasts(NamedTuple):
     """A family's averages of its smoothers: of the whole bank first, and then of its parts."""
 
     forecasts: Floats
@@ -51,14 +57,13 @@ class Opinions(NamedTuple):
 def members(seasons: int) -> Members:
     several = [(first, *[other] * (seasons - 1)) for first, other in SEASONS_RATES]
     season_rates = several if seasons > 1 else [(rate,) for rate in SEASON_RATES] if seasons else [()]
-    grid = np.array(
-        [
-            (kind, level, level * trend, damping, drift, *rates)
-            for kind, (trend, damping, drift) in enumerate(TRENDS)
-            for rates in season_rates
-            for level in LEVEL_RATES
-        ]
-    ).T
+    settings = [
+        (kind, level, level * trend, damping, drift, *rates)
+        for kind, (trend, damping, drift) in enumerate(TRENDS)
+        for rates in season_rates
+        for level in LEVEL_RATES
+    ]
+    grid = np.array(settings).T
     kinds, levels, rates = grid[0], grid[1], grid[5:]
     quick_seasons = rates.max(axis=0) > 0.2 if seasons else levels > 0
     parts = [*(kinds == kind for kind in range(len(TRENDS))), levels < 0.15, levels > 0.6, quick_seasons]
@@ -72,7 +77,7 @@ def recency(windows: Floats, period: int) -> Floats:
     return np.asarray(weights * np.isfinite(np.diff(windows, prepend=np.nan)))
 
 
-def consult(windows: Windows, prices: Floats, weights: Floats, lead: int, horizon: int) -> Opinions:
+def run_family(windows: Windows, prices: Floats, weights: Floats, lead: int, horizon: int) -> FamilyForecasts:
     """Run the family over the windows. `prices` are added to the log errors, and `weights` are `recency`."""
     from echowell.engine.smoothers.compiled import smooth  # Numba is slow to import.
 
@@ -94,16 +99,8 @@ def consult(windows: Windows, prices: Floats, weights: Floats, lead: int, horizo
     trended, seasonal = _extrapolated(bank, windows, smoothed, shares, horizon)
     error = (shares[:, 0] * smoothed.near_errors).sum(axis=1, keepdims=True) / mass
     spreads = error * _growth(bank, windows, shares[:, 0], horizon)
-    return Opinions(
-        trended + seasonal, (np.log(total / costs.shape[2]) - least)[..., 0], spreads, seasonal[:, 0]
-    )
-
-
-def starting(values: Floats, adjusted: Floats, periods: tuple[int, ...], profile: Floats) -> Windows:
-    """`adjusted` is `values` without the seasons of `profile`."""
-    return Windows(
-        values, values.shape[1] - counts(values), slopes(adjusted), np.array(periods, int), profile
-    )
+    evidence = (np.log(total / costs.shape[2]) - least)[..., 0]
+    return FamilyForecasts(trended + seasonal, evidence, spreads, seasonal[:, 0])
 
 
 def _reaches(bank: Bank, horizon: int) -> tuple[Floats, Floats]:
@@ -138,22 +135,15 @@ def _growth(bank: Bank, windows: Windows, shares: Floats, horizon: int) -> Float
     return np.asarray(np.sqrt(1 + np.cumsum(carried**2, axis=1) - carried**2 + drifting))
 
 
-# Each cycle counts this much less than the next, since seasons change.
-CYCLE_DECAY = 0.85
-# Fewer steps than this say little of a slope, which is then scaled down.
-STEPS_FOR_SLOPE = 6
-TINY = 1e-30
-
-
 class Harmonics(NamedTuple):
-    """The Fourier coefficients of each window's mean cycle, beside how much the cycles disagree on them."""
+    """The Fourier coefficients of each window's mean cycle, and their variance between cycles."""
 
     coefficients: Array
     """(windows, period // 2 + 1), complex."""
     noise: Floats
     """The variance of each coefficient."""
     cycles: Floats
-    """(windows, 1): how many were seen."""
+    """(windows, 1): how many cycles were seen."""
 
 
 def counts(windows: Floats) -> Integers:
@@ -162,7 +152,7 @@ def counts(windows: Floats) -> Integers:
 
 
 def slopes(windows: Floats) -> Floats:
-    """The mean of the least-squares slope, which suits noise, and the mean step, which suits a walk."""
+    """Averages the least-squares slope, which suits noise, and the mean step, which suits a random walk."""
     steps, width = counts(windows), windows.shape[1]
     times = (np.arange(width) - width + (steps[:, None] + 1) / 2) * np.isfinite(windows)
     fitted = np.nansum(times * windows, axis=1) / np.maximum(np.square(times).sum(axis=1), TINY)
@@ -178,7 +168,7 @@ def by_cycle(windows: Floats, period: int) -> Floats:
 
 
 def harmonics(windows: Floats, period: int, decay: float = 1.0, gaps: Booleans | None = None) -> Harmonics:
-    """Of the departures from a centred moving average, outside `gaps`. Each window must hold two cycles."""
+    """The harmonics about a centred moving average, outside `gaps`. Each window must hold two cycles."""
     width, edge = windows.shape[1], period // 2
     sums = np.pad(np.nancumsum(windows, axis=1), ((0, 0), (1, 0)))
     means = (sums[:, period:] - sums[:, :-period]) / period
@@ -186,9 +176,7 @@ def harmonics(windows: Floats, period: int, decay: float = 1.0, gaps: Booleans |
         means = (means[:, 1:] + means[:, :-1]) / 2
     rest = np.full(windows.shape, np.nan)
     # The product is NaN where the average reaches back before the window.
-    rest[:, edge : width - edge] = (
-        windows[:, edge : width - edge] - means + 0 * windows[:, : width - 2 * edge]
-    )
+    rest[:, edge : width - edge] = windows[:, edge : width - edge] - means + 0 * windows[:, : means.shape[1]]
     cycles = by_cycle(rest if gaps is None else np.where(gaps, np.nan, rest), period)
     seen = np.isfinite(cycles)
     weights = seen * decay ** np.arange(cycles.shape[1])[::-1, None]
@@ -204,8 +192,6 @@ def profiles(windows: Floats, period: int, gaps: Booleans | None = None) -> tupl
     Every harmonic is shrunk by its own share of noise. So a long season comes out smooth unless it has
     peaks that really return, and no season at all comes out nearly flat.
     """
-    from scipy.ndimage import uniform_filter1d
-
     coefficients, noise, _ = harmonics(windows, period, CYCLE_DECAY, gaps)
     noise = uniform_filter1d(noise[:, 1:], 3 + period // 24 * 2, axis=1)
     kept = np.clip(1 - noise / np.maximum(np.square(np.abs(coefficients[:, 1:])), TINY), 0, 1)

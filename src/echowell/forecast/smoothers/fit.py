@@ -3,7 +3,6 @@
 The readout learns from the panel's own series, cut short at recent origins.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from echowell.arrays import Floats, Integers
 from echowell.forecast.smoothers.effects import Effects, own_scale, surprises
 from echowell.forecast.smoothers.families import counts, members
-from echowell.forecast.smoothers.head import Prediction, SmootherHead, shard_of
+from echowell.forecast.smoothers.head import SmootherHead, shard_of
 from echowell.forecast.smoothers.outlook import Outlook
 from echowell.forecast.timeline import Timeline, evenly
 from echowell.readout.algebra import solve_shifted
@@ -34,7 +33,7 @@ USUAL_ERROR, CONSTANT = 0.1, 1e-9
 # Errors usually follow a logistic law, and are somewhat larger than the smoothers expect from their own.
 LEVELS = np.linspace(0.0005, 0.9995, 401)
 USUAL_QUANTILES = 0.8 * np.log(LEVELS / (1 - LEVELS))
-# That law counts as this many stretches of the panel's own errors, each a horizon long.
+# The logistic law counts as this many stretches of the panel's own errors, each a horizon long.
 PRIOR_STRETCHES = 20
 
 
@@ -52,42 +51,31 @@ def fit_smoothers(
     if not len(steps):
         return head
 
-    lessons = []
+    shards = []
     with progress.stage("Fitting the smoothers", len(steps)) as advance:
-        for lesson in head.over_shards(head.look, timeline, steps, reach):
-            lessons.append(lesson)
-            advance(len(lesson[1]))
-    outlooks, each_features = zip(*lessons, strict=True)
+        for shard in head.over_shards(head.look, timeline, steps, reach):
+            shards.append(shard)
+            advance(len(shard[1]))
+    outlooks, each_features = zip(*shards, strict=True)
     seen, features = Outlook(*map(np.concatenate, zip(*outlooks, strict=True))), np.concatenate(each_features)
     # A window that has been constant teaches nothing.
     actuals, varied = observed.targets(steps, reach)[..., 0], seen.scales > CONSTANT * seen.sizes
     if not (usable := np.isfinite(actuals) & varied).any():
         return head
-    targets = np.clip(
-        (actuals - seen.forecasts)[usable] / (seen.scales * usable)[usable], -MOST_TARGET, MOST_TARGET
-    )
+    targets = (actuals - seen.forecasts)[usable] / (seen.scales * usable)[usable]
     ridge = RIDGE_PER_ROW * len(targets) + RIDGE_PER_STEP * reach
     usual_error = float(np.median(seen.spreads[:, :1][varied] / seen.sizes[varied]))
-    weights = _least_absolute(features[usable], targets, ridge)
+    weights = _least_absolute(features[usable], np.clip(targets, -MOST_TARGET, MOST_TARGET), ridge)
     head = replace(head, weights=weights, ridge=ridge, usual_error=usual_error)
+
+    def errors(head: SmootherHead) -> Floats:
+        forecasts, spreads, swings = head.finish(seen, features)
+        return np.asarray((actuals - forecasts)[usable] / (spreads * swings)[usable])
+
+    # The intervals follow the panel's errors as far as there is evidence, and the usual law otherwise.
     # Forecasts that overlap share their errors, so only the steps that they cover count as evidence.
     covered = len(np.unique((steps[:, None] + np.arange(reach))[usable]))
     trust = covered / (covered + PRIOR_STRETCHES * reach)
-    return _calibrated(
-        head, lambda head: head.finish(seen, features), np.where(usable, actuals, np.nan), trust
-    )
-
-
-def _calibrated(
-    head: SmootherHead, predict: Callable[[SmootherHead], Prediction], actuals: Floats, trust: float
-) -> SmootherHead:
-    """The head with its intervals fitted to these errors, as far as `trust` goes. The rest is as usual."""
-    usable = np.isfinite(actuals)
-
-    def errors(head: SmootherHead) -> Floats:
-        forecasts, spreads, swings = predict(head)
-        return np.asarray((actuals - forecasts)[usable] / (spreads * swings)[usable])
-
     if np.ptp(ahead := np.log1p(np.nonzero(usable)[1])):
         slope = np.polyfit(ahead, np.log(np.abs(errors(head)) + 1), 1)[0]
         head = replace(head, growth=float(2 * trust * slope))
@@ -118,7 +106,7 @@ def _origins(observed: Timeline, head: SmootherHead) -> Integers:
 
 
 def _least_absolute(rows: Floats, targets: Floats, ridge: float) -> Floats:
-    """Ridges that are reweighted until they aim at the median, which outliers do not move."""
+    """Median regression by iteratively reweighted ridge, which outliers do not move."""
     weights: Floats = np.zeros(rows.shape[1])
     for _ in range(REWEIGHTINGS):
         roots = np.maximum(np.abs(targets - rows @ weights.astype(rows.dtype)), LEAST_RESIDUAL) ** -0.5
@@ -130,7 +118,7 @@ def _least_absolute(rows: Floats, targets: Floats, ridge: float) -> Floats:
 
 
 def _effects(timeline: Timeline, observed: Timeline, width: int, period: int) -> Effects:
-    """One regression over the latest windows, in which a series counts by how little noise it has."""
+    """The inputs' usual effects, from one regression on the latest windows. Noisy series count less."""
     inputs, ends = timeline.known.channels, timeline.values.offsets[1:] - 1
     ends = ends[evenly(len(ends), EFFECT_VALUES // (width * inputs))]
     windows, known = shard_of(timeline, ends, width, 0)
@@ -144,17 +132,13 @@ def _effects(timeline: Timeline, observed: Timeline, width: int, period: int) ->
     )
     # An input that never varied, or only with the season, has nothing to be learnt from.
     stiffness, usual = np.where(variances > 1e-20, PRIOR_STEPS * variances, 1.0), np.zeros((2, 2 * inputs))
-    for logged, (series, its_inputs) in enumerate(
-        [(values, scaled), (np.log(values[positive]), scaled[positive])]
-    ):
+    forms = (values, scaled), (np.log(values[positive]), scaled[positive])
+    for logged, (series, its_inputs) in enumerate(forms):
         if len(series):
             rows, targets = surprises(series, its_inputs, period)
-            noise = np.square(targets).sum(axis=1) / np.maximum(counts(series), 1)
-            trust = (
-                np.sqrt(1 / (1 + noise / max(float(np.median(noise)), 1e-20)))[:, None] * (noise > 0)[:, None]
-            )
+            noise = np.square(targets).sum(axis=1, keepdims=True) / np.maximum(counts(series), 1)[:, None]
+            trust = np.sqrt(1 / (1 + noise / max(float(np.median(noise)), 1e-20))) * (noise > 0)
             rows, targets = (rows * trust[..., None]).reshape(-1, 2 * inputs), (targets * trust).ravel()
-            usual[logged] = np.linalg.solve(
-                rows.T @ rows + np.diag(stiffness / PRIOR_STEPS), rows.T @ targets
-            )
+            gram = rows.T @ rows + np.diag(stiffness / PRIOR_STEPS)
+            usual[logged] = np.linalg.solve(gram, rows.T @ targets)
     return Effects(sizes, usual, stiffness)

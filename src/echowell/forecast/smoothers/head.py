@@ -19,13 +19,13 @@ import numpy as np
 from echowell.arrays import Floats, Integers
 from echowell.forecast.smoothers.effects import Effects
 from echowell.forecast.smoothers.families import members
-from echowell.forecast.smoothers.outlook import Outlook, opinion_count, outlook
+from echowell.forecast.smoothers.outlook import Outlook, alternative_count, outlook
 from echowell.forecast.timeline import Timeline
 from echowell.runtime import cluster, progress
 
 Result = TypeVar("Result")
 LONGEST_SEASON = 100_000
-# A window holds the most of: these steps, these cycles of the shortest season, and these of the longest.
+# A window holds at least this many steps, cycles of the shortest season, and cycles of the longest.
 WINDOW_STEPS, SHORTEST_CYCLES, LONGEST_CYCLES = 200, 20, 5
 # About how many numbers a shard of windows needs while it is worked on.
 SHARD_NUMBERS = 2**21
@@ -44,20 +44,20 @@ class Shard(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """Each is (windows, horizon)."""
+    """The head's forecasts and their expected errors. Each array is (windows, horizon)."""
 
     forecasts: Floats
     spreads: Floats
     """The mean absolute error to expect, apart from the season."""
     swings: Floats
-    """The factor by which the season raises that."""
+    """The factor by which the season raises the error."""
 
 
 @dataclass(frozen=True)
 class SmootherHead:
     seasons: tuple[int, ...]
     reach: int
-    """The steps ahead that the readout learnt. Later ones are corrected as the last of these."""
+    """The steps ahead that the readout learnt. Later steps get the last step's correction."""
     effects: Effects
     weights: Floats
     ridge: float
@@ -65,7 +65,7 @@ class SmootherHead:
     """The panel's median error one step ahead, as a share of a series' size."""
     growth: float
     quantiles: Floats
-    """Evenly spaced, from 0 to 1: of the signed errors, each divided by the size that was expected of it."""
+    """Evenly spaced quantiles of the signed errors, each divided by its expected size."""
 
     @property
     def window(self) -> int:
@@ -75,7 +75,7 @@ class SmootherHead:
 
     @property
     def feature_count(self) -> int:
-        return 4 * opinion_count(len(self.seasons)) + 1
+        return 4 * alternative_count(len(self.seasons)) + 1
 
     def predict(
         self,
@@ -119,9 +119,8 @@ class SmootherHead:
         """The bank's outlook, and the readout's features: (windows, horizon, features)."""
         lead = min([self.reach, *self.seasons])
         seen = outlook(shard.windows, shard.known, self.seasons, lead, self.effects)
-        ahead = np.sqrt(
-            np.minimum(np.arange(1, seen.forecasts.shape[1] + 1) / self.reach, 1), dtype=np.float32
-        )
+        horizon = seen.forecasts.shape[1]
+        ahead = np.sqrt(np.minimum(np.arange(1, horizon + 1) / self.reach, 1), dtype=np.float32)
         gaps = seen.disagreements.astype(np.float32)
         gaps = np.dstack([gaps, np.tanh(gaps)])
         # Only near zero does the height vary: there, an intermittent series' median lies below its mean.
@@ -134,13 +133,10 @@ class SmootherHead:
         own = np.minimum((seen.steps - 1) / (STEPS_FOR_SPREAD - 1), 1)
         spreads = own * seen.spreads + (1 - own) * self.usual_error * seen.sizes * np.sqrt(ahead)
         most = MOST_CORRECTION * spreads
-        return Prediction(
-            seen.forecasts + np.clip(seen.scales * (features @ self.weights), -most, most),
-            np.maximum.accumulate(spreads * np.minimum(ahead, self.reach) ** self.growth, axis=1),
-            np.where(
-                np.ptp(seen.swings[:, : self.reach], axis=1, keepdims=True) > LEAST_SWING, seen.swings, 1
-            ),
-        )
+        forecasts = seen.forecasts + np.clip(seen.scales * (features @ self.weights), -most, most)
+        spreads = np.maximum.accumulate(spreads * np.minimum(ahead, self.reach) ** self.growth, axis=1)
+        is_seasonal = np.ptp(seen.swings[:, : self.reach], axis=1, keepdims=True) > LEAST_SWING
+        return Prediction(forecasts, spreads, np.where(is_seasonal, seen.swings, 1))
 
     def _predicted(self, shard: Shard) -> Prediction:
         return self.finish(*self.look(shard))
@@ -149,9 +145,8 @@ class SmootherHead:
 def shard_of(timeline: Timeline, steps: Integers, width: int, horizon: int) -> Shard:
     """The windows of `width` steps that end at each of `steps`, in a timeline of one channel."""
     series, times = timeline.locate(steps)
-    windows = np.where(
-        np.arange(width)[::-1] <= times[:, None], timeline.behind(steps, width)[..., 0], np.nan
-    )
+    has_begun = np.arange(width)[::-1] <= times[:, None]
+    windows = np.where(has_begun, timeline.behind(steps, width)[..., 0], np.nan)
     starts, ends = timeline.known.offsets[series, None], timeline.known.offsets[series + 1, None]
     places = np.clip(starts + times[:, None] + np.arange(1 - width, horizon + 1), starts, ends - 1)
     return Shard(windows, timeline.known.values[places])

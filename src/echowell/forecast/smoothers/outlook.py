@@ -7,16 +7,17 @@ import numpy as np
 from scipy.special import softmax
 
 from echowell.arrays import Floats, Integers
+from echowell.engine.smoothers import Windows
 from echowell.forecast.smoothers.effects import Effects
 from echowell.forecast.smoothers.families import (
     TRENDS,
-    Opinions,
-    consult,
+    FamilyForecasts,
     counts,
     profiles,
     recency,
     repeated,
-    starting,
+    run_family,
+    slopes,
 )
 
 SEASON_PRICE, LOG_PRICE = 1.2, 1.0
@@ -28,12 +29,12 @@ ABSENT = -1e12
 
 
 class Outlook(NamedTuple):
-    """In the windows' own units."""
+    """The bank's forecast of each window before the readout corrects it, in the windows' own units."""
 
     forecasts: Floats
     """(windows, horizon)."""
     disagreements: Floats
-    """(windows, horizon, `opinion_count`): other forecasts less `forecasts`, divided by `scales`."""
+    """(windows, horizon, `alternative_count`): other forecasts less `forecasts`, divided by `scales`."""
     scales: Floats
     """(windows, 1): the recent mean change over a season."""
     spreads: Floats
@@ -46,7 +47,7 @@ class Outlook(NamedTuple):
     """(windows, 1): how many steps each holds."""
 
 
-def opinion_count(seasons: int) -> int:
+def alternative_count(seasons: int) -> int:
     return (len(TRENDS) + 6) + (2 + 1 + seasons) + (3 + seasons)
 
 
@@ -92,15 +93,15 @@ class _Family(NamedTuple):
     rows: Integers
     logged: bool
     seasons: int
-    opinions: Opinions
-    """Out of logs, with `seasonal` as a factor."""
+    results: FamilyForecasts
+    """In the series' units, even if `logged`, and with `seasonal` as a factor."""
 
 
 def _families(
     values: Floats, rows: Integers, effect: Floats, seasons: tuple[int, ...], lead: int, *, logged: bool
 ) -> Iterator[_Family]:
-    """With no season, then with the shortest, and so on, for the windows that hold two of its cycles."""
-    width, steps = values.shape[1], counts(values)
+    """Run a family without seasons, then one more for each season, on the windows with two cycles of it."""
+    width, steps, horizon = values.shape[1], counts(values), effect.shape[1] - values.shape[1]
     weights = recency(values, min(seasons, default=1))
     plain, coming = values - effect[:, :width], effect[:, width:]
     # The kernel works in float32, so it is given departures from the last value, as shares of the range.
@@ -119,25 +120,27 @@ def _families(
             profile[held, end - period : end] = season
             adjusted[held] -= repeated(season, width)
             prices[held] += SEASON_PRICE * free_numbers / steps[held]
-        start = starting(plain[held], adjusted[held], seasons[:count], profile[held, :end])
-        forecasts, evidence, spreads, seasonal = consult(
-            start, prices[held], weights[held], lead, coming.shape[1]
+        periods = np.array(seasons[:count], int)
+        start = Windows(
+            plain[held], width - steps[held], slopes(adjusted[held]), periods, profile[held, :end]
         )
+        forecasts, evidence, spreads, seasonal = run_family(start, prices[held], weights[held], lead, horizon)
         forecasts = forecasts * ranges[held, None] + (last + coming)[held, None]
         spreads, swings = spreads * ranges[held], np.ones(seasonal.shape)
         if logged:
             forecasts = np.exp(np.minimum(forecasts, ceilings[held, None, None]))
             swings = np.exp(np.clip(seasonal * ranges[held], -MOST_LOG_RISE, MOST_LOG_RISE))
             spreads *= forecasts[:, 0] / swings
-        yield _Family(rows[held], logged, count, Opinions(forecasts, evidence, spreads, swings))
+        yield _Family(rows[held], logged, count, FamilyForecasts(forecasts, evidence, spreads, swings))
 
 
-def _aligned(families: list[_Family], windows: int) -> Opinions:
-    """Every family's opinions on every window, with an axis in front for the family."""
-    whole = Opinions(*(np.zeros((len(families), windows, *each.shape[1:])) for each in families[0].opinions))
+def _aligned(families: list[_Family], windows: int) -> FamilyForecasts:
+    """Every family's results on every window, with an axis in front for the family."""
+    shapes = [(len(families), windows, *each.shape[1:]) for each in families[0].results]
+    whole = FamilyForecasts(*map(np.zeros, shapes))
     whole.evidence[:] = ABSENT
     for place, family in enumerate(families):
-        for all_windows, some in zip(whole, family.opinions, strict=True):
+        for all_windows, some in zip(whole, family.results, strict=True):
             all_windows[place, family.rows] = some
     return whole
 
@@ -145,10 +148,8 @@ def _aligned(families: list[_Family], windows: int) -> Opinions:
 def _naive(values: Floats, seasons: tuple[int, ...], horizon: int) -> Iterator[Floats]:
     """The last value, each last cycle, and the recent mean and median. NaN where a window is too short."""
     for period in 1, *seasons:
-        whole = counts(values)[:, None] >= period
-        yield np.where(
-            whole, values[:, np.maximum(np.arange(horizon) % period - period, -values.shape[1])], np.nan
-        )
+        last_cycle = values[:, np.maximum(np.arange(horizon) % period - period, -values.shape[1])]
+        yield np.where(counts(values)[:, None] >= period, last_cycle, np.nan)
     period = min(seasons, default=1)
     yield np.nanmean(values[:, -max(period, 4) :], axis=1, keepdims=True)
     # NaN is sorted last. `nanmedian` would take the rows one at a time.

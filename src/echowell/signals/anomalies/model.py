@@ -1,4 +1,4 @@
-"""A fitted judge of how unusual each step of a series is. It has two heads, and the higher one counts.
+"""A fitted detector, which scores how unusual each step is. The higher of its two heads' scores counts.
 
 The error head: a reservoir predicts each channel's next change from the changes so far. Predicting changes
 rather than values keeps a channel that drifts, such as a temperature, within the range that was learnt.
@@ -34,6 +34,7 @@ LARGEST_GUESS = 4.0
 # A standardised reading counts as no more than this, so that an alarm ends soon after a wild one.
 LARGEST_READING = 1e3
 BLOCK_STEPS = 2**14
+TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,17 @@ class Distance:
 
     @cached_property
     def _to_blame(self) -> Floats:
-        owned = [slice(channel, None, self.channels) for channel in range(self.channels)]
-        roots = [np.linalg.cholesky(self.precision[own, own]) for own in owned]
-        return np.hstack(
-            [np.linalg.solve(root, self.precision[own]).T for own, root in zip(owned, roots, strict=True)]
-        )
+        blocks = []
+        for channel in range(self.channels):
+            own = slice(channel, None, self.channels)
+            blocks.append(
+                np.linalg.solve(np.linalg.cholesky(self.precision[own, own]), self.precision[own]).T
+            )
+        return np.hstack(blocks)
 
 
 class Memory(NamedTuple):
-    """All that a series' past leaves behind."""
+    """The state that a series carries from step to step."""
 
     steps: int
     reading: Floats | None
@@ -78,7 +81,7 @@ class Memory(NamedTuple):
 
 
 class Assessment(NamedTuple):
-    """What a detector makes of each step."""
+    """A detector's answer for each step."""
 
     scores: Floats
     """The higher, the more unusual."""
@@ -89,7 +92,7 @@ class Assessment(NamedTuple):
 
 
 def signals(values: Floats, changes: Floats, errors: Floats) -> Floats:
-    """The sizes are logs, on which a stuck channel lies as far out as a wild one."""
+    """The state head's four signals. Sizes are logs, so a stuck channel is as unusual as a wild channel."""
     rows = np.concatenate([values, changes, changes, errors], axis=1)
     sizes = rows[:, 2 * values.shape[1] :]
     np.log(np.abs(sizes) + SMALLEST_SIZE, out=sizes)
@@ -116,7 +119,7 @@ class AnomalyModel:
     sensors: Sensors
     stack: Stack
     linear: Linear
-    """From the state and then the change to the next change."""
+    """Maps the state, followed by the latest change, to the next change."""
     ridge: float
     washout: int
     """The predictor is not trusted for this many steps after rest."""
@@ -167,13 +170,10 @@ class AnomalyModel:
         by_state = leaky_average(self.state_distance(states), SCORE_TIMESCALE, memory.by_state)
         scores, blame = combined(self.error_distance(errors), by_state)[:, 0], errors[:, :0]
         if blames:
-            blame = (
-                self.error_distance.blame(errors) + self.state_distance.blame(states) + np.finfo(float).tiny
-            )
+            blame = self.error_distance.blame(errors) + self.state_distance.blame(states) + TINY
             blame /= blame.sum(axis=1, keepdims=True)
-        after = Memory(
-            memory.steps + len(values), values[-1], predicted[-1], predictor, states[-1], by_state[-1]
-        )
+        steps = memory.steps + len(values)
+        after = Memory(steps, values[-1], predicted[-1], predictor, states[-1], by_state[-1])
         return Assessment(scores, scores > self.threshold, blame), after
 
     def _guess(self, values: Floats, memory: Memory) -> Floats:
@@ -181,10 +181,8 @@ class AnomalyModel:
         missing, usual, before = np.isnan(values), self.sensors.usual_change, memory.reading
         if before is None:
             return np.zeros(np.count_nonzero(missing))
-        precision, errors = (
-            self.error_distance.precision[missing],
-            (values - before) / usual - memory.expected,
-        )
+        precision = self.error_distance.precision[missing]
+        errors = (values - before) / usual - memory.expected
         surprise = -np.linalg.solve(precision[:, missing], precision[:, ~missing] @ errors[~missing])
         change = (memory.expected[missing] + surprise).clip(-LARGEST_GUESS, LARGEST_GUESS)
         return np.asarray(before[missing] + usual[missing] * change)

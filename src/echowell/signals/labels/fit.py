@@ -1,4 +1,4 @@
-"""Choosing how strongly `models.label_filter` smooths the labels of a series' steps."""
+"""Choosing how strongly a `LabelFilter` smooths the labels of a series' steps."""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class StepLabels:
 
     @cached_property
     def steps(self) -> Integers:
-        """Those with a label."""
+        """The steps that have a label."""
         return np.flatnonzero(self.codes != UNUSED)
 
     @cached_property
@@ -43,12 +43,12 @@ class StepLabels:
 
     @cached_property
     def loss(self) -> CrossEntropy:
-        """Of scores for the labelled steps."""
+        """The loss of scores at the labelled steps."""
         return CrossEntropy(self.targets[self.steps].astype(float), self.weights[self.steps])
 
     @cached_property
     def pairs(self) -> tuple[Integers, Integers]:
-        """Each labelled step that has a later one in its own series, and the next of those."""
+        """The earlier and the later step of each pair of consecutive labelled steps in a series."""
         together = np.diff(np.searchsorted(self.offsets, self.steps, side="right")) == 0
         return self.steps[:-1][together], self.steps[1:][together]
 
@@ -72,8 +72,9 @@ def fit_smoothing(
     """The readout rescaled to give evidence, and the filter and calibration that do best on `held_out`."""
     steps, truth, weights = labels.steps, labels.codes[labels.steps], labels.weights[labels.steps]
     prior, transitions = np.bincount(truth) / len(truth), _transitions(labels)
-    sharpness = labels.loss.calibrate(held_out[steps]).sharpness
-    evidence = np.split(sharpness * held_out - np.log(prior), labels.offsets[1:-1])
+    calibrate, log_prior = labels.loss.calibrate, np.log(prior)
+    sharpness = calibrate(held_out[steps]).sharpness
+    evidence = np.split(sharpness * held_out - log_prior, labels.offsets[1:-1])
     true_switches, switch_cost = labels.switches(labels.codes), SWITCH_COST / labels.runs
 
     def smoothed(stickiness: float, weight: float) -> Floats:
@@ -88,14 +89,9 @@ def fit_smoothing(
     stickiness, weight = min(itertools.product(STICKINESS, EVIDENCE_WEIGHTS), key=cost)
     scores = smoothed(stickiness, weight)[steps]
     held = LeftOutRows(steps, labels.targets[steps], scores)
-    outputs, _ = fitted_classes(
-        classes, "single", labels.loss.calibrate(scores), held, weights, lambda _: None
-    )
-    return (
-        Linear(weight * sharpness * linear.weights, weight * (sharpness * linear.intercept - np.log(prior))),
-        LabelFilter(transitions, prior, stickiness),
-        replace(outputs, left_out=None),
-    )
+    outputs, _ = fitted_classes(classes, "single", calibrate(scores), held, weights, lambda _: None)
+    scaled = Linear(weight * sharpness * linear.weights, weight * (sharpness * linear.intercept - log_prior))
+    return scaled, LabelFilter(transitions, prior, stickiness), replace(outputs, left_out=None)
 
 
 def _transitions(labels: StepLabels) -> Floats:

@@ -13,15 +13,20 @@ from echowell.data.schema import Schema
 from echowell.readout.linear import Linear
 from echowell.signals.sensors import Sensors, held
 
+# The size of a change counts in proportion up to about this share of the usual one, and then by its log.
+SMALL_CHANGE = 1 / 3
 
-# Smoothing the labels of a series' steps, from the past alone, by how long labels tend to last.
-#
-#     score(t) = evidence(t) + s log(belief(t-1) T) + (1 - s) log(prior),    belief(t) = softmax(score(t))
-#
-# T holds the chance that one label follows another. With a stickiness s of 1 this is the forward filter of a
-# hidden Markov model, and with 0 each step stands alone.
+
 @dataclass(frozen=True)
 class LabelFilter:
+    """Smooths the labels of a series' steps, from the past alone, by how long labels tend to last.
+
+        score(t) = evidence(t) + s log(belief(t-1) T) + (1 - s) log(prior),    belief(t) = softmax(score(t))
+
+    T holds the chance that one label follows another. With a stickiness s of 1 this is the forward filter
+    of a hidden Markov model, and with 0 each step stands alone.
+    """
+
     transitions: Floats
     """T: (classes, classes), all above 0, with rows that add up to 1."""
     prior: Floats
@@ -32,21 +37,17 @@ class LabelFilter:
         from echowell.engine.filters import filter_labels  # Numba is slow to import.
 
         belief = np.array(self.prior if belief is None else belief, float)
-        scores = np.ascontiguousarray(evidence + self._lean, float)
+        scores = np.ascontiguousarray(evidence + self._prior_term, float)
         filter_labels(scores, np.array(self.transitions, float, order="C"), float(self.stickiness), belief)
         return scores, belief
 
     @cached_property
-    def _lean(self) -> Floats:
+    def _prior_term(self) -> Floats:
         return (1 - self.stickiness) * np.log(self.prior)
 
 
-# The size of a change counts in proportion up to about this share of the usual one, and then by its log.
-SMALL_CHANGE = 1 / 3
-
-
 class Memory(NamedTuple):
-    """All that a series' past leaves behind. The default is rest."""
+    """The state that a series carries from step to step. The default is the state before its first step."""
 
     reading: Floats | None = None
     state: Floats | None = None
@@ -65,7 +66,7 @@ class StepClassModel:
     sensors: Sensors
     stack: Stack
     linear: Linear
-    """From the state and then the drive to the evidence for each class."""
+    """Maps the state, followed by the drive, to the evidence for each class."""
     ridge: float
     smoothing: LabelFilter
     outputs: Classes

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echowell.arrays import Floats
+from echowell.arrays import Booleans, Floats
 from echowell.checks import is_auto
 from echowell.core.scaler import Scaler, per_channel
 from echowell.core.settings import (
@@ -44,7 +44,7 @@ UNITS_PER_OSCILLATOR = 20
 PATTERN_SCALING = 0.03
 # Replaying is tried on at least this many series, with channels that rest on at least this share of steps.
 FEWEST_SERIES, RESTING = 8, 0.8
-# It must leave at most this share of the held-out error to win, and to be worth trying with more units.
+# The most of the held-out error that replaying may leave: to win, and to be tried with more units.
 CLEAR_GAIN, SOME_GAIN = 0.5, 0.9
 # A held-out mean squared error, in standardised units, that leaves nothing to gain.
 SOLVED = 1e-4
@@ -71,7 +71,7 @@ class RegimeSearch:
     inputs: Batch
     outputs: Batch
     unfinished: StepFeatures
-    """The features, but for the reservoir."""
+    """The features, with an empty stack in place of the reservoir."""
     reservoir: ReservoirSetting
     standardize: bool
     washout: int | None
@@ -94,9 +94,8 @@ class RegimeSearch:
         return best if self.ridge is None else self._read(best.features, best.washout, validate=False)
 
     def _read(self, features: StepFeatures, washout: int, *, validate: bool) -> Regime:
-        statistics = SplitStatistics.empty(
-            features.size, self.outputs.channels, self.ridge, validate=validate
-        )
+        outputs = self.outputs.channels
+        statistics = SplitStatistics.empty(features.size, outputs, self.ridge, validate=validate)
         accumulate(statistics, features, self.inputs, self.outputs, washout)
         return Regime(features, washout, statistics)
 
@@ -124,10 +123,8 @@ class RegimeSearch:
             shortened = min(washout, int(sample.inputs.lengths.min()) // 2)
             return sample._error(sample._read(draw(dynamics), shortened, validate=True))
 
+        options = [(name, values) for name, values in OPTIONS.items() if leaves_open(self.reservoir, name)]
         with progress.stage("Choosing the reservoir"):
-            options = [
-                (name, values) for name, values in OPTIONS.items() if leaves_open(self.reservoir, name)
-            ]
             return draw(descend(_Dynamics(), options, loss)), washout
 
     def _may_replay(self) -> bool:
@@ -143,12 +140,12 @@ class RegimeSearch:
     def _scalings(self) -> Floats:
         """For each channel: 1 for the cue, very little for other events, and 0 if it never rests.
 
-        The cue is the channel that first stirs latest in a series, on average.
+        The cue is the channel that is the last to leave its rest in a series, on average.
         """
         inputs = self.inputs
-        stirs = inputs.values != np.median(inputs.values, axis=0)
-        is_event = (stirs.mean(axis=0) <= 1 - RESTING) & stirs.any(axis=0)
-        first = np.fmin.reduceat(np.where(stirs, inputs.times[:, None], np.nan), inputs.offsets[:-1])
+        moves = inputs.values != np.median(inputs.values, axis=0)
+        is_event = (moves.mean(axis=0) <= 1 - RESTING) & moves.any(axis=0)
+        first = np.fmin.reduceat(np.where(moves, inputs.times[:, None], np.nan), inputs.offsets[:-1])
         scalings = is_event * PATTERN_SCALING / np.sqrt(np.median(inputs.lengths))
         if is_event.any():
             scalings[np.flatnonzero(is_event)[np.nanmean(first[:, is_event], axis=0).argmax()]] = 1
@@ -168,8 +165,8 @@ class RegimeSearch:
             yield replace(features, stack=stack)
 
 
-def after_washout(batch: Batch, washout: int) -> np.ndarray:
-    """For every step, whether it counts. Raises `EchowellError` if a series has none that does."""
+def after_washout(batch: Batch, washout: int) -> Booleans:
+    """Whether each step is past the washout. Raises `EchowellError` if a series has no such step."""
     if batch.lengths.min() <= washout:
         raise EchowellError(
             f"series {batch.lengths.argmin()} has {batch.lengths.min()} steps, and washout={washout} leaves "

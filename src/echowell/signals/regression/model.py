@@ -5,21 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from echowell import engine
-from echowell.arrays import Booleans, Floats
+from echowell.arrays import Floats
 from echowell.core.scaler import Scaler
-from echowell.core.stack import Stack
+from echowell.core.stack import Stack, require_finite_outputs, warn_if_clipped, widened
 from echowell.data.schema import Schema
 from echowell.engine import Batch, Loop, Origins, Request
-from echowell.errors import EchowellError, warn
 from echowell.readout.linear import Linear
-
-# A free run may leave the range that it was trained on by this share of that range.
-RANGE_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
 class StepFeatures:
-    """The readout sees the state and what drove it: any fed-back outputs, then the inputs."""
+    """What the readout sees: the reservoir's state, any fed-back outputs, and the inputs."""
 
     inputs: Scaler
     outputs: Scaler
@@ -34,11 +30,11 @@ class StepFeatures:
 
     @property
     def scaler(self) -> Scaler:
-        """From all the features in the user's units to those that the readout sees."""
+        """Standardises a whole row of features. The state is left unchanged."""
         state = Scaler(np.zeros(self.stack.units), np.ones(self.stack.units))
         parts = [state, self.outputs, self.inputs] if self.feedback else [state, self.inputs]
         return Scaler(
-            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("mean", "spread"))
+            np.concatenate([part.mean for part in parts]), np.concatenate([part.spread for part in parts])
         )
 
     def drive(self, inputs: Batch, targets: Floats | None, before: Floats | None = None) -> Batch:
@@ -72,11 +68,7 @@ class StepModel:
 
     def as_given(self, standardised: Floats) -> Floats:
         """Outputs in the units and shape that the training outputs had."""
-        outputs = self.features.outputs.undo(standardised)
-        if not np.isfinite(outputs).all():
-            raise EchowellError(
-                "the outputs overflowed: the inputs are far larger than those seen in training"
-            )
+        outputs = require_finite_outputs(self.features.outputs.undo(standardised))
         return outputs[:, 0] if self.flat_outputs else outputs
 
     def run(
@@ -91,17 +83,16 @@ class StepModel:
         if self.features.feedback:
             before = np.zeros(len(self.linear.intercept)) if before is None else before
             return self._run_free(drive, state, before, max(0, self.washout - elapsed))
-        outputs = drive.values @ self.linear.weights[stack.units :] + self.linear.intercept
+        on_state, on_drive = np.split(self.linear.weights, [stack.units])
+        outputs = drive.values @ on_drive + self.linear.intercept
         if not stack.layers:
             return outputs, state
-        request = Request(
-            keep=np.ones(drive.steps, bool), readout=self.linear.weights[: stack.units], state=state
-        )
+        request = Request(keep=np.ones(drive.steps, bool), readout=on_state, state=state)
         result = engine.run(stack.network, drive, request)
         return outputs + result.kept, result.state
 
     def advance(self, inputs: Floats, state: Floats, before: Floats, elapsed: int) -> tuple[Floats, Floats]:
-        """As `run`, for the next steps of one series. One step alone takes a much shorter way."""
+        """`run` for the next steps of one series, with a fast path for a single step."""
         features = self.features
         if len(inputs) > 1:
             outputs, states = self.run(Batch.of([inputs]), state[None], before, elapsed)
@@ -135,25 +126,10 @@ class StepModel:
             members = np.flatnonzero(drive.lengths == length)
             steps = drive.offsets[members, None] + np.arange(length)
             recent = np.broadcast_to(before, (len(members), 1, outputs))
-            run = engine.generate(
-                stack.network, loop, Origins(stack.padded(state[members]), recent, drive.values[steps])
-            )
+            origins = Origins(stack.padded(state[members]), recent, drive.values[steps])
+            run = engine.generate(stack.network, loop, origins)
             generated[steps], clipped[steps] = run.outputs, run.clipped
             last[members] = run.state[:, : stack.units]
         # The readout never learnt the washout, so straying there is expected and says nothing of the rest.
         warn_if_clipped(clipped[drive.times >= washout])
         return generated, last
-
-
-def widened(extremes: Floats) -> Floats:
-    """The bounds of a free run, from the (2, outputs) least and largest values seen in training."""
-    return np.asarray(extremes + RANGE_MARGIN * (extremes[1] - extremes[0]) * np.array([[-1], [1]]))
-
-
-def warn_if_clipped(clipped: Booleans) -> None:
-    if clipped.any():
-        warn(
-            f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of "
-            f"{clipped.size:,} steps, and was held at its edge: distrust what follows them. A shorter "
-            "run, a larger ridge or a forecaster's direct mode is steadier"
-        )
