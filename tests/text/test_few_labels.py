@@ -6,8 +6,8 @@ import pytest
 from echowell import EchowellError, EchowellWarning, Reservoir, TextClassifier, load
 from echowell.readout.row_summary import Sample, Summary
 from echowell.text.embeddings import open_embedding
-from echowell.text.heads import ClassMeans
 from echowell.text.label_names import meanings, respelt
+from echowell.text.solving import ClassMeans
 
 pytestmark = pytest.mark.usefixtures("minilm")
 

@@ -165,7 +165,7 @@ def _roughen(values: Floats, seen: Booleans, gaps: Integers, inputs: Floats) -> 
     departures[np.abs(departures) < 1e-9 * np.abs(columns[:, :-1]).max(axis=0)] = 0  # Only rounding.
     effects = np.linalg.lstsq(departures[:, 1:], departures[:, 0])[0]
     levels, noise = (each[:, 0] - each[:, 1:] @ effects for each in (means, departures))
+    smooth = np.interp(np.arange(len(values)), observed, levels) + inputs @ effects
     for start, stop in gaps:
-        mirrored = noise.take(np.searchsorted(observed, start) - 1 - np.arange(stop - start), mode="wrap")
-        level = np.interp(np.arange(start, stop), observed, levels)
-        values[start:stop] = level + inputs[start:stop] @ effects + mirrored
+        backwards = np.searchsorted(observed, start) - 1 - np.arange(stop - start)
+        values[start:stop] = smooth[start:stop] + noise.take(backwards, mode="wrap")

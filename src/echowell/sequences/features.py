@@ -31,11 +31,11 @@ class Features(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]:
-        """A row is this many groups of this many features. Those of a group share a pooling."""
+        """A row is this many groups of this many features. A group's features share a pooling."""
 
     @abstractmethod
     def rows(self, batch: Batch, salt: int | None = None) -> Floats:
-        """(sequences, size). `salt` is None but in training: see `Stack.noise`."""
+        """(sequences, size). `salt` is None except in training: see `Stack.noise`."""
 
     @property
     def size(self) -> int:
@@ -79,14 +79,14 @@ class WindowFeatures(Features):
 
     scaler: Scaler
     windows: tuple[Windows, ...]
-    """All have the same numbers of banks and units."""
+    """Every set of windows has the same numbers of banks and units."""
 
     differences = True
     pooling = WINDOW_POOLINGS
 
     @property
     def stack(self) -> Stack:
-        """It has no layers, since no `Reservoir` stands for windows of many widths."""
+        """An empty stack, since no `Reservoir` stands for windows of many widths."""
         return Stack((), self.channels)
 
     @property
@@ -117,7 +117,7 @@ class EventFeatures(Features):
     """The last state of an integrating reservoir that moves only at events, and holds still between them."""
 
     scaler: Scaler
-    """Its mean is where each channel rests."""
+    """The scaler's mean is where each channel rests."""
     tolerances: Floats
     """A step is an event if a channel is further than this from its rest. Infinite if it marks no events."""
     sources: Integers

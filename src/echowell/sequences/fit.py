@@ -18,7 +18,7 @@ from echowell.sequences.recurrent_head import MANY_ROWS, RecurrentSettings, draw
 PRESETS = ("default", "fast")
 # Beside the windows, the recurrent head is as good with half of the units that it has alone.
 RECURRENT_UNITS = 2000
-# Around the mean eigenvalue. Squared error chooses among them as well as cross-entropy does, and costs less.
+# The ridges to try, around the mean eigenvalue. Squared error chooses as well as cross-entropy, and faster.
 DECADES = (-4, 1)
 # The ridges to try where the classes are too small for leave-one-out to judge them.
 DECADES_FOR_FEW = (-2, -1)
@@ -34,16 +34,15 @@ class Voted(NamedTuple):
     left_out: Floats
     """(rows, outputs): the vote of the heads' predictions for each, when they had not learnt from it."""
     values: Floats
-    """The first head's: see `FittedHead`."""
+    """The first head's `FittedHead.values`."""
 
 
 def fit_alone(settings: RecurrentSettings, training: Training, search: Search, few: bool, seed: int) -> Voted:
     """The recurrent head, as the user's settings describe it."""
     features = draw_recurrent(settings, training.batch, training.weights, seed)
     search = search._replace(decades=DECADES_FOR_FEW) if few else search
-    return _vote(
-        [fit_head("recurrent", features, training, search, standardize=settings.standardize)], training, few
-    )
+    head = fit_head("recurrent", features, training, search, standardize=settings.standardize)
+    return _vote([head], training, few)
 
 
 def fit_preset(preset: str, training: Training, ridge: float | None, few: bool, seed: int) -> Voted:
@@ -71,7 +70,7 @@ def fit_preset(preset: str, training: Training, ridge: float | None, few: bool, 
 
 
 def _units(sequences: int, plan: window_heads.Plan) -> int:
-    """Of each bank. A readout costs the cube of the fewer of rows and features, so many rows get 3,500."""
+    """The units of each bank. A readout's cost is cubic, so many sequences get only 3,500 features."""
     return BANK if sequences <= MANY_ROWS else GROUPS * 16 // plan.banks
 
 
@@ -81,9 +80,8 @@ def _fit_integrator(training: Training, ridge: float | None, seed: int) -> Fitte
             features = integrator_head.draw_integrator(*training, seed)
         if features is None:
             return None
-        head, left_out, values = fit_head(
-            "integrator", features, training, Search(ridge, decades=integrator_head.DECADES)
-        )
+        search = Search(ridge, decades=integrator_head.DECADES)
+        head, left_out, values = fit_head("integrator", features, training, search)
     bounds = integrator_head.bounds(training.targets[training.weights > 0])
     return FittedHead(replace(head, bounds=bounds), np.clip(left_out, *bounds), values)
 

@@ -1,4 +1,4 @@
-"""Solving one head's readout, with its left-out predictions, in memory that many sequences do not raise."""
+"""Solving one head's readout and its leave-one-out predictions, in bounded memory."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,12 +13,7 @@ from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.readout.leave_one_out import LeftOut, Search, from_statistics, leave_one_out, scored_rows
 from echowell.readout.row_readout import Rows
 from echowell.runtime import limits, progress
-from echowell.sequences.features import (
-    EventFeatures,
-    Features,
-    RecurrentFeatures,
-    blocks,
-)
+from echowell.sequences.features import EventFeatures, Features, RecurrentFeatures, blocks
 from echowell.sequences.model import Head, require_finite
 
 # This share of its pooling's mean variance is added to each feature's. Among a few sequences some features
@@ -39,7 +34,7 @@ class FittedHead(NamedTuple):
     left_out: Floats
     """Its predictions for the `scored_rows`, each by a readout that did not learn from it."""
     values: Floats
-    """Those rows' features at `spaced_columns`, from which a classifier learns what is novel."""
+    """The scored rows' features at `spaced_columns`, from which a classifier learns what is novel."""
 
 
 def fit_head(
@@ -51,7 +46,7 @@ def fit_head(
     standardize: bool = True,
     single: bool = False,
 ) -> FittedHead:
-    """With `single`, a table that has fewer rows than features is kept in float32."""
+    """Solve from a table of the features, in float32 if `single`, or for many rows from statistics."""
     if len(training.batch) < features.size:
         fit, spread, values = _from_table(name, features, training, search, standardize, single)
     else:

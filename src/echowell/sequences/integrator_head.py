@@ -1,6 +1,6 @@
 """Drawing the integrating reservoir of Jaeger (2012), for answers that depend on a few distant events.
 
-With a tiny leak and a large spectral radius, a reservoir adds up what it reads and forgets nothing. This one
+With a tiny leak and a large spectral radius, a reservoir adds up what it reads and forgets nothing. This head
 reads only the events: the steps at which a channel that is mostly at rest leaves it. So it costs the same,
 and is as exact, however long the waits between them are.
 """
@@ -27,7 +27,7 @@ UNITS, SEQUENCES_PER_UNIT, FEWEST_SEQUENCES = 200, 3, 30
 # The leak times the usual number of events.
 TOTAL_LEAK = 0.03
 DECADES = (-24, 0)
-# How far the channels that mark no events are driven, beside 1 for those that do.
+# How far the channels that mark no events are driven, where a channel of events has 1.
 BACKGROUND_SCALING = 0.3
 
 # A channel marks events if, in enough sequences, it strays some times further than on its quiet steps.
@@ -41,7 +41,7 @@ LEAST_GAIN = 0.05
 
 
 def draw_integrator(batch: Batch, targets: Floats, weights: Floats, seed: int) -> EventFeatures | None:
-    """None, at little cost, if there are no events or they say nothing of the targets."""
+    """The integrator's features; or None, quickly, if no events say anything about the targets."""
     generator, rows = np.random.default_rng(seed), np.flatnonzero(weights)
     if len(rows) < FEWEST_SEQUENCES:
         return None
@@ -91,9 +91,7 @@ def _choose(
     chosen: tuple[int, ...] = ()
     least, tries = 0.0, [{mark, channel} for mark in marks for channel in channels]
     while len(chosen) < MOST_SOURCES:
-        best = min(
-            (tuple(sorted(each)) for each in tries), key=lambda each: loss(each) + LEAST_GAIN * len(each)
-        )
+        best = min(map(tuple, map(sorted, tries)), key=lambda each: loss(each) + LEAST_GAIN * len(each))
         if len(best) == len(chosen) or loss(best) > least - LEAST_GAIN:
             break
         chosen, least, tries = best, loss(best), [{*best, channel} for channel in channels]
@@ -109,7 +107,7 @@ def _leak(inputs: Batch) -> float:
 
 
 class _Judge:
-    """The log of a small integrator's left-out error on some events, less that of predicting the mean."""
+    """The log of a small integrator's left-out error on some events, relative to predicting the mean."""
 
     def __init__(self, targets: Floats, weights: Floats, units: int, seed: int) -> None:
         self._targets, self._weights, self._loss = targets, weights, SquaredError(targets, weights)
@@ -128,6 +126,6 @@ class _Judge:
 
 
 def bounds(targets: Floats) -> Floats:
-    """(2, outputs). A nearly exact readout has huge weights, and must not run wild on unfamiliar events."""
+    """(2, outputs) limits, since a nearly exact readout's huge weights run wild on unfamiliar events."""
     least, most = targets.min(axis=0), targets.max(axis=0)
     return np.array([least - (most - least) / 2, most + (most - least) / 2])

@@ -25,12 +25,12 @@ class Head:
     linear: Linear
     ridge: float
     share: float = 1.0
-    """Of the vote."""
+    """The head's share of the vote."""
     bounds: Floats | None = None
     """(2, outputs): the least and the most that it may predict."""
 
     def vote(self, rows: Floats) -> Floats:
-        """Its share of the scores, from its rows of features."""
+        """The head's part of the scores, from its rows of features."""
         # A few rows at a time, so that their copy in float64 stays in the cache.
         scores = np.concatenate([self.linear(rows[start : start + 64]) for start in range(0, len(rows), 64)])
         return self.share * (scores if self.bounds is None else np.clip(scores, *self.bounds))
@@ -42,9 +42,9 @@ class SequenceModel:
     """The recurrent head, if there is one, is first."""
     outputs: Outputs
     names: tuple[str, ...] | None
-    """Of the channels, if they were the columns of tables."""
+    """The channels' names, if the sequences were tables."""
 
-    # The first head stands for the model where one must: in an estimator's fitted attributes, and in novelty.
+    # The first head stands for the whole model in an estimator's fitted attributes, and in novelty.
     @property
     def features(self) -> Features:
         return self.heads[0].features
@@ -88,9 +88,8 @@ class SequenceModel:
         with progress.stage("Explaining", len(widths)) as advance:
             for width in widths:
                 # Bells that overlap by half, and so add up to 1 at every step.
-                distances = (
-                    np.abs(np.arange(steps) - np.arange(0, steps + width / 2, width / 2)[:, None]) / width
-                )
+                centres = np.arange(0, steps + width / 2, width / 2)
+                distances = np.abs(np.arange(steps) - centres[:, None]) / width
                 bells = np.where(distances < 0.5, np.square(np.cos(np.pi * distances)), 0)
                 detail = sequence - _background(sequence, width)
                 faded = Batch.of([sequence - bell[:, None] * detail for bell in bells])
@@ -103,10 +102,8 @@ class SequenceModel:
 
 def _background(sequence: Floats, reach: int) -> Floats:
     """The mean of the steps within `reach` of each; or, for a channel of rare events, where it rests."""
-    totals, steps = (
-        np.cumsum(np.pad(sequence, ((1, 0), (0, 0))), axis=0, dtype=float),
-        np.arange(len(sequence)),
-    )
+    totals = np.cumsum(np.pad(sequence, ((1, 0), (0, 0))), axis=0, dtype=float)
+    steps = np.arange(len(sequence))
     starts, stops = np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(sequence))
     rests, means = np.median(sequence, axis=0), (totals[stops] - totals[starts]) / (stops - starts)[:, None]
     return np.where((sequence == rests).mean(axis=0) > 0.9, rests, means)
@@ -126,7 +123,7 @@ def _by_blocks(batch: Batch, rows_of: Callable[[Batch], Floats]) -> Floats:
 
 
 def require_finite(rows: Floats, first: int, others: str) -> Floats:
-    """`rows` are those of the sequences from number `first` on."""
+    """Refuse a row that overflowed. The rows belong to the sequences from number `first` on."""
     for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
         raise EchowellError(f"sequences[{first + row}] is far larger than {others}: scale it down")
     return rows

@@ -1,4 +1,4 @@
-"""Drawing the recurrent head: a reservoir with many timescales, or the one that the user gives."""
+"""Drawing the recurrent head: a reservoir with many timescales, or the user's reservoir."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -41,7 +41,7 @@ class RecurrentSettings(NamedTuple):
 def draw_recurrent(
     settings: RecurrentSettings, batch: Batch, weights: Floats, seed: int, units: int = UNITS
 ) -> RecurrentFeatures:
-    """The features for these weighted sequences. `units` stand for "auto", unless there are many of them."""
+    """The features for these weighted sequences. `units` replace "auto", except for many sequences."""
     reservoir, pooling, bidirectional, differences, standardize = settings
     poolings = POOLING if checks.is_auto(pooling) else checks.choices("pooling", pooling, POOLINGS)
     bidirectional = checks.flag("bidirectional", bidirectional)
@@ -62,13 +62,8 @@ def draw_recurrent(
         for sign in (1, -1)
     )
     inputs = replace(batch, values=scaler.apply(values))
+    scaling, timescale = per_channel(INPUT_SCALING, inputs.values), max(1.0, float(lower + upper) / 4)
     stack = draw_stack(
-        reservoir,
-        inputs,
-        seed,
-        units=units,
-        input_scaling=per_channel(INPUT_SCALING, inputs.values),
-        timescale=max(1.0, float(lower + upper) / 4),
-        **RESERVOIR,
+        reservoir, inputs, seed, units=units, input_scaling=scaling, timescale=timescale, **RESERVOIR
     )
     return RecurrentFeatures(scaler, differences, stack, poolings, bidirectional)

@@ -49,23 +49,21 @@ class Sample(NamedTuple):
 
 
 def training_sample(batch: Batch, weights: Floats, generator: Generator) -> Sample:
-    """The scales are those of the typical sequence, so that a few huge ones do not flatten the rest."""
+    """A sample, scaled by its median sequence so that a few huge sequences do not flatten the rest."""
     rows = np.flatnonzero(weights)
     count = int(np.clip(SAMPLE_VALUES * len(batch) // batch.values.size, 32, SAMPLE_SEQUENCES))
     rows = np.sort(generator.permutation(rows)[:count])
     chosen = batch.spans(batch.offsets[rows], batch.offsets[rows + 1])
     values = input_values(chosen, True)
     overall = fit_scaler(values, mute_constants=True)
-    means, spreads = (
-        np.median(each, axis=0) for each in sequence_moments(Batch(overall.apply(values), chosen.offsets))
-    )
+    means, spreads = np.median(sequence_moments(Batch(overall.apply(values), chosen.offsets)), axis=1)
     spreads[spreads < LEAST_TYPICAL_SPREAD] = 1
     scaler = Scaler(overall.mean + means * np.nan_to_num(overall.spread, posinf=0), overall.spread * spreads)
     return Sample(scaler, replace(chosen, values=scaler.apply(values)))
 
 
 def draw_windows(plan: Plan, sample: Sample, units: int, generator: Generator) -> WindowFeatures:
-    """`units` of each bank give features."""
+    """Draw the plan's windows, keeping the first `units` of each bank."""
     scaler, inputs = sample
     channels, kinds = scaler.channels // 2, []
     for index, (memory, view) in enumerate(plan.kinds):

@@ -10,18 +10,18 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from echowell.arrays import Array, Floats
-from echowell.core.targets import (
-    as_scores,
-    check_class_limit,
-    each_label,
-)
+from echowell.core.targets import as_scores, check_class_limit, each_label
 from echowell.errors import EchowellError
 from echowell.text.columns import Row
 from echowell.text.features import characters
 
 Item = TypeVar("Item", bound=Sequence[Any])
-# Their features are held at once, and a checkpoint can be written only between shards.
+# A shard's features are held at once, and a checkpoint can be written only between shards.
 SHARD_ROWS, SHARD_CHARACTERS = 16_384, 1_000_000
+SAMPLE_TEXTS, SAMPLE_CHARACTERS = 64, 1000
+# Beyond this many groups, a share of all hashes holds that share of the groups closely enough.
+COUNTED_GROUPS = 1000
+HELD_GROUPS = 0.2
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class TextBatch:
         )
 
     def split(self) -> Iterator[Self]:
-        """The same rows in batches of a bounded size, of which there is at least one."""
+        """The same rows in one or more batches of a bounded size."""
         if len(self.texts) <= SHARD_ROWS and sum(map(len, self.texts[:-1])) < SHARD_CHARACTERS:
             yield self
             return
@@ -59,15 +59,15 @@ class TextBatch:
         """Each row's weight times the mean weight of its labels. Rows that come to 0 are dropped."""
         batch = self
         if class_weights:
-            factors = [
-                [class_weights.get(each, 1.0) for each in each_label(own)] or [1.0] for own in self.labels
-            ]
-            batch = replace(self, weights=self.weights * [sum(own) / len(own) for own in factors])
+            factors = ([class_weights.get(each, 1.0) for each in each_label(own)] for own in self.labels)
+            batch = replace(
+                self, weights=self.weights * [sum(own) / len(own) if own else 1 for own in factors]
+            )
         return batch if batch.weights.all() else batch.select(np.flatnonzero(batch.weights))
 
 
 def hashes(values: Iterable[str]) -> Array:
-    """Sorting by these gives an order that is as good as random, and the same however the data is split."""
+    """64-bit hashes. Their order is as good as random, and the same however the data is split."""
     digests = (hashlib.blake2b(value.encode(errors="replace"), digest_size=8).digest() for value in values)
     return np.frombuffer(bytearray().join(digests), "<u8")
 
@@ -85,14 +85,10 @@ def bounded(items: Iterable[Item]) -> Iterator[list[Item]]:
         yield shard
 
 
-SAMPLE_TEXTS, SAMPLE_CHARACTERS = 64, 1000
-# Beyond this many groups, a share of all hashes holds that share of the groups closely enough.
-COUNTED_GROUPS = 1000
-HELD_GROUPS = 0.2
-
-
 @dataclass(frozen=True)
 class Counts:
+    """What the first pass finds out about the rows."""
+
     rows: int
     characters: int
     labels: Counter[Any]
@@ -102,7 +98,7 @@ class Counts:
     texts: list[tuple[int, str]]
     """The hash and the beginning of a few texts, or a few whole rows of a table."""
     digest: bytes
-    """Of all the rows. Released checkpoints hold it, so it must never change."""
+    """The checksum of all the rows. Released checkpoints hold it, so its recipe must never change."""
 
     @classmethod
     def of(cls, batch: TextBatch) -> Self:
@@ -111,24 +107,16 @@ class Counts:
         counts = Counter(batch.labels)
         names = {label: repr(sorted(map(str, each_label(label)))) for label in counts}
         labels = "".join(map(names.__getitem__, batch.labels)).encode(errors="replace")
-        multilabel = any(isinstance(label, frozenset) for label in counts)
-        return cls(
-            rows=len(keys),
-            characters=characters(batch.texts),
-            labels=Counter(label for own in batch.labels for label in each_label(own))
-            if multilabel
-            else counts,
-            multilabel=multilabel,
-            groups=np.unique(groups[batch.weights > 0] if len(groups) else groups)[:COUNTED_GROUPS],
-            texts=[(int(keys[row]), _beginning(batch.texts[row])) for row in least[:SAMPLE_TEXTS]],
-            digest=hashlib.sha256(
-                keys.tobytes() + labels + batch.weights.tobytes() + groups.tobytes()
-            ).digest(),
-        )
+        digest = hashlib.sha256(keys.tobytes() + labels + batch.weights.tobytes() + groups.tobytes()).digest()
+        if multilabel := any(isinstance(label, frozenset) for label in counts):
+            counts = Counter(label for own in batch.labels for label in each_label(own))
+        groups = np.unique(groups[batch.weights > 0] if len(groups) else groups)[:COUNTED_GROUPS]
+        texts = [(int(keys[row]), _beginning(batch.texts[row])) for row in least[:SAMPLE_TEXTS]]
+        return cls(len(keys), characters(batch.texts), counts, multilabel, groups, texts, digest)
 
     @classmethod
     def of_scores(cls, batch: TextBatch) -> Self:
-        """Of the labels, only the least and the greatest are kept."""
+        """A regressor's counts, whose only labels are the least and the greatest score."""
         scores = as_scores(batch.labels).tolist()
         return replace(cls.of(batch), labels=Counter([min(scores), max(scores)] if scores else []))
 

@@ -24,7 +24,7 @@ class DirectFeatures:
     max_scales: Floats
     """(layers,), or empty for no maxima."""
     max_centres: Floats
-    """(layers, width), or with no rows. Taken off the maxima, so that a usual one explains nothing."""
+    """(layers, width), or with no rows. Subtracted, so that a typical maximum adds nothing to a score."""
 
     @property
     def width(self) -> int:
@@ -79,5 +79,5 @@ def token_sums(tokens: Batch) -> Floats:
 
 
 def in_memory(values: Floats) -> Floats:
-    """An encoder on a GPU gives a tensor."""
+    """The values as an array. An encoder on a GPU gives a tensor."""
     return values if isinstance(values, np.ndarray) else np.asarray(values.cpu())

@@ -27,7 +27,7 @@ LEAST_CHARACTERS = 30
 
 @dataclass(frozen=True)
 class TextFeatures:
-    """A row holds any `direct` features, the reservoir's, and those of any `columns`."""
+    """A row holds any `direct` features, then the reservoir's features, then the features of `columns`."""
 
     embedding: Embedding
     stack: Stack
@@ -40,11 +40,8 @@ class TextFeatures:
     @property
     def size(self) -> int:
         states = self.stack.network.units * len(self.pooling) * (1 + self.bidirectional)
-        return (
-            states
-            + (self.direct.size if self.direct else 0)
-            + (len(self.columns.scales) if self.columns else 0)
-        )
+        direct = self.direct.size if self.direct else 0
+        return direct + states + (len(self.columns.scales) if self.columns else 0)
 
     @property
     def texts_each(self) -> int:
@@ -72,19 +69,19 @@ class TextFeatures:
     def joined(self, rows: Sequence[str]) -> Sequence[str]:
         """Each row's texts as one, with a line for each."""
         cells, count = self.cells(rows), self.texts_each
-        return (
-            cells if count == 1 else ["\n".join(cells[at : at + count]) for at in range(0, len(cells), count)]
-        )
+        if count == 1:
+            return cells
+        return ["\n".join(cells[at : at + count]) for at in range(0, len(cells), count)]
 
     def by_row(self, tokens: Batch) -> Batch:
-        """From a sequence for each of the `cells` to one for each row."""
+        """Join the token sequences of each row's `cells` into one sequence."""
         return replace(tokens, offsets=tokens.offsets[:: self.texts_each].copy()) if self.columns else tokens
 
     def ngrams(self, rows: Sequence[str]) -> csr_array:
         return ngrams.present(self.joined(rows), self.ngram_tokens)
 
     def pooled(self, tokens: Batch, noise_salt: int | None = None) -> Floats:
-        """The features of texts that are already embedded, but for those of `columns`."""
+        """The direct and the reservoir's features of texts that are already embedded."""
         inputs = self.direct.mixed(tokens) if self.direct else tokens
         states = self.stack.pooled(inputs, self.pooling, self.bidirectional, noise_salt)
         return np.hstack([self.direct.pooled(tokens), states]) if self.direct else states
@@ -92,9 +89,9 @@ class TextFeatures:
     def blocks(
         self, texts: Sequence[str], advance: Callable[[float], None], noise_salt: int | None = None
     ) -> Iterator[tuple[Integers, Floats]]:
-        """The texts' features a block at a time, after the positions of the block's texts.
+        """The positions of some of the texts and their features, a block at a time.
 
-        Texts of like length go together, to fill the encoder's batches and the engine's lanes. `advance`
+        Texts of similar length go together, to fill the encoder's batches and the engine's lanes. `advance`
         is told of each block's `characters`. Given a `noise_salt`, the reservoir has its training noise.
         """
         sizes = np.array([len(text) + 1 for text in texts], np.int64)
@@ -105,9 +102,8 @@ class TextFeatures:
         for rows in np.split(order, np.flatnonzero(np.diff(block_of)) + 1) if texts else ():
             own = [texts[row] for row in rows]
             tokens = self.embedding.embed(self.cells(own), self.max_tokens)
-            table = self.pooled(
-                self.by_row(tokens), None if noise_salt is None else noise_salt + int(rows[0])
-            )
+            salt = None if noise_salt is None else noise_salt + int(rows[0])
+            table = self.pooled(self.by_row(tokens), salt)
             yield rows, np.hstack([table, self.columns.features(own, tokens)]) if self.columns else table
             advance(int(sizes[rows].sum()))
 

@@ -1,12 +1,15 @@
 """A text fit from top to bottom. It is the same for batches in memory, on disk and on a cluster."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from operator import add, or_
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Array
+from echowell.arrays import Array, Booleans
 from echowell.core.outputs import Labelling
 from echowell.core.targets import (
     ScoreRange,
@@ -14,15 +17,18 @@ from echowell.core.targets import (
     check_not_ids,
     check_several_classes,
     class_weights,
+    each_label,
 )
+from echowell.data.source import quote
 from echowell.errors import EchowellError, warn
+from echowell.readout import subtraction
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
-from echowell.readout.row_summary import KeptRows
+from echowell.readout.row_summary import KeptRows, Summary
 from echowell.runtime.shards import Shards
-from echowell.text import forgetting
 from echowell.text.batch import Counts, TextBatch
 from echowell.text.checkpoint import Checkpoint
 from echowell.text.columns import Row
+from echowell.text.embeddings import Embedding
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.features import TextFeatures
 from echowell.text.label_names import from_descriptions, respelt
@@ -32,6 +38,8 @@ from echowell.text.solving import HeldRows, covering, require_solving_memory, so
 from echowell.text.summarising import Summariser, fair_sample
 from echowell.text.tables import with_columns
 
+UNCHANGED = "so nothing was forgotten. Give each text with the label and the weight that it was learnt with"
+
 
 class Start(NamedTuple):
     """What is known before the rows are read."""
@@ -39,12 +47,12 @@ class Start(NamedTuple):
     model: TextModel | None = None
     """A model whose features to use, instead of drawing new ones."""
     kept: KeptRows | None = None
-    """That model's rows, if the new ones are to be added to them."""
+    """The rows that `model` has learnt, if the new rows are to be added to them."""
     matrix_width: int | None = None
     """The number of labels, if they came as a matrix of 0 and 1."""
     expected_labels: tuple[Any, ...] = ()
     forgets: bool = False
-    """Whether the new rows are rather to be taken out of the `kept` ones."""
+    """Whether the new rows are to be taken out of the `kept` rows instead."""
     whole: bool = False
     """Whether every row is to be left out in turn, and not only a sample."""
 
@@ -54,7 +62,7 @@ class Start(NamedTuple):
 
     @property
     def labels(self) -> list[Any]:
-        """Those that have been learnt already."""
+        """The labels that have been learnt already."""
         return list(self.model.classes.labels.tolist()) if self.model and self.kept else []
 
 
@@ -70,14 +78,13 @@ def fit_texts(
     counts = batches.total(Counts.of_scores if settings.regression else Counts.of, Counts.plus)
     if not (counts.rows or start.kept) and settings.descriptions:
         features = start.model.features if start.model else settings.draw_features()
-        return from_descriptions(
-            features, as_classes(list(settings.descriptions)), settings.descriptions
-        ), None
+        described = as_classes(list(settings.descriptions))
+        return from_descriptions(features, described, settings.descriptions), None
     scores = _score_range(counts) if settings.regression else None
     labelling: Labelling
     classes, labelling = (np.zeros(1), "single") if scores else _classes(counts, start, settings)
     if start.forgets and start.model and start.kept:
-        forgetting.check_forgettable(start.model, start.kept, classes)
+        _check_forgettable(start.model, start.kept, classes)
     if settings.updatable and isinstance(settings.class_weight, str):
         expected = "a dictionary for an updatable model, whose counts change"
         raise checks.refuse("class_weight", settings.class_weight, expected)
@@ -89,7 +96,7 @@ def fit_texts(
     done = checkpoint.resume(counts.digest) if checkpoint else None
     features = done.features if done else _features(settings, start, batches, counts, len(classes))
 
-    # 3. Run every text through them. All that is kept is a summary of a bounded size.
+    # 3. Run every text through both. All that is kept is a summary of a bounded size.
     earlier = start.kept and start.kept.summary
     ngrams = earlier.counts is not None if earlier else settings.ngrams
     summariser = Summariser(
@@ -107,7 +114,7 @@ def fit_texts(
     summary, *held_groups = summariser.summarise(batches, counts, done, checkpoint)
     mean_weight = np.divide(*np.sum([(each.weight, each.rows) for each in (summary, *held_groups)], axis=0))
     if start.forgets and start.model and start.kept:
-        classes, kept = forgetting.without(start.model, start.kept, summary, batches)
+        classes, kept = _without(start.model, start.kept, summary, batches)
         summary, validation = kept.summary, kept.validation
     elif start.kept:
         columns = np.searchsorted(classes, np.array(start.labels, classes.dtype))
@@ -142,7 +149,7 @@ def _score_range(counts: Counts) -> ScoreRange:
 
 
 def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Array, Labelling]:
-    """The sorted labels of these rows and of any earlier ones, and the form in which they came."""
+    """The sorted labels of the new and the kept rows, and the form in which they came."""
     if not counts.rows:
         raise EchowellError("texts is empty: give examples of at least two classes")
     labelling: Labelling = "indicator" if start.matrix_width else "sets" if counts.multilabel else "single"
@@ -182,17 +189,55 @@ def _features(
         if isinstance(counts.sample[0], Row):
             features = with_columns(features, fair_sample(batches))
     require_solving_memory(rows, features.size, classes, settings.ridge)
-    embedding, texts = features.embedding, features.joined(counts.sample)
-    if (unknown := embedding.unknown_share(texts)) > 0.5:
-        fault = f"{unknown:.0%} of the words are unknown to the embedding {embedding.name}"
-    elif (
-        settings.english
-        and isinstance(embedding, Pretrained)
-        and embedding.loaded().pieces.seem_foreign(texts)
-    ):
-        fault = "the texts do not seem to be English, which is all that this preset reads"
-    else:
-        return features
-    advice = "For another language, use preset='multilingual' (--preset multilingual), or embedding='hash'"
-    warn(f"{fault}. {advice}")
+    _warn_if_foreign(features.embedding, features.joined(counts.sample), settings.english)
     return features
+
+
+def _warn_if_foreign(embedding: Embedding, texts: Sequence[str], english: bool) -> None:
+    advice = "For another language, use preset='multilingual' (--preset multilingual), or embedding='hash'"
+    if (unknown := embedding.unknown_share(texts)) > 0.5:
+        warn(f"{unknown:.0%} of the words are unknown to the embedding {embedding.name}. {advice}")
+    elif english and isinstance(embedding, Pretrained) and embedding.loaded().pieces.seem_foreign(texts):
+        warn(f"the texts do not seem to be English, which is all that this preset reads. {advice}")
+
+
+def _check_forgettable(model: TextModel, kept: KeptRows, classes: Array) -> None:
+    """`classes` holds the model's labels and the labels of the rows to forget."""
+    for label in sorted(set(classes.tolist()) - set(model.classes.labels.tolist())):
+        raise EchowellError(f"the model never learnt the label {label!r}, {UNCHANGED}")
+    if kept.summary.statistics and any(layer.noise for layer in model.features.stack.layers):
+        raise EchowellError("the noise that was added to a text cannot be taken out again: fit anew")
+
+
+def _without(
+    model: TextModel, kept: KeptRows, part: Summary, batches: Shards[TextBatch]
+) -> tuple[Array, KeptRows]:
+    """The classes and the rows that are left when `part`, the summary of `batches`, is taken out."""
+    try:
+        summary = subtraction.minus(kept.summary, part)
+    except subtraction.NeverAddedError as error:
+        row = next(iter(batches.total(partial(_described, error.key), add)), "some of these rows")
+        raise EchowellError(f"the model never learnt {row}, or not so often, {UNCHANGED}") from None
+    except subtraction.NothingLeftError:
+        raise EchowellError("too few rows would be left, so nothing was forgotten: fit anew") from None
+    # The columns of a matrix of labels keep their places, and a label that is yet to come stays.
+    stays = summary.seen | ~kept.summary.seen | (model.classes.labelling == "indicator")
+    if not stays.any():
+        raise EchowellError("no label would be left, so nothing was forgotten: fit anew")
+    if validation := kept.validation:
+        is_gone = batches.total(partial(_among, validation.keys), or_) | validation.targets[:, ~stays].any(1)
+        validation = replace(validation, targets=validation.targets[:, stays]).where(~is_gone)
+    summary = summary if stays.all() else subtraction.narrowed(summary, stays)
+    return model.classes.labels[stays], KeptRows(summary, validation or None)
+
+
+def _described(key: int | None, batch: TextBatch) -> list[str]:
+    return [
+        f"{quote(text)} as {', '.join(sorted(repr(str(each)) for each in each_label(label))) or 'unlabelled'}"
+        for text, label, own in zip(batch.texts, batch.labels, batch.keys.tolist(), strict=True)
+        if own == key
+    ][:1]
+
+
+def _among(keys: Array, batch: TextBatch) -> Booleans:
+    return np.isin(keys, batch.keys)

@@ -16,11 +16,11 @@ from echowell.text.features import TextFeatures
 from echowell.text.model import TextModel
 
 Descriptions = Mapping[Any, str] | Literal[False]
-"""Those that were given, or False to use not even the names."""
+"""The descriptions by label, or False to use neither descriptions nor the labels' names."""
 
 BETWEEN_WORDS = re.compile(r"[_\-:./|]+|(?<=[a-z])(?=[A-Z])")
 JOINTS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
-# Three letters, or one of a script in which a word may be that short.
+# Three letters, or a single letter in a script whose words can be so short.
 WORD = re.compile(r"[^\W\d_]{3}|(?=[^\0-\u08ff])[^\W\d_]")
 # An encoder was trained on sentences, and knows a name better inside a few of them than alone.
 FRAMES = ("{}", "This is {}.", "I feel {}.", "It is about {}.", "a text about {}")
@@ -40,7 +40,7 @@ def checked_descriptions(setting: Any) -> Descriptions:
 
 
 def respelt(descriptions: Descriptions, labels: Sequence[Any]) -> Descriptions:
-    """A description of "Late delivery" or "1" is one of the label "late_delivery" or 1, and of no new one."""
+    """Match keys such as "Late delivery" or "1" to existing labels such as "late_delivery" or 1."""
     if not descriptions:
         return descriptions
     known, waiting = set(labels), {_spelling(label): label for label in labels if label not in descriptions}
@@ -81,7 +81,7 @@ def name_features(features: TextFeatures, classes: Array, descriptions: Descript
 
 
 def by_similarity(features: TextFeatures, names: Floats) -> Linear | None:
-    """Scores each label by how like its mean vectors the text's are, or None if no names differ."""
+    """A readout of a text's similarity to each label's name, or None if the names are all alike."""
     if (spread := np.square(names).sum(axis=1).mean()) < 1e-9:
         return None
     weights = np.zeros((features.size, len(names)))

@@ -16,17 +16,20 @@ from echowell.engine import Batch, Request
 from echowell.engine.poolings import shares_by_step
 from echowell.readout.linear import Linear
 from echowell.runtime import limits, threads
+from echowell.text.direct_features import TINY
 from echowell.text.embeddings import ngrams, words
 from echowell.text.features import TextFeatures
 
-# A linear readout of n-grams.
-#
-# A text's vector holds the scale of each known n-gram that it contains, and is then divided by its length.
-TINY = 1e-30
+# Up to this many texts are scored without BLAS's threads.
+FEW_TEXTS = 256
+# An explanation holds several arrays of steps by units, which take this many bytes a cell in all.
+WORKING_BYTES = 40
 
 
 @dataclass(frozen=True)
 class NgramModel:
+    """A linear readout of a vector of length 1, made of the scales of the known n-grams in a text."""
+
     buckets: Integers
     """The hashes of the known n-grams, in rising order."""
     scales: Floats
@@ -60,17 +63,13 @@ def restricted(grams: csr_array, vocabulary: Integers) -> csr_array:
     columns = columns_of(grams.indices, vocabulary)
     known = columns >= 0
     starts = np.append(0, np.cumsum(known))[grams.indptr].astype(np.int32)
-    return csr_array(
-        (grams.data[known], columns[known].astype(np.int32), starts), (grams.shape[0], len(vocabulary))
-    )
-
-
-FEW_TEXTS = 256
+    shape = grams.shape[0], len(vocabulary)
+    return csr_array((grams.data[known], columns[known].astype(np.int32), starts), shape)
 
 
 @dataclass(frozen=True)
 class TextModel:
-    """A text's scores are the sum of two readouts'. The heads' shares of the vote are in the weights."""
+    """A text's scores are the sum of `linear` and `ngrams`, whose weights include the heads' shares."""
 
     features: TextFeatures
     linear: Linear
@@ -112,14 +111,10 @@ class TextModel:
         return scores
 
 
-# Arrays of steps by units that are held at once, in bytes a cell.
-WORKING_BYTES = 40
-
-
 def explain(model: TextModel, row: str, direction: Floats) -> list[tuple[str, float]]:
     """Each word or mark with its part of one score: the outputs' scores times `direction`, summed.
 
-    In a row of a table, each has its column's name before it, and the other cells follow.
+    In a row of a table, each word has its column's name before it, and the other cells follow.
     """
     features, weights = model.features, model.linear.weights @ direction
     cells, (text,) = features.cells([row]), features.joined([row])
@@ -178,9 +173,7 @@ def _by_ngram(model: NgramModel, text: str, max_tokens: int | None, direction: F
     credits = scales * (model.weights[known] @ direction) / copies / np.sqrt(max(scales @ scales, TINY))
     parts, end = np.zeros(len(columns)), len(columns) - 1
     for token, kind in np.argwhere(columns >= 0):
-        covered = slice(max(0, token + 1 - ngrams.SPANS[kind]), min(token + 1, end))
-        covered = covered if covered.start < covered.stop else slice(end, end + 1)
-        parts[covered] += credits[np.searchsorted(known, columns[token, kind])] / (
-            covered.stop - covered.start
-        )
+        first, stop = max(0, token + 1 - ngrams.SPANS[kind]), min(token + 1, end)
+        first, stop = (first, stop) if first < stop else (end, end + 1)
+        parts[first:stop] += credits[np.searchsorted(known, columns[token, kind])] / (stop - first)
     return parts

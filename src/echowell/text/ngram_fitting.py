@@ -9,34 +9,40 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from scipy.sparse import csr_array
 from scipy.special import xlogy
 
 from echowell.arrays import Array, Floats, Integers
-from echowell.core.targets import ScoreRange, targets_of
 from echowell.readout.conjugate_gradients import solve_by_passes
 from echowell.readout.ridge import choose_ridge
 from echowell.readout.row_summary import Sample, Summary, class_counts
+from echowell.runtime import progress
 from echowell.runtime.shards import Shards
-from echowell.text.batch import TextBatch
+from echowell.text.direct_features import TINY
 from echowell.text.embeddings import ngrams
-from echowell.text.features import TextFeatures
-from echowell.text.model import TINY, NgramModel, restricted
+from echowell.text.model import NgramModel, restricted
 
-# For rows of weight 1 and length 1. A fold is at most this share of the rows.
+# The ridges to try, for rows of weight 1 and length 1; and the largest share of the rows in a fold.
 RIDGES, FOLD_SHARE = (0.5, 2.0), 0.2
-# An n-gram that comes once is noise among many, and all there is among a few.
+# With more distinct n-grams than this, an n-gram that occurs only once is dropped as noise.
 FEW_NGRAMS = 30_000
+# The vocabulary is pruned to the commonest n-grams: so many, or fewer so that the weights fit.
+MOST_NGRAMS, MOST_WEIGHTS = 2**19, 2**23
+# An n-gram's classes are smoothed by this many imagined rows with the usual mix of classes.
+IMAGINED_ROWS = 2.0
+# An n-gram's scale grows as this power of how much it tells about the class, from this floor.
+TELLING_POWER, LEAST_TELLING = 0.25, 0.02
 
 Loss = Callable[[Floats, slice], float]
+LeftOut = tuple[int, int] | None
+"""The least and the greatest hash of the training rows to leave out."""
 
 
 class Fold(NamedTuple):
-    """Some held-out rows, and the range of hashes of the training rows to leave out when scoring them."""
+    """Some held-out rows, and the training rows to leave out when scoring them."""
 
     scored: slice
-    left_out: tuple[int, int] | None
+    left_out: LeftOut
 
 
 class Shard(NamedTuple):
@@ -48,12 +54,10 @@ class Shard(NamedTuple):
     keys: Array
     """The hashes of the groups, or else of the texts."""
 
-    def weights_without(self, left_out: tuple[int, int] | None) -> Floats:
-        return (
-            self.weights
-            if left_out is None
-            else self.weights * ((self.keys < left_out[0]) | (self.keys > left_out[1]))
-        )
+    def weights_without(self, left_out: LeftOut) -> Floats:
+        if left_out is None:
+            return self.weights
+        return self.weights * ((self.keys < left_out[0]) | (self.keys > left_out[1]))
 
 
 def folds_of(sample: Sample, rows: int) -> list[Fold]:
@@ -66,18 +70,12 @@ def folds_of(sample: Sample, rows: int) -> list[Fold]:
     ]
 
 
-def shard_of(
-    coding: Array | ScoreRange, features: TextFeatures, mean_weight: float, by_group: bool, batch: TextBatch
-) -> Shard:
-    grams = scipy.sparse.vstack([features.ngrams(part.texts) for part in batch.split()], "csr")
-    keys = batch.groups if by_group and batch.groups is not None else batch.keys
-    return Shard(
-        grams, targets_of(batch.labels, coding), (batch.weights / mean_weight).astype(np.float32), keys
-    )
-
-
-def by_ridge(shards: Shards[Shard], held: Sample, folds: list[Fold], loss: Loss) -> tuple[NgramModel, Floats]:
-    """The ridge is chosen on the first fold. `loss` judges the scores of a slice of the `held` rows."""
+@progress.stage("Fitting n-grams")
+def by_ridge(
+    read: Callable[[], Shards[Shard]], held: Sample, folds: list[Fold], loss: Loss
+) -> tuple[NgramModel, Floats]:
+    """Ridge regression, tuned on the first fold. `loss` judges the scores of a slice of the `held` rows."""
+    shards = read()
     totals = _dense(shards.threaded().total(_frequencies, _add_frequencies))
     vocabulary = commonest(totals, 1 if np.count_nonzero(totals) <= FEW_NGRAMS else 2, held.targets.shape[1])
     del totals
@@ -124,9 +122,7 @@ def by_counts(
     return model(summary.counts), scores
 
 
-def _solver(
-    shards: Shards[Shard], vocabulary: Integers, left_out: tuple[int, int] | None
-) -> Callable[[float], NgramModel]:
+def _solver(shards: Shards[Shard], vocabulary: Integers, left_out: LeftOut) -> Callable[[float], NgramModel]:
     counts, target_sums, weight = shards.total(partial(_counts, left_out), _add)
     scales = evidence(counts, weight)[0][:, None]
     squares, weight = np.square(scales), max(weight, TINY)
@@ -147,27 +143,22 @@ def _solver(
     return solve
 
 
-def _counts(left_out: tuple[int, int] | None, shard: Shard) -> list[Any]:
+def _counts(left_out: LeftOut, shard: Shard) -> list[Any]:
     weights = shard.weights_without(left_out)
     targets = shard.targets.toarray() * weights[:, None]
     unlabelled = np.maximum(0, weights - targets.sum(axis=1))
-    return [
-        shard.grams.T @ np.column_stack([targets, unlabelled]),
-        targets.sum(axis=0, dtype=float),
-        weights.sum(dtype=float),
-    ]
+    counts = shard.grams.T @ np.column_stack([targets, unlabelled])
+    return [counts, targets.sum(axis=0, dtype=float), weights.sum(dtype=float)]
 
 
-def _cross(left_out: tuple[int, int] | None, squares: Floats, shard: Shard) -> list[Floats]:
+def _cross(left_out: LeftOut, squares: Floats, shard: Shard) -> list[Floats]:
     factors = shard.weights_without(left_out)[:, None] * np.sqrt(_inverse(shard.grams @ squares))
     return [shard.grams.T @ (shard.targets.toarray() * factors), shard.grams.T @ factors]
 
 
-def _product(left_out: tuple[int, int] | None, columns: Floats, shard: Shard) -> list[Floats]:
-    rows = shard.grams @ columns
-    return [
-        shard.grams.T @ (rows[:, :-1] * (shard.weights_without(left_out)[:, None] * _inverse(rows[:, -1:])))
-    ]
+def _product(left_out: LeftOut, columns: Floats, shard: Shard) -> list[Floats]:
+    rows, weights = shard.grams @ columns, shard.weights_without(left_out)[:, None]
+    return [shard.grams.T @ (rows[:, :-1] * (weights * _inverse(rows[:, -1:])))]
 
 
 def _inverse(values: Floats) -> Floats:
@@ -200,14 +191,6 @@ def _dense(frequencies: Any) -> Integers:
     if not isinstance(frequencies, tuple):
         return np.asarray(frequencies)
     return _add_frequencies(np.zeros(ngrams.BUCKETS, np.int32), frequencies)
-
-
-# The vocabulary is pruned to the commonest n-grams: so many, or fewer so that the weights fit.
-MOST_NGRAMS, MOST_WEIGHTS = 2**19, 2**23
-# An n-gram's classes are smoothed by this many imagined rows with the usual mix of classes.
-IMAGINED_ROWS = 2.0
-# An n-gram's scale grows as this power of how much it tells about the class, from this floor.
-TELLING_POWER, LEAST_TELLING = 0.25, 0.02
 
 
 def commonest(totals: Floats | Integers, least: float, classes: int) -> Integers:

@@ -21,7 +21,7 @@ class Preset(NamedTuple):
     units: int
     units_beside_direct: int
     layer: int | None = None
-    """It applies only to the preset's own embedding."""
+    """The layer applies only to the preset's own embedding."""
     english: bool = True
 
 
@@ -42,7 +42,7 @@ SENTENCE_VARIANCE, OTHER_VARIANCE = 1.5, 1 / 3
 
 @dataclass(frozen=True)
 class TextSettings:
-    """`TextClassifier` explains them. The preset is worked in, and a ridge of None is to be chosen."""
+    """The settings that `TextClassifier` explains, with the preset applied. A ridge of None is chosen."""
 
     embedding: str
     english: bool
@@ -52,7 +52,7 @@ class TextSettings:
     max_tokens: int | None
     reservoir: ReservoirSetting
     units: int
-    """For a reservoir that leaves them open."""
+    """The units of a reservoir whose own setting is "auto"."""
     pooling: tuple[str, ...]
     bidirectional: bool
     direct: bool
@@ -75,7 +75,7 @@ class TextSettings:
         return open_embedding(self.embedding, layer=self.layer, precision=self.precision, with_middle=middle)
 
     def draw_features(self, texts: Sequence[str] = ("",)) -> TextFeatures:
-        """Open the embedding and draw the reservoir. Only one with plasticity adapts to `texts`."""
+        """Open the embedding and draw the reservoir. Only a plastic reservoir adapts to `texts`."""
         embedding = self.open_embedding()
         with devices.using("cpu"):
             typical = embedding.embed(TYPICAL_TEXTS) if self.direct else None
@@ -99,7 +99,7 @@ class TextSettings:
 
 
 def _unscaled(embedding: Embedding, typical: Batch) -> DirectFeatures:
-    """Its mix gives every layer the top one's size, and their sum about that size too."""
+    """Direct features with scales of 1, whose mix weighs the layers alike at about the top layer's size."""
     layers = typical.values.reshape(len(typical.values), -1, embedding.width)
     sizes = np.sqrt(np.square(layers, dtype=float).mean(axis=(0, 2))) + 1e-30
     maxima = len(sizes) * embedding.contextual
@@ -108,7 +108,7 @@ def _unscaled(embedding: Embedding, typical: Batch) -> DirectFeatures:
 
 
 def _scaled(features: TextFeatures, direct: DirectFeatures, typical: Batch) -> DirectFeatures:
-    """Scaled on fixed texts, and not on the data, so that every shard comes to the same."""
+    """The direct features, scaled on fixed texts and not on the data, so that all shards agree."""
     with devices.using("cpu"):
         own, states = np.hsplit(features.pooled(typical).astype(float), [direct.size])
     blocks, layers = own.reshape(len(own), -1, direct.width), len(direct.mix)

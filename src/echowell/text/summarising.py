@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from echowell.arrays import Array, Floats, Integers
 from echowell.core.targets import ScoreRange, each_label, targets_of
@@ -18,13 +18,13 @@ from echowell.runtime.shards import Shards
 from echowell.text.batch import Counts, TextBatch
 from echowell.text.checkpoint import Checkpoint
 from echowell.text.features import TextFeatures, characters
-from echowell.text.ngram_fitting import Shard, shard_of
+from echowell.text.ngram_fitting import Shard
 
 VALIDATION_ROWS = 5000
 
 Advance = Callable[[float], None]
 Summaries = tuple[Summary, ...]
-"""One of the training rows and, if there are groups, a second of those that are held out."""
+"""The summary of the training rows and, if there are groups, the summary of the held-out groups."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,16 @@ class Summariser:
 
     def of_batch(self, advance: Advance, batch: TextBatch) -> Summaries:
         with devices.using(self.device):
-            return reduce(
-                _plus, (self._of_part(advance, part.weighted(self.class_weights)) for part in batch.split())
-            )
+            parts = (part.weighted(self.class_weights) for part in batch.split())
+            return reduce(_plus, (self._of_part(advance, part) for part in parts))
 
     def ngram_shard(self, mean_weight: float, by_group: bool, batch: TextBatch) -> Shard:
-        counted = batch.weighted(self.class_weights)
-        return shard_of(self.coding, self.features, mean_weight, by_group, counted)
+        """The batch with its n-grams in place of its texts."""
+        batch = batch.weighted(self.class_weights)
+        grams = vstack([self.features.ngrams(part.texts) for part in batch.split()], "csr")
+        keys = batch.groups if by_group and batch.groups is not None else batch.keys
+        weights = (batch.weights / mean_weight).astype(np.float32)
+        return Shard(grams, targets_of(batch.labels, self.coding), weights, keys)
 
     def validation(self, batches: Shards[TextBatch], updatable: bool) -> Sample:
         """A fair sample of the validation rows, with their features."""
@@ -88,9 +91,8 @@ class Summariser:
             )
         if not targets_of(batch.labels, self.coding).nnz:
             raise EchowellError("validation_data has no row with one of the training labels")
-        with progress.stage(
-            f"Reading {len(batch.texts):,} validation texts", characters(batch.texts)
-        ) as advance:
+        title = f"Reading {len(batch.texts):,} validation texts"
+        with progress.stage(title, characters(batch.texts)) as advance:
             return self._sample(advance, batch, noisy=False)
 
     def _of_part(self, advance: Advance, batch: TextBatch) -> Summaries:
@@ -98,11 +100,8 @@ class Summariser:
         if self.last_held_group is not None:
             is_held = np.zeros(0, bool) if batch.groups is None else batch.groups <= self.last_held_group
             sides = [batch.select(np.flatnonzero(~is_held)), batch.select(np.flatnonzero(is_held))]
-        samples = ((len(side.texts), self._sample(advance, side, noisy=True)) for side in sides)
-        return tuple(
-            Summary.of(*side, counted=self.counted, tiny_ridge=self.tiny_ridge, whole=self.whole)
-            for side in samples
-        )
+        summary_of = partial(Summary.of, counted=self.counted, tiny_ridge=self.tiny_ridge, whole=self.whole)
+        return tuple(summary_of(len(side.texts), self._sample(advance, side, noisy=True)) for side in sides)
 
     def _sample(self, advance: Advance, batch: TextBatch, *, noisy: bool) -> Sample:
         def featurise(rows: Integers) -> tuple[Floats, csr_array | None]:
@@ -110,9 +109,8 @@ class Summariser:
             table = self.features.table(texts, advance, int(batch.keys[rows[0]]) if noisy and texts else None)
             return table, self.features.ngrams(texts) if self.ngrams else None
 
-        return Sample.of(
-            batch.keys, targets_of(batch.labels, self.coding).toarray(), batch.weights, featurise
-        )
+        targets = targets_of(batch.labels, self.coding).toarray()
+        return Sample.of(batch.keys, targets, batch.weights, featurise)
 
 
 def _plus(first: Summaries, second: Summaries) -> Summaries:

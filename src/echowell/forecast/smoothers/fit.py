@@ -10,8 +10,7 @@ import numpy as np
 from echowell.arrays import Floats, Integers
 from echowell.forecast.smoothers.effects import Effects, own_scale, surprises
 from echowell.forecast.smoothers.families import counts, members
-from echowell.forecast.smoothers.head import SmootherHead, shard_of
-from echowell.forecast.smoothers.outlook import Outlook
+from echowell.forecast.smoothers.head import Outlook, SmootherHead, shard_of
 from echowell.forecast.timeline import Timeline, evenly
 from echowell.readout.algebra import solve_shifted
 from echowell.runtime import progress
@@ -51,25 +50,25 @@ def fit_smoothers(
     if not len(steps):
         return head
 
-    shards = []
+    outlooks, tables = [], []
     with progress.stage("Fitting the smoothers", len(steps)) as advance:
-        for shard in head.over_shards(head.look, timeline, steps, reach):
-            shards.append(shard)
-            advance(len(shard[1]))
-    outlooks, each_features = zip(*shards, strict=True)
-    seen, features = Outlook(*map(np.concatenate, zip(*outlooks, strict=True))), np.concatenate(each_features)
+        for outlook, features in head.over_shards(head.look, timeline, steps, reach):
+            outlooks.append(outlook)
+            tables.append(features)
+            advance(len(features))
+    outlook, features = Outlook(*map(np.concatenate, zip(*outlooks, strict=True))), np.concatenate(tables)
     # A window that has been constant teaches nothing.
-    actuals, varied = observed.targets(steps, reach)[..., 0], seen.scales > CONSTANT * seen.sizes
+    actuals, varied = observed.targets(steps, reach)[..., 0], outlook.scales > CONSTANT * outlook.sizes
     if not (usable := np.isfinite(actuals) & varied).any():
         return head
-    targets = (actuals - seen.forecasts)[usable] / (seen.scales * usable)[usable]
+    targets = (actuals - outlook.forecasts)[usable] / (outlook.scales * usable)[usable]
     ridge = RIDGE_PER_ROW * len(targets) + RIDGE_PER_STEP * reach
-    usual_error = float(np.median(seen.spreads[:, :1][varied] / seen.sizes[varied]))
+    usual_error = float(np.median(outlook.spreads[:, :1][varied] / outlook.sizes[varied]))
     weights = _least_absolute(features[usable], np.clip(targets, -MOST_TARGET, MOST_TARGET), ridge)
     head = replace(head, weights=weights, ridge=ridge, usual_error=usual_error)
 
     def errors(head: SmootherHead) -> Floats:
-        forecasts, spreads, swings = head.finish(seen, features)
+        forecasts, spreads, swings = head.finish(outlook, features)
         return np.asarray((actuals - forecasts)[usable] / (spreads * swings)[usable])
 
     # The intervals follow the panel's errors as far as there is evidence, and the usual law otherwise.

@@ -45,7 +45,7 @@ class Embedding(Protocol):
         """A vector for each token, and at least one for each text."""
 
     def starts(self, text: str, max_tokens: int | None) -> Integers:
-        """For each of those vectors, its token's place in the text, or -1 if it stands for none."""
+        """For each vector of `embed`, where its token starts in the text, or -1 for a special token."""
 
     def typical_vectors(self) -> Floats:
         """A fixed sample of vectors, on which the automatic input scaling is measured."""
@@ -59,7 +59,7 @@ def open_embedding(
 ) -> Embedding:
     """The embedding that a `TextClassifier`'s settings name, downloaded and loaded if need be.
 
-    An encoder `with_middle` gives the vectors of some middle layers after those of its top layer.
+    An encoder `with_middle` gives the vectors of some middle layers after its top layer's.
     """
     if not (isinstance(name, str | os.PathLike) and name):
         raise checks.refuse("embedding", name, hub.EXPECTED)

@@ -8,7 +8,7 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -34,9 +34,9 @@ _cache: ContextVar["Cache | None"] = ContextVar("cache", default=None)
 
 @contextmanager
 def embedding_cache(folder: str | os.PathLike[str], gigabytes: float = 20.0) -> Iterator[None]:
-    """Inside the `with` block, keep encoders' outputs in this folder and use those that are there.
+    """Inside the `with` block, cache encoders' outputs in `folder`.
 
-    Beyond `gigabytes`, those unused for longest are dropped. Results are the same with or without it.
+    Beyond `gigabytes`, the least recently used are dropped. The cache does not change any result.
     """
     size = int(checks.number("gigabytes", gigabytes, above=True) * 1e9)
     try:
@@ -68,9 +68,9 @@ class Cache:
     most_bytes: int
 
     def encoded(
-        self, encoder: str, windows: Sequence[Integers], encode: Callable[[list[Integers]], list[Floats]]
+        self, encoder: str, windows: Sequence[Integers], encode: Callable[[list[Integers]], Iterable[Floats]]
     ) -> list[Floats]:
-        """The vectors of each window of token ids. `encode` is called for those that are not here."""
+        """The vectors of each window of token ids. `encode` is called for the windows not cached."""
         keys = [hashlib.sha256(encoder.encode() + window.tobytes()).digest()[:16] for window in windows]
         found: dict[bytes, bytes] = {}
 

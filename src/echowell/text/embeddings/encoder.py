@@ -11,11 +11,12 @@ import numpy as np
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
 from echowell.runtime import limits, threads
+from echowell.text.direct_features import in_memory
 from echowell.text.embeddings import cache
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.embeddings.subwords import Pieces
 
-# The automatic input scaling is measured on these, not on the data, so that every shard comes to the same.
+# The automatic input scaling is measured on these texts, not on the data, so that all shards agree.
 TYPICAL_TEXTS = (
     "When does the last train leave for the coast, and how much is a ticket?",
     "The parcel arrived two weeks late with a cracked lid. I would like my money back.",
@@ -31,7 +32,7 @@ TYPICAL_TEXTS = (
     "Under the new law, landlords must give three months' notice in writing.",
 )
 
-# E5 was trained with a prefix on every text, and its card asks for this one when the vectors are features.
+# E5 was trained with a prefix on every text, and its card asks for "query: " when the vectors are features.
 E5_NAME, E5_PREFIX = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?", re.I), "query: "
 
 
@@ -71,10 +72,9 @@ class Encoder(Pretrained[Runtime]):
 
         Fields at their default are left out, so that adding a field keeps the caches on disk valid.
         """
-        changed = [
-            each.name for each in fields(self) if each.compare and getattr(self, each.name) != each.default
-        ]
-        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+        values = [(each, getattr(self, each.name)) for each in fields(self) if each.compare]
+        changed = [f"{each.name}={value!r}" for each, value in values if value != each.default]
+        return f"{type(self).__name__}({', '.join(changed)})"
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
         """A vector for each token. A text longer than the window is read in full, a window at a time."""
@@ -84,10 +84,10 @@ class Encoder(Pretrained[Runtime]):
         lengths = [sum(map(len, windows)) for windows in windows_of_texts]
         size = 8 * sum(lengths) * self.width * (1 + len(self.middle))
         limits.require_memory(size, f"a text of {max(lengths):,} tokens", "set max_tokens")
-        if (kept := cache.current()) is None:
+        if (disk := cache.current()) is None:
             vectors = runtime.encode(windows)
         else:
-            vectors = kept.encoded(self.cache_key(), windows, lambda new: [*map(_array, runtime.encode(new))])
+            vectors = disk.encoded(self.cache_key(), windows, lambda new: map(in_memory, runtime.encode(new)))
         if isinstance(vectors[0], np.ndarray):
             return Batch.of_lengths(np.concatenate(vectors), lengths)
         import torch
@@ -98,14 +98,14 @@ class Encoder(Pretrained[Runtime]):
         return self.loaded().pieces.with_prefix(self.prefix).starts(text, self.window, max_tokens)
 
     def typical_vectors(self) -> Floats:
-        return _array(self.embed(TYPICAL_TEXTS).values)
+        return in_memory(self.embed(TYPICAL_TEXTS).values)
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         return self.loaded().pieces.unknown_share(texts)
 
 
 def middle_layers(depth: int) -> tuple[int, ...]:
-    """Those a third and two thirds of the way up. Reading every layer was no more accurate."""
+    """The layers a third and two thirds of the way up. Reading every layer was no more accurate."""
     return tuple(sorted({depth // 3, 2 * depth // 3} - {0}))
 
 
@@ -157,7 +157,3 @@ def padded(windows: list[Integers], filler: int) -> tuple[Integers, Booleans]:
     ids = np.full(real.shape, filler)
     ids[real] = np.concatenate(windows)
     return ids, real
-
-
-def _array(vectors: Any) -> Floats:
-    return vectors if isinstance(vectors, np.ndarray) else np.asarray(vectors.cpu())

@@ -1,6 +1,6 @@
 """A text's n-grams, as hashes: each token, its first letters, and the pair and the triple that it ends.
 
-The tokens are those of `words.split`, found here for many texts at once. Saved models depend on these
+Tokens are split as in `words.split`, but for many texts at once. Saved models depend on these
 exact hashes.
 """
 
@@ -55,7 +55,7 @@ def by_token(texts: Sequence[str], max_tokens: int | None) -> tuple[Integers, In
 
 
 def _tokens(texts: Sequence[str]) -> tuple[Array, Array, Array]:
-    """Each token's hash, its prefix's hash or 0, and whether it is a boundary, as lie around each text."""
+    """Each token's hash, its prefix's hash or 0, and whether it is a boundary between texts."""
     plain = [words.plain(text) for text in texts]
     codes = np.frombuffer(bytearray(" ".join(["", *plain, ""]), "utf-32-le", "surrogatepass"), "<u4")
     kinds = _kinds(codes)

@@ -20,21 +20,13 @@ from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.runtime import devices
+from echowell.text.embeddings import hub
 from echowell.text.embeddings.encoder import Encoder, in_batches, middle_layers, padded, prefix_for
-from echowell.text.embeddings.hub import (
-    ORIGINALS,
-    NoSuchFileError,
-    check_unchanged,
-    digest,
-    failing_as,
-    fetch,
-    locate,
-    once_for_files,
-)
 from echowell.text.embeddings.subwords import Pieces
 from echowell.text.embeddings.torch_encoder import TorchEncoder
 
 FILES = CONFIG, TOKENIZER, GRAPH = "config.json", "tokenizer.json", "onnx/model.onnx"
+PROVIDERS = ["CPUExecutionProvider"]
 # The graph in 8 bits, as Optimum and as sentence-transformers name it.
 QUANTISED = "onnx/model_quantized.onnx", "onnx/model_quint8_avx2.onnx"
 # How a graph names a file of weights beside it, in protobuf: the key "location", and a string's length.
@@ -45,6 +37,13 @@ WINDOW_TOKENS = 256
 BATCH_TOKENS = 512
 # A call reads all the weights from memory, which takes about as long as this many tokens do.
 PADDING_TOKENS = 32
+# What PyTorch's exporter calls the output of a layer of BERT, RoBERTa, MPNet or DistilBERT.
+LAYER_OUTPUT = re.compile(
+    rb"/(?:encoder|transformer)/layer\.(\d+)/(?:output/LayerNorm|output_layer_norm)/"
+    rb"(?:Add_1|LayerNormalization)_output_0"
+)
+# The numbers of protobuf's fields ModelProto.graph, GraphProto.output and ValueInfoProto.name.
+GRAPH_FIELD, OUTPUT_FIELD, NAME_FIELD = 7, 12, 1
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class OnnxEncoder(Encoder):
 
     @classmethod
     def open(cls, name: str, with_middle: bool = False, quantised: bool = False) -> Self:
-        name, revision = locate(name)
+        name, revision = hub.locate(name)
         graph = _quantised(name, revision) if quantised else GRAPH
         middle = _middle(name, revision, graph) if with_middle else ()
         runtime = _runtime(name, revision, graph, middle)
@@ -65,9 +64,9 @@ class OnnxEncoder(Encoder):
         return cls(*identity, prefix_for(name), graph, middle=middle)
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
-        """On a GPU, PyTorch runs the model that was exported, if we know which that is."""
-        if devices.current() is not None and self.source[0] in ORIGINALS and self.graph == GRAPH:
-            original = TorchEncoder.open(ORIGINALS[self.name], None, "float32")
+        """On a GPU, PyTorch runs the model that was exported, if the original is known."""
+        if devices.current() is not None and self.source[0] in hub.ORIGINALS and self.graph == GRAPH:
+            original = TorchEncoder.open(hub.ORIGINALS[self.name], None, "float32")
             same = replace(original, window=self.window, prefix=self.prefix, middle=self.middle)
             return same.embed(texts, max_tokens)
         return super().embed(texts, max_tokens)
@@ -78,7 +77,7 @@ class OnnxEncoder(Encoder):
 
     def _open(self) -> "_Runtime":
         runtime = _runtime(*self.source, self.graph, self.middle)
-        check_unchanged(self.source[0], self.digest, *runtime.digests)
+        hub.check_unchanged(self.source[0], self.digest, *runtime.digests)
         return runtime
 
 
@@ -95,18 +94,16 @@ class _Runtime:
         # Each core runs batches of its own. That is faster than sharing each batch, whose parts are small.
         # It also leaves the session no threads, for which a forked child would wait for ever.
         options.intra_op_num_threads = 1
-        with with_layers(model, middle) as graph:
-            self.session = onnxruntime.InferenceSession(
-                str(graph), options, providers=["CPUExecutionProvider"]
-            )
+        with _with_layers(model, middle) as graph:
+            self.session = onnxruntime.InferenceSession(str(graph), options, providers=PROVIDERS)
         self._middle = len(middle)
         if self.session.get_outputs()[0].name.endswith("logits"):
             raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
         self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
         self.positions = int(json.loads(config.read_bytes()).get("max_position_embeddings", WINDOW_TOKENS))
-        self.digests: tuple[str, ...] = (digest(tokenizer, model, *weights),)
+        self.digests: tuple[str, ...] = (hub.digest(tokenizer, model, *weights),)
         if weights:  # Version 0.1 left them out of the checksum.
-            self.digests += (digest(tokenizer, model),)
+            self.digests += (hub.digest(tokenizer, model),)
         (probe,) = self.encode(self.pieces.windows(["a"], WINDOW_TOKENS, None)[0])
         self.width = probe.shape[1] // (1 + len(middle))
 
@@ -129,31 +126,31 @@ class _Runtime:
 
 def _quantised(name: str, revision: str | None) -> str:
     for graph in QUANTISED:
-        with suppress(NoSuchFileError):
-            fetch(name, graph, revision)
+        with suppress(hub.NoSuchFileError):
+            hub.fetch(name, graph, revision)
             return graph
     raise EchowellError(f"precision='int8' needs the file {QUANTISED[0]}, which {name} lacks: leave it out")
 
 
 def _middle(name: str, revision: str | None, graph: str) -> tuple[int, ...]:
-    """There are none if the export names them in an unknown way, or keeps its weights in other files."""
-    with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
+    """The middle layers to read: none if the export names them strangely, or has external weights."""
+    with hub.failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
         files = _files(name, revision, graph)
-        found = layer_outputs(files[graph], files[graph].stat().st_mtime_ns)
+        found = _layer_outputs(files[graph], files[graph].stat().st_mtime_ns)
         wanted = middle_layers(json.loads(files[CONFIG].read_bytes()).get("num_hidden_layers", len(found)))
     return wanted if found.keys() >= set(wanted) and len(files) == len(FILES) else ()
 
 
 def _runtime(name: str, revision: str | None, graph: str, middle: tuple[int, ...]) -> _Runtime:
-    with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
+    with hub.failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
         paths = list(_files(name, revision, graph).values())
-        return once_for_files(paths, _Runtime, middle, *paths)
+        return hub.once_for_files(paths, _Runtime, middle, *paths)
 
 
 def _files(name: str, revision: str | None, graph: str) -> dict[str, Path]:
-    files = {filename: fetch(name, filename, revision) for filename in (CONFIG, TOKENIZER, graph)}
+    files = {filename: hub.fetch(name, filename, revision) for filename in (CONFIG, TOKENIZER, graph)}
     weights = [f"onnx/{each}" for each in _external_files(files[graph], files[graph].stat().st_mtime_ns)]
-    return files | {filename: fetch(name, filename, revision) for filename in weights}
+    return files | {filename: hub.fetch(name, filename, revision) for filename in weights}
 
 
 @cache
@@ -163,17 +160,8 @@ def _external_files(graph: Path, modified: int) -> list[str]:
         return sorted({name[: length[0]].decode() for length, name in EXTERNAL_FILE.findall(content)})
 
 
-# What PyTorch's exporter calls the output of a layer of BERT, RoBERTa, MPNet or DistilBERT.
-LAYER_OUTPUT = re.compile(
-    rb"/(?:encoder|transformer)/layer\.(\d+)/(?:output/LayerNorm|output_layer_norm)/"
-    rb"(?:Add_1|LayerNormalization)_output_0"
-)
-# The numbers of protobuf's fields ModelProto.graph, GraphProto.output and ValueInfoProto.name.
-GRAPH_FIELD, OUTPUT_FIELD, NAME_FIELD = 7, 12, 1
-
-
 @cache
-def layer_outputs(graph: Path, modified: int) -> dict[int, str]:
+def _layer_outputs(graph: Path, modified: int) -> dict[int, str]:
     """The name of each layer's output, from layer 1. `modified` renews the cache."""
     with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return {
@@ -184,8 +172,8 @@ def layer_outputs(graph: Path, modified: int) -> dict[int, str]:
 
 
 @contextmanager
-def with_layers(graph: Path, layers: Sequence[int]) -> Iterator[Path]:
-    """A temporary copy of the graph, whose last outputs are these layers'.
+def _with_layers(graph: Path, layers: Sequence[int]) -> Iterator[Path]:
+    """A temporary copy of the graph, with an output added for each of `layers`.
 
     Protobuf merges a message with whatever is appended to it, so the graph need not be parsed. A copy in
     memory would raise the process's peak by twice the graph's size.
@@ -193,14 +181,13 @@ def with_layers(graph: Path, layers: Sequence[int]) -> Iterator[Path]:
     if not layers:
         yield graph
         return
-    names = layer_outputs(graph, graph.stat().st_mtime_ns)
+    names = _layer_outputs(graph, graph.stat().st_mtime_ns)
     with tempfile.TemporaryDirectory(prefix="echowell-") as folder:
         copy = shutil.copyfile(graph, Path(folder, graph.name))
         with copy.open("ab") as file:
             for layer in layers:
-                file.write(
-                    _field(GRAPH_FIELD, _field(OUTPUT_FIELD, _field(NAME_FIELD, names[layer].encode())))
-                )
+                name = _field(NAME_FIELD, names[layer].encode())
+                file.write(_field(GRAPH_FIELD, _field(OUTPUT_FIELD, name)))
         yield copy
 
 

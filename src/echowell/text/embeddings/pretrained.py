@@ -16,7 +16,7 @@ REPOINT = "name the copy with --embedding, or load(path, embedding=...)"
 
 @dataclass(frozen=True)
 class Pretrained(ABC, Generic[Loaded]):
-    """Its other fields say which files it needs. Wherever they are found, their checksum must agree."""
+    """An embedding that is read from files. Wherever the files are found, their checksum must agree."""
 
     location: str | None = field(default=None, kw_only=True, compare=False)
     """The path of a copy of the files, which is read instead of the origin while it exists."""
@@ -24,11 +24,11 @@ class Pretrained(ABC, Generic[Loaded]):
     @property
     @abstractmethod
     def origin(self) -> tuple[str, str | None]:
-        """The id and revision, or the path and None, from which it was read in training."""
+        """The id and revision, or the path and None, from which the embedding was read in training."""
 
     @property
     def source(self) -> tuple[str, str | None]:
-        """As `origin`, but where it is read now."""
+        """The id and revision, or the path and None, from which the embedding is read now."""
         return (self.location, None) if self.location and Path(self.location).exists() else self.origin
 
     @property

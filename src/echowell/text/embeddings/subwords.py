@@ -83,7 +83,7 @@ class Pieces:
         return float(np.mean(verdicts or 0))
 
     def seem_foreign(self, texts: Sequence[str]) -> bool:
-        """For an English tokenizer: whether it splits so many words that the language is another."""
+        """For an English tokenizer: whether it splits so many words that the texts cannot be English."""
         words = [word for text in texts for word in WORD.findall(NOT_PROSE.sub(" ", text).lower())]
         encodings = self.tokenizer.encode_batch_fast(_valid(words), add_special_tokens=False)
         whole = sum(len(own.ids) == 1 and word.isascii() for word, own in zip(words, encodings, strict=True))
@@ -103,7 +103,7 @@ class Pieces:
 
 
 def _letters(character: str) -> int:
-    """How many letters a character counts as. A Chinese, Japanese or Korean one, a syllable, counts as 2."""
+    """How many letters a character counts as. A Chinese, Japanese or Korean syllable counts as 2."""
     if character.isalpha():
         return 2 if unicodedata.east_asian_width(character) == "W" else 1
     return unicodedata.category(character) in ("Mn", "Mc")

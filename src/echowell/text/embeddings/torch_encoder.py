@@ -41,7 +41,7 @@ class TorchEncoder(Encoder):
     """Whether the norm that follows the model's top layer is left out, as it is for a lower `layer`."""
     prefix: str = ""
     checksum: str = field(default="", compare=False)
-    """Of the files that are loaded, by which a copy is known. A download's `digest` is only its revision."""
+    """The loaded files' checksum, which identifies a copy. A download's `digest` is only its revision."""
 
     def __post_init__(self) -> None:
         checks.choice("precision", self.precision, PRECISIONS)
@@ -225,7 +225,7 @@ def _files(name: str, revision: str | None) -> list[Path]:
 
 
 def _loaded_files(folder: Path) -> list[Path]:
-    """Of a folder's `FILES`, those that transformers prefers. Copies differ in which others they hold."""
+    """The `FILES` that transformers loads from a folder. Copies differ in which other files they hold."""
     weights = _matching(folder, WEIGHTS[:1]) or _matching(folder, WEIGHTS[1:])
     vocabulary = _matching(folder, ["tokenizer.json"]) or _matching(folder, FILES[-3:])
     return [*_matching(folder, ["config.json", "tokenizer_config.json"]), *vocabulary, *weights]

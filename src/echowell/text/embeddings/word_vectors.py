@@ -27,11 +27,20 @@ from echowell.text.embeddings.static_table import evenly_spaced
 
 KEY_BYTES = 8
 CONVERTED = ("digest", "keys.npy", "order.npy", "vectors")
+# How files begin that are mistaken for word vectors.
+OTHER_FILES = {
+    (793712314).to_bytes(4, "little"): "it is a fastText model; give the .vec file that comes with it",
+    b"PK\x03\x04": "it is a zip archive; unpack it, and give one of its files",
+    codecs.BOM_UTF16_LE: "it is in UTF-16; save it as UTF-8",
+    codecs.BOM_UTF16_BE: "it is in UTF-16; save it as UTF-8",
+}
+LONGEST_LINE, LONGEST_WORD = 2**20, 4096
+Entries = Iterator[tuple[bytes, Floats]]
 
 
 @dataclass(frozen=True)
 class WordVectors(Pretrained["_Table"]):
-    """A word is looked up as written, then in lower case. An unknown one, or an empty text, is zeros."""
+    """A word is looked up as written, then in lower case. An unknown word, or an empty text, is zeros."""
 
     contextual: ClassVar[bool] = False
     name: str
@@ -50,12 +59,11 @@ class WordVectors(Pretrained["_Table"]):
         return self.name, None
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
-        table, vocabulary = self.loaded(), dict[str, int]()
+        table = self.loaded()
         tokens = (words.split(text, keep_case=True)[:max_tokens] or [""] for text in texts)
-        ids = [[vocabulary.setdefault(token, len(vocabulary)) for token in row] for row in tokens]
-        rows = table.rows(list(vocabulary))
-        values = np.where(rows[:, None] >= 0, table.vectors[rows], 0)
-        return Batch.of_lengths(values, [len(row) for row in ids], np.concatenate(ids))
+        vocabulary, lengths, ids = words.numbered(tokens)
+        rows = table.rows(vocabulary)
+        return Batch.of_lengths(np.where(rows[:, None] >= 0, table.vectors[rows], 0), lengths, ids)
 
     def starts(self, text: str, max_tokens: int | None) -> Integers:
         found = words.starts(text, keep_case=True)[:max_tokens]
@@ -125,7 +133,7 @@ def _key(word: bytes) -> bytes:
 
 
 def _converted(path: Path) -> Path:
-    """The cache's folder of this file's arrays, made if need be. Those of its older versions are deleted."""
+    """The cache's folder of this file's arrays, made if need be. Older versions' folders are deleted."""
     status, stem = path.stat(), _key(bytes(path)).hex()
     folder = cache_folder("vectors") / f"{stem}-{status.st_size}-{status.st_mtime_ns}"
     if is_filled(folder):
@@ -144,17 +152,6 @@ def _converted(path: Path) -> Path:
     for outdated in set(folder.parent.glob(f"{stem}-*")) - {folder}:
         shutil.rmtree(outdated, ignore_errors=True)
     return folder
-
-
-# How files begin that are mistaken for word vectors.
-OTHER_FILES = {
-    (793712314).to_bytes(4, "little"): "it is a fastText model; give the .vec file that comes with it",
-    b"PK\x03\x04": "it is a zip archive; unpack it, and give one of its files",
-    codecs.BOM_UTF16_LE: "it is in UTF-16; save it as UTF-8",
-    codecs.BOM_UTF16_BE: "it is in UTF-16; save it as UTF-8",
-}
-LONGEST_LINE, LONGEST_WORD = 2**20, 4096
-Entries = Iterator[tuple[bytes, Floats]]
 
 
 def read_vectors(path: Path) -> Entries:

@@ -3,9 +3,9 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import ClassVar
 
@@ -18,6 +18,8 @@ from echowell.engine import Batch
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 # Phones and word processors curl the quotes and lengthen the dashes that keyboards type plain.
 PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+# For the hash embedding, every text begins with this token, so that even an empty text has a step.
+START = ""
 
 
 @cache
@@ -42,25 +44,25 @@ def split(text: str, *, keep_case: bool = False) -> list[str]:
 
 def starts(text: str, *, keep_case: bool = False) -> Integers:
     """Where each token of `split` begins in the original text, whose length `plain` may have changed."""
-    found = [match.start() for match in pattern().finditer(plain(text, keep_case=keep_case))]
-    # What each token adds to the one before it, since normalising may join an accent to that.
+    normalise = partial(plain, keep_case=keep_case)
+    found = [match.start() for match in pattern().finditer(normalise(text))]
+    # Each token is measured with the token before it, since normalising may join an accent to a letter.
     tokens = list(re.finditer(rf"{pattern().pattern}|\s", text))
-    ends = np.cumsum(
-        [
-            len(plain(before + token, keep_case=keep_case)) - len(plain(before, keep_case=keep_case))
-            for before, token in pairwise(["", *(token[0] for token in tokens)])
-        ]
-    )
+    pairs = pairwise(["", *(token[0] for token in tokens)])
+    ends = np.cumsum([len(normalise(before + token)) - len(normalise(before)) for before, token in pairs])
     owners = np.searchsorted(ends, found, side="right").clip(max=len(tokens) - 1)
     return np.array([tokens[owner].start() for owner in owners], np.int64)
 
 
-# Every text begins with this token, so that even an empty one has a step.
-START = ""
-
-
 def tokenize(text: str, max_tokens: int | None = None) -> list[str]:
     return [START, *split(text)[:max_tokens]]
+
+
+def numbered(texts: Iterable[list[str]]) -> tuple[list[str], list[int], Integers]:
+    """The distinct tokens of these split texts, each text's length, and every token's index."""
+    vocabulary: dict[str, int] = {}
+    ids = [[vocabulary.setdefault(token, len(vocabulary)) for token in tokens] for tokens in texts]
+    return list(vocabulary), list(map(len, ids)), np.concatenate(ids)
 
 
 @dataclass(frozen=True)
@@ -72,18 +74,12 @@ class HashEmbedding:
     width: int = 256
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
-        vocabulary: dict[str, int] = {}
-        ids = [
-            [vocabulary.setdefault(token, len(vocabulary)) for token in tokenize(text, max_tokens)]
-            for text in texts
-        ]
+        vocabulary, lengths, ids = numbered(tokenize(text, max_tokens) for text in texts)
         digests = b"".join(
             hashlib.shake_128(token.encode(errors="replace")).digest(self.width // 8) for token in vocabulary
         )
         bits = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, self.width)
-        return Batch.of_lengths(
-            bits.astype(np.float32) * 2 - 1, [len(row) for row in ids], np.concatenate(ids)
-        )
+        return Batch.of_lengths(bits.astype(np.float32) * 2 - 1, lengths, ids)
 
     def starts(self, text: str, max_tokens: int | None) -> Integers:
         return np.append(-1, starts(text)[:max_tokens])
