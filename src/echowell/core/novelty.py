@@ -48,11 +48,11 @@ class Novelty:
     """The strangeness of the held-out rows, at evenly spaced quantiles."""
 
     def __call__(self, values: Floats, scores: Floats) -> Floats:
-        """From 0 to 1, given the values of the view's features and the scores of the classes."""
+        """Each row's novelty from 0 to 1, given the view's features and the scores of the classes."""
         strangeness = self.strangeness(nearness(self.view.points(values), self.prototypes), scores)
         step = 1 / (len(self.marks) + 1)
         shares = np.interp(strangeness, self.marks, step * np.arange(1, len(self.marks) + 1))
-        # Rows beyond all the held-out ones keep their order.
+        # Rows beyond all the held-out rows keep their order.
         beyond = strangeness - np.clip(strangeness, self.marks[0], self.marks[-1])
         return np.asarray(shares + step * beyond / (1 + np.abs(beyond)))
 
@@ -82,7 +82,7 @@ def standardised_view(columns: Integers, values: Floats) -> View:
 
 
 def fit_novelty(view: View, learnt: Floats, held: Floats | None, scores: Floats) -> Novelty:
-    """`learnt` and `held` are values of the view's features, and `scores` those of the held-out rows.
+    """`learnt` and `held` are values of the view's features, and `scores` are the held-out rows'.
 
     Without `held`, the learnt rows were each left out in turn.
     """

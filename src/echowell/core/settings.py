@@ -1,4 +1,4 @@
-"""Turning an estimator's settings into reservoirs, and the search that settles those left at "auto"."""
+"""Turning an estimator's settings into reservoirs, and searching for the best "auto" settings."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace

@@ -84,7 +84,7 @@ class Stack:
         return Noise(scales, (self.layers[0].seed, salt))
 
     def pooled(self, batch: Batch, pooling: tuple[str, ...], bidirectional: bool, salt: int | None) -> Floats:
-        """A row for each sequence: its pooled states and then, if `bidirectional`, those read backwards."""
+        """A row for each sequence: its pooled states and then, if `bidirectional`, a backward pass's."""
         request = Request(pooling, noise=self.noise(salt))
         forwards = engine.run(self.network, batch, request).pooled
         if not bidirectional:

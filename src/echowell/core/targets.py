@@ -148,7 +148,7 @@ def as_scores(labels: Sequence[Any]) -> Floats:
 def truth_table(
     labels: Sequence[Any], classes: Array | Sequence[Any], chosen: Booleans
 ) -> tuple[Booleans, Booleans, list[Any]]:
-    """For scoring: the true labels and the `chosen` ones as tables, and the label of each column.
+    """Tables of the true and the `chosen` labels, for scoring; and the label of each column.
 
     After `classes` comes a column for each true label that the model does not know, and so never chose.
     """

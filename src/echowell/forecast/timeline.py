@@ -84,7 +84,7 @@ class Timeline:
         return type(self)(values, Batch.of_lengths(known, np.tile(self.known.lengths, channels)))
 
     def steps_by_channel(self, steps: Integers) -> Integers:
-        """Where these steps are in `by_channel`: once for each channel."""
+        """The indices of `steps` in `by_channel`, for each channel in turn."""
         return np.asarray((steps + self.values.steps * np.arange(self.values.channels)[:, None]).ravel())
 
     def tail(self, steps: int) -> Self:
@@ -130,7 +130,7 @@ def _gappy_columns(batch: Batch) -> Iterator[tuple[int, Floats]]:
 
 
 def _fill(values: Floats, seasons: tuple[int, ...], inputs: Floats | None = None) -> None:
-    """Fill one channel in place. A series is given its `inputs`, even if they have no columns."""
+    """Fill one channel in place. `inputs` are its series' inputs, or None if the channel is an input."""
     steps, seen, season = np.arange(len(values)), ~np.isnan(values), np.zeros(len(values))
     if not seen.any():
         values[:] = 0
@@ -158,12 +158,14 @@ def _roughen(values: Floats, seen: Booleans, gaps: Integers, inputs: Floats) -> 
     The smoothers judge their rates and errors on whatever they run over, and would take a straight line for
     a series without noise, on which inputs have no effect.
     """
-    observed, columns = np.flatnonzero(seen), np.column_stack([values, inputs, np.ones(len(values))])
+    observed, inputs = np.flatnonzero(seen), inputs - inputs[0]
+    columns = np.column_stack([values, inputs, np.ones(len(values))])
     sums = uniform_filter1d(columns * seen[:, None], LONG_GAP, axis=0, mode="constant")[seen]
     means = sums[:, :-1] / sums[:, -1:]
     departures = columns[seen, :-1] - means
-    departures[np.abs(departures) < 1e-9 * np.abs(columns[:, :-1]).max(axis=0)] = 0  # Only rounding.
-    effects = np.linalg.lstsq(departures[:, 1:], departures[:, 0])[0]
+    # A smooth input hardly departs from its local mean, so a ridge keeps its effect from being mere chance.
+    rows = np.vstack([departures[:, 1:], np.diag(inputs.std(axis=0))])
+    effects = np.linalg.lstsq(rows, np.pad(departures[:, 0], (0, inputs.shape[1])))[0]
     levels, noise = (each[:, 0] - each[:, 1:] @ effects for each in (means, departures))
     smooth = np.interp(np.arange(len(values)), observed, levels) + inputs @ effects
     for start, stop in gaps:

@@ -15,7 +15,7 @@ from echowell.engine.windows import WINDOW_POOLINGS
 from echowell.runtime import devices
 
 BLOCK_SEQUENCES = 512
-# Poolings that grow with the sequence's amplitude, and so are compressed; and one that only needs its root.
+# Poolings that grow with a sequence's amplitude get a root and a log. A count of wins gets only a root.
 AMPLITUDES, COUNT_OF_WINS = ("positive_mean", "highest"), "lowest"
 # A channel of a sequence that varies by less than this share of its size is flat.
 FLAT = 1e-12
@@ -147,7 +147,7 @@ def integrate(stack: Stack, batch: Batch) -> Floats:
 
 
 def events(batch: Batch, steps: Integers, scaler: Scaler, sources: Integers) -> Batch:
-    """The scaled `sources` at these rising steps. A step at rest starts each sequence, so none is empty."""
+    """The scaled `sources` at ascending `steps`. A step at rest starts each sequence, so none is empty."""
     values = (batch.values[np.ix_(steps, sources)] - scaler.mean[sources]) / scaler.spread[sources]
     offsets = np.searchsorted(steps, batch.offsets)
     return Batch(np.insert(values, offsets[:-1], 0, axis=0), offsets + np.arange(len(offsets)))

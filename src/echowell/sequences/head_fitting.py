@@ -32,7 +32,7 @@ class Training(NamedTuple):
 class FittedHead(NamedTuple):
     head: Head
     left_out: Floats
-    """Its predictions for the `scored_rows`, each by a readout that did not learn from it."""
+    """The head's leave-one-out predictions for the `scored_rows`."""
     values: Floats
     """The scored rows' features at `spaced_columns`, from which a classifier learns what is novel."""
 

@@ -83,7 +83,7 @@ def draw_windows(plan: Plan, sample: Sample, units: int, generator: Generator) -
 
 
 def _widths(memory: str, length: float, banks: int) -> Integers:
-    """From the narrowest to a whole sequence, evenly in the logarithm."""
+    """Each bank's width, from the narrowest to a whole sequence, evenly in the logarithm."""
     least, length = ORDER - 1, min(length, MOST_WIDTH)
     if memory == "delay":
         return least * np.geomspace(1, max(1, (length - 2) / least), banks).astype(np.int64)

@@ -28,7 +28,7 @@ HELD_GROUPS = 0.2
 class TextBatch:
     texts: list[str]
     labels: list[Any]
-    """Each is a label, or a frozenset of them."""
+    """Each row's label, or a frozenset of its labels."""
     weights: Floats
     groups: Array | None
     """The hash of each row's group."""

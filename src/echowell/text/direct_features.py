@@ -18,7 +18,7 @@ TINY = 1e-30
 @dataclass(frozen=True)
 class DirectFeatures:
     mix: Floats
-    """(layers,). The reservoir reads the sum of the layers times these."""
+    """(layers,): each layer's weight in the sum that the reservoir reads."""
     mean_scales: Floats
     """(layers,)"""
     max_scales: Floats

@@ -45,7 +45,7 @@ class Start(NamedTuple):
     """What is known before the rows are read."""
 
     model: TextModel | None = None
-    """A model whose features to use, instead of drawing new ones."""
+    """A model whose features are reused, so that none are drawn."""
     kept: KeptRows | None = None
     """The rows that `model` has learnt, if the new rows are to be added to them."""
     matrix_width: int | None = None

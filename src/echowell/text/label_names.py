@@ -1,4 +1,4 @@
-"""What the labels mean: their descriptions, or their names where those are words, as features."""
+"""What the labels mean, as features: from their descriptions, or from names that are words."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -180,7 +180,7 @@ def _frequencies(shard: Shard) -> Any:
 
 
 def _add_frequencies(total: Any, more: Any) -> Integers:
-    """Each is a shard's (buckets, counts), or a sum: a count for every bucket, so that its size is fixed."""
+    """Add shards' (buckets, counts) or earlier sums. A sum counts every bucket, so its size is fixed."""
     dense = _dense(total)
     buckets, counts = more if isinstance(more, tuple) else (slice(None), more)
     dense[buckets] += counts

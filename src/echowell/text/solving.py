@@ -43,7 +43,7 @@ RARITY_POWER = 0.2
 STRETCH_ROWS = 10
 # With this many rows for each distinct text, probabilities may be calibrated on the copies.
 LEAST_COPIES = 2
-# As a share of the mean eigenvalue, where there are too few examples to leave one out.
+# The ridge where there are too few examples for leave-one-out, as a share of the mean eigenvalue.
 RIDGE_FOR_FEW = 0.03
 # In a class's mean, its name counts as this many rows.
 NAME_ROWS = 5.0
@@ -52,7 +52,7 @@ NAME_ROWS = 5.0
 class Head(NamedTuple):
     linear: Linear
     scores: Floats
-    """For the held-out rows, without having learnt from them."""
+    """The head's scores for the held-out rows, from before it learnt from them."""
 
 
 class HeldRows(NamedTuple):
@@ -62,11 +62,11 @@ class HeldRows(NamedTuple):
     folds: list[Fold]
     """The folds in which the n-grams are fitted without these rows."""
     included: bool = False
-    """Whether they are among the training rows, so that each must be left out in turn."""
+    """Whether the rows are among the training rows, so that each must be left out in turn."""
     rejoining: Summary | None = None
     """Held-out groups, which are learnt from once the choices are made."""
     alike: bool = False
-    """Whether the rows count alike in those choices, whatever their weights in the readout."""
+    """Whether the rows count alike when they are judged, whatever their weights in the readout."""
 
     @classmethod
     def of(cls, summary: Summary, validation: Sample | None) -> Self:
@@ -184,19 +184,18 @@ def solve(
         gains: Floats = np.ones(len(classes))
         if means:
             final = means if held.rejoining is None else ClassMeans.of(whole, features.means, names)
-            heads["means"] = Head(
-                final.linear(features.size), means.held_out(held.sample.rows, held.included)
-            )
+            by_means = means.held_out(held.sample.rows, held.included)
+            heads["means"] = Head(final.linear(features.size), by_means)
             gains = _rarity_gains(whole, final.shares)
     ngrams, predictions = None, [head.scores for head in heads.values()]
     if ngram_shards is not None:
-        ngrams, by_ngrams = ngram_fitting.by_ridge(ngram_shards, held.sample, held.folds, loss_of_part)
+        ngrams, ngram_scores = ngram_fitting.by_ridge(ngram_shards, held.sample, held.folds, loss_of_part)
     elif summary.counts is not None:
         unseen = None if held.included else summary
-        ngrams, by_ngrams = ngram_fitting.by_counts(whole, unseen, held.sample, held.folds)
+        ngrams, ngram_scores = ngram_fitting.by_counts(whole, unseen, held.sample, held.folds)
     usual = [USUAL_VOTE[name] for name in heads]
     if ngrams:
-        predictions, usual = [*predictions, by_ngrams], [*usual, USUAL_VOTE["ngrams"]]
+        predictions, usual = [*predictions, ngram_scores], [*usual, USUAL_VOTE["ngrams"]]
 
     shares = vote(predictions, loss, usual)
     scores: Floats = np.tensordot(shares, predictions, 1)

@@ -73,6 +73,14 @@ def test_a_long_gap_does_not_dilute_the_effect_of_an_input():
     assert 0.84 < coverage < 0.95
 
 
+def test_a_smooth_or_constant_input_without_effect_does_not_bend_a_long_gap():
+    inputs = np.column_stack([np.sin(2 * np.pi * TIMES / 365), np.full(len(TIMES), 0.1)])
+    series = noisy(50, 60)
+    error, coverage = scored(forecast(list(blanked(series, GAPS["late"])), inputs), series)
+    assert error < 2.7
+    assert 0.84 < coverage < 0.95
+
+
 def test_a_season_is_found_beside_a_long_gap_and_the_history_gives_the_same_forecast():
     history = blanked(noisy(SIGNALS["week"], 1)[0], slice(30, 310))
     model = Forecaster(HORIZON, random_state=0).fit(history)

@@ -28,7 +28,7 @@ Mode = Literal["direct", "closed_loop"]
 DIRECT: Mode = "direct"
 CLOSED_LOOP: Mode = "closed_loop"
 MODES = DIRECT, CLOSED_LOOP
-# A lag is divided by its age to this power, so that the ridge holds old lags back more than recent ones.
+# A lag is divided by its age to this power, so that the ridge shrinks old lags more than recent lags.
 LAG_DECAY = 0.5
 # Added under the square root, in standard deviations. It bounds the slope at the floor.
 OFFSET = 0.05
@@ -117,7 +117,7 @@ class Design:
         return self.stack.units + others, self.plan.reach * self.channels
 
     def origins(self, timeline: Timeline, steps: Integers, horizon: int = 1) -> Origins:
-        """Where forecasts made at these ascending steps begin. The state is that of the step before."""
+        """The origins at ascending `steps`. Each has the reservoir's state from the step before."""
         prepared = self.prepare(timeline)
         runs = timeline.steps_by_channel(steps) if self.plan.shared else steps
         state = np.zeros((len(runs), self.stack.units))

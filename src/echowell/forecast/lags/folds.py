@@ -49,7 +49,7 @@ class Candidate(Plan):
     input_scaling: float
     leak_rate: float
     exact: bool = False
-    """For a series without noise: a reservoir with a short memory, and ridges near 0, which need QR."""
+    """Whether the series has no noise, and so gets a short memory and ridges near 0, which need QR."""
 
 
 def skewed(values: Floats) -> Booleans:
@@ -132,9 +132,8 @@ class Folds:
         lengths = np.repeat(np.diff(before[batch.offsets]), batch.lengths)
         first = np.minimum(longest_lags, lengths // 4)
         of_step = np.clip((times - first) * FOLDS // np.maximum(lengths - 1 - first, 1), 0, FOLDS - 1)
-        return cls(
-            timeline, observed, of_step, np.flatnonzero(seen & (times >= first) & (times < lengths - 1))
-        )
+        eligible = np.flatnonzero(seen & (times >= first) & (times < lengths - 1))
+        return cls(timeline, observed, of_step, eligible)
 
     def origins(self, fold: int, values: int, horizon: int) -> Integers:
         """Origins for about `values` forecast values. They are random, since a stride may match a season."""
@@ -152,9 +151,8 @@ class Validation:
         self.design, self.folds, self.decades = design, folds, EXACT_DECADES if exact else DECADES
         kind = QRAccumulator if exact else GramAccumulator
         self.statistics: list[Accumulator] = [kind.empty(*design.shape, intercept=True) for _ in range(FOLDS)]
-        for steps, features, targets, weight in training_rows(
-            design, folds.timeline, folds.observed, seed, share
-        ):
+        blocks = training_rows(design, folds.timeline, folds.observed, seed, share)
+        for steps, features, targets, weight in blocks:
             for fold in np.unique(folds.of_step[steps]):
                 rows = folds.of_step[steps] == fold
                 self.statistics[fold].add(features[rows], targets[rows], np.full(rows.sum(), weight))
@@ -200,7 +198,7 @@ class Validation:
         return choose_ridge([best.ridge * factor for factor in REFINEMENTS], loss) if refine else best
 
     def rolling_forecasts(self, ridge: float, values: int, horizon: int) -> tuple[Integers, Floats]:
-        """Ascending origins in the later folds, and their warped forecasts by readouts of earlier ones."""
+        """Ascending origins in the later folds, and their warped forecasts by readouts of earlier folds."""
         timeline = self.folds.timeline
         earlier = {fold: self._merged(*range(fold)) for fold in range(FIRST_ROLLING_FOLD, FOLDS)}
         origins, starts = self._origins(earlier, values, horizon)

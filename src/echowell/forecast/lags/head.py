@@ -63,7 +63,7 @@ class LagStarts:
 
     state: Floats
     recent: Floats
-    """As in `Origins`."""
+    """(origins, lags, channels): the latest values, as in `Origins`."""
     own_scales: Floats
     """(2, origins, columns + inputs)."""
     margin_scales: Floats
@@ -110,7 +110,7 @@ class LagHead:
         return self.scaling.undo(design.warp.undo(warped), starts.own_scales)
 
     def _offsets(self, coverage: float, horizon: int, scales: Floats) -> Floats:
-        """Beyond the steps whose errors were measured, margins grow as those of a random walk."""
+        """Beyond the steps whose errors were measured, margins grow like a random walk's."""
         if self.margins is None:
             raise EchowellError("the training series was too short for intervals: they need about 15 steps")
         place, ahead, measured = coverage * (QUANTILES - 1), np.arange(horizon), self.margins.shape[1]

@@ -139,7 +139,7 @@ class SmootherHead:
     def over_shards(
         self, function: Callable[[Shard], Result], timeline: Timeline, steps: Integers, horizon: int
     ) -> Iterator[Result]:
-        """The function's result for the windows that end at these steps, on all cores or on a cluster.
+        """The function's result for the windows that end at `steps`, on all cores or on a cluster.
 
         The timeline has one channel.
         """

@@ -55,7 +55,7 @@ class StepFeatures:
 class StepModel:
     features: StepFeatures
     linear: Linear
-    """From the features to the standardised outputs."""
+    """Maps the features to the standardised outputs."""
     ridge: float
     washout: int
     flat_outputs: bool

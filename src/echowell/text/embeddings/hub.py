@@ -132,7 +132,7 @@ def digest(*files: Path) -> str:
 
 
 def check_unchanged(name: str, saved: str, *found: str) -> None:
-    """Raise an `EchowellError` unless the checksum that a model saved is among those found."""
+    """Raise an `EchowellError` unless the checksum that a model saved is in `found`."""
     if saved not in found:
         raise EchowellError(
             f"the embedding {name} has changed since training, or is another one: its checksum differs. "

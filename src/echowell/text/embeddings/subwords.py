@@ -17,7 +17,7 @@ UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 # A word that takes this many tokens for each of its letters is being spelt out: the model does not know it.
 SPELT_OUT, SHORTEST_SPELT_WORD = 0.7, 3
 # An English vocabulary has one token for 80% or more of the words in English, even in tweets, and for about
-# 20% in German, French or Spanish. Shorter words than these are one token in any language.
+# 20% in German, French or Spanish. Words of under four letters are one token in any language.
 WORD, NOT_PROSE = re.compile(r"[^\W\d_]{4,}"), re.compile(r"[@#]\w+|\S+[/@]\S+")
 LEAST_WHOLE, FEWEST_LETTERS = 0.45, 40
 
@@ -34,7 +34,7 @@ class Pieces:
         self.opening, self.closing = probe.ids[: words[0]], probe.ids[words[-1] + 1 :]
 
     def with_prefix(self, prefix: str) -> Self:
-        """A copy that starts every window with these words, which count as marks, not as the text's own."""
+        """A copy that starts every window with `prefix`, whose tokens count as special tokens."""
         prefixed = copy(self)
         prefixed.opening = self.opening + self.tokenizer.encode(prefix.strip(), add_special_tokens=False).ids
         return prefixed
@@ -61,7 +61,7 @@ class Pieces:
         ]
 
     def starts(self, text: str, size: float, max_tokens: int | None) -> Integers:
-        """For each token of `windows`, a place in the text within its word, or -1 for a mark."""
+        """For each token of `windows`, a place in the text within its word, or -1 for a special token."""
         offsets = self.tokenizer.encode(_valid([text])[0], add_special_tokens=False).offsets[:max_tokens]
         # Some tokenizers count the space before a word as part of it.
         places = [start + (end - start > 1 and text[start].isspace()) for start, end in offsets]
