@@ -67,7 +67,7 @@ def plain(value: Any) -> str:
 def print_rows(rows: Iterable[Sequence[str]]) -> None:
     """A header and its rows, with long cells cut short, and without the later columns of a wide table."""
     names, *body = (row[:COLUMNS_SHOWN] for row in rows)
-    is_number = [isinstance(getattr(cell, "value", None), int | float) for cell in (body[0] if body else ())]
+    is_number = [cell.replace(".", "", 1).isdigit() for cell in (body[0] if body else ())]
     left = [at for at, own in enumerate(is_number) if not own]
     print_table(names, [list(map(_short, row)) for row in body], left)
 

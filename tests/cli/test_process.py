@@ -84,6 +84,7 @@ def test_sigterm_leaves_the_old_file_and_no_other():
     Path("out/labels.csv").write_text("old")
     command = [sys.executable, "-m", "echowell", "predict", MODEL, "-", "-o", "out/labels.csv"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdin.write(b"one more text of many\n" * 150_000)  # Enough to start on, with more to come.
         while process.poll() is None and not any(Path("out").glob(".*.tmp")):
             time.sleep(0.05)
         process.terminate()

@@ -48,7 +48,7 @@ def test_a_folder_of_classes_is_learnt_and_channels_are_matched_by_name(cli):
     assert cli("evaluate model.esn test/*/*.csv --json").json["accuracy"] == 1
     assert load("model.esn").predict([recording("run", 20)[["x", "y"]]]).tolist() == ["run"]
     lacking = recording("run", 0).drop(columns="y").to_csv(index=False).encode()
-    assert "the channel 'y' is not among" in cli("predict model.esn -", stdin=lacking, fails=True).err
+    assert "the column 'y', which is not among" in cli("predict model.esn -", stdin=lacking, fails=True).err
 
 
 def test_a_long_table_is_split_by_its_id_and_put_in_order(cli):
@@ -103,7 +103,9 @@ def test_time_is_no_channel_and_gaps_are_reported_briefly(cli, name, times):
     )
     run = cli(f"train data {QUICK} --missing -999 --json")
     assert run.json["understood"]["columns"] == {"x": "channel", "y": "channel", name: "time"}
-    assert run.err.count("interpolated") == 5
+    assert run.err.count("warning") == 1
+    run = cli("detect data --normal-steps 30 --units 10 --missing -999")
+    assert run.err.count("'y' is missing (line 41)") == 5
     assert "3 more warnings" in run.err
 
 

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from echowell.cli.output import print_facts
+from echowell import Schema
+from echowell.console import print_facts
+from echowell.core.evaluation import Evaluated
 from echowell.core.outputs import Classes
-from echowell.modelfile.parts import SavedEstimator
-from echowell.text.model import TextModel
 
 SHARES = {
     "sure a": [0.9, 0.1, 0],
@@ -24,12 +24,18 @@ TABLE = b"id;Review;prediction\n007;sure a;old\n8;maybe b;\n"
 ESCAPE = "\x1b]0;title\x07[red]"
 
 
-class TextClassifier:
-    classes_, multilabel_, notes_ = np.array(["a", "b", "c"]), False, {}
-    _fitted = SimpleNamespace(features=SimpleNamespace(columns=None))
+class TextClassifier(Evaluated):
+    classes_, multilabel_, schema_ = np.array(["a", "b", "c"]), False, Schema("TextClassifier")
 
-    def predict_proba(self, texts):
+    @property
+    def _classes(self):
+        return KnownClasses(self.classes_, "sets" if self.multilabel_ else "single", 1, 1)
+
+    def _scores(self, texts, **_):
         return np.array([SHARES.get(text, [0, 0, 1.0]) for text in texts])
+
+    def set_params(self, device):
+        return self
 
 
 class KnownClasses(Classes):
@@ -37,31 +43,21 @@ class KnownClasses(Classes):
         return scores
 
 
-class KnownModel(TextModel):
-    """The frozen model of a `TextClassifier` above. Its scores are its probabilities."""
-
-    def __init__(self, estimator):
-        outputs = KnownClasses(estimator.classes_, "sets" if estimator.multilabel_ else "single", 1, 1)
-        vars(self).update(
-            features=SimpleNamespace(columns=None),
-            outputs=outputs,
-            scores=lambda texts, **_: estimator.predict_proba(texts),
-        )
-
-
 @pytest.fixture
 def model(monkeypatch):
     model = TextClassifier()
 
     def read(*_, **__):
-        return SavedEstimator("text_classifier", {}, KnownModel(model), None, {}, "")
+        return SimpleNamespace(
+            model=SimpleNamespace(outputs=model._classes, scores=model._scores), schema=model.schema_
+        )
 
     def explain(_, text, direction):
         return [(f"{model.classes_[direction.argmax()]}{place}", place - 2.0) for place in range(12)]
 
-    monkeypatch.setattr("echowell.core.estimator.load", lambda *_, **__: model)
+    monkeypatch.setattr("echowell.core.saving.load", lambda *_, **__: model)
     monkeypatch.setattr("echowell.modelfile.read_estimator", read)
-    monkeypatch.setattr("echowell.cli.predictions.explain", explain)
+    monkeypatch.setattr("echowell.text.answers.explain", explain)
     return model
 
 

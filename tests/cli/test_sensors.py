@@ -85,7 +85,9 @@ def test_following_gives_what_the_whole_file_gives(cli, occupancy):
         assert cli("predict model.esn - --probabilities", stdin=content).out == whole
     cut = cli("predict model.esn -", stdin=b"light,noise\n30,0\n3\n30,0\n")
     assert (cut.out.split(), "taken as missing (line 3)" in cut.err) == (["1", "1", "1"], True)
-    assert "'noise' is not among" in cli("predict model.esn -", stdin=b"light,x\n1,2\n", fails=True).err
+    assert (
+        "'noise', which is not among" in cli("predict model.esn -", stdin=b"light,x\n1,2\n", fails=True).err
+    )
 
 
 def test_each_line_is_answered_before_the_next_is_sent(occupancy):

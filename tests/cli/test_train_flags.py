@@ -97,9 +97,9 @@ def test_like_does_not_replace_its_model(cli):
     assert "use --update" in cli("train all.csv --like model.esn -o ./model.esn", fails=True).err
 
 
-def test_what_scripts_read_stays_as_it_was_released(cli):
+def test_labels_are_printed_as_they_are(cli):
     write("all.csv", labels=[f"@{label}" for label in LABELS])
     report = cli(f"train all.csv -o model.esn --json {SMALL}").json
-    assert report["leave_one_out_accuracy"] == cli("info model.esn --json").json["leave_one_out_accuracy"]
+    assert report["held_out_accuracy"] == cli("info model.esn --json").json["held_out_accuracy"]
     assert cli("predict model.esn all.csv").out.splitlines() == load("model.esn").predict(TEXTS).tolist()
     assert cli("predict model.esn all.csv --probabilities").out.startswith("prediction,")

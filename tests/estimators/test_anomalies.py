@@ -74,13 +74,13 @@ def test_normal_running_raises_alarms_at_about_the_stated_rate(rate):
 def test_missing_readings_raise_no_alarms_and_hide_no_fault(detector):
     series = faulty("shift").mask(np.random.default_rng(0).random((600, 4)) < 0.05)
     series.iloc[100] = np.nan
-    with pytest.warns(EchowellWarning, match=r"X lacks \d+ of its 2,400 readings"):
+    with pytest.warns(EchowellWarning, match=r"\d+ of the 2,400 readings"):
         alarms = detector.predict(series)
     assert alarms[:300].mean() < 0.05
     assert alarms[320:400].mean() > 0.9
 
 
-@pytest.mark.filterwarnings("ignore:X lacks")
+@pytest.mark.filterwarnings("ignore:.*readings in X are missing")
 def test_a_stream_gives_the_same_in_pieces_and_by_sample(detector):
     series = faulty("stuck")
     series.iloc[0, 1] = series.iloc[50:53, 0] = np.nan
@@ -109,7 +109,7 @@ def test_a_constant_channel_is_quiet_until_it_moves():
 def test_many_series_with_gaps_can_be_learnt_from():
     runs = [machine(400, seed).to_numpy(copy=True) for seed in range(5)]
     runs[0][50:55, 2] = runs[1][:, 3] = np.nan
-    with pytest.warns(EchowellWarning, match="X lacks 405"):
+    with pytest.warns(EchowellWarning, match="405 of the"):
         detector = AnomalyDetector(random_state=0).fit(runs)
     quiet, loud = detector.predict([machine(500, 9).to_numpy(), faulty("relation").to_numpy()])
     assert quiet.mean() < 0.05
@@ -133,7 +133,7 @@ def test_it_is_saved_whole(detector, tmp_path):
         ({"false_alarm_rate": 5}, np.arange(200), "false_alarm_rate must be a single number above 0"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:X lacks")
+@pytest.mark.filterwarnings("ignore:.*readings in X are missing")
 def test_bad_input_is_refused(settings, series, message):
     with pytest.raises(EchowellError, match=message):
         AnomalyDetector(**settings).fit(series)

@@ -178,7 +178,7 @@ def test_pandas_in(case):
 
 
 @numeric
-def test_named_columns_in_another_order_are_refused(case, tmp_path):
+def test_named_columns_are_matched_by_name(case, tmp_path):
     def named(*columns):
         if isinstance(case.X, list):
             return [pd.DataFrame(each, columns=list(columns)) for each in case.X]
@@ -187,8 +187,16 @@ def test_named_columns_in_another_order_are_refused(case, tmp_path):
     case.make().fit(named("a", "b"), case.y).save(tmp_path / "model")
     model = load(tmp_path / "model")
     assert_allclose(case.outputs(model, named("a", "b")), case.outputs(model))
-    with pytest.raises(EchowellError, match=r"columns \['a', 'b'\], in that order"):
-        case.outputs(model, named("b", "a"))
+    frames = named("a", "b")
+    shuffled = [
+        each.assign(note="x")[["b", "note", "a"]]
+        for each in (frames if isinstance(frames, list) else [frames])
+    ]
+    assert_allclose(
+        case.outputs(model, shuffled if isinstance(frames, list) else shuffled[0]), case.outputs(model)
+    )
+    with pytest.raises(EchowellError, match=r"'b'.*'c'"):
+        case.outputs(model, named("a", "c"))
 
 
 @every

@@ -48,9 +48,9 @@ def with_notes(path, notes, folder):
     [
         ("tags", "body:text team:label"),
         ("scores", "body:text lane:feature stars:label"),
-        ("steps", "time:time heat:value site:unused flow:value state:label"),
-        ("recordings", "run:id heat:value kind:label"),
-        ("detector", "time:time flow:value site:unused heat:value state:unused"),
+        ("steps", "heat:value flow:value time:time state:label site:unused"),
+        ("recordings", "heat:value run:id kind:label"),
+        ("detector", "flow:value heat:value time:time site:unused state:unused"),
         ("series", "sold:value price:input"),
         ("panel", "shop:id y:value z:value"),
     ],
@@ -68,11 +68,9 @@ def test_the_schema_has_the_separator_the_codes_the_checksums_and_the_type_of_la
     tags, scores, steps = (load(FORMAT_3 / f"{name}.esn") for name in ("tags", "scores", "steps"))
     assert (tags.schema_.label_separator, tags.schema_.checksums) == ("|", ("6f416675d11c9d71",))
     assert tags.notes_ == {"columns": ("body", "team"), "label_separator": "|"}
-    assert [each.schema_.fields[-1].type for each in (tags, scores, steps)] == [
-        "category",
-        "number",
-        "category",
-    ]
+    assert [
+        own.type for each in (tags, scores, steps) for own in each.schema_.fields if own.role == "label"
+    ] == ["category", "number", "category"]
     assert steps.schema_.missing == ("99",)
 
 
@@ -104,7 +102,7 @@ def test_arrays_as_notes_are_left_alone(tmp_path):
 def test_channels_that_the_header_spells_otherwise_are_kept(tmp_path):
     note = RECORDINGS | {"channels": ["flow", "heat"], "header": ["Heat", "at", "Flow"], "times": ["at"]}
     model = with_notes(FORMAT_3 / "detector.esn", {"recordings": note}, tmp_path)
-    assert fields(model) == "at:time flow:value heat:value"
+    assert fields(model) == "flow:value heat:value at:time"
 
 
 def test_the_columns_in_a_file_of_format_2(tmp_path):

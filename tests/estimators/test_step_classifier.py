@@ -94,7 +94,7 @@ def test_class_weights_find_more_of_a_rare_class():
 def test_a_stream_gives_the_same_in_pieces_and_rides_over_gaps(model):
     gappy, filled = LATER[:200].copy(), LATER[:200].copy()
     gappy[70:73, 0], filled[70:73, 0] = np.nan, LATER[69, 0]
-    with pytest.warns(EchowellWarning, match="X lacks 3 of its 400 readings"):
+    with pytest.warns(EchowellWarning, match="3 of the 400 readings"):
         whole = model.predict_proba(gappy)
     assert_allclose(whole, model.predict_proba(filled), atol=1e-12)
     stream = model.stream()

@@ -97,7 +97,7 @@ def test_the_regressor_never_changes_and_what_was_learnt_can_be_kept(tmp_path):
         (X[:0], Y[:0], "chunk is empty"),
         (X[:, 0], Y, "chunk has 1 channels where 2 are expected"),
         (X, Y[1:], "chunk has 400 steps and outputs has 399"),
-        (pd.DataFrame(X, columns=["b", "a"]), Y, r"chunk must have the columns \['a', 'b'\]"),
+        (pd.DataFrame(X, columns=["b", "c"]), Y, r"chunk must have the columns \['a', 'b'\]"),
     ],
 )
 def test_a_bad_chunk_does_not_spoil_the_next(chunk, outputs, message):

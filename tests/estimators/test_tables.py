@@ -43,15 +43,16 @@ def test_a_reservoir_runs_a_table_as_an_array(table):
 
 
 def test_a_list_of_tables_is_many_series_whose_columns_must_agree(table):
-    ordered, swapped = (
-        table({name: COLUMNS[name] for name in names}) for names in [("c0", "c1"), ("c1", "c0")]
+    ordered, swapped, other = (
+        table({name: COLUMNS[name] for name in names}) for names in [("c0", "c1"), ("c1", "c0"), ("c0", "c2")]
     )
     model = small(ESNRegressor).fit([ordered] * 2, [table({"y": VALUES[:, 2]})["y"]] * 2)
     assert [each.shape for each in model.predict([ordered] * 3)] == [(40,)] * 3
     classifier = small(SequenceClassifier).fit([ordered] * 2, [0, 1])
     for predict in model.predict, classifier.predict, lambda tables: model.stream().predict(*tables):
-        with pytest.raises(EchowellError, match=r"columns \['c0', 'c1'\], in that order; got \['c1', 'c0'\]"):
-            predict([swapped])
+        assert_array_equal(predict([swapped]), predict([ordered]))
+        with pytest.raises(EchowellError, match=r"'c1'.*'c2'"):
+            predict([other])
 
 
 def test_texts_and_labels_as_columns_or_tables(table):

@@ -58,9 +58,9 @@ class Asked:
             if (value := getattr(self, name := each.name)) is None or value is each.default:
                 continue
             if name not in (*JOBS[kind][1], "lazy", "follow"):
-                takers = " or ".join(other for other in JOBS if name in JOBS[other][1])
+                takers = " and ".join(other for other in JOBS if name in JOBS[other][1])
                 raise EchowellError(
-                    f"--{name.replace('_', '-')} is for a {takers}, not a {kind}: leave it out"
+                    f"--{name.replace('_', '-')} is for {takers}, not for {kind}: leave it out"
                 )
             if name in ("top", "horizon"):
                 checks.whole(name, value)

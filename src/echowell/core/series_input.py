@@ -40,7 +40,8 @@ def is_table(X: Any, schema: Schema) -> bool:
         return False
     if (names := schema.names("value")) and all(isinstance(column, str) for column in columns):
         if is_list or schema.reads_steps:
-            return list(columns) != names or not is_numeric(checks.plain(first))
+            others = map(checks.column_names, X) if is_list else [columns]
+            return any(own and list(own) != names for own in others) or not is_numeric(checks.plain(first))
         if name_keys(*names) <= name_keys(*columns):  # Otherwise it may hold a case in each row.
             return True
     return not is_numeric(checks.plain(first))

@@ -143,7 +143,9 @@ class Data:
         if not schema.reads_steps and (
             is_tagged(head := self._head()) or (not is_table and holds_cases(head))
         ):
-            self._options.refuse([*FOR_RECORDINGS, "label_column"], "is for tables, and these are cases")
+            self._options.refuse(
+                [*FOR_RECORDINGS, "label_column"], "is for tables, and this is a file of cases"
+            )
             return (_cases(file, options, labelled) for file in files)
 
         from echowell.data.recordings import read_steps, read_whole

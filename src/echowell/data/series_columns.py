@@ -73,7 +73,7 @@ def check_one_row_each(table: Table, ids: list[int], axis: list[int], is_dated: 
         if _count_distinct(table, [*more, *ids, *axis]) == rows:
             names = " and ".join(quote(table.names[at]) for at in [*ids, *more])
             problem = (
-                f"{cite(table, axis)} repeats for each {names}, as in a long table; give each as an "
+                f"{cite(table, axis)} repeats for each {names}, as in a long table; name each by "
                 "--id-column, or name all the date's parts by --date-column"
             )
             if is_dated:

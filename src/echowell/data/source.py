@@ -28,7 +28,7 @@ OTHER_FORMATS = {
 }
 JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 SAVE_AS_TEXT = "Save it as CSV or plain text in UTF-8."
-# A stray £ or é tells chardet next to nothing. Below this confidence it is the commonest code page's.
+# A stray £ or é tells chardet next to nothing. Below this confidence, the commonest code page is likelier.
 LEAST_CONFIDENCE = 0.1
 DEFAULTS = Settings()
 
@@ -128,8 +128,9 @@ def peek_source(file: File, options: Settings = DEFAULTS) -> Source:
 def encoding_of(head: bytes) -> str:
     """The encoding of a file that begins with these bytes. Plain ASCII may go on as UTF-8."""
     found = chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=HEAD_SIZE)
-    encoding = found["encoding"] if found["confidence"] >= LEAST_CONFIDENCE else "cp1252"
-    return "utf-8" if encoding in ("ascii", None) else str(encoding)
+    if found["confidence"] < LEAST_CONFIDENCE:  # Text that is partly UTF-8 is refused, and not garbled.
+        return "cp1252" if head.decode(errors="ignore").isascii() else "utf-8"
+    return "utf-8" if found["encoding"] in ("ascii", None) else str(found["encoding"])
 
 
 def decode_blocks(source: Source, stream: io.BufferedReader, errors: str = "strict") -> Iterator[Source]:

@@ -96,7 +96,7 @@ def test_missing_or_miscounted_inputs_are_refused():
         model.forecast()
     with pytest.raises(EchowellError, match="inputs must have 5 rows"):
         model.forecast(inputs=inputs[:4])
-    with pytest.raises(EchowellError, match="and then 5 more"):
+    with pytest.raises(EchowellError, match=r"has inputs for 0 steps .* horizon is 5"):
         model.forecast(series, inputs)
 
 

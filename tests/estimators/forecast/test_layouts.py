@@ -94,7 +94,7 @@ def test_one_table_of_inputs_may_serve_every_series():
     [
         (pd.concat([as_long(WIDE)] * 2), None, r"series\['pears'\] must advance in even steps"),
         (WIDE.assign(figs=np.nan), None, r"series\['figs'\] has no values"),
-        (as_long(WIDE).rename(columns={"unique_id": "shop"}), None, "column 'shop'.*rename it.*'unique_id'"),
+        (as_long(WIDE).rename(columns={"unique_id": "shop"}), None, "each 'shop'.*id_column="),
         (as_dict(WIDE), as_dict(OFFERS[["pears", "plums"]]), "no rows for the series 'figs'"),
         (WIDE, OFFERS[:20], r"a row for each step of series\['pears'\]"),
         ({}, None, "series is empty"),

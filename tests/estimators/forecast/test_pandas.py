@@ -45,13 +45,14 @@ def test_the_index_is_continued_even_after_saving(index, tmp_path):
         assert forecast.index.tolist() == index[60:].tolist()
 
 
-def test_a_frame_comes_back_with_its_columns_which_must_stay_in_order():
+def test_a_frame_comes_back_with_its_columns_which_are_matched_by_name():
     frame = pd.DataFrame({"a": VALUES, "b": -VALUES})
     model = fitted(frame)
     assert_index_equal(model.forecast(frame[:30]).index, pd.Index([30, 31, 32, 33]))
     assert model.forecast().columns.tolist() == ["a", "b"]
-    with pytest.raises(EchowellError, match="in that order"):
-        model.forecast(frame[["b", "a"]])
+    assert model.forecast(frame[["b", "a"]].assign(spare=1.0)).equals(model.forecast(frame))
+    with pytest.raises(EchowellError, match=r"\['a', 'b'\].*\['a', 'c'\]"):
+        model.forecast(frame.rename(columns={"b": "c"}))
 
 
 @pytest.mark.parametrize(
@@ -76,8 +77,9 @@ def test_inputs_must_agree_in_columns_and_dates():
     inputs = pd.DataFrame(np.random.default_rng(0).random((70, 2)), dates, ["price", "offer"])
     model = fitted(series).fit(series, inputs[:60])
     assert model.forecast(inputs=inputs[60:64]).equals(model.forecast(inputs=inputs[60:64].to_numpy()))
-    with pytest.raises(EchowellError, match="in that order"):
-        model.forecast(inputs=inputs[60:64][["offer", "price"]])
+    assert model.forecast(inputs=inputs[60:64][["offer", "price"]]).equals(
+        model.forecast(inputs=inputs[60:64])
+    )
     with pytest.raises(EchowellError, match="inputs has no row for 2020-03-01"):
         model.forecast(inputs=inputs[61:65])
     assert model.fit(series[10:], inputs).forecast().equals(model.fit(series[10:], inputs[10:]).forecast())

@@ -81,8 +81,8 @@ def _as_found(source: Source, rows: list[Row], names: Collection[str]) -> Layout
     top, *below = rows[start:]
     has_header = named is not None
     if has_header and len(below) >= LEAST_ROWS_TO_JUDGE and _stands_out(below[0], below[2:]):
-        flags = f"--header-row {top.line} --header-row {below[0].line}"
-        source.warn(f"a row was read as data; if it is part of the header, pass {flags}", [below[0].line])
+        fix = f"give --header-row both {top.line} and {below[0].line}"
+        source.warn(f"a row was read as data; if it is part of the header, {fix}", [below[0].line])
     elif not has_header and below and not _recurs(top, below):
         has_header = len(top.cells) > 1 and _reads_as_names(top.cells)
         shown, role = ", ".join(map(quote, top.cells)), "the header" if has_header else "data"

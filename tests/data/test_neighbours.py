@@ -4,10 +4,12 @@ import gzip
 import os
 
 import pytest
-from whole_files import read_labelled_texts
+from reading import (
+    read_labelled_texts,
+    text_pieces,
+)
 
-from echowell.data.source import ReadOptions, peek_source
-from echowell.data.texts import stream_texts
+from echowell import Data
 from echowell.errors import EchowellError, EchowellWarning
 
 pd = pytest.importorskip("pandas")
@@ -17,7 +19,7 @@ BODY = FRAME.to_csv(header=False, index=False)
 
 
 def rows(path, *columns, **options):
-    data = read_labelled_texts(path, *columns, options=ReadOptions(**options))
+    data = read_labelled_texts(path, *columns, **options)
     return data.texts, data.labels
 
 
@@ -31,7 +33,7 @@ def test_a_folder_of_parts_is_read_in_order(write, tmp_path, name):
         )
     write("", "out/_SUCCESS")
     assert rows(tmp_path / "out") == (TEXTS, LABELS)
-    assert [text for piece in stream_texts(tmp_path / "out") for text in piece.texts] == TEXTS
+    assert [text for piece in text_pieces(tmp_path / "out") for text in piece.inputs] == TEXTS
 
 
 @pytest.mark.parametrize("empty", ["", "text,label\n"])
@@ -49,7 +51,7 @@ def test_partitions_give_their_columns(tmp_path):
     FRAME.assign(year=2024).to_parquet(folder, partition_cols=["year", "label"])
     for path in folder, f"{folder}/**/*.parquet":
         assert rows(path) == (TEXTS[::2] + TEXTS[1::2], sorted(LABELS))
-    assert next(stream_texts(folder)).table.names == ["text", "year", "label"]
+    assert next(text_pieces(folder)).table.names == ["text", "year", "label"]
 
 
 @pytest.mark.parametrize("orient", ["split", "records", "index", "columns", "table"])
@@ -87,17 +89,17 @@ def test_a_header_one_name_short(write):
 
 def test_a_header_of_two_rows(write):
     path = write("text,label\nWhat they wrote,What we chose\n" + BODY)
-    with pytest.warns(EchowellWarning, match=r"pass --header-row 1 --header-row 2 \(line 2\)"):
+    with pytest.warns(EchowellWarning, match=r"--header-row both 1 and 2 \(line 2\)"):
         rows(path)
-    assert rows(path, header_rows=(1, 2)) == (TEXTS, LABELS)
+    assert rows(path, header_row=(1, 2)) == (TEXTS, LABELS)
     path = write("text,text,label\nen,de,gold\nyes,ja,x\n")
-    assert rows(path, "text de", header_rows=(1, 2)) == (["ja"], ["x"])
+    assert rows(path, "text de", header_row=(1, 2)) == (["ja"], ["x"])
     with pytest.raises(EchowellError, match="no row begins"):
-        rows(path, header_rows=(9,))
+        rows(path, header_row=(9,))
 
 
 def test_a_file_said_to_have_no_header(write):
-    assert rows(write("text,label\nb,x\n"), "1", "2", header_rows=(0,)) == (["text", "b"], ["label", "x"])
+    assert rows(write("text,label\nb,x\n"), "1", "2", header_row=(0,)) == (["text", "b"], ["label", "x"])
 
 
 @pytest.mark.parametrize("line", [b"\n", b"a,b,c\n"])
@@ -121,5 +123,5 @@ def test_a_long_pipe_of_parquet(monkeypatch, pack):
     os.close(writing)
     with os.fdopen(reading) as pipe:
         monkeypatch.setattr("sys.stdin", pipe)
-        assert not peek_source("-").text
-        assert rows("-") == (TEXTS, LABELS)
+        data = Data("-")
+        assert data.read(data.suits()).joined() == (TEXTS, LABELS)

@@ -1,7 +1,11 @@
-import pytest
+from math import nan
 
-from echowell.data.series import SeriesOptions
-from echowell.data.steps import read_series
+import pytest
+from numpy.testing import assert_array_equal
+from reading import (
+    read_series,
+)
+
 from echowell.errors import EchowellError, EchowellWarning
 
 
@@ -9,7 +13,7 @@ from echowell.errors import EchowellError, EchowellWarning
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "data.csv").write_bytes(text.encode())
-        return read_series(tmp_path / "data.csv", SeriesOptions(**options)).values.T.tolist()
+        return read_series(tmp_path / "data.csv", **options).values.T.tolist()
 
     return read
 
@@ -77,8 +81,7 @@ def test_a_code_for_missing_is_pointed_out_and_can_be_declared(read, code):
     text, short = f"a\n1.5\n{code}\n3.5\n4.5\n", code.removesuffix(".0")
     with pytest.warns(EchowellWarning, match=rf"pass --missing {short} for 'a' \(line 3\)"):
         assert read(text)[0][1] == float(code)
-    with pytest.warns(EchowellWarning, match="interpolated"):
-        assert read(text, missing=[short]) == [[1.5, 2.5, 3.5, 4.5]]
+    assert_array_equal(read(text, missing=[short]), [[1.5, nan, 3.5, 4.5]])
 
 
 def test_nines_among_their_like_are_values(read):
@@ -86,8 +89,18 @@ def test_nines_among_their_like_are_values(read):
 
 
 def test_words_for_missing_can_be_declared(read):
-    with pytest.warns(EchowellWarning, match="interpolated"):
-        assert read("a\n1\nM\n3\n6\nx\n8\n", missing=["M", "x"]) == [[1, 2, 3, 6, 7, 8]]
+    assert_array_equal(read("a\n1\nM\n3\n6\nx\n8\n", missing=["M", "x"]), [[1, nan, 3, 6, nan, 8]])
+
+
+def test_true_and_yes_are_one(read):
+    assert_array_equal(read("a,b\nTRUE,no\nfalse,\nTrue,Yes\n", column=["a", "b"]), [[1, 0, 1], [0, nan, 1]])
+
+
+def test_python_is_told_its_own_settings(read, own_spelling):
+    with pytest.raises(EchowellError, match=r"Pass Data\(decimal='\.'\) for the first") as caught:
+        read("--sheet;b\n1.234;5\n")
+    assert "column '--sheet'" in str(caught.value)
+    assert "Pass --decimal '.' for the first" in caught.value.spelt()
 
 
 def test_bounds_are_read_as_values(read):

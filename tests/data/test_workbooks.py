@@ -1,11 +1,11 @@
 import datetime
 
 import pytest
+from reading import (
+    text_pieces,
+)
 
-from echowell.data.series import SeriesOptions, read_table
-from echowell.data.source import ReadOptions
-from echowell.data.texts import stream_texts
-from echowell.data.writers import write_workbook
+from echowell.data.answer import Answer, Part
 from echowell.errors import EchowellError
 
 openpyxl = pytest.importorskip("openpyxl")
@@ -26,20 +26,19 @@ def book(tmp_path):
 
 @pytest.mark.parametrize("sheet", ["New tickets", "new TICKETS", "2"])
 def test_a_sheet_is_given_by_name_or_number(book, sheet):
-    assert [piece.texts for piece in stream_texts(book, options=ReadOptions(sheet=sheet))] == [["second"]]
+    assert [piece.inputs for piece in text_pieces(book, sheet=sheet)] == [["second"]]
 
 
 def test_an_unknown_sheet_is_refused_with_the_choices(book):
     with pytest.raises(
         EchowellError, match=r"no sheet '3'\. Pass --sheet with one of 'Sheet', 'New tickets'"
     ):
-        list(stream_texts(book, options=ReadOptions(sheet="3")))
+        list(text_pieces(book, sheet="3"))
 
 
 def test_dates_are_read_as_iso_text_and_written_back_as_dates(book, tmp_path):
-    table, _ = read_table(book, SeriesOptions(sheet="2"))
+    table = next(text_pieces(book, sheet="2")).table
     cells = [column[0] for column in table.columns]
     assert cells == ["second", "2024-01-31", "2024-01-31 14:30:00", "14:30:00"]
-    with (tmp_path / "out.xlsx").open("wb") as file:
-        write_workbook(file, table.names, [[cells]])
+    Answer([Part(table.names, table.columns)]).write(tmp_path / "out.xlsx")
     assert list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1] == ("second", *MOMENTS)

@@ -5,11 +5,14 @@ import sys
 import zipfile
 
 import pytest
-from whole_files import read_labelled_texts
+from reading import (
+    holds_cases,
+    read_labelled_texts,
+    read_series,
+    text_pieces,
+)
 
-from echowell.data.cases import holds_cases, is_ts_file
-from echowell.data.steps import read_series
-from echowell.data.texts import stream_texts
+from echowell import Data
 from echowell.errors import EchowellError, EchowellWarning
 
 TEXTS, LABELS = ["Café, really", "NA", "007", "=1+1"], ["neg", "neg", "pos", "pos"]
@@ -45,7 +48,7 @@ FORMATS = {
     "json array": lambda: json.dumps(RECORDS).encode(),
     "indented json": lambda: json.dumps(RECORDS, indent=2).encode(),
     "wrapped json": lambda: json.dumps({"version": 1, "data": RECORDS}).encode(),
-    "json columns": lambda: json.dumps(COLUMNS).encode(),
+    "json column": lambda: json.dumps(COLUMNS).encode(),
     "pandas json": lambda: json.dumps({key: dict(enumerate(row)) for key, row in COLUMNS.items()}).encode(),
     "parquet": lambda: parquet(RECORDS),
     "excel": lambda: workbook([list(COLUMNS), [], *(list(record.values()) for record in RECORDS)]),
@@ -60,16 +63,19 @@ def test_every_format_gives_the_same_rows_from_a_file_and_a_pipe(write, monkeypa
     content = pack(FORMATS[kind]())
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
     for path in write(content, "data"), "-":
-        assert not holds_cases(path)
-        assert not is_ts_file(path)
-        data = read_labelled_texts(path)
-        assert (data.texts, data.labels) == (TEXTS, LABELS)
-    assert [piece.texts for piece in stream_texts(write(content, "data"))] == [TEXTS]
+        data = Data(path)
+        assert data.suits() == "TextClassifier"
+        assert data.read("TextClassifier").joined() == (TEXTS, LABELS)
+    assert [piece.inputs for piece in text_pieces(write(content, "data"))] == [TEXTS]
 
 
-def test_the_series_reader_refuses_json(write):
-    with pytest.raises(EchowellError, match=r"this is JSON.* Save it as CSV"):
-        read_series(write(FORMATS["json array"]()))
+def test_a_series_may_be_json(write):
+    rows = [
+        {"date": f"2024-01-0{day}", "sales": sales, "open": sales > 0} for day, sales in [(1, 1.234), (2, 0)]
+    ]
+    for source in write(json.dumps(rows)), rows:
+        series = read_series(source, input_column="open")
+        assert (series.values.tolist(), series.inputs.tolist()) == ([[1.234], [0]], [[1], [0]])
 
 
 @pytest.mark.parametrize(("kind", "module"), [("parquet", "pyarrow.parquet"), ("excel", "openpyxl")])
@@ -89,7 +95,7 @@ def test_a_folder_for_each_class(write, tmp_path):
     with pytest.warns(EchowellWarning, match=r"no label in column 'label' were skipped \(file 1\)"):
         data = read_labelled_texts(tmp_path / "reviews")
     assert (data.texts, data.labels) == (TEXTS, LABELS)
-    (piece,) = stream_texts(tmp_path / "reviews")
+    (piece,) = text_pieces(tmp_path / "reviews")
     assert piece.table.columns[0][:2] == ["README", "neg/0.txt"]
     with pytest.raises(EchowellError, match="Give the folder that holds the classes"):
         read_labelled_texts(tmp_path)

@@ -1,9 +1,14 @@
 import gzip
 import io
 
+import numpy as np
 import pytest
+from reading import (
+    holds_cases,
+    read_cases,
+)
 
-from echowell.data.cases import holds_cases, read_cases
+from echowell import Data
 from echowell.errors import EchowellError, EchowellWarning
 
 LABELLED = "# Two moves\n@problemName Moves\n@timeStamps false\n@classLabel true Up Down\n@data\n"
@@ -43,10 +48,9 @@ def test_ts_without_labels(write, text):
     assert (as_lists(cases), cases.labels, cases.targets) == ([[[1, 3], [2, 4]]], None, None)
 
 
-def test_missing_values_are_interpolated(write):
-    with pytest.warns(EchowellWarning, match=r"interpolated linearly \(line 6\)"):
-        cases = read_cases(write(LABELLED + "1,?,NaN,4,?:?,6,7,?,?:Up\n"))
-    assert as_lists(cases) == [[[1, 6], [2, 6], [3, 7], [4, 7]]]
+def test_missing_values_stay_missing_and_padding_goes(write):
+    (case,) = read_cases(write(LABELLED + "1,?,NaN,4,?:?,6,7,?,?:Up\n")).sequences
+    assert np.nan_to_num(case).tolist() == [[1, 0], [0, 6], [0, 7], [4, 0]]
 
 
 @pytest.mark.parametrize(
@@ -91,8 +95,8 @@ def test_other_files_hold_no_cases(write, content):
 
 def test_standard_input_can_be_tested_and_then_read(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"a\t1\t2\n")))
-    assert holds_cases("-")
-    assert read_cases("-").labels == ["a"]
+    data = Data("-")
+    assert data.read(data.suits()).joined()[1] == ["a"]
 
 
 @pytest.mark.parametrize(

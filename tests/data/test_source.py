@@ -3,8 +3,10 @@ import io
 
 import pytest
 
-from echowell.data.source import ReadOptions, peek_source, read_source
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.data.opening import File
+from echowell.data.settings import Settings
+from echowell.data.source import peek_source, read_source
+from echowell.errors import EchowellError
 
 TEXT = "café “5 €”\nnext\n"
 
@@ -13,7 +15,7 @@ TEXT = "café “5 €”\nnext\n"
 def read(tmp_path):
     def read(data, **options):
         (tmp_path / "data.csv").write_bytes(data)
-        return read_source(tmp_path / "data.csv", ReadOptions(**options))
+        return read_source(File.at(tmp_path / "data.csv"), Settings(**options))
 
     return read
 
@@ -27,8 +29,12 @@ def test_encodings_and_line_ends_give_the_same_text(read, encoding, line_end, pa
     assert read(pack(TEXT.replace("\n", line_end).encode(encoding))).text == TEXT
 
 
-def test_a_stray_byte_leaves_the_rest_as_utf8(read):
-    assert read("naïve ".encode() + b"caf\xe9 \x81").text == "naïve café \x81"
+@pytest.mark.parametrize(
+    "text", ["naïve ", "где моя посылка\n" * 50, "It\N{RIGHT SINGLE QUOTATION MARK}s fine\n" * 200]
+)
+def test_a_stray_byte_in_utf8_is_refused(read, text):
+    with pytest.raises(EchowellError, match=r"not valid UTF-8.*--encoding"):
+        read(text.encode() + b"caf\xe9 \xff\n")
 
 
 def test_accents_are_composed(read):
@@ -39,23 +45,31 @@ def test_only_line_feeds_end_lines(read):
     assert read("a\x85b\u2028c\x0cd\n\ne\n".encode()).lines == ["a\x85b\u2028c\x0cd", "", "e"]
 
 
-def test_another_legacy_script_is_reported(read):
-    with pytest.warns(EchowellWarning, match=r"pass its --encoding \(line 2\)"):
-        read(b"text\n" + "привет".encode("cp1251"))
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("text\nгде моя посылка\n", "cp1251"),
+        ("text,label\nProszę o zwrot pieniędzy,a\nGdzie jest moja przesyłka,b\n", "cp1250"),
+        ("text,label\n荷物はどこですか,配送\n返金してください,請求\n", "cp932"),
+        ("month,sales\n" + "2019-01,£123\n" * 30, "cp1252"),
+        ("t,µg/m³,Temp °C\n" + "1,2,3\n" * 30, "cp1252"),
+        ("name,x\nJosé,1\nZoë,2\nMuñoz,3\n", "cp1252"),
+    ],
+)
+def test_older_encodings_are_recognised(read, text, encoding):
+    assert read(text.encode(encoding)).text == text
 
 
-def test_nul_padding_is_removed(read):
-    with pytest.warns(EchowellWarning, match="NUL"):
-        assert read(b"a text from a fixed-width export\0\n").lines == ["a text from a fixed-width export"]
+def test_nul_padding_is_refused_with_its_line(read):
+    with pytest.raises(EchowellError, match="line 2: there is a NUL"):
+        read(b"text\na text from a fixed-width export\0\n")
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"", "nothing to read"),
         (b"PK\x03\x04\x14\x00", "Excel workbook"),
         (b"PAR1\x15\x04", "Parquet"),
-        (b'{"text": "a", "label": "b"}\n', "JSON"),
         (bytes(range(256)), "binary file"),
         (gzip.compress(b"text\n" * 100, mtime=0)[:-9], "cut short"),
         (TEXT.encode("utf-16")[:-1], "not valid UTF-16"),
@@ -68,15 +82,15 @@ def test_what_is_not_text_is_refused(read, data, message):
 
 def test_a_missing_file_and_a_folder(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.csv: no such file"):
-        read_source(tmp_path / "absent.csv")
+        read_source(File.at(tmp_path / "absent.csv"))
     with pytest.raises(EchowellError, match="readable file"):
-        read_source(tmp_path)
+        read_source(File.at(tmp_path))
 
 
 def test_standard_input_survives_a_peek(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
-    assert peek_source("-").text == TEXT
-    assert read_source("-").text == TEXT
+    assert peek_source(file := File.at("-")).text == TEXT
+    assert read_source(file).text == TEXT
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,15 @@
 import io
+from math import nan
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
+from reading import (
+    read_series,
+)
 
-from echowell.data.series import SeriesOptions, read_measurements
-from echowell.data.steps import read_series
+from echowell import Data, Forecaster
 from echowell.errors import EchowellError, EchowellWarning
 
 FILES = Path(__file__).parents[1] / "fixtures" / "series"
@@ -16,7 +20,7 @@ VALUES = [[10, 1.5], [30, 2.5], [20, 3.5]]
 
 @pytest.fixture
 def read(write):
-    return lambda content, **options: read_series(write(content), SeriesOptions(**options))
+    return lambda content, **options: read_series(write(content), **options)
 
 
 def following(series):
@@ -51,7 +55,6 @@ def test_layouts_give_the_same_series(read, text):
         (HEADER + "".join(reversed(BODY.splitlines(keepends=True))), r"sorted \(2 lines: 3, 4\)"),
         (HEADER + BODY + "2024-01-02,30,2.5\n", r"exact repeats .* \(line 5\)"),
         (HEADER + "2023-12-31,,\n" + BODY + "2024-01-04,NA,\n", r"either end were dropped \(2 lines: 2, 6\)"),
-        (HEADER + BODY.replace("2.5", "n/a"), r"missing values were interpolated linearly \(line 3\)"),
         ("lat,lon,height,zone\n52.5,13.4,38,GMT\n\n" + HEADER + BODY, r"skipped \(2 lines: 1, 2\)"),
         ("Station,1234\n2024-02-01,exported\n" + HEADER + BODY, r"skipped \(2 lines: 1, 2\)"),
         (HEADER + "".join(f"{7 + n},{row}\n" for n, row in enumerate(BODY.split())), "one name short"),
@@ -61,25 +64,33 @@ def test_layouts_give_the_same_series(read, text):
 def test_each_repair_is_reported(read, text, warning):
     with pytest.warns(EchowellWarning, match=warning):
         series = read(text)
-    assert (series.values.tolist(), series.read.names) == (VALUES, ["sales", "price"])
+    assert (series.values.tolist(), series.names) == (VALUES, ["sales", "price"])
     assert following(series) == pd.Timestamp("2024-01-04")
 
 
-def test_a_missing_date_is_filled(read):
-    with pytest.warns(EchowellWarning, match=r"dates missing from column 'date' .* \(line 5\)"):
-        series = read(HEADER + BODY + "2024-01-05,40,5.5\n")
-    assert series.values.tolist() == [*VALUES, [30, 4.5], [40, 5.5]]
+def test_no_value_is_invented_for_a_gap(read):
+    series = read(HEADER + BODY.replace("2.5", "n/a") + "2024-01-05,40,5.5\n")
+    assert_array_equal(series.values, [[10, 1.5], [30, nan], [20, 3.5], [nan, nan], [40, 5.5]])
+    assert_array_equal(read('x\n7\n""\n9\n').values, [[7], [nan], [9]])
+
+
+@pytest.mark.parametrize("date", ["2024-01-04 09:00", "2204-01-04"])
+def test_a_date_off_the_steps_is_refused_with_its_line(write, date):
+    with pytest.raises(
+        EchowellError, match=rf"data.csv, line 5: {date}.* follows 2024-01-03 .*--ignore-dates"
+    ):
+        Forecaster().fit(write(f"{HEADER}{BODY}{date},1,1\n"))
 
 
 def test_trailing_inputs_are_the_future(read):
-    series = read(HEADER + BODY + "2024-01-04,,4.5\n2024-01-05,,5.5\n", input_columns=["Price"])
-    assert (series.read.names, series.values.tolist()) == (["sales"], [[10], [30], [20]])
+    series = read(HEADER + BODY + "2024-01-04,,4.5\n2024-01-05,,5.5\n", input_column=["Price"])
+    assert (series.names, series.values.tolist()) == (["sales"], [[10], [30], [20]])
     assert series.inputs.tolist() == [[1.5], [2.5], [3.5], [4.5], [5.5]]
 
 
 def test_columns_come_in_the_order_given(read):
-    series = read(HEADER + BODY, columns=["price", "2"], date_columns=["1"])
-    assert (series.read.names, series.values[0].tolist()) == (["price", "sales"], [1.5, 10])
+    series = read(HEADER + BODY, column=["price", "2"], date_column=["1"])
+    assert (series.names, series.values[0].tolist()) == (["price", "sales"], [1.5, 10])
 
 
 @pytest.mark.parametrize(
@@ -101,7 +112,6 @@ def test_series_without_dates(read, text, values):
     ("text", "warning", "values"),
     [
         ("x\n7\n\n9\n", r"empty rows were skipped.*\(line 3\)", [7, 9]),
-        ('x\n7\n""\n9\n', "interpolated", [7, 8, 9]),
     ],
 )
 def test_doubts_about_the_steps_are_reported(read, text, warning, values):
@@ -113,18 +123,15 @@ def test_doubts_about_the_steps_are_reported(read, text, warning, values):
     ("text", "options", "message"),
     [
         (HEADER + BODY + "2024-01-02,31,2.5\n", {}, "line 5: .* also on line 3, with other values"),
-        (HEADER + BODY + "2024-01-04 09:00,1,1\n", {}, "line 5: .* between the steps .* every day"),
-        (HEADER + BODY + "2024-03-01,1,1\n", {}, "line 5: column 'sales' has a gap of 41 steps"),
-        (HEADER + BODY + "2024-01-07,1,1\n", {}, "line 5: .* 3 of its 7 steps"),
         ("x\n#DIV/0!\n7\n9\n", {}, "line 2: '#DIV/0!' in column 'x' is not a number"),
         ("a,b\nseven,1\n7,5\n9,3\n", {}, "line 2: 'seven' in column 'a' is not a number"),
         ("date,sales\n2024-01-01,1,5\n2024-01-02,2,5\n", {}, "line 2: 3 cells, where line 1 has 2"),
         (",".join(["0.5"] * 4000), {}, "there is one row of 4,000 numbers: write one step a row"),
         (HEADER, {}, "no rows of numbers"),
         ("date,shop\n2024-01-01,A\n2024-01-02,B\n", {}, "no column of numbers"),
-        (HEADER + BODY, {"columns": ["cost"]}, "no column 'cost'. Choose among 'date', 'sales', 'price'"),
-        (HEADER + BODY, {"columns": ["sales"], "input_columns": ["2"]}, "'sales' is given twice"),
-        (HEADER + BODY, {"date_columns": ["price"]}, "line 2: '1.5' in column 'price' is not a date"),
+        (HEADER + BODY, {"column": ["cost"]}, "no column 'cost'. Choose among 'date', 'sales', 'price'"),
+        (HEADER + BODY, {"column": ["sales"], "input_column": ["2"]}, "'sales' is given twice"),
+        (HEADER + BODY, {"date_column": ["price"]}, "line 2: '1.5' in column 'price' is not a date"),
         (HEADER + BODY, {"date_order": "ydm"}, "--date-order is 'ydm'"),
     ],
 )
@@ -136,19 +143,19 @@ def test_bad_files_and_options_are_refused(read, text, options, message):
 @pytest.mark.parametrize(
     ("header", "names"),
     [
-        ("date,a,a,a_2,ds", ["a", "a_2", "a_2_2", "ds_2"]),
+        ("date,a,a,a_2,ds", ["a", "a_2", "a_2_2", "ds"]),
         (",North,,South,\ndate,in,out,in,out", ["North in", "North out", "South in", "South out"]),
     ],
 )
 def test_every_column_has_a_name_of_its_own(read, header, names):
     series = read(header + "\n2024-01-01,5,6,7,8\n2024-01-02,5,6,7,8\n")
-    assert (series.read.names, series.values[0].tolist()) == (names, [5, 6, 7, 8])
+    assert (series.names, series.values[0].tolist()) == (names, [5, 6, 7, 8])
 
 
 def test_every_column_left_out_has_its_reason(read):
     rows = "1,Jänner,A,,7,3,x,8\n2,Feber,B,,7,4,2,8\n3,März,C,,7,5,y,8\n"
-    found = read("n,month,shop,stock,shop_id,sales,notes,price\n" + rows, columns=["sales"]).read
-    assert found.left_out == {
+    found = read("n,month,shop,stock,shop_id,sales,notes,price\n" + rows, column=["sales"])
+    assert found.summary["columns_left_out"] == {
         "n": "counts the rows",
         "month": "'Jänner' is no known form of date",
         "shop": "text",
@@ -169,10 +176,15 @@ def test_every_column_left_out_has_its_reason(read):
             [[*range(1, 9)]],
             "2024-01-03",
         ),
-        ("land,2020,2021,2022,2023\nPeru,1,2,3,4\nChad,5,6,7,8\n", {}, [[1, 2, 3, 4], [5, 6, 7, 8]], "2024"),
+        (
+            "land,2020,2021,2022,2023\nPeru,1,2,3,4\nChad,5,6,7,8\n",
+            {"column": ["Peru", "Chad"]},
+            [[1, 2, 3, 4], [5, 6, 7, 8]],
+            "2024",
+        ),
         (
             "land,2023-01,2023-02,2023-03,2023-04\nPeru,1,2,3,4\nChad,5,6,7,8\n",
-            {"columns": ["Chad"]},
+            {"column": ["Chad"]},
             [[5, 6, 7, 8]],
             "2023-05",
         ),
@@ -189,7 +201,7 @@ def test_columns_that_only_look_like_time_are_read_down(read):
     for header in "date,Q1,Q2,Q3,Q4\n", "date,2001,2002,2003,2004\n":
         assert read(header + rows).values.tolist() == [[5, 6, 7, 8]] * 2
     grid = "Year,Q1,Q2,Q3,Q4\n2022,1,2,3,4\n2023,5,6,7,8\n"
-    assert read(grid, columns=["Q2"]).values.tolist() == [[2], [6]]
+    assert read(grid, column=["Q2"]).values.tolist() == [[2], [6]]
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
@@ -208,18 +220,24 @@ def test_a_workbook_is_read_from_the_sheet_given(read):
     assert (series.values.T.tolist(), following(series)) == ([[1.234, 987, 5]], dates[3])
 
 
+def long_rows(source, **settings):
+    return Data(source, **settings).read("Forecaster").values.fillna(0).reset_index().to_numpy().tolist()
+
+
 def test_a_long_table_needs_its_id_column(write):
-    with pytest.raises(EchowellError, match="column 'ds' repeats for each 'unique_id', as in a long table"):
-        read_series(FILES / "long.csv")
-    found = read_measurements(FILES / "long.csv", SeriesOptions(id_column="unique_id"))
-    assert found.frame.to_dict("list") == pd.read_csv(FILES / "long.csv", parse_dates=["ds"]).to_dict("list")
+    frame = pd.read_csv(FILES / "long.csv", parse_dates=["ds"])
+    assert long_rows(FILES / "long.csv") == frame.to_numpy().tolist()
+    renamed = write(frame.rename(columns={"unique_id": "shop"}).to_csv(index=False))
+    with pytest.raises(EchowellError, match="column 'ds' repeats for each 'shop', as in a long table"):
+        read_series(renamed)
+    assert long_rows(renamed, id_column="shop") == frame.to_numpy().tolist()
 
 
-@pytest.mark.parametrize(("column", "steps"), [("step", [3, 3, 4, 4]), ("note", [0, 0, 1, 1])])
+@pytest.mark.parametrize(("column", "steps"), [("step", [3, 4]), ("note", [1, 2])])
 def test_a_panel_without_dates_has_steps(write, column, steps):
     path = write(f"shop,{column},sales\n7,3,10\n9,3,20\n7,4,11\n9,4,21\n")
-    found = read_measurements(path, SeriesOptions(id_column="shop", columns=["sales"]))
-    assert found.frame.to_dict("list") == {"unique_id": [*"7979"], "ds": steps, "sales": [10, 20, 11, 21]}
+    rows = [["7", steps[0], 10], ["7", steps[1], 11], ["9", steps[0], 20], ["9", steps[1], 21]]
+    assert long_rows(path, id_column="shop", column="sales") == rows
 
 
 def test_a_long_table_without_dates_is_pointed_out(read):
@@ -234,12 +252,14 @@ def test_a_long_table_without_dates_is_pointed_out(read):
 def test_a_tsf_file_is_a_panel(write, frequency, step):
     tags = f"@relation toy\n@attribute name string\n@attribute start date\n@frequency {frequency}\n@data\n"
     path = write(tags + "A:2020-01-01 00-00-00:1,?,3\nB:2021-01-01 00-00-00:4,5\n")
-    frame = read_measurements(path, SeriesOptions()).frame.fillna(0)
+    frame = read_measurements(
+        path,
+    ).frame.fillna(0)
     dates = [*pd.date_range("2020", periods=3, freq=step), *pd.date_range("2021", periods=2, freq=step)]
     assert frame.to_dict("list") == {"unique_id": [*"AAABB"], "ds": dates, "value": [1, 0, 3, 4, 5]}
     with pytest.raises(EchowellError, match="share their dates with --column, such as 'A'"):
         read_series(path)
-    assert read_series(path, SeriesOptions(columns=["B"])).values.tolist() == [[4], [5]]
+    assert read_series(path, column=["B"]).values.tolist() == [[4], [5]]
 
 
 @pytest.mark.filterwarnings("ignore::echowell.errors.EchowellWarning")
@@ -265,10 +285,13 @@ def test_a_long_file_reads_as_a_short_one_and_keeps_its_lines(read, middle):
     rows = [f"{date:%Y-%m-%d}, {3 * row},{'NA' if row == 1200 else 0.5}\n" for row, date in enumerate(dates)]
     with pytest.warns(EchowellWarning) as caught:
         series = read("".join(["Sales\n", HEADER, *rows[:1300], middle, *rows[1300:1500], "Total,9,9\n"]))
-    assert (series.values.tolist(), following(series)) == ([[3 * row, 0.5] for row in range(1500)], dates[-1])
-    assert series.read.skipped == [1, 1503 + bool(middle)]
-    assert str(caught[-1].message).endswith("interpolated linearly (line 1203).")
-    assert len(caught) == 2 + (middle == HEADER)
+    assert_array_equal(series.values, [[3 * row, nan if row == 1200 else 0.5] for row in range(1500)])
+    assert following(series) == dates[-1]
+    assert str(caught[0].message).endswith(f"skipped (2 lines: 1, {1503 + bool(middle)}).")
+    assert len(caught) == 1 + (middle == HEADER)
+    rows[1200] = rows[1200].replace("NA", "x")
+    with pytest.raises(EchowellError, match="line 1202: 'x'"):
+        read("".join([HEADER, *rows]))
 
 
 @pytest.mark.parametrize(
@@ -280,7 +303,7 @@ def test_a_long_file_reads_as_a_short_one_and_keeps_its_lines(read, middle):
 )
 def test_dates_that_a_spreadsheet_or_pandas_made_numbers(read, rows):
     series = read("\n".join(rows))
-    assert (series.read.names, series.calendar.dates([0])[0]) == (["v"], pd.Timestamp("2024-01-30"))
+    assert (series.names, series.calendar.dates([0])[0]) == (["v"], pd.Timestamp("2024-01-30"))
 
 
 def test_a_slip_in_dates_of_digits_does_not_make_them_values(read):

@@ -4,9 +4,12 @@ import io
 from collections import Counter
 
 import pytest
-from whole_files import read_labelled_texts
+from reading import (
+    LabelledTexts,
+    read_labelled_texts,
+    text_pieces,
+)
 
-from echowell.data.texts import LabelledTexts, stream_texts
 from echowell.errors import EchowellError, EchowellWarning
 
 TEXTS = ["Fine, really", "Dull", "A joy", "Too long"]
@@ -16,7 +19,7 @@ TREC = "NUM:dist How far is it , then ?\nHUM:desc Who was Galileo ?\n"
 
 
 def read_texts(*arguments, **options):
-    return [text for piece in stream_texts(*arguments, **options) for text in piece.texts]
+    return [text for piece in text_pieces(*arguments, **options) for text in piece.inputs]
 
 
 @pytest.mark.parametrize(

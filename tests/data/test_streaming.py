@@ -9,11 +9,14 @@ import tracemalloc
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from whole_files import read_labelled_texts
+from reading import (
+    read_labelled_texts,
+    text_pieces,
+)
 
-from echowell.data.cases import holds_cases, is_ts_file
+from echowell import Data
+from echowell.data.opening import File
 from echowell.data.source import read_source
-from echowell.data.texts import stream_labelled_texts
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime.files import open_atomically
 
@@ -61,7 +64,7 @@ def test_memory_does_not_grow_with_the_rows(write, small_blocks, kind):
         path = write(gzip.compress(WRITERS[kind]([f"text number {row:030}" for row in range(rows)]).encode()))
         tracemalloc.start()
         try:
-            assert sum(len(piece.texts) for piece in stream_labelled_texts(path)) == rows
+            assert sum(len(piece.inputs) for piece in text_pieces(path, labelled=True)) == rows
             peaks.append(tracemalloc.get_traced_memory()[1])
         finally:
             tracemalloc.stop()
@@ -71,15 +74,17 @@ def test_memory_does_not_grow_with_the_rows(write, small_blocks, kind):
 def test_a_pipe_is_read_only_as_far_as_needed(monkeypatch, small_blocks):
     pipe = io.BytesIO(delimited(["some text"] * 30_000).encode())
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(pipe))
-    assert (holds_cases("-"), is_ts_file("-")) == (False, False)
-    pieces = stream_labelled_texts("-")
+    data = Data("-")
+    pieces = iter(data.read(data.suits()))
     first = next(pieces)
     assert pipe.tell() < 100_000
-    assert len(first.texts) + sum(len(piece.texts) for piece in pieces) == 30_000
+    assert len(first.inputs) + sum(len(piece.inputs) for piece in pieces) == 30_000
 
 
 def test_pieces_hold_a_few_thousand_rows(write):
-    assert [len(piece.texts) for piece in stream_labelled_texts(write(delimited("a" * 9000)))] == [3000] * 3
+    assert [len(piece.inputs) for piece in text_pieces(write(delimited("a" * 9000)), labelled=True)] == [
+        3000
+    ] * 3
 
 
 def test_one_warning_counts_the_rows_of_every_block(write, small_blocks):
@@ -120,7 +125,7 @@ def test_the_limits_on_size(write, monkeypatch):
     path = write(gzip.compress(delimited("a" * 50_000).encode()))
     monkeypatch.setattr("echowell.data.size_limits.LARGEST_WHOLE", 100_000)
     with pytest.raises(EchowellError, match="more than the limit"):
-        read_source(path)
+        read_source(File.at(path))
     monkeypatch.setattr("echowell.data.size_limits.FREE_EXPANSION", 100_000)
     with pytest.raises(EchowellError, match="200 times its size"):
         read_labelled_texts(path)

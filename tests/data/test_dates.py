@@ -1,11 +1,13 @@
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import pytest
+from reading import (
+    read_series,
+)
 
-from echowell.data.series import SeriesOptions
-from echowell.data.steps import read_series
 from echowell.errors import EchowellError, EchowellWarning
 
 
@@ -13,7 +15,7 @@ from echowell.errors import EchowellError, EchowellWarning
 def read(write):
     def read(dates, header="date", **options):
         rows = "".join(f"{date};{2.5 * row}\n" for row, date in enumerate(dates))
-        return read_series(write(f"{header};value\n{rows}"), SeriesOptions(**options))
+        return read_series(write(f"{header};value\n{rows}"), **options)
 
     return read
 
@@ -81,7 +83,7 @@ def test_the_calendar_runs_on_past_the_end(read, dates, following):
 def test_day_and_month_are_not_guessed(read):
     dates = ["01/02/2020", "01/03/2020", "01/04/2020"]
     with pytest.raises(
-        EchowellError, match=r"line 2: '01/02/2020' .* dmy for 2020-02-01 .* mdy for 2020-01-02"
+        EchowellError, match=r"line 2: '01/02/2020' .*'dmy' for 2020-02-01 .*'mdy' for 2020-01-02"
     ):
         read(dates)
     assert after(read(dates, date_order="dmy"), 1) == stamps("2020-05")
@@ -104,7 +106,6 @@ def test_more_than_a_year_of_months_settles_the_order(read, form):
             "line 4: '01/15/2020' in column 'date' is not a date in the order dmy",
         ),
         (["2020-01-01 00:00Z", "2020-01-01 01:00"], "line 3: .* time zone"),
-        (["2020-01-01"], "one date"),
     ],
 )
 def test_bad_dates_are_refused(read, dates, message):
@@ -136,23 +137,24 @@ def test_steps_beyond_the_last_year_are_refused(read):
 def test_dates_are_found_in_several_columns_and_under_other_names(read, header, form, step):
     dates = pd.date_range("2019-12-30", periods=62, freq=step)
     series = read(dates[:60].strftime(form), header)
-    assert (after(series), series.read.names) == (dates[60:].tolist(), ["value"])
+    assert (after(series), series.names) == (dates[60:].tolist(), ["value"])
 
 
 def test_the_parts_of_a_date_can_be_named(read):
     rows = [f"{quarter};2023;{3 * quarter}" for quarter in (2, 3, 4)]
-    assert after(read(rows, "quarter;a;b", date_columns=["a", "quarter"]), 1) == stamps("2024-01")
-    assert after(read(rows, "quarter;a;b", date_columns=["a", "b"]), 1) == stamps("2024-03")
+    assert after(read(rows, "quarter;a;b", date_column=["a", "quarter"]), 1) == stamps("2024-01")
+    assert after(read(rows, "quarter;a;b", date_column=["a", "b"]), 1) == stamps("2024-03")
 
 
 @pytest.mark.parametrize("step", ["h", "15min"])
-@pytest.mark.parametrize(("start", "warning"), [("2024-03-29", "interpolated"), ("2024-10-25", "go back")])
-def test_local_times_keep_to_the_clock_when_it_changes(read, step, start, warning):
+@pytest.mark.parametrize(("start", "gaps"), [("2024-03-29", True), ("2024-10-25", False)])
+def test_local_times_keep_to_the_clock_when_it_changes(read, step, start, gaps):
     dates = pd.date_range(start, periods=302, freq=step, tz="Europe/Berlin").tz_localize(None)
-    with pytest.warns(EchowellWarning, match=f"column 'date' .*{warning}"):
+    with nullcontext() if gaps else pytest.warns(EchowellWarning, match=r"column 'date' .*go back"):
         series = read(dates[:300])
     assert after(series) == dates[300:].tolist()
-    assert (np.diff(series.values[:, 0]) > 0).all()
+    assert np.isnan(series.values).any() == gaps
+    assert (np.diff(series.values[~np.isnan(series.values)]) > 0).all()
 
 
 def test_opening_hours_with_offsets_keep_to_the_local_clock(read):
@@ -167,4 +169,4 @@ def test_ignored_dates_leave_the_rows_in_order(read):
         read(dates, "when")
     series = read(dates, "when", ignore_dates=True)
     assert (series.values.T.tolist(), series.calendar) == ([[0, 2.5, 5, 7.5]], None)
-    assert series.read.left_out == {"when": "ignored dates"}
+    assert series.summary["columns_left_out"] == {"when": "ignored dates"}

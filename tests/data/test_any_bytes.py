@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from whole_files import read_labelled_texts
+from reading import (
+    holds_cases,
+    read_cases,
+    read_labelled_texts,
+    read_series,
+    text_pieces,
+)
 
-from echowell.data.cases import holds_cases, read_cases
-from echowell.data.series import SeriesOptions
-from echowell.data.steps import read_series
-from echowell.data.texts import stream_texts
 from echowell.errors import EchowellError
 
 SAMPLES = [
@@ -75,18 +77,18 @@ def read_every_way(path):
     with suppress(EchowellError):
         holds_cases(path)
     with suppress(EchowellError):
-        for piece in stream_texts(path):
-            assert {len(column) for column in piece.table.columns} == {len(piece.texts)}
-            "".join(piece.texts).encode()
+        for piece in text_pieces(path):
+            assert {len(column) for column in piece.table.columns} == {len(piece.inputs)}
+            "".join(piece.inputs).encode()
     with suppress(EchowellError):
         data = read_labelled_texts(path)
         assert 0 < len(data.texts) == len(data.labels)
         assert "" not in data.labels
     with suppress(EchowellError):
-        assert all(np.isfinite(sequence).all() for sequence in read_cases(path).sequences)
+        assert not any(np.isinf(sequence).any() for sequence in read_cases(path).sequences)
     for input_columns in ([], ["2"]):
         with suppress(EchowellError):
-            assert np.isfinite(read_series(path, SeriesOptions(input_columns=input_columns)).values).all()
+            assert not np.isinf(read_series(path, input_column=input_columns).values).any()
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))

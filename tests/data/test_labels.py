@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from whole_files import read_labelled_texts
+from reading import (
+    read_labelled_texts,
+)
 
-from echowell.data.source import ReadOptions
 from echowell.errors import EchowellError, EchowellWarning
 
 pd = pytest.importorskip("pandas")
@@ -74,7 +75,7 @@ def test_what_json_refuses_is_refused_in_csv(write, cell, message):
 def test_empty_lists_are_skipped_on_request(write):
     path = write(json_lines({"text": "a", "label": label} for label in (["x"], [], ["x", "y"])))
     with pytest.warns(EchowellWarning, match=r"no label .* skipped \(line 2\)"):
-        assert read_labelled_texts(path, options=ReadOptions(skip_unlabelled=True)).labels == [
+        assert read_labelled_texts(path, skip_unlabelled=True).labels == [
             "x",
             ("x", "y"),
         ]
