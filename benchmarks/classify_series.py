@@ -23,6 +23,7 @@ from echowell import SequenceClassifier
 from echowell.arrays import Array, Floats
 from echowell.console import print_table
 from echowell.data.cases import read_cases
+from echowell.data.opening import File
 from echowell.engine import Batch
 
 FIVE = ("JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand", "OSULeaf")
@@ -48,7 +49,9 @@ def read_set(folder: Path, name: str) -> list[Split]:
             Split([_unpadded(case) for case in arrays[f"{part}_x"]], arrays[f"{part}_y"])
             for part in ("train", "test")
         ]
-    files = (read_cases(next(folder.glob(f"series/{name}/*_{part}.ts*"))) for part in ("TRAIN", "TEST"))
+    files = (
+        read_cases(File.at(next(folder.glob(f"series/{name}/*_{part}.ts*")))) for part in ("TRAIN", "TEST")
+    )
     return [Split(each.sequences, np.array(each.labels)) for each in files]
 
 

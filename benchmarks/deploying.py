@@ -100,14 +100,9 @@ def _usage(process: int) -> tuple[float, float]:
 
 def load_test(folder: Path, data: Path, requests: int, preset: str) -> None:
     """Rounds of `predict_proba` on one batch take turns with rounds of requests for the same texts."""
-    from echowell import TextClassifier
-    from echowell.data.texts import stream_labelled_texts
+    from echowell import Data, TextClassifier
 
-    rows = [
-        row
-        for piece in stream_labelled_texts(str(data))
-        for row in zip(piece.texts, piece.labels, strict=True)
-    ]
+    rows = list(zip(*Data(data).read("TextClassifier").joined(), strict=True))
     rows = [rows[at] for at in np.random.default_rng(0).permutation(len(rows))]
     model = TextClassifier(preset=preset, random_state=0).fit(rows[:TRAINING_ROWS])
     model.save(folder / "model.esn", bundle=True)

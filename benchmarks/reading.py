@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from echowell.data.steps import read_series
+
+from echowell import Data
 
 ISO, DAY_FIRST = "%Y-%m-%d %H:%M:%S", "%d/%m/%Y %H:%M"
 
@@ -29,7 +30,7 @@ def main() -> None:
         frame = pd.DataFrame({"load": np.random.default_rng(0).normal(500, 50, rows).round(2)}, dates)
         with tempfile.TemporaryDirectory() as folder:
             frame.to_csv(path := Path(folder, "load.csv"), date_format=form)
-            ours = cpu_seconds(partial(read_series, path))
+            ours = cpu_seconds(partial(Data(path).read, "Forecaster"))
             theirs = cpu_seconds(partial(pd.read_csv, path, parse_dates=["date"], date_format=form))
         print(f"| {rows:,} | {dates[-1]:{form}} | {ours:.2f} | {theirs:.2f} |")
 

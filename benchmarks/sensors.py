@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 from echowell import AnomalyDetector, ESNClassifier, ESNRegressor
 from echowell.data.cases import read_cases
+from echowell.data.opening import File
 
 NORMAL_STEPS = 400
 RATE = 0.01
@@ -71,7 +72,7 @@ def occupancy(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def motions(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
-    cases = read_cases(folder / "BasicMotions" / f"BasicMotions_{split}.ts")
+    cases = read_cases(File.at(folder / "BasicMotions" / f"BasicMotions_{split}.ts"))
     order = np.random.default_rng(0).permutation(len(cases.sequences))
     labels = [[cases.labels[case]] * len(cases.sequences[case]) for case in order]
     return np.vstack([cases.sequences[case] for case in order]), np.concatenate(labels)

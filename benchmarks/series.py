@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import series_peers as peers
-from echowell.data.steps import read_series
 
-from echowell import EchowellWarning, Forecaster
+from echowell import Data, EchowellWarning, Forecaster
 from echowell.arrays import Floats
 from echowell.console import print_table
 
@@ -34,7 +33,7 @@ class Task(NamedTuple):
 
 def forecasting_tasks(folder: Path) -> dict[str, Task]:
     laser, sunspots, ett = (
-        read_series(folder / name).values
+        Data(folder / name).read("Forecaster").on_even_steps()[0].interpolate().to_numpy()
         for name in ("santafe_laser.csv", "monthly-sunspots.csv", "ETTh1.csv.gz")
     )
     ett = (ett[:14_400] - ett[:8640].mean(axis=0)) / ett[:8640].std(axis=0)

@@ -88,6 +88,7 @@ def test_sigterm_leaves_the_old_file_and_no_other():
         while process.poll() is None and not any(Path("out").glob(".*.tmp")):
             time.sleep(0.05)
         process.terminate()
+        process.stdin.close()  # Python hears of a signal that comes between two reads only after the second.
         assert process.wait(60) == -signal.SIGTERM
         assert b"Traceback" not in process.stderr.read()
     assert [path.read_text() for path in Path("out").iterdir()] == ["old"]

@@ -93,7 +93,9 @@ def test_words_for_missing_can_be_declared(read):
 
 
 def test_true_and_yes_are_one(read):
-    assert_array_equal(read("a,b\nTRUE,no\nfalse,\nTrue,Yes\n", column=["a", "b"]), [[1, 0, 1], [0, nan, 1]])
+    assert_array_equal(
+        read("t,a,b\n1,TRUE,no\n2,false,\n3,True,Yes\n", column=["a", "b"]), [[1, 0, 1], [0, nan, 1]]
+    )
 
 
 def test_python_is_told_its_own_settings(read, own_spelling):

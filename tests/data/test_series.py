@@ -252,13 +252,10 @@ def test_a_long_table_without_dates_is_pointed_out(read):
 def test_a_tsf_file_is_a_panel(write, frequency, step):
     tags = f"@relation toy\n@attribute name string\n@attribute start date\n@frequency {frequency}\n@data\n"
     path = write(tags + "A:2020-01-01 00-00-00:1,?,3\nB:2021-01-01 00-00-00:4,5\n")
-    frame = read_measurements(
-        path,
-    ).frame.fillna(0)
     dates = [*pd.date_range("2020", periods=3, freq=step), *pd.date_range("2021", periods=2, freq=step)]
-    assert frame.to_dict("list") == {"unique_id": [*"AAABB"], "ds": dates, "value": [1, 0, 3, 4, 5]}
-    with pytest.raises(EchowellError, match="share their dates with --column, such as 'A'"):
-        read_series(path)
+    assert long_rows(path) == list(map(list, zip("AAABB", dates, [1, 0, 3, 4, 5], strict=True)))
+    with pytest.raises(EchowellError, match=r"no series 'C'\. Choose among A, B"):
+        read_series(path, column="C")
     assert read_series(path, column=["B"]).values.tolist() == [[4], [5]]
 
 

@@ -48,7 +48,7 @@ def test_only_line_feeds_end_lines(read):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("text\nгде моя посылка\n", "cp1251"),
+        ("text\n" + "где моя посылка\n", "cp1251"),
         ("text,label\nProszę o zwrot pieniędzy,a\nGdzie jest moja przesyłka,b\n", "cp1250"),
         ("text,label\n荷物はどこですか,配送\n返金してください,請求\n", "cp932"),
         ("month,sales\n" + "2019-01,£123\n" * 30, "cp1252"),

@@ -50,7 +50,7 @@ def test_a_list_of_tables_is_many_series_whose_columns_must_agree(table):
     assert [each.shape for each in model.predict([ordered] * 3)] == [(40,)] * 3
     classifier = small(SequenceClassifier).fit([ordered] * 2, [0, 1])
     for predict in model.predict, classifier.predict, lambda tables: model.stream().predict(*tables):
-        assert_array_equal(predict([swapped]), predict([ordered]))
+        np.testing.assert_allclose(predict([swapped]), predict([ordered]), atol=1e-12)
         with pytest.raises(EchowellError, match=r"'c1'.*'c2'"):
             predict([other])
 

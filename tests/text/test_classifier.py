@@ -99,10 +99,6 @@ def test_the_order_and_container_of_the_training_rows_make_no_difference():
         ({"text": TEXTS}, "texts must be a list of strings"),
         (pd.Series(["a", None]), r'texts\[1\] must be a string \(use "" for a missing text\)'),
         ([b"a", b"b"], r"texts\[0\] must be a string"),
-        (
-            pd.DataFrame({"text": TEXTS, "label": LABELS}),
-            "select the column of texts|holds the labels themselves",
-        ),
     ],
 )
 def test_what_is_not_texts_is_named_and_spoils_nothing(texts, message):

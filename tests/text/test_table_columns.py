@@ -121,8 +121,13 @@ def test_what_cannot_be_a_table_of_texts_is_refused():
         small().fit(frame.assign(amount=["about 5", *frame.amount[1:]]), frame.channel == "chat")
     with pytest.raises(EchowellError, match="no column of texts"):
         small().fit(np.ones((30, 2)), frame.channel)
-    with pytest.raises(EchowellError, match="one column, as in training"):
-        small().fit(frame.body, frame.channel).predict(frame)
+
+
+def test_a_model_of_one_column_finds_it_in_a_frame():
+    frame = tickets(30)
+    for texts in frame.subject, frame[["subject"]]:
+        model = small().fit(texts, frame.channel)
+        assert (model.predict_proba(frame) == model.predict_proba(frame.subject.tolist())).all()
 
 
 def test_the_features_work_in_a_column_transformer():
@@ -167,7 +172,7 @@ def test_the_command_line_reads_the_same_columns(cli):
     test.assign(amount=[*test.amount[:3], "#REF!", *test.amount[4:]]).to_csv("slip.csv", index=False)
     assert "line 5" in cli(f"train slip.csv -o other {flags}", fails=True).err
     test.drop(columns="amount").to_csv("less.csv", index=False)
-    assert "no column 'amount'" in cli("predict m less.csv", fails=True).err
+    assert "the column 'amount', which is not" in cli("predict m less.csv", fails=True).err
     assert (
         "two things" in cli("train train.csv -o m --text-column body --feature-column label", fails=True).err
     )

@@ -314,6 +314,6 @@ def warn_of_gaps(name: str, timeline: Timeline, layout: Layout) -> None:
             )
     if found:
         warn(
-            f"missing values or dates were filled in from their neighbours: {'; '.join(found)}. "
+            f"missing values or dates were taken as unknown: {'; '.join(found)}. "
             "If they stand for zero, put in zeros"
         )

@@ -17,8 +17,9 @@ from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learn
 from echowell.core.saving import kind_of
 from echowell.core.settings import ReservoirSetting
 from echowell.data.reader import is_path, read
-from echowell.data.schema import Schema
+from echowell.data.schema import Field, Schema
 from echowell.engine import POOLINGS
+from echowell.errors import EchowellError
 from echowell.runtime import devices, limits, progress
 from echowell.runtime.cluster import check_collection, constant, own_core
 from echowell.text.batch import bounded
@@ -173,7 +174,8 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         found = (
             examples.schema if examples and not start.forgets else earlier and replace(earlier, checksums=())
         )
-        self._schema = found and replace(found, checksums=learnt + found.checksums)
+        found = found or _named_column(self._model.schema, columns[0])
+        self._schema = replace(found, checksums=learnt + found.checksums)
         if path is not None and not keep_checkpoint:
             Path(path).unlink(missing_ok=True)
         return self
@@ -207,6 +209,10 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
             return explain(self._fitted, text, direction)
 
     def _on_dask(self, method: str, texts: Any, **arguments: Any) -> Any:
+        if getattr(texts, "ndim", 0) == 2 and hasattr(texts, "columns") and not self.columns_:
+            if (name := self.schema_.name("text") or "text") not in texts.columns:
+                raise EchowellError(f"the DataFrame has no column {name!r}: select the column of texts")
+            texts = texts[name]
         return map_texts(partial(getattr(self._for_workers(), method), **arguments), texts)
 
     def _for_workers(self) -> Self:
@@ -214,6 +220,17 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         lean = copy(self)
         lean._model, lean._statistics = self._fitted, None
         return lean
+
+
+def _named_column(schema: Schema, X: Any) -> Schema:
+    """With the name of the one column that the texts came in, so that it is found in a later table."""
+    names = [getattr(X, "name", None)] if getattr(X, "ndim", 0) == 1 else list(checks.column_names(X))
+    if schema.fields or not names or not all(isinstance(name, str) for name in names):
+        return schema
+    roles: dict[Any, Any] = {"text": "text", "label": "label"} if names[1:] else {names[0]: "text"}
+    return replace(
+        schema, fields=tuple(Field(name, roles.get(name, "unused"), "text") for name in map(str, names))
+    )
 
 
 def map_texts(function: Callable[[Any], Any], texts: Any) -> Any:

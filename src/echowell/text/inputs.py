@@ -27,10 +27,15 @@ MISSING = object()
 def texts_of(X: Any, schema: Schema | None = None) -> Iterator[str]:
     """The texts of a column, an iterator or a file; or the rows of a table. `schema` is a fitted model's."""
     # A model that was fitted on a frame reads a frame's cells as they are, and needs no reader.
-    is_spare = schema and is_rows(X) and (schema.name("label") or len(schema.names("text", "feature")) < 2)
-    if is_path(X) or (is_spare and len(checks.column_names(X)) != 1 and len(X)):
+    schema = schema or Schema("")
+    is_spare = (
+        schema.kind and is_rows(X) and (schema.name("label") or len(schema.names("text", "feature")) < 2)
+    )
+    if is_path(X) or (is_spare and (len(checks.column_names(X)) != 1 or schema.names("unused")) and len(X)):
         return (
-            text for piece in read(X, schema or "TextClassifier", labelled=False) for text in piece.inputs
+            text
+            for piece in read(X, schema if schema.kind else "TextClassifier", labelled=False)
+            for text in piece.inputs
         )
     X = checks.plain(X)
     if not is_column(X):
