@@ -5,7 +5,9 @@ import logging
 import re
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -60,16 +62,34 @@ class EchowellWarning(_Message, UserWarning):
     """The call went ahead, but its result may not be what was meant."""
 
 
+_collected: ContextVar[list[EchowellWarning | str] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collect_notes() -> Iterator[list[EchowellWarning | str]]:
+    """A list that takes this thread's warnings and its account of the data. They are not shown or logged."""
+    notes: list[EchowellWarning | str] = []
+    token = _collected.set(notes)
+    try:
+        yield notes
+    finally:
+        _collected.reset(token)
+
+
 def tell(message: str) -> None:
     """Log how the data was read. The command line prints this on standard error."""
-    logging.getLogger("echowell").info("%s", message)
+    if (notes := _collected.get()) is not None:
+        return notes.append(message)
+    return logging.getLogger("echowell").info("%s", message)
 
 
 def warn(message: str) -> None:
     """Give an `EchowellWarning` that points at the line which called into echowell, however deep this is."""
+    if (notes := _collected.get()) is not None:
+        return notes.append(EchowellWarning(message))
     files = [Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(inspect.currentframe())]
     outermost = max((level for level, file in enumerate(files, 1) if PACKAGE in file.parents), default=1)
-    warnings.warn(message, EchowellWarning, stacklevel=outermost + 1)
+    return warnings.warn(message, EchowellWarning, stacklevel=outermost + 1)
 
 
 def require(module: str, *, extra: str, purpose: str) -> Any:
