@@ -19,7 +19,7 @@ PACKAGE = Path(__file__).parent
 SETTING = re.compile(
     r"(?<!\w)'[^']*'|--(?P<name>(?:\w+-)?column|date-order|decimal|encoding|header-row|ignore-dates"
     r"|missing|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain"
-    r"|keep-columns|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
+    r"|keep-columns|per-step|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
 )
 SWITCHES = ("ignore_dates", "skip_unlabelled")
 OF_ANSWERS = (
@@ -29,6 +29,7 @@ OF_ANSWERS = (
     "probabilities",
     "explain",
     "keep_columns",
+    "per_step",
     "horizon",
     "coverage",
 )
