@@ -73,6 +73,10 @@ class Asked:
 class Answering:
     """Gives a model its `answer`."""
 
+    def answer_options(self: Any) -> dict[str, Any]:
+        """The name and type of each option of `answer` that shapes this model's table."""
+        return {each.name: each.type for each in fields(Asked) if each.name in JOBS[self.schema_.kind][1]}
+
     def answer(self: Any, data: Any = None, **options: Any) -> Answer:
         """The table that the command line prints, and the server sends, for this model and this data.
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from echowell import checks
 from echowell.data.cases import holds_cases, is_tagged, read_cases
@@ -49,7 +49,8 @@ class Data:
         encoding, sheet: The text's encoding, and the workbook's sheet.
     """
 
-    SETTINGS = tuple(each.name for each in fields(Settings) if each.name != "schema")
+    SETTINGS: ClassVar = {each.name: each.type for each in fields(Settings) if each.name != "schema"}
+    """Each setting's name, with its type."""
 
     def __init__(self, source: Any, *, name: str = "the table", **settings: Any) -> None:
         for unknown in settings.keys() - self.SETTINGS:
