@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from echowell.core import old_pickles  # noqa: F401  (It lets pickles find the classes that moved.)
 from echowell.errors import EchowellError, EchowellWarning
+from echowell.runtime.limits import limit_work
 from echowell.runtime.progress import show_progress
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ __all__ = [
     "distributed",
     "embedding_cache",
     "labelling",
+    "limit_work",
     "load",
     "merge",
     "nvar_features",

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import count, islice
+from itertools import accumulate, count, islice
 from typing import IO, Any
 
 from echowell.data import size_limits
@@ -15,6 +15,7 @@ from echowell.data.delimited import Row, count_names
 from echowell.data.source import Source, quote
 from echowell.data.table import MOST_TITLE_ROWS, Table
 from echowell.errors import EchowellError, require
+from echowell.runtime.limits import allowed, require_allowed
 
 MOST_SHEET_ROWS = 2**20
 PARQUET_BUFFER_SIZE = 2**16
@@ -59,8 +60,14 @@ def parquet_tables(source: Source, file: IO[bytes], whole: bool = False) -> Iter
         # Without a buffer, a whole group of rows is read at once, and that may be the whole file.
         reader = parquet.ParquetFile(file, buffer_size=PARQUET_BUFFER_SIZE, pre_buffer=False)
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-        if size_limits.expands_too_far(size, sum(group.total_byte_size for group in groups)):
+        if size_limits.expands_too_far(size, encoded := sum(group.total_byte_size for group in groups)):
             raise source.error(size_limits.TOO_EXPANDED)
+        if most := allowed("unpacked"):
+            # A repeated value is stored once, so only decoding shows the size. No value is over `encoded`.
+            require_allowed("unpacked", max(encoded, reader.metadata.num_rows), source.name)
+            batches = reader.iter_batches(min(BATCH_ROWS, 8 * most // max(encoded, 1)), use_threads=False)
+            for unpacked in accumulate(batch.nbytes for batch in batches):
+                require_allowed("unpacked", unpacked, source.name)
         rows = count(1)
         for batch in [reader.read()] if whole else reader.iter_batches(BATCH_ROWS, use_threads=False):
             names = list(map(as_cell, batch.schema.names))
@@ -83,11 +90,11 @@ def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> It
     """
     with _blamed_on(source, "Excel workbook"), closing(_open_workbook(source, file)) as book:
         sheets = _wanted_sheets(source, book.worksheets)
-        tops = {sheet: top for sheet in sheets if (top := _take(_sheet_rows(sheet), MOST_TITLE_ROWS))}
+        tops = {sheet: top for sheet in sheets if (top := _take(_sheet_rows(sheet, source), MOST_TITLE_ROWS))}
         if not tops:
             return
         sheet = max(tops, key=lambda sheet: any(count_names(row.cells, names) for row in tops[sheet]))
-        rows = _sheet_rows(sheet)
+        rows = _sheet_rows(sheet, source)
         batch = _take(rows, BATCH_ROWS)
         if len(tops) > 1:
             source.warn(f"of {len(tops)} sheets only {quote(sheet.title)} was read; see --sheet", [1])
@@ -112,19 +119,22 @@ def _open_workbook(source: Source, file: IO[bytes]) -> Any:
     with zipfile.ZipFile(file) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise source.error("this is a zip archive but no Excel workbook. Unpack it, or save it as CSV.")
-        if sum(part.file_size for part in archive.infolist()) > size_limits.LARGEST_WHOLE:
+        if (unpacked := sum(part.file_size for part in archive.infolist())) > size_limits.LARGEST_WHOLE:
             raise source.error(size_limits.TOO_LARGE)
+        require_allowed("unpacked", unpacked, source.name)
     openpyxl = require("openpyxl", extra="tables", purpose=f"reading {source.name}, an Excel workbook,")
     with warnings.catch_warnings(action="ignore"):
         return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
 
 
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
+def _sheet_rows(sheet: Any, source: Source) -> Iterator[Row]:
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # Some programs write a wrong size, and the rows beyond it would be lost.
+    size = 0  # A workbook stores a repeated text once, and an empty cell not at all.
     for number, values in enumerate(islice(sheet.values, MOST_SHEET_ROWS), 1):
         cells = [as_cell(unescape(value) if isinstance(value, str) else value) for value in values]
+        require_allowed("unpacked", size := size + len(cells) + sum(map(len, cells)), source.name)
         if any(cells):
             yield Row(number, cells)
 

@@ -18,6 +18,7 @@ from urllib.parse import unquote
 
 from echowell.data import size_limits
 from echowell.errors import EchowellError
+from echowell.runtime.limits import require_allowed
 
 STANDARD_INPUT = "-"
 GZIP_MAGIC = b"\x1f\x8b"
@@ -110,6 +111,7 @@ class File:
         archive = gzip.GzipFile(fileobj=stream)
         # Unpacking is far quicker than parsing, so the limit is checked in a pass of its own.
         while not only_head and archive.tell() <= size_limits.FREE_EXPANSION and archive.read(HEAD_SIZE):
+            require_allowed("unpacked", archive.tell(), self.name)
             if size_limits.expands_too_far(stream.tell(), archive.tell()):
                 raise EchowellError(f"{self.name}: {size_limits.TOO_EXPANDED}")
         archive.rewind()

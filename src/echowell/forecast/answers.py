@@ -17,6 +17,7 @@ from echowell.forecast.layout import Layout
 from echowell.forecast.model import ForecastModel
 from echowell.forecast.panel import forecast_starts
 from echowell.forecast.timeline import Timeline
+from echowell.runtime.limits import require_allowed
 
 COVERAGE = 0.9
 PARTS = {"forecast": "", "lower": "_lower", "upper": "_upper"}
@@ -32,6 +33,8 @@ def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Ans
         warn("the training series was too short to measure errors on, so the forecast has no interval")
     history = read(data, schema) if is_rows(data) else data
     starts, layout, past = forecast_starts(model, schema, history, None, horizon)
+    if asked.horizon or data is not None:
+        require_allowed("forecast", horizon * len(layout) * len(model.shares))
     parts = model.predict(starts, horizon, coverage)
 
     is_wide = layout.container == "wide"

@@ -1,7 +1,9 @@
 """Refusing at once what cannot fit in memory, rather than being killed an hour later."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from echowell.errors import EchowellError
@@ -10,6 +12,41 @@ MOST_UNITS = 1_000_000
 MOST_CLASSES = 10_000
 # A container's limit, in version 2 and version 1 of Linux's control groups.
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+TOO_MUCH = {
+    "unpacked": "{name} unpacks to more than the limit of {most:,} bytes. Split it.",
+    "forecast": "--horizon: at most {most:,} values can be forecast at once; shorten it, or send fewer series",
+    "explained": "--explain is for at most {most:,} characters at once: send fewer",
+}
+_allowed: ContextVar[dict[str, int] | None] = ContextVar("allowed", default=None)
+
+
+@contextmanager
+def limit_work(*, unpacked: int, forecast: int, explained: int) -> Iterator[None]:
+    """Within this block and thread, work on other people's data raises `EchowellError` beyond these limits.
+
+    Args:
+        unpacked: The bytes that a gzip file, a workbook or a Parquet file may unpack to.
+        forecast: The values that `answer` may forecast, given a history or a horizon.
+        explained: The characters of text that `answer` may explain.
+    """
+    token = _allowed.set({"unpacked": unpacked, "forecast": forecast, "explained": explained})
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def allowed(work: str) -> int | None:
+    """The limit that `limit_work` has set on this kind of work, if there is one."""
+    return (_allowed.get() or {}).get(work)
+
+
+def require_allowed(work: str, amount: int, name: str = "") -> None:
+    """Raise if the amount is beyond that limit. `name` is the file's."""
+    if (most := allowed(work)) is not None and amount > most:
+        raise EchowellError(TOO_MUCH[work].format(name=name, most=most))
 
 
 def total_memory() -> float:

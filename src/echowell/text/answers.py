@@ -10,12 +10,18 @@ from echowell.data.answer import Answer
 from echowell.data.examples import Piece
 from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import Schema
+from echowell.runtime.limits import require_allowed
 from echowell.text.inputs import texts_of
 from echowell.text.model import TextModel, explain
 
 
 def answer(model: TextModel, schema: Schema, data: Any, asked: Asked) -> Answer:
+    explained = 0
+
     def scored(piece: Piece) -> Scored:
+        nonlocal explained
+        if asked.explain:
+            require_allowed("explained", explained := explained + sum(map(len, piece.inputs)))
         found = scored_piece(piece, model.outputs, partial(model.scores, piece.inputs), asked)
         return (
             replace(found, explain=lambda row, way: explain(model, piece.inputs[row], way))
