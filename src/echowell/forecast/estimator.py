@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from echowell import checks
 from echowell.core.estimator import Estimator, given_ridge, learnt
 from echowell.core.settings import ReservoirSetting
@@ -15,7 +17,7 @@ from echowell.forecast.lags.search import LagSettings
 from echowell.forecast.model import ForecastModel
 from echowell.forecast.panel import forecast_starts, read_panel
 from echowell.forecast.smoothers.head import LONGEST_SEASON
-from echowell.runtime import devices
+from echowell.runtime import devices, limits
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +56,8 @@ class Forecaster(Estimator[ForecastModel]):
     Attributes:
         season_: The season that is used, or a tuple of several. It is 1 if there is none.
         shares_: For "smoothers" and for "lags", how much that head counts in each channel.
+        n_inputs_: How many values are known in advance at each step.
+        has_intervals_: Whether the training series was long enough to measure errors on.
         lags_: As `mode_` and the others, what the setting came to. It is 0 if the lags were left out.
     """
 
@@ -108,6 +112,34 @@ class Forecaster(Estimator[ForecastModel]):
         """The forecast, its lower limits and its upper limits, for the work of one call."""
         forecast, lower, upper = self._predicted(history, inputs, horizon, _coverage(coverage))
         return forecast, lower, upper
+
+    def forecast_arrays(
+        self,
+        history: Any = None,
+        inputs: Any = None,
+        *,
+        horizon: int | None = None,
+        coverage: float | None = None,
+    ) -> dict[str, Any]:
+        """As `forecast`, in one form whatever the layout of the series.
+
+        Returns "predictions", and with a `coverage` "lower" and "upper". Each is (series, horizon), with a
+        last axis if there are several channels. Series that have them also get "ids" and "dates", as text.
+        """
+        model, is_own = self._fitted, history is None and horizon is None
+        horizon = model.horizon if horizon is None else checks.whole("horizon", horizon)
+        with devices.using(self.device):
+            starts, layout, _ = forecast_starts(model, self.schema_, history, inputs, horizon)
+            limits.require_allowed("forecast", 0 if is_own else horizon * len(layout) * len(model.shares))
+            parts = model.predict(starts, horizon, None if coverage is None else _coverage(coverage))
+        parts = parts[..., 0] if parts.shape[3] == 1 else parts
+        found: dict[str, Any] = dict(zip(("predictions", "lower", "upper"), parts, strict=False))
+        if layout.keys:
+            found["ids"] = list(map(str, layout.keys))
+        if layout.axes:
+            series, steps = np.divmod(np.arange(len(layout) * horizon), horizon)
+            found["dates"] = np.reshape(layout.times(series, steps).astype(str), (-1, horizon))
+        return found
 
     def backtest(
         self,
@@ -169,6 +201,8 @@ class Forecaster(Estimator[ForecastModel]):
     def shares_(self) -> dict[str, Any]:
         return {"smoothers": 1 - self._fitted.shares, "lags": self._fitted.shares.copy()}
 
+    n_inputs_ = learnt("ending.timeline.known.channels")
+    has_intervals_ = learnt("has_intervals")
     mode_ = learnt("plan.mode")
     lags_ = learnt("plan.lags")
     detrend_ = learnt("plan.detrend")

@@ -28,7 +28,7 @@ def limit_work(*, unpacked: int, forecast: int, explained: int) -> Iterator[None
 
     Args:
         unpacked: The bytes that a gzip file, a workbook or a Parquet file may unpack to.
-        forecast: The values that `answer` may forecast, given a history or a horizon.
+        forecast: The values that `answer` or `forecast_arrays` may forecast, given a history or a horizon.
         explained: The characters of text that `answer` may explain.
     """
     token = _allowed.set({"unpacked": unpacked, "forecast": forecast, "explained": explained})
