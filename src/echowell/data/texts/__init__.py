@@ -12,7 +12,7 @@ from echowell.data.numbers import is_missing, is_number, is_truth, read_numbers
 from echowell.data.opening import File
 from echowell.data.schema import Field, Schema
 from echowell.data.settings import Settings
-from echowell.data.source import Notes, quote
+from echowell.data.source import Notes, quote, some
 from echowell.data.table import Table
 from echowell.data.texts.column_choice import Wanted, pick_labelled, pick_text
 from echowell.data.texts.formats import stream_tables
@@ -49,6 +49,10 @@ def read_texts(files: list[File], options: Settings, labelled: bool, notes: Note
             inputs, text = read if len(read) > 1 else [], next(iter(fields))
             if (message := _announcement(fields)) != said and (labelled or table.delimiter):
                 tell(said := message)
+                if not labelled and (
+                    rest := [name for at, name in enumerate(table.names) if at not in fields]
+                ):
+                    tell(f"Columns left out: {some(rest)}")
         labels: Any = None
         if labelled:
             table, labels = _labelled_rows(table, fields, spellings, is_first)
