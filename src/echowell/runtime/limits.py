@@ -16,7 +16,7 @@ CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 TOO_MUCH = {
     "unpacked": "{name} unpacks to more than the limit of {most:,} bytes. Split it.",
-    "forecast": "--horizon: at most {most:,} values can be forecast at once; shorten it, or send fewer series",
+    "forecast": "--horizon: at most {most:,} values are forecast at once; shorten it, or send fewer series",
     "explained": "--explain is for at most {most:,} characters at once: send fewer",
 }
 _allowed: ContextVar[dict[str, int] | None] = ContextVar("allowed", default=None)
