@@ -63,13 +63,13 @@ class EchowellWarning(_Message, UserWarning):
     """The call went ahead, but its result may not be what was meant."""
 
 
-_collected: ContextVar[list[EchowellWarning | str] | None] = ContextVar("collected", default=None)
+_collected: ContextVar[list[_Message] | None] = ContextVar("collected", default=None)
 
 
 @contextmanager
-def collect_notes() -> Iterator[list[EchowellWarning | str]]:
+def collect_notes() -> Iterator[list[_Message]]:
     """A list that takes this thread's warnings and its account of the data. They are not shown or logged."""
-    notes: list[EchowellWarning | str] = []
+    notes: list[_Message] = []
     token = _collected.set(notes)
     try:
         yield notes
@@ -80,7 +80,7 @@ def collect_notes() -> Iterator[list[EchowellWarning | str]]:
 def tell(message: str) -> None:
     """Log how the data was read. The command line prints this on standard error."""
     if (notes := _collected.get()) is not None:
-        return notes.append(message)
+        return notes.append(_Message(message))
     return logging.getLogger("echowell").info("%s", message)
 
 
