@@ -1,14 +1,7 @@
-import http.client
-import json
-import socket
-import threading
-from contextlib import closing
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pytest
-import uvicorn
+from servers import servers
 
 from echowell import (
     AnomalyDetector,
@@ -21,54 +14,14 @@ from echowell import (
     TextClassifier,
     TextRegressor,
 )
-from echowell.serve import create_app
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-@dataclass
-class Client:
-    port: int
-
-    def __call__(self, path, body=None, **headers):
-        """The status and JSON of a GET or, given a body, of a POST."""
-        content = json.dumps(body).encode() if isinstance(body, dict | list) else body
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            headers = {"Content-Type": "application/json"} | headers
-            connection.request("GET" if body is None else "POST", path, content, headers)
-            response = connection.getresponse()
-            return response.status, json.loads(response.read())
-
-    def predict(self, **body):
-        status, answer = self("/predict", body)
-        assert status == 200, answer
-        return answer
-
-
-@pytest.fixture(scope="session")
-def client():
-    return Client
-
-
 @pytest.fixture(scope="module")
 def serving():
-    """Starts a real server on loopback, in a thread, and gives its client."""
-    started = []
-
-    def start(model, **limits):
-        server = uvicorn.Server(
-            uvicorn.Config(create_app(model, **limits), log_config=None, access_log=False)
-        )
-        listener = socket.create_server(("127.0.0.1", 0))
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-        started.append((server, thread))
-        return Client(listener.getsockname()[1])
-
-    yield start
-    for server, _ in started:
-        server.should_exit = True
-    for _, thread in started:
-        thread.join()
+    with servers() as start:
+        yield start
 
 
 @pytest.fixture(scope="session")

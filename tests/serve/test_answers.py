@@ -7,9 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from echowell import Forecaster
-from echowell.modelfile.parts import ESTIMATORS
-from echowell.serve.services import SERVICES
+from echowell import AnomalyDetector, Data, Forecaster, Reservoir
 
 TEXTS = ["refund the parcel", "", "the app is late 😀"]
 
@@ -30,6 +28,53 @@ def test_texts(texts, tickets):
     assert answer["classes"] == tickets.classes_.tolist()
     assert_allclose(answer["probabilities"], tickets.predict_proba(TEXTS))
     assert answer["explanations"] == [list(map(list, tickets.explain(text))) for text in TEXTS]
+
+
+def test_top_labels_thresholds_and_novelty(texts, tickets):
+    answer = texts.predict(texts=TEXTS, top=2, max_novelty=0.5)
+    assert answer["top"] == [list(map(list, own)) for own in tickets.predict_top(TEXTS, 2)]
+    assert answer["predictions"] == tickets.predict(TEXTS, max_novelty=0.5).tolist()
+    assert_allclose(answer["novelty"], tickets.novelty(TEXTS))
+    unsure = texts.predict(texts=TEXTS, threshold=1)
+    assert (unsure["predictions"], unsure["best_guesses"]) == ([None] * 3, tickets.predict(TEXTS).tolist())
+
+
+def test_a_threshold_at_each_step(serving, series_models, signal):
+    model, series = series_models["ESNClassifier"], [signal.to_numpy()[:60], signal.to_numpy()[80:130]]
+    answer = serving(model).predict(sequences=[each.tolist() for each in series], threshold=0.9)
+    unsure = [(table.max(axis=1) < 0.9).tolist() for table in model.predict_proba(series)]
+    assert [[label is None for label in own] for own in answer["predictions"]] == unsure
+    assert set(unsure[1]) == {True, False}
+
+
+def test_true_and_false_in_a_row(serving, tickets):
+    rows = pd.DataFrame({"text": ["please help"] * 20, "vip": [True, False] * 10})
+    server = serving(copy(tickets).fit(rows, ["first", "later"] * 10))
+    asked = [{"text": "please help", "vip": each} for each in (True, False, "yes", 0)]
+    assert server.predict(texts=asked)["predictions"] == ["first", "later"] * 2
+
+
+def test_the_codes_for_missing(serving, signal):
+    model = AnomalyDetector(0.05, reservoir=Reservoir(30), random_state=0)
+    server = serving(model.fit(Data(signal[:100], missing=-999)))
+    coded, empty = ([[each, 1.0] if step == 9 else [0.5, 1.0] for step in range(30)] for each in (-999, None))
+    assert server.predict(sequences=[coded]) == server.predict(sequences=[empty])
+    csv = pd.DataFrame(coded, columns=signal.columns).to_csv(index=False)
+    assert server("/table", {"csv": csv})[1]["sequence"] == empty
+    schema = server("/info")[1]["schema"]
+    assert (schema["missing"], "checksums" in schema) == (["-999"], False)
+
+
+def test_a_forecaster_s_table_keeps_its_gaps_and_its_step(serving):
+    days = pd.date_range("2024-01-01", periods=70, name="date")
+    sales = pd.DataFrame({"sales": np.where(days.day_of_week == 5, 80.0, 20.0)}, days)
+    server, blank = serving(Forecaster(7, random_state=0).fit(sales)), sales.drop(days[[54, 61, 68]])
+    steps = server("/table", {"csv": blank.to_csv()})[1]["sequence"]
+    assert [at for at, step in enumerate(steps) if step == [None]] == [54, 61, 68]
+    assert server.predict(sequences=[steps])["predictions"][0][5] == pytest.approx(80, abs=3)
+    months = sales.set_axis(pd.date_range("2010-01-01", periods=70, freq="MS", name="date")).to_csv()
+    assert "ignore_dates=true" in server("/table", {"csv": months})[1]["detail"]
+    assert server("/table?ignore_dates=true", {"csv": months})[0] == 200
 
 
 def test_sets_of_labels(serving, tickets):
@@ -94,13 +139,9 @@ def test_forecasts_of_the_training_series_with_inputs(serving, signal):
         assert (status, field in refusal["detail"]) == (422, True)
 
 
-def test_every_kind_of_model_is_served():
-    assert {name for name, _ in ESTIMATORS.values()} <= SERVICES.keys()
-
-
 def test_the_schema_and_the_facts(texts, tickets):
     schema = texts("/openapi.json")[1]
-    assert set(schema["paths"]) == {"/predict", "/info", "/health"}
+    assert set(schema["paths"]) == {"/predict", "/answer", "/info", "/health"}
     assert schema["components"]["schemas"]["Texts"]["required"] == ["texts"]
     facts = texts("/info")[1]
     assert (facts["held_out_accuracy"], facts["max_body"]) == (tickets.held_out_accuracy_, 50_000)
@@ -157,9 +198,7 @@ def test_a_table_is_read_as_people_save_it(cases, csv):
     assert cases("/table", {"csv": csv})[1]["sequence"] == [[1.5, 2], [3, 4], [5, 6]]
 
 
-@pytest.mark.parametrize(
-    ("csv", "cause"), [("flow,cold\n1,2\n3,4", "'heat'"), ("1\n2\n3", "the table has 1")]
-)
+@pytest.mark.parametrize(("csv", "cause"), [("flow,cold\n1,2\n3,4", "'heat'"), ("1\n2\n3", "not among '1'")])
 def test_a_table_with_other_columns_is_refused(cases, csv, cause):
     status, answer = cases("/table", {"csv": csv})
     assert (status, answer["detail"][:5]) == (422, "csv: ")

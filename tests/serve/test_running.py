@@ -15,10 +15,11 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
+from servers import Client
 
 from echowell import EchowellError, load
 from echowell.serve.batching import Batcher
-from echowell.serve.services import SERVICES
+from echowell.serve.services import Service
 
 OLD_MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 
@@ -29,7 +30,7 @@ def held(tickets):
     model = copy(tickets)
     model.batches, model.busy, model.released = [], threading.Event(), threading.Event()
 
-    def predict_proba(texts):
+    def answer(texts, **options):
         model.batches.append(texts)
         if texts == ["wait"]:
             model.busy.set()
@@ -38,9 +39,9 @@ def held(tickets):
             raise EchowellError(f"texts[{texts.index('bad')}] is bad")
         if any(text.startswith("private") for text in texts):
             raise KeyError(texts)
-        return tickets.predict_proba(texts)
+        return tickets.answer(texts, **options)
 
-    model.predict_proba = predict_proba
+    model.answer = answer
     yield model
     model.released.set()
 
@@ -63,16 +64,27 @@ def test_waiting_requests_share_a_batch_and_more_are_refused(serving, held, tick
 def test_a_bad_request_spoils_no_other_in_its_batch(held):
     async def ask(service, batcher):
         requests = [service.request(texts=texts) for texts in (["refund"], ["late", "bad"], ["parcel"])]
-        answers = (batcher.answer(service.answers, each, service.size(each)) for each in requests)
+        answers = (batcher.answer(service.predict, each, service.size(each), {}) for each in requests)
         return await asyncio.gather(*answers, return_exceptions=True)
 
-    first, bad, last = asyncio.run(ask(SERVICES["TextClassifier"](held), Batcher(9)))
+    first, bad, last = asyncio.run(ask(Service(held), Batcher(9)))
     assert held.batches[0] == ["refund", "late", "bad", "parcel"]
     assert (first["predictions"], str(bad), last["predictions"]) == (
         ["billing"],
         "texts[1] is bad",
         ["delivery"],
     )
+
+
+def test_requests_with_other_options_do_not_share_a_batch(held):
+    async def ask(service, batcher):
+        requests = [service.request(texts=["refund"], threshold=each) for each in (None, None, 1.0)]
+        answers = (batcher.answer(service.predict, each, 1, service.options(each)) for each in requests)
+        return await asyncio.gather(*answers)
+
+    answers = asyncio.run(ask(Service(held), Batcher(9)))
+    assert [each["predictions"] for each in answers] == [["billing"], ["billing"], [None]]
+    assert held.batches == [["refund", "refund"], ["refund"]]
 
 
 def test_a_failure_is_logged_without_the_text(serving, held, caplog):
@@ -94,6 +106,13 @@ def test_the_token(serving, tickets, monkeypatch):
     assert server("/health")[0] == 200
 
 
+def test_a_token_beyond_ascii(serving, tickets, monkeypatch):
+    monkeypatch.setenv("ECHOWELL_TOKEN", "sésame")
+    server = serving(tickets)
+    for encoding, status in ("utf-8", 200), ("latin-1", 200), ("cp437", 401):
+        assert server("/info", Authorization="Bearer sésame".encode(encoding))[0] == status
+
+
 def test_a_port_in_use_is_named_and_an_open_address_is_warned_of(cli, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         message = cli("serve missing.esn --port", taken.getsockname()[1], fails=True).err
@@ -106,7 +125,7 @@ def test_a_port_in_use_is_named_and_an_open_address_is_warned_of(cli, monkeypatc
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGTERM")
-def test_a_moved_bundle_is_served_from_an_empty_home_until_sigterm(minilm, client, tmp_path):
+def test_a_moved_bundle_is_served_from_an_empty_home_until_sigterm(minilm, tmp_path):
     model, texts = load(OLD_MODELS / "text_minilm.esn"), ["private words", "the dog barks"]
     model.save(tmp_path / "made.esn", bundle=True)
     (home := tmp_path / "home").mkdir()
@@ -130,7 +149,7 @@ def test_a_moved_bundle_is_served_from_an_empty_home_until_sigterm(minilm, clien
             head = f"Host: x\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
             with socket.create_connection(("127.0.0.1", port), 60) as begun:
                 begun.sendall(f"POST /predict HTTP/1.1\r\n{head}".encode() + body[:5])
-                assert client(port)("/health")[0] == 200
+                assert Client(port)("/health")[0] == 200
                 process.send_signal(signal.SIGTERM)
                 with pytest.raises(subprocess.TimeoutExpired):
                     process.wait(0.4)

@@ -22,7 +22,7 @@ def serve(
     embedding: EmbeddingCopy = None,
     device: Device = None,
 ) -> None:
-    """Answer POST /predict over HTTP, with a page at / to try the model. Set ECHOWELL_TOKEN to require it."""
+    """Answer POST /predict and /answer over HTTP, with a page at /. Set ECHOWELL_TOKEN to require a token."""
     uvicorn = require("uvicorn", extra="serve", purpose="serving a model")
     from echowell import load
     from echowell.serve.app import TOKEN_VARIABLE, create_app

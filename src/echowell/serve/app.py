@@ -4,37 +4,29 @@ import base64
 import hashlib
 import multiprocessing
 import os
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import asdict
 from importlib.resources import files
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
 
-import echowell
-from echowell import checks
-from echowell.errors import EchowellError
-from echowell.runtime import unpacking
+from echowell import EchowellError, __version__, limit_work, load
+from echowell.console import remove_temporary_files
 from echowell.serve import messages
-from echowell.serve.batching import Batcher, QueueFullError
+from echowell.serve.batching import Batcher
 from echowell.serve.guard import Guard, refusal
-from echowell.serve.pasted import read_csv
-from echowell.serve.services import SERVICES, Service
+from echowell.serve.services import Service
 
 TOKEN_VARIABLE = "ECHOWELL_TOKEN"
-REFUSALS: dict[int | str, dict[str, Any]] = {
-    status: {"model": messages.Refusal, "description": meaning}
-    for status, meaning in [
-        (401, "The token is missing or wrong."),
-        (413, "The body is too large."),
-        (422, "A field cannot be used."),
-        (503, "The queue is full. Try again."),
-    ]
-}
+MOST_EXPANSION = 10  # A compressed file may unpack to this many times the largest body.
+CAUSES = {401: "Wrong token", 413: "Too large a body", 422: "Unusable input", 503: "Full queue: try again"}
+REFUSALS: Any = {status: {"model": messages.Refusal, "description": why} for status, why in CAUSES.items()}
+FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
+POLICY = "default-src 'none'; script-src '{}'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:"
 
 
 def create_app(model: Any, *, max_body: int = 1_000_000, max_queue: int = 256) -> FastAPI:
@@ -47,41 +39,41 @@ def create_app(model: Any, *, max_body: int = 1_000_000, max_queue: int = 256) -
 
     If the environment has `ECHOWELL_TOKEN`, requests must send that as a bearer token.
     """
-    model = echowell.load(model) if isinstance(model, str | os.PathLike) else model
-    if type(model).__name__ not in SERVICES:
-        raise checks.refuse("model", model, "one of echowell's estimators, or the path of a saved one")
-    limits = {
-        "max_body": checks.whole("max_body", max_body),
-        "max_queue": checks.whole("max_queue", max_queue),
-    }
-    service, batcher, token = (
-        SERVICES[type(model).__name__](model),
-        Batcher(max_queue),
-        os.getenv(TOKEN_VARIABLE),
-    )
+    model = load(model) if isinstance(model, str | os.PathLike) else model
+    if not (hasattr(model, "answer") and hasattr(model, "describe")):
+        raise EchowellError("model must be one of echowell's estimators, or the path of a saved one")
+    for name, limit in (limits := {"max_body": max_body, "max_queue": max_queue}).items():
+        if not isinstance(limit, int) or limit < 1:
+            raise EchowellError(f"{name} must be a whole number of at least 1; got {limit!r}")
+    service, token = Service(model), os.getenv(TOKEN_VARIABLE)
     service.warm_up()
-    facts = model.describe() | service.reads | limits
+    schema = {name: value for name, value in asdict(model.schema_).items() if name != "checksums"}
+    facts = model.describe() | service.reads | limits | {"schema": schema}
+    page = files("echowell.serve").joinpath("page.html").read_text(encoding="utf-8")
+    script = page.partition("<script>")[2].partition("</script>")[0]
+    policy = POLICY.format("sha256-" + base64.b64encode(hashlib.sha256(script.encode()).digest()).decode())
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         if multiprocessing.parent_process():  # Uvicorn's workers end by a signal, which skips `atexit`.
-            unpacking.remove_all()
+            remove_temporary_files()
 
     # FastAPI's pages of documentation load their scripts from elsewhere.
-    app = FastAPI(
-        title="echowell", version=echowell.__version__, docs_url=None, redoc_url=None, lifespan=lifespan
-    )
+    app = FastAPI(title="echowell", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
     app.add_middleware(Guard, token=token, max_body=max_body)
-    for kind in RequestValidationError, EchowellError, QueueFullError:
+    for kind in RequestValidationError, EchowellError:
         app.add_exception_handler(kind, _refused)
-    _add_model_routes(app, service, batcher)
-    _add_page(app)
+    _add_model_routes(app, service, Batcher(max_queue), MOST_EXPANSION * max_body)
 
-    @app.get("/info", response_model=dict[str, Any])
+    @app.get("/", include_in_schema=False)
+    async def show() -> Response:
+        return Response(page, headers={"Content-Security-Policy": policy}, media_type="text/html")
+
+    @app.get("/info", response_model=messages.Json)
     async def info() -> Response:
-        """The model's settings, held-out figures and inputs, and the server's limits."""
-        return _json(facts)
+        """The model's settings, held-out figures and schema, and the server's limits."""
+        return _response(facts)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -94,53 +86,47 @@ def create_app(model: Any, *, max_body: int = 1_000_000, max_queue: int = 256) -
     return app
 
 
-def _add_model_routes(app: FastAPI, service: Service, batcher: Batcher) -> None:
+def _add_model_routes(app: FastAPI, service: Service, batcher: Batcher, most: int) -> None:
+    limited = limit_work(unpacked=most, forecast=messages.MOST_FORECAST, explained=messages.MOST_EXPLAINED)
+    asked = messages.query(service.model.answer_options(), name=(str, "the file"), view=(bool, False))
+    settings, either = messages.query({}), {200: {"model": messages.FileAnswer, "content": {"text/csv": {}}}}
+
     @app.post("/predict", response_model=messages.Answer, responses=REFUSALS)
     async def predict(body: service.request) -> Response:  # type: ignore[name-defined]
         """The model's answer for each text or series."""
-        return _json(await batcher.answer(service.answers, body, service.size(body)))
+        size, options = service.size(body), service.options(body)
+        return _response(await batcher.answer(limited(service.predict), body, size, options))
+
+    @app.post("/answer", responses=REFUSALS | either, openapi_extra=FILE_BODY)
+    async def answer(request: Request, query: Annotated[asked, Query()]) -> Response:  # type: ignore[valid-type]
+        """The table that the command line prints for the file in the body. Its flags are the parameters."""
+        body, as_csv = await request.body(), "text/csv" in request.headers.get("accept", "").lower()
+        return _response(await batcher.alone(limited(service.answer), body, as_csv, **dict(query)))
+
+    async def table(body: messages.Csv, query: Annotated[settings, Query()]) -> Response:  # type: ignore[valid-type]
+        """The model's columns of a CSV file, read as the command line reads them."""
+        return _response(await batcher.alone(service.table, body.csv, **dict(query)))
 
     if service.field == "sequences":
-
-        @app.post("/table", response_model=messages.Table, responses=REFUSALS)
-        async def table(body: messages.Csv) -> Response:
-            """The model's columns of a CSV file, read as the command line reads them."""
-            return _json(await batcher.answer(lambda _: [read_csv(body.csv, service.reads)], None))
+        app.post("/table", response_model=messages.Table, responses=REFUSALS)(table)
 
 
-def _add_page(app: FastAPI) -> None:
-    page = files("echowell.serve").joinpath("page.html").read_text(encoding="utf-8")
-    (script,) = re.findall(r"<script>(.*)</script>", page, re.DOTALL)
-    checksum = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = (
-        f"default-src 'none'; script-src 'sha256-{checksum}'; style-src 'unsafe-inline'; connect-src 'self'"
-    )
-
-    @app.get("/", include_in_schema=False)
-    async def show() -> Response:
-        return HTMLResponse(page, headers={"Content-Security-Policy": f"{policy}; img-src data:"})
+def _response(content: messages.Json | str) -> Response:
+    """CSV or JSON. This is far quicker than FastAPI's own encoding, and it takes arrays."""
+    if isinstance(content, str):
+        return Response(content.encode(errors="replace"), media_type="text/csv")
+    encoded = msgspec.json.encode(content, enc_hook=lambda own: getattr(own, "tolist", own.__str__)())
+    return Response(encoded, media_type="application/json")
 
 
-def _json(content: Any) -> Response:
-    """Far quicker than FastAPI's own encoding, and it takes arrays."""
-    return Response(
-        msgspec.json.encode(content, enc_hook=lambda array: array.tolist()), media_type="application/json"
-    )
-
-
-async def _refused(_: Request, error: Exception) -> Response:
-    if isinstance(error, QueueFullError):
-        return refusal(503, "too many requests are waiting: try again", {"Retry-After": "1"})
-    if not isinstance(error, RequestValidationError):
-        return refusal(422, str(error))
+async def _refused(_: Request, error: Any) -> Response:
+    if isinstance(error, EchowellError):
+        return refusal(422, error.spelt(messages.spell))
     faults = []
     for fault in error.errors()[:3]:
         field, *places = fault["loc"][1:] or [None]
         if not isinstance(field, str):
-            return refusal(
-                422, "body: send one JSON object, with the header 'Content-Type: application/json'"
-            )
-        faults.append(
-            field + "".join(f"[{place}]" for place in places if isinstance(place, int)) + f": {fault['msg']}"
-        )
+            return refusal(422, "body: send one JSON object, with 'Content-Type: application/json'")
+        index = "".join(f"[{place}]" for place in places if isinstance(place, int))
+        faults.append(f"{field}{index}: {fault['msg']}")
     return refusal(422, "; ".join(faults))

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from fastapi import HTTPException
+
 Work = Callable[[Sequence[Any]], Sequence[Any]]
 """Gives an answer for each request."""
 # Beyond this many texts or series a batch is no more efficient, and only delays its first request.
@@ -17,15 +19,12 @@ BATCH_SIZE = 256
 PATIENCE, LONGEST_WAIT, PAUSE = 0.2, 0.05, 0.001
 
 
-class QueueFullError(Exception):
-    """Too many requests are waiting."""
-
-
 @dataclass(frozen=True)
 class _Job:
     work: Work
     request: Any
     size: int
+    options: Any
     answer: asyncio.Future[Any]
 
 
@@ -37,14 +36,14 @@ class Batcher:
         self._running: asyncio.Task[None] | None = None
         self._expected, self._due = 0, 0.0
 
-    async def answer(self, work: Work, request: Any, size: int = BATCH_SIZE) -> Any:
-        """What `work` gives or raises for a request of `size` items. By default it runs alone.
+    async def alone(self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        return await self.answer(lambda _: [work(*arguments, **keywords)], None, BATCH_SIZE, None)
 
-        Raises `QueueFullError` at once if there is no room to wait.
-        """
+    async def answer(self, work: Work, request: Any, size: int, options: Any) -> Any:
+        """What `work` gives or raises for a request of `size` items. A batch has one set of `options`."""
         if len(self._waiting) >= self._most_waiting:
-            raise QueueFullError
-        job = _Job(work, request, size, asyncio.get_running_loop().create_future())
+            raise HTTPException(503, "too many requests are waiting: try again", {"Retry-After": "1"})
+        job = _Job(work, request, size, options, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._work_through())
@@ -55,8 +54,8 @@ class Batcher:
             while len(self._waiting) < self._expected and time.monotonic() < self._due:
                 await asyncio.sleep(PAUSE)
             jobs = [self._waiting.popleft()]
-            room = BATCH_SIZE - jobs[0].size
-            while self._waiting and self._waiting[0].work == jobs[0].work and self._waiting[0].size <= room:
+            room, options = BATCH_SIZE - jobs[0].size, jobs[0].options
+            while self._waiting and self._waiting[0].options == options and self._waiting[0].size <= room:
                 jobs.append(self._waiting.popleft())
                 room -= jobs[-1].size
             started = time.monotonic()

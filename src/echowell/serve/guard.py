@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import secrets
 import traceback
 
@@ -47,10 +48,10 @@ class Guard:
 
     def _is_authorised(self, headers: Headers) -> bool:
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        return not self.token or (
-            scheme.lower() == "bearer"
-            and secrets.compare_digest(given.encode("latin-1"), self.token.encode())
-        )
+        # Clients send a letter beyond ASCII in UTF-8, as curl does, or in Latin-1, as Python does.
+        spellings, token = (given.encode("latin-1"), given.encode()), os.fsencode(self.token or "")
+        matches = any(secrets.compare_digest(each, token) for each in spellings)
+        return not token or (scheme.lower() == "bearer" and matches)
 
     async def _body(self, scope: Scope, receive: Receive) -> bytes | JSONResponse:
         """The whole body, or the refusal of one that is too large or too slow."""
