@@ -1,4 +1,4 @@
-"""Forecasts of the past, beside what happened: by one fitted model, or by a new fit at each origin."""
+"""Scoring forecasts of the past: a backtest of a fitted model, or cross-validation with new fits."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,13 +20,13 @@ FEWEST_TRAINING_STEPS = 3
 
 @dataclass(frozen=True)
 class Backtest:
-    """Forecasts from many origins, beside what happened. The arrays are (origins, horizon[, channels])."""
+    """Forecasts from many origins, and the actual values. The arrays are (origins, horizon[, channels])."""
 
     origins: Integers
     """For each forecast, the steps that it had seen, which is the index of its first step."""
     forecasts: Floats
     actuals: Floats
-    """NaN where a value was missing. Those are not scored."""
+    """A missing value is NaN, and is not scored."""
     coverage: float | None
     """The share of actual values inside their intervals; None if the model has no intervals."""
     series: Integers | None = None
@@ -77,9 +77,8 @@ def backtest(model: ForecastModel, panel: Panel, start: int | None, stride: int,
         covered = float(((limits[0] <= actuals) & (actuals <= limits[1]))[np.isfinite(actuals)].mean())
     is_flat = panel.layout.forms[0].flat or panel.layout.container in ("wide", "long")
     shape = forecasts.shape[:2] if is_flat and forecasts.shape[2] == 1 else forecasts.shape
-    return Backtest(
-        origins + panel.skipped[series], forecasts.reshape(shape), actuals.reshape(shape), covered, series
-    )
+    origins = origins + panel.skipped[series]
+    return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered, series)
 
 
 def _trained_steps(model: ForecastModel, panel: Panel, timeline: Timeline) -> tuple[Integers, Booleans]:
@@ -131,7 +130,7 @@ def _window(settings: ForecastSettings, panel: Panel, held_out: int, coverage: f
     parts = model.predict(model.ending, horizon, coverage if model.has_intervals else None)
     actuals = whole.ahead(whole.values.offsets[series] + lengths - 1, horizon)
     seasons = model.seasons if model.smoothers else choose_seasons(None, earlier)
-    naive, scales = _seasonal_naive(filled(earlier.timeline, seasons), min(seasons, default=1), horizon)
+    naive, scales = _seasonal_naive(earlier.timeline, seasons, horizon)
 
     def column(values: Floats) -> Floats:
         return values.transpose(0, 2, 1).ravel()
@@ -141,30 +140,27 @@ def _window(settings: ForecastSettings, panel: Panel, held_out: int, coverage: f
     if layout.container != "one":
         table[ID] = pd.Index(layout.keys or range(len(layout)), tupleize_cols=False)[owner]
     if whole.values.channels > 1:
-        table["column"] = pd.Index(
-            layout.forms[0].names or range(whole.values.channels), tupleize_cols=False
-        )[channel]
-    table |= {
-        TIME: layout.times(owner, ahead - held_out),
-        "cutoff": layout.times(owner, 0 * ahead - held_out - 1),
-    }
+        names = layout.forms[0].names or range(whole.values.channels)
+        table["column"] = pd.Index(names, tupleize_cols=False)[channel]
+    table[TIME] = layout.times(owner, ahead - held_out)
+    table["cutoff"] = layout.times(owner, 0 * ahead - held_out - 1)
     table |= zip((VALUE, "forecast", "lower", "upper"), map(column, (actuals, *parts)), strict=False)
     table |= {"seasonal_naive": column(naive), "mase": column(np.abs(parts[0] - actuals) / scales)}
     table["seasonal_naive_mase"] = column(np.abs(naive - actuals) / scales)
     return pd.DataFrame(table).set_axis(owner * whole.values.channels + channel)
 
 
-def _seasonal_naive(timeline: Timeline, period: int, horizon: int) -> tuple[Floats, Floats]:
-    """Each series' last cycle, repeated; and that rule's mean absolute error within it, or NaN if that is 0.
+def _seasonal_naive(observed: Timeline, seasons: tuple[int, ...], horizon: int) -> tuple[Floats, Floats]:
+    """Each series' last cycle, repeated; and the rule's mean absolute error on the series, or NaN for 0.
 
     A series no longer than the period repeats its last value.
     """
-    batch = timeline.values
+    batch, period = observed.values, min(seasons, default=1)
     periods = np.where(batch.lengths > period, period, 1)[:, None]
-    forecasts = batch.values[batch.offsets[1:, None] - periods + np.arange(horizon) % periods]
-    back = np.repeat(periods, batch.lengths)
-    changes = (
-        np.abs(batch.values - batch.values[np.arange(batch.steps) - back]) * (batch.times >= back)[:, None]
-    )
-    scales = np.add.reduceat(changes, batch.offsets[:-1]) / (batch.lengths[:, None] - periods)
+    last_cycles = batch.offsets[1:, None] - periods + np.arange(horizon) % periods
+    forecasts, back = filled(observed, seasons).values.values[last_cycles], np.repeat(periods, batch.lengths)
+    changes = np.abs(batch.values - batch.values[np.arange(batch.steps) - back])
+    changes[batch.times < back] = np.nan
+    counts = np.add.reduceat(np.isfinite(changes), batch.offsets[:-1], dtype=int)
+    scales = np.add.reduceat(np.nan_to_num(changes), batch.offsets[:-1]) / np.maximum(counts, 1)
     return forecasts, np.where(scales > 0, scales, np.nan)[:, None]

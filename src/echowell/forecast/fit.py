@@ -26,7 +26,7 @@ MOST_SERIES_WITH_RESERVOIR = 2000
 VOTING_WINDOWS, FEWEST_VOTING_ORIGINS, LONGEST_VOTE = 1000, 8, 256
 # The usual logits of the smoothers and the lags, and how far from them the vote is expected to go.
 USUAL_VOTE, VOTE_SPREAD = (0.0, -1.0), 3.0
-# A head with less is left out.
+# A head with a smaller share of the vote is left out.
 LEAST_SHARE = 0.1
 
 
@@ -34,21 +34,22 @@ LEAST_SHARE = 0.1
 class ForecastSettings:
     lags: LagSettings
     season: int | tuple[int, ...] | None
-    """None is to be found."""
+    """None means that the seasons are to be found."""
     nonnegative: bool | Literal["auto"]
 
 
 def fit_forecaster(settings: ForecastSettings, panel: Panel) -> ForecastModel:
-    """If a setting of the lags is given, they are the only head, unless the season is given too."""
+    """Fit both heads. If a setting of the lags is given and no season is, fit the lags alone."""
     lengths, channels = panel.timeline.values.lengths, panel.timeline.values.channels
     horizon, asked = settings.lags.horizon, settings.lags.are_given
     _check_reach(settings.lags, int(lengths.max()))
     require_forecast_memory(len(lengths) * channels, horizon)
     has_smoothers = not asked or settings.season is not None
     seasons = choose_seasons(settings.season, panel) if has_smoothers else ()
-    timeline = filled(panel.timeline, seasons)
-    smoothers = fit_smoothers(timeline.by_channel(), seasons, horizon) if has_smoothers else None
-    lags, shares = _fit_lags(settings.lags, timeline, smoothers)
+    observed, timeline, smoothers = panel.timeline, filled(panel.timeline, seasons), None
+    if has_smoothers:
+        smoothers = fit_smoothers(timeline.by_channel(), observed.by_channel(), seasons, horizon)
+    lags, shares = _fit_lags(settings.lags, timeline, observed, smoothers)
 
     nowhere = Starts(timeline, np.zeros(0, int), np.zeros(0), None)
     described = panel.names, panel.input_names, panel.layout.latest(), lengths
@@ -66,22 +67,21 @@ def _check_reach(settings: LagSettings, longest: int) -> None:
 
 
 def _fit_lags(
-    settings: LagSettings, timeline: Timeline, smoothers: SmootherHead | None
+    settings: LagSettings, timeline: Timeline, observed: Timeline, smoothers: SmootherHead | None
 ) -> tuple[LagHead | None, Floats]:
     """The head of lags, if it was asked for or wins a share, and its share in each channel."""
-    lengths, shares = timeline.values.lengths, np.zeros(timeline.values.channels)
+    seen, shares = np.isfinite(observed.values.values).any(axis=1), np.zeros(timeline.values.channels)
+    lengths = np.add.reduceat(seen, observed.values.offsets[:-1], dtype=int)
     count, trials = len(lengths) * len(shares), [settings]
-    columns = np.arange(len(shares)) if settings.are_given else learnable_columns(timeline)
+    columns = np.arange(len(shares)) if settings.are_given else learnable_columns(timeline, observed)
     if not settings.are_given:
         if not len(columns) or np.median(lengths) < (FEWEST_STEPS if count <= MANY_SERIES else LONG_SERIES):
             return None, shares
-        if count > MANY_SERIES:  # A reservoir's search is dear, and seldom pays where plain lags lose.
-            trials = [
-                replace(settings, reservoir=PASSTHROUGH),
-                *trials * (count <= MOST_SERIES_WITH_RESERVOIR),
-            ]
+        if count > MANY_SERIES:  # Tuning a reservoir is slow, and seldom pays where plain lags lose.
+            plain = replace(settings, reservoir=PASSTHROUGH)
+            trials = [plain, settings] if count <= MOST_SERIES_WITH_RESERVOIR else [plain]
     for each in trials:
-        trial = LagTrial(each, timeline, columns)
+        trial = LagTrial(each, timeline, observed, columns)
         shares[columns] = _shares(smoothers, trial) if smoothers else 1
         if shares.mean() < 0.5:
             break
@@ -97,21 +97,18 @@ def _shares(smoothers: SmootherHead, trial: LagTrial) -> Floats:
     chosen = evenly(len(trial.steps), max(FEWEST_VOTING_ORIGINS, VOTING_WINDOWS // len(columns)))
     steps, by_lags = trial.steps[chosen], trial.forecasts[chosen, :horizon]
     smoothed = smoothers.predict(recent, steps, horizon, None, "Weighing the heads")[0]
-    actuals = recent.ahead(steps, horizon)
+    actuals = trial.observed.select(columns).targets(steps, horizon)
     errors = np.array([smoothed - actuals, by_lags - actuals])
     # Each series counts alike, whatever its size.
-    sizes, series = np.nanmean(np.abs(errors), axis=(0, 2)), recent.locate(steps)[0]
+    sizes = np.nansum(np.abs(errors), axis=(0, 2)) / np.maximum(np.isfinite(errors).sum(axis=(0, 2)), 1)
+    series = recent.locate(steps)[0]
     totals = np.array([np.bincount(series, each)[series] for each in sizes.T]).T
     errors /= np.where(totals > 0, totals, np.inf)[:, None] / np.bincount(series)[series, None, None]
     # Forecasts that overlap share their errors, so only the stretches that they cover count as evidence.
     stretches = len(np.unique(steps[:, None] + np.arange(horizon))) / horizon
     spread = VOTE_SPREAD * np.sqrt(stretches / len(steps))
-    shares = np.array(
-        [
-            vote(list(np.nan_to_num(each)), _ErrorByStep(), USUAL_VOTE, spread)[1]
-            for each in errors.transpose(3, 0, 1, 2)
-        ]
-    )
+    by_column = np.nan_to_num(errors).transpose(3, 0, 1, 2)
+    shares = np.array([vote(list(each), _ErrorByStep(), USUAL_VOTE, spread)[1] for each in by_column])
     return np.where(np.minimum(shares, 1 - shares) < LEAST_SHARE, shares.round(), shares)
 
 

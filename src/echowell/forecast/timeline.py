@@ -1,18 +1,26 @@
-"""Series and their known inputs as one flat batch, read at any step, and the filling of their gaps."""
+"""Series and their known inputs as one flat batch, read at any step, and the filling of their gaps.
 
+A gap is NaN in the observed timeline. The heads run over a `filled` copy, which carries their state across
+the gap, but they learn from and are scored on the observed timeline's `targets` alone.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
+
+# A gap of more steps than this is filled as roughly as the series runs. It is also the width of a local mean.
+LONG_GAP = 13
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """A step is a place in the flat batch `values`."""
+    """Series with their inputs. A step indexes the flat batch `values`, and a time indexes one series."""
 
     values: Batch
     known: Batch
@@ -34,6 +42,10 @@ class Timeline:
         wanted, last = steps[:, None] + np.arange(1, horizon + 1), self.values.offsets[series + 1, None] - 1
         return np.where((wanted <= last)[..., None], self.values.values[np.minimum(wanted, last)], np.nan)
 
+    def targets(self, steps: Integers, horizon: int) -> Floats:
+        """As `ahead`, but NaN from an origin in a gap, whose filled value gives away the next observation."""
+        return np.where(np.isnan(self.values.values[steps, None]), np.nan, self.ahead(steps, horizon))
+
     def inputs(self, steps: Integers, horizon: int) -> Floats:
         """(steps, 1 + horizon, inputs), from each step on. Beyond their end, inputs hold their last value."""
         series, times = self.locate(steps)
@@ -41,12 +53,12 @@ class Timeline:
         return self.known.values[np.minimum(wanted, self.known.offsets[series + 1, None] - 1)]
 
     def select(self, channels: Integers) -> Self:
-        """Only these ascending channels."""
+        """The timeline with only the given channels, which must be in ascending order."""
         whole = len(channels) == self.values.channels
         return self if whole else self.with_values(self.values.values[:, channels])
 
     def spans(self, series: Integers, starts: Integers, stops: Integers) -> Self:
-        """These series between these times, with their inputs from the same start."""
+        """Each of `series` from its start time to its stop time, with its inputs from the same start."""
         values, known = self.values.offsets[series], self.known.offsets
         return type(self)(
             self.values.spans(values + starts, values + stops),
@@ -54,7 +66,7 @@ class Timeline:
         )
 
     def latest(self, steps: int) -> Self:
-        """At most this many of the latest steps of every series."""
+        """The last `steps` steps of every series."""
         lengths = self.values.lengths
         if lengths.max() <= steps:
             return self
@@ -67,19 +79,16 @@ class Timeline:
         """Every channel as a series of its own: all of the first channel's, then the second's."""
         if (channels := self.values.channels) == 1:
             return self
-        return type(self)(
-            Batch.of_lengths(self.values.values.T.reshape(-1, 1), np.tile(self.values.lengths, channels)),
-            Batch.of_lengths(
-                np.tile(self.known.values, (channels, 1)), np.tile(self.known.lengths, channels)
-            ),
-        )
+        values = Batch.of_lengths(self.values.values.T.reshape(-1, 1), np.tile(self.values.lengths, channels))
+        known = np.tile(self.known.values, (channels, 1))
+        return type(self)(values, Batch.of_lengths(known, np.tile(self.known.lengths, channels)))
 
     def steps_by_channel(self, steps: Integers) -> Integers:
-        """Where these steps are in `by_channel`: once for each channel."""
+        """The indices of `steps` in `by_channel`, for each channel in turn."""
         return np.asarray((steps + self.values.steps * np.arange(self.values.channels)[:, None]).ravel())
 
     def tail(self, steps: int) -> Self:
-        """About this many of the latest steps: the ends of as many series as it takes."""
+        """A sample of about `steps` steps in all, made of the ends of evenly spaced series."""
         lengths = self.values.lengths
         cut = np.maximum(lengths - steps, 0)
         chosen = evenly(len(lengths), int(np.searchsorted(np.cumsum(lengths - cut), steps)) + 1)
@@ -87,7 +96,7 @@ class Timeline:
 
 
 def evenly(count: int, most: int) -> Integers:
-    """At most this many of the places from 0 to `count`, evenly spread."""
+    """Up to `most` evenly spaced indices below `count`."""
     return np.linspace(0, count - 1, max(1, min(count, most))).astype(int)[:count]
 
 
@@ -102,19 +111,26 @@ def means_of(batch: Batch, rows: Floats) -> Floats:
 
 
 def filled(timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
-    """The timeline without NaN. Inputs get no season."""
-    return Timeline(_filled_batch(timeline.values, seasons), _filled_batch(timeline.known, ()))
+    """The timeline without NaN. Inputs are joined by straight lines, and series keep their seasons."""
+    values, known = (
+        replace(batch, values=batch.values.copy()) if np.isnan(batch.values).any() else batch
+        for batch in (timeline.values, timeline.known)
+    )
+    for _, column in _gappy_columns(known):
+        _fill(column, ())
+    for series, column in _gappy_columns(values):
+        _fill(column, seasons, known.values[known.offsets[series] :][: len(column)])
+    return Timeline(values, known)
 
 
-def _filled_batch(batch: Batch, seasons: tuple[int, ...]) -> Batch:
-    gappy = np.argwhere(np.logical_or.reduceat(np.isnan(batch.values), batch.offsets[:-1]))
-    values = batch.values.copy() if len(gappy) else batch.values
-    for series, channel in gappy:
-        _fill(values[batch.offsets[series] : batch.offsets[series + 1], channel], seasons)
-    return replace(batch, values=values)
+def _gappy_columns(batch: Batch) -> Iterator[tuple[int, Floats]]:
+    """The series' number and a view of the channel, for each channel with a gap."""
+    for series, channel in np.argwhere(np.logical_or.reduceat(np.isnan(batch.values), batch.offsets[:-1])):
+        yield series, batch.values[batch.offsets[series] : batch.offsets[series + 1], channel]
 
 
-def _fill(values: Floats, seasons: tuple[int, ...]) -> None:
+def _fill(values: Floats, seasons: tuple[int, ...], inputs: Floats | None = None) -> None:
+    """Fill one channel in place. `inputs` are its series' inputs, or None if the channel is an input."""
     steps, seen, season = np.arange(len(values)), ~np.isnan(values), np.zeros(len(values))
     if not seen.any():
         values[:] = 0
@@ -123,8 +139,35 @@ def _fill(values: Floats, seasons: tuple[int, ...]) -> None:
     def bridged() -> Floats:
         return np.asarray(np.interp(steps, steps[seen], (values - season)[seen]))
 
-    for period in (period for period in seasons if seen.sum() >= 2 * period):
+    gaps = np.flatnonzero(np.diff(seen, prepend=True, append=True)).reshape(-1, 2)
+    long_gaps = gaps[gaps[:, 1] - gaps[:, 0] > LONG_GAP]
+    # The first estimate of a season is bent by the straight line beside a long gap, so it is refined.
+    for period in [period for period in seasons if seen.sum() >= 2 * period] * (3 if len(long_gaps) else 1):
         rest, phases = (bridged() - uniform_filter1d(bridged(), period))[seen], steps[seen] % period
         counts = np.maximum(np.bincount(phases, minlength=period), 1)
         season += (np.bincount(phases, rest, period) / counts)[steps % period]
-    values[~seen] = np.clip(bridged() + season, values[seen].min(), values[seen].max())[~seen]
+    adjusted = bridged()
+    if inputs is not None and len(long_gaps):
+        _roughen(adjusted, seen, long_gaps, inputs)
+    values[~seen] = np.clip(adjusted + season, values[seen].min(), values[seen].max())[~seen]
+
+
+def _roughen(values: Floats, seen: Booleans, gaps: Integers, inputs: Floats) -> None:
+    """Give each (start, stop) gap the series' level, its inputs' effect, and the earlier noise, mirrored.
+
+    The smoothers judge their rates and errors on whatever they run over, and would take a straight line for
+    a series without noise, on which inputs have no effect.
+    """
+    observed, inputs = np.flatnonzero(seen), inputs - inputs[0]
+    columns = np.column_stack([values, inputs, np.ones(len(values))])
+    sums = uniform_filter1d(columns * seen[:, None], LONG_GAP, axis=0, mode="constant")[seen]
+    means = sums[:, :-1] / sums[:, -1:]
+    departures = columns[seen, :-1] - means
+    # A smooth input hardly departs from its local mean, so a ridge keeps its effect from being mere chance.
+    rows = np.vstack([departures[:, 1:], np.diag(inputs.std(axis=0))])
+    effects = np.linalg.lstsq(rows, np.pad(departures[:, 0], (0, inputs.shape[1])))[0]
+    levels, noise = (each[:, 0] - each[:, 1:] @ effects for each in (means, departures))
+    smooth = np.interp(np.arange(len(values)), observed, levels) + inputs @ effects
+    for start, stop in gaps:
+        backwards = np.searchsorted(observed, start) - 1 - np.arange(stop - start)
+        values[start:stop] = smooth[start:stop] + noise.take(backwards, mode="wrap")

@@ -15,7 +15,7 @@ from echowell.engine.windows import WINDOW_POOLINGS
 from echowell.runtime import devices
 
 BLOCK_SEQUENCES = 512
-# Poolings that grow with the sequence's amplitude, and so are compressed; and one that only needs its root.
+# Poolings that grow with a sequence's amplitude get a root and a log. A count of wins gets only a root.
 AMPLITUDES, COUNT_OF_WINS = ("positive_mean", "highest"), "lowest"
 # A channel of a sequence that varies by less than this share of its size is flat.
 FLAT = 1e-12
@@ -31,11 +31,11 @@ class Features(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]:
-        """A row is this many groups of this many features. Those of a group share a pooling."""
+        """A row is this many groups of this many features. A group's features share a pooling."""
 
     @abstractmethod
     def rows(self, batch: Batch, salt: int | None = None) -> Floats:
-        """(sequences, size). `salt` is None but in training: see `Stack.noise`."""
+        """(sequences, size). `salt` is None except in training: see `Stack.noise`."""
 
     @property
     def size(self) -> int:
@@ -79,14 +79,14 @@ class WindowFeatures(Features):
 
     scaler: Scaler
     windows: tuple[Windows, ...]
-    """All have the same numbers of banks and units."""
+    """Every set of windows has the same numbers of banks and units."""
 
     differences = True
     pooling = WINDOW_POOLINGS
 
     @property
     def stack(self) -> Stack:
-        """It has no layers, since no `Reservoir` stands for windows of many widths."""
+        """An empty stack, since no `Reservoir` stands for windows of many widths."""
         return Stack((), self.channels)
 
     @property
@@ -117,7 +117,7 @@ class EventFeatures(Features):
     """The last state of an integrating reservoir that moves only at events, and holds still between them."""
 
     scaler: Scaler
-    """Its mean is where each channel rests."""
+    """The scaler's mean is where each channel rests."""
     tolerances: Floats
     """A step is an event if a channel is further than this from its rest. Infinite if it marks no events."""
     sources: Integers
@@ -147,7 +147,7 @@ def integrate(stack: Stack, batch: Batch) -> Floats:
 
 
 def events(batch: Batch, steps: Integers, scaler: Scaler, sources: Integers) -> Batch:
-    """The scaled `sources` at these rising steps. A step at rest starts each sequence, so none is empty."""
+    """The scaled `sources` at ascending `steps`. A step at rest starts each sequence, so none is empty."""
     values = (batch.values[np.ix_(steps, sources)] - scaler.mean[sources]) / scaler.spread[sources]
     offsets = np.searchsorted(steps, batch.offsets)
     return Batch(np.insert(values, offsets[:-1], 0, axis=0), offsets + np.arange(len(offsets)))

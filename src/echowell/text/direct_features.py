@@ -18,13 +18,13 @@ TINY = 1e-30
 @dataclass(frozen=True)
 class DirectFeatures:
     mix: Floats
-    """(layers,). The reservoir reads the sum of the layers times these."""
+    """(layers,): each layer's weight in the sum that the reservoir reads."""
     mean_scales: Floats
     """(layers,)"""
     max_scales: Floats
     """(layers,), or empty for no maxima."""
     max_centres: Floats
-    """(layers, width), or with no rows. Taken off the maxima, so that a usual one explains nothing."""
+    """(layers, width), or with no rows. Subtracted, so that a typical maximum adds nothing to a score."""
 
     @property
     def width(self) -> int:
@@ -79,5 +79,5 @@ def token_sums(tokens: Batch) -> Floats:
 
 
 def in_memory(values: Floats) -> Floats:
-    """An encoder on a GPU gives a tensor."""
+    """The values as an array. An encoder on a GPU gives a tensor."""
     return values if isinstance(values, np.ndarray) else np.asarray(values.cpu())
