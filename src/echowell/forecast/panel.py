@@ -9,6 +9,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.core.series_input import Names
+from echowell.data.delimited import name_keys
 from echowell.data.history import IGNORE, History
 from echowell.data.reader import is_path, read
 from echowell.data.schema import SECONDS, Schema, Step
@@ -93,7 +94,7 @@ def _is_table(series: Any, inputs: Any, schema: Schema) -> bool:
     if hasattr(series, "collect") or not (columns := set(checks.column_names(series))):
         return False
     roles = schema.names("id", "time") * bool(schema.header) + schema.names("input") * (inputs is None)
-    return bool(columns & set(roles)) or has_spare_text(checks.plain(series))
+    return bool(name_keys(*map(str, columns)) & name_keys(*roles)) or has_spare_text(checks.plain(series))
 
 
 def _check_inputs(model: ForecastModel | None, inputs: Any, horizon: int, needed: bool) -> None:
