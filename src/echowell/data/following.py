@@ -61,6 +61,9 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
                 instants = instants_of(
                     replace(table, lines=table.lines * TIMED_ROWS), [own for _, own in timed]
                 )
+                if instants is not None and (instants[1:] < instants[:-1]).all():
+                    problem = "the newest rows come first, and a stream cannot be sorted"
+                    raise table.source.error(f"{problem}. Give it as a file, or pass --ignore-dates.")
                 schema.check_step(Step.of(instants), file.name)
         yield Piece(found, values, table=table, name=name or file.name, times=[time] if clock else None)
 
