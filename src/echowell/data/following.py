@@ -48,6 +48,8 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
             )
             found = options.found(roles.fields([""] * len(channels), False, False))
         values, _, decimal = _readings(table, channels, is_first=not number)
+        if schema.kind == "ESNRegressor" and np.isnan(values).any():
+            table.source.warn("a reading is missing, so the one before it was used", table.lines)
         schema = replace(schema, decimal=decimal or schema.decimal)
         name, time = (" ".join(table.columns[at][0] for at in own) for own in (ids, clock))
         if (
