@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from servers import choose, chromium, servers, shown
 
 import echowell
@@ -35,9 +36,8 @@ def pump(seed, steps=240):
     """The rhythm changes every 30 steps. Later recordings have two faults, of which the second is worse."""
     is_fast = np.arange(steps) // 30 % 2
     phase = np.cumsum(np.where(is_fast, 0.9, 0.3))
-    flow, heat = [np.sin(phase), 50 + 9 * np.cos(phase)] + np.random.default_rng(seed).normal(
-        0, 0.02, (2, steps)
-    )
+    noise = np.random.default_rng(seed).normal(0, 0.02, (2, steps))
+    flow, heat = np.sin(phase) + noise[0], 50 + 9 * np.cos(phase) + noise[1]
     flow[40:44] += 2 * seed
     heat[100:104] += 200 * seed
     time = pd.date_range("2024-03-01 08:00", periods=steps, freq="10s")
@@ -251,6 +251,14 @@ def assert_same(given, expected):
         assert list(given) == list(expected)
 
 
+def dated(answer):
+    """An episode's times are a file's own text, and a frame's own dates."""
+    frame = answer.frame()
+    return frame.assign(
+        **{name: pd.to_datetime(frame[name]) for name in ("start", "end", "peak") if name in frame}
+    )
+
+
 def cells(text):
     return list(csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count)))
 
@@ -260,15 +268,14 @@ def test_python(doors, model, name, file):
     door, frame = doors(model), new_table(model, name)
     expected = door.column(answer := door.model.answer(file))
     assert len(set(expected)) > 1
-    pd.testing.assert_frame_equal(door.model.answer(frame).frame(), answer.frame(), check_dtype=False)
+    assert_frame_equal(dated(door.model.answer(frame)), dated(answer), check_dtype=False)
     assert_same(door.plain(file), expected)
     assert_same(door.plain(frame), expected)
 
     # The way in which a table is written changes nothing.
-    usual = door.column(
-        door.model.answer(new_table(model, "gaps.csv" if name in ("gaps.csv", "codes.csv") else "plain.csv"))
-    )
-    assert_same(*(np.sort if name == "newest-first.csv" else np.asarray)([expected, usual]))
+    usual = new_table(model, "gaps.csv" if name in ("gaps.csv", "codes.csv") else "plain.csv")
+    order = np.sort if name == "newest-first.csv" else np.asarray
+    assert_same(order(expected), order(door.column(door.model.answer(usual))))
 
 
 @pytest.mark.parametrize(("model", "name"), ANSWERED)
@@ -284,10 +291,21 @@ def test_the_command_line_and_http(doors, model, name, file, cli):
 @pytest.mark.parametrize(("model", "name"), ANSWERED)
 def test_standard_input(doors, model, name, file, cli):
     door = doors(model)
-    # A detector that follows standard input prints each step, since an episode's end is not yet known.
+    whole = [cli(*door.command(data), "--json", stdin=file.read_bytes()).out for data in ("-", file)]
+    assert whole[0].replace("standard input", str(file)) == whole[1]
+
+    # Without --json, a model of steps answers each line as it arrives, and a detector prints every step.
     flags = ["--per-step"] * (door.kind == "AnomalyDetector")
-    piped = cli(*door.command("-"), *flags, stdin=file.read_bytes())
-    assert piped.out == cli(*door.command(file), *flags).out
+    is_backwards = door.model.schema_.reads_steps and name == "newest-first.csv"
+    piped = cli(*door.command("-"), *flags, stdin=file.read_bytes(), fails=is_backwards)
+    given, expected = cells(piped.out), cells(cli(*door.command(file), *flags).out)
+    if is_backwards:
+        assert "a stream cannot be sorted" in piped.err
+    elif door.kind == "ESNRegressor":  # It prints every digit, and single steps round otherwise.
+        assert [row[:-1] for row in given] == [row[:-1] for row in expected]
+        assert_allclose(*([float(row[-1]) for row in own[1:]] for own in (given, expected)), atol=1e-9)
+    else:
+        assert given == expected
 
 
 @pytest.mark.parametrize(("model", "name"), ANSWERED)
@@ -321,7 +339,11 @@ def test_every_door_refuses(doors, visit, model, name, file, cli):
             with pytest.raises(EchowellError) as caught:
                 method(data)
             messages.append(str(caught.value))
-    messages += [cli(*door.command(data), stdin=file.read_bytes(), fails=True).err for data in (file, "-")]
+    messages.append(cli(*door.command(file), fails=True).err)
+    messages.append(cli(*door.command("-"), "--json", stdin=file.read_bytes(), fails=True).err)
+    # A bad reading does not stop a live stream, which warns of it instead.
+    goes_on = door.model.schema_.reads_steps and name in ("words.csv", "gaps.csv", "codes.csv")
+    messages.append(cli(*door.command("-"), stdin=file.read_bytes(), fails=not goes_on).err)
     status, refusal = door.server.answer(file.read_bytes(), "text/csv", name=name)
     choose(page := visit(door.server), file)
     assert (status, page.get_by_role("alert").text_content(), shown(page)) == (422, refusal["detail"], [])

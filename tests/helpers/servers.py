@@ -77,6 +77,7 @@ def chromium():
 
 def choose(page, path):
     """Choose a file, and wait for its answer or its refusal."""
+    page.wait_for_selector("#ask")
     page.get_by_label("choose a file").set_input_files(path)
     page.wait_for_selector("#result table, #error:not(:empty)")
 

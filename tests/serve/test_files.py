@@ -44,8 +44,9 @@ def test_settings_and_options_are_followed(texts, tickets, detector, signal):
     assert answer["rows"] == [["billing", "billing", pytest.approx(share)]]
     assert "Columns left out: text" in answer["notes"]
     renamed = signal.set_axis(["a", "b"], axis=1)[["b", "a"]].to_csv(index=False).encode()
-    expected = detector.answer(signal.to_csv(index=False).encode(), "text/csv")
-    assert detector.answer(renamed, "text/csv", column=["a", "b"]) == expected
+    expected = detector.answer(signal.to_csv(index=False).encode(), "text/csv")[1]
+    given = detector.answer(renamed, "text/csv", column=["a", "b"])[1]
+    assert given == expected.replace("flow", "a").replace("heat", "b")
 
 
 @pytest.mark.parametrize(

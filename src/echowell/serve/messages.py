@@ -79,7 +79,8 @@ def request_for(model: Any, field: str) -> type[BaseModel]:
 
 def query(options: Json, **fields: Any) -> type[BaseModel]:
     """Query parameters: the settings of `Data`, these options of `answer`, and further pydantic fields."""
-    for name, kind in (Data.SETTINGS | options).items():
+    kinds: Json = Data.SETTINGS | options
+    for name, kind in kinds.items():
         fields[name] = kind | None, Field(None, le=MOST_HORIZON if name == "horizon" else None)
     return create_model("Query", __config__=ConfigDict(extra="forbid"), **fields)
 

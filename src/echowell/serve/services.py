@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from echowell import Data, EchowellError
 from echowell.errors import collect_notes
@@ -81,7 +82,7 @@ class Service:
                 return str(found.csv())
             table = {"columns": next(found.rows()), "rows": [list(row.values()) for row in found.records()]}
             if view:
-                curves = [replace(curve, times=curve.times.astype(str)) for curve in found.curves()]
+                curves = [replace(own, times=pd.Index(own.times).astype(str)) for own in found.curves()]
                 table |= {"cells": list(found.rows())[1:], "csv": found.csv(), "curves": curves}
         return table | {"notes": [note.spelt(spell) for note in notes]}
 
@@ -114,8 +115,8 @@ class Service:
         if self.schema.kind == "AnomalyDetector":
             scores = self.model.anomaly_score(items)
             alarms = [each > self.model.threshold_ for each in scores]
-            episodes = [self.model.episodes(items[at]) if own.any() else [] for at, own in enumerate(alarms)]
-            return {"predictions": alarms, "scores": scores, "episodes": episodes}
+            runs: Any = [self.model.episodes(items[at]) if own.any() else [] for at, own in enumerate(alarms)]
+            return {"predictions": alarms, "scores": scores, "episodes": runs}
         lists: Json = self.model.answer(items, probabilities=True, **options).json()
         del lists["classes"]
         return {name: _split(own, items) if self.schema.reads_steps else own for name, own in lists.items()}
