@@ -31,6 +31,7 @@ docs: $(VENV)/.installed-dev
 
 pictures: $(VENV)/.installed
 	$(VENV)/bin/python docs/draw_pictures.py
+	$(VENV)/bin/python docs/draw_page.py
 
 # Fails where there is no GPU.
 gpu: $(VENV)/.installed-dev
