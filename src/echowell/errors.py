@@ -5,7 +5,9 @@ import logging
 import re
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ PACKAGE = Path(__file__).parent
 SETTING = re.compile(
     r"(?<!\w)'[^']*'|--(?P<name>(?:\w+-)?column|date-order|decimal|encoding|header-row|ignore-dates"
     r"|missing|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain"
-    r"|keep-columns|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
+    r"|keep-columns|per-step|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
 )
 SWITCHES = ("ignore_dates", "skip_unlabelled")
 OF_ANSWERS = (
@@ -27,6 +29,7 @@ OF_ANSWERS = (
     "probabilities",
     "explain",
     "keep_columns",
+    "per_step",
     "horizon",
     "coverage",
 )
@@ -60,16 +63,34 @@ class EchowellWarning(_Message, UserWarning):
     """The call went ahead, but its result may not be what was meant."""
 
 
+_collected: ContextVar[list[_Message] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collect_notes() -> Iterator[list[_Message]]:
+    """A list that takes this thread's warnings and its account of the data. They are not shown or logged."""
+    notes: list[_Message] = []
+    token = _collected.set(notes)
+    try:
+        yield notes
+    finally:
+        _collected.reset(token)
+
+
 def tell(message: str) -> None:
     """Log how the data was read. The command line prints this on standard error."""
-    logging.getLogger("echowell").info("%s", message)
+    if (notes := _collected.get()) is not None:
+        return notes.append(_Message(message))
+    return logging.getLogger("echowell").info("%s", message)
 
 
 def warn(message: str) -> None:
     """Give an `EchowellWarning` that points at the line which called into echowell, however deep this is."""
+    if (notes := _collected.get()) is not None:
+        return notes.append(EchowellWarning(message))
     files = [Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(inspect.currentframe())]
     outermost = max((level for level, file in enumerate(files, 1) if PACKAGE in file.parents), default=1)
-    warnings.warn(message, EchowellWarning, stacklevel=outermost + 1)
+    return warnings.warn(message, EchowellWarning, stacklevel=outermost + 1)
 
 
 def require(module: str, *, extra: str, purpose: str) -> Any:

@@ -48,6 +48,8 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
             )
             found = options.found(roles.fields([""] * len(channels), False, False))
         values, _, decimal = _readings(table, channels, is_first=not number)
+        if schema.kind == "ESNRegressor" and np.isnan(values).any():
+            table.source.warn("a reading is missing, so the one before it was used", table.lines)
         schema = replace(schema, decimal=decimal or schema.decimal)
         name, time = (" ".join(table.columns[at][0] for at in own) for own in (ids, clock))
         if (
@@ -61,6 +63,9 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
                 instants = instants_of(
                     replace(table, lines=table.lines * TIMED_ROWS), [own for _, own in timed]
                 )
+                if instants is not None and (instants[1:] < instants[:-1]).all():
+                    problem = "the newest rows come first, and a stream cannot be sorted"
+                    raise table.source.error(f"{problem}. Give it as a file, or pass --ignore-dates.")
                 schema.check_step(Step.of(instants), file.name)
         yield Piece(found, values, table=table, name=name or file.name, times=[time] if clock else None)
 
