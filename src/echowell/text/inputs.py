@@ -157,10 +157,7 @@ def labelled_table(X: Any, y: Any, schema: Schema) -> Examples | None:
     if y is not None or cluster.is_collection(X):
         return None
     columns = set(checks.column_names(X))
-    is_plain = {"text", "label"} <= columns and schema.names("text", "feature", "label") in (
-        [],
-        ["text", "label"],
-    )
+    is_plain = columns >= {"text", "label"} >= set(schema.names("text", "feature", "label"))
     return read(X, schema) if isinstance(X, str) or is_path(X) or (columns and not is_plain) else None
 
 
