@@ -50,6 +50,7 @@ nav:
       - tutorials/machine.md
       - tutorials/reservoir.md
   - Guides:
+      - tables.md
       - text.md
       - embeddings.md
       - labelling.md
