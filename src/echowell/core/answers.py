@@ -17,6 +17,7 @@ from echowell.core.outputs import Classes
 from echowell.data.answer import Answer, Curve, Part
 from echowell.data.cells import NULL, rounded, typed
 from echowell.data.examples import Piece
+from echowell.data.schema import Schema
 from echowell.data.table import Table, distinct
 from echowell.engine.dispatch import quick_start
 from echowell.errors import EchowellError
@@ -98,21 +99,21 @@ class Answering:
 
         Raises `EchowellError`, with the file and the line, for data that is faulty or contradicts `schema_`.
         """
+        module, suitable = JOBS[self.schema_.kind]
         for unknown in options.keys() - {each.name for each in fields(Asked)}:
-            raise checks.refuse(
-                "an option of answer", unknown, f"one of {', '.join(JOBS[self.schema_.kind][1])}"
-            )
-        (asked := Asked(**options)).check(kind := self.schema_.kind)
+            raise checks.refuse("an option of answer", unknown, f"one of {', '.join(suitable)}")
+        asked = Asked(**options)
+        asked.check(self.schema_.kind)
         asked = replace(asked, lazy=asked.lazy or asked.follow)
         with devices.using(self.device):
-            answer: Answer = import_module(f"echowell.{JOBS[kind][0]}").answer(
+            answer: Answer = import_module(f"echowell.{module}").answer(
                 self._fitted, self.schema_, data, asked
             )
             if not asked.lazy:
                 return replace(answer, _parts=list(answer._parts))
-            return replace(
-                answer, _parts=iter(partial(copy_context().run, next, iter(answer._parts), None), None)
-            )
+            # A part that is made later is still made on this device.
+            next_part = partial(copy_context().run, next, iter(answer._parts), None)
+            return replace(answer, _parts=iter(next_part, None))
 
 
 class Predictor(Answering):
@@ -132,11 +133,7 @@ class Predictor(Answering):
         device: str = "cpu",
     ) -> None:
         saved = modelfile.read_estimator(path, embedding, to_predict=True)
-        self._fitted, self.schema_, self.device = (
-            saved.model,
-            saved.schema,
-            device,
-        )
+        self._fitted, self.schema_, self.device = saved.model, saved.schema, device
 
     def answer(self, data: Any = None, **options: Any) -> Answer:
         """As an estimator's `answer`. Small inputs are run without compiling anything."""
@@ -158,32 +155,29 @@ def row_answer(
     scored: Iterator[Scored], classes: Classes | None, asked: Asked, curves: Callable[[], list[Curve]] = list
 ) -> Answer:
     """A prediction for each row: a label, a list of labels, None if unsure, or else numbers."""
-    first = next(scored)
 
     def own_table(piece: Piece) -> Table | None:
         return piece.table if asked.keep_columns and piece.table and piece.table.delimiter else None
 
+    first = next(scored)
+    kept = own_table(first.piece)
+    kept_names = kept.names if kept else []
+
     def part(each: Scored) -> Part:
         table = own_table(each.piece)
-        if (own := table.names if table else []) != (kept.names if kept else []):
+        if (table.names if table else []) != kept_names:
             raise EchowellError(
                 f"{table.source.name if table else 'a later file'} has other columns than the first file: "
                 "predict them one at a time, or pass --labels-only"
             )
         lists = _label_lists(each, classes, asked) if classes else _number_lists(each)
-        names, added = zip(
-            *_columns(lists, classes, each.piece.schema.label_separator, asked.top), strict=True
-        )
-        return Part(distinct([*own, *names]), [*(table.columns if table else []), *added], lists)
+        names, added = zip(*_columns(lists, classes, each.piece.schema, asked.top), strict=True)
+        return Part(distinct([*kept_names, *names]), [*(table.columns if table else []), *added], lists)
 
-    kept, facts = (
-        own_table(first.piece),
-        {"classes": classes.labels.tolist()} if classes and asked.probabilities else {},
-    )
+    facts = {"classes": classes.labels.tolist()} if classes and asked.probabilities else {}
     is_bare = not (kept or asked.top or asked.probabilities or asked.explain)
-    return Answer(
-        map(part, chain([first], scored)), facts.copy, kept.delimiter if kept else None, is_bare, curves
-    )
+    parts = map(part, chain([first], scored))
+    return Answer(parts, facts.copy, kept.delimiter if kept else None, is_bare, curves)
 
 
 def _number_lists(scored: Scored) -> dict[str, list[Any]]:
@@ -195,16 +189,13 @@ def _number_lists(scored: Scored) -> dict[str, list[Any]]:
 
 def _label_lists(scored: Scored, classes: Classes, asked: Asked) -> dict[str, list[Any]]:
     labels, table = classes.labels.tolist(), classes.probabilities(scored.scores)
-    decided, best = (
-        metrics.decide(table, classes.multilabel, asked.threshold, classes.threshold),
-        table.argmax(axis=1),
-    )
+    decided = metrics.decide(table, classes.multilabel, asked.threshold, classes.threshold)
+    best = table.argmax(axis=1)
     if scored.novelty is not None and asked.max_novelty is not None:
         decided[scored.novelty > asked.max_novelty] = False
     chosen = [[labels[at] for at in np.flatnonzero(row)] for row in decided]
-    lists: dict[str, list[Any]] = {
-        "predictions": [own if classes.multilabel else next(iter(own), None) for own in chosen]
-    }
+    predictions = chosen if classes.multilabel else [own[0] if own else None for own in chosen]
+    lists: dict[str, list[Any]] = {"predictions": predictions}
     if asked.top:
         lists["top"] = top_labels(table, labels, asked.top, asked.threshold or 0)
     if asked.probabilities:
@@ -228,23 +219,20 @@ def top_labels(table: Floats, labels: list[Any], count: int, least: float) -> li
 
 
 def _columns(
-    lists: dict[str, list[Any]], classes: Classes | None, separator: str | None, top: int | None
+    lists: dict[str, list[Any]], classes: Classes | None, schema: Schema, top: int | None
 ) -> Iterator[tuple[str, Sequence[str]]]:
     labels, unsure = classes.labels.tolist() if classes else [], UNSURE
     while unsure in labels:
         unsure = f"({unsure})"
-    joiner = (separator or SEPARATOR) if classes else ","
-    yield (
-        "prediction",
-        [typed(unsure, None) if each is None else label_cell(each, joiner) for each in lists["predictions"]],
-    )
-    for rank in range(min(top or 0, len(labels))):
-        pairs = [ranked[rank] if rank < len(ranked) else None for ranked in lists["top"]]
-        yield f"top_{rank + 1}", [label_cell(pair[0]) if pair else NULL for pair in pairs]
-        yield (
-            f"probability_{rank + 1}",
-            [typed(f"{pair[1]:.4f}", pair[1]) if pair else NULL for pair in pairs],
-        )
+    joiner = (schema.label_separator or SEPARATOR) if classes else ","
+    cells = [
+        typed(unsure, None) if each is None else label_cell(each, joiner) for each in lists["predictions"]
+    ]
+    yield "prediction", cells
+    for rank in range(1, min(top or 0, len(labels)) + 1):
+        pairs = [ranked[rank - 1] if rank <= len(ranked) else None for ranked in lists["top"]]
+        yield f"top_{rank}", [label_cell(pair[0]) if pair else NULL for pair in pairs]
+        yield f"probability_{rank}", [typed(f"{pair[1]:.4f}", pair[1]) if pair else NULL for pair in pairs]
     for label, shares in zip(labels, np.transpose(lists.get("probabilities", [])), strict=False):
         yield str(label), rounded(shares, ".4f")
     if "explanations" in lists:

@@ -125,6 +125,15 @@ class Estimator(Answering, BaseEstimator, Generic[Model]):  # type: ignore[misc]
         return twin
 
 
+class SeriesEstimator(Estimator[Model]):
+    """An estimator that learns from series, which come as arrays, frames or a table."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        return tags
+
+
 class PublicReadout(ABC):
     """Shows an estimator's linear readout, laid out as scikit-learn's linear models are."""
 

@@ -54,7 +54,9 @@ def like_classes(label: Any, classes: Array) -> Any:
     value, kind = meaning(label := str(label)), classes.dtype.kind
     if isinstance(value, str) or kind == "f" or not value.is_integer():
         return value
-    return bool(value) if kind == "b" and value in (0, 1) else int(label) if label.isdigit() else int(value)
+    if kind == "b" and value in (0, 1):
+        return bool(value)
+    return int(label) if label.isdigit() else int(value)
 
 
 class _Errors:
@@ -120,9 +122,7 @@ class _Tally:
                 "label": named(truth[row]),
                 "prediction": named(chosen[row]),
             }
-            text = {"text": piece.inputs[row]} if piece.schema.reads_texts else {}
-            cells = {"columns": others} if (others := _other_cells(piece, row)) else {}
-            self.mistakes.append(mistake | {"confidence": float(confidence[row])} | text | cells)
+            self.mistakes.append(mistake | {"confidence": float(confidence[row])} | _about_row(piece, row))
         self.mistakes = heapq.nlargest(self.most_mistakes, self.mistakes, lambda row: row["confidence"])
         self.rows, self.wrong_rows = self.rows + len(labels), self.wrong_rows + len(wrong)
         self.unknown_rows += int(truth[:, known:].any(axis=1).sum())
@@ -181,13 +181,15 @@ class _Tally:
             )
 
 
-def _other_cells(piece: Piece, row: int) -> dict[str, str]:
-    """The row's cells that the model does not read, such as its id."""
+def _about_row(piece: Piece, row: int) -> dict[str, Any]:
+    """The row's text, and the "columns" that the model does not read, such as its id."""
+    text = {"text": piece.inputs[row]} if piece.schema.reads_texts else {}
     if not piece.table or piece.schema.reads_steps:
-        return {}
+        return text
     used = set(map(name_key, piece.schema.names("text", "feature", "label")))
     named = zip(distinct(piece.table.names), piece.table.columns, strict=True)
-    return {name: cells[row] for name, cells in named if name_key(name) not in used}
+    others = {name: cells[row] for name, cells in named if name_key(name) not in used}
+    return text | {"columns": others} if others else text
 
 
 def label_scores(counts: Floats) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Integers
 from echowell.data.delimited import name_keys
 from echowell.data.examples import Examples
 from echowell.data.reader import is_path, read
@@ -17,6 +16,7 @@ from echowell.errors import EchowellError
 from echowell.reservoir.inputs import as_sequence
 
 Names = tuple[str, ...] | None
+SERIES = "an array with a row for each step, or a list of such arrays"
 
 
 class ReadSeries(list[Any]):
@@ -70,18 +70,8 @@ def labelled_series(X: Any, y: Any, schema: Schema) -> tuple[Any, Any, Schema | 
 
     examples: Examples = read(X, schema, labelled=y is None).stored()
     series, labels = examples.joined(announce=schema.channels is None and schema.kind != "AnomalyDetector")
-    if y is not None and schema.reads_steps:
-        given = np.concatenate(
-            [np.asarray(checks.plain(each), object) for each in (y if isinstance(X, list) else [y])]
-        )
-        if len(given) != examples.rows:
-            raise EchowellError(
-                f"there are {len(given)} labels for {examples.rows} rows: give one for each row"
-            )
-        places = _places(examples)
-        labels = [given[own].tolist() for own in places]
-    elif y is not None:
-        labels = y
+    if y is not None:
+        labels = _by_recording(y if isinstance(X, list) else [y], examples) if schema.reads_steps else y
     if schema.kind == "ESNRegressor":
         labels = [np.array(own, float) for own in labels]
     if schema.channels is None and (names := examples.schema.names("value")):
@@ -89,14 +79,18 @@ def labelled_series(X: Any, y: Any, schema: Schema) -> tuple[Any, Any, Schema | 
     return ReadSeries(series), labels, examples.schema
 
 
-def _places(examples: Examples) -> Iterator[Integers]:
-    """For each recording, where its steps are among the rows of all the files."""
-    start, table = 0, None
+def _by_recording(columns: Iterable[Any], examples: Examples) -> list[Any]:
+    """The labels of each recording's steps, from a column of labels for each file."""
+    given = np.concatenate([np.asarray(checks.plain(each), object) for each in columns])
+    if len(given) != examples.rows:
+        raise EchowellError(f"there are {len(given)} labels for {examples.rows} rows: give one for each row")
+    labels, start, table = [], 0, None
     for piece in examples:
         if table and piece.table is not table:
             start += len(table.lines)
         table = piece.table
-        yield start + piece.rows
+        labels.append(given[start + piece.rows].tolist())
+    return labels
 
 
 def with_step(schema: Schema, X: Any) -> Schema:
@@ -139,22 +133,26 @@ def _is_array(item: Any) -> bool:
     return not isinstance(item, float | int) and getattr(checks.plain(item), "ndim", 0) > 0
 
 
-def as_series(name: str, series: Any, channels: int | None = None, *, gaps: bool = False) -> Batch:
+def as_series(
+    name: str, series: Any, channels: int | None = None, names: Names = None, *, gaps: bool = False
+) -> Batch:
+    """One series or many, which must have these `channels` and, if they are frames, these `names`."""
     if series is None:
-        raise checks.refuse(name, series, "an array with a row for each step, or a list of such arrays")
+        raise checks.refuse(name, series, SERIES)
     if not holds_many(series):
         values = as_sequence(name, series, channels, gaps=gaps)
+        agreed_names(name, [series], names)
         return Batch.of_lengths(values, [len(values)])
     if len(series) == 0:
         raise EchowellError(f"{name} is empty: pass at least one series")
     channels = as_sequence(f"{name}[0]", series[0], channels, gaps=gaps).shape[1]
-    return Batch.of(
-        [as_sequence(f"{name}[{index}]", each, channels, gaps=gaps) for index, each in enumerate(series)]
-    )
+    sequences = [as_sequence(f"{name}[{at}]", each, channels, gaps=gaps) for at, each in enumerate(series)]
+    agreed_names(name, series, names)
+    return Batch.of(sequences)
 
 
-def series_names(name: str, series: Any, expected: Names = None) -> Names:
-    return agreed_names(name, series if holds_many(series) else [series], expected)
+def series_names(name: str, series: Any) -> Names:
+    return agreed_names(name, series if holds_many(series) else [series])
 
 
 def is_flat(series: Any) -> bool:

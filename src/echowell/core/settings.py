@@ -1,16 +1,19 @@
 """Turning an estimator's settings into reservoirs, and searching for the best "auto" settings."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from echowell import checks, engine
+from echowell.core.scaler import per_channel
 from echowell.core.stack import Layer, Stack
 from echowell.engine import Batch, Request
 from echowell.reservoir.plasticity import SAMPLE_STEPS
 from echowell.reservoir.reservoir import PLAIN_VALUES, Reservoir
+from echowell.runtime import progress
 from echowell.runtime.limits import MOST_UNITS
 
 ReservoirSetting = Reservoir | Sequence[Reservoir] | str
@@ -118,3 +121,23 @@ def descend(
             if candidate != best and loss(candidate) < (1 - MARGIN) * loss(best):
                 best = candidate
     return best
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """The two settings of a reservoir that a fit chooses. The scaling is that of all channels together."""
+
+    leak_rate: float
+    input_scaling: float
+
+    def draw(self, setting: ReservoirSetting, sample: Batch, seed: int, **defaults: Any) -> Stack:
+        scaling = per_channel(self.input_scaling, sample.values)
+        return draw_stack(setting, sample, seed, leak_rate=self.leak_rate, input_scaling=scaling, **defaults)
+
+    def tuned(
+        self, setting: ReservoirSetting, options: dict[str, Any], loss: Callable[[Self], float]
+    ) -> Self:
+        """The best of the `options` that the setting leaves open, starting from these dynamics."""
+        tried = [(name, values) for name, values in options.items() if leaves_open(setting, name)]
+        with progress.stage("Choosing the reservoir"):
+            return descend(self, tried, cache(loss))

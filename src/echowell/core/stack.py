@@ -145,6 +145,10 @@ def require_finite_outputs(outputs: Floats) -> Floats:
     return outputs
 
 
+def extremes_of(values: Floats) -> Floats:
+    return np.array([values.min(axis=0), values.max(axis=0)])
+
+
 def widened(extremes: Floats) -> Floats:
     """The bounds of a free run, from the (2, outputs) least and largest values seen in training."""
     return np.asarray(extremes + RANGE_MARGIN * (extremes[1] - extremes[0]) * np.array([[-1], [1]]))

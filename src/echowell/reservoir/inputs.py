@@ -16,18 +16,26 @@ def as_sequence(name: str, value: Any, channels: int | None = None, *, gaps: boo
     sequence = checks.numeric(name, value) if gaps else checks.finite(name, value)
     if gaps and np.isinf(sequence).any():
         checks.finite(name, np.where(np.isnan(sequence), 0, sequence))
-    if sequence.ndim == 1:
-        sequence = sequence[:, None]
-    if sequence.ndim != 2:
-        raise EchowellError(f"{name} must be (time, channels) or (time,); got shape {sequence.shape}")
-    if sequence.size == 0:
-        raise EchowellError(f"{name} is empty: give it at least one step, or leave it out")
+    sequence = with_channels(name, sequence)
     if channels is not None and sequence.shape[1] != channels:
-        raise EchowellError(
-            f"{name} has {sequence.shape[1]} channels where {channels} are expected: "
-            f"pass it as (time, {channels}), not {sequence.shape}"
-        )
+        raise wrong_channels(name, sequence, channels)
     return sequence
+
+
+def with_channels(name: str, values: Floats) -> Floats:
+    """The values as (time, channels). Raises `EchowellError` for more axes, or for no values."""
+    if values.ndim not in (1, 2):
+        raise EchowellError(f"{name} must be (time, channels) or (time,); got shape {values.shape}")
+    if values.size == 0:
+        raise EchowellError(f"{name} is empty: give it at least one step, or leave it out")
+    return values[:, None] if values.ndim == 1 else values
+
+
+def wrong_channels(name: str, values: Floats, expected: int) -> EchowellError:
+    return EchowellError(
+        f"{name} has {values.shape[1]} channels where {expected} are expected: "
+        f"pass it as (time, {expected}), not {values.shape}"
+    )
 
 
 def as_batch(
@@ -100,7 +108,7 @@ def without_gaps(names: Iterable[str], sequences: Iterable[Floats]) -> list[Floa
             sequence = _unpadded(name, sequence.reshape(len(sequence), -1))
             if np.isnan(sequence).any():
                 filled.append(name)
-                sequence = np.column_stack([_filled(channel) for channel in sequence.T])
+                sequence = interpolated(np.array(sequence, float, order="C"))
         whole.append(sequence)
     if filled:
         others = f" and {len(filled) - 1:,} more" if filled[1:] else ""
@@ -119,6 +127,10 @@ def _unpadded(name: str, sequence: Floats) -> Floats:
     return sequence[: np.flatnonzero(known.any(axis=1))[-1] + 1]
 
 
-def _filled(channel: Floats) -> Floats:
-    known = np.flatnonzero(~np.isnan(channel))
-    return np.asarray(np.interp(np.arange(len(channel)), known, channel[known]))
+def interpolated(values: Floats) -> Floats:
+    """Close the gaps in (steps, channels) with straight lines, in place. An empty channel becomes 0."""
+    steps = np.arange(len(values))
+    for channel in np.flatnonzero(np.isnan(values).any(axis=0)):
+        known = ~np.isnan(values[:, channel])
+        values[:, channel] = np.interp(steps, steps[known], values[known, channel]) if known.any() else 0
+    return values

@@ -19,11 +19,10 @@ from echowell.sequences.model import SequenceModel
 
 def answer(model: SequenceModel, schema: Schema, data: Any, asked: Asked) -> Answer:
     classes = model.outputs if isinstance(model.outputs, Classes) else None
-    pieces = (
-        list(read(data, schema, labelled=False))
-        if is_table(data, schema)
-        else [Piece(schema, checked(data, schema))]
-    )
+    if is_table(data, schema):
+        pieces = list(read(data, schema, labelled=False))
+    else:
+        pieces = [Piece(schema, checked(data, schema))]
 
     def scored(piece: Piece) -> Scored:
         _warn_if_values(piece.skipped or [], classes.labels.tolist() if classes else [])

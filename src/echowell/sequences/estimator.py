@@ -16,10 +16,11 @@ from sklearn.utils import TransformerTags
 from echowell import checks, metrics
 from echowell.arrays import NONE, Floats, Integers
 from echowell.core.classifier import FEW_EXAMPLES, Classifier, fitted_classes
-from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.estimator import PublicReadout, SeriesEstimator, given_ridge, learnt
 from echowell.core.evaluation import Evaluated, like_classes
 from echowell.core.novelty import fit_novelty, spaced_columns, standardised_view
-from echowell.core.outputs import LeftOutRows, Numbers
+from echowell.core.outputs import LeftOutRows, Numbers, Outputs
+from echowell.core.saving import kind_of
 from echowell.core.series_input import Names, agreed_names, checked, is_table, labelled_series, with_step
 from echowell.core.settings import ReservoirSetting
 from echowell.core.targets import as_labels, indicators, training_classes
@@ -34,15 +35,16 @@ from echowell.reservoir.inputs import as_batch, as_sequence, note_columns, warn_
 from echowell.runtime import devices, threads
 from echowell.sequences.fit import PRESETS, Voted, fit_alone, fit_preset
 from echowell.sequences.head_fitting import Training
-from echowell.sequences.model import SequenceModel
+from echowell.sequences.model import Head, SequenceModel
 from echowell.sequences.recurrent_head import RecurrentSettings
 
 # Up to here, BLAS's threads gain less on a readout than their spinning costs the next head's kernel.
 SMALL_SET = 700
+OF_RECURRENT_HEAD = ("reservoir", "bidirectional", "standardize")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
+class SequenceEstimator(PublicReadout, SeriesEstimator[SequenceModel]):
     """A vote of heads, each of which pools a reservoir's states over a sequence and has its own readout.
 
     Sequences come as a list of (time, channels) arrays of any lengths, a 3-D array, a 2-D array of
@@ -89,9 +91,23 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.transformer_tags = TransformerTags(preserves_dtype=[])
         return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from sequences `X` and their answers `y`.
+
+        A classifier's labels may be strings, numbers or booleans. A regressor's targets are (sequences,) or
+        (sequences, outputs). Returns the estimator. Raises `EchowellError` for a bad setting, an infinite
+        value, a sequence with no values, labels of a single class, or a target that is not finite.
+        """
+        X, y, schema = labelled_series(X, y, Schema(kind_of(self)))
+        batch, names = as_batch(X, gaps=True), _channel_names(X)
+        warn_if_transposed(batch)
+        self._model = SequenceModel(*self._learn(batch, y, sample_weight), names)
+        self._schema = schema or with_step(self._model.schema, X)
+        note_columns(self, X)
+        return self
 
     def transform(self, X: Any) -> Floats:
         """(sequences, features): what the readouts see, for each of `heads_` in turn, not standardised.
@@ -106,16 +122,11 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
         """`fit`, and then `transform` of the same sequences."""
         return self.fit(X, y, sample_weight).transform(X)
 
-    @abstractmethod
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self: ...
-
     def describe(self) -> dict[str, Any]:
         facts = super().describe()
         if self._recurrent.are_given:
             return {name: value for name, value in facts.items() if name != "preset"}
-        shown = {
-            name: facts[name] for name in facts if name not in ("reservoir", "bidirectional", "standardize")
-        }
+        shown = {name: value for name, value in facts.items() if name not in OF_RECURRENT_HEAD}
         return shown | {"heads": {name: round(share, 3) for name, share in self.heads_.items()}}
 
     def _readout(self) -> tuple[Floats, Floats, bool]:
@@ -128,6 +139,9 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
     @property
     def _recurrent(self) -> RecurrentSettings:
         return RecurrentSettings(*attrgetter(*RecurrentSettings._fields)(self))
+
+    @abstractmethod
+    def _learn(self, batch: Batch, y: Any, sample_weight: Any) -> tuple[tuple[Head, ...], Outputs]: ...
 
     def _fit_heads(
         self, training: Training, loss: Callable[[Floats, Floats], Loss], few: bool = False
@@ -170,15 +184,7 @@ class SequenceEstimator(PublicReadout, Estimator[SequenceModel]):
 class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
     """Gives each sequence a label."""
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from sequences `X` and their labels `y`, which may be strings, numbers or booleans.
-
-        Returns the estimator. Raises `EchowellError` for a bad setting, an infinite value, a sequence
-        with no values, or labels of a single class.
-        """
-        X, y, schema = labelled_series(X, y, Schema("SequenceClassifier"))
-        batch, names = as_batch(X, gaps=True), _channel_names(X)
-        warn_if_transposed(batch)
+    def _learn(self, batch: Batch, y: Any, sample_weight: Any) -> tuple[tuple[Head, ...], Outputs]:
         labels = as_labels(y, len(batch))
         classes, weights = training_classes(labels), checks.sample_weight(sample_weight, len(batch))
         targets = indicators(labels, classes).toarray().astype(float)
@@ -190,11 +196,7 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
         view = standardised_view(spaced_columns(voted.heads[0].features.size), voted.values)
         novelty = partial(fit_novelty, view, voted.values, None)
         held = LeftOutRows(voted.rows, targets, voted.left_out)
-        outputs, _ = fitted_classes(classes, "single", calibration, held, weights, novelty)
-        self._model = SequenceModel(voted.heads, outputs, names)
-        self._schema = schema or with_step(self._model.schema, X)
-        note_columns(self, X)
-        return self
+        return voted.heads, fitted_classes(classes, "single", calibration, held, weights, novelty)[0]
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. Unlike scikit-learn's, it also takes labels such as 2.5."""
@@ -227,15 +229,7 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
 class SequenceRegressor(RegressorMixin, SequenceEstimator, Evaluated):  # type: ignore[misc]
     """Gives each sequence a number, or a vector of them."""
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from sequences `X` and their targets `y`, (sequences,) or (sequences, outputs).
-
-        Returns the estimator. Raises `EchowellError` for a bad setting, an infinite value, a sequence
-        with no values, or a target that is not finite.
-        """
-        X, y, schema = labelled_series(X, y, Schema("SequenceRegressor"))
-        batch, names = as_batch(X, gaps=True), _channel_names(X)
-        warn_if_transposed(batch)
+    def _learn(self, batch: Batch, y: Any, sample_weight: Any) -> tuple[tuple[Head, ...], Outputs]:
         given = checks.squarable("the targets y", checks.finite("y", y).astype(float))
         if given.shape[:1] != (len(batch),) or given.ndim > 2 or given.size == 0:
             raise EchowellError(
@@ -244,10 +238,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator, Evaluated):  # type: 
         targets, weights = given.reshape(len(batch), -1), checks.sample_weight(sample_weight, len(batch))
         voted = self._fit_heads(Training(batch, targets, weights), SquaredError)
         rmse = metrics.mean_squared_error(voted.left_out, targets[voted.rows], weights[voted.rows]) ** 0.5
-        self._model = SequenceModel(voted.heads, Numbers(given.ndim == 1, rmse), names)
-        self._schema = schema or with_step(self._model.schema, X)
-        note_columns(self, X)
-        return self
+        return voted.heads, Numbers(given.ndim == 1, rmse)
 
     def predict(self, X: Any) -> Floats:
         """(sequences,) or (sequences, outputs), as the training targets were."""

@@ -1,7 +1,6 @@
 """The answer of a model of steps: a label, or numbers, for each row of a recording."""
 
 from collections.abc import Iterable
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -12,43 +11,31 @@ from echowell.core.answers import Asked, Scored, channel_curves, row_answer
 from echowell.data.answer import Answer, Curve
 from echowell.data.examples import Piece, in_file_order
 from echowell.data.schema import Schema
-from echowell.signals.labels.model import Memory, StepClassModel
+from echowell.signals.labels.model import StepClassModel
 from echowell.signals.regression.model import StepModel
-from echowell.signals.sensors import held, recordings_of
+from echowell.signals.sensors import recordings_of
 
 
 def answer(model: StepClassModel | StepModel, schema: Schema, data: Any, asked: Asked) -> Answer:
     pieces, memories = recordings_of(data, schema, asked.follow), dict[str, Any]()
-    advance = partial(_labels, model) if isinstance(model, StepClassModel) else partial(_outputs, model)
+    classes = model.outputs if isinstance(model, StepClassModel) else None
 
     def scores(piece: Piece) -> Floats:
-        found, memory = advance(piece.inputs, memories.get(piece.name))
+        found, memory = model.advance(piece.inputs, memories.get(piece.name, model.rest))
         if not isinstance(pieces, list):  # A stream's pieces continue each other.
             memories[piece.name] = memory
         return found
 
     def curves() -> list[Curve]:
         found = scores(first := next(iter(pieces)))
-        if isinstance(model, StepClassModel):
-            spans = list(_runs(model.outputs.labels[found.argmax(axis=1)].tolist()))
+        if classes:
+            spans = list(_runs(classes.labels[found.argmax(axis=1)].tolist()))
             return channel_curves(first, lambda _: spans)
         channels = channel_curves(first)
         return channels + [Curve("prediction", channels[0].times, own) for own in np.atleast_2d(found.T)]
 
     scored = (Scored(*each) for each in in_file_order(pieces, scores))
-    return row_answer(scored, model.outputs if isinstance(model, StepClassModel) else None, asked, curves)
-
-
-def _labels(model: StepClassModel, readings: Floats, memory: Any) -> tuple[Floats, Any]:
-    return model.advance(readings, memory or Memory())
-
-
-def _outputs(model: StepModel, readings: Floats, memory: Any) -> tuple[Floats, Any]:
-    features = model.features
-    rest = np.zeros(features.stack.units), features.inputs.mean, np.zeros(features.outputs.channels), 0
-    state, last_input, last_output, steps = memory or rest
-    outputs, state = model.advance(inputs := held(readings, last_input), state, last_output, steps)
-    return model.as_given(outputs), (state, inputs[-1], outputs[-1], steps + len(inputs))
+    return row_answer(scored, classes, asked, curves)
 
 
 def _runs(labels: list[Any]) -> Iterable[tuple[int, int, str]]:

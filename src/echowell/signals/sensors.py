@@ -71,8 +71,8 @@ def as_chunk(chunk: Any, schema: Schema) -> tuple[Floats, bool]:
 
 def as_readings(X: Any, sensors: Sensors | None = None) -> Batch:
     """One series or many, which must have the channels of fitted `sensors`. Warns of missing readings."""
-    batch = as_series("X", X, sensors.scaler.channels if sensors else None, gaps=True)
-    series_names("X", X, sensors.names if sensors else None)
+    expected = (sensors.scaler.channels, sensors.names) if sensors else (None, None)
+    batch = as_series("X", X, *expected, gaps=True)
     if not isinstance(X, ReadSeries) and (missing := np.count_nonzero(np.isnan(batch.values))):
         warn(f"{missing:,} of the {batch.values.size:,} readings in X are missing, and are filled in")
     return batch
@@ -81,32 +81,39 @@ def as_readings(X: Any, sensors: Sensors | None = None) -> Batch:
 def recordings_of(data: Any, schema: Schema, follow: bool = False) -> Iterable[Piece]:
     """A list with a piece for each recording. Only a stream that is followed comes as it arrives."""
     if not is_table(data, schema):
-        series_names("X", data, tuple(schema.names("value")) or None)
+        agreed_names("X", data if holds_many(data) else [data], tuple(schema.names("value")) or None)
         series = as_series("X", checked(data, schema), schema.channels, gaps=True).sequences()
         return [Piece(schema, values, name=str(at + 1)) for at, values in enumerate(series)]
     examples: Examples = read(data, schema, labelled=False, follow=follow)
     return examples if follow else list(examples)
 
 
-def takes_tables(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def takes_tables(method: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a method that answers every step take a table too, and answer in the order of the table's rows."""
 
     @wraps(method)
-    def taking_tables(self: Any, X: Any) -> Any:
+    def taking_tables(self: Any, X: Any, *others: Any) -> Any:
         if not is_table(X, schema := self.schema_):
-            return method(self, checked(X, schema))
+            return method(self, checked(X, schema), *others)
         pieces = list(recordings_of(X, schema))
-        answers = iter(method(self, ReadSeries(piece.inputs for piece in pieces)))
+        answers = iter(method(self, ReadSeries(piece.inputs for piece in pieces), *others))
         files = [own for _, own in in_file_order(pieces, lambda _: next(answers))]
         return files if files[1:] or isinstance(X, list) else files[0]
 
     return taking_tables
 
 
-def for_each_series(X: Any, batch: Batch, answer: Callable[[Floats], Array]) -> Any:
-    """The answers for the series of `batch`, held as `X` held the series: one array, a list or a stack."""
-    answers = [answer(series) for series in batch.sequences()]
-    return answers[0] if not holds_many(X) else np.array(answers) if isinstance(X, np.ndarray) else answers
+@takes_tables
+def each_series(estimator: Any, X: Any, answer: Callable[[Floats], Array]) -> Any:
+    """The `answer` for each series of `X`, which must have the channels of the estimator's sensors."""
+    return laid_out_like(X, list(map(answer, as_readings(X, estimator._fitted.sensors).sequences())))
+
+
+def laid_out_like(X: Any, answers: list[Array]) -> Any:
+    """An answer for each series, held as `X` held the series: one array, a list or a stack."""
+    if not holds_many(X):
+        return answers[0]
+    return np.array(answers) if isinstance(X, np.ndarray) else answers
 
 
 def fit_sensors(

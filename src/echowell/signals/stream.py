@@ -6,7 +6,7 @@ sample may also be a dictionary by channel name. NaN is a missing reading. A cal
 
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.core.estimator import Estimator
 from echowell.core.series_input import agreed_names
+from echowell.core.stack import extremes_of
 from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
@@ -22,9 +23,11 @@ from echowell.readout.recursive_least_squares import OnlineReadout
 from echowell.readout.split_statistics import SplitStatistics
 from echowell.reservoir.inputs import as_sequence
 from echowell.signals.anomalies.model import AnomalyModel, Assessment
-from echowell.signals.labels.model import Memory, StepClassModel
+from echowell.signals.labels.model import StepClassModel
 from echowell.signals.regression.model import StepModel
-from echowell.signals.sensors import as_chunk, held
+from echowell.signals.sensors import as_chunk
+
+Model = TypeVar("Model", StepClassModel, AnomalyModel)
 
 
 def kept_statistics(regressor: Estimator[StepModel]) -> SplitStatistics:
@@ -47,10 +50,7 @@ class Stream:
 
     def reset(self) -> None:
         """Go back to rest, for a new series. What has been learnt stays."""
-        self._state: Floats = np.zeros(self._model.features.stack.units)
-        self._last_input: Floats = self._model.features.inputs.mean
-        self._last_output: Floats = np.zeros(self._model.features.outputs.channels)
-        self._steps = 0
+        self._state, self._last_input, self._last_output, self._steps = self._model.rest
 
     def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
         """The outputs for the next steps. Where a reading is NaN, that channel's last one stands in.
@@ -58,13 +58,11 @@ class Stream:
         With `advance=False` the stream stays where it is, so that the same chunk can go to `learn` once its
         true outputs are known.
         """
-        model, (readings, single) = self._model, as_chunk(chunk, self._regressor.schema_)
-        inputs = held(readings, self._last_input)
-        outputs, state = model.advance(inputs, self._state, self._last_output, self._steps)
-        predicted = model.as_given(outputs)
+        readings, single = as_chunk(chunk, self._regressor.schema_)
+        memory = self._state, self._last_input, self._last_output, self._steps
+        predicted, memory = self._model.advance(readings, memory)
         if advance:
-            self._state, self._last_input, self._last_output = state, inputs[-1].copy(), outputs[-1]
-            self._steps += len(inputs)
+            self._state, self._last_input, self._last_output, self._steps = memory
         return predicted[0] if single else predicted
 
     def learn(self, chunk: ArrayLike, outputs: ArrayLike) -> Any:
@@ -95,8 +93,7 @@ class Stream:
             predictions += [model.linear(rows[washing]), predicted]
             state = states[-1].astype(float)
 
-        seen = np.vstack([model.extremes, targets])
-        extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
+        extremes = extremes_of(np.vstack([model.extremes, targets]))
         result = model.as_given(np.concatenate(predictions))
         self._model = replace(model, linear=readout.linear, extremes=extremes)
         self._readout, self._state, self._last_output = readout, state, targets[-1]
@@ -110,21 +107,33 @@ class Stream:
         return regressor
 
 
-class ClassifierStream:
-    """Made by `ESNClassifier.stream`. A chunk is (time, channels), or one sample of shape (channels,).
-
-    Each call moves the stream on, unless it says `advance=False`.
-    """
+class _FixedStream(Generic[Model]):
+    """A stream of a model that does not learn."""
 
     _schema: Schema | None = None
 
-    def __init__(self, model: StepClassModel, schema: Schema) -> None:
-        self._model, self._schema = model, schema
+    def __init__(self, model: Model, schema: Schema) -> None:
+        self._model: Model = model
+        self._schema = schema
         self.reset()
 
     def reset(self) -> None:
         """Go back to rest, for a new series."""
-        self._memory = Memory()
+        self._memory: Any = self._model.rest
+
+    def _next(self, chunk: ArrayLike, advance: bool, *options: Any) -> tuple[Any, bool]:
+        """The model's answer for each step, and whether the chunk was one sample."""
+        readings, single = as_chunk(chunk, self._schema or self._model.schema)
+        answer, memory = self._model.advance(readings, self._memory, *options)
+        self._memory = memory if advance else self._memory
+        return answer, single
+
+
+class ClassifierStream(_FixedStream[StepClassModel]):
+    """Made by `ESNClassifier.stream`. A chunk is (time, channels), or one sample of shape (channels,).
+
+    Each call moves the stream on, unless it says `advance=False`.
+    """
 
     def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
         """The likeliest label at each of the next steps."""
@@ -137,43 +146,25 @@ class ClassifierStream:
         probabilities = self._model.outputs.probabilities(scores)
         return probabilities[0] if single else probabilities
 
-    def _next(self, chunk: ArrayLike, advance: bool) -> tuple[Floats, bool]:
-        readings, single = as_chunk(chunk, self._schema or self._model.schema)
-        scores, memory = self._model.advance(readings, self._memory)
-        self._memory = memory if advance else self._memory
-        return scores, single
 
-
-class AnomalyStream:
+class AnomalyStream(_FixedStream[AnomalyModel]):
     """Made by `AnomalyDetector.stream`. A chunk is (time, channels), or one sample of shape (channels,).
 
     Each call moves the stream on, unless it says `advance=False`.
     """
 
-    _schema: Schema | None = None
-
-    def __init__(self, model: AnomalyModel, schema: Schema) -> None:
-        self._model, self._schema = model, schema
-        self.reset()
-
-    def reset(self) -> None:
-        """Go back to rest, for a new series."""
-        self._memory = self._model.rest
-
     def assess(self, chunk: ArrayLike, *, advance: bool = True) -> Assessment:
         """The `scores`, the `alarms` and each channel's share of the `blame`, for the next steps."""
-        return self._next(chunk, advance, blames=True)
+        return self._assess(chunk, advance, blames=True)
 
     def anomaly_score(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
         """How unusual each of the next steps is."""
-        return self._next(chunk, advance, blames=False).scores
+        return self._assess(chunk, advance, blames=False).scores
 
     def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
         """Whether each of the next steps raises an alarm."""
-        return self._next(chunk, advance, blames=False).alarms
+        return self._assess(chunk, advance, blames=False).alarms
 
-    def _next(self, chunk: ArrayLike, advance: bool, blames: bool) -> Assessment:
-        readings, single = as_chunk(chunk, self._schema or self._model.schema)
-        assessment, memory = self._model.advance(readings, self._memory, blames)
-        self._memory = memory if advance else self._memory
+    def _assess(self, chunk: ArrayLike, advance: bool, blames: bool) -> Assessment:
+        assessment, single = self._next(chunk, advance, blames)
         return Assessment(*(part[0] for part in assessment)) if single else assessment

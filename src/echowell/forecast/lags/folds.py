@@ -7,9 +7,9 @@ from functools import cache, reduce
 import numpy as np
 
 from echowell.arrays import Booleans, Floats, Integers
-from echowell.core.scaler import Scaler, fit_scaler, per_channel
-from echowell.core.settings import PASSTHROUGH, ReservoirSetting, draw_stack, planned_units
-from echowell.core.stack import Stack, widened
+from echowell.core.scaler import Scaler, fit_scaler
+from echowell.core.settings import PASSTHROUGH, Dynamics, ReservoirSetting, planned_units
+from echowell.core.stack import Stack, extremes_of, widened
 from echowell.engine import Origins
 from echowell.forecast.lags.design import Design, Plan, Warp, square_root
 from echowell.forecast.timeline import Timeline
@@ -66,12 +66,11 @@ def draw_design(candidate: Candidate, reservoir: ReservoirSetting, timeline: Tim
     plan = Plan(**{field.name: getattr(candidate, field.name) for field in fields(Plan)})
     design = Design(plan, warp, Stack((), 0), timeline.known.channels)
     drive = design.drive(design.prepare(timeline))
-    scaling = per_channel(candidate.input_scaling, drive.values)
     setting = reservoir if candidate.has_reservoir else PASSTHROUGH
     require_memory(planned_units(setting, candidate.units) + design.shape[0], design.shape[1])
-    chosen = {"units": candidate.units, "input_scaling": scaling, "leak_rate": candidate.leak_rate}
     usual = RESERVOIR | ({"spectral_radius": EXACT_RADIUS} if candidate.exact else {})
-    return replace(design, stack=draw_stack(setting, drive, seed, **chosen, **usual))
+    dynamics = Dynamics(candidate.leak_rate, candidate.input_scaling)
+    return replace(design, stack=dynamics.draw(setting, drive, seed, units=candidate.units, **usual))
 
 
 def training_rows(
@@ -110,7 +109,7 @@ def loop_bounds(design: Design, timeline: Timeline, seen: Booleans | bool = True
     batch = design.prepare(timeline).values
     counted = (batch.times > 0) & np.resize(seen, batch.steps)
     changes = (batch.values[1:] - design.levels(batch)[:-1])[counted[1:]]
-    return widened(np.array([changes.min(axis=0), changes.max(axis=0)]))
+    return widened(extremes_of(changes))
 
 
 @dataclass(frozen=True)

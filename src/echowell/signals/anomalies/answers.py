@@ -13,7 +13,7 @@ from echowell.data.cells import Values, rounded, typed, value_of
 from echowell.data.examples import Piece
 from echowell.data.schema import Schema
 from echowell.errors import tell
-from echowell.signals.anomalies.model import AnomalyModel, Assessment
+from echowell.signals.anomalies.model import AnomalyModel, Assessment, Memory
 from echowell.signals.sensors import recordings_of
 
 EPISODE_COLUMNS = ["recording", "start", "end", "steps", "peak", "score", "channels"]
@@ -68,33 +68,29 @@ def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answ
             "data": read | {"columns_left_out": first.left_out, "steps": steps},
         } | ({"scores": {piece.name: own.scores for piece, own in assessed}} if asked.per_step else {})
 
-    def curves() -> list[Curve]:
-        def spans(name: str | None) -> list[tuple[int, int, str]]:
-            return [
-                (each.start, each.end, "alarm" * (name is None or name in each.channels)) for each in found[0]
-            ]
-
-        channels = channel_curves(first, spans)
+    def spans(name: str | None) -> list[tuple[int, int, str]]:
         return [
-            *channels,
-            Curve("score", channels[0].times, assessed[0][1].scores, (), spans(None), model.threshold),
+            (each.start, each.end, "alarm" if name in (None, *each.channels) else "") for each in found[0]
         ]
+
+    def curves() -> list[Curve]:
+        channels, scores = channel_curves(first, spans), assessed[0][1].scores
+        return [*channels, Curve("score", channels[0].times, scores, (), spans(None), model.threshold)]
 
     if asked.per_step:
         return Answer([_steps(*each, 0, len(pieces) > 1) for each in assessed], facts, curves=curves)
     tell(f"{len(rows):,} episode(s) in {steps:,} steps, at a threshold of {model.threshold:.3g}")
-    shown = range(len(pieces) == 1, len(EPISODE_COLUMNS))
+    shown = range(0 if pieces[1:] else 1, len(EPISODE_COLUMNS))
     table = Part([EPISODE_COLUMNS[at] for at in shown], [[row[at] for row in rows] for at in shown])
     return Answer([table], facts, curves=curves)
 
 
 def _followed(model: AnomalyModel, pieces: Iterable[Piece]) -> Iterator[Part]:
-    memories: dict[str, tuple[Any, int]] = {}
+    memories: dict[str, Memory] = {}
     for piece in pieces:
-        memory, done = memories.get(piece.name, (model.rest, 0))
-        assessment, memory = model.advance(piece.inputs, memory, True)
-        memories[piece.name] = memory, done + len(piece.inputs)
-        yield _steps(piece, assessment, done, is_named=bool(piece.schema.names("id")))
+        before = memories.get(piece.name, model.rest)
+        assessment, memories[piece.name] = model.advance(piece.inputs, before, True)
+        yield _steps(piece, assessment, before.steps, is_named=bool(piece.schema.names("id")))
 
 
 def _times(piece: Piece, done: int = 0) -> Sequence[str]:
@@ -108,15 +104,10 @@ def _steps(piece: Piece, assessment: Assessment, done: int, is_named: bool) -> P
         label_cell([names[at] for at in _worst(own)] if alarm else [])
         for alarm, own in zip(alarms, blame, strict=True)
     ]
-    header = ["recording", "time" if piece.times else "step", "score", "alarm", "channels"]
-    columns = [
-        [piece.name] * len(scores),
-        _times(piece, done),
-        rounded(scores, ".3f"),
-        Values(alarms.astype(int)),
-        blamed,
-    ]
-    return Part(header[not is_named :], columns[not is_named :])
+    columns: dict[str, Any] = {"recording": [piece.name] * len(scores)} if is_named else {}
+    columns["time" if piece.times else "step"] = _times(piece, done)
+    columns |= {"score": rounded(scores, ".3f"), "alarm": Values(alarms.astype(int)), "channels": blamed}
+    return Part(list(columns), list(columns.values()))
 
 
 def _row(piece: Piece, episode: Episode) -> list[str]:

@@ -1,4 +1,4 @@
-"""An alarm for a signal that stops behaving as it did. `models.anomaly_model` describes the method."""
+"""An alarm for a signal that stops behaving as it did. `model` describes the method."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -7,7 +7,7 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
-from echowell.core.estimator import Estimator, given_ridge, learnt
+from echowell.core.estimator import SeriesEstimator, given_ridge, learnt
 from echowell.core.scaler import Scaler, per_channel
 from echowell.core.series_input import holds_many, labelled_series, with_step
 from echowell.core.settings import ReservoirSetting, draw_stack
@@ -15,6 +15,7 @@ from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.engine.filters import leaky_average
 from echowell.errors import EchowellError, warn
+from echowell.reservoir.inputs import interpolated
 from echowell.runtime import devices, limits
 from echowell.signals.anomalies.answers import Episode, find_episodes
 from echowell.signals.anomalies.model import (
@@ -28,14 +29,8 @@ from echowell.signals.anomalies.model import (
     compressed,
     signals,
 )
-from echowell.signals.cross_fitting import (
-    FOLDS,
-    GRAM_MATRICES,
-    UNUSED,
-    cross_fit,
-    stretches,
-)
-from echowell.signals.sensors import as_readings, fit_sensors, for_each_series, recordings_of, takes_tables
+from echowell.signals.cross_fitting import FOLDS, GRAM_MATRICES, UNUSED, cross_fit, stretches
+from echowell.signals.sensors import as_readings, each_series, fit_sensors, recordings_of
 from echowell.signals.stream import AnomalyStream
 
 RESERVOIR = {"units": 100, "spectral_radius": 0.7, "bias_scaling": 0.3}
@@ -53,7 +48,7 @@ LEAST_THRESHOLD = 0.01
 
 
 @dataclass(eq=False, repr=False)
-class AnomalyDetector(Estimator[AnomalyModel]):
+class AnomalyDetector(SeriesEstimator[AnomalyModel]):
     """Learns how a signal behaves in normal running, and scores each later step by how unusual it is.
 
     It finds shifts, spikes, stuck values, changes of rhythm and broken relations between channels. An array
@@ -89,7 +84,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
         X, _, schema = labelled_series(X, None, Schema("AnomalyDetector"))
         readings = as_readings(X)
-        sensors, values = fit_sensors(X, readings, _interpolated, mute_constants=False)
+        # A straight line across a gap disturbs the steps after it less than a held reading does.
+        sensors, values = fit_sensors(X, readings, interpolated, mute_constants=False)
         limits.require_statistics_memory(SIGNALS * values.channels, 1, GRAM_MATRICES, "use fewer channels")
         washout = int(np.clip(np.median(values.lengths) // 10, 2, LONGEST_WASHOUT))
         counted = values.times >= washout
@@ -116,37 +112,22 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         state_distance, by_state = _fit_distance(states, folds, values.channels, SCORE_TIMESCALE)
 
         threshold = max(LEAST_THRESHOLD, float(np.quantile(combined(by_error, by_state), 1 - rate)))
-        self._model = AnomalyModel(
-            sensors,
-            stack,
-            predictor.linear,
-            predictor.ridge,
-            washout,
-            scaler,
-            error_distance,
-            state_distance,
-            threshold,
-        )
+        error_head = stack, predictor.linear, predictor.ridge, washout
+        self._model = AnomalyModel(sensors, *error_head, scaler, error_distance, state_distance, threshold)
         self._schema = schema or with_step(self._model.schema, X)
         return self
 
-    @takes_tables
     def anomaly_score(self, X: Any) -> Any:
         """A number for each step, from that step and earlier ones. About 99% of normal steps are below 1."""
-        readings = as_readings(X, self._fitted.sensors)
-        return for_each_series(X, readings, lambda series: self._assess(series).scores)
+        return each_series(self, X, lambda series: self._assess(series).scores)
 
-    @takes_tables
     def predict(self, X: Any) -> Any:
         """For each step, True if its score is above `threshold_`."""
-        readings = as_readings(X, self._fitted.sensors)
-        return for_each_series(X, readings, lambda series: self._assess(series).alarms)
+        return each_series(self, X, lambda series: self._assess(series).alarms)
 
-    @takes_tables
     def blame(self, X: Any) -> Any:
         """(steps, channels): each channel's share of what is unusual at each step."""
-        readings = as_readings(X, self._fitted.sensors)
-        return for_each_series(X, readings, lambda series: self._assess(series, blames=True).blame)
+        return each_series(self, X, lambda series: self._assess(series, blames=True).blame)
 
     def episodes(self, X: Any) -> list[Episode]:
         """The runs of alarms in one series. Alarms at most 10 steps apart belong to the same run."""
@@ -165,11 +146,6 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     threshold_ = learnt("threshold")
     n_features_in_ = learnt("sensors.scaler.channels")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
-        return tags
-
     def _assess(self, series: Floats, *, blames: bool = False) -> Assessment:
         with devices.using(self.device):
             return self._model.advance(series, self._model.rest, blames)[0]
@@ -186,15 +162,6 @@ def _check_enough(steps: int, rate: float) -> None:
             f"{steps:,} normal steps are too few to set false_alarm_rate={rate:g}, so expect more false "
             f"alarms than that: give at least {1 / rate:,.0f} steps after the first few of each series"
         )
-
-
-def _interpolated(values: Floats) -> Floats:
-    """Gaps closed by straight lines, which disturb the steps after them less than a held reading does."""
-    steps = np.arange(len(values))
-    for channel in np.flatnonzero(np.isnan(values).any(axis=0)):
-        known = ~np.isnan(values[:, channel])
-        values[:, channel] = np.interp(steps, steps[known], values[known, channel]) if known.any() else 0
-    return values
 
 
 def _averaged(batch: Batch, timescale: float) -> Batch:

@@ -1,7 +1,6 @@
 """A label at every step of a series."""
 
-from dataclasses import asdict, dataclass
-from functools import cache
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from echowell import checks
 from echowell.arrays import Array, Floats, Integers
 from echowell.core.classifier import BaseClassifier
-from echowell.core.estimator import given_ridge, learnt
+from echowell.core.estimator import SeriesEstimator, given_ridge, learnt
 from echowell.core.evaluation import like_classes
-from echowell.core.scaler import per_channel
 from echowell.core.series_input import holds_many, labelled_series, with_step
-from echowell.core.settings import ReservoirSetting, descend, draw_stack, first_layer, leaves_open
+from echowell.core.settings import Dynamics, ReservoirSetting, first_layer
 from echowell.core.stack import Stack
 from echowell.core.targets import as_labels, class_weights, indicators, is_column, training_classes
 from echowell.data.schema import Schema
@@ -24,35 +22,24 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
 from echowell.readout.voting import vote
-from echowell.runtime import devices, progress
+from echowell.runtime import devices
 from echowell.signals.cross_fitting import FOLDS, UNUSED, CrossFit, cross_fit, stretches
 from echowell.signals.labels.fit import StepLabels, fit_smoothing
-from echowell.signals.labels.model import Memory, StepClassModel, drive
-from echowell.signals.sensors import (
-    as_readings,
-    fit_sensors,
-    for_each_series,
-    held,
-    takes_tables,
-)
+from echowell.signals.labels.model import StepClassModel, drive
+from echowell.signals.sensors import as_readings, each_series, fit_sensors, held
 from echowell.signals.stream import ClassifierStream
 
 UNITS, SEARCH_UNITS = 1000, 500
 RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 1.0}
+USUAL = Dynamics(leak_rate=0.3, input_scaling=2.0)
 OPTIONS = {"leak_rate": (1.0, 0.1, 0.03), "input_scaling": (0.5, 5.0)}
 # A long recording is searched on this many stretches of this length, spread over its labelled steps.
 SEARCH_STRETCHES, SEARCH_LENGTH = 20, 500
 LOGISTIC_STEPS = 50_000
 
 
-@dataclass(frozen=True)
-class _Dynamics:
-    leak_rate: float = 0.3
-    input_scaling: float = 2.0
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class ESNClassifier(BaseClassifier[StepClassModel]):
+class ESNClassifier(BaseClassifier[StepClassModel], SeriesEstimator[StepClassModel]):
     """Gives a label to every step of a series, from that step and earlier ones.
 
     A reservoir and a linear classifier of the current inputs vote, by how well each does on held-out
@@ -102,17 +89,13 @@ class ESNClassifier(BaseClassifier[StepClassModel]):
         self._schema = schema or with_step(self._model.schema, X)
         return self
 
-    @takes_tables
     def predict(self, X: Any) -> Any:
         """The likeliest label at each step; a list of such arrays for a list of series."""
-        readings = as_readings(X, self._fitted.sensors)
-        return for_each_series(X, readings, lambda series: self.classes_[self._scores(series).argmax(axis=1)])
+        return each_series(self, X, lambda series: self.classes_[self._scores(series).argmax(axis=1)])
 
-    @takes_tables
     def predict_proba(self, X: Any) -> Any:
         """(steps, classes) probabilities, in the order of `classes_`, calibrated on held-out stretches."""
-        readings = as_readings(X, self._fitted.sensors)
-        return for_each_series(X, readings, lambda series: self._classes.probabilities(self._scores(series)))
+        return each_series(self, X, lambda series: self._classes.probabilities(self._scores(series)))
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The share of the labelled steps that are right. `sample_weight` has a weight for every step."""
@@ -129,14 +112,9 @@ class ESNClassifier(BaseClassifier[StepClassModel]):
 
     n_features_in_ = learnt("sensors.scaler.channels")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
-        return tags
-
     def _scores(self, series: Floats) -> Floats:
         with devices.using(self.device):
-            return self._model.advance(series, Memory())[0]
+            return self._model.advance(series, self._model.rest)[0]
 
     def _step_labels(self, readings: Batch, steps: Integers, given: list[Any], classes: Array) -> StepLabels:
         codes, weights = np.full(readings.steps, UNUSED), np.zeros(readings.steps)
@@ -149,30 +127,23 @@ class ESNClassifier(BaseClassifier[StepClassModel]):
         return StepLabels(codes, weights, stretches(codes), readings.offsets, len(classes))
 
     def _choose_stack(self, inputs: Batch, labels: StepLabels, ridge: float | None, seed: int) -> Stack:
-        sample, sample_labels = inputs, labels
+        sample, own = inputs, labels
         if inputs.steps > SEARCH_STRETCHES * SEARCH_LENGTH:
             ends = 1 + np.quantile(labels.steps, np.linspace(0, 1, SEARCH_STRETCHES + 1)[1:]).astype(int)
             starts = np.maximum(ends - SEARCH_LENGTH, [0, *ends[:-1]])
             starts, ends = starts[starts < ends], ends[starts < ends]
-            sample, sample_labels = inputs.spans(starts, ends), labels.spans(starts, ends)
+            sample, own = inputs.spans(starts, ends), labels.spans(starts, ends)
 
-        def draw(dynamics: _Dynamics, units: int) -> Stack:
-            defaults = asdict(dynamics) | {
-                "input_scaling": per_channel(dynamics.input_scaling, sample.values)
-            }
-            return draw_stack(self.reservoir, sample, seed, units=units, **RESERVOIR, **defaults)
+        def draw(dynamics: Dynamics, units: int) -> Stack:
+            return dynamics.draw(self.reservoir, sample, seed, units=units, **RESERVOIR)
 
-        @cache
-        def loss(dynamics: _Dynamics) -> float:
-            own = sample_labels
+        def loss(dynamics: Dynamics) -> float:
             fitted = cross_fit(
                 draw(dynamics, SEARCH_UNITS), sample, own.targets, own.weights, own.folds, ridge
             )
             return own.loss(fitted.held_out[own.steps])
 
-        options = [(name, values) for name, values in OPTIONS.items() if leaves_open(self.reservoir, name)]
-        with progress.stage("Choosing the reservoir"):
-            return draw(descend(_Dynamics(), options if sample_labels.weights.any() else [], loss), UNITS)
+        return draw(USUAL.tuned(self.reservoir, OPTIONS if own.weights.any() else {}, loss), UNITS)
 
 
 def _labelled_steps(X: Any, y: Any, readings: Batch) -> tuple[Integers, list[Any]]:

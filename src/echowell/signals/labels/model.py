@@ -71,6 +71,8 @@ class StepClassModel:
     smoothing: LabelFilter
     outputs: Classes
 
+    rest = Memory()
+
     @property
     def schema(self) -> Schema:
         return Schema.of_channels("ESNClassifier", self.sensors.scaler.channels, self.sensors.names)

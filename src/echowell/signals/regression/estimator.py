@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from echowell import checks
 from echowell.arrays import Floats
 from echowell.checks import is_auto
-from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.estimator import PublicReadout, SeriesEstimator, given_ridge, learnt
 from echowell.core.evaluation import Evaluated
 from echowell.core.scaler import by_channel, fit_scaler
 from echowell.core.series_input import (
@@ -23,15 +23,16 @@ from echowell.core.series_input import (
     with_step,
 )
 from echowell.core.settings import ReservoirSetting, planned_units
-from echowell.core.stack import Stack
+from echowell.core.stack import Stack, extremes_of
 from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
+from echowell.readout.linear import Linear
 from echowell.readout.split_statistics import SplitStatistics
 from echowell.runtime import devices, limits
 from echowell.signals.regression.fit import UNITS, RegimeSearch, accumulate, after_washout
 from echowell.signals.regression.model import StepFeatures, StepModel
-from echowell.signals.sensors import takes_tables
+from echowell.signals.sensors import laid_out_like, takes_tables
 from echowell.signals.stream import Stream, kept_statistics
 
 # "auto" keeps the statistics up to this many features, where they take 20 MB.
@@ -41,7 +42,7 @@ GRAM_MATRICES = 5
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel], Evaluated):  # type: ignore[misc]
+class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Evaluated):  # type: ignore[misc]
     """Maps a series of inputs to an output at every step. An array is one series; a list of arrays is many.
 
     Args:
@@ -83,13 +84,14 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel], Evaluate
         model, (X, y, _) = self._model, labelled_series(X, y, self.schema_)
         inputs, outputs = paired_series(X, y, model.features)
         statistics = kept_statistics(self).copy()
-        seen = np.vstack([model.extremes, model.features.outputs.apply(outputs.values)])
+        extremes = extremes_of(np.vstack([model.extremes, model.features.outputs.apply(outputs.values)]))
         with devices.using(self.device):
             accumulate(statistics, model.features, inputs, outputs, model.washout)
-            self._model = _solved(
-                model.features, statistics, given_ridge(self.ridge), model.washout, model.flat_outputs, seen
-            )
-        self._statistics = statistics
+            linear, ridge = _solved(statistics, given_ridge(self.ridge))
+        self._model, self._statistics = (
+            replace(model, linear=linear, ridge=ridge, extremes=extremes),
+            statistics,
+        )
         return self
 
     @takes_tables
@@ -99,13 +101,9 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel], Evaluate
         Each series starts from rest, so its first `washout_` outputs are less exact.
         """
         model = self._fitted
-        inputs = as_series("X", X, model.features.inputs.channels)
-        series_names("X", X, model.features.input_names)
+        inputs = _inputs(X, model.features)
         with devices.using(self.device):
-            outputs = model.as_given(model.run(inputs)[0])
-        if not holds_many(X):
-            return outputs
-        return np.array(inputs.split(outputs)) if isinstance(X, np.ndarray) else inputs.split(outputs)
+            return laid_out_like(X, inputs.split(model.as_given(model.run(inputs)[0])))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² over the steps after the washout. `sample_weight` is laid out as one output is."""
@@ -137,8 +135,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel], Evaluate
         the inputs, and `predict` also keeps its outputs near the range that it was trained on.
         """
         model = self._fitted
-        features, inputs = model.features, as_series("X", X, model.features.inputs.channels)
-        series_names("X", X, features.input_names)
+        features, inputs = model.features, _inputs(X, model.features)
         limits.require_memory(8 * inputs.steps * features.size, "keeping every state", "pass fewer steps")
         with devices.using(self.device):
             drive = features.drive(inputs, model.run(inputs)[0] if features.feedback else None)
@@ -161,7 +158,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel], Evaluate
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.three_d_array = tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan, tags.target_tags.multi_output = False, True
         return tags
 
     def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
@@ -177,10 +174,8 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel], Evaluate
     def _first_model(self, X: Any, y: Any) -> tuple[StepModel, SplitStatistics]:
         inputs, outputs = paired_series(X, y, None)
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
-        standardize, feedback = (
-            checks.flag("standardize", self.standardize),
-            checks.flag("feedback", self.feedback),
-        )
+        standardize = checks.flag("standardize", self.standardize)
+        feedback = checks.flag("feedback", self.feedback)
         size = planned_units(self.reservoir, UNITS) + inputs.channels
         limits.require_statistics_memory(size + feedback * outputs.channels, outputs.channels, GRAM_MATRICES)
         scalers = fit_scaler(inputs.values, standardize), fit_scaler(outputs.values, standardize)
@@ -189,8 +184,8 @@ class ESNRegressor(RegressorMixin, PublicReadout, Estimator[StepModel], Evaluate
         given = None if is_auto(self.washout) else checks.whole("washout", self.washout, least=0)
         search = RegimeSearch(inputs, outputs, unfinished, self.reservoir, standardize, given, ridge, seed)
         features, washout, statistics = search.best()
-        seen = features.outputs.apply(outputs.values)
-        return _solved(features, statistics, ridge, washout, is_flat(y), seen), statistics
+        extremes = extremes_of(features.outputs.apply(outputs.values))
+        return StepModel(features, *_solved(statistics, ridge), washout, is_flat(y), extremes), statistics
 
 
 def _by_series(X: Any, y: Any) -> Any:
@@ -199,14 +194,15 @@ def _by_series(X: Any, y: Any) -> Any:
     return list(np.asarray(y)) if getattr(X, "ndim", 0) == 3 and getattr(y, "ndim", 0) == 2 else y
 
 
+def _inputs(X: Any, features: StepFeatures) -> Batch:
+    return as_series("X", X, features.inputs.channels, features.input_names)
+
+
 def paired_series(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch, Batch]:
     """The checked inputs and outputs. Given a fitted model's `features`, they must have its channels."""
-    y = _by_series(X, y)
-    inputs = as_series("X", X, features.inputs.channels if features else None)
-    outputs = as_series("y", y, features.outputs.channels if features else None)
-    if features:
-        series_names("X", X, features.input_names)
-        series_names("y", y, features.output_names)
+    inputs = _inputs(X, features) if features else as_series("X", X)
+    expected = (features.outputs.channels, features.output_names) if features else (None, None)
+    outputs = as_series("y", _by_series(X, y), *expected)
     if len(inputs) != len(outputs):
         raise EchowellError(
             f"X has {len(inputs)} series and y has {len(outputs)}: give outputs for each series"
@@ -216,19 +212,10 @@ def paired_series(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch,
             f"series {index} has {inputs.lengths[index]} steps in X and {outputs.lengths[index]} in y: "
             "give an output for every step"
         )
-    return replace(inputs, values=by_channel(inputs.values)), replace(
-        outputs, values=by_channel(outputs.values)
-    )
+    inputs = replace(inputs, values=by_channel(inputs.values))
+    return inputs, replace(outputs, values=by_channel(outputs.values))
 
 
-def _solved(
-    features: StepFeatures,
-    statistics: SplitStatistics,
-    ridge: float | None,
-    washout: int,
-    flat: bool,
-    seen: Floats,
-) -> StepModel:
+def _solved(statistics: SplitStatistics, ridge: float | None) -> tuple[Linear, float]:
     ridge = statistics.choose_ridge().ridge if ridge is None else ridge
-    extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
-    return StepModel(features, statistics.total.solve(ridge), ridge, washout, flat, extremes)
+    return statistics.total.solve(ridge), ridge

@@ -8,7 +8,7 @@ bias, or any input that is not 0 during the wait, would damp it too.
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -16,10 +16,10 @@ import numpy as np
 
 from echowell.arrays import Booleans, Floats
 from echowell.checks import is_auto
-from echowell.core.scaler import Scaler, per_channel
+from echowell.core.scaler import Scaler
 from echowell.core.settings import (
+    Dynamics,
     ReservoirSetting,
-    descend,
     draw_stack,
     leaves_open,
     planned_units,
@@ -33,6 +33,7 @@ from echowell.signals.regression.model import StepFeatures
 
 UNITS = 500
 FADING = {"units": UNITS, "spectral_radius": 0.9, "bias_scaling": 0.3}
+USUAL = Dynamics(leak_rate=1.0, input_scaling=0.3)
 OPTIONS = {"input_scaling": (0.1, 0.02, 1.0), "leak_rate": (0.6, 0.3, 0.1)}
 SEARCH_STEPS = 10_000
 LONGEST_WASHOUT = 100
@@ -56,12 +57,6 @@ class Regime(NamedTuple):
     features: StepFeatures
     washout: int
     statistics: SplitStatistics
-
-
-@dataclass(frozen=True)
-class _Dynamics:
-    input_scaling: float = 0.3
-    leak_rate: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -113,19 +108,14 @@ class RegimeSearch:
         after_washout(self.inputs, washout)
 
         @cache
-        def draw(dynamics: _Dynamics) -> StepFeatures:
-            defaults = asdict(dynamics) | {"input_scaling": per_channel(dynamics.input_scaling, drive.values)}
-            stack = draw_stack(self.reservoir, drive, self.seed, **FADING, **defaults)
-            return replace(self.unfinished, stack=stack)
+        def draw(dynamics: Dynamics) -> StepFeatures:
+            return replace(self.unfinished, stack=dynamics.draw(self.reservoir, drive, self.seed, **FADING))
 
-        @cache
-        def loss(dynamics: _Dynamics) -> float:
+        def loss(dynamics: Dynamics) -> float:
             shortened = min(washout, int(sample.inputs.lengths.min()) // 2)
             return sample._error(sample._read(draw(dynamics), shortened, validate=True))
 
-        options = [(name, values) for name, values in OPTIONS.items() if leaves_open(self.reservoir, name)]
-        with progress.stage("Choosing the reservoir"):
-            return draw(descend(_Dynamics(), options, loss)), washout
+        return draw(USUAL.tuned(self.reservoir, OPTIONS, loss)), washout
 
     def _may_replay(self) -> bool:
         layers = templates(self.reservoir)

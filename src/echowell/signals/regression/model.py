@@ -11,6 +11,7 @@ from echowell.core.stack import Stack, require_finite_outputs, warn_if_clipped, 
 from echowell.data.schema import Schema
 from echowell.engine import Batch, Loop, Origins, Request
 from echowell.readout.linear import Linear
+from echowell.signals.sensors import held
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class StepFeatures:
         return replace(inputs, values=values)
 
 
+Memory = tuple[Floats, Floats, Floats, int]
+"""What a series carries: its state, its last input, its last standardised output, and its count of steps."""
+
+
 @dataclass(frozen=True)
 class StepModel:
     features: StepFeatures
@@ -65,6 +70,11 @@ class StepModel:
     @property
     def schema(self) -> Schema:
         return Schema.of_channels("ESNRegressor", self.features.inputs.channels, self.features.input_names)
+
+    @property
+    def rest(self) -> Memory:
+        features = self.features
+        return np.zeros(features.stack.units), features.inputs.mean, np.zeros(features.outputs.channels), 0
 
     def as_given(self, standardised: Floats) -> Floats:
         """Outputs in the units and shape that the training outputs had."""
@@ -91,7 +101,16 @@ class StepModel:
         result = engine.run(stack.network, drive, request)
         return outputs + result.kept, result.state
 
-    def advance(self, inputs: Floats, state: Floats, before: Floats, elapsed: int) -> tuple[Floats, Floats]:
+    def advance(self, readings: Floats, memory: Memory) -> tuple[Floats, Memory]:
+        """The outputs, as given, at the next steps of one series; and the memory after them."""
+        state, last_input, before, elapsed = memory
+        inputs = held(readings, last_input)
+        outputs, state = self._continued(inputs, state, before, elapsed)
+        return self.as_given(outputs), (state, inputs[-1].copy(), outputs[-1], elapsed + len(inputs))
+
+    def _continued(
+        self, inputs: Floats, state: Floats, before: Floats, elapsed: int
+    ) -> tuple[Floats, Floats]:
         """`run` for the next steps of one series, with a fast path for a single step."""
         features = self.features
         if len(inputs) > 1:
