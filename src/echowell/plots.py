@@ -3,11 +3,13 @@
 import io
 import re
 import warnings
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.linalg
 import scipy.sparse
 from matplotlib import rc_context
@@ -71,12 +73,8 @@ def spectrum(reservoir: Reservoir, *, axes: Axes | None = None) -> Axes:
     axes = axes or _new_axes()
     axes.plot(circle.real, circle.imag, color="grey", linewidth=0.8)
     axes.scatter(values.real, values.imag, s=8)
-    axes.set(
-        aspect="equal",
-        xlabel="real part",
-        ylabel="imaginary part",
-        title=f"spectral radius {np.abs(values).max():.4g}",
-    )
+    axes.set(aspect="equal", xlabel="real part", ylabel="imaginary part")
+    axes.set_title(f"spectral radius {np.abs(values).max():.4g}")
     return axes
 
 
@@ -96,67 +94,47 @@ def forecast(
     """
     from echowell.forecast.frames import read_rows
 
-    if times is None and all(
-        getattr(getattr(each, "index", None), "inferred_type", "") == "string" for each in (history, forecast)
-    ):
-        times, history, forecast = (
-            history.index.append(forecast.index),
-            history.to_numpy(),
-            forecast.to_numpy(),
-        )
+    if times is None and _has_text_index(history) and _has_text_index(forecast):
+        times = history.index.append(forecast.index)
+        history, forecast = history.to_numpy(), forecast.to_numpy()
     future = read_rows("forecast", forecast)
     count, is_one = len(future.counts) * future.values.shape[1], axes is None or isinstance(axes, Axes)
     shown = min(count, MOST_SERIES_DRAWN if axes is None else np.size(axes))
-    curves = (
-        read_rows("history", history).curves("history", future, shown),
-        future.curves("forecast", future, shown),
-    )
-    limits: Any = [interval] * shown
-    if interval is not None and (
-        count > 1 or future.layout.forms[0].in_columns or future.layout.container != "one"
-    ):
-        sides = (read_rows("interval", side).curves("interval", future, shown) for side in interval)
+
+    def curves(name: str, series: Any) -> list[Curve]:
+        return read_rows(name, series).curves(name, future, shown)
+
+    pasts, limits = curves("history", history), list[Any]([interval] * shown)
+    is_plain = count == 1 and future.layout.container == "one" and not future.layout.forms[0].in_columns
+    if interval is not None and not is_plain:
+        sides = [curves("interval", side) for side in interval]
         limits = [[curve.values for curve in pair] for pair in zip(*sides, strict=True)]
     grid = np.ravel(_new_axes((10, 1.5 + 2 * shown) if count > 1 else None, shown) if axes is None else axes)
-    for past, coming, its_limits, own in zip(*curves, limits, grid, strict=False):
-        dated = None if past.times is None or coming.times is None else past.times.append(coming.times)
-        _draw_forecast(
-            past.values, coming.values, its_limits, dated if times is None else times, own, own is grid[0]
-        )
+    futures = future.curves("forecast", future, shown)
+    for past, coming, its_limits, own in zip(pasts, futures, limits, grid, strict=False):
+        parts = [coming.values, *_limits(its_limits, len(coming.values))]
+        _draw_forecast(replace(past, times=_times(times, past, coming), forecast=parts), own, own is grid[0])
         if count > 1 or not is_one:
-            own.set_ylabel(printable(coming.label), parse_math=False)
+            own.set_ylabel(printable(coming.name), parse_math=False)
     return grid[0] if is_one and shown == 1 else grid
 
 
-def _draw_forecast(
-    past: Floats, future: Floats, interval: Any, times: Any, axes: Axes, has_legend: bool
-) -> None:
-    times = _times(times, len(past) + len(future))
-    limits = None if interval is None else _limits(interval, len(future))
-    axes.plot(times[: len(past)], past, color="0.3", linewidth=1, label="history")
-    axes.plot(
-        times[len(past) :],
-        future,
-        color="tab:blue",
-        marker="o" if len(future) == 1 else None,
-        label="forecast",
-    )
-    if limits is not None:
+def _has_text_index(series: Any) -> bool:
+    return getattr(getattr(series, "index", None), "inferred_type", "") == "string"
+
+
+def _draw_forecast(curve: Curve, axes: Axes, has_legend: bool) -> None:
+    (future, *limits), (before, after) = curve.forecast, np.split(curve.times, [len(curve.values)])
+    axes.plot(before, curve.values, color="0.3", linewidth=1, label="history")
+    axes.plot(after, future, color="tab:blue", marker="o" if len(future) == 1 else None, label="forecast")
+    if limits:
         # A band over one step has no width but that of its outline.
         outline = 6 if len(future) == 1 else 0
-        axes.fill_between(
-            times[len(past) :],
-            limits[0],
-            limits[1],
-            color="tab:blue",
-            alpha=0.2,
-            linewidth=outline,
-            label="interval",
-        )
-    if isinstance(times[0], date | np.datetime64):
-        zone = getattr(times[0], "tzinfo", None)
+        axes.fill_between(after, *limits, color="tab:blue", alpha=0.2, linewidth=outline, label="interval")
+    if isinstance(first := curve.times[0], date | np.datetime64):
+        zone = getattr(first, "tzinfo", None)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), zone))  # type: ignore[no-untyped-call]
-    elif isinstance(times[0], str | np.integer):  # Matplotlib would tick every label, or half steps.
+    elif isinstance(first, str | np.integer):  # Matplotlib would tick every label, or half steps.
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
     if has_legend:
         axes.margins(y=LEGEND_ROOM)
@@ -176,22 +154,14 @@ def answer(answer: Answer) -> Figure:
     shown = [curve for curve in curves if any(curve is each for each in by_alarms[:most])]
     is_forecast = bool(curves[0].forecast)
     figure = new_figure((10, 1.5 + (2 if is_forecast else 1.1) * len(shown)))
-    for curve, axes in zip(
-        shown, rows := figure.subplots(len(shown), squeeze=False, sharex=not is_forecast)[:, 0], strict=True
-    ):
+    rows = figure.subplots(len(shown), squeeze=False, sharex=not is_forecast)[:, 0]
+    for curve, axes in zip(shown, rows, strict=True):
         if is_forecast:
-            _draw_forecast(
-                curve.values,
-                curve.forecast[0],
-                curve.forecast[1:] or None,
-                curve.times,
-                axes,
-                axes is rows[0],
-            )
+            _draw_forecast(curve, axes, axes is rows[0])
         else:
             _draw_marked(curve, axes)
         axes.set_ylabel(printable(curve.name), parse_math=False)
-    notes = [f"{len(shown)} of the series"] * (len(shown) < len(curves))
+    notes = [f"{len(shown)} of the series"] if len(shown) < len(curves) else []
     if curves[-1].threshold is not None:
         notes.insert(0, f"{len(curves[-1].spans):,} episode(s), in red on the channels to blame")
     figure.suptitle("; ".join(notes))
@@ -250,8 +220,6 @@ def confusion_size(classes: int) -> tuple[float, float]:
 
 def coverage(table: Any, *, axes: Axes | None = None) -> Axes:
     """How the accuracy rises as a higher threshold answers fewer rows, from a classifier's `coverage_`."""
-    import pandas as pd
-
     frame = pd.DataFrame(table).reset_index() if isinstance(table, pd.DataFrame | list) else pd.DataFrame()
     if not {"threshold", "answered", "accuracy"} <= set(frame):
         raise checks.refuse("table", table, "a classifier's coverage_")
@@ -309,9 +277,12 @@ def _write_confusion(axes: Axes, labels: list[str], table: Floats, shares: Float
         axes.grid(color="0.5", alpha=0.15, linewidth=0.4)
 
 
-def _times(times: Any, steps: int) -> Array:
+def _times(times: Any, past: Curve, coming: Curve) -> Array:
+    """The times that were given, or else the curves' own, or else steps."""
+    steps = len(past.values) + len(coming.values)
     if times is None:
-        return np.arange(steps)
+        are_dated = past.times is not None and coming.times is not None
+        times = past.times.append(coming.times) if are_dated else np.arange(steps)
     values = np.asarray(times.to_timestamp() if hasattr(times, "to_timestamp") else times)
     if values.shape != (steps,):
         raise checks.refuse("times", times, f"{steps} times: those of the history, and then of the forecast")
@@ -319,6 +290,8 @@ def _times(times: Any, steps: int) -> Array:
 
 
 def _limits(interval: Any, steps: int) -> Floats:
+    if interval is None:
+        return np.empty((0, steps))
     limits = checks.finite("interval", interval)
     if limits.shape not in ((2, steps), (2, steps, 1)):
         raise checks.refuse("interval", interval, f"a pair (lower, upper), each of {steps} steps")

@@ -105,10 +105,9 @@ class Answering:
         asked = Asked(**options)
         asked.check(self.schema_.kind)
         asked = replace(asked, lazy=asked.lazy or asked.follow)
+        job = import_module(f"echowell.{module}")
         with devices.using(self.device):
-            answer: Answer = import_module(f"echowell.{module}").answer(
-                self._fitted, self.schema_, data, asked
-            )
+            answer: Answer = job.answer(self._fitted, self.schema_, data, asked)
             if not asked.lazy:
                 return replace(answer, _parts=list(answer._parts))
             # A part that is made later is still made on this device.
@@ -225,10 +224,8 @@ def _columns(
     while unsure in labels:
         unsure = f"({unsure})"
     joiner = (schema.label_separator or SEPARATOR) if classes else ","
-    cells = [
-        typed(unsure, None) if each is None else label_cell(each, joiner) for each in lists["predictions"]
-    ]
-    yield "prediction", cells
+    no_label = typed(unsure, None)
+    yield "prediction", [no_label if own is None else label_cell(own, joiner) for own in lists["predictions"]]
     for rank in range(1, min(top or 0, len(labels)) + 1):
         pairs = [ranked[rank - 1] if rank <= len(ranked) else None for ranked in lists["top"]]
         yield f"top_{rank}", [label_cell(pair[0]) if pair else NULL for pair in pairs]

@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 
@@ -18,9 +19,6 @@ from echowell.core.novelty import Novelty
 from echowell.core.outputs import Classes, Labelling, LeftOutRows, Report
 from echowell.core.targets import check_same_kind, each_label, truth_table
 from echowell.readout.calibration import Calibration
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Leaving a row out of a class this small removes most of the class, and then every ridge looks as bad.
 FEW_EXAMPLES = 2
@@ -83,19 +81,15 @@ class BaseClassifier(ClassifierMixin, Estimator[Model], Evaluated):  # type: ign
     _classes: Classes = learnt("outputs")
 
     @property
-    def report_(self) -> "pd.DataFrame | None":
+    def report_(self) -> pd.DataFrame | None:
         """The held-out precision, recall, F1 and rows of each label. None for a file of format 1 or 2."""
-        import pandas as pd
-
         if (report := self._classes.report) is None:
             return None
         return pd.DataFrame(map(label_scores, report.labels.T), pd.Index(self.classes_, name="label"))
 
     @property
-    def coverage_(self) -> "pd.DataFrame | None":
+    def coverage_(self) -> pd.DataFrame | None:
         """For each threshold of probability, the share of held-out rows answered, and their accuracy."""
-        import pandas as pd
-
         if (report := self._classes.report) is None:
             return None
         return pd.DataFrame(coverage_scores(report.coverage, report.rows), dtype=float).set_index("threshold")

@@ -117,12 +117,9 @@ class _Tally:
 
         wrong = np.flatnonzero(~is_right).tolist()
         for row in heapq.nlargest(self.most_mistakes, wrong, confidence.item):
-            mistake = {
-                "row": self.rows + row + 1,
-                "label": named(truth[row]),
-                "prediction": named(chosen[row]),
-            }
-            self.mistakes.append(mistake | {"confidence": float(confidence[row])} | _about_row(piece, row))
+            mistake: dict[str, Any] = {"row": self.rows + row + 1, "label": named(truth[row])}
+            mistake |= {"prediction": named(chosen[row]), "confidence": float(confidence[row])}
+            self.mistakes.append(mistake | _about_row(piece, row))
         self.mistakes = heapq.nlargest(self.most_mistakes, self.mistakes, lambda row: row["confidence"])
         self.rows, self.wrong_rows = self.rows + len(labels), self.wrong_rows + len(wrong)
         self.unknown_rows += int(truth[:, known:].any(axis=1).sum())

@@ -1,6 +1,6 @@
 """Turning an estimator's settings into reservoirs, and searching for the best "auto" settings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self, TypeVar
@@ -17,6 +17,7 @@ from echowell.runtime import progress
 from echowell.runtime.limits import MOST_UNITS
 
 ReservoirSetting = Reservoir | Sequence[Reservoir] | str
+Options = Mapping[str, Sequence[float]]
 Candidate = TypeVar("Candidate")
 
 PASSTHROUGH = "passthrough"
@@ -134,9 +135,7 @@ class Dynamics:
         scaling = per_channel(self.input_scaling, sample.values)
         return draw_stack(setting, sample, seed, leak_rate=self.leak_rate, input_scaling=scaling, **defaults)
 
-    def tuned(
-        self, setting: ReservoirSetting, options: dict[str, Any], loss: Callable[[Self], float]
-    ) -> Self:
+    def tuned(self, setting: ReservoirSetting, options: Options, loss: Callable[[Self], float]) -> Self:
         """The best of the `options` that the setting leaves open, starting from these dynamics."""
         tried = [(name, values) for name, values in options.items() if leaves_open(setting, name)]
         with progress.stage("Choosing the reservoir"):

@@ -25,10 +25,8 @@ PLOTTED_HORIZONS, FEWEST_PLOTTED_STEPS, MOST_CURVES = 5, 150, 100
 
 
 def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Answer:
-    horizon, coverage = (
-        asked.horizon or model.horizon,
-        (asked.coverage or COVERAGE) if model.has_intervals else None,
-    )
+    horizon = asked.horizon or model.horizon
+    coverage = (asked.coverage or COVERAGE) if model.has_intervals else None
     if coverage is None:
         warn("the training series was too short to measure errors on, so the forecast has no interval")
     history = read(data, schema) if is_rows(data) else data
@@ -37,19 +35,15 @@ def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Ans
         require_allowed("forecast", horizon * len(layout) * len(model.shares))
     parts = model.predict(starts, horizon, coverage)
 
-    is_wide = layout.container == "wide"
-    table = parts.transpose(0, 3, 2, 1) if is_wide else parts
+    table = parts.transpose(0, 3, 2, 1) if layout.container == "wide" else parts
     series, steps = np.divmod(np.arange(table.shape[1] * horizon), horizon)
-    names = _names(layout, table.shape[3])
     columns = {
         name: dict(zip(PARTS, table[..., at].reshape(len(parts), -1), strict=False))
-        for at, name in enumerate(names)
+        for at, name in enumerate(_names(layout, table.shape[3]))
     }
     times, keys = _times(layout, series, steps), [(layout.keys or range(len(layout)))[at] for at in series]
-    time_name, has_ids = (
-        "step" if isinstance(times, Values) else "date",
-        layout.container not in ("one", "wide"),
-    )
+    time_name = "step" if isinstance(times, Values) else "date"
+    has_ids = layout.container not in ("one", "wide")
 
     id_names = [str(name or "id") for name in layout.forms[0].id_names] if has_ids else []
     ids = [[as_cell(key[at] if id_names[1:] else key) for key in keys] for at in range(len(id_names))]
@@ -58,15 +52,11 @@ def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Ans
 
     def facts() -> dict[str, Any]:
         written = times.array if isinstance(times, Values) else list(map(str, times))
-        return ({"ids": keys} if has_ids else {}) | {
-            f"{time_name}s": written,
-            "columns": columns,
-            "coverage": coverage,
-        }
+        shared = {f"{time_name}s": written, "columns": columns, "coverage": coverage}
+        return {"ids": keys} | shared if has_ids else shared
 
-    return Answer(
-        [Part(distinct(header), [*ids, times, *cells])], facts, curves=lambda: _curves(layout, past, parts)
-    )
+    whole = Part(distinct(header), [*ids, times, *cells])
+    return Answer([whole], facts, curves=lambda: _curves(layout, past, parts))
 
 
 def _names(layout: Layout, count: int) -> list[str]:
@@ -77,16 +67,18 @@ def _names(layout: Layout, count: int) -> list[str]:
 def _index(layout: Layout, series: Any, steps: Any) -> pd.Index:
     """The dates, or the steps from 1, of these steps ahead."""
     times = layout.times(series, steps)
-    return times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times if layout.axes else times + 1
+    if isinstance(times, pd.PeriodIndex):
+        return times.to_timestamp()
+    return times if layout.axes else times + 1
 
 
 def _times(layout: Layout, series: Any, steps: Any) -> Any:
     """Dates are as short as all the series' dates allow: 2024, 2024-03, 2024-03-31 or longer."""
-    if (times := _index(layout, series, steps)).dtype.kind != "M":
-        is_whole = times.dtype.kind == "f" and not (times % 1).any()
-        return Values(
-            times.to_numpy(int) if is_whole else times.to_numpy() if times.dtype.kind in "iuf" else times
-        )
+    times = _index(layout, series, steps)
+    if times.dtype.kind == "f" and not (times % 1).any():
+        return Values(times.to_numpy(int))
+    if times.dtype.kind != "M":
+        return Values(times.to_numpy() if times.dtype.kind in "iuf" else times)
     (codes, dates), axis = times.factorize(), layout.axes[0]
     earlier = axis.index(np.arange(len(axis.places))) if axis.kind == "dates" else dates
     wall = earlier.tz_localize(None).append(dates.tz_localize(None))
@@ -94,7 +86,8 @@ def _times(layout: Layout, series: Any, steps: Any) -> Any:
         precision = "microseconds" if wall.microsecond.any() else "seconds"
         texts = [date.isoformat(timespec=precision) for date in dates]
     else:
-        unit = "D" if (wall.day > 1).any() else "M" if (wall.month > 1).any() else "Y"
+        unit = "M" if (wall.month > 1).any() else "Y"
+        unit = "D" if (wall.day > 1).any() else unit
         texts = np.datetime_as_string(wall[len(earlier) :].to_numpy(), unit).tolist()  # type: ignore[call-overload]
     written = list(map(typed, texts, dates))
     return [written[code] for code in codes]
@@ -108,9 +101,11 @@ def _curves(layout: Layout, past: Timeline, parts: Floats) -> list[Curve]:
         if layout.axes and layout.axes[layout.axis_of[series]].follows_calendar:
             values = values[-layout.nexts[series] :]  # A saved model keeps only its latest dates.
         times = _index(layout, np.full(len(values) + horizon, series), np.arange(-len(values), horizon))
-        key = layout.keys[series] if layout.keys else series
-        words = [] if layout.container == "one" else list(key) if isinstance(key, tuple) else [key]
-        name = " ".join(map(str, words + [names[channel]] * (channels > 1 or not words)))
+        key = () if layout.container == "one" else layout.key(series)
+        words = list(key) if isinstance(key, tuple) else [key]
+        if channels > 1 or not words:
+            words.append(names[channel])
+        name = " ".join(map(str, words))
         times = times.tz_localize(None) if times.dtype.kind == "M" else times
         curves.append(Curve(name, times.to_numpy(), values, list(parts[:, series, :, channel])))
     return curves

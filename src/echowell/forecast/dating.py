@@ -59,17 +59,12 @@ def number_rows(
     backwards[starts] = False
     if backwards.any():
         raise refusal(int(backwards.argmax()), "sort it, and drop or add up rows that repeat a date")
-    first_round = True
+    first_round, lacks_frequency = True, isinstance(times, pd.DatetimeIndex) and times.freq is None
     while remaining.any():
         # The longest series leads. It shares an axis with all, or with those that share a date, or with none.
         lead = int(np.argmax(counts * remaining))
         own = slice(starts[lead], starts[lead] + counts[lead])
-        if (
-            counts[lead] == 1
-            and isinstance(times, pd.DatetimeIndex)
-            and times.freq is None
-            and not first_round
-        ):
+        if counts[lead] == 1 and lacks_frequency and not first_round:
             raise EchowellError(
                 f"{name(lead)} has one date, which does not tell its frequency: add more rows"
             )
@@ -87,11 +82,8 @@ def number_rows(
             wrong = grid.astray[places][1:] | (np.diff(steps) < 1)
             row = 1 + int(wrong.argmax() if wrong.any() else np.diff(steps).argmax())
             raise refusal(own.start + row, "correct that date, or put the series on even steps with resample")
-        yield (
-            grid.axis(int(np.clip(horizon, FEWEST_DATES, KEPT_DATES))),
-            fits,
-            steps[np.repeat(fits[group], counts[group])],
-        )
+        axis = grid.axis(int(np.clip(horizon, FEWEST_DATES, KEPT_DATES)))
+        yield axis, fits, steps[np.repeat(fits[group], counts[group])]
         remaining, first_round = remaining & ~fits, False
 
 

@@ -230,16 +230,15 @@ class Forecaster(Estimator[ForecastModel]):
             seed=checks.seed(self.random_state),
         )
         nonnegative = unless_auto("nonnegative", checks.flag)
-        return ForecastSettings(
-            lags, unless_auto("season", _season), "auto" if nonnegative is None else nonnegative
-        )
+        season = unless_auto("season", _season)
+        return ForecastSettings(lags, season, "auto" if nonnegative is None else nonnegative)
 
     def _predicted(self, history: Any, inputs: Any, horizon: int | None, coverage: float | None) -> list[Any]:
         model = self._fitted
         horizon = model.horizon if horizon is None else checks.whole("horizon", horizon)
         with devices.using(self.device):
             starts, layout, _ = forecast_starts(model, self.schema_, history, inputs, horizon)
-            return list(map(layout.dress, model.predict(starts, horizon, coverage)))
+            return list(map(layout.to_user_format, model.predict(starts, horizon, coverage)))
 
 
 def _coverage(coverage: float) -> float:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.errors import EchowellError, warn
@@ -102,8 +103,6 @@ def cross_validate(
     settings: ForecastSettings, panel: Panel, windows: int, stride: int, coverage: float
 ) -> Any:
     """The table that `Forecaster.cross_validate` describes."""
-    import pandas as pd
-
     horizon, longest = settings.lags.horizon, int(panel.timeline.values.lengths.max())
     if longest - horizon - stride * (windows - 1) < FEWEST_TRAINING_STEPS:
         raise EchowellError(
@@ -120,8 +119,6 @@ def cross_validate(
 
 def _window(settings: ForecastSettings, panel: Panel, held_out: int, coverage: float) -> Any:
     """Fit without the last steps of each series, and forecast them. The table's index counts the series."""
-    import pandas as pd
-
     whole, layout, horizon = panel.timeline, panel.layout, settings.lags.horizon
     series = np.flatnonzero(whole.values.lengths - held_out >= FEWEST_TRAINING_STEPS)
     lengths = whole.values.lengths[series] - held_out

@@ -1,23 +1,22 @@
 """Taking arrays, frames, lists and dicts of series apart into numbers, dates and ids."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
-from echowell.core.series_input import Names, agreed_names, holds_many, is_numeric
+from echowell.core.series_input import SERIES, Names, agreed_names, holds_many, is_numeric
+from echowell.data.answer import Curve
 from echowell.errors import EchowellError
 from echowell.forecast.layout import ID, TIME, VALUE, Container, Form, Layout
 from echowell.forecast.timeline import runs
-
-if TYPE_CHECKING:
-    import pandas as pd
+from echowell.reservoir.inputs import with_channels, wrong_channels
 
 FLAT, WITH_CHANNELS = Form("numpy", flat=True), Form("numpy", flat=False)
 
@@ -26,8 +25,8 @@ class Parts(NamedTuple):
     form: Form
     values: Floats
     """(rows, channels), with NaN for what is missing."""
-    times: "pd.Index | None" = None
-    ids: "pd.Index | None" = None
+    times: pd.Index | None = None
+    ids: pd.Index | None = None
     """Only a long frame has them."""
     unused: tuple[Any, ...] = ()
     """The columns of a long frame that stand beside its `y`."""
@@ -35,99 +34,87 @@ class Parts(NamedTuple):
 
 def take_apart(name: str, table: Any, *, as_inputs: bool = False) -> Parts:
     """Raises `EchowellError` for what is not numbers, and names the column at fault."""
-    pandas = sys.modules.get("pandas")
     if isinstance(table, Parts):
         parts = table
-    elif pandas is not None and isinstance(table, pandas.Series | pandas.DataFrame):
+    elif isinstance(table, pd.Series | pd.DataFrame):
         parts = _of_pandas(name, table, as_inputs)
     elif isinstance(table, np.ndarray | list | tuple):
         parts = _of_array(name, table)
     else:
         parts = _of_other_frame(name, table, as_inputs) or _of_array(name, table)
-    if parts.values.size == 0:
-        raise EchowellError(f"{name} is empty: give it at least one step, or leave it out")
+    with_channels(name, parts.values)  # It refuses an empty table.
     return parts
 
 
 def _of_array(name: str, table: Any) -> Parts:
     if table is None:
-        raise checks.refuse(name, table, "an array with a row for each step, or a list of such arrays")
+        raise checks.refuse(name, table, SERIES)
     values = checks.numeric(name, table)
-    if values.ndim not in (1, 2):
-        raise EchowellError(f"{name} must be (time, channels) or (time,); got shape {values.shape}")
-    return Parts(FLAT, values[:, None]) if values.ndim == 1 else Parts(WITH_CHANNELS, values)
+    return Parts(FLAT if values.ndim == 1 else WITH_CHANNELS, with_channels(name, values))
 
 
 def _of_pandas(name: str, table: Any, as_inputs: bool) -> Parts:
-    import pandas as pd
-
-    if table.ndim == 1:
-        frame, names = table.to_frame(), [table.name]
-    else:
-        frame, names = table, list(table.columns)
-    dated = [column for column, dtype in zip(names, frame.dtypes, strict=True) if _holds_dates(dtype)]
-    # Where the index holds the dates, a column of others is a mistake, which is named below.
-    has_index = _holds_dates(frame.index.dtype) or frame.index.nlevels > 1
-    time = None if table.ndim == 1 or has_index else TIME if TIME in names else next(iter(dated), None)
-    times, ids, unused = frame.index, None, ()
-    if time is not None:
-        times = pd.Index(frame[time])
-    if table.ndim == 2 and ID in names:
+    is_flat = table.ndim == 1
+    frame, names = (table.to_frame(), [table.name]) if is_flat else (table, list(table.columns))
+    time = None if is_flat else _time_column(frame)
+    times, unused = frame.index if time is None else pd.Index(frame[time]), ()
+    if not is_flat and ID in names:
         if time is None:
             raise EchowellError(f"{name} has a column {ID!r} but no {TIME!r}: put the dates or steps in one")
         ids = pd.Index(frame[ID])
-    elif times.nlevels > 1:
+    else:
         ids, times = _ids_and_times(times)
-    kept = [place for place, column in enumerate(names) if table.ndim == 1 or column != ID]
-    kept = [place for place in kept if time is None or names[place] != time]
-    if ids is not None and VALUE in names and table.ndim == 2:
+    if ids is not None and ids.hasnans:
+        raise EchowellError(f"{name} has no id in row {ids.isna().argmax()}: fill it in or remove the row")
+    kept = [place for place, column in enumerate(names) if time is None or column not in (ID, time)]
+    if ids is not None and VALUE in names and not is_flat:
         others = [place for place in kept if names[place] != VALUE]
         unused = tuple(names[place] for place in others)
         kept = others if as_inputs and others else [names.index(VALUE)]
-    if ids is not None and ids.hasnans:
-        raise EchowellError(f"{name} has no id in row {ids.isna().argmax()}: fill it in or remove the row")
-    form = Form("pandas", table.ndim == 1, tuple(names[place] for place in kept), in_columns=time is not None)
-    if ids is not None:
-        form = replace(form, id_name=ids.name)
+    channels, id_name = tuple(names[place] for place in kept), None if ids is None else ids.name
+    form = Form("pandas", is_flat, channels, time is not None, id_name)
     # Inputs are matched by position where their index is of no use.
     times = _times(name, times, required=not as_inputs or ids is not None)
-    return Parts(
-        form, _numbers(name, frame if len(kept) == len(names) else frame.iloc[:, kept]), times, ids, unused
-    )
+    values = _numbers(name, frame if len(kept) == len(names) else frame.iloc[:, kept])
+    return Parts(form, values, times, ids, unused)
 
 
-def _ids_and_times(index: "pd.MultiIndex") -> tuple["pd.Index", "pd.Index"]:
+def _time_column(frame: pd.DataFrame) -> Any:
+    """None if the index holds the dates. A column of dates is then a mistake, which `_numbers` names."""
+    if _holds_dates(frame.index.dtype) or frame.index.nlevels > 1:
+        return None
+    dated = (column for column, dtype in frame.dtypes.items() if _holds_dates(dtype))
+    return TIME if TIME in list(frame.columns) else next(dated, None)
+
+
+def _ids_and_times(index: pd.Index) -> tuple[pd.Index | None, pd.Index]:
     """Where several levels come before the times, an id is a tuple, and so is the name of the ids."""
-    ids = index.droplevel(-1)
-    return ids if ids.nlevels == 1 else ids.to_flat_index().rename(tuple(ids.names)), index.get_level_values(
-        -1
-    )
+    if index.nlevels == 1:
+        return None, index
+    ids, times = index.droplevel(-1), index.get_level_values(-1)
+    return ids if ids.nlevels == 1 else ids.to_flat_index().rename(tuple(ids.names)), times
 
 
-def as_read(frame: "pd.DataFrame", in_columns: bool = False) -> Parts:
+def as_read(frame: pd.DataFrame, in_columns: bool = False) -> Parts:
     """A frame of a `History`, in which every column is a channel whatever its name."""
-    ids, times = _ids_and_times(frame.index) if frame.index.nlevels > 1 else (None, frame.index)
+    ids, times = _ids_and_times(frame.index)
     form = Form("pandas", False, tuple(frame.columns), in_columns, None if ids is None else ids.name)
     return Parts(form, frame.to_numpy(), times, ids)
 
 
-def has_spare_text(frame: "pd.DataFrame") -> bool:
+def has_spare_text(frame: pd.DataFrame) -> bool:
     """Whether a column holds text that only the reader of tables can make sense of."""
     if {ID, VALUE} <= set(frame.columns):
         return False
-    others = [
-        at
-        for at, name in enumerate(frame.columns)
-        if name not in (ID, TIME) and not _holds_dates(frame.dtypes.iloc[at])
-    ]
-    return not is_numeric(frame.iloc[:, others])
+    others = [name not in (ID, TIME) and not _holds_dates(dtype) for name, dtype in frame.dtypes.items()]
+    return not is_numeric(frame.iloc[:, np.flatnonzero(others)])
 
 
 def _holds_dates(dtype: Any) -> bool:
     return dtype.kind == "M" or str(dtype).startswith("period")
 
 
-def _numbers(name: str, frame: "pd.DataFrame") -> Floats:
+def _numbers(name: str, frame: pd.DataFrame) -> Floats:
     for place, dtype in enumerate(frame.dtypes):
         if dtype.kind in "biuf":
             continue
@@ -145,14 +132,11 @@ def _numbers(name: str, frame: "pd.DataFrame") -> Floats:
     return np.asarray(frame.to_numpy(float, na_value=np.nan))
 
 
-def _times(name: str, index: "pd.Index", required: bool) -> "pd.Index | None":
+def _times(name: str, index: pd.Index, required: bool) -> pd.Index | None:
     """An index of dates, periods, durations or numbers, backed by NumPy."""
-    import pandas as pd
-
     if index.nlevels == 1 and index.hasnans and required:
-        raise EchowellError(
-            f"{name} has no date in row {index.isna().argmax()}: fill it in or remove the row"
-        )
+        row = index.isna().argmax()
+        raise EchowellError(f"{name} has no date in row {row}: fill it in or remove the row")
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
         return index
     if index.dtype.kind in "Mm":
@@ -173,7 +157,6 @@ def _times(name: str, index: "pd.Index", required: bool) -> "pd.Index | None":
 def _of_other_frame(name: str, table: Any, as_inputs: bool) -> Parts | None:
     """A series or frame of polars or Arrow, by way of pandas. None for anything else."""
     import narwhals.stable.v2 as nw
-    import pandas as pd
 
     given = nw.from_native(table, allow_series=True, pass_through=True)
     if isinstance(given, nw.LazyFrame):
@@ -195,23 +178,11 @@ def _of_other_frame(name: str, table: Any, as_inputs: bool) -> Parts | None:
     return parts._replace(form=form, times=parts.times if form.in_columns else None)
 
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-
 class Block(NamedTuple):
     """Series whose indexes are of one type, so that they can be dated together."""
 
     series: Integers
-    times: "pd.Index"
-
-
-class Curve(NamedTuple):
-    """One channel of one series, to draw."""
-
-    label: str
-    times: "pd.Index | None"
-    values: Floats
+    times: pd.Index
 
 
 class Rows(NamedTuple):
@@ -242,13 +213,10 @@ class Rows(NamedTuple):
             rows, times = self.of(sources[[series]]), None
             for block in (block for block in self.blocks if sources[series] in block.series):
                 times = block.times[np.searchsorted(self.of(block.series), rows)]
-            key = (
-                []
-                if layout.container == "one"
-                else [like.layout.keys[series] if like.layout.keys else series]
-            )
-            column = [(layout.forms[0].names or range(channels))[channel]] if channels > 1 or not key else []
-            curves.append(Curve(": ".join(map(str, key + column)), times, self.values[rows, channel]))
+            words = [] if layout.container == "one" else [like.layout.key(series)]
+            if channels > 1 or not words:
+                words.append((layout.forms[0].names or range(channels))[channel])
+            curves.append(Curve(": ".join(map(str, words)), times, self.values[rows, channel]))
         return curves
 
     def only(self, names: Names) -> "Rows":
@@ -256,10 +224,9 @@ class Rows(NamedTuple):
         form = self.layout.forms[0]
         if not (names and form.names and len(self.layout.forms) == 1 and set(names) <= set(form.names)):
             return self
-        values = (
-            self.values[:, [form.names.index(name) for name in names]] if names != form.names else self.values
-        )
-        return self._replace(values=values, layout=replace(self.layout, forms=[replace(form, names=names)]))
+        columns = slice(None) if names == form.names else [form.names.index(name) for name in names]
+        layout = replace(self.layout, forms=[replace(form, names=names)])
+        return self._replace(values=self.values[:, columns], layout=layout)
 
     def names(self, name: str, expected: Names = None) -> Names:
         """The column names that the series share with each other and `expected`. Raises if they differ."""
@@ -333,8 +300,6 @@ def _joined(container: Container, keys: list[Any], labelled: dict[str, Parts]) -
 
 def _sorted(long: Parts) -> Rows:
     """A long frame's series in the order in which they first appear, each in the order of its dates."""
-    import pandas as pd
-
     assert long.times is not None
     codes, keys = pd.factorize(long.ids)
     ranks = codes * (len(codes) + 1) + pd.factorize(long.times, sort=True)[0]
@@ -342,10 +307,3 @@ def _sorted(long: Parts) -> Rows:
     layout = _undated("long", keys.tolist(), [long.form], np.zeros(len(keys), int))
     blocks = [Block(np.arange(len(keys)), long.times[order])]
     return Rows(long.values[order], np.bincount(codes), blocks, layout, long.unused)
-
-
-def wrong_channels(name: str, values: Floats, expected: int) -> EchowellError:
-    return EchowellError(
-        f"{name} has {values.shape[1]} channels where {expected} are expected: "
-        f"pass it as (time, {expected}), not {values.shape}"
-    )

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Kind = Literal["dates", "periods", "durations", "numbers"]
+Container = Literal["one", "list", "dict", "wide", "long"]
+ID, TIME, VALUE = "unique_id", "ds", "y"
 # Fewer dates than these cannot tell days from business days.
 FEWEST_DATES = 8
 KEPT_DATES = 1000
@@ -108,13 +110,6 @@ class TimeAxis:
         return replace(self, places=self.places[dropped:]), dropped
 
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Container = Literal["one", "list", "dict", "wide", "long"]
-ID, TIME, VALUE = "unique_id", "ds", "y"
-
-
 @dataclass(frozen=True)
 class Form:
     """One array, series or frame, without its values and dates."""
@@ -134,7 +129,7 @@ class Form:
         """`id_name` has several names where several columns together name a series."""
         return list(self.id_name) if isinstance(self.id_name, list | tuple) else [self.id_name]
 
-    def dress(self, values: Floats, times: "pd.Index | None", ids: "pd.Index | None" = None) -> Any:
+    def to_user_format(self, values: Floats, times: "pd.Index | None", ids: "pd.Index | None" = None) -> Any:
         if self.names is None:
             return values[:, 0] if self.flat else values
         import pandas as pd
@@ -142,9 +137,8 @@ class Form:
         index = times
         if ids is not None:
             levels = zip(*ids, strict=True) if self.id_names[1:] else [ids]
-            index = pd.MultiIndex.from_arrays([*map(pd.Index, levels), times]).set_names(
-                self.id_names, level=list(range(len(self.id_names)))
-            )
+            index = pd.MultiIndex.from_arrays([*map(pd.Index, levels), times])
+            index = index.set_names(self.id_names, level=list(range(len(self.id_names))))
         if self.flat and self.library == "pandas":
             return pd.Series(values[:, 0], index, name=self.names[0])
         frame = pd.DataFrame(values, index, list(self.names))
@@ -191,9 +185,8 @@ class Layout:
         """The columns of ids, times and values, as far as they have names."""
         form, role = self.forms[0], "series" if self.container == "wide" else "value"
         fields = [Field(name, "id", "text") for name in form.id_names]
-        fields += [
-            Field(axis.name, "time", "number" if axis.kind == "numbers" else "date") for axis in self.axes[:1]
-        ]
+        for axis in self.axes[:1]:
+            fields.append(Field(axis.name, "time", "number" if axis.kind == "numbers" else "date"))
         fields += [Field(name, role) for name in form.names or ()]  # type: ignore[arg-type]
         return [each for each in fields if isinstance(each.name, str)]
 
@@ -202,9 +195,13 @@ class Layout:
         """The step of time, if all the series are dated alike."""
         return Step.shared(axis.step() for axis in self.axes)
 
+    def key(self, series: int) -> Any:
+        """A series' key, or else its number."""
+        return self.keys[series] if self.keys else int(series)
+
     def label(self, series: int) -> str:
         """What follows an argument's name to name one of its series."""
-        return "" if self.container == "one" else f"[{self.keys[series] if self.keys else int(series)!r}]"
+        return "" if self.container == "one" else f"[{self.key(series)!r}]"
 
     def latest(self) -> Self:
         """Without the dates that lie long before the series' ends."""
@@ -227,7 +224,7 @@ class Layout:
         )
         return first.append(others)[np.argsort(order)] if others else first
 
-    def dress(self, values: Floats) -> Any:
+    def to_user_format(self, values: Floats) -> Any:
         """Forecasts, (series, horizon, channels), in this layout."""
         count, horizon, channels = values.shape
         if self.container == "long":
@@ -235,13 +232,13 @@ class Layout:
 
             series, steps = np.divmod(np.arange(count * horizon), horizon)
             ids = pd.Index(self.keys, tupleize_cols=False)[series]
-            return self.forms[0].dress(values.reshape(-1, channels), self.times(series, steps), ids)
-        dressed, indexes = [], dict[tuple[int, int], "pd.Index"]()
+            return self.forms[0].to_user_format(values.reshape(-1, channels), self.times(series, steps), ids)
+        tables, indexes = [], dict[tuple[int, int], "pd.Index"]()
         for at, each in enumerate([values[:, :, 0].T] if self.container == "wide" else values):
             axis, first = place = self.axis_of[at], self.nexts[at]
             if axis >= 0 and place not in indexes:
                 indexes[place] = self.axes[axis].index(first + np.arange(horizon))
-            dressed.append(self.forms[self.form_of[at]].dress(each, indexes.get(place)))
+            tables.append(self.forms[self.form_of[at]].to_user_format(each, indexes.get(place)))
         if self.container == "dict":
-            return dict(zip(self.keys, dressed, strict=True))
-        return dressed if self.container == "list" else dressed[0]
+            return dict(zip(self.keys, tables, strict=True))
+        return tables if self.container == "list" else tables[0]

@@ -71,9 +71,8 @@ class ForecastModel:
     @property
     def plan(self) -> Plan:
         """That of the head of lags. Without one, it has no lags."""
-        return (
-            self.lags.design.plan if self.lags else Plan(self.horizon, DIRECT, 0, 1, False, True, False, 0.0)
-        )
+        without_lags = Plan(self.horizon, DIRECT, 0, 1, False, True, False, 0.0)
+        return self.lags.design.plan if self.lags else without_lags
 
     @property
     def stack(self) -> Stack:
@@ -112,9 +111,8 @@ class ForecastModel:
                 columns = self.lags.scaling.columns
                 heads[0][..., columns] = self.lags.predict(starts.lags, timeline, steps, horizon, coverage)
             if self.smoothers and len(columns := np.flatnonzero(shares < 1)):
-                heads[1][..., columns] = self.smoothers.predict(
-                    timeline.select(columns), steps, horizon, coverage
-                )
+                smoothed = timeline.select(columns)
+                heads[1][..., columns] = self.smoothers.predict(smoothed, steps, horizon, coverage)
             result = shares * heads[0, :1] + (1 - shares) * heads[1, :1]
             heads -= heads[:, :1].copy()
             say = shares**2 / (shares**2 + (1 - shares) ** 2)
@@ -130,9 +128,8 @@ class ForecastModel:
 def require_forecast_memory(series: int, horizon: int) -> None:
     """A forecast value is held a few times over, and a few series at once have hundreds of working values."""
     size = horizon * (200 * series + 3000 * min(series, 4))
-    limits.require_memory(
-        size, f"a forecast of {horizon:,} steps for {series:,} series", "shorten the horizon"
-    )
+    purpose = f"a forecast of {horizon:,} steps for {series:,} series"
+    limits.require_memory(size, purpose, "shorten the horizon")
 
 
 def _unchanged(timeline: Timeline, steps: Integers) -> Booleans:

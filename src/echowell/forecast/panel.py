@@ -16,18 +16,11 @@ from echowell.data.schema import SECONDS, Schema, Step
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
 from echowell.forecast.dating import UnevenError, number_rows
-from echowell.forecast.frames import (
-    Block,
-    Rows,
-    as_read,
-    has_spare_text,
-    places_in,
-    read_rows,
-    wrong_channels,
-)
+from echowell.forecast.frames import Block, Rows, as_read, has_spare_text, places_in, read_rows
 from echowell.forecast.layout import Layout, TimeAxis
 from echowell.forecast.model import ForecastModel, Starts
 from echowell.forecast.timeline import Timeline, filled, runs
+from echowell.reservoir.inputs import wrong_channels
 from echowell.runtime import limits
 
 WEEK, FEWEST_WEEKS = SECONDS["week"], 4
@@ -56,9 +49,8 @@ def read_panel(
     schema = schema or Schema("Forecaster")
     if not _is_table(series, inputs, schema):
         _check_inputs(like, inputs, horizon, needed=True)
-        return _panel(
-            name, read_rows(name, series).only(like.names if like else None), inputs, horizon, like, schema
-        )
+        rows = read_rows(name, series).only(like.names if like else None)
+        return _panel(name, rows, inputs, horizon, like, schema)
     if inputs is not None:
         schema = replace(schema, fields=tuple(each for each in schema.fields if each.role != "input"))
     history: History = read(series, schema)
@@ -68,10 +60,8 @@ def read_panel(
     _check_inputs(like, inputs, horizon, needed=True)
     in_columns = source.is_frame and history.values.index.names[-1] in checks.column_names(series)
     rows = read_rows(source.name, as_read(history.values, in_columns))
-    # The reader has matched the columns by name already.
-    like = like and replace(
-        like, names=None, input_names=None if history.inputs is not None else like.input_names
-    )
+    if like:  # The reader has matched the columns by name already.
+        like = replace(like, names=None, input_names=like.input_names if history.inputs is None else None)
     try:
         panel = _panel(source.name, rows, inputs, horizon, like, schema)
     except UnevenError as error:
@@ -93,7 +83,8 @@ def _is_table(series: Any, inputs: Any, schema: Schema) -> bool:
         return True
     if hasattr(series, "collect") or not (columns := set(checks.column_names(series))):
         return False
-    roles = schema.names("id", "time") * bool(schema.header) + schema.names("input") * (inputs is None)
+    roles = schema.names("id", "time") if schema.header else []
+    roles += schema.names("input") if inputs is None else []
     return bool(name_keys(*map(str, columns)) & name_keys(*roles)) or has_spare_text(checks.plain(series))
 
 
@@ -118,9 +109,8 @@ def forecast_starts(
     if inputs is not None:
         lengths, past = timeline.values.lengths, timeline.known
         future = read_inputs(inputs, model.layout, 0 * lengths, horizon, model, schema)[0]
-        known = Batch.of_lengths(
-            np.empty((timeline.values.steps + future.steps, past.channels)), lengths + future.lengths
-        )
+        room = np.empty((timeline.values.steps + future.steps, past.channels))
+        known = Batch.of_lengths(room, lengths + future.lengths)
         known.values[runs(known.offsets[:-1], lengths)] = past.values[runs(past.offsets[:-1], lengths)]
         known.values[runs(known.offsets[:-1] + lengths, future.lengths)] = future.values
         ending = replace(ending, timeline=replace(timeline, known=_while_known(known, lengths)))
@@ -165,17 +155,10 @@ def _panel(
     values = _spread(schema.masked(rows.values), rows.counts, places)
     if rows.unused and inputs is None:
         warn(f"only y is read from {name}: pass {list(rows.unused)} as inputs if they are known in advance")
-    columns = layout.forms[0].names or range(values.channels)
     if layout.container == "one" and values.channels > 1:
-        is_ragged = (
-            np.ptp(np.isnan(values.values).argmin(axis=0)) > 0 or np.isnan(values.values).all(axis=0).any()
-        )
-        if like.layout.container == "wide" if like else is_ragged or _are_wide(inputs, list(columns)):
-            same = {
-                part: np.repeat(getattr(layout, part), len(columns))
-                for part in ("form_of", "axis_of", "nexts")
-            }
-            layout = replace(layout, container="wide", keys=list(columns), **same)  # type: ignore[arg-type]
+        columns = list(layout.forms[0].names or range(values.channels))
+        if like.layout.container == "wide" if like else _is_ragged(values) or _are_wide(inputs, columns):
+            layout = _as_wide(layout, columns)
             values = Batch.of_lengths(values.values.T.reshape(-1, 1), [values.steps] * len(columns))
     if like and values.channels != len(like.shares):
         raise wrong_channels(name + layout.label(0), values.sequences()[0], len(like.shares))
@@ -235,9 +218,8 @@ def read_inputs(
         wanted = layout.times(np.array([at]), firsts[[at]])[0]
         raise EchowellError(f"inputs{layout.label(at)} has no row for {wanted}, its first step: reindex it")
     kept = places >= 0
-    known = _spread(
-        schema.masked(rows.values[taken[kept]]), np.add.reduceat(kept, starts, dtype=int), places[kept]
-    )
+    kept_counts = np.add.reduceat(kept, starts, dtype=int)
+    known = _spread(schema.masked(rows.values[taken[kept]]), kept_counts, places[kept])
     if known.steps < kept.sum():
         raise EchowellError("inputs has several rows for one date of a series: keep one of them")
     if not firsts.any() and (wrong := np.where(by_date, known.lengths < horizon, counts != horizon)).any():
@@ -276,13 +258,24 @@ def _spread(values: Floats, counts: Integers, places: Integers) -> Batch:
     return batch
 
 
+def _is_ragged(values: Batch) -> bool:
+    """Whether the columns start at different rows, or one is empty."""
+    missing = np.isnan(values.values)
+    return bool(np.ptp(missing.argmin(axis=0)) > 0 or missing.all(axis=0).any())
+
+
+def _as_wide(one: Layout, columns: list[Any]) -> Layout:
+    """The layout of one series, with each of its columns as a series."""
+    same = np.zeros(len(columns), int)
+    return Layout("wide", columns, one.forms, one.form_of[same], one.axes, one.axis_of[same], one.nexts[same])
+
+
 def _are_wide(inputs: Any, columns: list[Any]) -> bool:
     """Whether the inputs are a table with the series' own column names, or a dict of such tables."""
     tables = list(inputs.values()) if isinstance(inputs, Mapping) else [inputs]
-    is_named = columns != list(range(len(columns)))
-    return (
-        is_named and bool(tables) and all(set(columns) <= set(checks.column_names(each)) for each in tables)
-    )
+    if not tables or columns == list(range(len(columns))):
+        return False
+    return all(set(columns) <= set(checks.column_names(each)) for each in tables)
 
 
 def _stacked(inputs: Any, layout: Layout) -> Rows:
@@ -310,9 +303,8 @@ def warn_of_gaps(name: str, timeline: Timeline, layout: Layout) -> None:
         if len(gaps := np.flatnonzero(np.isnan(batch.values).any(axis=1))):
             series = np.searchsorted(batch.offsets, gaps[:1], side="right") - 1
             when = layout.times(series, gaps[:1] - batch.offsets[series] - timeline.values.lengths[series])[0]
-            found.append(
-                f"{len(gaps):,} step(s) of {label}, first in {label}{layout.label(series[0])} at {when}"
-            )
+            where = label + layout.label(series[0])
+            found.append(f"{len(gaps):,} step(s) of {label}, first in {where} at {when}")
     if found:
         warn(
             f"missing values or dates were taken as unknown: {'; '.join(found)}. "

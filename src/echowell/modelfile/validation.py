@@ -27,7 +27,9 @@ def validate(part: Any) -> None:
     """Raise `ValueError` unless the part can be used."""
     for name, value in vars(part).items():
         is_real = isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
-        numbers = np.asarray(value.data if issparse(value) else value if is_real else 0.0)
+        if not (is_real or issparse(value)):
+            continue
+        numbers = np.asarray(value if is_real else value.data)
         if (np.isnan(numbers) if name in MAY_BE_INFINITE else ~np.isfinite(numbers)).any():
             raise ValueError(f"{name} is not finite")
     if not all(_conditions(part)):
@@ -114,10 +116,8 @@ def _conditions(part: Any) -> Conditions:
             features, inputs, outputs = part.features, part.features.inputs, part.features.outputs.channels
             yield inputs.channels and outputs and part.ridge >= 0 and 0 <= part.washout < MOST_ROWS
             yield features.stack.channels == inputs.channels + features.feedback * outputs
-            yield part.linear.weights.shape == (features.size, outputs) and part.extremes.shape == (
-                2,
-                outputs,
-            )
+            yield part.linear.weights.shape == (features.size, outputs)
+            yield part.extremes.shape == (2, outputs)
         case "sensors":
             yield part.scaler.channels and _are_vectors(part.usual_change, part.scaler.mean)
             yield (part.usual_change > 0).all()

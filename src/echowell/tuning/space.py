@@ -28,6 +28,7 @@ FACTORS = {"input_scaling": 10.0, "timescale": 10.0, "ridge": 1000.0}
 INPUT_SCALING = 0.3
 POOLINGS = ("auto", "mean", "max", "last")
 LOG_ABOVE_RATIO = 10
+COUNTS = ("units", "lags", "degree", "washout", "layer", "max_tokens", "oscillators")
 
 
 def anchors_of(model: Any) -> dict[str, float]:
@@ -45,9 +46,8 @@ def anchors_of(model: Any) -> dict[str, float]:
 
 def open_space(estimator: Any, anchors: Mapping[str, float], given: Space) -> Space:
     space: dict[str, Range | Options] = {}
-    dimensions = DYNAMICS | {
-        name: _around(anchors[name], FACTORS[name]) for name in anchors if name in FACTORS
-    }
+    around = {name: _around(anchors[name], FACTORS[name]) for name in anchors if name in FACTORS}
+    dimensions = DYNAMICS | around
     ridges = dimensions.pop("ridge")
     if units := int(anchors.get("replaying_units", 0)):  # Any other dynamics would lose the pattern.
         oscillators = Range(max(1, units // 40), max(2, units // 5), log=True)
@@ -115,16 +115,11 @@ def _around(centre: float, factor: float) -> Range:
 def _dimension(name: str, values: Any) -> Range | Options:
     if isinstance(values, list) and values:
         return Options(values)
-    if (
-        isinstance(values, tuple)
-        and len(values) == 2
-        and all(isinstance(end, numbers.Real) and math.isfinite(end) for end in values)
-        and values[0] < values[1]
-    ):
+    is_pair = isinstance(values, tuple) and len(values) == 2
+    are_numbers = is_pair and all(isinstance(end, numbers.Real) and math.isfinite(end) for end in values)
+    if are_numbers and values[0] < values[1]:
         # A range of (0, 1) for a radius means every number between, not two.
-        whole = all(isinstance(end, numbers.Integral) for end in values) and name.endswith(
-            ("units", "lags", "degree", "washout", "layer", "max_tokens", "oscillators")
-        )
+        whole = name.endswith(COUNTS) and all(isinstance(end, numbers.Integral) for end in values)
         low, high = map(int, values) if whole else map(float, values)
         return Range(low, high, log=low > 0 and high >= LOG_ABOVE_RATIO * low)
     raise checks.refuse(f"space[{name!r}]", values, "a tuple (low, high) or a list of values")

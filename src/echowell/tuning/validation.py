@@ -105,6 +105,10 @@ class Series(NamedTuple):
     def head(self, steps: int) -> "Series":
         return Series(self.X[:steps], None if self.y is None else self.y[:steps])
 
+    def followed_by(self, later: "Series") -> "Series":
+        y = None if self.y is None or later.y is None else np.concatenate([self.y, later.y])
+        return Series(np.concatenate([self.X, later.X]), y, len(self.X))
+
 
 @dataclass(frozen=True)
 class StretchTask:
@@ -255,10 +259,8 @@ def _series(estimator: Any, X: Any, y: Any, count: int = 0) -> list[Series]:
     # A table whose columns start at different steps is read as a series for each column. That may be so of
     # the training table or of this one alone, so split this one as the training table was split.
     longest = series[panel.skipped.argmin()]
-    table = np.hstack(
-        [np.pad(each.X, ((len(longest.X) - len(each.X), 0), (0, 0)), "edge") for each in series]
-    )
-    return [Series(part, longest.y) for part in np.array_split(table, count, axis=1)]
+    padded = [np.pad(each.X, ((len(longest.X) - len(each.X), 0), (0, 0)), "edge") for each in series]
+    return [Series(part, longest.y) for part in np.array_split(np.hstack(padded), count, axis=1)]
 
 
 def _continued(series: list[Series], later: list[Series]) -> list[Series]:
@@ -270,11 +272,4 @@ def _continued(series: list[Series], later: list[Series]) -> list[Series]:
             "a forecaster's validation_data must hold the steps that follow each training series, "
             "with the same channels and inputs"
         )
-    return [
-        Series(
-            np.concatenate([first.X, then.X]),
-            None if first.y is None or then.y is None else np.concatenate([first.y, then.y]),
-            len(first.X),
-        )
-        for first, then in zip(series, later, strict=True)
-    ]
+    return list(map(Series.followed_by, series, later))

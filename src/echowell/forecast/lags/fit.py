@@ -107,9 +107,8 @@ def _scaling(raw: Timeline, columns: Integers, standardize: bool) -> Scaling:
     scaling = replace(scaling, own=bool(unlike.any()))
     own = scaling.apply(raw, scaling.own_scales(raw))
     values = fit_scaler(own.values.values, standardize)
-    return replace(
-        scaling, values=values, inputs=fit_scaler(own.known.values, standardize, mute_constants=True)
-    )
+    inputs = fit_scaler(own.known.values, standardize, mute_constants=True)
+    return replace(scaling, values=values, inputs=inputs)
 
 
 def _margins(residuals: Floats) -> Floats | None:

@@ -55,8 +55,9 @@ class FamilyForecasts(NamedTuple):
 
 @cache
 def members(seasons: int) -> Members:
-    several = [(first, *[other] * (seasons - 1)) for first, other in SEASONS_RATES]
-    season_rates = several if seasons > 1 else [(rate,) for rate in SEASON_RATES] if seasons else [()]
+    season_rates: list[tuple[float, ...]] = [(own, *[other] * (seasons - 1)) for own, other in SEASONS_RATES]
+    if seasons < 2:
+        season_rates = [(rate,) for rate in SEASON_RATES] if seasons else [()]
     settings = [
         (kind, level, level * trend, damping, drift, *rates)
         for kind, (trend, damping, drift) in enumerate(TRENDS)

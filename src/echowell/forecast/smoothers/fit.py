@@ -68,8 +68,8 @@ def fit_smoothers(
     head = replace(head, weights=weights, ridge=ridge, usual_error=usual_error)
 
     def errors(head: SmootherHead) -> Floats:
-        forecasts, spreads, swings = head.finish(outlook, features)
-        return np.asarray((actuals - forecasts)[usable] / (spreads * swings)[usable])
+        forecasts, expected = head.finish(outlook, features)
+        return np.asarray((actuals - forecasts)[usable] / expected[usable])
 
     # The intervals follow the panel's errors as far as there is evidence, and the usual law otherwise.
     # Forecasts that overlap share their errors, so only the steps that they cover count as evidence.
@@ -89,9 +89,8 @@ def _origins(observed: Timeline, head: SmootherHead) -> Integers:
     steps = np.flatnonzero(np.isfinite(observed.values.values))
     offsets = np.searchsorted(steps, observed.values.offsets)
     lengths = np.diff(offsets)
-    updates = min(head.window, observed.values.lengths.max()) * len(
-        members(len(head.seasons)).bank.level_rates
-    )
+    smoothers = len(members(len(head.seasons)).bank.level_rates)
+    updates = min(head.window, observed.values.lengths.max()) * smoothers
     budget = min(MOST_WINDOWS, MOST_ROWS // head.reach, MOST_UPDATES // updates)
     series = np.flatnonzero(lengths > FEWEST_STEPS)
     series = series[evenly(len(series), budget // FEWEST_ORIGINS)]
@@ -126,9 +125,8 @@ def _effects(timeline: Timeline, observed: Timeline, width: int, period: int) ->
     values = windows / np.maximum(np.nanmean(np.abs(windows), axis=1, keepdims=True), np.finfo(float).tiny)
     scaled, positive = own_scale(known, windows, sizes), np.nanmin(values, axis=1) > 0
     values[np.isnan(shard_of(observed, ends, width, 0).windows)] = np.nan
-    variances = np.square(surprises(values, scaled, period)[0]).sum(axis=(0, 1)) / max(
-        counts(values).sum(), 1
-    )
+    squares = np.square(surprises(values, scaled, period)[0]).sum(axis=(0, 1))
+    variances = squares / max(counts(values).sum(), 1)
     # An input that never varied, or only with the season, has nothing to be learnt from.
     stiffness, usual = np.where(variances > 1e-20, PRIOR_STEPS * variances, 1.0), np.zeros((2, 2 * inputs))
     forms = (values, scaled), (np.log(values[positive]), scaled[positive])

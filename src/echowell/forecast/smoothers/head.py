@@ -79,16 +79,6 @@ class Outlook(NamedTuple):
     """(windows, 1): how many steps each holds."""
 
 
-class Prediction(NamedTuple):
-    """The head's forecasts and their expected errors. Each array is (windows, horizon)."""
-
-    forecasts: Floats
-    spreads: Floats
-    """The mean absolute error to expect, apart from the season."""
-    swings: Floats
-    """The factor by which the season raises the error."""
-
-
 @dataclass(frozen=True)
 class SmootherHead:
     seasons: tuple[int, ...]
@@ -130,9 +120,10 @@ class SmootherHead:
             lower, upper = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], levels, self.quantiles)
             factors = np.array([0, min(lower, 0), max(upper, 0)])
         with progress.stage(title, len(each_step)) as advance:
-            for part in self.over_shards(self._predicted, timeline.by_channel(), each_step, horizon):
-                done.append(part.forecasts + np.multiply.outer(factors, part.spreads * part.swings))
-                advance(len(part.forecasts))
+            shards = self.over_shards(self._predicted, timeline.by_channel(), each_step, horizon)
+            for forecasts, errors in shards:
+                done.append(forecasts + np.multiply.outer(factors, errors))
+                advance(len(forecasts))
         by_channel = np.concatenate(done, axis=1).reshape(len(factors), -1, len(steps), horizon)
         return by_channel.transpose(0, 2, 3, 1)
 
@@ -165,8 +156,8 @@ class SmootherHead:
         height = np.clip(outlook.forecasts / outlook.scales, -2, 2).astype(np.float32)
         return outlook, np.dstack([gaps, gaps * ahead[:, None], height])
 
-    def finish(self, outlook: Outlook, features: Floats) -> Prediction:
-        """The outlook, corrected by the readout, with spreads that never shrink."""
+    def finish(self, outlook: Outlook, features: Floats) -> tuple[Floats, Floats]:
+        """The corrected forecasts, and their expected errors, which shrink only with the season."""
         ahead = np.arange(1, features.shape[1] + 1)
         own = np.minimum((outlook.steps - 1) / (STEPS_FOR_SPREAD - 1), 1)
         spreads = own * outlook.spreads + (1 - own) * self.usual_error * outlook.sizes * np.sqrt(ahead)
@@ -174,9 +165,9 @@ class SmootherHead:
         forecasts = outlook.forecasts + np.clip(outlook.scales * (features @ self.weights), -most, most)
         spreads = np.maximum.accumulate(spreads * np.minimum(ahead, self.reach) ** self.growth, axis=1)
         is_seasonal = np.ptp(outlook.swings[:, : self.reach], axis=1, keepdims=True) > LEAST_SWING
-        return Prediction(forecasts, spreads, np.where(is_seasonal, outlook.swings, 1))
+        return forecasts, spreads * np.where(is_seasonal, outlook.swings, 1)
 
-    def _predicted(self, shard: Shard) -> Prediction:
+    def _predicted(self, shard: Shard) -> tuple[Floats, Floats]:
         return self.finish(*self.look(shard))
 
 
@@ -250,7 +241,7 @@ def _families(
     # Errors are compared in the series' own units: an error in the log counts times the value.
     mean_logs = np.nansum(values * weights, axis=1) / np.maximum(weights.sum(axis=1), 1)
     prices = np.log(ranges[:, 0]) + logged * (mean_logs + LOG_PRICE / steps)
-    adjusted, profile = plain.copy(), np.zeros((len(values), sum(seasons)))
+    adjusted, profile, firsts = plain.copy(), np.zeros((len(values), sum(seasons))), width - steps
     for count, period in enumerate((0, *seasons)):
         held, end = np.flatnonzero(steps >= 2 * period), sum(seasons[:count])
         if not len(held):
@@ -261,9 +252,7 @@ def _families(
             adjusted[held] -= repeated(season, width)
             prices[held] += SEASON_PRICE * free_numbers / steps[held]
         periods = np.array(seasons[:count], int)
-        start = Windows(
-            plain[held], width - steps[held], slopes(adjusted[held]), periods, profile[held, :end]
-        )
+        start = Windows(plain[held], firsts[held], slopes(adjusted[held]), periods, profile[held, :end])
         forecasts, evidence, spreads, seasonal = run_family(start, prices[held], weights[held], lead, horizon)
         forecasts = forecasts * ranges[held, None] + (last + coming)[held, None]
         spreads, swings = spreads * ranges[held], np.ones(seasonal.shape)

@@ -69,9 +69,7 @@ def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answ
         } | ({"scores": {piece.name: own.scores for piece, own in assessed}} if asked.per_step else {})
 
     def spans(name: str | None) -> list[tuple[int, int, str]]:
-        return [
-            (each.start, each.end, "alarm" if name in (None, *each.channels) else "") for each in found[0]
-        ]
+        return [(run.start, run.end, "alarm" if name in (None, *run.channels) else "") for run in found[0]]
 
     def curves() -> list[Curve]:
         channels, scores = channel_curves(first, spans), assessed[0][1].scores

@@ -58,13 +58,9 @@ class Distance:
 
     @cached_property
     def _to_blame(self) -> Floats:
-        blocks = []
-        for channel in range(self.channels):
-            own = slice(channel, None, self.channels)
-            blocks.append(
-                np.linalg.solve(np.linalg.cholesky(self.precision[own, own]), self.precision[own]).T
-            )
-        return np.hstack(blocks)
+        precision, slices = self.precision, [slice(at, None, self.channels) for at in range(self.channels)]
+        blocks = [np.linalg.solve(np.linalg.cholesky(precision[own, own]), precision[own]) for own in slices]
+        return np.hstack([block.T for block in blocks])
 
 
 class Memory(NamedTuple):

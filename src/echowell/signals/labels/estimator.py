@@ -138,9 +138,8 @@ class ESNClassifier(BaseClassifier[StepClassModel], SeriesEstimator[StepClassMod
             return dynamics.draw(self.reservoir, sample, seed, units=units, **RESERVOIR)
 
         def loss(dynamics: Dynamics) -> float:
-            fitted = cross_fit(
-                draw(dynamics, SEARCH_UNITS), sample, own.targets, own.weights, own.folds, ridge
-            )
+            stack = draw(dynamics, SEARCH_UNITS)
+            fitted = cross_fit(stack, sample, own.targets, own.weights, own.folds, ridge)
             return own.loss(fitted.held_out[own.steps])
 
         return draw(USUAL.tuned(self.reservoir, OPTIONS if own.weights.any() else {}, loss), UNITS)

@@ -88,10 +88,8 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
         with devices.using(self.device):
             accumulate(statistics, model.features, inputs, outputs, model.washout)
             linear, ridge = _solved(statistics, given_ridge(self.ridge))
-        self._model, self._statistics = (
-            replace(model, linear=linear, ridge=ridge, extremes=extremes),
-            statistics,
-        )
+        self._model = replace(model, linear=linear, ridge=ridge, extremes=extremes)
+        self._statistics = statistics
         return self
 
     @takes_tables

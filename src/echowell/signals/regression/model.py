@@ -34,9 +34,7 @@ class StepFeatures:
         """Standardises a whole row of features. The state is left unchanged."""
         state = Scaler(np.zeros(self.stack.units), np.ones(self.stack.units))
         parts = [state, self.outputs, self.inputs] if self.feedback else [state, self.inputs]
-        return Scaler(
-            np.concatenate([part.mean for part in parts]), np.concatenate([part.spread for part in parts])
-        )
+        return Scaler(*np.hstack([(part.mean, part.spread) for part in parts]))
 
     def drive(self, inputs: Batch, targets: Floats | None, before: Floats | None = None) -> Batch:
         """What the reservoir reads: the standardised inputs, after any feedback.
@@ -105,12 +103,10 @@ class StepModel:
         """The outputs, as given, at the next steps of one series; and the memory after them."""
         state, last_input, before, elapsed = memory
         inputs = held(readings, last_input)
-        outputs, state = self._continued(inputs, state, before, elapsed)
+        outputs, state = self._run_on(inputs, state, before, elapsed)
         return self.as_given(outputs), (state, inputs[-1].copy(), outputs[-1], elapsed + len(inputs))
 
-    def _continued(
-        self, inputs: Floats, state: Floats, before: Floats, elapsed: int
-    ) -> tuple[Floats, Floats]:
+    def _run_on(self, inputs: Floats, state: Floats, before: Floats, elapsed: int) -> tuple[Floats, Floats]:
         """`run` for the next steps of one series, with a fast path for a single step."""
         features = self.features
         if len(inputs) > 1:
