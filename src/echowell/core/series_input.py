@@ -151,8 +151,8 @@ def as_series(
     return Batch.of(sequences)
 
 
-def series_names(name: str, series: Any) -> Names:
-    return agreed_names(name, series if holds_many(series) else [series])
+def series_names(name: str, series: Any, expected: Names = None) -> Names:
+    return agreed_names(name, series if holds_many(series) else [series], expected)
 
 
 def is_flat(series: Any) -> bool:

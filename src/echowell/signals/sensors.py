@@ -81,7 +81,7 @@ def as_readings(X: Any, sensors: Sensors | None = None) -> Batch:
 def recordings_of(data: Any, schema: Schema, follow: bool = False) -> Iterable[Piece]:
     """A list with a piece for each recording. Only a stream that is followed comes as it arrives."""
     if not is_table(data, schema):
-        agreed_names("X", data if holds_many(data) else [data], tuple(schema.names("value")) or None)
+        series_names("X", data, tuple(schema.names("value")) or None)
         series = as_series("X", checked(data, schema), schema.channels, gaps=True).sequences()
         return [Piece(schema, values, name=str(at + 1)) for at, values in enumerate(series)]
     examples: Examples = read(data, schema, labelled=False, follow=follow)

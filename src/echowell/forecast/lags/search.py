@@ -186,17 +186,14 @@ def _jitter(settings: LagSettings, mode: str) -> list[float]:
 
 def _options(settings: LagSettings, timeline: Timeline) -> dict[str, list[Any]]:
     """The values to try for each setting, the usual one first."""
-    automatic = {
+    options: dict[str, list[Any]] = {
         # Folds say little about how far the level will drift later: even a random walk seems to return to
         # its own mean. So detrending wins a tie, and has no rival where the level has already wandered.
         "detrend": [True] if _wanders(timeline) else [True, False],
         "shared": [True, False] if timeline.values.channels > 1 else [False],
         "square_root": [False, True] if skewed(timeline.values.values).any() else [False],
     }
-    options: dict[str, list[Any]] = {
-        name: values if getattr(settings, name) is None else [getattr(settings, name)]
-        for name, values in automatic.items()
-    }
+    options |= {name: [given] for name in options if (given := getattr(settings, name)) is not None}
     for name, dynamics in DYNAMICS.items():
         options[name] = list(dynamics if leaves_open(settings.reservoir, name) else dynamics[:1])
     first = first_layer(settings.reservoir)

@@ -61,12 +61,11 @@ def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answ
     steps, first = sum(len(piece.inputs) for piece in pieces), pieces[0]
 
     def facts() -> dict[str, Any]:
-        read = {"columns": channel_names(first), "date_columns": first.schema.names("time")}
-        return {
-            "episodes": [dict(zip(EPISODE_COLUMNS, map(value_of, row), strict=True)) for row in rows],
-            "threshold": model.threshold,
-            "data": read | {"columns_left_out": first.left_out, "steps": steps},
-        } | ({"scores": {piece.name: own.scores for piece, own in assessed}} if asked.per_step else {})
+        read: dict[str, Any] = {"columns": channel_names(first), "date_columns": first.schema.names("time")}
+        read |= {"columns_left_out": first.left_out, "steps": steps}
+        episodes = [dict(zip(EPISODE_COLUMNS, map(value_of, row), strict=True)) for row in rows]
+        scores = {"scores": {piece.name: own.scores for piece, own in assessed}} if asked.per_step else {}
+        return {"episodes": episodes, "threshold": model.threshold, "data": read} | scores
 
     def spans(name: str | None) -> list[tuple[int, int, str]]:
         return [(run.start, run.end, "alarm" if name in (None, *run.channels) else "") for run in found[0]]
