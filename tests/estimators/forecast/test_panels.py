@@ -143,7 +143,7 @@ def test_gaps_are_filled_with_their_season_and_one_warning():
 
 
 def test_a_masked_value_is_missing():
-    with pytest.warns(EchowellWarning, match="were filled in"):
+    with pytest.warns(EchowellWarning, match="were taken as unknown"):
         forecast = Forecaster(2).fit(np.ma.masked_greater([20, 21, 19, 1e20, 20, 21], 100)).forecast()
     assert_allclose(forecast, 20, atol=1.5)
 
