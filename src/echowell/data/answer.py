@@ -8,14 +8,14 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from echowell.data.cells import Values, value_of
+from echowell.data.cells import value_of, values_of
 from echowell.data.containers import MOST_SHEET_ROWS
 from echowell.data.escaping import no_formula, no_sequences, printable
 from echowell.errors import EchowellError, require
@@ -85,13 +85,8 @@ class Answer:
         """The table, with numbers and dates in full."""
         import pandas as pd
 
-        def plain(cells: Sequence[str]) -> Any:
-            return cells.array if isinstance(cells, Values) else list(map(value_of, cells))
-
-        frames = [
-            pd.DataFrame(dict(zip(part.names, map(plain, part.columns), strict=True))) for part in self._parts
-        ]
-        return pd.concat(frames, ignore_index=True)
+        parts = (zip(part.names, map(values_of, part.columns), strict=True) for part in self._parts)
+        return pd.concat([pd.DataFrame(dict(columns)) for columns in parts], ignore_index=True)
 
     def rows(self) -> Iterator[Sequence[str]]:
         """The columns' names and then each row, as they are printed."""
@@ -105,7 +100,7 @@ class Answer:
     def json(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         lists: dict[str, list[Any]] = {}
-        for key, items in (pair for part in self._parts for pair in (part.lists or {}).items()):
+        for key, items in self._lists():
             lists.setdefault(key, []).extend(items)
         return lists | self._facts()
 
@@ -118,14 +113,15 @@ class Answer:
     def write(self, path: str | os.PathLike[str] | None = None, *, as_json: bool = False) -> None:
         """Write a .csv, .tsv, .xlsx, .jsonl or .json file, whole or not at all. Without a path, print it."""
         suffix = self.format_of(path, as_json)
-        with open_atomically(path) if path else nullcontext() as file:
-            if file and suffix == ".xlsx":
-                return _write_workbook(file, self.rows())
+        if not path:
             for text in self._texts(suffix):
-                file.write(text.encode(errors="replace")) if file else print(
-                    no_sequences(text), end="", flush=True
-                )
-        return None
+                print(no_sequences(text), end="", flush=True)
+            return
+        with open_atomically(path) as file:
+            if suffix == ".xlsx":
+                _write_workbook(file, self.rows())
+            else:
+                file.writelines(text.encode(errors="replace") for text in self._texts(suffix))
 
     @classmethod
     def format_of(cls, path: str | os.PathLike[str] | None, as_json: bool = False) -> str:
@@ -138,9 +134,11 @@ class Answer:
         return ".json" if as_json else suffix
 
     def __repr__(self) -> str:
-        return (
-            repr(self.frame()) if isinstance(self._parts, list) else "an answer that is made as it is written"
-        )
+        is_made = isinstance(self._parts, list)
+        return repr(self.frame()) if is_made else "an answer that is made as it is written"
+
+    def _lists(self) -> Iterator[tuple[str, list[Any]]]:
+        return (pair for part in self._parts for pair in (part.lists or {}).items())
 
     def _batches(self) -> Iterator[Iterable[Sequence[str]]]:
         for number, part in enumerate(self._parts):
@@ -161,7 +159,7 @@ class Answer:
         """Each list joins those of the parts, so the lists wait on disk for the last part."""
         with ExitStack() as stack:
             lists: dict[str, IO[str]] = {}
-            for key, items in (pair for part in self._parts for pair in (part.lists or {}).items()):
+            for key, items in self._lists():
                 if is_new := key not in lists:
                     lists[key] = stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii"))
                 lists[key].write("," * (not is_new) + ",".join(f"\n    {as_json(item)}" for item in items))

@@ -108,7 +108,8 @@ def _even(dates: pd.DatetimeIndex, step: int) -> Iterator[Calendar]:
     rounded = [round(step / unit) * unit for unit in UNITS.values()]
     lengths = [length for length in dict.fromkeys([*rounded, step]) if abs(length - step) <= step / 10]
     # When the clocks change, hours go on evenly, whereas days keep to the clock on the wall.
-    for clock in [None] if dates.tz is None else [UTC, dates.tz] if step < 0.9 * DAY else [dates.tz, UTC]:
+    clocks = [UTC, dates.tz] if step < 0.9 * DAY else [dates.tz, UTC]
+    for clock in [None] if dates.tz is None else clocks:
         times = _on_clock(dates, clock)
         for length in lengths:
             # The first date may be off its step like any other.

@@ -83,6 +83,11 @@ def array_of(cells: Sequence[str], kinds: str) -> Any:
     return cells.array if isinstance(cells, Values) and cells.array.dtype.kind in kinds else None
 
 
+def values_of(cells: Sequence[str]) -> Any:
+    """A column's own values, for a frame."""
+    return cells.array if isinstance(cells, Values) else list(map(value_of, cells))
+
+
 def take(cells: Sequence[str], rows: Sequence[int]) -> Sequence[str]:
     return cells[np.asarray(rows, int)] if isinstance(cells, Values) else [cells[row] for row in rows]
 

@@ -34,8 +34,9 @@ def typed_table(source: Source, content: Any) -> Table:
     for level in reversed(range(index.nlevels)):
         cells = index.get_level_values(level)
         if cells.name not in content and (cells.name or index.nlevels > 1 or cells.dtype.kind not in "iu"):
-            unnamed = "date" if cells.dtype.kind == "M" else "id" if level < index.nlevels - 1 else "index"
-            named.insert(0, (str(cells.name or unnamed), cells.to_series()))
+            place = "id" if level < index.nlevels - 1 else "index"
+            name = cells.name or ("date" if cells.dtype.kind == "M" else place)
+            named.insert(0, (str(name), cells.to_series()))
     columns = [_typed_column(column) for _, column in named]
     return Table(source, [name for name, _ in named], columns, list(range(len(content))))
 

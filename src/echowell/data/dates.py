@@ -91,10 +91,9 @@ def read_dates(
     if (odd := offsets.isna() != offsets.isna()[0]).any():
         raise refuse(odd.argmax(), "and the first date must both have a time zone, or neither")
     dates = readings[found := plausible[0]]
-    is_telling = sum(map(dates.equals, parsed.values())) == 1 and found != "ymd"
-    return dates if offsets.hasnans else _in_one_zone(dates, offsets), order or (
-        found if is_telling else None
-    )
+    if not order and sum(map(dates.equals, parsed.values())) == 1 and found != "ymd":
+        order = found
+    return dates if offsets.hasnans else _in_one_zone(dates, offsets), order
 
 
 def _is_mostly_regular(dates: pd.DatetimeIndex) -> bool:

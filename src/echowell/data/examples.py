@@ -47,7 +47,9 @@ class Row(str):
 
 
 def spelt(cell: Cell) -> str:
-    return "" if cell is None else cell if isinstance(cell, str) else f"{cell:.15g}"
+    if isinstance(cell, str):
+        return cell
+    return "" if cell is None else f"{cell:.15g}"
 
 
 @dataclass(frozen=True)
@@ -92,10 +94,9 @@ def in_file_order(pieces: Iterable[Piece], answer: Callable[[Piece], Array]) -> 
             group.append(next(pieces))
             left -= len(group[-1].inputs)
         answers = np.concatenate(list(map(answer, group)))
-        yield (
-            first,
-            answers[np.argsort(np.concatenate([piece.rows for piece in group]))] if rows > 1 else answers,
-        )
+        if rows > 1:
+            answers = answers[np.argsort(np.concatenate([piece.rows for piece in group]))]
+        yield first, answers
 
 
 class Examples:
@@ -130,9 +131,8 @@ class Examples:
         """The first steps of each recording: this many, or below 1 this share of them."""
 
         def cut(piece: Piece) -> Piece:
-            return replace(
-                piece, inputs=piece.inputs[: round(steps * len(piece.inputs) if steps < 1 else steps)]
-            )
+            count = steps * len(piece.inputs) if steps < 1 else steps
+            return replace(piece, inputs=piece.inputs[: round(count)])
 
         return Examples(map(cut, self), self._files)
 
@@ -187,9 +187,8 @@ class Examples:
                 if each.role == "unused":
                     self._left_out[each.name] = piece.left_out.get(each.name) or _why_unused(each.name)
                 else:
-                    self._roles[each.name] = {"value": "channel", "feature": each.type}.get(
-                        each.role, each.role
-                    )
+                    shown = {"value": "channel", "feature": each.type}
+                    self._roles[each.name] = shown.get(each.role, each.role)
             if piece.labels is not None:
                 self._count_labels(piece)
             yield piece

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from echowell.data.dates import is_written_date
-from echowell.data.delimited import CODE_FENCE, find_delimiter, name_key, name_keys, sample_rows
+from echowell.data.delimited import CODE_FENCE, find_delimiter, name_keys, sample_rows
 from echowell.data.examples import Piece
-from echowell.data.numbers import ReadNumbers, is_missing, is_number, is_truth, read_numbers
+from echowell.data.numbers import ReadNumbers, is_number, read_numbers
 from echowell.data.opening import GZIP_MAGIC, PARQUET_MAGIC, ZIP_MAGIC, File
-from echowell.data.recording_columns import LABEL_NAMES, TIME_NAME, Roles, check_channel_count, given_columns
+from echowell.data.recording_columns import is_reading, roles_of_one_row
 from echowell.data.recordings import instants_of, read_steps
 from echowell.data.schema import Step
 from echowell.data.series_table import SUMMARY, with_known_names
@@ -42,31 +41,19 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
     for number, table in enumerate(_rows(Source.of(file, options), lines)):
         table = replace(table, source=replace(table.source, options=replace(options, schema=schema)))
         if not number:
-            (roles := _roles(table)).announce(labelled=False)
-            channels, clock, ids = (
-                [*map(table.require, own)] for own in (roles.channels, roles.times, roles.ids)
-            )
-            found = options.found(roles.fields([""] * len(channels), False, False))
+            (roles := roles_of_one_row(table)).announce(labelled=False)
+            channels, clock, ids = roles.places(table)
+            found = options.found(roles.fields([""] * len(channels), False, schema))
         values, _, decimal = _readings(table, channels, is_first=not number)
         if schema.kind == "ESNRegressor" and np.isnan(values).any():
             table.source.warn("a reading is missing, so the one before it was used", table.lines)
         schema = replace(schema, decimal=decimal or schema.decimal)
         name, time = (" ".join(table.columns[at][0] for at in own) for own in (ids, clock))
-        if (
-            len(timed) < TIMED_ROWS
-            and time
-            and not options.ignore_dates
-            and (not timed or timed[0][0] == name)
-        ):
+        is_timed = time and not options.ignore_dates and len(timed) < TIMED_ROWS
+        if is_timed and (not timed or timed[0][0] == name):
             timed.append((name, time))
             if len(timed) == TIMED_ROWS:
-                instants = instants_of(
-                    replace(table, lines=table.lines * TIMED_ROWS), [own for _, own in timed]
-                )
-                if instants is not None and (instants[1:] < instants[:-1]).all():
-                    problem = "the newest rows come first, and a stream cannot be sorted"
-                    raise table.source.error(f"{problem}. Give it as a file, or pass --ignore-dates.")
-                schema.check_step(Step.of(instants), file.name)
+                _check_rate(table, [own for _, own in timed])
         yield Piece(found, values, table=table, name=name or file.name, times=[time] if clock else None)
 
 
@@ -79,7 +66,7 @@ def _rows(source: Source, lines: Iterable[str]) -> Iterator[Table]:
         cells = [cell.strip() for cell in sample_rows([line], delimiter or ",")[0]]
         if first is None:
             is_named = bool(keys) and keys <= name_keys(*header)
-            if not any(map(is_number, cells[1:] if any(map(_is_name, cells[1:])) else cells)):
+            if not any(map(is_number, cells if all(map(is_reading, cells[1:])) else cells[1:])):
                 header = header if is_named else cells  # A row of units must not displace the names.
                 continue
             names = ["row", *header] if len(header) == len(cells) - 1 > 0 else header
@@ -99,29 +86,20 @@ def _rows(source: Source, lines: Iterable[str]) -> Iterator[Table]:
         raise source.no_rows("there are no rows of numbers")
 
 
-def _is_name(cell: str) -> bool:
-    return not (is_number(cell) or is_missing(cell) or is_truth(cell))
-
-
-def _roles(table: Table) -> Roles:
-    """With one row to go by, a model that knows no names takes the numbers that are no time or label."""
-    channels, times, ids, _ = ([table.names[at] for at in own] for own in given_columns(table))
-    cells = {name: column[0] for name, column in zip(table.names, table.columns, strict=True)}
-    clocks = [name for name in cells if TIME_NAME.fullmatch(name_key(name)) or is_written_date(cells[name])]
-    free = [
-        name for name in cells if name not in [*clocks, *times, *ids] and name_key(name) not in LABEL_NAMES
-    ]
-    channels = channels or [name for name in free if not _is_name(cells[name])]
-    check_channel_count(table, channels, table.source.options.schema.channels)
-    return Roles(channels, times or clocks[:1], ids)
+def _check_rate(table: Table, times: list[str]) -> None:
+    instants = instants_of(replace(table, lines=table.lines * len(times)), times)
+    if instants is not None and (instants[1:] < instants[:-1]).all():
+        problem = "the newest rows come first, and a stream cannot be sorted"
+        raise table.source.error(f"{problem}. Give it as a file, or pass --ignore-dates.")
+    table.schema.check_step(Step.of(instants), table.source.name)
 
 
 def _readings(table: Table, channels: list[int], is_first: bool) -> ReadNumbers:
     source, table = table.source, replace(table, columns=list(table.columns))
     for at in channels:
-        if (is_code := (cell := table.columns[at][0]) in source.options.missing) or _is_name(cell):
+        if (is_code := (cell := table.columns[at][0]) in source.options.missing) or not is_reading(cell):
             table.columns[at] = [""]
-            rule = f"{quote(cell)} in column {quote(table.names[at])} was taken as missing"
+            rule = f"{quote(cell)} in {table.cite(at)} was taken as missing"
             source.warn(rule, [] if is_code else table.lines)
     try:
         return read_numbers(table, channels)

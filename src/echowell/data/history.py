@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from echowell.arrays import Integers
+from echowell.arrays import Booleans, Integers
 from echowell.data import series_columns as roles
 from echowell.data.calendars import Calendar, find_calendar
 from echowell.data.cases import is_tagged
-from echowell.data.cells import Values, value_of
+from echowell.data.cells import values_of
 from echowell.data.dates import read_dates
 from echowell.data.delimited import name_key
 from echowell.data.numbers import read_numbers
@@ -74,77 +74,54 @@ class _Columns:
     steps: list[int]
     """A column that numbers the steps, if there is one."""
     left_out: dict[int, str]
+    names: dict[int, str]
+    """Each column's name, made distinct."""
+
+    def named(self, columns: list[int]) -> list[str]:
+        return [self.names[at] for at in columns]
 
 
 def read_history(file: File, options: Settings) -> History:
     """Raises `EchowellError`, with the line, for a table that cannot be read or contradicts the schema."""
     table, skipped = read_table(file, options)
     table, options = _as_long_table(table, options)
-    columns, source = _find_columns(table, options), table.source
-    used = columns.values + columns.inputs + columns.ids + columns.dates
-    order = [*used, *(at for at in range(len(table.names)) if at not in used)]
-    names = dict(zip(order, distinct([table.names[at] for at in order]), strict=True))
-    value_names, input_names = ([names[at] for at in own] for own in (columns.values, columns.inputs))
-
+    columns = _find_columns(table, options)
     roles.check_ids(table, columns.ids)
     numbers = read_numbers(table, columns.values + columns.inputs)
     series = roles.group_numbers(table, columns.ids)
     times, date_order = _times(table, columns, series)
     rows = _sorted_without_repeats(table, columns, series, times, numbers.values)
-    ids = [_ids(table.columns[at], names[at]) for at in columns.ids]
-    times = times.rename(names[columns.dates[0]] if len(columns.dates) == 1 else None)
-    index = pd.MultiIndex.from_arrays([*ids, times]) if ids else times
-    frame, lines = (
-        pd.DataFrame(numbers.values, index, value_names + input_names).iloc[rows],
-        np.array(table.lines),
-    )
+    frame = _frame(table, columns, times, numbers.values).iloc[rows]
+    lines, series = np.array(table.lines)[rows], series[rows]
 
-    # A series runs from its first value to its last. Later rows that have inputs are its future.
-    has_values = frame[value_names].notna().any(axis=1).to_numpy()
-    if not has_values.any():
-        raise source.error(f"column {quote(value_names[0])} has no values. Choose another.")
-    has_begun, is_past = _between(has_values, series[rows])
-    is_known = has_begun & _between(has_values | frame[input_names].notna().any(axis=1), series[rows])[1]
-    for name in (
-        frame.index[~np.isin(series[rows], series[rows][has_values])].droplevel(-1).unique() if ids else ()
-    ):
-        warn(f"{source.name}: the series {name!r} has no values, and was left out")
-    source.warn("rows without values at either end were dropped", lines[rows][~is_known].tolist())
-    values = frame.loc[is_past, value_names]
-    if not (columns.dates or ids):  # With no dates, nothing shows whether an empty row stood for a step.
-        empty = [line for above, below in pairwise(lines[rows][is_known]) for line in range(above + 1, below)]
-        source.warn("empty rows were skipped; write NA for a missing value", empty)
-
+    is_past, is_known = _spans(table.source, columns, frame, series, lines)
+    values = frame.loc[is_past, columns.named(columns.values)]
+    inputs = frame.loc[is_known, columns.named(columns.inputs)] if columns.inputs else None
     dates = values.index.get_level_values(-1).unique()
     calendar = find_calendar(dates) if columns.dates and len(dates) > 1 else None
+
     summary = {
-        "columns": value_names,
-        "input_columns": input_names,
-        "columns_left_out": {names[at]: why for at, why in sorted(columns.left_out.items())},
+        "columns": columns.named(columns.values),
+        "input_columns": columns.named(columns.inputs),
+        "columns_left_out": {columns.names[at]: why for at, why in sorted(columns.left_out.items())},
         "date_columns": [table.names[at] for at in columns.dates],
         "frequency": calendar and calendar.name,
-        "steps": int(np.ptp(calendar.steps(dates))) + 1 if calendar and not ids else len(values),
-        "rows_skipped": len(skipped) + len(lines) - int(is_known.sum()),
-    } | ({"series": len(np.unique(series[rows][is_past]))} if ids else {})
-    _announce(summary, roles.cite(table, columns.dates))
-    schema = options.found(
-        _fields(columns, names, numbers.units),
-        channels=len(value_names),
-        decimal=numbers.decimal,
-        date_order=date_order,
-        header=tuple(table.names),
-    )
-    inputs = frame.loc[is_known, input_names] if input_names else None
-    return History(values, inputs, schema, summary, source, lines[rows][is_past], calendar)
+        "steps": int(np.ptp(calendar.steps(dates))) + 1 if calendar and not columns.ids else len(values),
+        "rows_skipped": len(skipped) + len(table.lines) - int(is_known.sum()),
+    } | ({"series": len(np.unique(series[is_past]))} if columns.ids else {})
+    _announce(summary, table.cite(*columns.dates))
+    schema = options.found(_fields(columns, numbers.units), decimal=numbers.decimal, date_order=date_order)
+    schema = replace(schema, channels=len(columns.values), header=tuple(table.names))
+    return History(values, inputs, schema, summary, table.source, lines[is_past], calendar)
 
 
 def _as_long_table(table: Table, options: Settings) -> tuple[Table, Settings]:
     """Where time runs across the columns, the table with a row for each step. Others are unchanged."""
     wanted = options.column or options.schema.names("value")
-    is_laid_out = any(
-        name.isdigit() or table.find(name) is not None for name in [*options.series_columns, *wanted]
-    )
-    if not (long := table if is_tagged(table.source) else None if is_laid_out else unfold(table)):
+    given = [*options.series_columns, *wanted]
+    is_laid_out = any(name.isdigit() or table.find(name) is not None for name in given)
+    unfolded = None if is_laid_out or is_tagged(table.source) else unfold(table)
+    if not (long := table if is_tagged(table.source) else unfolded):
         return table, options
     if long.names[0] != ID:
         return long, replace(options, date_column=long.names[:-1])
@@ -169,13 +146,10 @@ def _as_long_table(table: Table, options: Settings) -> tuple[Table, Settings]:
 def _find_columns(table: Table, options: Settings) -> _Columns:
     """The settings come first, then the model's schema, and then what the columns look like."""
     schema = options.schema
-    values, inputs, dates, ids = table.given(
-        options.column, options.input_column, options.date_column, options.id_column
-    )
-    values, inputs = (
-        values or (table.needed("value") if table.has_header else []),
-        inputs or table.needed("input"),
-    )
+    given = options.column, options.input_column, options.date_column, options.id_column
+    values, inputs, dates, ids = table.given(*given)
+    values = values or (table.needed("value") if table.has_header else [])
+    inputs = inputs or table.needed("input")
     ids = ids or table.known("id") or [at for at, name in enumerate(table.names) if name == "unique_id"]
     dated = [table.find(each.name) for each in schema.fields if each.type == "date"]
     dates = dates or [at for at in dated if at is not None and None not in dated]
@@ -185,49 +159,50 @@ def _find_columns(table: Table, options: Settings) -> _Columns:
     reasons |= {at: reasons[at] or "not in training" for at in table.known("unused") if at in reasons}
     counters = [at for at in reasons if reasons[at] == roles.COUNTER]
     if not (values := values or [at for at in reasons if not reasons[at]] or counters[-1:]):
-        raise table.source.error(
-            f"there is no column of numbers to forecast among {table.listing()}. Add one."
-        )
-    if schema.channels not in (None, len(values)) and not schema.names("series"):
-        names = some(quote(table.names[at]) for at in values)
-        problem = (
-            f"there are {len(values)} column(s) to forecast, {names}, and the model reads {schema.channels}"
-        )
-        raise table.source.error(f"{problem}. Name them in the model's order with --column.")
+        problem = f"there is no column of numbers to forecast among {table.listing()}"
+        raise table.source.error(f"{problem}. Add one.")
+    if not schema.names("series"):
+        roles.check_channel_count(table, [quote(table.names[at]) for at in values], "column(s) to forecast")
     steps = [at for at in reasons if name_key(table.names[at]) in roles.STEP_NAMES][:1]
     if options.ignore_dates:
         reasons, dates, steps = reasons | dict.fromkeys(dates, "ignored dates"), [], []
     left_out = {at: why or "not chosen" for at, why in reasons.items() if at not in values}
-    return _Columns(values, inputs, dates, ids, steps, left_out)
+    # Of two columns with the same name, one that is used keeps it.
+    order = dict.fromkeys([*values, *inputs, *ids, *dates, *range(len(table.names))])
+    names = dict(zip(order, distinct([table.names[at] for at in order]), strict=True))
+    return _Columns(values, inputs, dates, ids, steps, left_out, names)
 
 
 def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index, str | None]:
     """Each row's date, or else its step from 1; and the order of day and month, if the dates show it."""
     if columns.dates:
         cells = roles.join_date_parts(table, columns.dates)
-        return read_dates(table.source, roles.cite(table, columns.dates), cells, table.lines)
+        return read_dates(table.source, table.cite(*columns.dates), cells, table.lines)
     if columns.ids and columns.steps and columns.left_out.get(columns.steps[0]) == roles.COUNTER:
         return pd.Index(read_numbers(table, columns.steps).values.ravel()), None
     roles.check_one_row_each(table, columns.ids, columns.steps, is_dated=False)
     return pd.Index(pd.Series(series).groupby(series).cumcount().to_numpy() + 1), None
 
 
-def _ids(cells: Any, name: str) -> pd.Index:
-    return pd.Index(cells.array if isinstance(cells, Values) else list(map(value_of, cells)), name=name)
+def _frame(table: Table, columns: _Columns, times: pd.Index, numbers: Any) -> pd.DataFrame:
+    """The values and the inputs, indexed by any ids and then by time."""
+    ids = [pd.Index(values_of(table.columns[at]), name=columns.names[at]) for at in columns.ids]
+    times = times.rename(columns.names[columns.dates[0]] if len(columns.dates) == 1 else None)
+    index = pd.MultiIndex.from_arrays([*ids, times]) if ids else times
+    return pd.DataFrame(numbers, index, columns.named(columns.values + columns.inputs))
 
 
 def _sorted_without_repeats(
     table: Table, columns: _Columns, series: Integers, times: pd.Index, numbers: Any
 ) -> Integers:
     """The rows to keep, by series and then by time."""
-    source, lines, cited = table.source, np.array(table.lines), roles.cite(table, columns.dates)
+    source, lines, cited = table.source, np.array(table.lines), table.cite(*columns.dates)
     rows = pd.DataFrame(numbers).assign(series=series, time=times)
     if columns.dates and (again := rows.duplicated(["series", "time"])).any():
         roles.check_one_row_each(table, columns.ids, columns.dates, is_dated=True)
         # Clocks go back by an hour, in the small hours of a weekend in spring or autumn.
-        again &= (
-            times.month.isin([3, 4, 9, 10, 11]) & (times.day_of_week > 4) & times.hour.isin([23, 0, 1, 2, 3])
-        )
+        again &= times.month.isin([3, 4, 9, 10, 11]) & (times.day_of_week > 4)
+        again &= times.hour.isin([23, 0, 1, 2, 3])
         again &= rows.groupby("series").time.diff().abs().median() <= pd.Timedelta("1h")
         source.warn(f"the hour that {cited} repeats as clocks go back was dropped", lines[again].tolist())
         source.warn("exact repeats of earlier rows were dropped", lines[rows.duplicated() & ~again].tolist())
@@ -243,15 +218,34 @@ def _sorted_without_repeats(
     return np.asarray(rows.sort_values(["series", "time"]).index)
 
 
-def _between(marked: Any, series: Integers) -> tuple[Any, Any]:
-    """The rows from each series' first marked row on, and those of them up to its last marked row."""
-    counts = pd.Series(np.asarray(marked)).groupby(series)
-    seen, marked = counts.cumsum().to_numpy(), np.asarray(marked)
-    return seen > 0, (seen > 0) & (marked | (seen < counts.transform("sum").to_numpy()))
+def _spans(
+    source: Source, columns: _Columns, frame: pd.DataFrame, series: Integers, lines: Integers
+) -> tuple[Booleans, Booleans]:
+    """The rows from each series' first value to its last; and those with the later rows that have inputs."""
+    is_filled = frame.notna().to_numpy()
+    has_values = is_filled[:, : len(columns.values)].any(axis=1)
+    if not has_values.any():
+        raise source.error(f"column {quote(frame.columns[0])} has no values. Choose another.")
+    has_begun = _seen(has_values, series)
+    is_past = has_begun & _seen(has_values[::-1], series[::-1])[::-1]
+    is_known = has_begun & _seen(is_filled.any(axis=1)[::-1], series[::-1])[::-1]
+    if columns.ids:
+        for name in frame.index[~np.isin(series, series[has_values])].droplevel(-1).unique():
+            warn(f"{source.name}: the series {name!r} has no values, and was left out")
+    source.warn("rows without values at either end were dropped", lines[~is_known].tolist())
+    if not (columns.dates or columns.ids):  # Nothing shows whether an empty row stood for a step.
+        empty = [line for above, below in pairwise(lines[is_known]) for line in range(above + 1, below)]
+        source.warn("empty rows were skipped; write NA for a missing value", empty)
+    return is_past, is_known
 
 
-def _fields(columns: _Columns, names: dict[int, str], units: list[str]) -> list[Field]:
-    unit_of = dict(zip(columns.values + columns.inputs, units, strict=True))
+def _seen(marked: Any, series: Integers) -> Booleans:
+    """The rows from each series' first marked row on."""
+    return np.asarray(pd.Series(marked).groupby(series).cumsum() > 0)
+
+
+def _fields(columns: _Columns, units: list[str]) -> list[Field]:
+    names, unit_of = columns.names, dict(zip(columns.values + columns.inputs, units, strict=True))
     return [
         *(Field(names[at], "id", "text") for at in columns.ids),
         *(Field(names[at], "time", "date") for at in columns.dates),

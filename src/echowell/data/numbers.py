@@ -63,7 +63,7 @@ class ReadNumbers(NamedTuple):
 
 def read_numbers(table: Table, columns: Sequence[int]) -> ReadNumbers:
     """The columns' numbers. True and yes are 1. Raises for another unit than the model was fitted on."""
-    options = table.source.options
+    options = table.options
     marks = [options.decimal] if options.decimal else MARKS
     readings, units = zip(*(_readings(table, column, marks) for column in columns), strict=True)
     proven = {mark for by_mark in readings if len(by_mark) == 1 for mark in by_mark}
@@ -166,10 +166,11 @@ def _choose(table: Table, column: int, readings: dict[str, Numbers], proven: set
         return point, ""
     # This is what "%.3f" writes, and those who group with points separate cells with semicolons.
     is_fixed = table.delimiter == "," and all("." in cell or is_missing(cell) for cell in cells)
-    if mark := min(proven) if len(proven) == 1 else "." if is_fixed else table.source.options.schema.decimal:
+    usual = "." if is_fixed else table.schema.decimal
+    if mark := min(proven) if len(proven) == 1 else usual:
         return readings[mark], mark
     raise table.source.error(
-        f"{quote(cells[row])} in column {quote(table.names[column])} may be {point[row]:g} or "
+        f"{quote(cells[row])} in {table.cite(column)} may be {point[row]:g} or "
         f"{comma[row]:g}. Pass --decimal '.' for the first or --decimal ',' for the second.",
         table.lines[row],
     )

@@ -72,9 +72,7 @@ class Data:
             return f"Text{outputs}"
         if is_tagged(head := self._head()):
             return "SequenceRegressor" if "@targetlabel true" in head.text.lower() else "SequenceClassifier"
-        is_series = any(getattr(options, name) for name in FOR_RECORDINGS) or (
-            holds_cases(head) and not options.label_column
-        )
+        is_series = options.has(FOR_RECORDINGS) or (holds_cases(head) and not options.label_column)
         if not (is_series or regression):
             from echowell.data.recordings import holds_measurements
 
@@ -138,24 +136,18 @@ class Data:
             from echowell.data import following
 
             return following.follow(files[0], options)
-        is_table = (
-            schema.header or options.label_column or any(getattr(options, name) for name in FOR_RECORDINGS)
-        )
-        if not schema.reads_steps and (
-            is_tagged(head := self._head()) or (not is_table and holds_cases(head))
-        ):
-            self._options.refuse(
-                [*FOR_RECORDINGS, "label_column"], "is for tables, and this is a file of cases"
-            )
-            return (_cases(file, options, labelled) for file in files)
+        for_tables = [*FOR_RECORDINGS, "label_column"]
+        if not schema.reads_steps:
+            is_table = schema.header or options.has(for_tables)
+            if is_tagged(head := self._head()) or (not is_table and holds_cases(head)):
+                self._options.refuse(for_tables, "is for tables, and this is a file of cases")
+                return (_cases(file, options, labelled) for file in files)
 
         from echowell.data.recordings import read_steps, read_whole
 
-        return iter(
-            read_steps(files, options, labelled)
-            if schema.reads_steps
-            else [read_whole(files, options, labelled)]
-        )
+        if schema.reads_steps:
+            return iter(read_steps(files, options, labelled))
+        return iter([read_whole(files, options, labelled)])
 
 
 def is_path(value: Any) -> bool:
@@ -206,10 +198,9 @@ def _cases(file: File, options: Settings, labelled: bool) -> Piece:
     labels = cases.targets if schema.learns_numbers else cases.labels
     if labelled and labels is None:
         missing = "numeric targets" if schema.learns_numbers else "class labels"
-        raise EchowellError(
-            f"{file.name} has no {missing}: pass a file that has them, or use `echowell predict`"
-        )
-    skipped = cases.labels if is_table and not labelled else None
-    return Piece(
-        options.found((), channels=channels), sequences, labels if labelled else None, skipped=skipped
-    )
+        fix = "pass a file that has them, or use `echowell predict`"
+        raise EchowellError(f"{file.name} has no {missing}: {fix}")
+    found = options.found((), channels=channels)
+    if labelled:
+        return Piece(found, sequences, labels)
+    return Piece(found, sequences, skipped=cases.labels if is_table else None)

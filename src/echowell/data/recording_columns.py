@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from echowell.data import series_columns
+from echowell.data.dates import is_written_date
 from echowell.data.delimited import name_key
-from echowell.data.numbers import is_missing, is_number
-from echowell.data.schema import Field
+from echowell.data.numbers import is_missing, is_number, is_truth
+from echowell.data.schema import Field, Schema, label_field
 from echowell.data.source import quote, some
 from echowell.data.table import Table
 from echowell.errors import tell
@@ -34,16 +34,17 @@ class Roles:
     label: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
 
-    def fields(self, units: list[str], is_dated: bool, learns_numbers: bool) -> list[Field]:
+    def places(self, table: Table) -> tuple[list[int], list[int], list[int]]:
+        """The indices of the channels, the times and the ids. A table may lack the times."""
+        clock = [at for at in map(table.find, self.times) if at is not None]
+        return [*map(table.require, self.channels)], clock, [*map(table.require, self.ids)]
+
+    def fields(self, units: list[str], is_dated: bool, schema: Schema) -> list[Field]:
         return [
             *(Field(name, "value", unit=unit) for name, unit in zip(self.channels, units, strict=True)),
             *(Field(name, "time", "date" if is_dated else "number") for name in self.times),
             *(Field(name, "id", "text") for name in self.ids),
-            *(
-                Field(name, "label", "number" if learns_numbers else "category")
-                for name in [self.label]
-                if name
-            ),
+            *([label_field(self.label, schema)] if self.label else []),
             *(Field(name, "unused", "text") for name in self.left_out),
         ]
 
@@ -52,22 +53,22 @@ class Roles:
         parts += [f"time from column {' + '.join(map(quote, self.times))}"] if self.times else []
         parts += [f"recordings named by column {' + '.join(map(quote, self.ids))}"] if self.ids else []
         if labelled:
-            parts += [
-                f"labels from column {quote(self.label)}" if self.label else "labels from the folders' names"
-            ]
+            origin = f"column {quote(self.label)}" if self.label else "the folders' names"
+            parts += [f"labels from {origin}"]
         if self.left_out and lists_the_rest:
             parts += [f"left out {some(f'{name} ({why})' for name, why in self.left_out.items())}"]
         tell("; ".join(parts))
 
 
-def given_columns(table: Table) -> list[list[int]]:
+def given_columns(table: Table) -> list[list[str]]:
     """The channels, times, ids and labels, as far as the settings or else the model's schema name them."""
-    options = table.source.options
+    options = table.options
     label = [options.label_column] if options.label_column else []
     given = table.given(options.column, options.date_column, options.id_column, label)
     known = given[0] or table.needed("value"), table.known("time"), table.known("id"), table.known("label")
     taken = [at for columns in given for at in columns]
-    return [own or [at for at in usual if at not in taken] for own, usual in zip(given, known, strict=True)]
+    found = (own or [at for at in usual if at not in taken] for own, usual in zip(given, known, strict=True))
+    return [[table.names[at] for at in columns] for columns in found]
 
 
 def find_roles(tables: Sequence[Table], labelled: bool, by_folder: bool) -> Roles:
@@ -75,34 +76,21 @@ def find_roles(tables: Sequence[Table], labelled: bool, by_folder: bool) -> Role
 
     With `by_folder`, the names of the folders are the labels unless a column of labels is given.
     """
-    first, expected = tables[0], tables[0].source.options.schema.channels
-    channels, times, ids, labels = ([first.names[at] for at in own] for own in given_columns(first))
+    channels, times, ids, labels = given_columns(first := tables[0])
     if labelled and not labels and (ids or not by_folder):
-        is_needed = bool(ids) or first.source.options.schema.reads_steps
+        is_needed = bool(ids) or first.schema.reads_steps
         labels = _find_labels(first, [*channels, *times, *ids], is_needed)
     given = [*channels, *times, *ids, *labels]
     each = [_reasons(table, given, ids) for table in tables]
     # A sensor may be dead, or may rise evenly, in one recording alone.
-    reasons = {
-        name: why if all(own.get(name_key(name), why) for own in each) else None
-        for name in first.names
-        if name not in given
-        for why in [each[0][name_key(name)]]
-    }
+    reasons = {name: each[0][name_key(name)] for name in first.names if name not in given}
+    reasons |= {name: None for name in reasons if not all(own.get(name_key(name), True) for own in each)}
     times = times or [name for name in reasons if reasons[name] == TIME]
     if not (channels := channels or [name for name in reasons if not reasons[name]]):
         raise first.source.error(f"there is no column of readings among {first.listing()}. Pass --column.")
-    check_channel_count(first, channels, expected)
+    series_columns.check_channel_count(first, channels)
     others = {name: why or "not chosen" for name, why in reasons.items() if name not in channels + times}
     return Roles(channels, times, ids, next(iter(labels), None), others)
-
-
-def check_channel_count(table: Table, channels: list[str], expected: int | None) -> None:
-    if expected not in (None, len(channels)):
-        raise table.source.error(
-            f"there are {len(channels)} channel(s), {some(channels)}, and the model reads {expected}. "
-            "Name them in the model's order with --column."
-        )
 
 
 def _find_labels(table: Table, taken: list[str], is_needed: bool) -> list[str]:
@@ -134,15 +122,26 @@ def _reasons(table: Table, given: list[str], id_names: list[str]) -> dict[str, s
     return {keys[at]: LABELS if keys[at] in LABEL_NAMES else why for at, why in reasons.items()}
 
 
+def roles_of_one_row(table: Table) -> Roles:
+    """With one row to go by, a model that knows no names takes the numbers that are no time or label."""
+    channels, times, ids, _ = given_columns(table)
+    cells = {name: column[0] for name, column in zip(table.names, table.columns, strict=True)}
+    clocks = [name for name in cells if TIME_NAME.fullmatch(name_key(name)) or is_written_date(cells[name])]
+    free = [name for name in cells if name not in clocks + times + ids and name_key(name) not in LABEL_NAMES]
+    channels = channels or [name for name in free if is_reading(cells[name])]
+    series_columns.check_channel_count(table, channels)
+    return Roles(channels, times or clocks[:1], ids)
+
+
+def is_reading(cell: str) -> bool:
+    return is_number(cell) or is_missing(cell) or is_truth(cell)
+
+
 def _rises(table: Table, column: int, ids: list[int]) -> bool:
     """Whether a column rises through each recording: in even steps, or in any way under a name for time."""
-    cells = pd.Series(list(table.columns[column][:10_000])).str.replace(",", ".")
-    numbers = pd.to_numeric(cells, errors="coerce")
-    steps = (
-        (numbers.groupby(series_columns.group_numbers(table, ids)[:10_000]) if ids else numbers)
-        .diff()
-        .dropna()
-    )
+    numbers = series_columns.plain_numbers(table.columns[column][:10_000])
+    runs = numbers.groupby(series_columns.group_numbers(table, ids)[:10_000]) if ids else numbers
+    steps = runs.diff().dropna()
     if len(steps) < 2 or steps.min() < 0 or not steps.any():
         return False
     return bool(RISING_NAME.search(name_key(table.names[column])) or np.ptp(steps) < 1e-3 * steps.mean())

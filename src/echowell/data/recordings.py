@@ -56,9 +56,8 @@ def holds_measurements(given: File, options: Settings) -> bool:
 def read_steps(given: list[File], options: Settings, labelled: bool) -> list[Piece]:
     """A piece for each recording, whose inputs are its steps in order of time. A gap is NaN."""
     if not (files := [file for each in given for file in _files(each)]):
-        raise EchowellError(
-            f"{given[0].name} holds no recordings. Add files that end in {', '.join(SUFFIXES)}."
-        )
+        fix = f"Add files that end in {', '.join(SUFFIXES)}."
+        raise EchowellError(f"{given[0].name} holds no recordings. {fix}")
     model, pieces = options.schema, list[Piece]()
     is_new = model.channels is None
     reading = stage("Reading", len(files)) if len(files) > SAMPLED_FILES else nullcontext(int)
@@ -69,9 +68,7 @@ def read_steps(given: list[File], options: Settings, labelled: bool) -> list[Pie
                 "this is a table of measurements. Pass --id-column if it holds many recordings, --per-step "
                 "to learn a label for each row, or --text-column if it does hold texts."
             )
-        roles = find_roles(
-            list(tables.values()), labelled, by_folder=given[0].is_folder and not model.reads_steps
-        )
+        roles = find_roles([*tables.values()], labelled, given[0].is_folder and not model.reads_steps)
         roles.announce(labelled, lists_the_rest=not (labelled and is_new))
         for file in files:
             table = tables.pop(file, None) or read_table(file, options)[0]
@@ -89,10 +86,8 @@ def read_steps(given: list[File], options: Settings, labelled: bool) -> list[Pie
 def read_whole(given: list[File], options: Settings, labelled: bool) -> Piece:
     """One piece, whose inputs are whole recordings, and whose table has their names."""
     recordings = read_steps(given, options, labelled)
-    schema, tables = (
-        recordings[0].schema,
-        [each.table.take([each.rows[0]]) for each in recordings if each.table],
-    )
+    schema = recordings[0].schema
+    tables = [each.table.take([each.rows[0]]) for each in recordings if each.table]
     for recording, table in zip(recordings, tables, strict=True):
         for at in np.flatnonzero(np.isnan(recording.inputs).all(axis=0)):
             problem = f"the recording has no readings of {quote(schema.names('value')[at])}"
@@ -111,9 +106,7 @@ def _files(given: File) -> list[File]:
     if not (given.is_folder and (folder := given.path)):
         return [given]
     found = (file for file in folder.rglob("*") if File.at(file).suffix in SUFFIXES and file.is_file())
-    shown = [
-        file for file in found if not any(map(LEFT_BY_SYSTEMS.fullmatch, file.relative_to(folder).parts))
-    ]
+    shown = [own for own in found if not any(map(LEFT_BY_SYSTEMS.fullmatch, own.relative_to(folder).parts))]
     # A README beside the classes' folders is no recording.
     notes = {file for file in shown if file.parent == folder and file.suffix == ".txt"}
     return [File.at(name) for name in sorted(map(str, set(shown) - notes or notes))]
@@ -128,32 +121,25 @@ def _is_no_text(cells: tuple[str, ...]) -> bool:
 
 def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterator[Piece]:
     """A file's recordings, each in order of time."""
-    source, options = table.source, table.source.options
+    source, options = table.source, table.options
     if not options.column:
         table.needed("value")
-    values, units, decimal = read_numbers(table, [table.require(name) for name in roles.channels])
-    for name, gaps in zip(
-        roles.channels, np.isnan(values).T if options.schema.reads_steps else (), strict=False
-    ):
-        if (lines := np.array(table.lines)[gaps].tolist()) and options.schema.kind == "ESNRegressor":
-            raise source.error(f"{quote(name)} is missing, and the model needs every reading.", lines[0])
-        source.warn(f"{quote(name)} is missing", lines)
-    clock, ids = (
-        [at for at in map(table.find, roles.times) if at is not None],
-        [*map(table.require, roles.ids)],
-    )
+    channels, clock, ids = roles.places(table)
+    values, units, decimal = read_numbers(table, channels)
+    if options.schema.reads_steps:
+        _report_gaps(table, roles.channels, values)
     times = join_date_parts(table, clock) if clock else None
     instants = instants_of(table, times) if times and not options.ignore_dates else None
     labels = _step_labels(table, table.require(roles.label)) if labelled and roles.label else None
-    fields = roles.fields(
-        units, instants is not None and instants.dtype.kind == "M", options.schema.learns_numbers
-    )
+    fields = roles.fields(units, instants is not None and instants.dtype.kind == "M", table.schema)
     schema = options.found(fields, channels=len(roles.channels), decimal=decimal, header=tuple(table.names))
 
     check_ids(table, ids)
     for found in pd.Series(table.lines).groupby(group_numbers(table, ids)).indices.values():
         rows = _in_order(table, found, instants)
         name = " ".join(table.columns[at][rows[0]] for at in ids)
+        if not is_alone and ids:
+            name = f"{source.name}: {name}"
         own = None if instants is None else instants[rows]
         options.schema.check_step(step := Step.of(own), source.name)
         yield Piece(
@@ -162,11 +148,19 @@ def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterat
             labels and [labels[row] for row in rows],
             table,
             left_out=roles.left_out,
-            name=source.name if not ids else name if is_alone else f"{source.name}: {name}",
+            name=name if ids else source.name,
             times=times and take(times, rows.tolist()),
             instants=own,
             rows=rows,
         )
+
+
+def _report_gaps(table: Table, names: list[str], values: Array) -> None:
+    for name, gaps in zip(names, np.isnan(values).T, strict=True):
+        lines, problem = np.array(table.lines)[gaps].tolist(), f"{quote(name)} is missing"
+        if lines and table.schema.kind == "ESNRegressor":
+            raise table.source.error(f"{problem}, and the model needs every reading.", lines[0])
+        table.source.warn(problem, lines)
 
 
 def _shared_schema(pieces: list[Piece]) -> Schema:
@@ -184,7 +178,7 @@ def _step_labels(table: Table, column: int) -> list[Any]:
     """Each row's label or number, or None if it has none."""
     cells = table.columns[column]
     own = array_of(cells, "biuf") if table.source.is_frame else None
-    if table.source.options.schema.learns_numbers:
+    if table.schema.learns_numbers:
         own = read_numbers(table, [column]).values[:, 0]
     if own is not None:
         return [None if each != each else each for each in own.tolist()]

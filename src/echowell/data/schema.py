@@ -10,20 +10,9 @@ import numpy as np
 from echowell.arrays import Floats
 from echowell.errors import EchowellError
 
-Role = Literal[
-    "text",
-    "feature",
-    "label",
-    "weight",
-    "group",
-    "answer",
-    "value",
-    "series",
-    "input",
-    "time",
-    "id",
-    "unused",
-]
+TextRole = Literal["text", "feature", "weight", "group", "answer"]
+SeriesRole = Literal["value", "series", "input", "time", "id"]
+Role = Literal[TextRole, SeriesRole, "label", "unused"]
 Type = Literal["text", "category", "number", "date"]
 
 # Steps that differ by less than this factor are the same: months differ in length, and clocks jitter.
@@ -66,9 +55,7 @@ class Step:
         gaps = gaps / np.timedelta64(1, "s") if is_dated else gaps
         usual = float(np.median(gaps))
         # A clock that repeats its times is too coarse to tell the rate.
-        is_regular = (
-            usual > 0 and np.mean(np.abs(gaps - usual) < usual / 4) > 0.6 and np.mean(gaps == 0) < 0.1
-        )
+        is_regular = np.mean(np.abs(gaps - usual) < usual / 4) > 0.6 and np.mean(gaps == 0) < 0.1
         return cls(usual, is_dated) if is_regular else None
 
     @classmethod
@@ -158,3 +145,8 @@ class Schema:
                 f"{name} has steps of {step}, and the model was fitted on steps of {self.step}. Resample it, "
                 "fit a model on it, or pass --ignore-dates if its times are wrong."
             )
+
+
+def label_field(name: str, schema: Schema) -> Field:
+    """The column of labels, for a model with this schema."""
+    return Field(name, "label", "number" if schema.learns_numbers else "category")

@@ -13,7 +13,7 @@ from echowell.data.dates import CLOCK, COMPACT, YEAR, is_date, is_written_date
 from echowell.data.delimited import SAMPLE_ROWS, name_key
 from echowell.data.numbers import is_missing, is_number, is_truth
 from echowell.data.series_table import DATE_NAMES, mostly
-from echowell.data.source import quote
+from echowell.data.source import quote, some
 from echowell.data.table import COUNTER_NAMES, Table
 
 # Under these, numbers that only rise are the time axis and no measurement.
@@ -73,7 +73,7 @@ def check_one_row_each(table: Table, ids: list[int], axis: list[int], is_dated: 
         if _count_distinct(table, [*more, *ids, *axis]) == rows:
             names = " and ".join(quote(table.names[at]) for at in [*ids, *more])
             problem = (
-                f"{cite(table, axis)} repeats for each {names}, as in a long table; name each by "
+                f"{table.cite(*axis)} repeats for each {names}, as in a long table; name each by "
                 "--id-column, or name all the date's parts by --date-column"
             )
             if is_dated:
@@ -82,27 +82,33 @@ def check_one_row_each(table: Table, ids: list[int], axis: list[int], is_dated: 
             return
 
 
-def cite(table: Table, columns: list[int]) -> str:
-    return "column " + " + ".join(quote(table.names[at]) for at in columns)
-
-
 def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:
     """Why a column is not forecast unless it is asked for. None for one of measurements."""
     cells, key = table.columns[column], name_key(table.names[column])
     if not mostly(is_number, cells):
-        if key in DATE_NAMES or mostly(is_written_date, cells):
-            return "other dates" if mostly(is_date, cells) else f"{quote(cells[0])} is no known form of date"
-        filled = [cell for cell in set(cells) if not is_missing(cell)]
-        if filled and all(map(is_truth, filled)):
-            return TRUE_OR_FALSE
-        return "more text than numbers" if any(map(is_number, filled)) else "text" if filled else "no values"
+        return _why_no_numbers(key, cells)
     if key not in STEP_NAMES | COUNTER_NAMES:
-        counts = any(all(cell == str(row) for row, cell in enumerate(cells, first)) for first in (0, 1))
-        return COUNTER if counts else "an id" if key.endswith(" id") else None
+        if any(all(cell == str(row) for row, cell in enumerate(cells, first)) for first in (0, 1)):
+            return COUNTER
+        return "an id" if key.endswith(" id") else None
     if ids:
         return COUNTER if _count_distinct(table, [*ids, column]) == len(cells) else None
-    numbers = pd.to_numeric(pd.Series(list(cells)).str.replace(",", "."), errors="coerce")
-    return COUNTER if (numbers.diff().iloc[1:] > 0).all() else None
+    return COUNTER if (plain_numbers(cells).diff().iloc[1:] > 0).all() else None
+
+
+def _why_no_numbers(key: str, cells: Sequence[str]) -> str:
+    if key in DATE_NAMES or mostly(is_written_date, cells):
+        return "other dates" if mostly(is_date, cells) else f"{quote(cells[0])} is no known form of date"
+    if not (filled := [cell for cell in set(cells) if not is_missing(cell)]):
+        return "no values"
+    if all(map(is_truth, filled)):
+        return TRUE_OR_FALSE
+    return "more text than numbers" if any(map(is_number, filled)) else "text"
+
+
+def plain_numbers(cells: Sequence[str]) -> pd.Series:
+    """With either decimal mark, and NaN for any other cell."""
+    return pd.to_numeric(pd.Series(list(cells)).str.replace(",", "."), errors="coerce")
 
 
 def _holds_dates(key: str, cells: Sequence[str]) -> bool:
@@ -129,6 +135,12 @@ def group_numbers(table: Table, columns: list[int]) -> Integers:
         codes, levels = pd.factorize(cells.array if isinstance(cells, Values) else np.array(cells, object))
         numbers = pd.factorize(numbers * (len(levels) + 1) + codes)[0]
     return numbers
+
+
+def check_channel_count(table: Table, names: list[str], kind: str = "channel(s)") -> None:
+    if (expected := table.schema.channels) not in (None, len(names)):
+        problem = f"there are {len(names)} {kind}, {some(names)}, and the model reads {expected}"
+        raise table.source.error(f"{problem}. Name them in the model's order with --column.")
 
 
 def check_ids(table: Table, ids: list[int]) -> None:

@@ -9,19 +9,12 @@ from itertools import chain, zip_longest
 
 import pandas as pd
 
+from echowell.data import delimited
 from echowell.data.cases import is_tagged
 from echowell.data.cells import Values
 from echowell.data.containers import parquet_tables, typed_table, workbook_rows
 from echowell.data.dates import is_date, is_written_date
-from echowell.data.delimited import (
-    NO_DELIMITER,
-    SAMPLE_ROWS,
-    Row,
-    count_names,
-    find_delimiter,
-    name_keys,
-    split_rows,
-)
+from echowell.data.delimited import NO_DELIMITER, SAMPLE_ROWS, Row, count_names, name_keys, split_rows
 from echowell.data.json_rows import json_tables
 from echowell.data.numbers import is_missing, is_number
 from echowell.data.opening import PARQUET_MAGIC, ZIP_MAGIC, File
@@ -53,7 +46,7 @@ def read_table(file: File, options: Settings) -> tuple[Table, list[int]]:
 
 def with_known_names(table: Table) -> Table:
     """A table without a header gets the training table's, with or without its labels, or the channels'."""
-    schema = table.source.options.schema
+    schema = table.schema
     unlabelled = [name for name in schema.header if name != schema.name("label")]
     for names in () if table.has_header else (schema.header, unlabelled, schema.names("value")):
         if len(names) == len(table.names):
@@ -105,10 +98,8 @@ def _split_text(source: Source, names: Collection[str]) -> tuple[Table, list[int
 
 def _columns_by_pandas(lines: list[str], delimiter: str) -> list[list[str]]:
     """No columns at all if a row has more cells than the first."""
-    text, plain = (
-        io.StringIO("\n".join(lines)),
-        {"header": None, "na_filter": False, "skip_blank_lines": False},
-    )
+    text = io.StringIO("\n".join(lines))
+    plain = {"header": None, "na_filter": False, "skip_blank_lines": False}
     try:
         frame = pd.read_csv(text, sep=delimiter.replace(NO_DELIMITER, "\x1f"), dtype=object, **plain)
     except ValueError:
@@ -118,7 +109,7 @@ def _columns_by_pandas(lines: list[str], delimiter: str) -> list[list[str]]:
 
 def _find_delimiter(source: Source, names: Collection[str], decimal: str | None) -> str:
     """As `find_delimiter`, but the commas in one column of numbers such as 1,5 split nothing."""
-    delimiter = find_delimiter(source, names)
+    delimiter = delimited.find_delimiter(source, names)
     lines = (line.strip() for line in source.lines if not is_missing(line.strip()))
     first = next(lines, "")
     if delimiter != "," or not all(map(COMMA_NUMBER.fullmatch, lines)):

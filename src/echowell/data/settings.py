@@ -39,8 +39,8 @@ class Settings:
         for each in fields(self):
             value, kind = getattr(self, each.name), int if each.name == "header_row" else str
             if each.default == ():
-                listed = () if value is None else [value] if isinstance(value, str | int | float) else value
-                object.__setattr__(self, each.name, tuple(map(kind, listed)))
+                listed = [value] if isinstance(value, str | int | float) else value
+                object.__setattr__(self, each.name, () if value is None else tuple(map(kind, listed)))
             elif each.default is None and value is not None:
                 object.__setattr__(self, each.name, str(value))
         if self.date_order not in (None, *ORDERS):
@@ -68,6 +68,10 @@ class Settings:
             label_separator=self.label_separator or schema.label_separator,
             ignore_dates=self.ignore_dates or schema.ignore_dates,
         )
+
+    def has(self, names: Sequence[str]) -> bool:
+        """Whether one of these settings was given."""
+        return any(getattr(self, name) for name in names)
 
     def refuse(self, names: Sequence[str], because: str) -> None:
         """Raise if one of these settings was given."""

@@ -146,10 +146,8 @@ def decode_blocks(source: Source, stream: io.BufferedReader, errors: str = "stri
             while text:
                 text += reader.readline(size_limits.LONGEST_CELL)
                 if (nul := text.find("\0")) >= 0:
-                    problem = (
-                        f"there is a NUL character, so this is a binary file or is damaged. {SAVE_AS_TEXT}"
-                    )
-                    raise source.error(problem, line + text.count("\n", 0, nul))
+                    problem = "there is a NUL character, so this is a binary file or is damaged"
+                    raise source.error(f"{problem}. {SAVE_AS_TEXT}", line + text.count("\n", 0, nul))
                 following = reader.read(BLOCK_SIZE)
                 yield replace(source, text=composed(text), first_line=line, is_last=not following)
                 text, line = following, line + text.count("\n")

@@ -7,7 +7,8 @@ from itertools import chain
 
 from echowell.data.cells import take
 from echowell.data.delimited import Row, name_key
-from echowell.data.schema import Role
+from echowell.data.schema import Role, Schema
+from echowell.data.settings import Settings
 from echowell.data.source import Source, quote, some
 
 # How far down a header is looked for, below titles and export details.
@@ -38,6 +39,19 @@ class Table:
         columns = [[cells[index] for cells in rows.values()] for index in range(len(names))]
         return Table(source, names, [*columns], list(rows), delimiter)
 
+    @property
+    def options(self) -> Settings:
+        return self.source.options
+
+    @property
+    def schema(self) -> Schema:
+        """That of the model for which the table is read."""
+        return self.options.schema
+
+    def cite(self, *columns: int) -> str:
+        """For a message: "column 'year' + 'month'"."""
+        return "column " + " + ".join(quote(self.names[at]) for at in columns)
+
     def find(self, name: str) -> int | None:
         """The index of the column of that name, if there is one. An exact match wins."""
         matches = [index for index, own in enumerate(self.names) if own == name] or [
@@ -64,11 +78,11 @@ class Table:
         """The indices of those columns that have this role in the model's schema."""
         # A model of format 3 has its ids and inputs as the user gave them, which may be by number.
         find = self._locate if role in ("id", "input") else self.find
-        return [at for at in map(find, self.source.options.schema.names(role)) if at is not None]
+        return [at for at in map(find, self.schema.names(role)) if at is not None]
 
     def needed(self, role: Role) -> list[int]:
         """As `known`, but raises unless the table has them all."""
-        names, found = self.source.options.schema.names(role), self.known(role)
+        names, found = self.schema.names(role), self.known(role)
         if len(found) < len(names):
             absent = next(name for name in names if self.find(name) is None)
             otherwise = {"value": ", or choose with --column", "input": ", or choose with --input-column"}
@@ -87,9 +101,7 @@ class Table:
         found = [list(map(self.require, names)) for names in settings]
         for index, count in Counter(chain(*found)).most_common(1):
             if count > 1:
-                raise self.source.error(
-                    f"column {quote(self.names[index])} is given twice. Give it one role."
-                )
+                raise self.source.error(f"{self.cite(index)} is given twice. Give it one role.")
         return found
 
     def take(self, rows: Sequence[int]) -> "Table":

@@ -36,14 +36,13 @@ def unfold(table: Table) -> Table | None:
     years = [cells for cells in before if YEAR.fullmatch(cells[0])]
     # Beside a column of dates, names such as 2001 and 2002 are those of sensors or products.
     labels = [] if days else before
-    if not (keys := labels if is_date(period) else days if ":" in period else years):
+    larger = days if ":" in period else years
+    if not (keys := labels if is_date(period) else larger):
         return None
     rule = f"only the columns from {quote(period)} to {quote(table.names[across[-1]])} were read, as time"
     table.source.warn(f"{rule}; pass --column to read down the columns", table.lines[:1])
-    key, rows = (
-        max(keys, key=lambda cells: len(set(cells))),
-        np.arange(len(table.lines)).repeat(len(across)).tolist(),
-    )
+    key = max(keys, key=lambda cells: len(set(cells)))
+    rows = np.arange(len(table.lines)).repeat(len(across)).tolist()
     values = [cell for row in zip(*(table.columns[at] for at in across), strict=True) for cell in row]
     columns = [[key[row] for row in rows], [table.names[at] for at in across] * len(key), values]
     names = [ID if is_date(period) else "date", "period", VALUE]

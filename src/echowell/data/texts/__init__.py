@@ -10,7 +10,7 @@ from echowell.data.cells import BATCH_ROWS, NULL, array_of
 from echowell.data.examples import Piece, Row
 from echowell.data.numbers import is_missing, is_number, is_truth, read_numbers
 from echowell.data.opening import File
-from echowell.data.schema import Field, Schema
+from echowell.data.schema import Field, Schema, label_field
 from echowell.data.settings import Settings
 from echowell.data.source import Notes, quote, some
 from echowell.data.table import Table
@@ -19,14 +19,8 @@ from echowell.data.texts.formats import stream_tables
 from echowell.data.texts.label_cells import note_slips, read_labels, read_weight
 from echowell.errors import EchowellError, tell
 
-ROLES = {
-    "text": "texts",
-    "category": "categories",
-    "number": "numbers",
-    "label": "labels",
-    "weight": "weights",
-    "group": "groups",
-}
+INPUTS = {"text": "texts", "category": "categories", "number": "numbers"}
+ROLES = INPUTS | {"label": "labels", "weight": "weights", "group": "groups"}
 # A stray word among numbers is a slip, which reading them will name. It does not make a category.
 MOSTLY_NUMBERS = 0.8
 FEWEST_SUMMED = 10
@@ -49,9 +43,8 @@ def read_texts(files: list[File], options: Settings, labelled: bool, notes: Note
             inputs, text = read if len(read) > 1 else [], next(iter(fields))
             if (message := _announcement(fields)) != said and (labelled or table.delimiter):
                 tell(said := message)
-                if not labelled and (
-                    rest := [name for at, name in enumerate(table.names) if at not in fields]
-                ):
+                rest = [name for at, name in enumerate(table.names) if at not in fields]
+                if rest and not labelled:
                     tell(f"Columns left out: {some(rest)}")
         labels: Any = None
         if labelled:
@@ -74,12 +67,8 @@ def _model_inputs(options: Settings) -> list[Field]:
     known = [each for each in options.schema.fields if each.role in ("text", "feature")]
     given = {name.casefold() for name in (*options.text_column, *options.feature_column)}
     is_settled = len(known) > 1 or (known and len(given) > 1)
-    if (
-        is_settled
-        and given
-        and not any(map(str.isdigit, given))
-        and given != {each.name.casefold() for each in known}
-    ):
+    are_names = given and not any(map(str.isdigit, given))
+    if is_settled and are_names and given != {each.name.casefold() for each in known}:
         raise EchowellError("the model's columns are settled: leave out --text-column and --feature-column")
     return known if len(known) > 1 else []
 
@@ -92,7 +81,7 @@ def _wanted(options: Settings, labelled: bool) -> Wanted:
 
 def _fields(table: Table, wanted: Wanted, inputs: list[Field]) -> Fields:
     """The role of each column that is used. The first is a text. `inputs` are an earlier table's."""
-    options = table.source.options
+    options = table.options
     if inputs:
         table.needed("text")
         table.needed("feature")
@@ -109,15 +98,11 @@ def _fields(table: Table, wanted: Wanted, inputs: list[Field]) -> Fields:
 
     text, label, weight, group, answer = pick_labelled(table, wanted)
     if label in fields:
-        raise table.source.error(f"column {quote(table.names[label])} is given for two things. Give it once.")
+        raise table.source.error(f"{table.cite(label)} is given for two things. Give it once.")
     fields = {text: Field(table.names[text], "text", "text")} | fields
-    fields[label] = Field(
-        table.names[label], "label", "number" if options.schema.learns_numbers else "category"
-    )
+    fields[label] = label_field(table.names[label], table.schema)
     others: dict[Any, Any] = {answer: "answer", group: "group", weight: "weight"}
-    return fields | {
-        at: Field(table.names[at], role) for at, role in others.items() if at not in (None, *fields)
-    }
+    return fields | {at: Field(table.names[at], others[at]) for at in others if at not in (None, *fields)}
 
 
 def _feature(table: Table, column: int) -> Field:
@@ -142,7 +127,7 @@ def _labelled_rows(
 ) -> tuple[Table, Any]:
     """The rows that have a label, and their labels or scores."""
     text, label, answer = next(iter(fields)), _column(fields, "label") or 0, _column(fields, "answer")
-    name, options = quote(table.names[text]), table.source.options
+    name, options = quote(table.names[text]), table.options
     if is_first and not any(table.columns[text]):
         table.source.warn(f"every text in column {name} is empty", table.lines)
     if answer is not None:
@@ -161,7 +146,7 @@ def _labelled_rows(
 def _scores(table: Table, column: int) -> list[float]:
     numbers: list[float] = read_numbers(table, [column]).values[:, 0].tolist()
     for line in (line for line, number in zip(table.lines, numbers, strict=True) if math.isnan(number)):
-        problem = f"column {quote(table.names[column])} has no score. Add it, or empty the cell."
+        problem = f"{table.cite(column)} has no score. Add it, or empty the cell."
         raise table.source.error(problem, line)
     *others, last = numbers
     if len(others) >= FEWEST_SUMMED and last > max(others) and math.isclose(last, sum(others), rel_tol=1e-4):
@@ -173,12 +158,11 @@ def _scores(table: Table, column: int) -> list[float]:
 def _piece(table: Table, fields: Fields, labels: Any) -> Piece:
     inputs, schema = _inputs(table, fields)
     weight, group = _column(fields, "weight"), _column(fields, "group")
-    if group is None and table.source.options.group_column and labels is not None:  # It has two roles.
-        group = table.require(table.source.options.group_column)
+    if group is None and table.options.group_column and labels is not None:  # It has two roles.
+        group = table.require(table.options.group_column)
     weights = None if weight is None else [read_weight(table, weight, row) for row in range(len(inputs))]
-    return Piece(
-        schema, inputs, labels, table, weights, None if group is None else [*map(str, table.columns[group])]
-    )
+    groups = None if group is None else list(map(str, table.columns[group]))
+    return Piece(schema, inputs, labels, table, weights, groups)
 
 
 def _inputs(table: Table, fields: Fields) -> tuple[list[str], Schema]:
@@ -192,13 +176,12 @@ def _inputs(table: Table, fields: Fields) -> tuple[list[str], Schema]:
             cells[at] = [None if math.isnan(number) else number for number in column]
             fields[at] = replace(read[at], unit=unit)
     unused = [Field(name, "unused", "text") for at, name in enumerate(table.names) if at not in fields]
-    schema = table.source.options.found([*fields.values(), *unused], decimal=decimal)
+    schema = table.options.found([*fields.values(), *unused], decimal=decimal)
     if len(read) == 1:
         return list(*cells.values()), schema
     kinds: dict[str, Any] = {each.name: each.type for each in read.values()}
-    return [
-        Row.of(dict(zip(kinds, row, strict=True)), kinds) for row in zip(*cells.values(), strict=True)
-    ], schema
+    rows = (dict(zip(kinds, row, strict=True)) for row in zip(*cells.values(), strict=True))
+    return [Row.of(row, kinds) for row in rows], schema
 
 
 def _parts(rows: int) -> Iterator[range]:

@@ -85,13 +85,8 @@ def pick_labelled(table: Table, wanted: Wanted) -> tuple[int, int, int | None, i
         raise table.source.error(
             f"{quote(table.names[text])} is given for both texts and labels. Choose among {table.listing()}."
         )
-    return (
-        _checked_text(table, text, wanted),
-        label,
-        weight,
-        group,
-        None if answer in (text, label) else answer,
-    )
+    answer = None if answer in (text, label) else answer
+    return _checked_text(table, text, wanted), label, weight, group, answer
 
 
 def _named_column(table: Table, preferred: str | None, usual: Sequence[str], taken: Taken) -> int | None:

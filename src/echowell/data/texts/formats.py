@@ -79,9 +79,8 @@ def _tables(source: Source, file: File, wanted: Wanted) -> Iterator[Table]:
         if stream.peek().startswith(PARQUET_MAGIC):
             yield from containers.parquet_tables(in_rows, stream)
         elif stream.peek().startswith(ZIP_MAGIC):
-            yield from lay_out(
-                in_rows, containers.workbook_rows(in_rows, stream, wanted.text_keys), wanted.keys
-            )
+            rows = containers.workbook_rows(in_rows, stream, wanted.text_keys)
+            yield from lay_out(in_rows, rows, wanted.keys)
         elif head := next(blocks := decode_blocks(source, stream), None):
             yield from _text_tables(head, chain([head], blocks), wanted)
 
@@ -121,7 +120,8 @@ def _class_tables(source: Source, folder: Path) -> Iterator[Table]:
                     f"{path} is a folder inside a class's folder. "
                     f"Give the folder that holds the classes, which may be {entry}."
                 )
-            text, label = read_source(File.at(path), source.options).text, "" if path == entry else entry.name
+            text = read_source(File.at(path), source.options).text
+            label = "" if path == entry else entry.name
             rows[next(numbers)] = [as_cell(path.relative_to(folder).as_posix()), text.strip(), as_cell(label)]
             if (size := size + len(text)) > BLOCK_SIZE or len(rows) == BATCH_ROWS:
                 yield Table.of_rows(source, FOLDER_COLUMNS, rows)
@@ -166,9 +166,8 @@ def _fasttext_table(block: Source) -> Table:
 def _plain_table(block: Source) -> Table:
     if block.first_line == 1 and all("\t" in line for line in block.lines):
         block.warn("every line holds a tab but was read as one text; --text-column picks a column", [1])
-    return Table.of_rows(
-        block, ["text"], {at: [line.strip()] for at, line in block.numbered()}, delimiter=None
-    )
+    rows = {number: [line.strip()] for number, line in block.numbered()}
+    return Table.of_rows(block, ["text"], rows, delimiter=None)
 
 
 def _sample(source: Source) -> list[str]:

@@ -34,9 +34,9 @@ def read_labels(table: Table, column: int, separator: str | None) -> tuple[Table
             labels[cell] = label = _label(cell, _value(cell, has_bare_lists), separator)
         except ValueError as error:
             raise table.source.error(f"{quote(cell)} {error}", table.lines[cells.index(cell)]) from None
-        if table.source.options.skip_unlabelled and isinstance(label, tuple) and len(label) < 2:
+        if table.options.skip_unlabelled and isinstance(label, tuple) and len(label) < 2:
             labels[cell] = label[0] if label else None
-    rule = f"rows with no label in column {quote(table.names[column])} were skipped"
+    rule = f"rows with no label in {table.cite(column)} were skipped"
     table = table.only([labels[cell] is not None for cell in cells], rule)
     return table, [label for cell in cells if (label := labels[cell]) is not None]
 
@@ -89,7 +89,7 @@ def read_weight(table: Table, column: int, row: int) -> float:
         weight = math.nan
     if not 0 <= weight < math.inf:
         raise table.source.error(
-            f"{quote(cell)} in column {quote(table.names[column])} is not a weight. "
+            f"{quote(cell)} in {table.cite(column)} is not a weight. "
             "Write a number that is 0 or more, such as 1.5.",
             table.lines[row],
         )
