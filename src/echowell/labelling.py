@@ -108,12 +108,8 @@ def suspect_rows(estimator: Any, data: Any, count: int | None = None) -> Answer:
     rest = f"; here are the worst {len(listed):,}" if len(listed) < len(found) else ""
     tell(f"{len(found):,} of {examples.rows:,} labels may be wrong{rest}")
     separator = examples.schema.label_separator or SEPARATOR
-    added: dict[str, Sequence[str]] = {
-        "suggested": [
-            label_cell(sorted(own) if isinstance(own, set) else own, separator) for own in listed.suggested
-        ],
-        "score": rounded(listed.score, ".3f"),
-    }
+    labels = [label_cell(sorted(own) if isinstance(own, set) else own, separator) for own in listed.suggested]
+    added: dict[str, Sequence[str]] = {"suggested": labels, "score": rounded(listed.score, ".3f")}
     if found.conflict.any():
         added["conflict"] = [typed("yes" if each else "", each) for each in listed.conflict.tolist()]
     return _with_own_columns("suspects", list(examples), listed.row.tolist(), added)
@@ -137,22 +133,17 @@ def suggested_rows(model: Any, data: Any, count: int = 20) -> Answer:
     chosen = [rows[at] for at in suggest(model, [inputs[row] for row in rows], count)]
     shares = model.predict_proba([inputs[row] for row in chosen])
     best = list(map(label_cell, model.classes_[shares.argmax(axis=1)].tolist()))
-    return _with_own_columns(
-        "suggestions", pieces, chosen, {"best_guess": best, "probability": rounded(shares.max(axis=1), ".3f")}
-    )
+    added: dict[str, Sequence[str]] = {"best_guess": best, "probability": rounded(shares.max(axis=1), ".3f")}
+    return _with_own_columns("suggestions", pieces, chosen, added)
 
 
 def _cells(piece: Piece, row: int) -> dict[str, str]:
     """A row's own cells. A line of plain text has only its text, and a recording its name and its label."""
-    table = piece.table
-    cells = (
-        dict(zip(distinct(table.names), (own[row] for own in table.columns), strict=True)) if table else {}
-    )
-    return (
-        cells
-        if piece.schema.reads_texts or piece.labels is None
-        else cells | {"label": str(piece.labels[row])}
-    )
+    columns = zip(distinct(piece.table.names), piece.table.columns, strict=True) if piece.table else ()
+    cells = {name: column[row] for name, column in columns}
+    if not piece.schema.reads_texts and piece.labels is not None:
+        cells["label"] = str(piece.labels[row])
+    return cells
 
 
 def _with_own_columns(
@@ -160,23 +151,14 @@ def _with_own_columns(
 ) -> Answer:
     """These rows of the data, each with its number from 1, what is `added`, and its own columns."""
     places = [(piece, row) for piece in pieces for row in range(len(piece.inputs))]
-    records, own = (
-        [_cells(*places[row]) for row in rows],
-        list({name: 0 for piece in pieces for name in _cells(piece, 0)}),
-    )
+    records = [_cells(*places[row]) for row in rows]
+    own = list(dict.fromkeys(name for piece in pieces for name in _cells(piece, 0)))
     # The user's columns keep their names, so that the file can be labelled and trained on.
     names = distinct([*own, "row", *added])[len(own) :] + own
-    columns = [
-        [label_cell(row + 1) for row in rows],
-        *added.values(),
-        *([each.get(name, "") for each in records] for name in own),
-    ]
-    part = Part(names, columns)
-    return Answer(
-        [part._replace(lists={key: list(Answer([part]).records())})],
-        dict,
-        getattr(pieces[0].table, "delimiter", None),
-    )
+    kept = ([each.get(name, "") for each in records] for name in own)
+    part = Part(names, [[label_cell(row + 1) for row in rows], *added.values(), *kept])
+    part = part._replace(lists={key: list(Answer([part]).records())})
+    return Answer([part], dict, getattr(pieces[0].table, "delimiter", None))
 
 
 def _check_classifier(name: str, given: Any) -> None:

@@ -23,14 +23,11 @@ def answer(model: TextModel, schema: Schema, data: Any, asked: Asked) -> Answer:
         if asked.explain:
             require_allowed("explained", explained := explained + sum(map(len, piece.inputs)))
         found = scored_piece(piece, model.outputs, partial(model.scores, piece.inputs), asked)
-        return (
-            replace(found, explain=lambda row, way: explain(model, piece.inputs[row], way))
-            if asked.explain
-            else found
-        )
+        if not asked.explain:
+            return found
+        return replace(found, explain=lambda row, way: explain(model, piece.inputs[row], way))
 
     is_table = is_path(data) or is_rows(data)
     pieces = read(data, schema, labelled=False) if is_table else [Piece(schema, list(texts_of(data, schema)))]
-    return row_answer(
-        map(scored, pieces), model.outputs if isinstance(model.outputs, Classes) else None, asked
-    )
+    classes = model.outputs if isinstance(model.outputs, Classes) else None
+    return row_answer(map(scored, pieces), classes, asked)

@@ -60,9 +60,8 @@ class TextBatch:
         batch = self
         if class_weights:
             factors = ([class_weights.get(each, 1.0) for each in each_label(own)] for own in self.labels)
-            batch = replace(
-                self, weights=self.weights * [sum(own) / len(own) if own else 1 for own in factors]
-            )
+            means = [sum(own) / len(own) if own else 1 for own in factors]
+            batch = replace(self, weights=self.weights * means)
         return batch if batch.weights.all() else batch.select(np.flatnonzero(batch.weights))
 
 

@@ -103,9 +103,11 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         """
         if not isinstance(like, TextClassifier | None):
             raise checks.refuse("like", like, "a fitted TextClassifier")
-        settings, start = self._settings(), Start(like and like._fitted, matrix_width=indicator_width(y))
-        columns, earlier = (X, y, sample_weight, groups), like and like.schema_
-        return self._fit(settings, start, columns, validation_data, checkpoint, keep_checkpoint, earlier)
+        settings, start = self._settings(), Start(matrix_width=indicator_width(y))
+        if like is not None:
+            start = start._replace(model=like._fitted, schema=like.schema_)
+        columns = X, y, sample_weight, groups
+        return self._fit(settings, start, columns, validation_data, checkpoint, keep_checkpoint)
 
     def partial_fit(
         self,
@@ -125,17 +127,9 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         expected = () if classes is None else tuple(as_labels(classes, len(classes)))
         start = Start(matrix_width=indicator_width(y), expected_labels=expected)
         if self.__sklearn_is_fitted__() and self.held_out_accuracy_ is not None:  # It has learnt from rows.
-            start = start._replace(model=self._model, kept=self._kept_rows("this model"))
+            start = start._replace(model=self._model, kept=self._kept_rows("this model"), schema=self.schema_)
         settings = replace(self._settings(), updatable=True)
-        return self._fit(
-            settings,
-            start,
-            (X, y, sample_weight, None),
-            None,
-            checkpoint,
-            keep_checkpoint,
-            self.schema_ if start.model else None,
-        )
+        return self._fit(settings, start, (X, y, sample_weight, None), None, checkpoint, keep_checkpoint)
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take rows out of an updatable model, as if it had never learnt them.
@@ -144,9 +138,9 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         label whose last row is forgotten leaves `classes_`. Raises `EchowellError`, and changes nothing, if
         the model is not updatable or can tell that it never learnt one of the rows.
         """
-        start = Start(self._fitted, self._kept_rows("this model"), indicator_width(y), forgets=True)
-        settings = replace(self._settings(), updatable=True)
-        return self._fit(settings, start, (X, y, sample_weight, None), None, None, False, self.schema_)
+        kept = self._kept_rows("this model")
+        start = Start(self._fitted, kept, indicator_width(y), forgets=True, schema=self.schema_)
+        return self._fit(replace(self._settings(), updatable=True), start, (X, y, sample_weight, None))
 
     def predict(self, X: Any, *, max_novelty: float | None = None) -> Any:
         """The most likely label of each text. With multi-label, all whose probability is above `threshold_`.
@@ -230,13 +224,11 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         descriptions, settings = checked_descriptions(self.label_descriptions), super()._settings()
         if descriptions and not settings.direct:
             raise EchowellError("label_descriptions are read by the direct features: leave direct at 'auto'")
-        updatable = checks.flag("updatable", self.updatable)
-        return replace(
-            settings, descriptions=descriptions, class_weight=self.class_weight, updatable=updatable
-        )
+        settings = replace(settings, descriptions=descriptions, class_weight=self.class_weight)
+        return replace(settings, updatable=checks.flag("updatable", self.updatable))
 
     def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:
-        return self._fit(self._settings(), Start(whole=True), (X, y, None, None), None, None, False)
+        return self._fit(self._settings(), Start(whole=True), (X, y, None, None))
 
     def _tally(self, batch: TextBatch) -> Floats:
         right = self._correctness(self._scores(batch.texts), batch.labels)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sized
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +17,7 @@ from echowell.arrays import NONE, Floats, Integers
 from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
 from echowell.core.saving import kind_of
 from echowell.core.settings import ReservoirSetting
+from echowell.data.examples import Examples
 from echowell.data.reader import is_path, read
 from echowell.data.schema import Field, Schema
 from echowell.engine import POOLINGS
@@ -27,7 +29,7 @@ from echowell.text.checkpoint import Checkpoint
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.features import characters
 from echowell.text.fit import Start, fit_texts
-from echowell.text.inputs import labelled_table, open_batches, table_batches, texts_of
+from echowell.text.inputs import labelled_table, open_batches, table_batches, texts_of, validation_batches
 from echowell.text.model import TextModel, explain
 from echowell.text.settings import PRESETS, TextSettings
 
@@ -68,10 +70,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         features, texts = self._fitted.features, list(texts_of(X, self.schema_))
         purpose = f"a table of {features.size:,} features for {len(texts):,} texts"
         limits.require_memory(4 * features.size * len(texts), purpose, "transform fewer at a time")
-        with (
-            devices.using(self.device),
-            progress.stage(f"Reading {len(texts):,} texts", characters(texts)) as advance,
-        ):
+        with devices.using(self.device), _reading(texts) as advance:
             return features.table(texts, advance)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Floats:
@@ -113,9 +112,8 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
             preset = preset._replace(embedding=self.embedding, layer=None, english=False)
         bidirectional = checks.flag("bidirectional", self.bidirectional)
         ngrams = checks.is_auto(self.ngrams) or checks.flag("ngrams", self.ngrams)
-        is_usual = bool(getattr(self, "label_descriptions", None)) or (
-            ngrams and checks.is_auto(self.pooling)
-        )
+        is_described = bool(getattr(self, "label_descriptions", None))
+        is_usual = is_described or (ngrams and checks.is_auto(self.pooling))
         direct = is_usual if checks.is_auto(self.direct) else checks.flag("direct", self.direct)
         pooling = "mean" if checks.is_auto(self.pooling) else self.pooling
         return TextSettings(
@@ -140,42 +138,29 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         settings: TextSettings,
         start: Start,
         columns: tuple[Any, Any, Any, Any],
-        validation: Any,
-        path: str | os.PathLike[str] | None,
-        keep_checkpoint: bool,
-        earlier: Schema | None = None,
+        validation: Any = None,
+        path: str | os.PathLike[str] | None = None,
+        keep_checkpoint: bool = False,
     ) -> Self:
-        """`columns` are the texts, the labels, the weights and the groups. `earlier` is `start.model`'s."""
+        """`columns` are the texts, the labels, the weights and the groups."""
         identity = self, settings.updatable, start.model, start.kept is not None
         checkpoint = None if path is None else Checkpoint(path, *identity)
-        classes, earlier = self.classes_ if start.kept else None, earlier if start.model else None
-        schema = earlier or Schema(kind_of(self))
+        X, y, *others = columns
+        classes, schema = self.classes_ if start.kept else None, start.schema or Schema(kind_of(self))
         with devices.using(self.device):
-            examples = labelled_table(*columns[:2], schema)
+            examples = labelled_table(X, y, schema)
             if validation is not None:
-                is_pair = (
-                    type(validation) in (tuple, list) and len(validation) == 2 and not is_path(validation)
-                )
-                texts, labels = validation if is_pair else (validation, None)
-                held = labelled_table(texts, labels, examples.schema if examples else schema)
-                validation = table_batches(held, classes) if held else open_batches(texts, labels)
-            if start.model is None and (columns[1] is None or isinstance(columns[0], Iterator)):
+                validation = validation_batches(validation, examples.schema if examples else schema, classes)
+            if start.model is None and (y is None or isinstance(X, Iterator)):
                 # A stream may be long and cannot be read again, so find any bad setting first.
                 _ = settings.planned_features, settings.open_embedding()
             if examples:
-                batches = table_batches(
-                    examples if start.forgets else examples.for_training(), classes, *columns[2:]
-                )
+                pieces = examples if start.forgets else examples.for_training()
+                batches = table_batches(pieces, classes, *others)
             else:
-                batches = open_batches(*columns, schema=earlier)
+                batches = open_batches(*columns, schema=start.schema)
             self._model, self._statistics = fit_texts(settings, start, batches, validation, checkpoint)
-        # Which pieces held a forgotten row is not known, so none of their checksums may stay.
-        learnt = schema.checksums if start.kept and not start.forgets else ()
-        found = (
-            examples.schema if examples and not start.forgets else earlier and replace(earlier, checksums=())
-        )
-        found = found or _named_column(self._model.schema, columns[0])
-        self._schema = replace(found, checksums=learnt + found.checksums)
+        self._schema = _schema_after(start, examples) or _named_column(self._model.schema, X)
         if path is not None and not keep_checkpoint:
             Path(path).unlink(missing_ok=True)
         return self
@@ -184,14 +169,9 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         """The texts of an iterator or a file are held only a shard at a time."""
         model, texts = self._fitted, texts_of(X, self.schema_)
         listed = list(texts) if isinstance(X, Sized) else None
-        title, work = "Reading texts", None
-        if listed is not None:
-            title, work = f"Reading {len(listed):,} texts", characters(listed)
-        with devices.using(self.device), progress.stage(title, work) as advance:
-            parts = [
-                model.scores([text for (text,) in part], advance, beside)
-                for part in bounded(zip(listed or texts))
-            ]
+        with devices.using(self.device), _reading(listed) as advance:
+            shards = ([text for (text,) in part] for part in bounded(zip(listed or texts)))
+            parts = [model.scores(shard, advance, beside) for shard in shards]
         return np.concatenate([np.empty((0, len(model.linear.intercept) + len(beside))), *parts])
 
     def _one_text(self, text: Any) -> str:
@@ -209,11 +189,16 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
             return explain(self._fitted, text, direction)
 
     def _on_dask(self, method: str, texts: Any, **arguments: Any) -> Any:
+        """A lazy Bag or Series of Dask's, with the method's result for each text."""
         if getattr(texts, "ndim", 0) == 2 and hasattr(texts, "columns") and not self.columns_:
             if (name := self.schema_.name("text") or "text") not in texts.columns:
                 raise EchowellError(f"the DataFrame has no column {name!r}: select the column of texts")
             texts = texts[name]
-        return map_texts(partial(getattr(self._for_workers(), method), **arguments), texts)
+        check_collection(texts)
+        function = constant(partial(getattr(self._for_workers(), method), **arguments))
+        if not hasattr(texts, "ndim"):
+            return texts.map_partitions(_for_bag, function)
+        return texts.map_partitions(_for_series, function, meta=("prediction", object))
 
     def _for_workers(self) -> Self:
         """A copy without the statistics, which are most of an updatable model."""
@@ -222,23 +207,29 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         return lean
 
 
+def _reading(texts: list[str] | None) -> AbstractContextManager[Callable[[float], None]]:
+    if texts is None:
+        return progress.stage("Reading texts")
+    return progress.stage(f"Reading {len(texts):,} texts", characters(texts))
+
+
+def _schema_after(start: Start, examples: Examples | None) -> Schema | None:
+    """The schema of the rows that have been learnt, if a table or an earlier model gives one."""
+    # Which pieces held a forgotten row is not known, so none of their checksums may stay.
+    learnt = start.schema.checksums if start.schema and start.kept and not start.forgets else ()
+    if examples and not start.forgets:
+        return replace(examples.schema, checksums=learnt + examples.schema.checksums)
+    return start.schema and replace(start.schema, checksums=learnt)
+
+
 def _named_column(schema: Schema, X: Any) -> Schema:
     """With the name of the one column that the texts came in, so that it is found in a later table."""
     names = [getattr(X, "name", None)] if getattr(X, "ndim", 0) == 1 else list(checks.column_names(X))
     if schema.fields or not names or not all(isinstance(name, str) for name in names):
         return schema
     roles: dict[Any, Any] = {"text": "text", "label": "label"} if names[1:] else {names[0]: "text"}
-    return replace(
-        schema, fields=tuple(Field(name, roles.get(name, "unused"), "text") for name in map(str, names))
-    )
-
-
-def map_texts(function: Callable[[Any], Any], texts: Any) -> Any:
-    """A lazy Bag or Series of Dask's, with the function's result for each text."""
-    check_collection(texts)
-    if not hasattr(texts, "ndim"):
-        return texts.map_partitions(_for_bag, constant(function))
-    return texts.map_partitions(_for_series, constant(function), meta=("prediction", object))
+    fields = (Field(name, roles.get(name, "unused"), "text") for name in map(str, names))
+    return replace(schema, fields=tuple(fields))
 
 
 def _for_bag(texts: Any, function: Callable[[Any], Any]) -> list[Any]:

@@ -10,15 +10,10 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Array, Booleans
+from echowell.core import targets
 from echowell.core.outputs import Labelling
-from echowell.core.targets import (
-    ScoreRange,
-    as_classes,
-    check_not_ids,
-    check_several_classes,
-    class_weights,
-    each_label,
-)
+from echowell.core.targets import ScoreRange, as_classes, class_weights, each_label
+from echowell.data.schema import Schema
 from echowell.data.source import quote
 from echowell.errors import EchowellError, warn
 from echowell.readout import subtraction
@@ -55,6 +50,8 @@ class Start(NamedTuple):
     """Whether the new rows are to be taken out of the `kept` rows instead."""
     whole: bool = False
     """Whether every row is to be left out in turn, and not only a sample."""
+    schema: Schema | None = None
+    """What `model` reads."""
 
     @property
     def rows(self) -> int:
@@ -152,7 +149,8 @@ def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Arra
     """The sorted labels of the new and the kept rows, and the form in which they came."""
     if not counts.rows:
         raise EchowellError("texts is empty: give examples of at least two classes")
-    labelling: Labelling = "indicator" if start.matrix_width else "sets" if counts.multilabel else "single"
+    form: Labelling = "sets" if counts.multilabel else "single"
+    labelling: Labelling = "indicator" if start.matrix_width else form
     if start.model and start.kept and labelling != "single" and not start.model.classes.multilabel:
         raise EchowellError(
             "the model was fitted on one label for each text, and cannot learn sets: fit anew"
@@ -170,10 +168,10 @@ def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Arra
     classes = as_classes(labels)
     # A shard may hold a single class, and the rest may come later.
     if labelling == "single" and not settings.updatable:
-        check_several_classes(classes)
+        targets.check_several_classes(classes)
     # With several labels a row, there may rightly be more labels than rows.
     if counts.labels.total() == counts.rows:
-        check_not_ids(len(counts.labels), start.rows + counts.rows)
+        targets.check_not_ids(len(counts.labels), start.rows + counts.rows)
     return classes, labelling
 
 

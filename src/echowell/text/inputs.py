@@ -1,7 +1,7 @@
 """From the texts and labels that users give, in any form, to checked batches."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from itertools import chain, repeat, zip_longest
+from itertools import chain, count, repeat, zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,22 +21,16 @@ from echowell.text.batch import TextBatch, bounded, hashes
 from echowell.text.tables import row_of, rows_of
 
 SETS = (set, frozenset, list, tuple, np.ndarray)
+NUMBERS = (int, float, np.number, np.bool_)
 MISSING = object()
 
 
 def texts_of(X: Any, schema: Schema | None = None) -> Iterator[str]:
     """The texts of a column, an iterator or a file; or the rows of a table. `schema` is a fitted model's."""
-    # A model that was fitted on a frame reads a frame's cells as they are, and needs no reader.
     schema = schema or Schema("")
-    is_spare = (
-        schema.kind and is_rows(X) and (schema.name("label") or len(schema.names("text", "feature")) < 2)
-    )
-    if is_path(X) or (is_spare and (len(checks.column_names(X)) != 1 or schema.names("unused")) and len(X)):
-        return (
-            text
-            for piece in read(X, schema if schema.kind else "TextClassifier", labelled=False)
-            for text in piece.inputs
-        )
+    if is_path(X) or (schema.kind and is_rows(X) and _has_spare_columns(X, schema)):
+        pieces = read(X, schema if schema.kind else "TextClassifier", labelled=False)
+        return (text for piece in pieces for text in piece.inputs)
     X = checks.plain(X)
     if not is_column(X):
         raise checks.refuse("texts", X, "a list of strings (for one text, pass [text]; for a file, a Path)")
@@ -46,23 +40,21 @@ def texts_of(X: Any, schema: Schema | None = None) -> Iterator[str]:
         if X.shape[1] > 1:
             return rows_of(X)
         X = np.asarray(X)[:, 0]
-    return map(_checked_text, enumerate(X))
+    return map(_checked_text, count(), X)
+
+
+def _has_spare_columns(rows: Any, schema: Schema) -> bool:
+    """A model that was fitted on a frame reads a frame's cells as they are, and needs no reader."""
+    chooses = schema.name("label") or len(schema.names("text", "feature")) < 2
+    return bool(chooses and (len(checks.column_names(rows)) != 1 or schema.names("unused")) and len(rows))
 
 
 def indicator_width(y: Any) -> int | None:
     """How many labels there are, if `y` is a matrix of 0 and 1 with a column for each."""
     y = checks.plain(y)
-    if (
-        isinstance(y, list)
-        and y
-        and all(isinstance(row, list | np.ndarray) and len(row) == len(y[0]) for row in y)
-    ):
-        is_binary = all(
-            isinstance(cell, int | float | np.number | np.bool_) and cell in (0, 1)
-            for row in y
-            for cell in row
-        )
-        return len(y[0]) if is_binary and len(y[0]) > 1 else None
+    if isinstance(y, list) and y and all(isinstance(row, list | np.ndarray) for row in y):
+        is_binary = all(isinstance(cell, NUMBERS) and cell in (0, 1) for row in y for cell in row)
+        return len(y[0]) if is_binary and len(y[0]) > 1 and len(set(map(len, y))) == 1 else None
     is_matrix = getattr(y, "ndim", 1) == 2 and y.shape[1] > 1
     return int(y.shape[1]) if is_matrix else None
 
@@ -76,7 +68,7 @@ def checked_rows(
     elif {"text", "label"} <= set(getattr(X, "columns", ())):
         pairs = _paired(texts_of(X["text"]), labels_of(X["label"]))
     elif is_column(X) and not hasattr(X, "columns"):
-        pairs = map(_checked_pair, enumerate(X))
+        pairs = map(_checked_pair, count(), X)
     else:
         raise checks.refuse("labels", y, "given, unless X is a file, pairs, or a table of 'text' and 'label'")
     if sample_weight is not None and isinstance(X, Sized) and not isinstance(sample_weight, Iterator):
@@ -97,13 +89,9 @@ def checked_rows(
 def _paired(texts: Iterator[str], labels: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
     for row, pair in enumerate(zip_longest(texts, labels, fillvalue=MISSING)):
         if pair[0] is MISSING or pair[1] is MISSING:
-            counts = [
-                row + (own is not MISSING) + sum(1 for _ in rest)
-                for own, rest in zip(pair, (texts, labels), strict=True)
-            ]
-            raise EchowellError(
-                f"there are {counts[1]} labels for {counts[0]} rows: give one label for each row"
-            )
+            rows, given = (row + (own is not MISSING) for own in pair)
+            rows, given = rows + sum(1 for _ in texts), given + sum(1 for _ in labels)
+            raise EchowellError(f"there are {given} labels for {rows} rows: give one label for each row")
         yield pair
 
 
@@ -119,11 +107,10 @@ def labels_of(y: Any) -> Iterator[Any]:
         return (frozenset(row.tolist()) for row in np.split(matrix.indices, matrix.indptr[1:])[:-1])
     if not is_column(y):
         raise checks.refuse("labels", y, "a list with one label for each row")
-    return map(_checked_label, enumerate(np.asarray(y).ravel() if hasattr(y, "shape") else y))
+    return map(_checked_label, count(), np.asarray(y).ravel() if hasattr(y, "shape") else y)
 
 
-def _checked_text(numbered: tuple[int, Any]) -> str:
-    row, text = numbered
+def _checked_text(row: int, text: Any) -> str:
     if isinstance(text, Mapping):
         return row_of(text)
     if not isinstance(text, str):
@@ -131,25 +118,22 @@ def _checked_text(numbered: tuple[int, Any]) -> str:
     return text
 
 
-def _checked_label(numbered: tuple[int, Any]) -> Any:
-    row, label = numbered
-    if isinstance(label, SETS):
-        own = frozenset(check_label(row, each) for each in label)
-        if len(own) < len(label) and own <= {0, 1}:
-            raise checks.refuse(
-                f"labels[{row}]", label, "a set of labels (for rows of 0 and 1, give np.array(list(y)))"
-            )
-        return own
-    return check_label(row, label)
+def _checked_label(row: int, label: Any) -> Any:
+    if not isinstance(label, SETS):
+        return check_label(row, label)
+    own = frozenset(check_label(row, each) for each in label)
+    if len(own) < len(label) and own <= {0, 1}:
+        expected = "a set of labels (for rows of 0 and 1, give np.array(list(y)))"
+        raise checks.refuse(f"labels[{row}]", label, expected)
+    return own
 
 
-def _checked_pair(numbered: tuple[int, Any]) -> tuple[str, Any]:
-    row, pair = numbered
+def _checked_pair(row: int, pair: Any) -> tuple[str, Any]:
     if isinstance(pair, dict) and {"text", "label"} <= pair.keys():
         pair = pair["text"], pair["label"]
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise checks.refuse(f"X[{row}]", pair, "a (text, label) pair, as no labels are given beside it")
-    return _checked_text((row, pair[0])), _checked_label((row, pair[1]))
+    return _checked_text(row, pair[0]), _checked_label(row, pair[1])
 
 
 def labelled_table(X: Any, y: Any, schema: Schema) -> Examples | None:
@@ -179,20 +163,25 @@ def table_batches(pieces: Iterable[Piece], classes: Array | None, *columns: Any)
     def rows(piece: Piece) -> Iterator[tuple[Any, ...]]:
         labels = [frozenset(label) if isinstance(label, tuple) else label for label in piece.labels]
         labels = labels if classes is None else [like_classes(label, classes) for label in piece.labels]
-        return zip(
-            piece.inputs, labels, piece.weights or repeat(1.0), piece.groups or repeat(None), strict=False
-        )
+        weights, groups = piece.weights or repeat(1.0), piece.groups or repeat(None)
+        return zip(piece.inputs, labels, weights, groups, strict=False)
 
     return OnDisk(_shards(chain.from_iterable(map(rows, pieces))))
 
 
+def validation_batches(validation: Any, schema: Schema, classes: Array | None) -> Shards[TextBatch]:
+    """From (texts, labels), or from anything that holds both."""
+    is_pair = type(validation) in (tuple, list) and len(validation) == 2 and not is_path(validation)
+    X, y = validation if is_pair else (validation, None)
+    examples = labelled_table(X, y, schema)
+    return table_batches(examples, classes) if examples else open_batches(X, y)
+
+
 def _shards(rows: Iterable[tuple[Any, ...]]) -> Iterator[TextBatch]:
-    is_empty = True
-    for part in bounded(rows):
-        is_empty = False
-        yield _as_batch(part)
-    if is_empty:
-        yield _as_batch([])
+    """At least one, even if there are no rows."""
+    parts = bounded(rows)
+    yield _as_batch(next(parts, []))
+    yield from map(_as_batch, parts)
 
 
 def _as_batch(rows: list[tuple[Any, ...]]) -> TextBatch:
@@ -206,18 +195,14 @@ def _as_batch(rows: list[tuple[Any, ...]]) -> TextBatch:
 def _on_cluster(*columns: Any) -> Shards[TextBatch]:
     import dask
 
-    count = columns[0].npartitions
-    for column in columns:
-        if column is not None and not (cluster.is_collection(column) and column.npartitions == count):
-            raise EchowellError(
-                "beside Dask's texts, the labels, weights and groups must be Dask's too, in the same "
-                "partitions: take them from one DataFrame"
-            )
-    partitions = [[None] * count if column is None else cluster.partitions_of(column) for column in columns]
-    shards = cluster.OnCluster[TextBatch](
-        [dask.delayed(_partition)(*parts) for parts in zip(*partitions, strict=True)]
-    )
-    return shards.persisted()
+    size = columns[0].npartitions
+    if not all(own is None or (cluster.is_collection(own) and own.npartitions == size) for own in columns):
+        raise EchowellError(
+            "beside Dask's texts, the labels, weights and groups must be Dask's too, in the same "
+            "partitions: take them from one DataFrame"
+        )
+    partitions = [[None] * size if column is None else cluster.partitions_of(column) for column in columns]
+    return cluster.OnCluster[TextBatch](list(map(dask.delayed(_partition), *partitions))).persisted()
 
 
 def _partition(X: Any, y: Any, sample_weight: Any, groups: Any) -> TextBatch:

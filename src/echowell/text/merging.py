@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import reduce
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,8 @@ from echowell.text.summarising import VALIDATION_ROWS
 
 # The same settings give the same weights to this, on any processor.
 ROUNDING = 1e-4
-WEIGHTS = ("connections", "recurrent weights", "input weights", "bias", "leak")
+WEIGHTS = {"connections": "recurrent.indices", "recurrent weights": "recurrent.data"}
+WEIGHTS |= {"input weights": "input_weights", "bias": "bias", "leak": "leak"}
 
 
 def merge(models: Iterable[TextClassifier]) -> TextClassifier:
@@ -53,10 +55,8 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
                 f"model {number} cannot be merged with model 1: they differ in {name} ({other} against "
                 f"{own}). Fit every shard with the same settings and random_state, or with `train --like`"
             )
-        rows = merged.kept.summary.rows + kept.summary.rows
-        require_solving_memory(
-            rows, first._fitted.features.size, len(merged.classes), given_ridge(first.ridge)
-        )
+        rows, size = merged.kept.summary.rows + kept.summary.rows, first._fitted.features.size
+        require_solving_memory(rows, size, len(merged.classes), given_ridge(first.ridge))
         merged = _joined(merged, part)
     if first is None or merged is None:
         raise EchowellError("there are no models to merge")
@@ -68,10 +68,8 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
         result._model, summary = solve(
             fitted.features, merged.classes, fitted.classes.labelling, first._settings(), summary, held
         )
-    result._statistics, result._schema = (
-        KeptRows(summary, validation),
-        replace(first.schema_, checksums=checksums),
-    )
+    result._statistics = KeptRows(summary, validation)
+    result._schema = replace(first.schema_, checksums=checksums)
     return result
 
 
@@ -99,23 +97,11 @@ def _joined(*parts: _Part) -> _Part:
 def _differences(first: TextClassifier, second: TextClassifier) -> Iterator[tuple[str, Any, Any]]:
     own, other = _described(first), _described(second)
     yield from ((name, value, other.get(name)) for name, value in own.items() if value != other.get(name))
-    weights = _weights(first._fitted.features.stack), _weights(second._fitted.features.stack)
-    for name, left, right in zip(WEIGHTS, *weights, strict=True):
-        if left.shape != right.shape or not np.allclose(
-            left, right, ROUNDING, ROUNDING * np.abs(left).max(initial=0)
-        ):
+    for name, path in WEIGHTS.items():
+        left, right = (attrgetter(path)(model._fitted.features.stack.network) for model in (first, second))
+        tolerance = ROUNDING * np.abs(left).max(initial=0)
+        if left.shape != right.shape or not np.allclose(left, right, ROUNDING, tolerance):
             yield f"the reservoir's {name}", "one set", "another"
-
-
-def _weights(stack: Stack) -> list[Array]:
-    network = stack.network
-    return [
-        network.recurrent.indices,
-        network.recurrent.data,
-        network.input_weights,
-        network.bias,
-        network.leak,
-    ]
 
 
 def _described(model: TextClassifier) -> dict[str, Any]:
@@ -126,10 +112,9 @@ def _described(model: TextClassifier) -> dict[str, Any]:
         f"the embedding's {name}": getattr(embedding, name, None)
         for name in ("digest", "layer", "precision", "skips_final_norm", "prefix")
     }
+    is_file = Path(embedding.name.removeprefix(PREFIX)).is_absolute()
     return {
-        "embedding": embedding.name
-        if not Path(embedding.name.removeprefix(PREFIX)).is_absolute()
-        else "a file",
+        "embedding": "a file" if is_file else embedding.name,
         **identity,
         **{name: getattr(features, name) for name in ("pooling", "bidirectional", "max_tokens")},
         "ngrams": fitted.ngrams is not None,

@@ -83,9 +83,7 @@ class TextModel:
     def schema(self) -> Schema:
         kind = "TextClassifier" if isinstance(self.outputs, Classes) else "TextRegressor"
         columns = self.features.columns.columns if self.features.columns else ()
-        fields = (
-            Field(each.name, "text" if each.kind == "text" else "feature", each.kind) for each in columns
-        )
+        fields = (Field(own.name, "text" if own.kind == "text" else "feature", own.kind) for own in columns)
         return Schema(kind, tuple(fields))
 
     @property

@@ -33,9 +33,8 @@ def rows_of(table: Any) -> Iterator[Row]:
     names = list(map(str, frame.columns))
     if len(set(names)) < len(names):
         raise EchowellError(f"two columns are named {Counter(names).most_common(1)[0][0]!r}: rename one")
-    kinds: dict[str, Kind] = {
-        name: "category" for name, dtype in zip(names, frame.dtypes, strict=True) if dtype.name == "category"
-    }
+    categories = (str(name) for name, dtype in frame.dtypes.items() if dtype.name == "category")
+    kinds: dict[str, Kind] = dict.fromkeys(categories, "category")
     for cells in frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None):
         yield row_of(dict(zip(names, cells, strict=True)), kinds)
 
@@ -80,12 +79,7 @@ def _kinds(rows: list[Row]) -> dict[str, Kind]:
         cells = [cell for row in rows if level(cell := row.cells.get(name))]
         strings = [cell for cell in cells if isinstance(cell, str)]
         writing[name] = sum(map(len, set(strings)))
-        is_short = sum(map(len, strings)) <= LONGEST_LEVEL * len(strings)
-        is_category = is_short and len(cells) >= LEAST_REPEATS * len(set(map(level, cells)))
-        guess: Kind = (
-            "number" if len(strings) < MOST_STRAYS * len(cells) else "category" if is_category else "text"
-        )
-        kinds[name] = rows[0].kinds.get(name, guess)
+        kinds[name] = rows[0].kinds.get(name) or _likely_kind(cells, strings)
     if not any(writing.values()):
         raise EchowellError("the table has no column of texts: give one, or a list of strings")
     if "text" not in kinds.values():
@@ -97,13 +91,19 @@ def _kinds(rows: list[Row]) -> dict[str, Kind]:
     return kinds
 
 
+def _likely_kind(cells: list[Cell], strings: list[str]) -> Kind:
+    if len(strings) < MOST_STRAYS * len(cells):
+        return "number"
+    is_short = sum(map(len, strings)) <= LONGEST_LEVEL * len(strings)
+    return "category" if is_short and len(cells) >= LEAST_REPEATS * len(set(map(level, cells))) else "text"
+
+
 def _column(name: str, kind: Kind, cells: list[Cell], labels: list[Any]) -> Column:
     if kind != "text" and len(set(labels)) > 1 and list(map(_cell, labels)) == cells:
         raise EchowellError(f"column {name!r} holds the labels themselves: leave it out")
     if kind == "number":
-        known = checks.finite(
-            f"column {name!r}", [as_number(name, cell) for cell in cells if level(cell)] or [0]
-        )
+        filled = [as_number(name, cell) for cell in cells if level(cell)]
+        known = checks.finite(f"column {name!r}", filled or [0])
         knots = np.quantile(known, np.linspace(0, 1, RAMPS + 1), method="nearest")
         return Column(name, kind, knots=tuple(np.unique(knots).tolist()))
     counts = Counter(map(level, cells)) if kind == "category" else Counter[str]()

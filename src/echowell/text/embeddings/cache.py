@@ -9,7 +9,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError, warn
+from echowell.runtime import holding
 
 WAIT_SECONDS = 120
 CHECKSUM_BYTES = 4
@@ -48,14 +49,9 @@ def embedding_cache(folder: str | os.PathLike[str], gigabytes: float = 20.0) -> 
         yield
 
 
-@contextmanager
-def using(cache: "Cache | None") -> Iterator[None]:
+def using(cache: "Cache | None") -> AbstractContextManager[None]:
     """Inside the `with` block, use this cache, or none."""
-    token = _cache.set(cache)
-    try:
-        yield
-    finally:
-        _cache.reset(token)
+    return holding(_cache, cache)
 
 
 def current() -> "Cache | None":

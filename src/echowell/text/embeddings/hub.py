@@ -109,9 +109,7 @@ def failing_as(message: str) -> Iterator[None]:
 
 def once_for_files(files: Sequence[Path], load: Callable[..., Loaded], *arguments: Any) -> Loaded:
     """The result of `load(*arguments)`, which is kept in memory until one of the files changes."""
-    stamps = tuple(
-        (path, (status := path.stat()).st_size, status.st_mtime_ns, status.st_ino) for path in files
-    )
+    stamps = tuple((path, (own := path.stat()).st_size, own.st_mtime_ns, own.st_ino) for path in files)
     with _loading:
         return cast(Loaded, _loaded(stamps, load, arguments))
 
@@ -126,8 +124,7 @@ def digest(*files: Path) -> str:
     checksum = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
-            while block := file.read(2**20):
-                checksum.update(block)
+            hashlib.file_digest(file, lambda: checksum)
     return checksum.hexdigest()
 
 

@@ -76,8 +76,9 @@ def _kinds(codes: Array) -> Array:
     table = np.zeros(codes.max() + 1, np.uint8)
     table[codes] = 1
     for code in np.flatnonzero(table):
-        match = words.pattern().match(chr(code))
-        table[code] = SPACE if match is None else LETTER if match["word"] else MARK
+        table[code] = SPACE
+        if match := words.pattern().match(chr(code)):
+            table[code] = LETTER if match["word"] else MARK
     return np.asarray(table[codes])
 
 

@@ -113,11 +113,8 @@ class _Runtime:
 
     def _run(self, windows: list[Integers]) -> list[Floats]:
         ids, real = padded(windows, 0)
-        offered = {
-            "input_ids": ids,
-            "attention_mask": real.astype(ids.dtype),
-            "token_type_ids": np.zeros_like(ids),
-        }
+        marks = {"attention_mask": real.astype(ids.dtype), "token_type_ids": np.zeros_like(ids)}
+        offered = {"input_ids": ids, **marks}
         feed = {wanted.name: offered[wanted.name] for wanted in self.session.get_inputs()}
         top, *others = self.session.run(None, feed)
         layers = np.concatenate([top, *others[len(others) - self._middle :]], axis=2, dtype=np.float32)
