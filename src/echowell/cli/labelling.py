@@ -7,19 +7,7 @@ from typer import Option
 
 import echowell
 from echowell.cli import options
-from echowell.cli.options import (
-    Device,
-    Embedding,
-    EmbeddingCopy,
-    Files,
-    ModelPath,
-    Output,
-    Preset,
-    Reader,
-    Seed,
-    Units,
-    reads,
-)
+from echowell.cli.options import Device, EmbeddingCopy, Files, ModelPath, Output, Reader, reads
 from echowell.console import AsJson, print_rows
 from echowell.errors import EchowellError
 
@@ -35,16 +23,15 @@ def audit(
         int | None,
         Option(min=1, metavar="N", help="How many rows to list. [default: 20; all with -o or --json]"),
     ] = None,
-    preset: Preset = None,
-    embedding: Embedding = None,
-    units: Units = None,
-    seed: Seed = 0,
+    preset: options.Preset = None,
+    embedding: options.Embedding = None,
+    units: options.Units = None,
+    seed: options.Seed = 0,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """List the rows whose label is probably wrong, worst first."""
-    echowell.Answer.format_of(output, as_json)
-    options.check_files([output], *data)
+    options.check_answer(output, as_json, *data)
     if (kind := (table := read(data)).suits()) == "SequenceRegressor":
         raise EchowellError(f"{data[0]} has numeric targets, and `audit` checks the labels of classes")
     model = getattr(echowell, kind)()
@@ -65,8 +52,7 @@ def suggest(
     as_json: AsJson = False,
 ) -> None:
     """Pick the rows to label next: those that the model is unsure of, and that are unlike each other."""
-    echowell.Answer.format_of(output, as_json)
-    options.check_files([output], *data, model_path)
+    options.check_answer(output, as_json, *data, model_path)
     model = options.open_model(model_path, device, embedding)
     if not hasattr(model, "classes_"):
         raise EchowellError(f"`suggest` is for classifiers, and {model_path} predicts numbers")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import echowell
-from echowell.cli.options import CoveragePicture, ModelPath, check_files, check_picture
+from echowell.cli.options import MODEL_OUTPUT, CoveragePicture, ModelPath, check_files, check_picture
 from echowell.cli.report import draw_coverage, estimates, held_out_report, print_held_out
 from echowell.console import AsJson, plain, print_facts, print_json, printable
 from echowell.errors import EchowellError
@@ -59,7 +59,7 @@ def merge(
     models: Annotated[
         list[Path], Argument(metavar="MODEL...", help="Text models trained with --updatable or --like.")
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    output: Annotated[Path, MODEL_OUTPUT],
     as_json: AsJson = False,
 ) -> None:
     """Combine models of separate shards into the model of all their rows."""
@@ -68,12 +68,9 @@ def merge(
         raise EchowellError("a model is named twice, and its rows would count twice: name each once")
     merged = echowell.merge(map(echowell.load, models))
     merged.save(output)
-    summary = {
-        "model": str(output),
-        "train_rows": merged.n_samples_seen_,
-        "classes": merged.classes_.tolist(),
-    }
-    (print_json if as_json else print_facts)(summary | estimates(merged))
+    summary: dict[str, Any] = {"model": str(output), "train_rows": merged.n_samples_seen_}
+    summary |= {"classes": merged.classes_.tolist()} | estimates(merged)
+    (print_json if as_json else print_facts)(summary)
 
 
 def _card(name: str, facts: dict[str, Any], report: dict[str, Any], notes: dict[str, Any]) -> str:

@@ -39,14 +39,23 @@ Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help="Write to a .csv, .tsv, .xlsx, .jsonl or .json file."),
 ]
-CoveragePicture = Annotated[
-    Path | None,
-    Option(metavar="PICTURE", help="Draw the rows answered and their accuracy, as .png, .svg or .pdf."),
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FILE", help="Keep the work so far in this file, and resume from it.")
 ]
+MODEL_OUTPUT = Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+SAVE = Option(metavar="MODEL", help="Where to save the fitted model.")
 
+
+def picture(subject: str) -> Any:
+    return Option(metavar="PICTURE", help=f"Draw {subject}, as .png, .svg or .pdf.")
+
+
+CoveragePicture = Annotated[Path | None, picture("the rows answered and their accuracy")]
 
 # Flags whose settings have other names.
 SETTINGS = {"seed": "random_state", "units": "reservoir__units", "input_scaling": "reservoir__input_scaling"}
+SETTINGS |= {"balanced": "class_weight"}
 
 # The settings of `echowell.Data`, as flags. A list may be repeated, and a column is given by name or number.
 READING: dict[str, tuple[Any, str]] = {
@@ -73,21 +82,26 @@ SERIES = "column id_column date_column date_order ignore_dates decimal missing e
 ROWS = f"text_column header_row {SERIES}"
 LABELLED = f"label_column label_separator skip_unlabelled {ROWS}"
 
+Command = Callable[..., None]
 Reader = partial[Any]
 """Makes a `Data` of some paths, with the command's flags as its settings."""
 
 
-def reads(flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command these flags of `READING`. It gets them as its first argument, a `Reader`."""
+def reads(flags: str, gathered: type | None = None) -> Callable[[Command], Command]:
+    """Give a command these flags of `READING`. It gets them as its first argument, a `Reader`.
+
+    A command with many flags takes one dataclass, `gathered`, whose fields are the `Reader` and the others.
+    """
     names = [name for name in READING if name in flags.split()]
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Command) -> Command:
         @wraps(command)
         def with_reader(**given: Any) -> None:
-            settings = {name: given.pop(name) for name in names}
-            command(partial(echowell.Data, **settings), **given)
+            read = partial(echowell.Data, **{name: given.pop(name) for name in names})
+            return command(gathered(read, **given)) if gathered else command(read, **given)
 
-        parameters = [*list(inspect.signature(command).parameters.values())[1:], *map(_parameter, names)]
+        _, *own = inspect.signature(gathered or command).parameters.values()
+        parameters = [*own, *map(_parameter, names)]
         with_reader.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         with_reader.__annotations__ = {each.name: each.annotation for each in parameters}
         return with_reader
@@ -97,33 +111,29 @@ def reads(flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 def _parameter(name: str) -> inspect.Parameter:
     kind, meaning = READING[name]
-    option = Option(
-        "--" + name.replace("_", "-"), help=meaning + " Repeat it for more." * hasattr(kind, "__args__")
-    )
-    annotation, default = (
-        (Annotated[bool, option], False) if kind is bool else (Annotated[kind | None, option], None)
-    )
+    option = Option(_spelt(name), help=meaning + " Repeat it for more." * hasattr(kind, "__args__"))
+    default = False if kind is bool else None
+    annotation = Annotated[kind if kind is bool else kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _spelt(flag: str) -> str:
+    return "--" + flag.replace("_", "-")
 
 
 def apply_settings(model: Any, **flags: Any) -> None:
     """Those flags that were given, which are not None."""
     for flag, value in flags.items():
-        if value is not None:
-            name, value = (
-                ("class_weight", "balanced") if flag == "balanced" else (SETTINGS.get(flag, flag), value)
-            )
-            if name.partition("__")[0] not in model.get_params():
-                raise EchowellError(
-                    f"--{flag.replace('_', '-')} is for texts, and the data is time series: leave it out"
-                )
-            model.set_params(**{name: value})
+        if (name := SETTINGS.get(flag, flag)).partition("__")[0] not in model.get_params():
+            refuse("is for texts, and the data is time series", **{flag: value})
+        elif value is not None:
+            model.set_params(**{name: "balanced" if flag == "balanced" else value})
 
 
 def refuse(because: str, **flags: Any) -> None:
     """Raise if one of these flags was given."""
     for name in (name for name, value in flags.items() if value is not None):
-        raise EchowellError(f"--{name.replace('_', '-')} {because}: leave it out")
+        raise EchowellError(f"{_spelt(name)} {because}: leave it out")
 
 
 def check_files(written: list[Path | None], *sources: str | Path | None) -> None:
@@ -140,10 +150,15 @@ def check_files(written: list[Path | None], *sources: str | Path | None) -> None
             raise EchowellError(f"{output} is the data itself, and would be overwritten: choose another name")
 
 
-def check_picture(flag: str, picture: Path | None, *sources: str | Path | None) -> None:
-    check_files([picture], *sources)
-    if picture and picture.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise EchowellError(f"{flag} must name a .png, .svg or .pdf file; got {picture}")
+def check_answer(output: Path | None, as_json: bool, *sources: str | Path) -> None:
+    echowell.Answer.format_of(output, as_json)
+    check_files([output], *sources)
+
+
+def check_picture(flag: str, path: Path | None, *sources: str | Path | None) -> None:
+    check_files([path], *sources)
+    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise EchowellError(f"{flag} must name a .png, .svg or .pdf file; got {path}")
 
 
 def open_model(path: Path, device: str | None, embedding: Path | None = None) -> Any:

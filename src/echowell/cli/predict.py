@@ -9,16 +9,7 @@ from typer import Option
 
 import echowell
 from echowell.cli import options
-from echowell.cli.options import (
-    CoveragePicture,
-    Device,
-    EmbeddingCopy,
-    Files,
-    ModelPath,
-    Output,
-    Reader,
-    reads,
-)
+from echowell.cli.options import Device, EmbeddingCopy, Files, ModelPath, Output, Reader, reads
 from echowell.cli.report import draw_coverage, print_score
 from echowell.console import AsJson, print_json, stage
 from echowell.errors import EchowellError
@@ -51,8 +42,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Print a prediction for each row or line. With -o or --keep-columns, add it to the table."""
-    echowell.Answer.format_of(output, as_json)
-    options.check_files([output], *data, model_path)
+    options.check_answer(output, as_json, *data, model_path)
     model = echowell.Predictor(model_path, embedding=embedding, device=device or "cpu")
     options.check_predicts_rows(model_path, model.schema_.kind)
     # A bar that stayed on the terminal would be drawn over the results.
@@ -79,10 +69,8 @@ def evaluate(
     mistakes: Annotated[
         int, Option(min=0, metavar="N", help="How many of the most confident mistakes to show.")
     ] = 5,
-    confusion: Annotated[
-        Path | None, Option(metavar="PICTURE", help="Draw the confusion matrix, as .png, .svg or .pdf.")
-    ] = None,
-    coverage: CoveragePicture = None,
+    confusion: Annotated[Path | None, options.picture("the confusion matrix")] = None,
+    coverage: options.CoveragePicture = None,
     embedding: EmbeddingCopy = None,
     device: Device = None,
     as_json: AsJson = False,

@@ -18,8 +18,7 @@ NORMAL_SHARE = 1 / 3
 def forecast(
     read: Reader,
     data: Annotated[
-        str,
-        Argument(metavar="DATA", help="A table with a row for each step; - for standard input."),
+        str, Argument(metavar="DATA", help="A table with a row for each step; - for standard input.")
     ],
     horizon: Annotated[
         int | None, Option(min=1, max=10**6, help="The steps to forecast. [default: that of --model]")
@@ -35,7 +34,7 @@ def forecast(
     backtest: Annotated[
         int | None, Option(min=1, metavar="N", help="Also refit and score on each of the last N horizons.")
     ] = None,
-    save: Annotated[Path | None, Option(metavar="MODEL", help="Write the fitted model to this file.")] = None,
+    save: Annotated[Path | None, options.SAVE] = None,
     model: Annotated[
         Path | None,
         Option("--model", metavar="MODEL", help="Forecast with this saved model, without fitting."),
@@ -43,28 +42,22 @@ def forecast(
     units: Units = None,
     seed: Seed = 0,
     device: Device = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the forecast, as .png, .svg or .pdf.")
-    ] = None,
+    plot: Annotated[Path | None, options.picture("the forecast")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Forecast the columns of a table, or the series of a long one, with intervals, and print them as CSV."""
     options.check_picture("--plot", plot, data)
     options.check_files([save, plot], data)
     if model:
-        for_fits = {
-            "season": season or None,
-            "mode": None if mode == "auto" else mode,
-            "units": units,
-            "save": save,
-        }
-        options.refuse("is for a new fit, and --model is fitted already", **for_fits)
+        for_fits = {"season": season or None, "mode": None if mode == "auto" else mode, "units": units}
+        options.refuse("is for a new fit, and --model is fitted already", **for_fits, save=save)
         forecaster = _load(model, "Forecaster").set_params(device=device or "cpu")
     elif horizon is None:
         raise EchowellError("--horizon is missing: give the steps to forecast, or a saved --model")
     else:
-        seasons = tuple(season) if season and season[1:] else season[0] if season else "auto"
-        forecaster = echowell.Forecaster(horizon, season=seasons, mode=mode)
+        forecaster = echowell.Forecaster(horizon, mode=mode)
+        if season:
+            forecaster.set_params(season=tuple(season) if season[1:] else season[0])
         options.apply_settings(forecaster, seed=seed, units=units, device=device)
 
     history = read(data).read(forecaster.schema_ if model else "Forecaster")
@@ -117,16 +110,14 @@ def detect(
     model_path: Annotated[
         Path | None, Option("--model", metavar="MODEL", help="Use a saved detector, and learn nothing.")
     ] = None,
-    save: Annotated[Path | None, Option(metavar="MODEL", help="Where to save the detector.")] = None,
+    save: Annotated[Path | None, options.SAVE] = None,
     false_alarm_rate: Annotated[
         float | None, Option(min=0, max=0.5, help="The share of normal steps with an alarm. [default: 0.01]")
     ] = None,
     per_step: Annotated[
         bool, Option("--per-step", help="Print every step's score and alarm, instead of the episodes.")
     ] = False,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the episodes, as .png, .svg or .pdf.")
-    ] = None,
+    plot: Annotated[Path | None, options.picture("the episodes")] = None,
     units: Units = None,
     seed: Seed = 0,
     as_json: AsJson = False,

@@ -36,9 +36,8 @@ def serve(
             model = load(model_path, embedding=embedding).set_params(device=device or "cpu")
             app = create_app(model, max_body=max_body, max_queue=max_queue)
         listener.listen()
-        print_message(
-            f"Serving {model_path} at http://{f'[{address}]' if ':' in address else address}:{port}"
-        )
+        shown = f"[{address}]" if ":" in address else address
+        print_message(f"Serving {model_path} at http://{shown}:{port}")
         try:
             uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
         except KeyboardInterrupt:  # Uvicorn has answered its last request, and passes the signal on.

@@ -21,9 +21,7 @@ def tune(
     data: Annotated[
         str, Argument(metavar="DATA", help="Labelled texts or cases; with --horizon, a table to forecast.")
     ],
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="MODEL", help="Where to save the tuned model.")
-    ] = None,
+    output: Annotated[Path | None, options.MODEL_OUTPUT] = None,
     trials: Annotated[
         int | None, Option(min=1, help="Trials in all. [default: 40, or no limit with --seconds]")
     ] = None,
@@ -31,12 +29,8 @@ def tune(
     validation: Annotated[
         str | None, Option(metavar="DATA", help="A file to score trials on. [default: a fifth of DATA]")
     ] = None,
-    checkpoint: Annotated[
-        Path | None, Option(metavar="FILE", help="Keep each trial in this file, and resume from it.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
-    ] = None,
+    checkpoint: options.Checkpoint = None,
+    scheduler: options.Scheduler = None,
     embedding: Annotated[str | None, Option(help="For texts, as in `echowell train`.")] = None,
     preset: Annotated[str | None, Option(help="For texts: fast, default or accurate.")] = None,
     device: Annotated[str | None, Option(help="cpu, cuda or cuda:N. [default: cpu]")] = None,
