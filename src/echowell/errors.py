@@ -14,24 +14,12 @@ from typing import Any
 
 PACKAGE = Path(__file__).parent
 
-
 # Messages write the settings of `Data` and `answer` as flags. Quoted text is the user's own.
+SWITCHES = "ignore-dates|skip-unlabelled"
+OF_DATA = rf"(?:\w+-)?column|date-order|decimal|encoding|header-row|missing|label-separator|sheet|{SWITCHES}"
+OF_ANSWERS = "top|threshold|max-novelty|probabilities|explain|keep-columns|per-step|horizon|coverage"
 SETTING = re.compile(
-    r"(?<!\w)'[^']*'|--(?P<name>(?:\w+-)?column|date-order|decimal|encoding|header-row|ignore-dates"
-    r"|missing|label-separator|sheet|skip-unlabelled|top|threshold|max-novelty|probabilities|explain"
-    r"|keep-columns|per-step|horizon|coverage)\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
-)
-SWITCHES = ("ignore_dates", "skip_unlabelled")
-OF_ANSWERS = (
-    "top",
-    "threshold",
-    "max_novelty",
-    "probabilities",
-    "explain",
-    "keep_columns",
-    "per_step",
-    "horizon",
-    "coverage",
+    rf"(?<!\w)'[^']*'|--(?P<name>{OF_DATA}|{OF_ANSWERS})\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
 )
 
 
@@ -44,15 +32,17 @@ class _Message(Exception):
         def respelt(match: re.Match[str]) -> str:
             if not (spell and match["name"]):
                 return match[0]
-            name = match["name"].replace("-", "_")
-            return spell(name, "True" if name in SWITCHES else match["value"])
+            value = "True" if match["name"] in SWITCHES.split("|") else match["value"]
+            return spell(match["name"].replace("-", "_"), value)
 
         return SETTING.sub(respelt, super().__str__())
 
     def __str__(self) -> str:
-        return self.spelt(
-            lambda name, value: name if name in OF_ANSWERS else f"Data({name}={value or '...'})"
-        )
+        def in_python(name: str, value: str | None) -> str:
+            is_of_answer = name.replace("_", "-") in OF_ANSWERS.split("|")
+            return name if is_of_answer else f"Data({name}={value or '...'})"
+
+        return self.spelt(in_python)
 
 
 class EchowellError(_Message, ValueError):

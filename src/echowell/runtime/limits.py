@@ -7,13 +7,12 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from echowell.errors import EchowellError
+from echowell.runtime import holding
 
 MOST_UNITS = 1_000_000
 MOST_CLASSES = 10_000
 # A container's limit, in version 2 and version 1 of Linux's control groups.
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
 TOO_MUCH = {
     "unpacked": "{name} unpacks to more than the limit of {most:,} bytes. Split it.",
     "forecast": "--horizon: at most {most:,} values are forecast at once; shorten it, or send fewer series",
@@ -31,11 +30,8 @@ def limit_work(*, unpacked: int, forecast: int, explained: int) -> Iterator[None
         forecast: The values that `answer` or `forecast_arrays` may forecast, given a history or a horizon.
         explained: The characters of text that `answer` may explain.
     """
-    token = _allowed.set({"unpacked": unpacked, "forecast": forecast, "explained": explained})
-    try:
+    with holding(_allowed, {"unpacked": unpacked, "forecast": forecast, "explained": explained}):
         yield
-    finally:
-        _allowed.reset(token)
 
 
 def allowed(work: str) -> int | None:

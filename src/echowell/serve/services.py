@@ -46,9 +46,8 @@ class Service:
 
     def size(self, request: Any) -> int:
         """How much of a batch it fills. A forecast has its own horizon, so it runs alone."""
-        sizes = (
-            len(str(item) if isinstance(item, dict) else item) for item in getattr(request, self.field) or ()
-        )
+        items = getattr(request, self.field) or ()
+        sizes = (len(str(item) if isinstance(item, dict) else item) for item in items)
         return BATCH_SIZE if self.forecasts else sum(1 + size // LONG for size in sizes)
 
     def options(self, request: Any) -> Json:
