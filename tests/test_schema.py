@@ -1,5 +1,6 @@
 """A model remembers what it read. Later tables follow that, or are refused with both sides named."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,15 @@ from echowell import (
     AnomalyDetector,
     Data,
     EchowellError,
+    EchowellWarning,
     ESNClassifier,
+    ESNRegressor,
     Forecaster,
     Reservoir,
     SequenceClassifier,
+    TextClassifier,
     load,
+    tune,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::echowell.EchowellWarning")
@@ -248,3 +253,124 @@ def test_a_model_of_label_names_takes_its_columns_from_its_first_rows(cli):
     cli(start)
     cli(f"train --update model --label-column team {columns}", saved(tickets()))
     assert load("model").columns_ == {"subject": "text", "vip": "number"}
+
+
+def sensors(count=400):
+    frame = pd.DataFrame(noise(count, 2).round(3), columns=["a", "b"])
+    return frame.assign(time=np.arange(count) / 50, busy=(frame.a > 0).astype(int))
+
+
+def mails():
+    words = np.resize(["late parcel", "wrong invoice"], 40)
+    bodies = [f"{each} {at}" for at, each in enumerate(words)]
+    notes = [f"a long note that says nothing of the matter, number {at % 7}" for at in range(40)]
+    return pd.DataFrame({"note": notes, "body": bodies, "team": np.resize(["post", "billing"], 40)})
+
+
+def hashed():
+    return TextClassifier(embedding="hash", **SMALL)
+
+
+def test_a_frame_of_numbers_gives_the_detector_of_its_file():
+    frame = sensors().drop(columns="busy").assign(label=0)
+    by_frame, by_file = (AnomalyDetector(**SMALL).fit(each) for each in (frame, saved(frame)))
+    assert by_frame.schema_.names("value") == ["a", "b"]
+    assert_allclose(by_frame.anomaly_score(frame), by_file.anomaly_score(frame))
+
+
+def test_beside_labels_only_times_and_counters_are_no_channels():
+    frame = sensors().assign(
+        target=noise(400)[::-1], ramp=np.arange(400.0), no=noise(400) ** 2, id=range(400)
+    )
+    model = ESNRegressor(**SMALL).fit(frame, frame.a.shift(fill_value=0))
+    assert model.schema_.names("value") == ["a", "b", "busy", "target", "ramp", "no"]
+
+
+@pytest.mark.parametrize("given", [lambda y: y, lambda y: [y], lambda y: (y,)])
+def test_labels_beside_their_own_file_are_no_channel_and_are_found_again(given):
+    path = saved(frame := sensors())
+    model = ESNClassifier(**SMALL).fit([path], given(frame.busy))
+    assert (model.schema_.names("value"), model.schema_.name("label")) == (["a", "b"], "busy")
+    assert model.score(frame.assign(shift=np.resize([0, 1], 400))) == model.score(frame, frame.busy)
+
+
+def test_a_fitted_regressor_does_not_guess_its_targets():
+    frame = sensors()
+    model = ESNRegressor(**SMALL).fit(frame[["a"]], frame.b)
+    assert model.score(frame) == model.score(frame[["a"]], frame.b)
+    with pytest.raises(EchowellError, match="no column 'b'"):
+        model.score(frame.drop(columns="b"))
+
+
+def test_an_index_counts_as_its_columns_do():
+    frame = sensors().assign(unit=np.repeat(["x", "y"], 200))
+    model = AnomalyDetector(**SMALL).fit(Data(frame, id_column="unit", column=["a", "b"]))
+    indexed = frame.set_index(["unit", "time"])[["a", "b"]]
+    assert_allclose(model.anomaly_score(indexed), model.anomaly_score(frame))
+    one = indexed.loc["x"]
+    assert_allclose(model.anomaly_score(one[::-1]), model.anomaly_score(one)[::-1])
+    with pytest.raises(EchowellError, match=r"steps of 0\.01.*steps of 0\.02"):
+        model.anomaly_score(one.set_axis(one.index / 2))
+
+
+def test_the_dates_of_cases_are_not_their_steps():
+    cases, labels = pd.DataFrame(noise(20, 30)), np.resize([0, 1], 20)
+    model = SequenceClassifier(**SMALL).fit(cases.set_axis(days(20).date), labels)
+    assert list(model.predict(cases.set_axis(days(20, "W").date))) == list(model.predict(cases))
+
+
+def test_clocks_that_go_back_in_autumn_draw_no_warning():
+    times = pd.date_range("2024-10-26", periods=400, freq="10min", tz="Europe/Paris")
+    with warnings.catch_warnings(action="error", category=EchowellWarning):
+        model = AnomalyDetector(**SMALL).fit(sensors().assign(time=times))
+    assert model.schema_.step.size == 600
+
+
+def test_rows_may_be_dictionaries_or_several_frames():
+    frame, sales, texts = sensors(), days(), mails()[["body", "team"]]
+    detector = AnomalyDetector(**SMALL).fit(frame.to_dict("records"))
+    assert detector.threshold_ == AnomalyDetector(**SMALL).fit(frame).threshold_
+    by_rows, by_file = (
+        Forecaster(7).fit(each).forecast() for each in (sales.to_dict("records"), saved(sales))
+    )
+    assert_allclose(by_rows, by_file)
+    model = hashed().fit([texts[:20], texts[20:]])
+    assert model.score(texts.to_dict("records")) == 1
+    assert list(model.predict([texts[:3], texts[3:5]])) == list(texts.team[:5])
+
+
+def test_a_forecaster_finds_its_series_among_spare_numbers():
+    frame = days().set_index("date")
+    model = Forecaster(7).fit(frame.sales)
+    assert_allclose(np.ravel(model.forecast(frame.assign(cost=1.0))), model.forecast(frame.sales))
+
+
+def test_opening_hours_go_on_from_any_hour():
+    hours = pd.date_range("2024-01-01", periods=24 * 70, freq="h")
+    hours = hours[(hours.hour >= 9) & (hours.hour < 17) & (hours.dayofweek < 5)]
+    visits = pd.Series(hours.hour + noise(len(hours)) / 9, hours)
+    model = Forecaster(3).fit(visits[:200])
+    for end in range(360, 400, 3):
+        assert model.forecast(visits[:end]).index[0] == hours[end]
+
+
+def test_a_text_model_keeps_its_columns():
+    frame = mails()
+    model = hashed().fit(Data(saved(frame), text_column="body"), frame.team)
+    assert model.score(frame) == 1
+    model = (
+        hashed().set_params(updatable=True).fit(frame.body, frame.team, validation_data=(frame, frame.team))
+    )
+    model.partial_fit(
+        Data(frame.set_axis(["x", "mail", "to"], axis=1), text_column="mail", label_column="to")
+    )
+    assert model.schema_.names("text", "label") == ["body", "team"]
+    assert_allclose(hashed().fit_transform(frame[["body"]], frame.team), model.transform(frame), atol=1e-5)
+
+
+def test_tune_reads_tables_as_fit_does():
+    frame, texts = sensors(), mails()[["body", "team"]]
+    for data in [Data(frame, label_column="busy")], [frame[["time", "a", "b"]], frame.busy]:
+        assert tune(ESNRegressor(**SMALL), *data, trials=2).schema_.names("value") == ["a", "b"]
+    for data in [texts], [Data(texts, text_column="body"), texts.team]:
+        assert tune(hashed(), *data, trials=2).score(texts) == 1

@@ -50,7 +50,9 @@ def forecast(
     options.check_files([save, plot], data)
     if model:
         for_fits = {"season": season or None, "mode": None if mode == "auto" else mode, "units": units}
-        options.refuse("is for a new fit, and --model is fitted already", **for_fits, save=save)
+        options.refuse(
+            "is for a new fit, and --model is fitted already", **for_fits, save=save, seed=seed or None
+        )
         forecaster = _load(model, "Forecaster").set_params(device=device or "cpu")
     elif horizon is None:
         raise EchowellError("--horizon is missing: give the steps to forecast, or a saved --model")

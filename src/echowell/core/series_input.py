@@ -1,15 +1,17 @@
 """The input of the estimators of series: arrays, frames or tables, checked against what the model reads."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from echowell import checks
-from echowell.data.delimited import name_keys
+from echowell.core.targets import is_column
+from echowell.data.delimited import name_key, name_keys
 from echowell.data.examples import Examples
-from echowell.data.reader import is_path, read
+from echowell.data.reader import Data, is_path, read
 from echowell.data.schema import Schema, Step
 from echowell.engine import Batch
 from echowell.errors import EchowellError
@@ -31,25 +33,64 @@ def is_numeric(frame: Any) -> bool:
     return True
 
 
+def _listed(X: Any) -> list[Any]:
+    return list(X) if isinstance(X, list | tuple) and X else [X]
+
+
+def _has_a_row_per_step(X: Any, schema: Schema) -> bool:
+    """For a model of whole sequences, one frame may hold a case in each row."""
+    return schema.reads_steps or isinstance(X, list | tuple)
+
+
 def is_table(X: Any, schema: Schema) -> bool:
-    """Whether it is for the reader of tables: a path, or frames that have more than the model's channels."""
-    if is_path(X):
+    """Whether it is for the reader of tables: a path, or rows that have more than the model's channels."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    if is_path(X) or (first is not X and isinstance(first, Mapping)):
         return True
-    is_list = isinstance(X, list | tuple) and len(X) > 0
-    if not (columns := checks.column_names(first := X[0] if is_list else X)):
+    if not (columns := checks.column_names(first)):
         return False
     if (names := schema.names("value")) and all(isinstance(column, str) for column in columns):
-        if is_list or schema.reads_steps:
-            others = map(checks.column_names, X) if is_list else [columns]
-            return any(own and list(own) != names for own in others) or not is_numeric(checks.plain(first))
-        if name_keys(*names) <= name_keys(*columns):  # Otherwise it may hold a case in each row.
+        if _has_a_row_per_step(X, schema):
+            differs = any(own and list(own) != names for own in map(checks.column_names, _listed(X)))
+            if differs or any(_index_matters(each, schema) for each in _listed(X)):
+                return True
+        elif name_keys(*names) <= name_keys(*columns):
             return True
     return not is_numeric(checks.plain(first))
 
 
+def _index_matters(frame: Any, schema: Schema) -> bool:
+    """Whether the index names several recordings, or has its times out of order."""
+    if hasattr(frame, "iloc") and frame.index.nlevels > 1:
+        return bool(schema.names("id"))
+    return _is_timed(frame) and not (schema.ignore_dates or frame.index.is_monotonic_increasing)
+
+
+def _is_timed(frame: Any) -> bool:
+    if not hasattr(frame, "iloc"):
+        return False
+    from echowell.data.recording_columns import TIME_NAME
+
+    kind, name = frame.index.dtype.kind, name_key(str(frame.index.name))
+    return kind in "Mm" or (kind in "iuf" and bool(TIME_NAME.fullmatch(name)))
+
+
+def _training_table(X: Any, y: Any, schema: Schema) -> Data | None:
+    """Frames of numbers for the reader, if they have times to follow, or columns that are no channels."""
+    first = checks.plain(X[0] if isinstance(X, list | tuple) and X else X)
+    columns = checks.column_names(first)
+    if not (columns and _has_a_row_per_step(X, schema) and all(isinstance(each, str) for each in columns)):
+        return None
+    from echowell.data.recording_columns import is_no_channel
+
+    channels = [name for name, cells in first.items() if not is_no_channel(name, cells, y is None)]
+    is_plain = len(channels) == len(columns) and not any(_index_matters(each, schema) for each in _listed(X))
+    return None if is_plain or not channels else Data(X, column=channels)
+
+
 def checked(X: Any, schema: Schema) -> Any:
     """Arrays or frames of the model's channels, with NaN for its codes. Raises for another step of time."""
-    for step in _index_steps(X) if schema.step else ():
+    for step in _index_steps(X, schema) if schema.step else ():
         schema.check_step(step, "X")
     if not schema.missing:
         return X
@@ -58,25 +99,44 @@ def checked(X: Any, schema: Schema) -> Any:
     return schema.masked(checks.numeric("X", X))
 
 
-def labelled_series(X: Any, y: Any, schema: Schema) -> tuple[Any, Any, Schema | None]:
+def labelled_series(X: Any, y: Any, schema: Schema, announce: bool = True) -> tuple[Any, Any, Schema | None]:
     """The series and labels to fit or score on, and the schema of `X` if it is a table.
 
     Without `y`, the labels are the table's own.
     """
-    needs_labels = y is None and schema.kind != "AnomalyDetector" and bool(checks.column_names(X))
-    if not (needs_labels or is_table(X, schema)):
-        return checked(X, schema), y, None
+    is_new, needs_labels = schema.channels is None, y is None and schema.kind != "AnomalyDetector"
+    if not (is_table(X, schema) or (needs_labels and checks.column_names(X))):
+        if not (is_new and not needs_labels and (table := _training_table(X, y, schema))):
+            return checked(X, schema), y, None
+        X = table
     import pandas as pd
 
     examples: Examples = read(X, schema, labelled=y is None).stored()
-    series, labels = examples.joined(announce=schema.channels is None and schema.kind != "AnomalyDetector")
+    series, labels = examples.joined(announce=announce and is_new and schema.kind != "AnomalyDetector")
+    found, columns = examples.schema, list(y) if _is_column_for_each_file(y, examples) else [y]
     if y is not None:
-        labels = _by_recording(y if isinstance(X, list) else [y], examples) if schema.reads_steps else y
+        labels = _by_recording(columns, examples) if schema.reads_steps else y
     if schema.kind == "ESNRegressor":
         labels = [np.array(own, float) for own in labels]
-    if schema.channels is None and (names := examples.schema.names("value")):
+    if is_new and (names := found.names("value")):
         series = [pd.DataFrame(each, columns=names) for each in series]
-    return ReadSeries(series), labels, examples.schema
+        name = getattr(columns[0], "name", None)
+        if schema.reads_steps and names[1:] and name in names and _is_copy(series, name, labels):
+            series = [each.drop(columns=name) for each in series]
+            fields = tuple(each for each in found.fields if each.name != name)
+            found = replace(found, fields=fields, channels=len(names) - 1)
+    return ReadSeries(series), labels, found.with_label(columns[0])
+
+
+def _is_column_for_each_file(y: Any, examples: Examples) -> bool:
+    is_nested = isinstance(y, list | tuple) and bool(y) and all(map(is_column, y))
+    return is_nested and sum(map(len, y)) == examples.rows
+
+
+def _is_copy(series: list[Any], name: str, labels: list[Any]) -> bool:
+    """Whether this channel is the labels themselves, which a model must not be shown."""
+    channel, given = np.concatenate([each[name] for each in series]), np.concatenate(labels)
+    return given.ndim == 1 and bool((channel == given)[~np.isnan(channel)].all())
 
 
 def _by_recording(columns: Iterable[Any], examples: Examples) -> list[Any]:
@@ -93,15 +153,13 @@ def _by_recording(columns: Iterable[Any], examples: Examples) -> list[Any]:
     return labels
 
 
-def with_step(schema: Schema, X: Any) -> Schema:
-    """With the step of time of frames that are indexed by it."""
-    return replace(schema, step=Step.shared(_index_steps(X)))
+def with_frames(schema: Schema, X: Any, y: Any = None) -> Schema:
+    """With the step of time of frames that are indexed by it, and the name of the column of labels."""
+    return replace(schema, step=Step.shared(_index_steps(X, schema))).with_label(y)
 
 
-def _index_steps(X: Any) -> Iterator[Step | None]:
-    for each in X if isinstance(X, list | tuple) else [X]:
-        if not hasattr(each, "iloc") or each.index.dtype.kind not in "Mm":
-            return
+def _index_steps(X: Any, schema: Schema) -> Iterator[Step | None]:
+    for each in takewhile(_is_timed, _listed(X)) if _has_a_row_per_step(X, schema) else ():
         yield Step.of(each.index.values)
 
 

@@ -1,6 +1,7 @@
 """Follow a recording on standard input, handing on each line as it arrives."""
 
 import io
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,6 +24,7 @@ from echowell.errors import EchowellError
 
 # The rate of a stream is checked on this many rows.
 TIMED_ROWS = 12
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]*)?")
 
 
 def follow(file: File, options: Settings) -> Iterator[Piece]:
@@ -39,15 +41,19 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
     # One row seldom shows its decimal mark, so the last mark that was seen stands in.
     schema, timed = replace(options.schema, decimal=options.schema.decimal or "."), list[tuple[str, str]]()
     for number, table in enumerate(_rows(Source.of(file, options), lines)):
-        table = replace(table, source=replace(table.source, options=replace(options, schema=schema)))
         if not number:
             (roles := roles_of_one_row(table)).announce(labelled=False)
             channels, clock, ids = roles.places(table)
             found = options.found(roles.fields([""] * len(channels), False, schema))
-        values, _, decimal = _readings(table, channels, is_first=not number)
+        cells = [table.columns[at][0] for at in channels]
+        if (options.decimal or schema.decimal) == "." and all(map(PLAIN_NUMBER.fullmatch, cells)):
+            values = found.masked(np.array([cells], float))
+        else:
+            source = replace(table.source, options=replace(options, schema=schema))
+            values, _, decimal = _readings(replace(table, source=source), channels, is_first=not number)
+            schema = replace(schema, decimal=decimal or schema.decimal)
         if schema.kind == "ESNRegressor" and np.isnan(values).any():
             table.source.warn("a reading is missing, so the one before it was used", table.lines)
-        schema = replace(schema, decimal=decimal or schema.decimal)
         name, time = (" ".join(table.columns[at][0] for at in own) for own in (ids, clock))
         is_timed = time and not options.ignore_dates and len(timed) < TIMED_ROWS
         if is_timed and (not timed or timed[0][0] == name):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from echowell.data import series_columns
 from echowell.data.dates import is_written_date
@@ -12,7 +13,7 @@ from echowell.data.delimited import name_key
 from echowell.data.numbers import is_missing, is_number, is_truth
 from echowell.data.schema import Field, Schema, label_field
 from echowell.data.source import quote, some
-from echowell.data.table import Table
+from echowell.data.table import COUNTER_NAMES, Table
 from echowell.errors import tell
 
 # In order of preference. A column of one of these names is never a channel unless it is asked for.
@@ -98,13 +99,18 @@ def _find_labels(table: Table, taken: list[str], is_needed: bool) -> list[str]:
     free = {name_key(name): name for name in table.names if name not in taken}
     if (usual := [free[key] for key in LABEL_NAMES if key in free]) or not is_needed:
         return usual[:1]
-    for name in reversed(free.values()):
+    schema = table.schema
+    may_guess = not (schema.name("label") or (schema.channels and schema.learns_numbers))
+    for name in reversed(free.values()) if may_guess else ():
         values = {cell for cell in table.columns[table.require(name)] if not is_missing(cell)}
         has_decimals = any(is_number(cell) and not re.fullmatch(r"-?\d+(\.0*)?", cell) for cell in values)
         is_plain = name == table.names[-1] or not any(map(is_number, values))
         if is_plain and not has_decimals and 1 < len(values) <= min(MOST_STEP_CLASSES, len(table.lines) / 4):
             return [name]
-    raise table.source.error(f"no column looks like labels. Pass --label-column, one of {table.listing()}.")
+    problem = (
+        f"there is no column {quote(own)}" if (own := schema.name("label")) else "no column looks like labels"
+    )
+    raise table.source.error(f"{problem}. Pass --label-column, one of {table.listing()}.")
 
 
 def _reasons(table: Table, given: list[str], id_names: list[str]) -> dict[str, str | None]:
@@ -131,6 +137,13 @@ def roles_of_one_row(table: Table) -> Roles:
     channels = channels or [name for name in free if is_reading(cells[name])]
     series_columns.check_channel_count(table, channels)
     return Roles(channels, times or clocks[:1], ids)
+
+
+def is_no_channel(name: str, numbers: pd.Series, may_be_labels: bool) -> bool:
+    """Whether a frame's column is named as a time or as labels, or as a counter and does count."""
+    if (key := name_key(name)) in series_columns.STEP_NAMES | COUNTER_NAMES and key != "time":
+        return bool(numbers.is_monotonic_increasing and numbers.is_unique)
+    return bool(TIME_NAME.fullmatch(key)) or (may_be_labels and key in LABEL_NAMES)
 
 
 def is_reading(cell: str) -> bool:

@@ -194,7 +194,9 @@ def instants_of(table: Table, times: Sequence[str]) -> Array | None:
             return np.array([time.replace(",", ".") for time in times], float)
     with suppress(EchowellError):
         dates = pd.DatetimeIndex(read_dates(table.source, "", times, table.lines)[0])
-        return np.asarray(dates.tz_localize(None))
+        # Where the clocks go back in autumn, only universal time keeps the rows in order.
+        local = dates.tz_localize(None)
+        return np.asarray(local if local.is_monotonic_increasing else dates.values)
     return None
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -119,6 +119,13 @@ class Schema:
     def name(self, role: Role) -> str | None:
         """The name of the first column that has this role."""
         return next(iter(self.names(role)), None)
+
+    def with_label(self, y: Any) -> Self:
+        """With the name of the column that the labels `y` came in, so that it is found in a later table."""
+        name = getattr(y, "name", None)
+        kept = tuple(each for each in self.fields if (each.name, each.role) != (name, "unused"))
+        is_new = isinstance(name, str) and all(each.name != name and each.role != "label" for each in kept)
+        return replace(self, fields=(*kept, label_field(str(name), self))) if kept and is_new else self
 
     @property
     def reads_texts(self) -> bool:

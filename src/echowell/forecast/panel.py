@@ -11,7 +11,7 @@ from echowell.arrays import Floats, Integers
 from echowell.core.series_input import Names
 from echowell.data.delimited import name_keys
 from echowell.data.history import IGNORE, History
-from echowell.data.reader import is_path, read
+from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import SECONDS, Schema, Step
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
@@ -49,7 +49,7 @@ def read_panel(
     schema = schema or Schema("Forecaster")
     if not _is_table(series, inputs, schema):
         _check_inputs(like, inputs, horizon, needed=True)
-        rows = read_rows(name, series).only(like.names if like else None)
+        rows = read_rows(name, series).only(like.names or tuple(schema.names("value")) if like else None)
         return _panel(name, rows, inputs, horizon, like, schema)
     if inputs is not None:
         schema = replace(schema, fields=tuple(each for each in schema.fields if each.role != "input"))
@@ -79,7 +79,7 @@ def read_panel(
 
 def _is_table(series: Any, inputs: Any, schema: Schema) -> bool:
     """Whether it is for the reader of tables. Frames that hold only series keep their own layout."""
-    if is_path(series) or isinstance(series, History):
+    if is_path(series) or isinstance(series, History) or (isinstance(series, list) and is_rows(series)):
         return True
     if hasattr(series, "collect") or not (columns := set(checks.column_names(series))):
         return False
@@ -140,9 +140,14 @@ def _check_future(timeline: Timeline, layout: Layout, horizon: int) -> None:
 def _check_steps(name: str, layout: Layout, model: ForecastModel, schema: Schema) -> None:
     for axis in layout.axes:
         schema.check_step(step := axis.step(), name)
-        # Over some weeks, the mean step tells business days and opening hours from all days and hours.
+        # Over some weeks, the mean step tells business days from all days.
         mean, own = axis.step(np.mean), Step.shared(each.step(np.mean) for each in model.layout.axes)
-        if step and mean and step.size < WEEK and mean.size * layout.nexts.max() > FEWEST_WEEKS * WEEK:
+        if (
+            step
+            and mean
+            and step.size == SECONDS["day"]
+            and mean.size * layout.nexts.max() > FEWEST_WEEKS * WEEK
+        ):
             replace(schema, step=own).check_step(mean, f"{name}, on average,")
 
 
@@ -195,6 +200,10 @@ def read_inputs(
 
     Inputs with dates are matched by date, and others by position. One table may serve for all series.
     """
+    if is_path(inputs):
+        raise EchowellError(
+            "inputs cannot be a file of their own: pass one table of the series and its inputs"
+        )
     is_wide = layout.container == "wide" and _are_wide(inputs, layout.keys)
     rows = _stacked(inputs, layout) if is_wide else read_rows("inputs", inputs, as_inputs=True)
     rows = rows.only(like.input_names if like else None)

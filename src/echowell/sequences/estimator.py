@@ -21,7 +21,7 @@ from echowell.core.evaluation import Evaluated, like_classes
 from echowell.core.novelty import fit_novelty, spaced_columns, standardised_view
 from echowell.core.outputs import LeftOutRows, Numbers, Outputs
 from echowell.core.saving import kind_of
-from echowell.core.series_input import Names, agreed_names, checked, is_table, labelled_series, with_step
+from echowell.core.series_input import Names, agreed_names, checked, is_table, labelled_series, with_frames
 from echowell.core.settings import ReservoirSetting
 from echowell.core.targets import as_labels, indicators, training_classes
 from echowell.data.reader import read
@@ -105,7 +105,7 @@ class SequenceEstimator(PublicReadout, SeriesEstimator[SequenceModel]):
         batch, names = as_batch(X, gaps=True), _channel_names(X)
         warn_if_transposed(batch)
         self._model = SequenceModel(*self._learn(batch, y, sample_weight), names)
-        self._schema = schema or with_step(self._model.schema, X)
+        self._schema = schema or with_frames(self._model.schema, X, y)
         note_columns(self, X)
         return self
 

@@ -8,10 +8,10 @@ from echowell.core.answers import Asked, Scored, row_answer, scored_piece
 from echowell.core.outputs import Classes
 from echowell.data.answer import Answer
 from echowell.data.examples import Piece
-from echowell.data.reader import is_path, is_rows, read
+from echowell.data.reader import is_rows, read
 from echowell.data.schema import Schema
 from echowell.runtime.limits import require_allowed
-from echowell.text.inputs import texts_of
+from echowell.text.inputs import is_files, texts_of
 from echowell.text.model import TextModel, explain
 
 
@@ -27,7 +27,7 @@ def answer(model: TextModel, schema: Schema, data: Any, asked: Asked) -> Answer:
             return found
         return replace(found, explain=lambda row, way: explain(model, piece.inputs[row], way))
 
-    is_table = is_path(data) or is_rows(data)
+    is_table = is_files(data) or is_rows(data)
     pieces = read(data, schema, labelled=False) if is_table else [Piece(schema, list(texts_of(data, schema)))]
     classes = model.outputs if isinstance(model.outputs, Classes) else None
     return row_answer(map(scored, pieces), classes, asked)

@@ -29,7 +29,14 @@ from echowell.text.checkpoint import Checkpoint
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.features import characters
 from echowell.text.fit import Start, fit_texts
-from echowell.text.inputs import labelled_table, open_batches, table_batches, texts_of, validation_batches
+from echowell.text.inputs import (
+    is_files,
+    labelled_table,
+    open_batches,
+    table_batches,
+    texts_of,
+    validation_batches,
+)
 from echowell.text.model import TextModel, explain
 from echowell.text.settings import PRESETS, TextSettings
 
@@ -75,7 +82,10 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Floats:
         """`fit`, and then `transform` of the same texts."""
-        texts = read(X, kind_of(self), labelled=y is None).stored() if is_path(X) else list(texts_of(X))
+        if is_path(X):
+            texts = read(X, kind_of(self), labelled=y is None).stored()
+        else:
+            texts = X if isinstance(X, Sized) else list(texts_of(X))
         return self.fit(texts, y, **options).transform(texts)  # type: ignore[no-any-return]
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
@@ -145,22 +155,28 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         """`columns` are the texts, the labels, the weights and the groups."""
         identity = self, settings.updatable, start.model, start.kept is not None
         checkpoint = None if path is None else Checkpoint(path, *identity)
-        X, y, *others = columns
+        X, y, weights, groups = columns
         classes, schema = self.classes_ if start.kept else None, start.schema or Schema(kind_of(self))
         with devices.using(self.device):
-            examples = labelled_table(X, y, schema)
+            if examples := labelled_table(X, y, schema):
+                schema = examples.schema
+            elif is_files(X):
+                X = read(X, schema, labelled=False)
+                schema = X.schema
+            elif start.model is None and len(checks.column_names(X)) < 2:
+                schema = _named_columns(schema, X, y)
             if validation is not None:
-                validation = validation_batches(validation, examples.schema if examples else schema, classes)
+                validation = validation_batches(validation, schema, classes)
             if start.model is None and (y is None or isinstance(X, Iterator)):
                 # A stream may be long and cannot be read again, so find any bad setting first.
                 _ = settings.planned_features, settings.open_embedding()
             if examples:
                 pieces = examples if start.forgets else examples.for_training()
-                batches = table_batches(pieces, classes, *others)
+                batches = table_batches(pieces, classes, weights, groups)
             else:
-                batches = open_batches(*columns, schema=start.schema)
+                batches = open_batches(X, y, weights, groups, start.schema)
             self._model, self._statistics = fit_texts(settings, start, batches, validation, checkpoint)
-        self._schema = _schema_after(start, examples) or _named_column(self._model.schema, X)
+        self._schema = _schema_after(start, examples) or _named_columns(self._model.schema, X, y)
         if path is not None and not keep_checkpoint:
             Path(path).unlink(missing_ok=True)
         return self
@@ -217,19 +233,27 @@ def _schema_after(start: Start, examples: Examples | None) -> Schema | None:
     """The schema of the rows that have been learnt, if a table or an earlier model gives one."""
     # Which pieces held a forgotten row is not known, so none of their checksums may stay.
     learnt = start.schema.checksums if start.schema and start.kept and not start.forgets else ()
-    if examples and not start.forgets:
-        return replace(examples.schema, checksums=learnt + examples.schema.checksums)
-    return start.schema and replace(start.schema, checksums=learnt)
+    if not examples or start.forgets:
+        return start.schema and replace(start.schema, checksums=learnt)
+    found = replace(examples.schema, checksums=learnt + examples.schema.checksums)
+    if not (start.kept and start.schema and (fields := start.schema.fields)):
+        return found
+    # More rows, under other names, do not change which columns the model looks for.
+    roles, names = {each.role for each in fields}, {each.name for each in fields}
+    fields += tuple(each for each in found.fields if each.role not in roles and each.name not in names)
+    return replace(found, fields=fields, header=start.schema.header or found.header)
 
 
-def _named_column(schema: Schema, X: Any) -> Schema:
-    """With the name of the one column that the texts came in, so that it is found in a later table."""
+def _named_columns(schema: Schema, X: Any, y: Any) -> Schema:
+    """With the names of the columns that the texts and labels came in, so that they are found later."""
+    if isinstance(X, Examples):
+        return X.schema.with_label(y)
     names = [getattr(X, "name", None)] if getattr(X, "ndim", 0) == 1 else list(checks.column_names(X))
     if schema.fields or not names or not all(isinstance(name, str) for name in names):
         return schema
     roles: dict[Any, Any] = {"text": "text", "label": "label"} if names[1:] else {names[0]: "text"}
     fields = (Field(name, roles.get(name, "unused"), "text") for name in map(str, names))
-    return replace(schema, fields=tuple(fields))
+    return replace(schema, fields=tuple(fields)).with_label(y)
 
 
 def _for_bag(texts: Any, function: Callable[[Any], Any]) -> list[Any]:

@@ -25,10 +25,15 @@ NUMBERS = (int, float, np.number, np.bool_)
 MISSING = object()
 
 
+def is_files(X: Any) -> bool:
+    """Whether only the reader of tables takes it: paths, or a list of frames."""
+    return is_path(X) or (isinstance(X, list | tuple) and bool(X) and hasattr(X[0], "columns"))
+
+
 def texts_of(X: Any, schema: Schema | None = None) -> Iterator[str]:
     """The texts of a column, an iterator or a file; or the rows of a table. `schema` is a fitted model's."""
     schema = schema or Schema("")
-    if is_path(X) or (schema.kind and is_rows(X) and _has_spare_columns(X, schema)):
+    if is_files(X) or (schema.kind and is_rows(X) and _has_spare_columns(X, schema)):
         pieces = read(X, schema if schema.kind else "TextClassifier", labelled=False)
         return (text for piece in pieces for text in piece.inputs)
     X = checks.plain(X)
@@ -140,9 +145,10 @@ def labelled_table(X: Any, y: Any, schema: Schema) -> Examples | None:
     """The examples, if `X` holds the labels too and is for the reader of tables."""
     if y is not None or cluster.is_collection(X):
         return None
-    columns = set(checks.column_names(X))
+    is_records = isinstance(X, list) and bool(X) and isinstance(X[0], Mapping)
+    columns = set(X[0] if is_records else checks.column_names(X))
     is_plain = columns >= {"text", "label"} >= set(schema.names("text", "feature", "label"))
-    return read(X, schema) if isinstance(X, str) or is_path(X) or (columns and not is_plain) else None
+    return read(X, schema) if isinstance(X, str) or is_files(X) or (columns and not is_plain) else None
 
 
 def open_batches(
@@ -171,10 +177,14 @@ def table_batches(pieces: Iterable[Piece], classes: Array | None, *columns: Any)
 
 def validation_batches(validation: Any, schema: Schema, classes: Array | None) -> Shards[TextBatch]:
     """From (texts, labels), or from anything that holds both."""
-    is_pair = type(validation) in (tuple, list) and len(validation) == 2 and not is_path(validation)
+    is_pair = type(validation) in (tuple, list) and len(validation) == 2 and not is_path(validation[1])
     X, y = validation if is_pair else (validation, None)
     examples = labelled_table(X, y, schema)
-    return table_batches(examples, classes) if examples else open_batches(X, y)
+    return (
+        table_batches(examples, classes)
+        if examples
+        else open_batches(X, y, schema=schema if schema.fields else None)
+    )
 
 
 def _shards(rows: Iterable[tuple[Any, ...]]) -> Iterator[TextBatch]:

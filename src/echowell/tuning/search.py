@@ -14,11 +14,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from sklearn.base import clone
 
 from echowell import checks
 from echowell.core.estimator import Estimator
 from echowell.core.saving import kind_of
+from echowell.core.series_input import labelled_series
 from echowell.data.history import History
 from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import Schema
@@ -31,6 +33,7 @@ from echowell.signals.labels.estimator import ESNClassifier
 from echowell.signals.regression.estimator import ESNRegressor
 from echowell.text.classifier import TextClassifier
 from echowell.text.embeddings import cache
+from echowell.text.inputs import is_files, labelled_table
 from echowell.text.regressor import TextRegressor
 from echowell.tuning.journal import Entry, Journal
 from echowell.tuning.proposals import Point, Space, propose, require_optuna, values_at
@@ -104,9 +107,14 @@ def tune(
         raise EchowellError("the search would never end: give trials or seconds")
     most_trials = math.inf if trials is None else checks.whole("trials", trials)
     most_seconds = math.inf if seconds is None else checks.number("seconds", seconds, above=True)
-    table, (X, y) = _table(estimator, X, y)
-    if table is not None and (is_path(validation_data) or is_rows(validation_data)):
-        validation_data = _table(estimator, validation_data, None, table.schema)[1]
+    table, (X, y), schema = _table(estimator, X, y)
+    if schema and validation_data is not None:
+        pair = (
+            (validation_data, None)
+            if is_path(validation_data) or is_rows(validation_data)
+            else validation_data
+        )
+        validation_data = _table(estimator, *_pair(pair), schema)[1]
     options = _options(validation_data=validation_data, groups=groups, sample_weight=sample_weight)
     given = given_space(estimator, space)
     require_optuna()
@@ -129,7 +137,7 @@ def tune(
         search = _Search(estimator, task, given, journal, checkpoint, most_trials, most_seconds)
         tuning = search.run(scheduler)
         model: Tuned = configured(estimator, tuning.best.settings, given)
-        model.fit(*((X, y) if table is None else [table]), **accepted(model, options))
+        model.fit(*(table or (X, y)), **accepted(model, options))
     model.tuning_ = tuning
     return model
 
@@ -194,16 +202,23 @@ class _Search:
             yield number, point, configured(self.estimator, values_at(space, point), self.given)
 
 
-def _table(estimator: Any, X: Any, y: Any, schema: Schema | None = None) -> tuple[Any, tuple[Any, Any]]:
-    """What the reader made of `X`, if it is a table for the reader; and the two arguments of `fit`."""
-    if y is not None or not (is_path(X) or isinstance(X, History) or (schema and is_rows(X))):
-        return None, (X, y)
-    table = read(X, schema or kind_of(estimator))
-    if isinstance(table, History):
-        values, inputs = table.values, table.inputs
+def _table(estimator: Any, X: Any, y: Any, schema: Schema | None = None) -> tuple[Any, Any, Schema | None]:
+    """What the final `fit` takes, the pair that the trials take, and the schema if `X` is a table."""
+    own = schema or Schema(kind_of(estimator))
+    if isinstance(estimator, Forecaster):
+        if y is not None or not (is_path(X) or isinstance(X, History) or (schema and is_rows(X))):
+            return None, (X, y), None
+        values = (history := read(X, own)).values
         # In a panel's frame, a column named y would be taken for the only one.
-        return table, (values.set_axis(range(values.shape[1]), axis=1), inputs)
-    return table, table.stored().joined(announce=False)
+        return [history], (values.set_axis(range(values.shape[1]), axis=1), history.inputs), history.schema
+    if own.reads_texts:
+        if not ((table := labelled_table(X, y, own)) or is_files(X)):
+            return None, (X, y), None
+        texts, labels = (table := table or read(X, own, labelled=False)).stored().joined(announce=False)
+        return [table, y], (texts, labels if y is None else y), table.schema
+    X = read(X, own, labelled=y is None).stored() if is_path(X) else X
+    series, labels, found = labelled_series(X, y, own, announce=False)
+    return found and [X, y], ([*map(np.asarray, series)] if found else X, labels), found
 
 
 def _in_memory(X: Any, y: Any) -> tuple[Any, ...]:
@@ -211,14 +226,18 @@ def _in_memory(X: Any, y: Any) -> tuple[Any, ...]:
     return tuple(list(each) if isinstance(each, Iterator) else each for each in (X, y))
 
 
+def _pair(validation: Any) -> tuple[Any, Any]:
+    if not (isinstance(validation, tuple | list) and len(validation) == 2):
+        raise checks.refuse("validation_data", validation, "a pair (X, y)")
+    return validation[0], validation[1]
+
+
 def _options(**options: Any) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
     if "validation_data" in given:
         if "groups" in given:
             raise EchowellError("give validation_data or groups, not both")
-        if not (isinstance(pair := given["validation_data"], tuple | list) and len(pair) == 2):
-            raise checks.refuse("validation_data", pair, "a pair (X, y)")
-        given["validation_data"] = _in_memory(*pair)
+        given["validation_data"] = _in_memory(*_pair(given["validation_data"]))
     return given
 
 

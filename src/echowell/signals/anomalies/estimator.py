@@ -9,7 +9,7 @@ from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.core.estimator import SeriesEstimator, given_ridge, learnt
 from echowell.core.scaler import Scaler, per_channel
-from echowell.core.series_input import holds_many, labelled_series, with_step
+from echowell.core.series_input import holds_many, labelled_series, with_frames
 from echowell.core.settings import ReservoirSetting, draw_stack
 from echowell.data.schema import Schema
 from echowell.engine import Batch
@@ -114,7 +114,7 @@ class AnomalyDetector(SeriesEstimator[AnomalyModel]):
         threshold = max(LEAST_THRESHOLD, float(np.quantile(combined(by_error, by_state), 1 - rate)))
         error_head = stack, predictor.linear, predictor.ridge, washout
         self._model = AnomalyModel(sensors, *error_head, scaler, error_distance, state_distance, threshold)
-        self._schema = schema or with_step(self._model.schema, X)
+        self._schema = schema or with_frames(self._model.schema, X)
         return self
 
     def anomaly_score(self, X: Any) -> Any:
@@ -130,7 +130,10 @@ class AnomalyDetector(SeriesEstimator[AnomalyModel]):
         return each_series(self, X, lambda series: self._assess(series, blames=True).blame)
 
     def episodes(self, X: Any) -> list[Episode]:
-        """The runs of alarms in one series. Alarms at most 10 steps apart belong to the same run."""
+        """The runs of alarms in one series. Alarms at most 10 steps apart belong to the same run.
+
+        A table's steps are counted in order of time.
+        """
         series = [piece.inputs for piece in recordings_of(X, self.schema_)]
         if holds_many(X) or len(series) > 1:
             raise EchowellError("episodes takes one series: call it for each, or call answer")

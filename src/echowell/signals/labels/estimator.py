@@ -13,7 +13,7 @@ from echowell.arrays import Array, Floats, Integers
 from echowell.core.classifier import BaseClassifier
 from echowell.core.estimator import SeriesEstimator, given_ridge, learnt
 from echowell.core.evaluation import like_classes
-from echowell.core.series_input import holds_many, labelled_series, with_step
+from echowell.core.series_input import holds_many, labelled_series, with_frames
 from echowell.core.settings import Dynamics, ReservoirSetting, first_layer
 from echowell.core.stack import Stack
 from echowell.core.targets import as_labels, class_weights, indicators, is_column, training_classes
@@ -86,7 +86,7 @@ class ESNClassifier(BaseClassifier[StepClassModel], SeriesEstimator[StepClassMod
             *_voted(reservoir, stack.units, values.values, labels), labels, classes
         )
         self._model = StepClassModel(sensors, stack, linear, reservoir.ridge, smoothing, outputs)
-        self._schema = schema or with_step(self._model.schema, X)
+        self._schema = schema or with_frames(self._model.schema, X, y)
         return self
 
     def predict(self, X: Any) -> Any:

@@ -20,7 +20,7 @@ from echowell.core.series_input import (
     is_flat,
     labelled_series,
     series_names,
-    with_step,
+    with_frames,
 )
 from echowell.core.settings import ReservoirSetting, planned_units
 from echowell.core.stack import Stack, extremes_of
@@ -166,7 +166,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
             model, statistics = self._first_model(X, _by_series(X, y))
         keep = model.features.size <= updatable_features if updatable is None else updatable
         self._model, self._statistics = model, statistics if keep else None
-        self._schema = schema or with_step(model.schema, X)
+        self._schema = schema or with_frames(model.schema, X, y)
         return self
 
     def _first_model(self, X: Any, y: Any) -> tuple[StepModel, SplitStatistics]:
