@@ -329,7 +329,8 @@ def test_clocks_that_go_back_in_autumn_draw_no_warning():
 def test_rows_may_be_dictionaries_or_several_frames():
     frame, sales, texts = sensors(), days(), mails()[["body", "team"]]
     detector = AnomalyDetector(**SMALL).fit(frame.to_dict("records"))
-    assert detector.threshold_ == AnomalyDetector(**SMALL).fit(frame).threshold_
+    scores = AnomalyDetector(**SMALL).fit(frame).anomaly_score(frame)
+    assert_allclose(detector.anomaly_score(frame.to_dict("records")), scores, strict=True)
     by_rows, by_file = (
         Forecaster(7).fit(each).forecast() for each in (sales.to_dict("records"), saved(sales))
     )

@@ -20,7 +20,7 @@ from echowell.core.series_input import (
     series_names,
 )
 from echowell.data.examples import Examples, Piece, in_file_order
-from echowell.data.reader import read
+from echowell.data.reader import is_rows, read
 from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
@@ -98,7 +98,7 @@ def takes_tables(method: Callable[..., Any]) -> Callable[..., Any]:
         pieces = list(recordings_of(X, schema))
         answers = iter(method(self, ReadSeries(piece.inputs for piece in pieces), *others))
         files = [own for _, own in in_file_order(pieces, lambda _: next(answers))]
-        return files if files[1:] or isinstance(X, list) else files[0]
+        return files if files[1:] or (isinstance(X, list) and not is_rows(X)) else files[0]
 
     return taking_tables
 
