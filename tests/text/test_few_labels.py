@@ -117,9 +117,16 @@ def test_the_middle_layers_of_the_export_are_those_of_the_original():
 
 @pytest.mark.parametrize("preset", ["default", "fast"])
 @pytest.mark.parametrize("texts", [GERMAN, JAPANESE])
-def test_an_english_preset_warns_of_another_language(preset, texts):
-    with pytest.warns(EchowellWarning, match="preset='multilingual'"):
-        small(preset=preset).fit(texts, range(len(texts)))
+def test_an_english_preset_gives_way_for_another_language(preset, texts):
+    model = small(preset=preset).fit(texts, range(len(texts)))
+    assert model.describe()["embedding"].endswith("multilingual-MiniLM-L12-v2")
+
+
+@pytest.mark.parametrize(("german", "is_multilingual"), [(1, False), (6, True)])
+def test_a_fifth_of_the_texts_are_enough(german, is_multilingual):
+    texts = [f"{(GERMAN if at < german else NEW)[at % 3]} {at}" for at in range(30)]
+    model = small(preset="fast").fit(texts, [0, 1, 2] * 10)
+    assert ("multilingual" in model.describe()["embedding"]) == is_multilingual
 
 
 def test_english_jargon_and_other_embeddings_pass_in_silence():

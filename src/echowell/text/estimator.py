@@ -119,7 +119,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
     def _settings(self) -> TextSettings:
         preset = PRESETS[checks.choice("preset", self.preset, PRESETS)]
         if not checks.is_auto(self.embedding):
-            preset = preset._replace(embedding=self.embedding, layer=None, english=False)
+            preset = preset._replace(embedding=self.embedding, layer=None, foreign=None)
         bidirectional = checks.flag("bidirectional", self.bidirectional)
         ngrams = checks.is_auto(self.ngrams) or checks.flag("ngrams", self.ngrams)
         is_described = bool(getattr(self, "label_descriptions", None))
@@ -128,7 +128,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         pooling = "mean" if checks.is_auto(self.pooling) else self.pooling
         return TextSettings(
             embedding=preset.embedding,
-            english=preset.english,
+            foreign=preset.foreign,
             layer=preset.layer if self.layer is None else self.layer,
             precision=self.precision,
             max_tokens=None if self.max_tokens is None else checks.whole("max_tokens", self.max_tokens),

@@ -1,6 +1,5 @@
 """A text fit from top to bottom. It is the same for batches in memory, on disk and on a cluster."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from operator import add, or_
@@ -15,12 +14,13 @@ from echowell.core.outputs import Labelling
 from echowell.core.targets import ScoreRange, as_classes, class_weights, each_label
 from echowell.data.schema import Schema
 from echowell.data.source import quote
-from echowell.errors import EchowellError, warn
+from echowell.errors import EchowellError, tell, warn
 from echowell.readout import subtraction
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.readout.row_summary import KeptRows, Summary
 from echowell.runtime.shards import Shards
-from echowell.text.batch import Counts, TextBatch
+from echowell.text import near_copies
+from echowell.text.batch import SAMPLE_CHARACTERS, Counts, TextBatch
 from echowell.text.checkpoint import Checkpoint
 from echowell.text.columns import Row
 from echowell.text.embeddings import Embedding
@@ -28,11 +28,12 @@ from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.features import TextFeatures
 from echowell.text.label_names import from_descriptions, respelt
 from echowell.text.model import TextModel
-from echowell.text.settings import TextSettings
+from echowell.text.settings import MULTILINGUAL, TextSettings
 from echowell.text.solving import HeldRows, covering, require_solving_memory, solve, solve_scores
 from echowell.text.summarising import Summariser, fair_sample
-from echowell.text.tables import with_columns
+from echowell.text.tables import with_columns, written
 
+LANGUAGE_TEXTS = 500
 UNCHANGED = "so nothing was forgotten. Give each text with the label and the weight that it was learnt with"
 
 
@@ -91,6 +92,10 @@ def fit_texts(
 
     # 2. Open the embedding and draw the reservoir, unless a checkpoint or another model has them.
     done = checkpoint.resume(counts.digest) if checkpoint else None
+    # A checkpoint with a single summary has held nothing out.
+    is_settled = len(counts.groups) or start.kept or start.whole or (done and len(done.summaries) == 1)
+    if not (is_settled or validation_batches) and (groups := near_copies.groups_in(batches)) is not None:
+        batches, counts = batches.map(near_copies.grouped), replace(counts, groups=groups)
     features = done.features if done else _features(settings, start, batches, counts, len(classes))
 
     # 3. Run every text through both. All that is kept is a summary of a bounded size.
@@ -181,22 +186,31 @@ def _features(
     rows = start.rows + counts.rows
     if start.model:
         features = start.model.features
+        is_english = settings.foreign and MULTILINGUAL not in features.embedding.name
+        if is_english and not start.forgets and _seem_foreign(features.embedding, batches):
+            warn(
+                "many of the texts are not in English, which is all that this model's encoder reads: fit anew"
+            )
     else:  # Refuse what cannot fit before drawing it.
         require_solving_memory(rows, settings.planned_features, classes, settings.ridge)
+        if settings.foreign and _seem_foreign(settings.open_embedding(), batches):
+            tell(f"Many of the texts are not in English, so the embedding is {settings.foreign}")
+            settings = replace(settings, embedding=settings.foreign, layer=None)
         features = settings.draw_features(counts.sample)
         if isinstance(counts.sample[0], Row):
             features = with_columns(features, fair_sample(batches))
     require_solving_memory(rows, features.size, classes, settings.ridge)
-    _warn_if_foreign(features.embedding, features.joined(counts.sample), settings.english)
+    if (unknown := features.embedding.unknown_share(features.joined(counts.sample))) > 0.5:
+        advice = (
+            "For another language, use preset='multilingual' (--preset multilingual), or embedding='hash'"
+        )
+        warn(f"{unknown:.0%} of the words are unknown to the embedding {features.embedding.name}. {advice}")
     return features
 
 
-def _warn_if_foreign(embedding: Embedding, texts: Sequence[str], english: bool) -> None:
-    advice = "For another language, use preset='multilingual' (--preset multilingual), or embedding='hash'"
-    if (unknown := embedding.unknown_share(texts)) > 0.5:
-        warn(f"{unknown:.0%} of the words are unknown to the embedding {embedding.name}. {advice}")
-    elif english and isinstance(embedding, Pretrained) and embedding.loaded().pieces.seem_foreign(texts):
-        warn(f"the texts do not seem to be English, which is all that this preset reads. {advice}")
+def _seem_foreign(embedding: Embedding, batches: Shards[TextBatch]) -> bool:
+    texts = [written(text)[:SAMPLE_CHARACTERS] for text in fair_sample(batches).texts[:LANGUAGE_TEXTS]]
+    return isinstance(embedding, Pretrained) and bool(embedding.loaded().pieces.seem_foreign(texts))
 
 
 def _check_forgettable(model: TextModel, kept: KeptRows, classes: Array) -> None:

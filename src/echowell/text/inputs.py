@@ -1,5 +1,6 @@
 """From the texts and labels that users give, in any form, to checked batches."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from itertools import chain, count, repeat, zip_longest
 from typing import Any
@@ -23,6 +24,7 @@ from echowell.text.tables import row_of, rows_of
 SETS = (set, frozenset, list, tuple, np.ndarray)
 NUMBERS = (int, float, np.number, np.bool_)
 MISSING = object()
+SPELT_SET = re.compile(r"[\[({](?:'.*'|\d+(?:,? \d+)+),?[\])}]")
 
 
 def is_files(X: Any) -> bool:
@@ -218,4 +220,12 @@ def _on_cluster(*columns: Any) -> Shards[TextBatch]:
 def _partition(X: Any, y: Any, sample_weight: Any, groups: Any) -> TextBatch:
     # As an iterator, so that the weights of one partition may all be zero.
     weights = None if sample_weight is None else iter(sample_weight)
-    return _as_batch(list(checked_rows(X, y, weights, groups)))
+    batch = _as_batch(list(checked_rows(X, y, weights, groups)))
+    if spelt := next(
+        (own for own in batch.labels if isinstance(own, str) and SPELT_SET.fullmatch(own)), None
+    ):
+        raise EchowellError(
+            f"Dask has turned a set of labels into the string {spelt!r}: call "
+            'dask.config.set({"dataframe.convert-string": False}) before making the DataFrame'
+        )
+    return batch

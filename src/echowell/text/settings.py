@@ -15,6 +15,8 @@ from echowell.text.embeddings.encoder import TYPICAL_TEXTS
 from echowell.text.features import TextFeatures
 from echowell.text.label_names import Descriptions
 
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
 
 class Preset(NamedTuple):
     embedding: str
@@ -22,16 +24,17 @@ class Preset(NamedTuple):
     units_beside_direct: int
     layer: int | None = None
     """The layer applies only to the preset's own embedding."""
-    english: bool = True
+    foreign: str | None = MULTILINGUAL
 
 
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # Each is a balance of time against accuracy, chosen on validation data.
 PRESETS = {
-    "fast": Preset("static:sentence-transformers/all-MiniLM-L6-v2", 400, 400),
+    "fast": Preset(
+        "static:sentence-transformers/all-MiniLM-L6-v2", 400, 400, foreign=f"static:{MULTILINGUAL}"
+    ),
     "default": Preset(DEFAULT_EMBEDDING, 4000, 2000),
     "accurate": Preset("intfloat/e5-base-v2", 5000, 5000, layer=10),
-    "multilingual": Preset(MULTILINGUAL, 4000, 2000, english=False),
+    "multilingual": Preset(MULTILINGUAL, 4000, 2000, foreign=None),
 }
 RESERVOIR = {"spectral_radius": 0.5, "leak_rate": 0.1, "bias_scaling": 1.0, "dtype": "float32"}
 # The standard deviation of W_in u that the automatic input scaling aims at, whatever the embedding.
@@ -45,8 +48,8 @@ class TextSettings:
     """The settings that `TextClassifier` explains, with the preset applied. A ridge of None is chosen."""
 
     embedding: str
-    english: bool
-    """Whether the embedding is known to read only English."""
+    foreign: str | None
+    """For a preset's English embedding: the one to take for texts in other languages."""
     layer: int | None
     precision: str
     max_tokens: int | None

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from echowell import checks
-from echowell.data.examples import Cell, Kind, Row
-from echowell.errors import EchowellError
+from echowell.data.delimited import name_key
+from echowell.data.examples import Cell, Kind, Row, spelt
+from echowell.data.table import COUNTER_NAMES
+from echowell.errors import EchowellError, tell
 from echowell.text.batch import TextBatch
 from echowell.text.columns import Column, Columns, as_number, level
 from echowell.text.features import TextFeatures
@@ -19,6 +21,7 @@ from echowell.text.features import TextFeatures
 MOST_COLUMNS, MOST_TEXT_COLUMNS, MOST_LEVELS, RAMPS = 200, 8, 256, 8
 # Strings are a category if they are this short on average, and come this often each.
 LONGEST_LEVEL, LEAST_REPEATS = 30, 2
+FEWEST_MARKS = 10
 # With fewer strings than this share, a column holds numbers, and the strings are slips to be refused.
 MOST_STRAYS = 0.2
 # Squared scales, as shares of the variance of the other features, which is measured on this many rows.
@@ -50,6 +53,11 @@ def _cell(value: Any) -> Cell:
     return None if value is None else str(value)
 
 
+def written(text: str) -> str:
+    """A text as it is, or the longest cell of a row."""
+    return max(map(spelt, text.cells.values()), key=len, default="") if isinstance(text, Row) else text
+
+
 def with_columns(features: TextFeatures, sample: TextBatch) -> TextFeatures:
     """The features for a table, of which `sample` holds some thousands of rows."""
     rows = [row if isinstance(row, Row) else Row.of({}) for row in sample.texts]
@@ -77,6 +85,11 @@ def _kinds(rows: list[Row]) -> dict[str, Kind]:
     writing: dict[str, int] = {}
     for name in dict.fromkeys(name for row in rows for name in row.cells):
         cells = [cell for row in rows if level(cell := row.cells.get(name))]
+        if name not in rows[0].kinds and _marks_rows(name, cells):
+            tell(
+                f"Left out {name!r}, which numbers or dates the rows. To learn from it, pass --feature-column"
+            )
+            continue
         strings = [cell for cell in cells if isinstance(cell, str)]
         writing[name] = sum(map(len, set(strings)))
         kinds[name] = rows[0].kinds.get(name) or _likely_kind(cells, strings)
@@ -89,6 +102,18 @@ def _kinds(rows: list[Row]) -> dict[str, Kind]:
             f"a table may have {MOST_COLUMNS} columns, and {MOST_TEXT_COLUMNS} of them texts: select fewer"
         )
     return kinds
+
+
+def _marks_rows(name: str, cells: list[Cell]) -> bool:
+    """Whether a column holds ids or dates, which tell where a row stood, and nothing about later rows."""
+    from echowell.data.dates import is_written_date
+
+    key, distinct = name_key(name), set(cells)
+    if len(distinct) < max(FEWEST_MARKS, len(cells) / 2):
+        return False
+    is_count = all(isinstance(cell, float) for cell in distinct) and set(np.diff(np.sort([*distinct]))) == {1}
+    is_id = len(distinct) == len(cells) and (is_count or key in COUNTER_NAMES or key.endswith(" id"))
+    return is_id or all(isinstance(cell, str) and is_written_date(cell) for cell in distinct)
 
 
 def _likely_kind(cells: list[Cell], strings: list[str]) -> Kind:

@@ -96,7 +96,8 @@ class _Runtime:
         options.intra_op_num_threads = 1
         with _with_layers(model, middle) as graph:
             self.session = onnxruntime.InferenceSession(str(graph), options, providers=PROVIDERS)
-        self._middle = len(middle)
+        # In 8 bits a batch is rounded as a whole, so a text's vectors would depend on the texts beside it.
+        self._middle, self._tokens = len(middle), 1 if f"onnx/{model.name}" in QUANTISED else BATCH_TOKENS
         if self.session.get_outputs()[0].name.endswith("logits"):
             raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
         self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
@@ -109,7 +110,7 @@ class _Runtime:
 
     def encode(self, windows: list[Integers]) -> list[Floats]:
         has_mask = any(wanted.name == "attention_mask" for wanted in self.session.get_inputs())
-        return in_batches(self._run, windows, BATCH_TOKENS, PADDING_TOKENS * has_mask, parallel=True)
+        return in_batches(self._run, windows, self._tokens, PADDING_TOKENS * has_mask, parallel=True)
 
     def _run(self, windows: list[Integers]) -> list[Floats]:
         ids, real = padded(windows, 0)

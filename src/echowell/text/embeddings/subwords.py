@@ -16,10 +16,10 @@ from echowell.arrays import Integers
 UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 # A word that takes this many tokens for each of its letters is being spelt out: the model does not know it.
 SPELT_OUT, SHORTEST_SPELT_WORD = 0.7, 3
-# An English vocabulary has one token for 80% or more of the words in English, even in tweets, and for about
-# 20% in German, French or Spanish. Words of under four letters are one token in any language.
+# An English vocabulary has one token for most words of English, even in tweets. Words of under four letters
+# are one token in any language. By these limits at most 3% of English texts seem foreign, and 77% of German.
 WORD, NOT_PROSE = re.compile(r"[^\W\d_]{4,}"), re.compile(r"[@#]\w+|\S+[/@]\S+")
-LEAST_WHOLE, FEWEST_LETTERS = 0.45, 40
+LEAST_WHOLE, FEWEST_LETTERS, MOST_FOREIGN, FEWEST_FOREIGN = 0.3, 10, 0.1, 3
 
 
 class Pieces:
@@ -83,11 +83,15 @@ class Pieces:
         return float(np.mean(verdicts or 0))
 
     def seem_foreign(self, texts: Sequence[str]) -> bool:
-        """For an English tokenizer: whether it splits so many words that the texts cannot be English."""
-        words = [word for text in texts for word in WORD.findall(NOT_PROSE.sub(" ", text).lower())]
-        encodings = self.tokenizer.encode_batch_fast(_valid(words), add_special_tokens=False)
-        whole = sum(len(own.ids) == 1 and word.isascii() for word, own in zip(words, encodings, strict=True))
-        return sum(map(len, words)) >= FEWEST_LETTERS and whole < LEAST_WHOLE * len(words)
+        """For an English tokenizer: whether a tenth of the texts have too few words that it knows whole."""
+        verdicts = []
+        for text in texts:
+            words = WORD.findall(NOT_PROSE.sub(" ", text).lower())
+            if (letters := sum(map(len, words))) >= FEWEST_LETTERS:
+                known = (word for word in words if word.isascii() and self.tokenizer.token_to_id(word))
+                verdicts.append(sum(map(len, known)) < LEAST_WHOLE * letters)
+        is_no_chance = sum(verdicts) >= FEWEST_FOREIGN or sum(verdicts) > len(texts) / 2
+        return is_no_chance and sum(verdicts) > MOST_FOREIGN * len(verdicts)
 
     @staticmethod
     def _cut(
