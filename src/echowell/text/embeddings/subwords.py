@@ -19,7 +19,7 @@ SPELT_OUT, SHORTEST_SPELT_WORD = 0.7, 3
 # An English vocabulary has one token for most words of English, even in tweets. Words of under four letters
 # are one token in any language. By these limits at most 3% of English texts seem foreign, and 77% of German.
 WORD, NOT_PROSE = re.compile(r"[^\W\d_]{4,}"), re.compile(r"[@#]\w+|\S+[/@]\S+")
-LEAST_WHOLE, FEWEST_LETTERS, MOST_FOREIGN, FEWEST_FOREIGN = 0.3, 10, 0.1, 3
+LEAST_WHOLE, FEWEST_LETTERS, MOST_FOREIGN, FEWEST_FOREIGN = 0.3, 10, 0.1, 5
 
 
 class Pieces:
