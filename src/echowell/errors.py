@@ -16,7 +16,8 @@ PACKAGE = Path(__file__).parent
 
 # Messages write the settings of `Data` and `answer` as flags. Quoted text is the user's own.
 SWITCHES = "ignore-dates|skip-unlabelled"
-OF_DATA = rf"(?:\w+-)?column|date-order|decimal|encoding|header-row|missing|label-separator|sheet|{SWITCHES}"
+OF_CELLS = "date-order|decimal|missing|absent|repeats|literal|label-separator"
+OF_DATA = rf"(?:\w+-)?column|encoding|header-row|sheet|{OF_CELLS}|{SWITCHES}"
 OF_ANSWERS = "top|threshold|max-novelty|probabilities|explain|keep-columns|per-step|horizon|coverage"
 SETTING = re.compile(
     rf"(?<!\w)'[^']*'|--(?P<name>{OF_DATA}|{OF_ANSWERS})\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"

@@ -67,8 +67,8 @@ def test_ucr_tables_lose_their_padding(write, content):
     assert (as_lists(cases), cases.labels) == ([[[0.5], [1.5], [2.5]], [[3], [4]]], ["1", "-1"])
 
 
-def test_a_code_for_missing_is_pointed_out(write):
-    with pytest.warns(EchowellWarning, match=r"-999 is far .* write \? in its place \(line 7\)"):
+def test_a_code_for_missing_is_refused(write):
+    with pytest.raises(EchowellError, match=r"-999 in the cases .* \(line 7\)"):
         read_cases(write(LABELLED + "1,2,3:Up\n4,-999,6:Down\n"))
 
 

@@ -157,8 +157,7 @@ def test_weights_and_groups_are_not_taken_for_labels(write):
 
 def test_labels_that_differ_in_spaces_across_files(write):
     paths = write("text,label\na,no way\nb,no way\n", "a.csv"), write("text,label\nc,No  way\n", "b.csv")
-    with pytest.warns(EchowellWarning, match=r"b\.csv: .* 'No  way' and 'no way' \(line 2\)"):
-        read_labelled_texts(paths)
+    assert read_labelled_texts(paths).labels == ["no way"] * 3
 
 
 def test_a_workbook_with_a_title_a_note_and_a_cover_sheet(write):
@@ -166,7 +165,7 @@ def test_a_workbook_with_a_title_a_note_and_a_cover_sheet(write):
     with pytest.warns(EchowellWarning) as caught:
         data = read_labelled_texts(write(workbook([["Exported on Monday"]], rows)))
     assert (data.texts, data.labels) == (["one\ntwo", "three"], ["1", "2"])
-    assert ["of 2 sheets" in str(each.message) for each in caught] == [True, False]
+    assert ["above the table" in str(each.message) for each in caught] == [True]
 
 
 def zipped():

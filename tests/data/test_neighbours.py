@@ -62,9 +62,10 @@ def test_the_layouts_of_pandas_json(write, orient):
 @pytest.mark.parametrize(
     "content", ['text,label\n"I paid 10,1\nand then",0\nb,1\n', 'label,text\n0,"I paid\n1,50"\n1,b\n']
 )
-def test_a_quoted_cell_that_looks_like_rows_is_one_cell(write, content):
-    with pytest.warns(EchowellWarning, match=r"stray quote mark \(line 2\)"):
-        texts, labels = rows(write(content))
+def test_a_quoted_cell_that_looks_like_rows_is_refused_or_one_cell(write, content):
+    with pytest.raises(EchowellError, match=r"line 2: .* stray quote mark, or pass --literal 'quotes'"):
+        rows(write(content))
+    texts, labels = Data(write(content), literal="quotes").read("TextClassifier").joined()
     assert (texts[0].count("\n"), labels) == (1, ["0", "1"])
 
 

@@ -77,10 +77,11 @@ def test_a_cell_that_is_no_number_like_the_rest_is_refused(read, cell):
 
 
 @pytest.mark.parametrize("code", ["-999", "-9999.0", "-99.99", "9999.9", "99999"])
-def test_a_code_for_missing_is_pointed_out_and_can_be_declared(read, code):
+def test_a_code_for_missing_is_refused_and_can_be_declared(read, code):
     text, short = f"a\n1.5\n{code}\n3.5\n4.5\n", code.removesuffix(".0")
-    with pytest.warns(EchowellWarning, match=rf"pass --missing {short} for 'a' \(line 3\)"):
-        assert read(text)[0][1] == float(code)
+    with pytest.raises(EchowellError, match=rf"\(line 3\). Pass --missing {short} .* --literal 'codes'"):
+        read(text)
+    assert read(text, literal="codes")[0][1] == float(code)
     assert_array_equal(read(text, missing=[short]), [[1.5, nan, 3.5, 4.5]])
 
 
@@ -107,4 +108,4 @@ def test_python_is_told_its_own_settings(read, own_spelling):
 
 def test_bounds_are_read_as_values(read):
     with pytest.warns(EchowellWarning, match=r"bounds in column 'a' .*\(3 lines: 2, 3, 5\)"):
-        assert read("a,b\n<0.05,5\n< 0.05,5\n0.3,5\n>=2,5\n")[0] == [0.05, 0.05, 0.3, 2]
+        assert read("a,b\n<0.05,5\n< 0.05,5\n0.3,5\n>=2,5\n", literal="bounds")[0] == [0.05, 0.05, 0.3, 2]

@@ -109,17 +109,6 @@ def test_series_without_dates(read, text, values):
 
 
 @pytest.mark.parametrize(
-    ("text", "warning", "values"),
-    [
-        ("x\n7\n\n9\n", r"empty rows were skipped.*\(line 3\)", [7, 9]),
-    ],
-)
-def test_doubts_about_the_steps_are_reported(read, text, warning, values):
-    with pytest.warns(EchowellWarning, match=warning):
-        assert read(text).values.T.tolist() == [values]
-
-
-@pytest.mark.parametrize(
     ("text", "options", "message"),
     [
         (HEADER + BODY + "2024-01-02,31,2.5\n", {}, "line 5: .* also on line 3, with other values"),
@@ -157,7 +146,7 @@ def test_every_column_left_out_has_its_reason(read):
     found = read("n,month,shop,stock,shop_id,sales,notes,price\n" + rows, column=["sales"])
     assert found.summary["columns_left_out"] == {
         "n": "counts the rows",
-        "month": "'Jänner' is no known form of date",
+        "month": "text",
         "shop": "text",
         "stock": "no values",
         "shop_id": "an id",

@@ -108,9 +108,8 @@ def test_trec(write):
     assert read_texts(path) == texts
 
 
-def test_labels_that_look_like_slips_are_reported(write):
-    with pytest.warns(EchowellWarning, match=r"'Pos\.' and 'pos' \(line 6\)"):
-        assert read_labelled_texts(write("text,label\n" + BODY + "Good,Pos.\n")).labels[-1] == "Pos."
+def test_a_label_with_a_slip_takes_the_usual_spelling(write):
+    assert read_labelled_texts(write("text,label\n" + BODY + "Good,Pos.\n")).labels[-1] == "pos"
 
 
 @pytest.mark.parametrize(

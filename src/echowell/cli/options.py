@@ -75,10 +75,13 @@ READING: dict[str, tuple[Any, str]] = {
     "ignore_dates": (bool, "Take the rows in order, one step each."),
     "decimal": (str, "The decimal mark, where the numbers leave it open."),
     "missing": (list[str], "A code for a missing value, such as -999."),
+    "absent": (str, "zero or unknown: what a dash, or a date without a row, stands for in a forecast."),
+    "repeats": (str, "add or drop: what to do with rows that repeat a date in a forecast."),
+    "literal": (list[str], "Take as written: codes such as -999, bounds such as >100, quotes or spellings."),
     "encoding": (str, "Of the files, such as cp1251. By default it is detected."),
     "sheet": (str, "The sheet of a workbook, by name or number from 1."),
 }
-SERIES = "column id_column date_column date_order ignore_dates decimal missing encoding sheet"
+SERIES = "column id_column date_column date_order ignore_dates decimal missing literal encoding sheet"
 ROWS = f"text_column header_row {SERIES}"
 LABELLED = f"label_column label_separator skip_unlabelled {ROWS}"
 

@@ -14,7 +14,7 @@ from echowell.errors import EchowellError
 NORMAL_SHARE = 1 / 3
 
 
-@reads(f"{options.SERIES} input_column")
+@reads(f"{options.SERIES} input_column absent repeats")
 def forecast(
     read: Reader,
     data: Annotated[

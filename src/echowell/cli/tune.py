@@ -15,7 +15,7 @@ from echowell.console import AsJson, plain, print_facts, print_json, print_table
 TRIALS, SHOWN_TRIALS = 40, 5
 
 
-@reads(f"{options.LABELLED} feature_column")
+@reads(f"{options.LABELLED} feature_column absent repeats")
 def tune(
     read: Reader,
     data: Annotated[

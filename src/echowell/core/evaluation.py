@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from echowell import checks, metrics
 from echowell.arrays import Array, Floats
 from echowell.core.outputs import Classes
 from echowell.core.targets import meaning, truth_table
+from echowell.data.cells import spelling_key
 from echowell.data.delimited import name_key
 from echowell.data.examples import Piece
 from echowell.data.reader import read
@@ -30,7 +32,8 @@ class Evaluated:
         Returns what `echowell evaluate --json` prints. For a classifier that is the accuracy, F1,
         calibration, each class's figures, and the most confident `mistakes`. For a regressor, the errors.
         """
-        examples, mistakes = read(data, self.schema_), checks.whole("mistakes", mistakes, least=0)
+        as_written = replace(self.schema_, literal=(*self.schema_.literal, "spellings"))  # Classes settle it.
+        examples, mistakes = read(data, as_written), checks.whole("mistakes", mistakes, least=0)
         classes = getattr(self, "_classes", None)
         tally = _Tally(classes, mistakes) if classes else _Errors()
         with progress.stage("Evaluating"):
@@ -49,6 +52,9 @@ def like_classes(label: Any, classes: Array) -> Any:
     """A file's label, or tuple of labels, as the same kind of value as a model's classes."""
     if isinstance(label, tuple):
         return frozenset(like_classes(each, classes) for each in label)
+    if isinstance(label, str) and isinstance(classes[0], str) and label not in classes:
+        usual = {spelling_key(each): each for each in classes.tolist()}
+        return usual.get(spelling_key(label), label) if len(usual) == len(classes) else label
     if label is None or isinstance(classes[0], str):
         return label if label is None else str(label)
     value, kind = meaning(label := str(label)), classes.dtype.kind
@@ -82,7 +88,7 @@ class _Tally:
         self.classes, self.multilabel, self.most_mistakes = classes, outputs.multilabel, most_mistakes
         self.outputs, self.coverage = outputs, np.zeros((3, len(metrics.THRESHOLDS)))
         self.spellings = {label: label for label in classes}
-        self.by_meaning = {meaning(label): label for label in classes}
+        self.by_meaning = {meaning(spelling_key(label)): label for label in classes}
         self.rows = self.wrong_rows = self.unknown_rows = self.decisions = 0
         self.counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(3))
         self.confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -155,7 +161,7 @@ class _Tally:
         given = answer if isinstance(answer, tuple) else [str(answer)]
         for label in given:
             if label not in self.spellings:
-                self.spellings[label] = self.by_meaning.get(meaning(label), label)
+                self.spellings[label] = self.by_meaning.get(meaning(spelling_key(label)), label)
             if len(self.spellings) > len(self.classes) + MOST_UNKNOWN_LABELS:
                 raise EchowellError(
                     f"over {MOST_UNKNOWN_LABELS:,} different labels, such as {label!r}, are unknown: "

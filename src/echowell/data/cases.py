@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.data.delimited import NO_DELIMITER, find_delimiter, split_rows
-from echowell.data.numbers import LARGEST, Numbers, is_missing, is_number, warn_of_codes
+from echowell.data.numbers import LARGEST, Numbers, check_codes, is_missing, is_number
 from echowell.data.opening import File
 from echowell.data.settings import Settings
 from echowell.data.source import DEFAULTS, JSON_OPENING, Source, quote, read_source
@@ -148,7 +148,7 @@ def _sequences(source: Source, cases: list[_Case]) -> list[Numbers]:
         sequences.append(sequence[: np.flatnonzero(known.any(axis=1))[-1] + 1])
     lines = np.repeat([case.line for case in cases], list(map(len, sequences)))
     for channel in np.concatenate(sequences).T:
-        warn_of_codes(source, channel, lines, "write ? in its place")
+        check_codes(source, np.asarray(source.options.found(()).masked(channel), float), lines, "the cases")
     return sequences
 
 

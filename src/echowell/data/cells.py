@@ -92,6 +92,12 @@ def take(cells: Sequence[str], rows: Sequence[int]) -> Sequence[str]:
     return cells[np.asarray(rows, int)] if isinstance(cells, Values) else [cells[row] for row in rows]
 
 
+def spelling_key(name: str) -> str:
+    """The same for names that differ only in letter case, spaces, brackets or a final point."""
+    words = unicodedata.normalize("NFKC", name).casefold().rstrip(".").strip("[]").split()
+    return (" " if sum(map(str.isdigit, words)) > 1 else "").join(words) or name
+
+
 def _clean(text: str) -> str:
     """As the text of a CSV file would be. JSON can spell half of a character, which becomes a "?"."""
     text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")

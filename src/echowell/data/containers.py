@@ -12,7 +12,7 @@ from typing import IO, Any
 from echowell.data import size_limits
 from echowell.data.cells import BATCH_ROWS, Values, as_cell
 from echowell.data.delimited import Row, count_names
-from echowell.data.source import Source, quote
+from echowell.data.source import Source, quote, some
 from echowell.data.table import MOST_TITLE_ROWS, Table
 from echowell.errors import EchowellError, require
 from echowell.runtime.limits import allowed, require_allowed
@@ -86,19 +86,20 @@ def _arrow_column(array: Any) -> Sequence[str]:
 def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> Iterator[list[Row]]:
     """Batches of the rows that hold something.
 
-    The sheet is the one in the source's options, else the first visible one with one of the keys `names`
-    near its top, else the first visible one with rows.
+    The sheet is the one in the source's options, else the only visible one with one of the keys `names`
+    near its top, else the only visible one with rows.
     """
     with _blamed_on(source, "Excel workbook"), closing(_open_workbook(source, file)) as book:
         sheets = _wanted_sheets(source, book.worksheets)
         tops = {sheet: top for sheet in sheets if (top := _take(_sheet_rows(sheet, source), MOST_TITLE_ROWS))}
         if not tops:
             return
-        sheet = max(tops, key=lambda sheet: any(count_names(row.cells, names) for row in tops[sheet]))
-        rows = _sheet_rows(sheet, source)
+        named = [sheet for sheet in tops if any(count_names(row.cells, names) for row in tops[sheet])]
+        if len(fitting := named or list(tops)) > 1:
+            listing = some(quote(sheet.title) for sheet in fitting)
+            raise source.error(f"the sheets {listing} may each hold the table. Pass --sheet, or join them.")
+        rows = _sheet_rows(fitting[0], source)
         batch = _take(rows, BATCH_ROWS)
-        if len(tops) > 1:
-            source.warn(f"of {len(tops)} sheets only {quote(sheet.title)} was read; see --sheet", [1])
         # A sheet leaves out the empty cells that end a row, even those of the header.
         width = max(len(row.cells) for row in batch)
         yield [Row(line, cells + [""] * (width - len(cells))) for line, cells in batch]

@@ -41,6 +41,8 @@ COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-3]\d(?:[0-2]\d(?:[0-5
 COUNTS = {re.compile(r"\d{5}(?:\.\d+)?"): "D", re.compile(r"\d{9,10}"): "s", re.compile(r"\d{13}"): "ms"}
 UNIX_EPOCH_SERIAL = 25_569
 YEAR = re.compile(r"(?:1[89]|20)\d\d")
+TWO_YEARS = re.compile(rf"({YEAR.pattern})[-/\N{{EN DASH}}](?:19|20)?(\d\d)")
+WRITE_IN_FULL = "Write it like 2024-01-31, or pass --date-column or --ignore-dates"
 
 
 def is_date(cell: str) -> bool:
@@ -49,7 +51,11 @@ def is_date(cell: str) -> bool:
     for order in ORDERS:
         with suppress(ValueError):
             return bool(datetime.strptime(text, _format(kinds, order)))
-    return any(digits.fullmatch(cell) for digits in (COMPACT, *COUNTS))
+    return _is_fiscal_year(cell) or any(digits.fullmatch(cell) for digits in (COMPACT, *COUNTS))
+
+
+def _is_fiscal_year(cell: str) -> bool:
+    return (match := TWO_YEARS.fullmatch(cell)) is not None and (int(match[1]) + 1) % 100 == int(match[2])
 
 
 def is_written_date(cell: str) -> bool:
@@ -69,7 +75,8 @@ def read_dates(
             raise refuse(own.isna().argmax(), "is not a date. Fill it in")
         return own, None
     order, usual = source.options.date_order, source.options.schema.date_order
-    parsed, offsets = _parse(list(cells), [order] if order else ORDERS)
+    days = [cell[:4] for cell in cells] if all(map(_is_fiscal_year, cells)) else list(cells)
+    parsed, offsets = _parse(days, [order] if order else ORDERS)
     readings: dict[str, pd.DatetimeIndex] = {}
     for each, dates in parsed.items():
         if not dates.hasnans and not any(map(dates.equals, readings.values())):
@@ -78,7 +85,8 @@ def read_dates(
         closest = min(parsed, key=lambda each: parsed[each].isna().sum())
         row = parsed[closest].isna().argmax()
         kind = f"a date in the order {closest}" if len(parsed) > 1 and is_date(cells[row]) else "a date"
-        raise refuse(row, f"is not {kind}. Write it like 2024-01-31, or pass --date-column or --ignore-dates")
+        kind = "an ISO week of that year" if "W" in _spell(cells[row])[1] else kind
+        raise refuse(row, f"is not {kind}. {WRITE_IN_FULL}")
     plausible = [each for each in readings if len(readings) == 1 or _is_mostly_regular(readings[each])]
     if len(plausible) != 1 and usual in readings:
         plausible = [usual]
@@ -91,6 +99,9 @@ def read_dates(
     if (odd := offsets.isna() != offsets.isna()[0]).any():
         raise refuse(odd.argmax(), "and the first date must both have a time zone, or neither")
     dates = readings[found := plausible[0]]
+    # Months follow each other, whereas the days in "Jan-01" and "Jan-02" share their month.
+    if _spell(cells[0])[1] == "Mn" and np.sum(np.diff(dates.unique().month) == 0) > dates.nunique() / 2:
+        raise refuse(0, f"may be a month of a year, or a day without one. {WRITE_IN_FULL}")
     if not order and sum(map(dates.equals, parsed.values())) == 1 and found != "ymd":
         order = found
     return dates if offsets.hasnans else _in_one_zone(dates, offsets), order

@@ -10,6 +10,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from echowell.data import size_limits
+from echowell.data.escaping import ESCAPE, restored
 from echowell.data.source import Source, quote
 
 # Ties go to the earliest: commas are the likeliest to stand inside texts and numbers.
@@ -102,6 +103,8 @@ def stream_rows(blocks: Iterable[Source], delimiter: str) -> Iterator[list[Row]]
             with _parsing():
                 is_plain, split = True, (list(map(Row, count(first), cells)), [])
         rows, waiting = split
+        if ESCAPE.search("".join(lines)):
+            rows = [Row(line, list(map(restored, cells))) for line, cells in rows]
         had_quotes = had_quotes or any('"' in line for line in lines[: len(lines) - len(waiting)])
         # A lone "" is how CSV writers tell an empty cell from an empty line.
         yield [row for row in rows if any(row.cells) or lines[row.line - first] == '""']
@@ -165,9 +168,10 @@ def _split_quoted(
                 f'Put the whole cell in quotes and double the quote marks inside it ("").{otherwise}',
                 first + done,
             ) from None
-    if len(rows) < done and '"' in block.text:
-        rule = "a quoted cell holds lines that look like rows; check for a stray quote mark"
-        block.warn(rule, list(_swallowing_lines(rows, delimiter)))
+    if len(rows) < done and '"' in block.text and "quotes" not in block.options.literal:
+        for line in _swallowing_lines(rows, delimiter):
+            problem = "a quoted cell holds lines that look like rows. Remove the stray quote mark"
+            raise block.error(f"{problem}, or pass --literal 'quotes' if they are one text.", line)
     return rows, lines[done:]
 
 

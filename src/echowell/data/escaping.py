@@ -2,7 +2,13 @@
 
 import re
 
-FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
+# A text's own apostrophes get one more, so that reading can take exactly one away.
+FORMULA = re.compile(rf"'*\s*{SIGN}")
+# A spreadsheet may split a line at semicolons or tabs, whatever its delimiter is.
+INNER_FORMULA = re.compile(rf"([;\t])('* *{SIGN})")
+INNER_ESCAPE = re.compile(rf"([;\t])'('* *{SIGN})")
+ESCAPE = re.compile(rf"'\s*{SIGN}")
 # Signs alone and plain numbers are not calculated.
 HARMLESS = re.compile(r"[-+]+|[-+](?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?%?")
 # The other C1 controls start no sequence, and are common in text that was once Windows-1252.
@@ -13,7 +19,14 @@ CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 
 def no_formula(cell: str) -> str:
     """With an apostrophe before what a spreadsheet would calculate."""
+    cell = INNER_FORMULA.sub(r"\1'\2", cell) if ";" in cell or "\t" in cell else cell
     return "'" + cell if FORMULA.match(cell) and not HARMLESS.fullmatch(cell) else cell
+
+
+def restored(cell: str) -> str:
+    """The cell as it was before `no_formula`."""
+    is_escaped = cell.startswith("'") and FORMULA.match(cell) and not HARMLESS.fullmatch(cell[1:])
+    return INNER_ESCAPE.sub(r"\1\2", cell[1:] if is_escaped else cell)
 
 
 def no_sequences(text: str) -> str:

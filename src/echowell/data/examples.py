@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from echowell.arrays import Array, Integers
+from echowell.data.cells import spelling_key
 from echowell.data.delimited import name_key
 from echowell.data.schema import Schema
 from echowell.data.source import Notes, quote, some
@@ -116,7 +117,8 @@ class Examples:
         self._roles: dict[str, str] = {}
         self._left_out: dict[str, str] = {}
         self._labels, self._sizes = Counter[Any](), Counter[str]()
-        self._pieces: Iterable[Piece] = self._counted(chain([first], pieces))
+        self._usual: dict[str, str] = {}
+        self._pieces: Iterable[Piece] = self._counted(map(self._respelt, chain([first], pieces)))
 
     def __iter__(self) -> Iterator[Piece]:
         return iter(self._pieces)
@@ -179,6 +181,16 @@ class Examples:
         """Warn if some rows that were read are the training data of the model with this schema."""
         if seen := sum(self._sizes.get(checksum, 0) for checksum in set(schema.checksums)):
             warn(f"{seen:,} of the scored rows are the training data, so the score is too high")
+
+    def _respelt(self, piece: Piece) -> Piece:
+        """With each label in the commonest spelling of its first piece. Python's own values stay exact."""
+        is_exact = not piece.table or piece.table.source.is_frame or "spellings" in piece.schema.literal
+        if is_exact or not piece.labels or self.schema.learns_numbers or len(self._usual) > MOST_LABELS:
+            return piece
+        names = Counter(chain(*(own if isinstance(own, tuple) else [own] for own in piece.labels if own)))
+        usual = {name: self._usual.setdefault(spelling_key(name), name) for name, _ in names.most_common()}
+        sets = {own: tuple(dict.fromkeys(map(usual.get, own))) for own in piece.labels if type(own) is tuple}
+        return replace(piece, labels=[sets.get(each, usual.get(each)) for each in piece.labels])
 
     def _counted(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
         for piece in pieces:

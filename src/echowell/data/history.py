@@ -9,12 +9,12 @@ import pandas as pd
 
 from echowell.arrays import Booleans, Integers
 from echowell.data import series_columns as roles
-from echowell.data.calendars import Calendar, find_calendar
+from echowell.data.calendars import MOST_JITTER, Calendar, find_calendar
 from echowell.data.cases import is_tagged
-from echowell.data.cells import values_of
+from echowell.data.cells import as_cell, spelling_key, values_of
 from echowell.data.dates import read_dates
 from echowell.data.delimited import name_key
-from echowell.data.numbers import read_numbers
+from echowell.data.numbers import FEW, ZERO_OR_UNKNOWN, are_many, read_numbers
 from echowell.data.opening import File
 from echowell.data.schema import Field, Schema
 from echowell.data.series_table import read_table
@@ -90,15 +90,19 @@ def read_history(file: File, options: Settings) -> History:
     numbers = read_numbers(table, columns.values + columns.inputs)
     series = roles.group_numbers(table, columns.ids)
     times, date_order = _times(table, columns, series)
+    if columns.ids and not (table.source.is_frame or "spellings" in options.literal):
+        series = _joined_spellings(table, columns.ids, series, times)
     rows = _sorted_without_repeats(table, columns, series, times, numbers.values)
-    frame = _frame(table, columns, times, numbers.values).iloc[rows]
+    frame = _frame(table, columns, series, times, numbers.values).iloc[rows]
     lines, series = np.array(table.lines)[rows], series[rows]
 
     is_past, is_known = _spans(table.source, columns, frame, series, lines)
-    values = frame.loc[is_past, columns.named(columns.values)]
+    values, lines = frame.loc[is_past, columns.named(columns.values)], lines[is_past]
     inputs = frame.loc[is_known, columns.named(columns.inputs)] if columns.inputs else None
     dates = values.index.get_level_values(-1).unique()
     calendar = find_calendar(dates) if columns.dates and len(dates) > 1 else None
+    if calendar and options.absent != "unknown" and calendar.errors(dates).max() <= MOST_JITTER:
+        values, lines = _with_absent_rows(table.source, values, series[is_past], lines, calendar)
 
     summary = {
         "columns": columns.named(columns.values),
@@ -112,7 +116,7 @@ def read_history(file: File, options: Settings) -> History:
     _announce(summary, table.cite(*columns.dates))
     schema = options.found(_fields(columns, numbers.units), decimal=numbers.decimal, date_order=date_order)
     schema = replace(schema, channels=len(columns.values), header=tuple(table.names))
-    return History(values, inputs, schema, summary, table.source, lines[is_past], calendar)
+    return History(values, inputs, schema, summary, table.source, lines, calendar)
 
 
 def _as_long_table(table: Table, options: Settings) -> tuple[Table, Settings]:
@@ -156,6 +160,10 @@ def _find_columns(table: Table, options: Settings) -> _Columns:
     free = [at for at in range(len(table.names)) if at not in values + inputs + dates + ids]
     dates = dates or roles.find_date_columns(table, free, ids)
     reasons = {at: roles.why_left_out(table, at, ids) for at in free if at not in dates}
+    unread = [at for at in reasons if reasons[at] == roles.UNREAD_DATES]
+    for at in () if dates or options.ignore_dates else unread:
+        problem = f"{quote(table.columns[at][0])} in {table.cite(at)} has no year, or is {reasons[at]}"
+        raise table.source.error(f"{problem}. Write it like 2024-01-31, {IGNORE}.", table.lines[0])
     reasons |= {at: reasons[at] or "not in training" for at in table.known("unused") if at in reasons}
     counters = [at for at in reasons if reasons[at] == roles.COUNTER]
     if not (values := values or [at for at in reasons if not reasons[at]] or counters[-1:]):
@@ -184,9 +192,48 @@ def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index,
     return pd.Index(pd.Series(series).groupby(series).cumcount().to_numpy() + 1), None
 
 
-def _frame(table: Table, columns: _Columns, times: pd.Index, numbers: Any) -> pd.DataFrame:
-    """The values and the inputs, indexed by any ids and then by time."""
-    ids = [pd.Index(values_of(table.columns[at]), name=columns.names[at]) for at in columns.ids]
+def _joined_spellings(table: Table, ids: list[int], series: Integers, times: pd.Index) -> Integers:
+    """Series whose ids differ only in spelling become the first of them, unless they share a time."""
+    firsts, seen = np.unique(series, return_index=True)[1].tolist(), dict[tuple[str, ...], int]()
+    keys = (tuple(spelling_key(table.columns[at][row]) for at in ids) for row in firsts)
+    joined = np.array([seen.setdefault(key, number) for number, key in enumerate(keys)])[series]
+    is_shared = pd.Series(series).groupby([joined, times]).transform("nunique") > 1
+    return np.where(np.isin(joined, joined[is_shared]), series, joined)
+
+
+def _with_absent_rows(
+    source: Source, values: pd.DataFrame, series: Integers, lines: Integers, calendar: Calendar
+) -> tuple[pd.DataFrame, Integers]:
+    """With zeros up to the table's last date if the settings say so. Raises if they may have been meant."""
+    steps = pd.Series(calendar.steps(values.index.get_level_values(-1)))
+    to_next = -steps.groupby(series).diff(-1)
+    absent = (to_next - 1).fillna(steps.max() - steps).clip(0).to_numpy(int)  # After each row.
+    if source.options.absent == "zero":
+        require_memory(50 * values.shape[1] * int(absent.sum()), "a row for every date", "correct the dates")
+        rows = steps.index.repeat(absent + 1)
+        later = steps[rows].groupby(rows).cumcount().to_numpy()
+        ids = [values.index.get_level_values(at)[rows] for at in range(values.index.nlevels - 1)]
+        times = calendar.dates(steps[rows] + later).rename(values.index.names[-1])
+        index = pd.MultiIndex.from_arrays([*ids, times]) if ids else times
+        return values.iloc[rows].set_axis(index).apply(lambda own: own.mask(later > 0, 0)), lines[rows]
+    # A table that leaves out its zeros has several gaps in a series, or one that ends before most others.
+    is_gap, is_last = to_next > 1.5 * to_next.groupby(series).transform("min"), to_next.isna()
+    gaps, lacking, present = (np.bincount(series, each)[series] for each in (is_gap, absent, None))
+    is_sparse = is_gap & (gaps >= FEW) & are_many(lacking, present)
+    has_stopped = is_last & are_many(absent, present) & (np.median(absent[is_last]) == 0)
+    has_stopped &= ~are_many(steps.map(steps[is_last].value_counts()), is_last.sum())  # Or a batch ends.
+    for row in np.flatnonzero((has_stopped | is_sparse) & (values.min(axis=None) > 0)):
+        name = f" {values.index.droplevel(-1)[row]!r}" if values.index.nlevels > 1 else ""
+        first = as_cell(calendar.dates([steps[row] + 1])[0])
+        problem = f"the series{name} has no row for {lacking[row]:,.0f} of its dates, such as {first}"
+        raise source.error(f"{problem}. {ZERO_OR_UNKNOWN}.", lines[row])
+    return values, lines
+
+
+def _frame(table: Table, columns: _Columns, series: Integers, times: pd.Index, numbers: Any) -> pd.DataFrame:
+    """The values and the inputs, indexed by any ids, as each series first spells them, and then by time."""
+    firsts = pd.Series(range(len(series))).groupby(series).transform("first")
+    ids = [pd.Index(values_of(table.columns[at]), name=columns.names[at])[firsts] for at in columns.ids]
     times = times.rename(columns.names[columns.dates[0]] if len(columns.dates) == 1 else None)
     index = pd.MultiIndex.from_arrays([*ids, times]) if ids else times
     return pd.DataFrame(numbers, index, columns.named(columns.values + columns.inputs))
@@ -195,9 +242,13 @@ def _frame(table: Table, columns: _Columns, times: pd.Index, numbers: Any) -> pd
 def _sorted_without_repeats(
     table: Table, columns: _Columns, series: Integers, times: pd.Index, numbers: Any
 ) -> Integers:
-    """The rows to keep, by series and then by time."""
+    """The rows to keep, by series and then by time. Values that are to be added up are so in `numbers`."""
     source, lines, cited = table.source, np.array(table.lines), table.cite(*columns.dates)
     rows = pd.DataFrame(numbers).assign(series=series, time=times)
+    if source.options.repeats == "add":
+        added = rows.groupby(["series", "time"])[list(range(len(columns.values)))]
+        numbers[:, : len(columns.values)] = added.transform("sum", min_count=1)
+        rows = rows.drop_duplicates(["series", "time"])
     if columns.dates and (again := rows.duplicated(["series", "time"])).any():
         roles.check_one_row_each(table, columns.ids, columns.dates, is_dated=True)
         # Clocks go back by an hour, in the small hours of a weekend in spring or autumn.
@@ -205,12 +256,16 @@ def _sorted_without_repeats(
         again &= times.hour.isin([23, 0, 1, 2, 3])
         again &= rows.groupby("series").time.diff().abs().median() <= pd.Timedelta("1h")
         source.warn(f"the hour that {cited} repeats as clocks go back was dropped", lines[again].tolist())
-        source.warn("exact repeats of earlier rows were dropped", lines[rows.duplicated() & ~again].tolist())
+        copies = lines[rows.duplicated() & ~again].tolist()
+        if not source.options.repeats and are_many(len(copies), len(rows)):
+            fix = "Pass --repeats 'add' to add up each date's rows, or --repeats 'drop' if they are copies"
+            raise source.refuse(f"dates in {cited} repeat", copies, fix)
+        source.warn("exact repeats of earlier rows were dropped", copies)
         rows = rows[~again].drop_duplicates()
         for row in rows.index[rows.duplicated(["series", "time"])]:
             first = lines[((series == series[row]) & (times == times[row])).argmax()]
             problem = f"{times[row]} in {cited} is also on {source.unit} {first}, with other values"
-            fix = f"Keep one row for each date, name all its parts by --date-column, {IGNORE}"
+            fix = f"Pass --repeats 'add' to add them up, name all the date's parts by --date-column, {IGNORE}"
             raise source.error(f"{problem}. {fix}.", lines[row])
     if columns.dates and not columns.ids:
         early = rows.index[rows.time < rows.time.shift()]
@@ -233,9 +288,11 @@ def _spans(
         for name in frame.index[~np.isin(series, series[has_values])].droplevel(-1).unique():
             warn(f"{source.name}: the series {name!r} has no values, and was left out")
     source.warn("rows without values at either end were dropped", lines[~is_known].tolist())
-    if not (columns.dates or columns.ids):  # Nothing shows whether an empty row stood for a step.
-        empty = [line for above, below in pairwise(lines[is_known]) for line in range(above + 1, below)]
-        source.warn("empty rows were skipped; write NA for a missing value", empty)
+    if not (columns.dates or columns.ids or source.options.ignore_dates):
+        between = (line for above, below in pairwise(lines[is_known]) for line in range(above + 1, below))
+        empty = [line for line in between if not (source.text and source.lines[line - 1].strip(" ,;|\t"))]
+        if 0 < len(empty) < is_known.sum() - 1:  # As many as the rows are the file's line spacing.
+            raise source.refuse("an empty row may stand for a step", empty, f"Write NA in it, {IGNORE}")
     return is_past, is_known
 
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from statistics import mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,6 +36,13 @@ TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 BOUND = re.compile(r"[<>≤≥][^>]*$")
 NINES = re.compile(r"(?:-99|-?999)9*(?:\.9+)?|99\.9+")
+# How a spreadsheet's accounting format writes zero.
+ACCOUNTING_ZERO = re.compile(r"(?<=[$€£¥₹]) *-$|^- *(?=[$€£¥₹]$)")
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)?"
+YEARLESS = re.compile(rf"\d\d?[- ]{MONTH}|{MONTH} \d\d?", re.IGNORECASE)
+# Fewer doubtful cells or rows than this, or than this share of all, hardly change a result.
+FEW, SMALL_SHARE = 3, 0.1
+ZERO_OR_UNKNOWN = "Pass --absent 'zero' or --absent 'unknown' to say what they stand for"
 
 Numbers = NDArray[np.float64]
 
@@ -79,27 +86,46 @@ def read_numbers(table: Table, columns: Sequence[int]) -> ReadNumbers:
             line = table.lines[np.isnan(values).argmin()]
             problem = f"column {quote(name)} is in {quote(unit)}, and the model was fitted on {quote(usual)}."
             raise table.source.error(f"{problem} Convert it.", line)
-        warn_of_codes(table.source, values, table.lines, f"pass --missing {{}} for {quote(name)}")
+        check_codes(table.source, values, table.lines, table.cite(column))
+        if options.schema.kind == "Forecaster":
+            _settle_dashes(table, column, values)
     used = {mark for _, mark in chosen if mark}
     return ReadNumbers(numbers, list(units), used.pop() if len(used) == 1 else options.decimal)
 
 
-def warn_of_codes(source: Source, values: Numbers, lines: ArrayLike, fix: str) -> None:
-    """Warn of a value made of nines, such as -999, that is further from the others than they spread.
+def are_many(count: Any, total: Any) -> Any:
+    """Whether so many doubtful cells or rows would change a result. Takes numbers or arrays."""
+    return (count >= FEW) & (count > SMALL_SHARE * total)
 
-    `lines` has one line for each value, and `fix` has "{}" where the value goes.
-    """
-    for code in {np.fmin.reduce(values), np.fmax.reduce(values)}:
-        rest, text = values[(values != code) & ~np.isnan(values)], f"{code:.15g}"
-        if NINES.fullmatch(text) and len(rest) > 1 and np.abs(rest - code).min() > np.ptp(rest):
-            rule = f"{text} is far from all other values; if it means missing, {fix.replace('{}', text, 1)}"
-            source.warn(rule, np.unique(np.asarray(lines)[values == code]).tolist())
+
+def check_codes(source: Source, values: Numbers, lines: ArrayLike, name: str) -> None:
+    """Refuse a value made of nines, such as -999, that is far from the others or the only negative one."""
+    ends = np.fmin.reduce(values), np.fmax.reduce(values)
+    codes = [end for end in ends if NINES.fullmatch(f"{end:.15g}") and "codes" not in source.options.literal]
+    rest = values[~np.isin(values, codes) & ~np.isnan(values)]
+    for code in codes if len(rest) > 1 else ():
+        if code < 0 <= rest.min() or np.abs(rest - code).min() > max(np.ptp(rest), abs(code) / 2):
+            found = np.unique(np.asarray(lines)[values == code]).tolist()
+            fix = f"Pass --missing {code:.15g} if it is one, or --literal 'codes' if it is a real value"
+            raise source.refuse(f"{code:.15g} in {name} looks like a code for missing", found, fix)
+
+
+def _settle_dashes(table: Table, column: int, values: Numbers) -> None:
+    """Set dashes to zero if the settings say so. Among amounts that are never 0, they may mean either."""
+    cells, absent = table.columns[column], table.options.absent
+    dashes = [row for row in np.flatnonzero(np.isnan(values)).tolist() if cells[row] in ("-", "--")]
+    if absent == "zero":
+        values[dashes] = 0
+    elif dashes and not absent and np.fmin.reduce(values) > 0:
+        problem = f"{table.cite(column)} has dashes and no zeros, and spreadsheets write zero as a dash"
+        raise table.source.refuse(problem, [table.lines[row] for row in dashes], ZERO_OR_UNKNOWN)
 
 
 def parse_number(cell: str, mark: str) -> tuple[float, str] | None:
     """The value and its unit, such as (-1200.5, "$") for "($1,200.50)"."""
-    match = DRESSED_NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).translate(TYPOGRAPHY))
-    if not match or not re.fullmatch(DIGITS[mark], match["digits"]):
+    cell = ACCOUNTING_ZERO.sub("0", unicodedata.normalize("NFKC", cell).translate(TYPOGRAPHY))
+    match = DRESSED_NUMBER.fullmatch(cell)
+    if not match or YEARLESS.fullmatch(cell) or not re.fullmatch(DIGITS[mark], match["digits"]):
         return None
     dress = match["before"] + match["after"]
     signs = "".join(character for character in dress if character in "+-()")
@@ -151,6 +177,9 @@ def _readings(table: Table, column: int, marks: Sequence[str]) -> tuple[dict[str
         problem += ". Correct it, or pass it to --missing if it stands for a missing value."
         raise table.source.error(f"{quote(cell)} in column {name} {problem}", table.lines[cells.index(cell)])
     bounds = [line for line, cell in zip(table.lines, cells, strict=True) if BOUND.match(cell)]
+    if are_many(len(bounds), len(cells)) and "bounds" not in table.options.literal:
+        fix = "Write the values, or pass --literal 'bounds' to read <5 as 5"
+        raise table.source.refuse(f"much of column {name} is bounds, not values", bounds, fix)
     table.source.warn(f"bounds in column {name} were read as values, so that <5 is 5", bounds)
     return readings, unit
 

@@ -92,6 +92,7 @@ class Schema:
         date_order: "dmy", "mdy" or "ymd". It settles dates such as 01/02/2024 in later files.
         label_separator: What stands between the labels of a text that has several.
         ignore_dates: Whether rows are taken in order, whatever their times.
+        absent, repeats, literal: The settings of `Data` that settled doubtful rows and cells in training.
         header: The training table's names in its own order, for later files that have no header.
         checksums: One for each piece of up to 4,096 training rows, to recognise the training file.
     """
@@ -107,6 +108,9 @@ class Schema:
     ignore_dates: bool = False
     header: tuple[str, ...] = field(default=(), repr=False)
     checksums: tuple[str, ...] = field(default=(), repr=False)
+    absent: str | None = None
+    repeats: str | None = None
+    literal: tuple[str, ...] = ()
 
     @classmethod
     def of_channels(cls, kind: str, channels: int, names: tuple[str, ...] | None) -> Self:

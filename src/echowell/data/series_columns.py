@@ -11,8 +11,8 @@ from echowell.arrays import Integers
 from echowell.data.cells import Values
 from echowell.data.dates import CLOCK, COMPACT, YEAR, is_date, is_written_date
 from echowell.data.delimited import SAMPLE_ROWS, name_key
-from echowell.data.numbers import is_missing, is_number, is_truth
-from echowell.data.series_table import DATE_NAMES, mostly
+from echowell.data.numbers import YEARLESS, is_missing, is_number, is_truth
+from echowell.data.series_table import DATE_NAMES, HAS_DIGIT, mostly
 from echowell.data.source import quote, some
 from echowell.data.table import COUNTER_NAMES, Table
 
@@ -27,7 +27,7 @@ GROUPS = [("year", "month", "day"), ("year", "month"), ("date", "time"), *(("yea
 DISTINCT_SHARE = 0.75
 # The columns that tell series apart are sought among this many.
 MOST_KEYS = 10
-COUNTER, TRUE_OR_FALSE = "counts the rows", "true or false"
+COUNTER, TRUE_OR_FALSE, UNREAD_DATES = "counts the rows", "true or false", "no known form of date"
 
 
 def find_date_columns(table: Table, free: list[int], ids: list[int]) -> list[int]:
@@ -97,8 +97,10 @@ def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:
 
 
 def _why_no_numbers(key: str, cells: Sequence[str]) -> str:
-    if key in DATE_NAMES or mostly(is_written_date, cells):
-        return "other dates" if mostly(is_date, cells) else f"{quote(cells[0])} is no known form of date"
+    if mostly(is_written_date, cells):
+        return "other dates"
+    if mostly(YEARLESS.fullmatch, cells) or (key in DATE_NAMES and mostly(HAS_DIGIT, cells)):
+        return UNREAD_DATES
     if not (filled := [cell for cell in set(cells) if not is_missing(cell)]):
         return "no values"
     if all(map(is_truth, filled)):
@@ -144,5 +146,7 @@ def check_channel_count(table: Table, names: list[str], kind: str = "channel(s)"
 
 
 def check_ids(table: Table, ids: list[int]) -> None:
-    for cells in (table.columns[at] for at in ids if not all(table.columns[at])):
-        raise table.source.error("the row has no id. Fill in every row's.", table.lines[cells.index("")])
+    for at in (at for at in ids if not all(table.columns[at])):
+        lines = [line for line, cell in zip(table.lines, table.columns[at], strict=True) if not cell]
+        fix = "Fill in every row's id: merged cells and pivot tables give it only on a group's first row"
+        raise table.source.refuse(f"there is no id in {table.cite(at)}", lines, fix)

@@ -78,7 +78,8 @@ def _split_text(source: Source, names: Collection[str]) -> tuple[Table, list[int
     """The ends of a long, plain file settle its layout, and pandas splits the lines between them."""
     delimiter, lines = _find_delimiter(source, names, source.options.decimal), source.lines
     start, stop = LOWEST_HEADER, len(lines) - SAMPLE_ROWS
-    if stop > start and '"' not in source.text and all(map(HAS_DIGIT, (lines[start - 1], lines[stop]))):
+    is_plain = '"' not in source.text and "'" not in source.text
+    if stop > start and is_plain and all(map(HAS_DIGIT, (lines[start - 1], lines[stop]))):
         head = replace(source, text="\n".join(lines[:start]), notes=(notes := Notes()))
         tail = replace(head, text="\n".join(lines[stop:]), first_line=stop + 1)
         table, skipped = _lay_out(head, split_rows(head, delimiter) + split_rows(tail, delimiter), names)
@@ -131,7 +132,9 @@ def _lay_out(source: Source, rows: list[Row], names: Collection[str]) -> tuple[T
     if top is not None:
         # A row of units has no values. One that has is data, and a slip in it is refused later.
         start = next((at for at in range(top + 1, stop) if any(map(_is_value, rows[at].cells))), stop)
-    while stop > start + 1 and any(SUMMARY.fullmatch(cell) for cell in rows[stop - 1].cells[:1]):
+    notes = [row for row in rows[-SAMPLE_ROWS:] if not any(row.cells[1:]) and _is_word(row.cells[0])]
+    notes = notes if any(row.cells[1:] for row in rows[:SAMPLE_ROWS]) else []  # A lone column has only slips.
+    while stop > start + 1 and (SUMMARY.fullmatch(rows[stop - 1].cells[0]) or rows[stop - 1] in notes):
         stop -= 1
     body, header, used = rows[start:stop], None, list[Row]()
     if top is not None:

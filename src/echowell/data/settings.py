@@ -9,6 +9,9 @@ from echowell.data.schema import Field, Schema
 from echowell.errors import EchowellError
 
 ORDERS, MARKS = ("dmy", "mdy", "ymd"), (".", ",")
+REMEMBERED = ("missing", "label_separator", "ignore_dates", "absent", "repeats", "literal")
+CHOICES = {"date_order": ORDERS, "absent": ("zero", "unknown"), "repeats": ("add", "drop")}
+CHOICES |= {"decimal": MARKS, "literal": ("codes", "bounds", "quotes", "spellings")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,9 @@ class Settings:
     ignore_dates: bool = False
     decimal: str | None = None
     missing: Sequence[str] = ()
+    absent: str | None = None
+    repeats: str | None = None
+    literal: Sequence[str] = ()
     header_row: Sequence[int] = ()
     encoding: str | None = None
     sheet: str | None = None
@@ -43,10 +49,11 @@ class Settings:
                 object.__setattr__(self, each.name, () if value is None else tuple(map(kind, listed)))
             elif each.default is None and value is not None:
                 object.__setattr__(self, each.name, str(value))
-        if self.date_order not in (None, *ORDERS):
-            raise EchowellError(f"--date-order is {self.date_order!r}. Pass dmy, mdy or ymd.")
-        if self.decimal not in (None, *MARKS):
-            raise EchowellError(f"--decimal is {self.decimal!r}. Pass '.' or ','.")
+        for name, (*others, last) in CHOICES.items():
+            given = self.literal if name == "literal" else [getattr(self, name)]
+            for wrong in set(given) - {None, *others, last}:
+                fix = f"Pass {', '.join(map(repr, others))} or {last!r}."
+                raise EchowellError(f"--{name.replace('_', '-')} is {wrong!r}. {fix}")
         if self.label_separator == "":
             raise EchowellError("--label-separator is empty: give the mark between labels, such as '|'")
         try:
@@ -67,6 +74,9 @@ class Settings:
             missing=list(dict.fromkeys([*schema.missing, *self.missing])),
             label_separator=self.label_separator or schema.label_separator,
             ignore_dates=self.ignore_dates or schema.ignore_dates,
+            absent=self.absent or schema.absent,
+            repeats=self.repeats or schema.repeats,
+            literal=list(dict.fromkeys([*schema.literal, *self.literal])),
         )
 
     def has(self, names: Sequence[str]) -> bool:
@@ -80,5 +90,5 @@ class Settings:
 
     def found(self, fields: Sequence[Field], **facts: Any) -> Schema:
         """The schema of a table that was read with these settings."""
-        kept = {name: getattr(self, name) for name in ("missing", "label_separator", "ignore_dates")}
+        kept = {name: getattr(self, name) for name in REMEMBERED}
         return Schema(self.schema.kind, tuple(fields), **kept, **facts)

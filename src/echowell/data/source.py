@@ -80,6 +80,9 @@ class Source:
         place = self.name if line is None else f"{self.name}, {self.unit} {line}"
         return EchowellError(f"{place}: {problem}")
 
+    def refuse(self, problem: str, lines: Sequence[int], fix: str) -> EchowellError:
+        return self.error(f"{problem} ({self.unit}{'s' * (len(lines) > 1)} {some(map(str, lines))}). {fix}.")
+
     def no_rows(self, problem: str = "there is nothing to read") -> NoRowsError:
         return NoRowsError(f"{self.name}: {problem}. Check that the data was saved in full.")
 

@@ -16,7 +16,7 @@ from echowell.data.source import Notes, quote, some
 from echowell.data.table import Table
 from echowell.data.texts.column_choice import Wanted, pick_labelled, pick_text
 from echowell.data.texts.formats import stream_tables
-from echowell.data.texts.label_cells import note_slips, read_labels, read_weight
+from echowell.data.texts.label_cells import read_labels, read_weight
 from echowell.errors import EchowellError, tell
 
 INPUTS = {"text": "texts", "category": "categories", "number": "numbers"}
@@ -35,7 +35,7 @@ def read_texts(files: list[File], options: Settings, labelled: bool, notes: Note
     A column is the one in the settings, or else the model's, one with a usual name, or the evident one.
     """
     inputs, wanted = _model_inputs(options), _wanted(options, labelled)
-    spellings, said, has_rows = dict[str, str](), "", False
+    said, has_rows = "", False
     for table, is_first in stream_tables(files, wanted, options, notes):
         if is_first:
             fields = _fields(table, wanted, inputs)
@@ -48,7 +48,7 @@ def read_texts(files: list[File], options: Settings, labelled: bool, notes: Note
                     tell(f"Columns left out: {some(rest)}")
         labels: Any = None
         if labelled:
-            table, labels = _labelled_rows(table, fields, spellings, is_first)
+            table, labels = _labelled_rows(table, fields, is_first)
             names = table.names[text], table.names[_column(fields, "label") or 0]
             if not (wanted.preferred[0] or any(map(str.isdigit, names))):
                 wanted.preferred = names  # For the later files.
@@ -122,9 +122,7 @@ def _announcement(fields: Fields) -> str:
     return "T" + ", ".join(roles)[1:]
 
 
-def _labelled_rows(
-    table: Table, fields: Fields, spellings: dict[str, str], is_first: bool
-) -> tuple[Table, Any]:
+def _labelled_rows(table: Table, fields: Fields, is_first: bool) -> tuple[Table, Any]:
     """The rows that have a label, and their labels or scores."""
     text, label, answer = next(iter(fields)), _column(fields, "label") or 0, _column(fields, "answer")
     name, options = quote(table.names[text]), table.options
@@ -138,7 +136,6 @@ def _labelled_rows(
     table.source.warn(f"rows with no value in column {name} were read as empty texts", nulls)
     if options.schema.learns_numbers:
         return table, _scores(table, label) if labels else []
-    note_slips(table, labels, spellings)
     own = array_of(table.columns[label], "biuf") if table.source.is_frame else None
     return table, labels if own is None else own.tolist()
 

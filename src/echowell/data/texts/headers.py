@@ -80,7 +80,8 @@ def _as_found(source: Source, rows: list[Row], names: Collection[str]) -> Layout
     start = next(full, 0) if named is None else named
     top, *below = rows[start:]
     has_header = named is not None
-    if has_header and len(below) >= LEAST_ROWS_TO_JUDGE and _stands_out(below[0], below[2:]):
+    folded = [Row(line, list(map(str.casefold, cells))) for line, cells in below]
+    if has_header and len(below) >= LEAST_ROWS_TO_JUDGE and _stands_out(folded[0], folded[2:]):
         fix = f"give --header-row both {top.line} and {below[0].line}"
         source.warn(f"a row was read as data; if it is part of the header, {fix}", [below[0].line])
     elif not has_header and below and not _recurs(top, below):

@@ -4,7 +4,6 @@ import ast
 import json
 import math
 import re
-import unicodedata
 from contextlib import suppress
 from typing import Any
 
@@ -14,8 +13,6 @@ from echowell.data.table import Table
 
 Label = str | tuple[str, ...]
 
-# More spellings than this are a column of ids, and would fill the memory.
-MOST_SPELLINGS = 100_000
 ITEM = re.compile(r"""'[^'\\]*'|"[^"\\]*"|-?\d[\d.]*+""")
 # As NumPy prints an array, with no commas.
 SPACED_LIST = re.compile(rf"\[\s*(?:(?:{ITEM.pattern})(?:\s+|(?=\])))+\]")
@@ -67,18 +64,6 @@ def _label(cell: str, value: Any, separator: str | None) -> Label | None:
     else:
         return str(cell) or None
     return tuple(dict.fromkeys(filter(None, map(str.strip, items))))
-
-
-def note_slips(table: Table, labels: list[Label], spellings: dict[str, str]) -> None:
-    """Warn of labels that differ from earlier ones only in letter case, spaces, brackets or a final point."""
-    slips = {}
-    for label in dict.fromkeys(labels) if len(spellings) < MOST_SPELLINGS else ():
-        for name in (label,) if isinstance(label, str) else label:
-            key = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".").strip("[]")
-            if (earlier := spellings.setdefault(key, name)) != name:
-                slips[label] = f"{quote(name)} and {quote(earlier)}"
-    rule = f"labels that differ only in spelling were kept apart, such as {next(iter(slips.values()), '')}"
-    table.source.warn(rule, [line for line, label in zip(table.lines, labels, strict=True) if label in slips])
 
 
 def read_weight(table: Table, column: int, row: int) -> float:

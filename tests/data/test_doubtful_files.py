@@ -1,0 +1,213 @@
+"""A file that can be misread gives the right values, or a refusal that names the setting which settles it."""
+
+import io
+from math import nan
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from echowell import Data, EchowellError, EchowellWarning, Forecaster, TextClassifier, load
+from echowell.data.escaping import no_formula, restored
+
+DAYS = pd.date_range("2024-01-01", periods=28).strftime("%Y-%m-%d").tolist()
+TOPICS = {"billing": "refund my invoice", "account": "reset my password", "delivery": "late parcel"}
+
+
+def table(header, rows):
+    return "\n".join([header, *(",".join(map(str, row)) for row in rows)]).encode() + b"\n"
+
+
+def daily(values):
+    return table("date,sales", zip(DAYS, values, strict=False))
+
+
+def history(content, **settings):
+    return Data(content, **settings).read("Forecaster").values
+
+
+def labels(content, kind="TextClassifier", **settings):
+    return Data(content, **settings).read(kind).joined()[1]
+
+
+def tickets(spell=lambda label, row: label):
+    rows = [(f"{text} {row}", spell(label, row)) for row in range(8) for label, text in TOPICS.items()]
+    return table("text,label", rows)
+
+
+def shop(**days):
+    rows = [(DAYS[day], name, 5 + day % 3) for name, own in days.items() for day in own]
+    return table("date,product,sold", rows)
+
+
+def test_the_only_negative_value_is_a_code_however_wide_the_spread():
+    with pytest.raises(EchowellError, match=r"-999 in column 'sales' .*\(lines 3, 5\)"):
+        history(daily([10, -999, 5000, -999, 2000]))
+
+
+def test_one_code_does_not_hide_another():
+    with pytest.raises(EchowellError, match="looks like a code"):
+        history(daily([-1, -999, 2, 9999, 3]))
+
+
+@pytest.mark.parametrize("values", [[100, 100, 99.9, 100], [-500, -999, 300, 20]])
+def test_nines_that_fit_their_column_are_values(values):
+    assert history(daily(values)).sales.tolist() == values
+
+
+def test_a_column_of_bounds_is_refused_and_a_few_are_values():
+    with pytest.raises(EchowellError, match=r"much of column 'sales' is bounds.*--literal 'bounds'"):
+        history(daily([80, 90, ">100", ">100", ">100"]))
+    with pytest.warns(EchowellWarning, match="bounds"):
+        assert history(daily([80, 90, ">100"])).sales.tolist() == [80, 90, 100]
+
+
+def test_dashes_among_amounts_are_zero_or_unknown():
+    content = daily([7, "-", 9])
+    with pytest.raises(EchowellError, match=r"dashes .*\(line 3\). Pass --absent 'zero'"):
+        history(content)
+    assert history(content, absent="zero").sales.tolist() == [7, 0, 9]
+    assert_array_equal(history(content, absent="unknown").sales, [7, nan, 9])
+    assert_array_equal(history(daily([0, "-", 9])).sales, [0, nan, 9])
+
+
+@pytest.mark.parametrize("cells", [["$7", " $-   ", "$9"], ["7 €", "- €", "9 €"]])
+def test_the_accounting_zero(cells):
+    assert history(daily(cells)).sales.tolist() == [7, 0, 9]
+
+
+@pytest.mark.parametrize(("days", "absent"), [([0, 1, 5, 12, 20, 27], 22), (range(10), 18)])
+def test_absent_rows_are_zero_or_unknown(days, absent):
+    content = shop(bread=range(28), milk=range(28), kite=days)
+    with pytest.raises(EchowellError, match=f"'kite' has no row for {absent} of its dates.*--absent 'zero'"):
+        history(content, id_column="product")
+    kites = history(content, id_column="product", absent="zero").sold["kite"]
+    assert kites.index.strftime("%Y-%m-%d").tolist() == DAYS
+    assert kites.tolist() == [5 + day % 3 if day in days else 0 for day in range(28)]
+    assert len(history(content, id_column="product", absent="unknown").sold["kite"]) == len(days)
+
+
+def test_a_holiday_an_outage_and_a_shorter_batch_are_not_questioned():
+    holiday, outage = [*range(9), *range(10, 28)], [*range(5), *range(20, 28)]
+    history(shop(bread=holiday, milk=outage), id_column="product")
+    history(shop(**dict.fromkeys("abcd", range(28)), **dict.fromkeys("xyz", range(9))), id_column="product")
+
+
+def test_a_saved_model_remembers_what_absent_rows_are(tmp_path):
+    content = shop(bread=range(28), milk=range(28), kite=range(10))
+    Forecaster(horizon=1).fit(Data(content, id_column="product", absent="zero")).save(tmp_path / "m.esn")
+    assert load(tmp_path / "m.esn").answer(content).frame().date.astype(str).tolist() == ["2024-01-29"] * 3
+
+
+def test_orders_of_one_day_are_added_up_or_dropped():
+    content = table("date,quantity", [(day, 1) for day in DAYS[:4] for _ in range(3)])
+    with pytest.raises(EchowellError, match=r"repeat .*--repeats 'add'.*--repeats 'drop'"):
+        history(content)
+    assert history(content + b"2024-01-01,5\n", repeats="add").quantity.tolist() == [8, 3, 3, 3]
+    with pytest.warns(EchowellWarning, match="repeats"):
+        assert history(content, repeats="drop").quantity.tolist() == [1] * 4
+
+
+def test_an_empty_row_without_dates_is_refused_unless_it_is_line_spacing():
+    with pytest.raises(EchowellError, match=r"empty row .*\(line 4\).*--ignore-dates"):
+        history(b"x\n7\n8\n\n3\n")
+    assert history(b"x\n7\n8\n\n3\n", ignore_dates=True).x.tolist() == [7, 8, 3]
+    assert history(b"x\n\n7\n\n8\n\n3\n").x.tolist() == [7, 8, 3]
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"), [("%d-%b", "has no year"), ("%d %B", "has no year"), ("%b-%d", "a day without one")]
+)
+def test_days_without_a_year_are_refused(form, cause):
+    days = pd.date_range("2024-01-21", periods=21).strftime(form)
+    content = table("date,sales", [(day, 7) for day in days])
+    with pytest.raises(EchowellError, match=f"{cause}.*--ignore-dates"):
+        history(content)
+    assert history(content, ignore_dates=True).columns.tolist() == ["sales"]
+
+
+def test_fiscal_years_are_years():
+    rows = [(f"{year}/{(year + 1) % 100:02}", year - 2000) for year in range(2001, 2012)]
+    assert history(table("year,sales", rows), column="sales").index.year.tolist() == [*range(2001, 2012)]
+    with pytest.warns(EchowellWarning, match="sorted"):
+        assert history(b"year,sales\n2023-24,30\n2022-23,20\n2021-22,10\n").sales.tolist() == [10, 20, 30]
+
+
+def test_week_53_of_a_year_of_52_iso_weeks():
+    with pytest.raises(EchowellError, match=r"'2014 w53' .* is not an ISO week"):
+        history(table("year,week,cases", [(2014, week, 7) for week in range(40, 54)]))
+
+
+def test_a_closing_note_is_skipped_but_a_slip_in_a_lone_column_is_not():
+    with pytest.warns(EchowellWarning, match=r"skipped \(line 6\)"):
+        assert history(daily([7, 8, 3]) + b",\nSource: shop till,\n").sales.tolist() == [7, 8, 3]
+    with pytest.raises(EchowellError, match="'nine' in column 'x' is not a number"):
+        history(b"x\n7\n8\n3\nnine\n")
+
+
+def test_spellings_of_an_id_are_one_series_unless_they_share_a_date():
+    def ids(content, **settings):
+        return history(content, id_column="product", **settings).index.unique(0).tolist()
+
+    content = shop(**{"green tea": range(25), "Green\N{NO-BREAK SPACE}tea": range(25, 28)})
+    assert ids(content) == ["green tea"]
+    assert len(ids(content, literal="spellings", absent="unknown")) == 2
+    assert ids(shop(tea=range(28), Tea=range(28))) == ["tea", "Tea"]
+
+
+def test_rows_without_an_id_are_refused():
+    with pytest.raises(EchowellError, match=r"no id .*\(lines 4, 5\).*merged cells"):
+        history(shop(**{"tea": [0, 1], "": [2, 3]}), id_column="product")
+
+
+def test_several_sheets_that_fit_are_refused():
+    pytest.importorskip("openpyxl")
+    with pd.ExcelWriter(file := io.BytesIO(), engine="openpyxl") as writer:
+        pd.DataFrame({"About": ["Our sales"]}).to_excel(writer, sheet_name="Cover", index=False)
+        for name, level in ("North", 10), ("South", 30):
+            pd.DataFrame({"date": DAYS, "sales": level}).to_excel(writer, sheet_name=name, index=False)
+    with pytest.raises(EchowellError, match=r"the sheets 'North', 'South' may .*--sheet"):
+        history(file.getvalue())
+    assert set(history(file.getvalue(), sheet="South").sales) == {30}
+
+
+def test_spellings_of_a_label_are_one_class_under_the_commonest():
+    content = tickets(lambda label, row: label if row > 2 else label.upper())
+    assert labels(content) == labels(tickets())
+    assert len(set(labels(content, literal="spellings"))) == 6
+    assert len(set(labels(pd.read_csv(io.BytesIO(content))))) == 6
+    assert labels(b"text,label\na,x|y\nb,x|X\n", label_separator="|") == [("x", "y"), ("x",)]
+
+
+def test_spellings_of_the_labels_of_steps():
+    rows = [(at, at % 2 + 0.5, label) for at, label in enumerate(["idle", "idle", "Idle.", "", "run"])]
+    assert labels(table("t,a,label", rows), "ESNClassifier") == [["idle", "idle", "idle", None, "run"]]
+
+
+def test_later_files_take_the_spelling_of_the_model():
+    model = TextClassifier(embedding="hash", updatable=True, random_state=0).fit(Data(tickets()))
+    later = tickets(lambda label, row: label.title())
+    assert model.evaluate(Data(later))["accuracy"] == 1
+    assert model.partial_fit(Data(later)).classes_.tolist() == sorted(TOPICS)
+
+
+def test_a_first_label_in_capitals_is_no_second_header():
+    assert set(labels(tickets().replace(b"billing", b"BILLING", 1))) == set(TOPICS)
+
+
+@given(st.text("'=+-@;\t 1a"))
+def test_what_is_escaped_is_restored(cell):
+    assert restored(no_formula(cell)) == cell
+
+
+def test_a_sign_after_a_semicolon_or_tab_is_inert_and_is_read_back():
+    cells = ["reset;=2+2;", "a\t@b", "-1 bad", "'=quoted"]
+    assert list(map(no_formula, cells)) == ["reset;'=2+2;", "a\t'@b", "'-1 bad", "''=quoted"]
+    assert labels(table("text,label", [("hello", no_formula(cell)) for cell in cells])) == cells
+
+
+def test_a_setting_names_its_choices():
+    with pytest.raises(EchowellError, match=r"--absent is 'none'\. Pass 'zero' or 'unknown'"):
+        Data(b"", absent="none")
