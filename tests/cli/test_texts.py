@@ -106,9 +106,9 @@ def test_a_file_is_scored_against_labels_that_python_gave_as_booleans(cli):
 
 
 def test_warnings_and_progress_stay_out_of_the_results(cli):
-    run = cli(f"train - -o model.esn --json {SMALL}", stdin=table([*ROWS, ("mint tea", "Tea")]))
+    run = cli(f"train - -o model.esn --json {SMALL}", stdin=table([*ROWS, ("mint tea", "tea"), ("milk", "")]))
     assert run.json["train_rows"] == 13
-    assert "warning: standard input: labels that differ only in spelling" in run.err
+    assert "warning: standard input: rows with no label" in run.err
     assert "Reading 13 texts" in run.err
 
 
