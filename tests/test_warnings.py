@@ -16,7 +16,7 @@ def linear(horizon):
     [
         (lambda: linear(500).fit(GROWING).forecast(), "tried to leave"),
         (lambda: linear(500).fit(GROWING).backtest(1.05 ** np.arange(600)), "tried to leave"),
-        (lambda: linear(1).fit(GAPPY), "filled in"),
+        (lambda: linear(1).fit(GAPPY), "taken as unknown"),
     ],
 )
 def test_a_warning_points_at_the_callers_line_from_any_depth(call, message):

@@ -181,6 +181,12 @@ def test_channels_before_time_is_pointed_out():
         small(SequenceClassifier).fit([sequence[:30].T for sequence in X], Y)
 
 
+def test_cases_of_one_channel_may_come_in_aeons_order():
+    cases = np.array([sequence[:30, :1] for sequence in X])
+    turned = small(SequenceRegressor).fit(cases.swapaxes(1, 2), Y).predict(cases.swapaxes(1, 2))
+    np.testing.assert_allclose(turned, small(SequenceRegressor).fit(cases, Y).predict(cases))
+
+
 def test_an_overflow_is_an_error():
     model = small(SequenceRegressor, reservoir="passthrough").fit(X, Y * 1e100)
     with pytest.raises(EchowellError, match=r"sequences\[1\] is far larger"):

@@ -92,6 +92,9 @@ def checked(X: Any, schema: Schema) -> Any:
     """Arrays or frames of the model's channels, with NaN for its codes. Raises for another step of time."""
     for step in _index_steps(X, schema) if schema.step else ():
         schema.check_step(step, "X")
+    is_stack = isinstance(X, np.ndarray) and X.ndim == 3 and not schema.reads_steps
+    if is_stack and X.shape[1] == 1 and schema.channels in (None, 1):  # As aeon holds cases of one channel.
+        X = X.swapaxes(1, 2)
     if not schema.missing:
         return X
     if isinstance(X, list | tuple) and holds_many(X):

@@ -45,6 +45,9 @@ class Data:
         date_column, date_order: The column of dates or its parts, and "dmy", "mdy" or "ymd".
         ignore_dates: Take the rows in order, one step each.
         decimal, missing: The decimal mark, and the codes that stand for a missing value.
+        absent, repeats: For a forecast, whether a dash or a date without a row is "zero" or "unknown", and
+            whether to "add" or "drop" the rows that repeat a date.
+        literal: What to take as it is written: "codes", "bounds", "quotes" or "spellings".
         header_row: For texts, the line of the header, or 0 for none.
         encoding, sheet: The text's encoding, and the workbook's sheet.
     """
