@@ -16,11 +16,11 @@ import typer
 from echowell.data.escaping import printable
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime import interrupts
-from echowell.runtime.files import check_writable
+from echowell.runtime.files import Kind, check_writable
 from echowell.runtime.progress import stage
 from echowell.runtime.unpacking import remove_all as remove_temporary_files
 
-__all__ = ["check_writable", "printable", "remove_temporary_files", "stage"]
+__all__ = ["Kind", "check_writable", "printable", "remove_temporary_files", "stage"]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 CHARACTERS_SHOWN, COLUMNS_SHOWN = 80, 10
@@ -83,7 +83,7 @@ def run(command: Callable[[], None]) -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with redirect_stderr(cast(TextIO, _Forgiving(sys.stderr or Path(os.devnull).open("w")))):
         try:
-            with _tidy_termination(), _messages():
+            with _tidy_termination("SIGTERM"), _tidy_termination("SIGHUP"), _messages():
                 command()
         except SystemExit as exit_:  # Typer has turned Ctrl-C into this.
             if exit_.code == interrupts.INTERRUPTED:
@@ -151,22 +151,25 @@ class _Forgiving:
 
 
 @contextmanager
-def _tidy_termination() -> Iterator[None]:
-    """SIGTERM unwinds the block as Ctrl-C does, which removes temporary files, and then ends the process."""
-    owner = os.getpid()
+def _tidy_termination(name: str) -> Iterator[None]:
+    """This signal unwinds the block as Ctrl-C does, removing temporary files, and then ends the process."""
+    owner, number = os.getpid(), getattr(signal, name, None)
+    if number is None or signal.getsignal(number) is signal.SIG_IGN:  # On Windows, or under nohup.
+        yield
+        return
 
     def unwind(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(number, signal.SIG_DFL)
         if os.getpid() != owner:  # A forked worker has nothing to tidy.
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(number)
         raise KeyboardInterrupt
 
-    usual = signal.signal(signal.SIGTERM, unwind)
+    usual = signal.signal(number, unwind)
     try:
         yield
     finally:
-        if signal.signal(signal.SIGTERM, usual) is signal.SIG_DFL:
+        if signal.signal(number, usual) is signal.SIG_DFL:
             with suppress(OSError):
                 print(end="", flush=True)
             remove_temporary_files()
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(number)

@@ -158,7 +158,7 @@ def _with_own_columns(
     kept = ([each.get(name, "") for each in records] for name in own)
     part = Part(names, [[label_cell(row + 1) for row in rows], *added.values(), *kept])
     part = part._replace(lists={key: list(Answer([part]).records())})
-    return Answer([part], dict, getattr(pieces[0].table, "delimiter", None))
+    return Answer([part], dict, getattr(pieces[0].table, "delimiter", None), _is_sheet=True)
 
 
 def _check_classifier(name: str, given: Any) -> None:

@@ -253,7 +253,7 @@ def save_figure(figure: Figure, path: Path) -> None:
     content = picture.getvalue()
     if kind == "svg":
         content = NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", content.decode()).encode()
-    write_atomically(path, content)
+    write_atomically(path, content, "picture")
     if kind != "svg" and any("missing from" in str(warning.message) for warning in caught or ()):
         warn(f"the font lacks some of the labels' letters, which {path} shows as boxes: draw a .svg file")
 

@@ -17,7 +17,6 @@ FILES = {
     "one_channel.tsv": "1\t0.5\t0.6\t0.7\n2\t0.1\t0.2\t0.3\n",
     "sales.csv": "date,sales\n2024-01-01,1.5\n2024-01-02,3.5\n2024-01-03,2.5\n",
     "repeat.csv": "date,sales\n2024-01-01,1.5\n2024-01-02,3.5\n2024-01-02,2.5\n",
-    "old.esn": "an earlier model",
 }
 TRAIN = "train -o old.esn --units 10"
 MISTAKES = {
@@ -72,6 +71,7 @@ MISTAKES = {
 @pytest.mark.parametrize(("command", "message"), MISTAKES.items(), ids=MISTAKES)
 def test_one_message_and_no_file_touched(cli, command, message):
     shutil.copytree(MODELS, ".", dirs_exist_ok=True)
+    shutil.copy(MODELS / "sequence_classifier.esn", "old.esn")
     for name, content in FILES.items():
         Path(name).write_text(content)
     before = {path: path.read_bytes() for path in Path().iterdir()}

@@ -313,12 +313,13 @@ def test_a_failed_save_leaves_the_old_file(case, tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     path, model = tmp_path / "model.esn", case.fit()
-    path.write_bytes(b"the old model")
+    model.save(path, notes={"age": "old"})
+    old = path.read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr("os.fsync", disk_full)
         with pytest.raises(OSError, match=r"No space.*model\.esn"):
             model.save(path)
-    assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(path, b"the old model")]
+    assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(path, old)]
     model.save(path)
     assert_array_equal(case.outputs(load(path)), case.outputs(model))
 

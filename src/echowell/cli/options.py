@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import echowell
-from echowell.console import check_writable
+from echowell.console import Kind, check_writable
 from echowell.errors import EchowellError
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by `echowell train`.")]
@@ -136,29 +136,34 @@ def refuse(because: str, **flags: Any) -> None:
         raise EchowellError(f"{_spelt(name)} {because}: leave it out")
 
 
-def check_files(written: list[Path | None], *sources: str | Path | None) -> None:
-    """Raise before the work if a file cannot be written, or is named for two things."""
+def check_files(written: list[Path | None], *sources: str | Path | None, kind: Kind | None = "model") -> None:
+    """Raise before the work if a file cannot be written, or is named twice. The first is of this `kind`."""
     outputs, given = list(filter(None, written)), list(filter(None, sources))
     if given.count("-") > 1:
         raise EchowellError("standard input can be read only once: give the other data as files")
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise EchowellError(f"{outputs[-1]} is named for two of the files to write: give each its own")
     for output in outputs:
-        check_writable(output)
         files = echowell.Data(given).paths if given and output.exists() else ()
         if any(Path(file).exists() and output.samefile(file) for file in files):
             raise EchowellError(f"{output} is the data itself, and would be overwritten: choose another name")
+        check_writable(output, kind if output is written[0] else None)
 
 
 def check_answer(output: Path | None, as_json: bool, *sources: str | Path) -> None:
+    is_workbook = echowell.Answer.format_of(output, as_json) == ".xlsx"
+    check_files([output], *sources, kind="workbook" if is_workbook else "text file")
+
+
+def check_sheet(output: Path | None, as_json: bool, overwrite: bool, *sources: str | Path) -> None:
     echowell.Answer.format_of(output, as_json)
-    check_files([output], *sources)
+    check_files([output], *sources, kind=None if overwrite else "labelling sheet")
 
 
 def check_picture(flag: str, path: Path | None, *sources: str | Path | None) -> None:
-    check_files([path], *sources)
     if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise EchowellError(f"{flag} must name a .png, .svg or .pdf file; got {path}")
+    check_files([path], *sources, kind="picture")
 
 
 def open_model(path: Path, device: str | None, embedding: Path | None = None) -> Any:

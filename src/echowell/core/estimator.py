@@ -71,8 +71,8 @@ class Estimator(Answering, BaseEstimator, Generic[Model]):  # type: ignore[misc]
         present `notes_` are kept. With `bundle`, the file also holds a text model's tokenizer and encoder, or
         its vectors, and so needs no download. By default, a model that was loaded from a bundle stays one.
 
-        Raises `EchowellError` for a subclass, a setting that no file can hold, or an encoder that cannot be
-        bundled.
+        Raises `EchowellError` for a subclass, a setting that no file can hold, an encoder that cannot be
+        bundled, or a `path` that holds anything but a model.
         """
         bundle = None if bundle is None else checks.flag("bundle", bundle)
         saving.save(self, path, self.notes_ if notes is None else notes, bundle)

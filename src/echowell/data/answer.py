@@ -19,7 +19,7 @@ from echowell.data.cells import value_of, values_of
 from echowell.data.containers import MOST_SHEET_ROWS
 from echowell.data.escaping import no_formula, no_sequences, printable
 from echowell.errors import EchowellError, require
-from echowell.runtime.files import open_atomically
+from echowell.runtime.files import Kind, open_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,6 +80,8 @@ class Answer:
     _is_bare: bool = False
     """Whether it is printed as one prediction a line."""
     curves: Callable[[], list[Curve]] = field(default=list)
+    _is_sheet: bool = False
+    """Whether a person is to fill it in."""
 
     def frame(self) -> "pd.DataFrame":
         """The table, with numbers and dates in full."""
@@ -110,14 +112,21 @@ class Answer:
             return _delimited([[printable(row[0])] for row in islice(self.rows(), 1, None)], ",")
         return no_sequences(_delimited(self.rows(), self._delimiter or ","))
 
-    def write(self, path: str | os.PathLike[str] | None = None, *, as_json: bool = False) -> None:
-        """Write a .csv, .tsv, .xlsx, .jsonl or .json file, whole or not at all. Without a path, print it."""
+    def write(
+        self, path: str | os.PathLike[str] | None = None, *, as_json: bool = False, overwrite: bool = False
+    ) -> None:
+        """Write a .csv, .tsv, .xlsx, .jsonl or .json file, whole or not at all. Without a path, print it.
+
+        Only with `overwrite` does it replace a file of another kind, or a labelling sheet.
+        """
         suffix = self.format_of(path, as_json)
         if not path:
             for text in self._texts(suffix):
                 print(no_sequences(text), end="", flush=True)
             return
-        with open_atomically(path) as file:
+        kind: Kind = "workbook" if suffix == ".xlsx" else "text file"
+        kind = "labelling sheet" if self._is_sheet else kind
+        with open_atomically(path, None if overwrite else kind) as file:
             if suffix == ".xlsx":
                 _write_workbook(file, self.rows())
             else:

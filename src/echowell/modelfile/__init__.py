@@ -36,7 +36,7 @@ def from_bytes(content: bytes, name: AnyPath) -> Any:
 
 
 def write(path: AnyPath, saved: SavedEstimator | SavedCheckpoint, bundle: bool | None = None) -> None:
-    write_atomically(path, to_bytes(saved, bundle))
+    write_atomically(path, to_bytes(saved, bundle), "model")
 
 
 def read_estimator(path: AnyPath, embedding: AnyPath | None, *, to_predict: bool = False) -> SavedEstimator:

@@ -12,12 +12,14 @@ from safetensors import SafetensorError
 
 from echowell.arrays import Array
 from echowell.errors import EchowellError
+from echowell.runtime.files import LONGEST_HEADER
 
 FORMAT_VERSION = 4
 # In the JSON, {ARRAY: name} stands for the array of that name, and {TRANSPOSED: name} for its transpose.
 ARRAY, TRANSPOSED = "$array", "$transposed"
 # A safetensors file opens with the size of its JSON header, in this many bytes.
 SIZE_BYTES = 8
+ENTRY_BYTES = 256  # More than the header's entry for an array takes.
 
 
 def pack(tree: Any, version: int = FORMAT_VERSION) -> bytes:
@@ -33,6 +35,8 @@ def pack(tree: Any, version: int = FORMAT_VERSION) -> bytes:
 
     model = json.dumps(tree, default=set_aside)
     metadata = {"format": "echowell", "version": str(version), "model": model}
+    if len(json.dumps(metadata)) + ENTRY_BYTES * (len(arrays) + 1) > LONGEST_HEADER:
+        raise EchowellError(f"a model's notes, labels and ids may take {LONGEST_HEADER:,} bytes: use fewer")
     content = safetensors.numpy.save(arrays, metadata | {"checksum": _checksum(model, arrays)})
     # safetensors writes the metadata in a random order. Sorting it leaves the header's length as it was.
     header, end = _header(content)

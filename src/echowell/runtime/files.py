@@ -2,19 +2,35 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from echowell.errors import EchowellError
 
+Kind = Literal["model", "picture", "workbook", "labelling sheet", "text file"]
+# How a file of each kind begins. The first match counts.
+BEGINNINGS: dict[Kind, bytes] = {
+    "model": rb'.{4}\0{4}\{.*"format": ?"echowell"',
+    "picture": rb"\x89PNG|%PDF|<\?xml|<svg",
+    "workbook": rb"PK\x03\x04",
+    "labelling sheet": rb"\W*row[\W\d_]+(best_guess|suggested)",
+    "text file": rb"\xff\xfe|\xfe\xff|[^\0]*\Z",
+}
+SNIFFED_BYTES, LONGEST_HEADER = 4096, 100_000_000
 
-def check_writable(path: str | os.PathLike[str]) -> None:
-    """Fail now, rather than after long work, if `path` cannot be written."""
+
+def check_writable(path: str | os.PathLike[str], kind: Kind | None = None) -> None:
+    """Fail now, rather than after long work, if `path` cannot be written.
+
+    A file of this `kind` replaces only its own kind. A labelling sheet replaces nothing.
+    """
     target = Path(path)
     if target.is_dir():
         raise EchowellError(f"cannot write {path}: it is a folder; give a file name")
@@ -24,25 +40,40 @@ def check_writable(path: str | os.PathLike[str]) -> None:
         raise EchowellError(f"cannot write {path}: its folder is read-only; choose another")
     if target.exists() and not os.access(target, os.W_OK):
         raise EchowellError(f"cannot write {path}: it is write-protected; choose another name")
+    if kind and target.is_file() and target.stat().st_size:
+        if kind == "labelling sheet":
+            raise EchowellError(f"{path} exists, and may hold labels: choose another name, or --overwrite")
+        if (found := _kind_of(target)) != kind:
+            fault = f"is a {found}, not a {kind}" if found else f"is not a {kind}"
+            raise EchowellError(f"{path} {fault}, and would be lost: choose another name, or delete it")
 
 
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    with open_atomically(path) as file:
+def _kind_of(path: Path) -> Kind | None:
+    with path.open("rb") as file:
+        start = file.read(SNIFFED_BYTES)
+        if (header := int.from_bytes(start[:8], "little")) <= LONGEST_HEADER:  # As safetensors begins.
+            start += file.read(header)
+    return next((kind for kind, pattern in BEGINNINGS.items() if re.match(pattern, start, re.DOTALL)), None)
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes, kind: Kind = "text file") -> None:
+    with open_atomically(path, kind) as file:
         file.write(content)
 
 
 @contextmanager
-def open_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def open_atomically(path: str | os.PathLike[str], kind: Kind | None = "text file") -> Iterator[BinaryIO]:
     """A file to write in pieces, which takes the place of `path` only if the block ends without an error."""
-    check_writable(path)
+    check_writable(path, kind)
     target = Path(path).resolve()
     if target.exists() and not target.is_file():  # A device or a pipe, which renaming would destroy.
         with Path(path).open("wb") as file:
             yield file
         return
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
     try:
-        with temporary.open("xb") as file:
+        with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
