@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose
 from servers import Client
 
 from echowell import EchowellError, load
+from echowell.serve import create_app
 from echowell.serve.batching import Batcher
 from echowell.serve.services import Service
 
@@ -113,7 +114,47 @@ def test_a_token_beyond_ascii(serving, tickets, monkeypatch):
         assert server("/info", Authorization="Bearer sésame".encode(encoding))[0] == status
 
 
-def test_a_port_in_use_is_named_and_an_open_address_is_warned_of(cli, monkeypatch):
+def test_an_empty_token_is_an_error(cli, tickets, monkeypatch):
+    monkeypatch.setenv("ECHOWELL_TOKEN", "")
+    assert "ECHOWELL_TOKEN is empty" in cli("serve missing.esn --port 0", fails=True).err
+    with pytest.raises(EchowellError, match="ECHOWELL_TOKEN is empty"):
+        create_app(tickets)
+
+
+def test_without_a_token_only_this_machine_and_its_own_page_are_answered(serving, tickets, monkeypatch):
+    server = serving(tickets)
+    for host in "localhost", "LOCALHOST:80", "127.0.0.1:8000", "[::1]:8000":
+        assert server("/info", Host=host)[0] == server("/info", Host=host, Origin=f"http://{host}")[0] == 200
+    for host in "other.example", "localhost.other.example", "127.0.0.1.other.example:80", "":
+        assert {server(path, Host=host)[0] for path in ("/", "/info", "/health")} == {403}
+    for origin in "http://other.example", "null", "http://127.0.0.1:1":
+        assert server("/predict", {"texts": ["refund"]}, Origin=origin)[0] == 403
+    monkeypatch.setenv("ECHOWELL_TOKEN", "sesame")
+    assert serving(tickets)("/info", Host="other.example", Authorization="Bearer sesame")[0] == 200
+
+
+def test_an_application_without_a_token_refuses_a_connection_to_another_address(tickets):
+    async def send(message):
+        sent.append(message.get("status"))
+
+    sent, scope = [], {"type": "http", "path": "/info", "headers": [(b"host", b"localhost")]}
+    asyncio.run(create_app(tickets)(scope | {"server": ("192.0.2.1", 80)}, None, send))
+    assert sent[0] == 403
+
+
+def test_a_long_text_is_refused_on_every_route(serving, tickets, stars):
+    text, server = "my parcel is late " * 1200, serving(tickets)
+    row = dict.fromkeys(stars.columns_) | {"body": text}
+    for status, answer in (
+        server("/predict", {"texts": ["short", text]}),
+        server.answer(f"text\n{text}\n".encode(), name="long.csv"),
+        serving(stars)("/predict", {"texts": [row]}),
+    ):
+        assert (status, "limit of 20,000 characters" in answer["detail"]) == (422, True)
+    assert serving(tickets, max_text=30_000).predict(texts=[text])["predictions"] == ["delivery"]
+
+
+def test_a_port_in_use_is_named_and_an_open_address_needs_a_token(cli, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         message = cli("serve missing.esn --port", taken.getsockname()[1], fails=True).err
     assert "cannot listen on 127.0.0.1" in message
@@ -146,7 +187,7 @@ def test_a_moved_bundle_is_served_from_an_empty_home_until_sigterm(minilm, tmp_p
                 next(line for line in process.stderr if "http://127.0.0.1:" in line).rpartition(":")[2]
             )
             body = json.dumps({"texts": texts}).encode()
-            head = f"Host: x\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+            head = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
             with socket.create_connection(("127.0.0.1", port), 60) as begun:
                 begun.sendall(f"POST /predict HTTP/1.1\r\n{head}".encode() + body[:5])
                 assert Client(port)("/health")[0] == 200

@@ -17,20 +17,24 @@ TOO_MUCH = {
     "unpacked": "{name} unpacks to more than the limit of {most:,} bytes. Split it.",
     "forecast": "--horizon: at most {most:,} values are forecast at once; shorten it, or send fewer series",
     "explained": "--explain is for at most {most:,} characters at once: send fewer",
+    "text": "a text is over the limit of {most:,} characters: shorten it, or raise the server's max-text",
 }
-_allowed: ContextVar[dict[str, int] | None] = ContextVar("allowed", default=None)
+_allowed: ContextVar[dict[str, int | None] | None] = ContextVar("allowed", default=None)
 
 
 @contextmanager
-def limit_work(*, unpacked: int, forecast: int, explained: int) -> Iterator[None]:
+def limit_work(*, unpacked: int, forecast: int, explained: int, text: int | None = None) -> Iterator[None]:
     """Within this block and thread, work on other people's data raises `EchowellError` beyond these limits.
 
     Args:
         unpacked: The bytes that a gzip file, a workbook or a Parquet file may unpack to.
         forecast: The values that `answer` or `forecast_arrays` may forecast, given a history or a horizon.
         explained: The characters of text that `answer` may explain.
+        text: The characters of one text to predict for.
     """
-    with holding(_allowed, {"unpacked": unpacked, "forecast": forecast, "explained": explained}):
+    with holding(
+        _allowed, {"unpacked": unpacked, "forecast": forecast, "explained": explained, "text": text}
+    ):
         yield
 
 

@@ -18,10 +18,9 @@ from echowell import EchowellError, __version__, limit_work, load
 from echowell.console import remove_temporary_files
 from echowell.serve import messages
 from echowell.serve.batching import Batcher
-from echowell.serve.guard import Guard, refusal
+from echowell.serve.guard import Guard, refusal, server_token
 from echowell.serve.services import Service
 
-TOKEN_VARIABLE = "ECHOWELL_TOKEN"
 MOST_EXPANSION = 10  # A compressed file may unpack to this many times the largest body.
 CAUSES = {401: "Wrong token", 413: "Too large a body", 422: "Unusable input", 503: "Full queue: try again"}
 REFUSALS: Any = {status: {"model": messages.Refusal, "description": why} for status, why in CAUSES.items()}
@@ -29,23 +28,28 @@ FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-st
 POLICY = "default-src 'none'; script-src '{}'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:"
 
 
-def create_app(model: Any, *, max_body: int = 1_000_000, max_queue: int = 256) -> FastAPI:
+def create_app(
+    model: Any, *, max_body: int = 1_000_000, max_queue: int = 256, max_text: int = 20_000
+) -> FastAPI:
     """The ASGI application that `echowell serve` runs. It is returned with its model warm.
 
     Args:
         model: A fitted estimator, or the path of a saved one.
         max_body: The most bytes in a request. A larger one gets a 413.
         max_queue: The most requests that may wait for the model. One more gets a 503.
+        max_text: The most characters in one text. A longer one gets a 422.
 
-    If the environment has `ECHOWELL_TOKEN`, requests must send that as a bearer token.
+    If the environment has `ECHOWELL_TOKEN`, requests must send that as a bearer token. Otherwise only
+    requests to localhost are answered, and none from another site's page.
     """
     model = load(model) if isinstance(model, str | os.PathLike) else model
     if not (hasattr(model, "answer") and hasattr(model, "describe")):
         raise EchowellError("model must be one of echowell's estimators, or the path of a saved one")
-    for name, limit in (limits := {"max_body": max_body, "max_queue": max_queue}).items():
+    limits = {"max_body": max_body, "max_queue": max_queue, "max_text": max_text}
+    for name, limit in limits.items():
         if not isinstance(limit, int) or limit < 1:
             raise EchowellError(f"{name} must be a whole number of at least 1; got {limit!r}")
-    service, token = Service(model), os.getenv(TOKEN_VARIABLE)
+    token, service = server_token(), Service(model)
     service.warm_up()
     schema = {name: value for name, value in asdict(model.schema_).items() if name != "checksums"}
     facts = model.describe() | service.reads | limits | {"schema": schema}
@@ -64,7 +68,9 @@ def create_app(model: Any, *, max_body: int = 1_000_000, max_queue: int = 256) -
     app.add_middleware(Guard, token=token, max_body=max_body)
     for kind in RequestValidationError, EchowellError:
         app.add_exception_handler(kind, _refused)
-    _add_model_routes(app, service, Batcher(max_queue), MOST_EXPANSION * max_body)
+    usual = {"forecast": messages.MOST_FORECAST, "explained": messages.MOST_EXPLAINED}
+    limited = limit_work(unpacked=MOST_EXPANSION * max_body, text=max_text, **usual)
+    _add_model_routes(app, service, Batcher(max_queue), limited)
 
     @app.get("/", include_in_schema=False)
     async def show() -> Response:
@@ -86,8 +92,7 @@ def create_app(model: Any, *, max_body: int = 1_000_000, max_queue: int = 256) -
     return app
 
 
-def _add_model_routes(app: FastAPI, service: Service, batcher: Batcher, most: int) -> None:
-    limited = limit_work(unpacked=most, forecast=messages.MOST_FORECAST, explained=messages.MOST_EXPLAINED)
+def _add_model_routes(app: FastAPI, service: Service, batcher: Batcher, limited: Any) -> None:
     asked = messages.query(service.model.answer_options(), name=(str, "the file"), view=(bool, False))
     settings, either = messages.query({}), {200: {"model": messages.FileAnswer, "content": {"text/csv": {}}}}
 

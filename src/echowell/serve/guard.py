@@ -1,8 +1,9 @@
-"""What every request passes first: the token, and the limits on its body."""
+"""What every request passes first: the token or its origin, and the limits on its body."""
 
 import asyncio
 import logging
 import os
+import re
 import secrets
 import traceback
 
@@ -10,15 +11,33 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from echowell import EchowellError
+
+TOKEN_VARIABLE = "ECHOWELL_TOKEN"
 # The page holds nothing of the model, and asks for the token itself.
 OPEN_PATHS = ("/", "/health")
 BODY_SECONDS = 30
+LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?|::1", re.IGNORECASE)
 
 log = logging.getLogger("echowell.serve")
 
 
 def refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> JSONResponse:
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, headers)
+
+
+def server_token() -> str | None:
+    if (token := os.getenv(TOKEN_VARIABLE)) is not None and not token.strip():
+        raise EchowellError(f"{TOKEN_VARIABLE} is empty: set it to a secret, or unset it")
+    return token
+
+
+def _is_local(scope: Scope) -> bool:
+    """Whether the request is from this machine, and not from another site's page in a browser on it."""
+    headers, (address, port) = Headers(scope=scope), scope.get("server") or ("", None)
+    host = headers.get("host", "localhost")
+    is_own_page = headers.get("origin") in (None, f"http://{host}", f"https://{host}")
+    return bool(is_own_page and LOOPBACK.fullmatch(host) and (port is None or LOOPBACK.fullmatch(address)))
 
 
 class Guard:
@@ -28,6 +47,9 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        if not (self.token or _is_local(scope)):
+            detail = f"without {TOKEN_VARIABLE}, the server answers only localhost, and no other site's page"
+            return await refusal(403, detail)(scope, receive, send)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         if not (path in OPEN_PATHS or self._is_authorised(Headers(scope=scope))):
             detail = "send the server's token in the header 'Authorization: Bearer TOKEN'"

@@ -98,6 +98,7 @@ class TextModel:
 
         `advance` is told of the characters that have been read.
         """
+        limits.require_allowed("text", max(map(len, texts), default=0))
         classes = len(self.linear.intercept)
         scores = np.empty((len(texts), classes + len(beside)))
         # BLAS's threads spin for a while after a product, and would take the cores from the encoder.
