@@ -2,9 +2,10 @@
 
 import errno
 import hashlib
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -18,6 +19,7 @@ EXPECTED = "'auto', 'hash', a Hugging Face id or a folder, 'static:' before eith
 # Exports to ONNX, and the models that hold the same weights for PyTorch.
 ORIGINALS = {"Xenova/all-MiniLM-L6-v2": "sentence-transformers/all-MiniLM-L6-v2"}
 MODELS_IN_MEMORY = 3
+RENEWAL_SECONDS = 3
 CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENOSPC, errno.EDQUOT)
 
 _loading = threading.RLock()
@@ -34,16 +36,16 @@ class NoSuchFileError(UnavailableError):
 def locate(model: str, filename: str = "config.json") -> tuple[str, str | None]:
     """A folder's absolute path and None, or an id and the commit at which `filename` was found.
 
-    An id may end in "@" and a commit, tag or branch.
+    An id may end in "@" and a commit, tag or branch. The hub is asked where a branch is now, if in reach.
     """
     if Path(model).is_dir() or Path(model).is_absolute():
         return str(Path(model).resolve()), None
     model, _, pinned = model.partition("@")
-    return model, fetch(model, filename, pinned or None).parent.name
+    return model, fetch(model, filename, pinned or None, renew=True).parent.name
 
 
-def fetch(model: str, filename: str, revision: str | None) -> Path:
-    """The local path of one file of a model. The hub is asked only if the cache does not have it."""
+def fetch(model: str, filename: str, revision: str | None, renew: bool = False) -> Path:
+    """The local path of one file of a model. The hub is asked only to `renew` it, or if it is not cached."""
     if Path(model).is_absolute():
         path = Path(model, filename)
         if not path.is_file():
@@ -51,10 +53,15 @@ def fetch(model: str, filename: str, revision: str | None) -> Path:
             raise NoSuchFileError(f"the embedding {fault}: restore it, or choose another")
         return path
 
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
 
+    if "HF_HUB_DISABLE_TELEMETRY" not in os.environ:  # The client reads that only as it is imported.
+        constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         cached = try_to_load_from_cache(model, filename, revision=revision)
+        if renew and cached is not None:
+            with suppress(Exception):  # The cache will do.
+                cached = hf_hub_download(model, filename, revision=revision, etag_timeout=RENEWAL_SECONDS)
         if isinstance(cached, str):
             return Path(cached)
         if cached is not None:  # The hub has said before that there is none.

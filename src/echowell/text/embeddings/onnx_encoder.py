@@ -66,7 +66,8 @@ class OnnxEncoder(Encoder):
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
         """On a GPU, PyTorch runs the model that was exported, if the original is known."""
         if devices.current() is not None and self.source[0] in hub.ORIGINALS and self.graph == GRAPH:
-            original = TorchEncoder.open(hub.ORIGINALS[self.name], None, "float32")
+            commit = hub.fetch(hub.ORIGINALS[self.name], CONFIG, None).parent.name  # The cache's, if any.
+            original = TorchEncoder.open(f"{hub.ORIGINALS[self.name]}@{commit}", None, "float32")
             same = replace(original, window=self.window, prefix=self.prefix, middle=self.middle)
             return same.embed(texts, max_tokens)
         return super().embed(texts, max_tokens)
