@@ -53,6 +53,26 @@ def test_the_kernel_matches_the_reference(features, vector_bytes, dtype, toleran
     assert int(done.stdout) == vector_bytes
 
 
+UNFLUSHED = """
+import numpy as np
+from echowell.engine.cpu import simd
+simd.X86 = False
+from echowell import Reservoir
+
+pulse = np.r_[1.0, np.zeros(5999)]
+for dtype in "float32", "float64":
+    own = Reservoir(50, leak_rate=0.3, spectral_radius=0.1, bias_scaling=0, dtype=dtype, random_state=0)
+    states, pooled = own.fit([pulse]).run([pulse])[0], own.run([pulse], pooling="positive")[0]
+    np.testing.assert_allclose(pooled, (states >= np.finfo(dtype).tiny).mean(axis=0), atol=1e-6)
+"""
+
+
+def test_a_denormal_state_is_not_positive_where_it_is_not_flushed(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", UNFLUSHED], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 FOR_ARM = """
 import numba
 import numpy as np

@@ -195,8 +195,9 @@ def minimum(builder: Any, _: Any, left: Any, right: Any) -> Any:
 
 @elementwise
 def is_positive(builder: Any, lanes: Lanes, vector: Any) -> Any:
-    zero = lanes.constant(0)
-    return builder.select(builder.fcmp_ordered(">", vector, zero), lanes.constant(1), zero)
+    """A denormal number is not, whether or not the processor flushes it to 0."""
+    tiny = lanes.constant(2.0 ** (-126 if vector.type.element == ir.FloatType() else -1022))
+    return builder.select(builder.fcmp_ordered(">=", vector, tiny), lanes.constant(1), lanes.constant(0))
 
 
 @elementwise
