@@ -1,5 +1,6 @@
 """Suspects, suggestions, novelty, the held-out report and the threshold for tags."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +82,9 @@ def test_bad_arguments_are_named(small):
             labelling.suspects(*arguments)
 
 
-def test_novelty_is_the_share_of_known_texts_that_are_less_strange(small, topics, tmp_path):
+def test_novelty_is_the_share_of_known_texts_that_are_less_strange(small, topics, tmp_path, monkeypatch):
+    # These words stand for ordinary ones. With its digit, each would be taken for someone's number.
+    monkeypatch.setattr("echowell.text.embeddings.ngrams.PERSONAL", re.compile("(?!)"))
     small().fit(*topics(600)).save(tmp_path / "model")
     model, (known, labels) = load(tmp_path / "model"), topics(1500, seed=1)
     novelty = model.novelty(known)

@@ -182,6 +182,8 @@ def _learn(flags: Flags, model: Any, examples: Any, forgotten: Any, validating: 
         more = {"validation_data": validating, "like": flags.like and model}
         model.fit(examples or [], **{name: each for name, each in more.items() if each}, **resuming)
     elif examples:
+        if model.n_samples_seen_ and set(examples.stored().schema.checksums) & set(model.schema_.checksums):
+            raise EchowellError(f"{flags.update} has already learnt this file: give only new rows")
         model.partial_fit(examples, **resuming)
 
 

@@ -19,6 +19,8 @@ SAMPLE_ROWS = 2000
 KEPT_ROWS = 2500
 # Beyond this many counts of n-grams, the smaller half or more is dropped.
 MOST_COUNTS = 2**22
+# A model of more distinct rows than this keeps no ledger of them.
+MOST_ENTRIES = 2**20
 
 Featuriser = Callable[[Integers], tuple[Floats, csr_array | None]]
 """Gives the features and the n-grams of the rows at these positions."""
@@ -171,6 +173,13 @@ class KeptRows:
 
     summary: Summary
     validation: Sample | None
+    ledger: Sample | None = None
+    """The weight of each labelled text (with a target of 1) and of each value that a column stores (0)."""
+
+
+def joined_ledgers(first: Sample | None, second: Sample | None) -> Sample | None:
+    both = None if first is None or second is None else first.plus(second)
+    return None if len(both or ()) > MOST_ENTRIES else both
 
 
 def class_counts(grams: csr_array, targets: Floats | csr_array, weights: Floats) -> csr_array:

@@ -30,7 +30,7 @@ def minus(summary: Summary, part: Summary) -> Summary:
     """The summary without the rows of `part`. Neither is changed."""
     # The sample holds every row up to its last hash, and can vouch for no later row.
     last = summary.sample.keys[-1] if summary.statistics else np.iinfo(np.uint64).max
-    sample = _sample_minus(summary.sample, part.sample.where(part.sample.keys <= last))
+    sample = sample_minus(summary.sample, part.sample.where(part.sample.keys <= last))
     if part.rows > summary.rows or (part.statistics and not summary.statistics):
         raise NeverAddedError
     counts = None if summary.counts is None else _counts_minus(summary, part)
@@ -56,7 +56,7 @@ def narrowed(summary: Summary, kept: Booleans) -> Summary:
     )
 
 
-def _sample_minus(sample: Sample, part: Sample) -> Sample:
+def sample_minus(sample: Sample, part: Sample) -> Sample:
     def masses(rows: Sample) -> Floats:
         """Each text's weight with each label, and without it."""
         return np.hstack([rows.targets, 1 - rows.targets]) * rows.weights[:, None]

@@ -12,7 +12,7 @@ import numpy as np
 from echowell.arrays import Array, Floats
 from echowell.core.targets import as_scores, check_class_limit, each_label
 from echowell.errors import EchowellError
-from echowell.text.columns import Row
+from echowell.text.columns import Row, spelt
 from echowell.text.features import characters
 
 Item = TypeVar("Item", bound=Sequence[Any])
@@ -37,6 +37,12 @@ class TextBatch:
     def keys(self) -> Array:
         """The texts' hashes. Spaces around a text do not count, since a file's cells lose them."""
         return hashes(map(str.strip, self.texts))
+
+    @cached_property
+    def entries(self) -> Array:
+        """The hashes of the texts with their labels, of which 1, 1.0 and True are the same."""
+        labels = (repr(sorted(map(spelt, each_label(own)))) for own in self.labels)
+        return np.asarray(self.keys ^ hashes(labels))
 
     def select(self, indices: Iterable[int]) -> Self:
         chosen = list(indices)

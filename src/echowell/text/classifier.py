@@ -13,6 +13,7 @@ from echowell.core.answers import top_labels
 from echowell.core.classifier import Classifier
 from echowell.core.estimator import learnt
 from echowell.core.targets import as_labels
+from echowell.data.reader import is_path
 from echowell.errors import EchowellError
 from echowell.readout.row_summary import KeptRows
 from echowell.runtime import cluster
@@ -122,10 +123,10 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         """Learn from more rows, which may bring new labels. The earlier rows are not needed.
 
         `classes`, which scikit-learn's learners require, is optional: it names labels that are yet to come.
-        The other arguments are as in `fit`. Raises `EchowellError` if the model is not updatable.
+        The other arguments are as in `fit`. Raises `EchowellError` unless updatable, or for a learnt file.
         """
         expected = () if classes is None else tuple(as_labels(classes, len(classes)))
-        start = Start(matrix_width=indicator_width(y), expected_labels=expected)
+        start = Start(matrix_width=indicator_width(y), expected_labels=expected, only_new=is_path(X))
         if self.__sklearn_is_fitted__() and self.held_out_accuracy_ is not None:  # It has learnt from rows.
             start = start._replace(model=self._model, kept=self._kept_rows("this model"), schema=self.schema_)
         settings = replace(self._settings(), updatable=True)
@@ -136,7 +137,7 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
 
         The arguments are as in `fit`: each text with the label and the weight that it was learnt with. A
         label whose last row is forgotten leaves `classes_`. Raises `EchowellError`, and changes nothing, if
-        the model is not updatable or can tell that it never learnt one of the rows.
+        the model is not updatable, never learnt one of the rows, or stores a value that only they have.
         """
         kept = self._kept_rows("this model")
         start = Start(self._fitted, kept, indicator_width(y), forgets=True, schema=self.schema_)

@@ -6,7 +6,7 @@ category has a 1 for its level, and each number a ramp from 0 to 1 between each 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -97,6 +97,14 @@ class Columns:
             fault = f"there is no column {name!r}" if isinstance(row, Row) else "this is a single text"
             raise EchowellError(f"{fault}: the model reads a table with the columns {names}")
         return row.cells[name]
+
+    def stored(self, row: str) -> Iterator[str]:
+        """The row's values that are among the levels and the knots, each with its column's name."""
+        for column in self.others:
+            cell = self.cell(row, column.name)
+            value = as_number(column.name, cell) + 0.0 if column.knots else level(cell)  # -0 becomes 0.
+            if value in (column.knots or column.levels):
+                yield f"{value!r} of column {column.name!r}"
 
     def features(self, rows: Sequence[str], tokens: Batch) -> Floats:
         """`tokens` has a sequence for each text of each row."""

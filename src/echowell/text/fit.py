@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from operator import add, or_
 from typing import Any, NamedTuple
 
@@ -18,11 +19,11 @@ from echowell.data.source import quote
 from echowell.errors import EchowellError, warn
 from echowell.readout import subtraction
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
-from echowell.readout.row_summary import KeptRows, Summary
+from echowell.readout.row_summary import KeptRows, Sample, Summary, joined_ledgers
 from echowell.runtime.shards import Shards
-from echowell.text.batch import Counts, TextBatch
+from echowell.text.batch import Counts, TextBatch, hashes
 from echowell.text.checkpoint import Checkpoint
-from echowell.text.columns import Row
+from echowell.text.columns import Columns, Row
 from echowell.text.embeddings import Embedding
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.features import TextFeatures
@@ -52,6 +53,8 @@ class Start(NamedTuple):
     """Whether every row is to be left out in turn, and not only a sample."""
     schema: Schema | None = None
     """What `model` reads."""
+    only_new: bool = False
+    """Whether to refuse rows that are mostly `kept` already."""
 
     @property
     def rows(self) -> int:
@@ -92,6 +95,9 @@ def fit_texts(
     # 2. Open the embedding and draw the reservoir, unless a checkpoint or another model has them.
     done = checkpoint.resume(counts.digest) if checkpoint else None
     features = done.features if done else _features(settings, start, batches, counts, len(classes))
+    ledger = batches.total(partial(_ledger, features.columns), joined_ledgers) if settings.updatable else None
+    if start.only_new and start.kept and start.kept.ledger and ledger:
+        _check_new(start.kept.ledger, ledger, min(start.rows, counts.rows))
 
     # 3. Run every text through both. All that is kept is a summary of a bounded size.
     earlier = start.kept and start.kept.summary
@@ -111,12 +117,13 @@ def fit_texts(
     summary, *held_groups = summariser.summarise(batches, counts, done, checkpoint)
     mean_weight = np.divide(*np.sum([(each.weight, each.rows) for each in (summary, *held_groups)], axis=0))
     if start.forgets and start.model and start.kept:
-        classes, kept = _without(start.model, start.kept, summary, batches)
-        summary, validation = kept.summary, kept.validation
+        classes, kept = _without(start.model, start.kept, summary, ledger, batches)
+        summary, validation, ledger = kept.summary, kept.validation, kept.ledger
     elif start.kept:
         columns = np.searchsorted(classes, np.array(start.labels, classes.dtype))
         summary = start.kept.summary.widened(columns, len(classes)).plus(summary)
         validation = covering(start.kept.validation, len(columns), len(classes))
+        ledger = joined_ledgers(start.kept.ledger, ledger)
 
     # 4. Settle which rows will judge the choices: validation rows, whole groups, or each row in turn.
     if held_groups and not (summary.seen & held_groups[0].seen).any():
@@ -135,7 +142,7 @@ def fit_texts(
     if scores:
         return solve_scores(features, scores, settings.ridge, summary, held, ngram_shards), None
     model, summary = solve(features, classes, labelling, settings, summary, held, ngram_shards)
-    return model, KeptRows(summary, validation) if settings.updatable else None
+    return model, KeptRows(summary, validation, ledger) if settings.updatable else None
 
 
 def _score_range(counts: Counts) -> ScoreRange:
@@ -207,17 +214,37 @@ def _check_forgettable(model: TextModel, kept: KeptRows, classes: Array) -> None
         raise EchowellError("the noise that was added to a text cannot be taken out again: fit anew")
 
 
+def _ledger(columns: Columns | None, batch: TextBatch) -> Sample | None:
+    batch = batch.weighted({})
+    values = [list(columns.stored(row)) if columns else [] for row in batch.texts]
+    keys = np.append(batch.entries, hashes(chain(*values)))
+    weights = np.append(batch.weights, np.repeat(batch.weights, list(map(len, values))))
+    is_row = np.where(np.arange(len(keys))[:, None] < len(values), 1.0, 0.0)
+    return Sample.of(keys, is_row, weights, lambda rows: (np.empty((len(rows), 0)), None))
+
+
+def _check_new(old: Sample, new: Sample, rows: int) -> None:
+    """Common texts recur by chance, so each counts once, against the `rows` of the smaller side."""
+    if 2 * np.isin(new.keys[new.targets[:, 0] > 0], old.keys).sum() > rows:
+        raise EchowellError("the model has already learnt many of these rows: give only the new ones")
+
+
 def _without(
-    model: TextModel, kept: KeptRows, part: Summary, batches: Shards[TextBatch]
+    model: TextModel, kept: KeptRows, part: Summary, ledger: Sample | None, batches: Shards[TextBatch]
 ) -> tuple[Array, KeptRows]:
-    """The classes and the rows that are left when `part`, the summary of `batches`, is taken out."""
+    """The classes and the rows that are left when `batches`, with this summary and ledger, are taken out."""
     try:
+        left = subtraction.sample_minus(kept.ledger, ledger) if kept.ledger and ledger else None
         summary = subtraction.minus(kept.summary, part)
     except subtraction.NeverAddedError as error:
         row = next(iter(batches.total(partial(_described, error.key), add)), "some of these rows")
         raise EchowellError(f"the model never learnt {row}, or not so often, {UNCHANGED}") from None
     except subtraction.NothingLeftError:
         raise EchowellError("too few rows would be left, so nothing was forgotten: fit anew") from None
+    if columns := model.features.columns:  # The features are coded by its values, so none can be taken out.
+        for value in sorted(batches.total(lambda own: set(chain(*map(columns.stored, own.texts))), or_)):
+            if not left or hashes([value])[0] not in left.keys:
+                raise EchowellError(f"{value} would stay in the model: train it again without these rows")
     # The columns of a matrix of labels keep their places, and a label that is yet to come stays.
     stays = summary.seen | ~kept.summary.seen | (model.classes.labelling == "indicator")
     if not stays.any():
@@ -226,14 +253,14 @@ def _without(
         is_gone = batches.total(partial(_among, validation.keys), or_) | validation.targets[:, ~stays].any(1)
         validation = replace(validation, targets=validation.targets[:, stays]).where(~is_gone)
     summary = summary if stays.all() else subtraction.narrowed(summary, stays)
-    return model.classes.labels[stays], KeptRows(summary, validation or None)
+    return model.classes.labels[stays], KeptRows(summary, validation or None, left)
 
 
 def _described(key: int | None, batch: TextBatch) -> list[str]:
     return [
         f"{quote(text)} as {', '.join(sorted(repr(str(each)) for each in each_label(label))) or 'unlabelled'}"
-        for text, label, own in zip(batch.texts, batch.labels, batch.keys.tolist(), strict=True)
-        if own == key
+        for text, label, *own in zip(batch.texts, batch.labels, batch.keys, batch.entries, strict=True)
+        if key in own
     ][:1]
 
 

@@ -17,7 +17,7 @@ from echowell.core.stack import Stack
 from echowell.core.targets import as_classes
 from echowell.errors import EchowellError
 from echowell.readout.accumulators import SMALLEST_GRAM_RIDGE
-from echowell.readout.row_summary import KeptRows, Sample, Summary
+from echowell.readout.row_summary import KeptRows, Sample, Summary, joined_ledgers
 from echowell.runtime import devices
 from echowell.text.classifier import TextClassifier
 from echowell.text.embeddings.static_table import PREFIX
@@ -68,7 +68,7 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
         result._model, summary = solve(
             fitted.features, merged.classes, fitted.classes.labelling, first._settings(), summary, held
         )
-    result._statistics = KeptRows(summary, validation)
+    result._statistics = KeptRows(summary, validation, merged.kept.ledger)
     result._schema = replace(first.schema_, checksums=checksums)
     return result
 
@@ -91,7 +91,8 @@ def _joined(*parts: _Part) -> _Part:
         validations += [kept.validation.widened(*columns)] if kept.validation else []
     validation = reduce(Sample.plus, validations).head(VALIDATION_ROWS) if validations else None
     validated = {label for part in parts for label in part.validated}
-    return _Part(classes, KeptRows(reduce(Summary.plus, summaries), validation), validated)
+    ledger = reduce(joined_ledgers, (part.kept.ledger for part in parts))
+    return _Part(classes, KeptRows(reduce(Summary.plus, summaries), validation, ledger), validated)
 
 
 def _differences(first: TextClassifier, second: TextClassifier) -> Iterator[tuple[str, Any, Any]]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import xlogy
 
-from echowell.arrays import Array, Floats, Integers
+from echowell.arrays import NONE, Array, Floats, Integers
 from echowell.readout.conjugate_gradients import solve_by_passes
 from echowell.readout.ridge import choose_ridge
 from echowell.readout.row_summary import Sample, Summary, class_counts
@@ -34,6 +34,7 @@ IMAGINED_ROWS = 2.0
 TELLING_POWER, LEAST_TELLING = 0.25, 0.02
 
 Loss = Callable[[Floats, slice], float]
+Solver = Callable[[float], NgramModel]
 LeftOut = tuple[int, int] | None
 """The least and the greatest hash of the training rows to leave out."""
 
@@ -53,6 +54,8 @@ class Shard(NamedTuple):
     weights: Floats
     keys: Array
     """The hashes of the groups, or else of the texts."""
+    personal: Integers
+    """The buckets that come from numbers and addresses, if the batch has few n-grams."""
 
     def weights_without(self, left_out: LeftOut) -> Floats:
         if left_out is None:
@@ -77,21 +80,25 @@ def by_ridge(
     """Ridge regression, tuned on the first fold. `loss` judges the scores of a slice of the `held` rows."""
     shards = read()
     totals = _dense(shards.threaded().total(_frequencies, _add_frequencies))
-    vocabulary = commonest(totals, 1 if np.count_nonzero(totals) <= FEW_NGRAMS else 2, held.targets.shape[1])
+    are_few = np.count_nonzero(totals) <= FEW_NGRAMS
+    personal = shards.total(lambda own: own.personal, np.union1d) if are_few else NONE
+    totals[personal[totals[personal] == 1]] = 0
+    pairs = personal[totals[personal] == 2]  # Without a held-out row that has one, it would be dropped too.
+    vocabulary = commonest(totals, 1 if are_few else 2, held.targets.shape[1])
     del totals
     shards = shards.threaded().map(partial(_restricted, vocabulary)).threaded()
     grams, scores = held.ngrams, np.empty_like(held.targets)
     assert grams is not None
 
     rows, left_out = folds[0]
-    solve = cache(_solver(shards, vocabulary, left_out))
+    solve = cache(_solver(shards, vocabulary, left_out, pairs if left_out else NONE))
     ridge = choose_ridge(RIDGES, lambda ridge: loss(solve(ridge).scores(grams[rows]), rows)).ridge
     model = solve(ridge)
     solve.cache_clear()
     scores[rows] = model.scores(grams[rows])
     for rows, own in folds[1:]:
-        scores[rows] = _solver(shards, vocabulary, own)(ridge).scores(grams[rows])
-    return model if left_out is None else _solver(shards, vocabulary, None)(ridge), scores
+        scores[rows] = _solver(shards, vocabulary, own, pairs)(ridge).scores(grams[rows])
+    return model if left_out is None else _solver(shards, vocabulary, None, NONE)(ridge), scores
 
 
 def by_counts(
@@ -122,9 +129,9 @@ def by_counts(
     return model(summary.counts), scores
 
 
-def _solver(shards: Shards[Shard], vocabulary: Integers, left_out: LeftOut) -> Callable[[float], NgramModel]:
+def _solver(shards: Shards[Shard], vocabulary: Integers, left_out: LeftOut, ignored: Integers) -> Solver:
     counts, target_sums, weight = shards.total(partial(_counts, left_out), _add)
-    scales = evidence(counts, weight)[0][:, None]
+    scales = np.where(np.isin(vocabulary, ignored), 0, evidence(counts, weight)[0])[:, None]
     squares, weight = np.square(scales), max(weight, TINY)
     del counts
     cross, sums = (scales * part for part in shards.total(partial(_cross, left_out, squares), _add))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from echowell.arrays import Array, Floats, Integers
+from echowell.arrays import NONE, Array, Floats, Integers
 from echowell.core.targets import ScoreRange, each_label, targets_of
 from echowell.errors import EchowellError
 from echowell.modelfile.parts import SavedCheckpoint
@@ -17,8 +17,9 @@ from echowell.runtime import cluster, devices, progress
 from echowell.runtime.shards import Shards
 from echowell.text.batch import Counts, TextBatch
 from echowell.text.checkpoint import Checkpoint
+from echowell.text.embeddings import ngrams
 from echowell.text.features import TextFeatures, characters
-from echowell.text.ngram_fitting import Shard
+from echowell.text.ngram_fitting import FEW_NGRAMS, Shard
 
 VALIDATION_ROWS = 5000
 
@@ -79,7 +80,11 @@ class Summariser:
         grams = vstack([self.features.ngrams(part.texts) for part in batch.split()], "csr")
         keys = batch.groups if by_group and batch.groups is not None else batch.keys
         weights = (batch.weights / mean_weight).astype(np.float32)
-        return Shard(grams, targets_of(batch.labels, self.coding), weights, keys)
+        personal = NONE
+        if len(np.unique(grams.indices)) <= FEW_NGRAMS:
+            masked = [ngrams.PERSONAL.sub("\0", text) for text in self.features.joined(batch.texts)]
+            personal = np.unique((grams > ngrams.present(masked, self.features.ngram_tokens)).indices)
+        return Shard(grams, targets_of(batch.labels, self.coding), weights, keys, personal)
 
     def validation(self, batches: Shards[TextBatch], updatable: bool) -> Sample:
         """A fair sample of the validation rows, with their features."""

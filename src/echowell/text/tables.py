@@ -107,4 +107,5 @@ def _column(name: str, kind: Kind, cells: list[Cell], labels: list[Any]) -> Colu
         knots = np.quantile(known, np.linspace(0, 1, RAMPS + 1), method="nearest")
         return Column(name, kind, knots=tuple(np.unique(knots).tolist()))
     counts = Counter(map(level, cells)) if kind == "category" else Counter[str]()
-    return Column(name, kind, levels=tuple(sorted(each for each, _ in counts.most_common(MOST_LEVELS))))
+    shared = (each for each, count in counts.most_common(MOST_LEVELS) if count > 1)
+    return Column(name, kind, levels=tuple(sorted(shared)))

@@ -4,6 +4,7 @@ Tokens are split as in `words.split`, but for many texts at once. Saved models d
 exact hashes.
 """
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +22,8 @@ SPANS = (1, 1, 2, 3)
 # The token between texts, so that a pair can say "begins with". No character has this code.
 BOUNDARY = 0x110000
 SPACE, LETTER, MARK = range(3)
+# A number, a code or an e-mail address, from space to space. Some scripts have no spaces.
+PERSONAL = re.compile(r"(?<!{0}){0}*[\d@]{0}*".format(rf"[^\s{words.UNSPACED}]"))
 
 
 def present(texts: Sequence[str], max_tokens: int | None = None) -> csr_array:
