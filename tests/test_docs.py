@@ -52,7 +52,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request, cli):
 def test_the_commands_run(page, cli, minilm):
     shutil.copytree(ROOT / "examples", "examples")
     Path("wrong.csv").write_text("".join(Path("examples/tickets.csv").read_text().splitlines(True)[:3]))
-    for copy in "tickets", "new", "more", "part1", "part2", "right":
+    shutil.copy("wrong.csv", "right.csv")
+    for copy in "tickets", "new", "more", "part1", "part2":
         shutil.copy("examples/tickets.csv", f"{copy}.csv")
     Path("sales.csv").write_text("sales\n" + "".join(f"{step % 12 + step % 5}\n" for step in range(72)))
     runs = [
