@@ -363,7 +363,11 @@ def test_a_text_model_keeps_its_columns():
         hashed().set_params(updatable=True).fit(frame.body, frame.team, validation_data=(frame, frame.team))
     )
     model.partial_fit(
-        Data(frame.set_axis(["x", "mail", "to"], axis=1), text_column="mail", label_column="to")
+        Data(
+            frame.assign(body=frame.body + " again").set_axis(["x", "mail", "to"], axis=1),
+            text_column="mail",
+            label_column="to",
+        )
     )
     assert model.schema_.names("text", "label") == ["body", "team"]
     assert_allclose(hashed().fit_transform(frame[["body"]], frame.team), model.transform(frame), atol=1e-5)
@@ -375,3 +379,22 @@ def test_tune_reads_tables_as_fit_does():
         assert tune(ESNRegressor(**SMALL), *data, trials=2).schema_.names("value") == ["a", "b"]
     for data in [texts], [Data(texts, text_column="body"), texts.team]:
         assert tune(hashed(), *data, trials=2).score(texts) == 1
+
+
+def test_a_code_for_missing_in_a_frame_is_refused_as_in_a_file():
+    frame = days()
+    frame.loc[[9, 30], "sales"] = -999
+    for given in frame, frame.set_index("date").sales:
+        with pytest.raises(EchowellError, match=r"-999 .* looks like a code"):
+            Forecaster(7).fit(given)
+
+
+def test_absent_dates_mean_the_same_in_an_index():
+    frame = days(140)[noise(140) > 0]
+    model = Forecaster(2).fit(Data(frame, absent="zero"))
+    assert_allclose(model.forecast(frame.set_index("date")), model.forecast(saved(frame)))
+
+
+def test_targets_of_several_frames_may_be_one_array():
+    frames, targets = [sensors(40)[["time", "a"]]] * 6, noise(6, 40, 1)
+    assert ESNRegressor(washout=0, **SMALL).fit(frames, targets).predict(frames)[0].shape == (40, 1)

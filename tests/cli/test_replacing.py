@@ -61,6 +61,7 @@ def test_an_answer_replaces_an_answer_and_a_sheet_only_when_told_to(cli, files, 
         cli(f"predict m.esn march.csv -o out.{suffix}")
     assert "--overwrite" in cli(f"suggest m.esn march.csv -o out.{suffix}", fails=True).err
     cli(f"suggest m.esn march.csv -o out.{suffix} --overwrite")
+    assert "labelling sheet" in cli(f"predict m.esn march.csv -o out.{suffix}", fails=True).err
 
 
 @pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])

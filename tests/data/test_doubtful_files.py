@@ -190,7 +190,8 @@ def test_later_files_take_the_spelling_of_the_model():
     model = TextClassifier(embedding="hash", updatable=True, random_state=0).fit(Data(tickets()))
     later = tickets(lambda label, row: label.title())
     assert model.evaluate(Data(later))["accuracy"] == 1
-    assert model.partial_fit(Data(later)).classes_.tolist() == sorted(TOPICS)
+    some = b"\n".join(later.splitlines()[:3])
+    assert model.partial_fit(Data(some)).classes_.tolist() == sorted(TOPICS)
 
 
 def test_a_first_label_in_capitals_is_no_second_header():

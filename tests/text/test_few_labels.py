@@ -136,6 +136,8 @@ def test_english_jargon_and_other_embeddings_pass_in_silence():
     ]
     with warnings.catch_warnings(action="error"):
         small().fit([*jargon, *NEW], [0, 1, 0, 1, 0])
+        terms = ["Atrial fibrillation", "Acute pancreatitis", "Deep vein thrombosis", "Otitis externa"]
+        assert "multilingual" not in small().fit(terms, [0, 1, 0, 1]).describe()["embedding"]
         small(embedding="hash").fit(GERMAN, [0, 1, 0])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from echowell import Data, EchowellError, Reservoir, TextClassifier
+from echowell import Data, EchowellError, Reservoir, TextClassifier, tune
 
 
 def hashed():
@@ -22,6 +22,31 @@ def test_replies_and_forwards_are_held_out_with_their_originals():
     model = hashed().fit(copies, np.tile(labels, 3))
     assert model.held_out_accuracy_ < 0.7
     assert model.predict_proba(nonsense(100, 2)).max(axis=1).mean() < 0.7
+
+
+def test_tune_keeps_near_copies_together():
+    texts, labels = nonsense(200, 0), np.random.default_rng(1).integers(2, size=200)
+    model = tune(hashed(), [*texts, *(f"Re: {each}" for each in texts)], np.tile(labels, 2), trials=1)
+    assert model.tuning_.best.score < 0.68
+
+
+@pytest.mark.parametrize("columns", [["id", "text"], ["id", "text", "shop"]])
+def test_rows_are_forgotten_whatever_was_left_out_of_them(columns):
+    frame = pd.DataFrame({"id": range(60), "text": nonsense(60, 0), "shop": ["x", "y", "z"] * 20})[columns]
+    model = hashed().set_params(updatable=True).fit(frame, np.array(["a", "b"] * 30))
+    assert model.forget(frame[:2], ["a", "b"]).n_samples_seen_ == 58
+
+
+def test_classes_that_differ_in_case_stay_apart_in_later_files():
+    frame = pd.DataFrame({"text": nonsense(30, 0), "label": ["A", "a", "b"] * 10})
+    model = hashed().fit(frame.text, frame.label)
+    assert model.score(frame.to_csv(index=False).encode()) == model.score(frame.text, frame.label) > 0.9
+
+
+def test_texts_that_always_recur_may_come_again():
+    frame = pd.DataFrame({"text": nonsense(20, 0), "label": ["a", "b"] * 10})
+    model = hashed().set_params(updatable=True).fit(Data(pd.concat([frame] * 5)))
+    assert model.partial_fit(Data(frame)).n_samples_seen_ == 120
 
 
 def test_counters_and_dates_are_learnt_only_if_they_are_named():

@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar
 
@@ -9,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from echowell import checks
-from echowell.arrays import Floats
+from echowell.arrays import NONE, Floats
 from echowell.core import saving
 from echowell.core.answers import Answering
 from echowell.core.settings import (
@@ -18,6 +19,7 @@ from echowell.core.settings import (
     fitted_reservoirs,
     has_own_activation,
 )
+from echowell.data.cells import differ_in_spelling
 from echowell.data.schema import Schema
 from echowell.reservoir.reservoir import Reservoir
 
@@ -95,7 +97,11 @@ class Estimator(Answering, BaseEstimator, Generic[Model]):  # type: ignore[misc]
 
     @property
     def schema_(self) -> Schema:
-        return self._schema or attrgetter("schema")(self._fitted)
+        schema: Schema = self._schema or attrgetter("schema")(self._fitted)
+        classes = tuple(getattr(self, "classes_", NONE).tolist())
+        if "spellings" in schema.literal or not differ_in_spelling(classes):
+            return schema
+        return replace(schema, literal=(*schema.literal, "spellings"))
 
     @property
     def notes_(self) -> dict[str, Any]:

@@ -63,7 +63,9 @@ def _index_matters(frame: Any, schema: Schema) -> bool:
     """Whether the index names several recordings, or has its times out of order."""
     if hasattr(frame, "iloc") and frame.index.nlevels > 1:
         return bool(schema.names("id"))
-    return _is_timed(frame) and not (schema.ignore_dates or frame.index.is_monotonic_increasing)
+    knows_time = schema.channels is None or bool(schema.step or schema.name("time"))
+    is_in_order = schema.ignore_dates or not _is_timed(frame) or frame.index.is_monotonic_increasing
+    return knows_time and not is_in_order
 
 
 def _is_timed(frame: Any) -> bool:
@@ -132,7 +134,8 @@ def labelled_series(X: Any, y: Any, schema: Schema, announce: bool = True) -> tu
 
 
 def _is_column_for_each_file(y: Any, examples: Examples) -> bool:
-    is_nested = isinstance(y, list | tuple) and bool(y) and all(map(is_column, y))
+    is_list = isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.ndim > 1)
+    is_nested = is_list and 0 < len(y) < examples.rows and all(map(is_column, y))
     return is_nested and sum(map(len, y)) == examples.rows
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,12 @@ def values_of(cells: Sequence[str]) -> Any:
 
 def take(cells: Sequence[str], rows: Sequence[int]) -> Sequence[str]:
     return cells[np.asarray(rows, int)] if isinstance(cells, Values) else [cells[row] for row in rows]
+
+
+@lru_cache(maxsize=8)
+def differ_in_spelling(names: tuple[Any, ...]) -> bool:
+    """Whether two of these are told apart by their spelling alone."""
+    return len({spelling_key(str(name)) for name in names}) < len(names)
 
 
 def spelling_key(name: str) -> str:

@@ -98,16 +98,21 @@ def are_many(count: Any, total: Any) -> Any:
     return (count >= FEW) & (count > SMALL_SHARE * total)
 
 
-def check_codes(source: Source, values: Numbers, lines: ArrayLike, name: str) -> None:
-    """Refuse a value made of nines, such as -999, that is far from the others or the only negative one."""
+def likely_codes(values: NDArray[Any]) -> list[float]:
+    """The values made of nines, such as -999, that are far from the others or the only negative ones."""
     ends = np.fmin.reduce(values), np.fmax.reduce(values)
-    codes = [end for end in ends if NINES.fullmatch(f"{end:.15g}") and "codes" not in source.options.literal]
-    rest = values[~np.isin(values, codes) & ~np.isnan(values)]
-    for code in codes if len(rest) > 1 else ():
-        if code < 0 <= rest.min() or np.abs(rest - code).min() > max(np.ptp(rest), abs(code) / 2):
-            found = np.unique(np.asarray(lines)[values == code]).tolist()
-            fix = f"Pass --missing {code:.15g} if it is one, or --literal 'codes' if it is a real value"
-            raise source.refuse(f"{code:.15g} in {name} looks like a code for missing", found, fix)
+    codes = [end for end in ends if NINES.fullmatch(f"{end:.15g}")]
+    if not codes or len(rest := values[~np.isin(values, codes) & ~np.isnan(values)]) < 2:
+        return []
+    gaps = {code: np.abs(rest - code).min() for code in codes}
+    return [code for code in codes if code < 0 <= rest.min() or gaps[code] > max(np.ptp(rest), abs(code) / 2)]
+
+
+def check_codes(source: Source, values: Numbers, lines: ArrayLike, name: str) -> None:
+    for code in () if "codes" in source.options.literal else likely_codes(values):
+        found = np.unique(np.asarray(lines)[values == code]).tolist()
+        fix = f"Pass --missing {code:.15g} if it is one, or --literal 'codes' if it is a real value"
+        raise source.refuse(f"{code:.15g} in {name} looks like a code for missing", found, fix)
 
 
 def _settle_dashes(table: Table, column: int, values: Numbers) -> None:

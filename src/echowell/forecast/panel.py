@@ -11,6 +11,7 @@ from echowell.arrays import Floats, Integers
 from echowell.core.series_input import Names
 from echowell.data.delimited import name_keys
 from echowell.data.history import IGNORE, History
+from echowell.data.numbers import likely_codes
 from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import SECONDS, Schema, Step
 from echowell.engine import Batch
@@ -81,11 +82,23 @@ def _is_table(series: Any, inputs: Any, schema: Schema) -> bool:
     """Whether it is for the reader of tables. Frames that hold only series keep their own layout."""
     if is_path(series) or isinstance(series, History) or (isinstance(series, list) and is_rows(series)):
         return True
+    if hasattr(series, "iloc") and _is_doubtful(series.to_frame() if series.ndim == 1 else series, schema):
+        return True
     if hasattr(series, "collect") or not (columns := set(checks.column_names(series))):
         return False
     roles = schema.names("id", "time") if schema.header else []
     roles += schema.names("input") if inputs is None else []
     return bool(name_keys(*map(str, columns)) & name_keys(*roles)) or has_spare_text(checks.plain(series))
+
+
+def _is_doubtful(frame: Any, schema: Schema) -> bool:
+    """Whether named columns have a likely code for missing, or dates that the model's settings apply to."""
+    if not (len(frame) and all(isinstance(name, str) for name in frame.columns)):
+        return False
+    if (schema.absent or schema.repeats) and frame.index.dtype.kind == "M":
+        return True
+    numbers = (own.to_numpy(float, na_value=np.nan) for _, own in frame.select_dtypes("number").items())
+    return "codes" not in schema.literal and any(likely_codes(schema.masked(each)) for each in numbers)
 
 
 def _check_inputs(model: ForecastModel | None, inputs: Any, horizon: int, needed: bool) -> None:

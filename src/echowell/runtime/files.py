@@ -6,8 +6,9 @@ import re
 import secrets
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -20,9 +21,10 @@ BEGINNINGS: dict[Kind, bytes] = {
     "model": rb'.{4}\0{4}\{.*"format": ?"echowell"',
     "picture": rb"\x89PNG|%PDF|<\?xml|<svg",
     "workbook": rb"PK\x03\x04",
-    "labelling sheet": rb"\W*row[\W\d_]+(best_guess|suggested)",
+    "labelling sheet": rb"(\{\s*\"\w+\":)?\W*row[\W\d_]+(best_guess|suggested)",
     "text file": rb"\xff\xfe|\xfe\xff|[^\0]*\Z",
 }
+SHEET_IN_WORKBOOK = rb">row(<[^>]*>)+(best_guess|suggested)"
 SNIFFED_BYTES, LONGEST_HEADER = 4096, 100_000_000
 
 
@@ -53,6 +55,11 @@ def _kind_of(path: Path) -> Kind | None:
         start = file.read(SNIFFED_BYTES)
         if (header := int.from_bytes(start[:8], "little")) <= LONGEST_HEADER:  # As safetensors begins.
             start += file.read(header)
+    if start.startswith(b"PK"):  # A workbook's header is among the first strings of one of its parts.
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as book:
+            parts = {"xl/sharedStrings.xml", "xl/worksheets/sheet1.xml"}.intersection(book.namelist())
+            if any(re.search(SHEET_IN_WORKBOOK, book.open(part).read(SNIFFED_BYTES)) for part in parts):
+                return "labelling sheet"
     return next((kind for kind, pattern in BEGINNINGS.items() if re.match(pattern, start, re.DOTALL)), None)
 
 

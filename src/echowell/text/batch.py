@@ -41,7 +41,7 @@ class TextBatch:
     @cached_property
     def entries(self) -> Array:
         """The hashes of the texts with their labels, of which 1, 1.0 and True are the same."""
-        labels = (repr(sorted(map(spelt, each_label(own)))) for own in self.labels)
+        labels = (repr(sorted(str(spelt(each)) for each in each_label(own))) for own in self.labels)
         return np.asarray(self.keys ^ hashes(labels))
 
     def select(self, indices: Iterable[int]) -> Self:

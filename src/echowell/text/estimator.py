@@ -22,7 +22,7 @@ from echowell.data.reader import is_path, read
 from echowell.data.schema import Field, Schema
 from echowell.engine import POOLINGS
 from echowell.errors import EchowellError
-from echowell.runtime import devices, limits, progress
+from echowell.runtime import cluster, devices, limits, progress
 from echowell.runtime.cluster import check_collection, constant, own_core
 from echowell.text.batch import bounded
 from echowell.text.checkpoint import Checkpoint
@@ -39,6 +39,7 @@ from echowell.text.inputs import (
 )
 from echowell.text.model import TextModel, explain
 from echowell.text.settings import PRESETS, TextSettings
+from echowell.text.tables import without_marks
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -158,6 +159,8 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         X, y, weights, groups = columns
         classes, schema = self.classes_ if start.kept else None, start.schema or Schema(kind_of(self))
         with devices.using(self.device):
+            if y is not None and hasattr(X := checks.plain(X), "iloc") and X.ndim == 2:
+                X = _learnt_columns(X, start)
             if examples := labelled_table(X, y, schema):
                 schema = examples.schema
             elif is_files(X):
@@ -227,6 +230,17 @@ def _reading(texts: list[str] | None) -> AbstractContextManager[Callable[[float]
     if texts is None:
         return progress.stage("Reading texts")
     return progress.stage(f"Reading {len(texts):,} texts", characters(texts))
+
+
+def _learnt_columns(frame: Any, start: Start) -> Any:
+    """Rows are known again by their cells, so those that the model does not read must not count."""
+    if cluster.is_collection(frame) or not frame.columns.is_unique:
+        return frame
+    if not start.model:
+        return without_marks(frame)
+    columns = start.model.features.columns
+    names = [each.name for each in columns.columns] if columns else []
+    return frame[names] if names and set(names) <= set(frame.columns) else frame
 
 
 def _schema_after(start: Start, examples: Examples | None) -> Schema | None:

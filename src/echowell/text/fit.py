@@ -34,7 +34,7 @@ from echowell.text.solving import HeldRows, covering, require_solving_memory, so
 from echowell.text.summarising import Summariser, fair_sample
 from echowell.text.tables import with_columns, written
 
-LANGUAGE_TEXTS = 500
+LANGUAGE_TEXTS, FEW_RECURRING = 500, 4
 UNCHANGED = "so nothing was forgotten. Give each text with the label and the weight that it was learnt with"
 
 
@@ -102,7 +102,7 @@ def fit_texts(
     features = done.features if done else _features(settings, start, batches, counts, len(classes))
     ledger = batches.total(partial(_ledger, features.columns), joined_ledgers) if settings.updatable else None
     if start.only_new and start.kept and start.kept.ledger and ledger:
-        _check_new(start.kept.ledger, ledger, min(start.rows, counts.rows))
+        _check_new(start.kept.ledger, ledger, start.rows, counts.rows)
 
     # 3. Run every text through both. All that is kept is a summary of a bounded size.
     earlier = start.kept and start.kept.summary
@@ -201,7 +201,7 @@ def _features(
     else:  # Refuse what cannot fit before drawing it.
         require_solving_memory(rows, settings.planned_features, classes, settings.ridge)
         if settings.foreign and _seem_foreign(settings.open_embedding(), batches):
-            tell(f"Many of the texts are not in English, so the embedding is {settings.foreign}")
+            tell(f"Many of the texts are not in English, so --embedding is {settings.foreign}")
             settings = replace(settings, embedding=settings.foreign, layer=None)
         features = settings.draw_features(counts.sample)
         if isinstance(counts.sample[0], Row):
@@ -237,9 +237,11 @@ def _ledger(columns: Columns | None, batch: TextBatch) -> Sample | None:
     return Sample.of(keys, is_row, weights, lambda rows: (np.empty((len(rows), 0)), None))
 
 
-def _check_new(old: Sample, new: Sample, rows: int) -> None:
-    """Common texts recur by chance, so each counts once, against the `rows` of the smaller side."""
-    if 2 * np.isin(new.keys[new.targets[:, 0] > 0], old.keys).sum() > rows:
+def _check_new(old: Sample, new: Sample, old_rows: int, new_rows: int) -> None:
+    """Common texts recur by chance, so each counts once, against the rows of the smaller side."""
+    learnt, given = (own.keys[own.targets[:, 0] > 0] for own in (old, new))
+    always_recur = 2 * len(learnt) < old_rows
+    if not always_recur and 2 * np.isin(given, learnt).sum() > max(FEW_RECURRING, min(old_rows, new_rows)):
         raise EchowellError("the model has already learnt many of these rows: give only the new ones")
 
 

@@ -21,7 +21,7 @@ from echowell.text.features import TextFeatures
 MOST_COLUMNS, MOST_TEXT_COLUMNS, MOST_LEVELS, RAMPS = 200, 8, 256, 8
 # Strings are a category if they are this short on average, and come this often each.
 LONGEST_LEVEL, LEAST_REPEATS = 30, 2
-FEWEST_MARKS = 10
+FEWEST_MARKS, MARKS_JUDGED = 20, 1000
 # With fewer strings than this share, a column holds numbers, and the strings are slips to be refused.
 MOST_STRAYS = 0.2
 # Squared scales, as shares of the variance of the other features, which is measured on this many rows.
@@ -51,6 +51,26 @@ def _cell(value: Any) -> Cell:
     if isinstance(value, numbers.Real | np.bool_):
         return None if math.isnan(value) else float(value)
     return None if value is None else str(value)
+
+
+def without_marks(frame: Any) -> Any:
+    """Without the columns of ids or dates, which tell where a row stood, and nothing about later rows."""
+    marks = [name for name, column in frame.items() if _marks_rows(name_key(str(name)), column.dropna())]
+    if not 0 < len(marks) < frame.shape[1]:
+        return frame
+    tell(f"Left out {marks}, as ids or dates. To learn from one, name it in Data(feature_column=...)")
+    return frame.drop(columns=marks)
+
+
+def _marks_rows(key: str, column: Any) -> bool:
+    from echowell.data.dates import is_written_date
+
+    cells = column.head(MARKS_JUDGED).astype(str)
+    if cells.nunique() < max(FEWEST_MARKS, len(cells) / 2):
+        return False
+    is_count = column.dtype.kind in "iu" and column.max() - column.min() == len(column) - 1
+    is_id = cells.is_unique and (is_count or key in COUNTER_NAMES or key.endswith(" id"))
+    return is_id or column.dtype.kind == "M" or all(map(is_written_date, cells))
 
 
 def written(text: str) -> str:
@@ -85,11 +105,6 @@ def _kinds(rows: list[Row]) -> dict[str, Kind]:
     writing: dict[str, int] = {}
     for name in dict.fromkeys(name for row in rows for name in row.cells):
         cells = [cell for row in rows if level(cell := row.cells.get(name))]
-        if name not in rows[0].kinds and _marks_rows(name, cells):
-            tell(
-                f"Left out {name!r}, which numbers or dates the rows. To learn from it, pass --feature-column"
-            )
-            continue
         strings = [cell for cell in cells if isinstance(cell, str)]
         writing[name] = sum(map(len, set(strings)))
         kinds[name] = rows[0].kinds.get(name) or _likely_kind(cells, strings)
@@ -102,18 +117,6 @@ def _kinds(rows: list[Row]) -> dict[str, Kind]:
             f"a table may have {MOST_COLUMNS} columns, and {MOST_TEXT_COLUMNS} of them texts: select fewer"
         )
     return kinds
-
-
-def _marks_rows(name: str, cells: list[Cell]) -> bool:
-    """Whether a column holds ids or dates, which tell where a row stood, and nothing about later rows."""
-    from echowell.data.dates import is_written_date
-
-    key, distinct = name_key(name), set(cells)
-    if len(distinct) < max(FEWEST_MARKS, len(cells) / 2):
-        return False
-    is_count = all(isinstance(cell, float) for cell in distinct) and set(np.diff(np.sort([*distinct]))) == {1}
-    is_id = len(distinct) == len(cells) and (is_count or key in COUNTER_NAMES or key.endswith(" id"))
-    return is_id or all(isinstance(cell, str) and is_written_date(cell) for cell in distinct)
 
 
 def _likely_kind(cells: list[Cell], strings: list[str]) -> Kind:

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from operator import add
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,9 +32,10 @@ from echowell.runtime.cluster import connect, large_graphs, own_core
 from echowell.signals.anomalies.estimator import AnomalyDetector
 from echowell.signals.labels.estimator import ESNClassifier
 from echowell.signals.regression.estimator import ESNRegressor
+from echowell.text import near_copies
 from echowell.text.classifier import TextClassifier
 from echowell.text.embeddings import cache
-from echowell.text.inputs import is_files, labelled_table
+from echowell.text.inputs import is_files, labelled_table, open_batches
 from echowell.text.regressor import TextRegressor
 from echowell.tuning.journal import Entry, Journal
 from echowell.tuning.proposals import Point, Space, propose, require_optuna, values_at
@@ -125,7 +127,7 @@ def tune(
     if isinstance(estimator, Forecaster):
         checks.whole("horizon", estimator.horizon)
     kind = StretchTask if isinstance(estimator, ESNRegressor | Forecaster) else RowTask
-    task = kind.split(estimator, X, y, options, journal.seed)
+    task = kind.split(estimator, X, y, _with_near_copies(estimator, X, y, options), journal.seed)
 
     with ExitStack() as stack:
         if scheduler is not None:
@@ -219,6 +221,17 @@ def _table(estimator: Any, X: Any, y: Any, schema: Schema | None = None) -> tupl
     X = read(X, own, labelled=y is None).stored() if is_path(X) else X
     series, labels, found = labelled_series(X, y, own, announce=False)
     return found and [X, y], ([*map(np.asarray, series)] if found else X, labels), found
+
+
+def _with_near_copies(estimator: Any, X: Any, y: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """With groups that keep replies and forwards on the side of their originals, as `fit` does."""
+    is_settled = y is None or options.keys() & {"groups", "validation_data"}
+    if is_settled or not isinstance(estimator, TextClassifier | TextRegressor):
+        return options
+    if near_copies.groups_in(batches := open_batches(X, y)) is None:
+        return options
+    groups = batches.total(lambda own: np.asarray(near_copies.grouped(own).groups).tolist(), add)
+    return options | {"groups": groups}
 
 
 def _in_memory(X: Any, y: Any) -> tuple[Any, ...]:

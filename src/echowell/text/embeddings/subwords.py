@@ -19,7 +19,8 @@ SPELT_OUT, SHORTEST_SPELT_WORD = 0.7, 3
 # An English vocabulary has one token for most words of English, even in tweets. Words of under four letters
 # are one token in any language. By these limits at most 3% of English texts seem foreign, and 77% of German.
 WORD, NOT_PROSE = re.compile(r"[^\W\d_]{4,}"), re.compile(r"[@#]\w+|\S+[/@]\S+")
-LEAST_WHOLE, FEWEST_LETTERS, MOST_FOREIGN, FEWEST_FOREIGN = 0.3, 10, 0.1, 5
+LEAST_WHOLE, FEWEST_LETTERS, FEWEST_WORDS = 0.3, 10, 4
+MOST_FOREIGN, FEWEST_FOREIGN = 0.1, 5
 
 
 class Pieces:
@@ -87,7 +88,8 @@ class Pieces:
         verdicts = []
         for text in texts:
             words = WORD.findall(NOT_PROSE.sub(" ", text).lower())
-            if (letters := sum(map(len, words))) >= FEWEST_LETTERS:
+            is_term = text.isascii() and len(text.split()) < FEWEST_WORDS  # Such as "Atrial fibrillation".
+            if (letters := sum(map(len, words))) >= FEWEST_LETTERS and not is_term:
                 known = (word for word in words if word.isascii() and self.tokenizer.token_to_id(word))
                 verdicts.append(sum(map(len, known)) < LEAST_WHOLE * letters)
         is_no_chance = sum(verdicts) >= FEWEST_FOREIGN or sum(verdicts) > len(texts) / 2
