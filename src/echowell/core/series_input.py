@@ -1,6 +1,6 @@
 """The input of the estimators of series: arrays, frames or tables, checked against what the model reads."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -33,8 +33,8 @@ def is_numeric(frame: Any) -> bool:
     return True
 
 
-def _listed(X: Any) -> list[Any]:
-    return list(X) if isinstance(X, list | tuple) and X else [X]
+def _listed(X: Any) -> Sequence[Any]:
+    return X if isinstance(X, list | tuple) and X else [X]
 
 
 def _has_a_row_per_step(X: Any, schema: Schema) -> bool:
@@ -44,7 +44,7 @@ def _has_a_row_per_step(X: Any, schema: Schema) -> bool:
 
 def is_table(X: Any, schema: Schema) -> bool:
     """Whether it is for the reader of tables: a path, or rows that have more than the model's channels."""
-    first = X[0] if isinstance(X, list | tuple) and X else X
+    first = _listed(X)[0]
     if is_path(X) or (first is not X and isinstance(first, Mapping)):
         return True
     if not (columns := checks.column_names(first)):
@@ -79,7 +79,7 @@ def _is_timed(frame: Any) -> bool:
 
 def _training_table(X: Any, y: Any, schema: Schema) -> Data | None:
     """Frames of numbers for the reader, if they have times to follow, or columns that are no channels."""
-    first = checks.plain(X[0] if isinstance(X, list | tuple) and X else X)
+    first = checks.plain(_listed(X)[0])
     columns = checks.column_names(first)
     if not (columns and _has_a_row_per_step(X, schema) and all(isinstance(each, str) for each in columns)):
         return None
@@ -111,7 +111,8 @@ def labelled_series(X: Any, y: Any, schema: Schema, announce: bool = True) -> tu
     """
     is_new, needs_labels = schema.channels is None, y is None and schema.kind != "AnomalyDetector"
     if not (is_table(X, schema) or (needs_labels and checks.column_names(X))):
-        if not (is_new and not needs_labels and (table := _training_table(X, y, schema))):
+        table = _training_table(X, y, schema) if is_new and not needs_labels else None
+        if table is None:
             return checked(X, schema), y, None
         X = table
     import pandas as pd

@@ -151,17 +151,13 @@ def _check_future(timeline: Timeline, layout: Layout, horizon: int) -> None:
 
 
 def _check_steps(name: str, layout: Layout, model: ForecastModel, schema: Schema) -> None:
+    on_average = replace(schema, step=Step.shared(each.step(np.mean) for each in model.layout.axes))
     for axis in layout.axes:
         schema.check_step(step := axis.step(), name)
         # Over some weeks, the mean step tells business days from all days.
-        mean, own = axis.step(np.mean), Step.shared(each.step(np.mean) for each in model.layout.axes)
-        if (
-            step
-            and mean
-            and step.size == SECONDS["day"]
-            and mean.size * layout.nexts.max() > FEWEST_WEEKS * WEEK
-        ):
-            replace(schema, step=own).check_step(mean, f"{name}, on average,")
+        mean = axis.step(np.mean) if step and step.size == SECONDS["day"] else None
+        if mean and mean.size * layout.nexts.max() > FEWEST_WEEKS * WEEK:
+            on_average.check_step(mean, f"{name}, on average,")
 
 
 def _panel(

@@ -200,10 +200,11 @@ def _features(
             )
     else:  # Refuse what cannot fit before drawing it.
         require_solving_memory(rows, settings.planned_features, classes, settings.ridge)
-        if settings.foreign and _seem_foreign(settings.open_embedding(), batches):
+        embedding = settings.open_embedding()
+        if settings.foreign and _seem_foreign(embedding, batches):
             tell(f"Many of the texts are not in English, so --embedding is {settings.foreign}")
-            settings = replace(settings, embedding=settings.foreign, layer=None)
-        features = settings.draw_features(counts.sample)
+            embedding = replace(settings, embedding=settings.foreign, layer=None).open_embedding()
+        features = settings.draw_features(counts.sample, embedding)
         if isinstance(counts.sample[0], Row):
             features = with_columns(features, fair_sample(batches))
     require_solving_memory(rows, features.size, classes, settings.ridge)

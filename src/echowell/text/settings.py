@@ -77,9 +77,9 @@ class TextSettings:
         middle = self.direct and self.layer is None
         return open_embedding(self.embedding, layer=self.layer, precision=self.precision, with_middle=middle)
 
-    def draw_features(self, texts: Sequence[str] = ("",)) -> TextFeatures:
-        """Open the embedding and draw the reservoir. Only a plastic reservoir adapts to `texts`."""
-        embedding = self.open_embedding()
+    def draw_features(self, texts: Sequence[str] = ("",), embedding: Embedding | None = None) -> TextFeatures:
+        """Draw the reservoir, and open the embedding unless it is given. Only plasticity reads `texts`."""
+        embedding = embedding or self.open_embedding()
         with devices.using("cpu"):
             typical = embedding.embed(TYPICAL_TEXTS) if self.direct else None
         direct = _unscaled(embedding, typical) if typical else None

@@ -17,7 +17,7 @@ UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 # A word that takes this many tokens for each of its letters is being spelt out: the model does not know it.
 SPELT_OUT, SHORTEST_SPELT_WORD = 0.7, 3
 # An English vocabulary has one token for most words of English, even in tweets. Words of under four letters
-# are one token in any language. By these limits at most 3% of English texts seem foreign, and 77% of German.
+# are one token in any language. By these limits few English texts seem foreign, and most German ones do.
 WORD, NOT_PROSE = re.compile(r"[^\W\d_]{4,}"), re.compile(r"[@#]\w+|\S+[/@]\S+")
 LEAST_WHOLE, FEWEST_LETTERS, FEWEST_WORDS = 0.3, 10, 4
 MOST_FOREIGN, FEWEST_FOREIGN = 0.1, 5
