@@ -105,14 +105,15 @@ class ForecastModel:
         """(parts, origins, horizon, channels): the forecast and, given a coverage, its two limits."""
         timeline, steps, shares = starts.timeline, starts.steps, self.shares
         require_forecast_memory(len(steps) * len(shares), horizon)
-        heads = np.zeros((2, 1 if coverage is None else 3, len(steps), horizon, len(shares)))
+        levels = np.array([0.5] if coverage is None else [0.5, (1 - coverage) / 2, (1 + coverage) / 2])
+        heads = np.zeros((2, len(levels), len(steps), horizon, len(shares)))
         with np.errstate(over="ignore", invalid="ignore"):
             if self.lags and starts.lags and shares.any():
                 columns = self.lags.scaling.columns
-                heads[0][..., columns] = self.lags.predict(starts.lags, timeline, steps, horizon, coverage)
+                heads[0][..., columns] = self.lags.predict(starts.lags, timeline, steps, horizon, levels)
             if self.smoothers and len(columns := np.flatnonzero(shares < 1)):
                 smoothed = timeline.select(columns)
-                heads[1][..., columns] = self.smoothers.predict(smoothed, steps, horizon, coverage)
+                heads[1][..., columns] = self.smoothers.predict(smoothed, steps, horizon, levels)
             result = shares * heads[0, :1] + (1 - shares) * heads[1, :1]
             heads -= heads[:, :1].copy()
             say = shares**2 / (shares**2 + (1 - shares) ** 2)

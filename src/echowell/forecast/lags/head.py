@@ -90,10 +90,10 @@ class LagHead:
         return LagStarts(origins.state, origins.recent, own[:, series], scales[series])
 
     def predict(
-        self, starts: LagStarts, raw: Timeline, steps: Integers, horizon: int, coverage: float | None
+        self, starts: LagStarts, raw: Timeline, steps: Integers, horizon: int, levels: Floats
     ) -> Floats:
-        """(parts, origins, horizon, columns): the forecast and, given a coverage, its two limits."""
-        parts = [0.0] if coverage is None else self._offsets(coverage, horizon, starts.margin_scales)
+        """(levels, origins, horizon, columns): the quantiles at these levels."""
+        parts = [self._offset(level, horizon, starts.margin_scales) for level in levels]
         design, columns = self.design, len(self.scaling.columns)
         centres, spreads = starts.own_scales[:, :, None, columns:]
         known = raw.inputs(steps, design.plan.run_for(horizon))
@@ -109,15 +109,17 @@ class LagHead:
         warped = np.array([forecast[:, :horizon] + part for part in parts])
         return self.scaling.undo(design.warp.undo(warped), starts.own_scales)
 
-    def _offsets(self, coverage: float, horizon: int, scales: Floats) -> Floats:
+    def _offset(self, level: float, horizon: int, scales: Floats) -> Floats:
         """Beyond the steps whose errors were measured, margins grow like a random walk's."""
+        if not (coverage := abs(2 * level - 1)):
+            return np.zeros(1)
         if self.margins is None:
             raise EchowellError("the training series was too short for intervals: they need about 15 steps")
         place, ahead, measured = coverage * (QUANTILES - 1), np.arange(horizon), self.margins.shape[1]
         lower, upper = self.margins[int(np.floor(place))], self.margins[int(np.ceil(place))]
         margin = (lower + (upper - lower) * (place % 1))[np.minimum(ahead, measured - 1)]
         margin *= np.sqrt(np.maximum((ahead + 1) / measured, 1))[:, None]
-        return np.asarray(np.multiply.outer([0, -1, 1], margin * scales))
+        return np.asarray(np.sign(level - 0.5) * margin * scales)
 
 
 def margin_scales(design: Design, timeline: Timeline, relative: bool) -> Floats:

@@ -105,21 +105,16 @@ class SmootherHead:
         seasons = len(self.seasons)
         return 4 * ((len(TRENDS) + 6) + (3 + seasons) + (3 + seasons)) + 1
 
-    def predict(
-        self,
-        timeline: Timeline,
-        steps: Integers,
-        horizon: int,
-        coverage: float | None,
-        title: str = "Forecasting",
-    ) -> Floats:
-        """(parts, steps, horizon, channels): the forecast and, given a coverage, its two limits."""
-        factors, each_step, done = np.zeros(1), timeline.steps_by_channel(steps), []
-        if coverage is not None:
-            levels = np.linspace(0, 1, len(self.quantiles))
-            lower, upper = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], levels, self.quantiles)
-            factors = np.array([0, min(lower, 0), max(upper, 0)])
-        with progress.stage(title, len(each_step)) as advance:
+    def medians(self, timeline: Timeline, steps: Integers, horizon: int) -> Floats:
+        """(steps, horizon, channels)."""
+        return np.asarray(self.predict(timeline, steps, horizon, np.array([0.5]))[0])
+
+    def predict(self, timeline: Timeline, steps: Integers, horizon: int, levels: Floats) -> Floats:
+        """(levels, steps, horizon, channels): the quantiles at these levels."""
+        factors = np.interp(levels, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
+        factors = np.where(factors * (levels - 0.5) > 0, factors, 0)
+        each_step, done = timeline.steps_by_channel(steps), []
+        with progress.stage("Forecasting", len(each_step)) as advance:
             shards = self.over_shards(self._predicted, timeline.by_channel(), each_step, horizon)
             for forecasts, errors in shards:
                 done.append(forecasts + np.multiply.outer(factors, errors))
