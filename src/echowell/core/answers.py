@@ -34,7 +34,7 @@ JOBS = {
     "ESNClassifier": ("signals.answers", FOR_CLASSES),
     "ESNRegressor": ("signals.answers", ("keep_columns",)),
     "AnomalyDetector": ("signals.anomalies.answers", ("per_step",)),
-    "Forecaster": ("forecast.answers", ("horizon", "coverage")),
+    "Forecaster": ("forecast.answers", ("horizon", "coverage", "quantiles", "explain", "totals")),
 }
 
 
@@ -51,6 +51,8 @@ class Asked:
     per_step: bool = False
     horizon: int | None = None
     coverage: float | None = None
+    quantiles: str | None = None
+    totals: bool = False
     lazy: bool = False
     follow: bool = False
 
@@ -67,7 +69,7 @@ class Asked:
                 checks.whole(name, value)
             elif name in ("threshold", "max_novelty", "coverage"):
                 checks.number(name, value, most=1, above=name == "coverage")
-            else:
+            elif name != "quantiles":
                 checks.flag(name, value)
 
 
@@ -94,6 +96,8 @@ class Answering:
             per_step: For a detector, give every step's score and alarm, and not the episodes.
             horizon, coverage: For a forecaster, the steps to forecast, and the share of outcomes that the
                 interval should hold. By default they are the model's own horizon, and 0.9.
+            quantiles, totals: For a forecaster, give these quantiles, such as "0.1,0.5,0.9", in place of the
+                interval; and add the series' totals. `explain` adds the parts of each forecast.
             lazy: Read and answer a piece at a time, while the answer is written. It can then be used once.
             follow: As `lazy`, and a model of steps answers each line of standard input as it arrives.
 

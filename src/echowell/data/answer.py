@@ -53,6 +53,7 @@ class Curve:
         spans: Stretches to mark: the first step, the last step, and a label. An episode's label is "alarm"
             on a channel that is to blame, and "" on the others.
         threshold: The level above which a value is an alarm.
+        parts: What the forecast is the sum of, by name, if it was explained.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Curve:
     forecast: Sequence[Any] = ()
     spans: Sequence[tuple[int, int, str]] = ()
     threshold: float | None = None
+    parts: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)

@@ -26,6 +26,7 @@ from echowell.errors import tell, warn
 from echowell.runtime.limits import require_memory
 
 IGNORE = "or pass --ignore-dates to take the rows in order"
+NO_HISTORY = "has no values to forecast from: give it at least one, such as a guess of its usual level, or leave it out"
 
 
 @dataclass(frozen=True)
@@ -285,7 +286,10 @@ def _spans(
     is_past = has_begun & _seen(has_values[::-1], series[::-1])[::-1]
     is_known = has_begun & _seen(is_filled.any(axis=1)[::-1], series[::-1])[::-1]
     if columns.ids:
-        for name in frame.index[~np.isin(series, series[has_values])].droplevel(-1).unique():
+        is_new = ~np.isin(series, series[has_values])
+        for row in np.flatnonzero(is_new & is_filled.any(axis=1))[:1]:
+            raise source.error(f"the series {frame.index.droplevel(-1)[row]!r} {NO_HISTORY}.", lines[row])
+        for name in frame.index[is_new].droplevel(-1).unique():
             warn(f"{source.name}: the series {name!r} has no values, and was left out")
     source.warn("rows without values at either end were dropped", lines[~is_known].tolist())
     if not (columns.dates or columns.ids or source.options.ignore_dates):

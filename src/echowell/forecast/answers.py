@@ -5,40 +5,49 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from echowell.arrays import Floats
 from echowell.core.answers import Asked
 from echowell.data.answer import Answer, Curve, Part
 from echowell.data.cells import Values, as_cell, rounded, typed
 from echowell.data.reader import is_rows, read
 from echowell.data.schema import Schema
 from echowell.data.table import distinct
-from echowell.errors import warn
+from echowell.errors import EchowellError, warn
 from echowell.forecast.layout import Layout
 from echowell.forecast.model import ForecastModel
-from echowell.forecast.panel import forecast_starts
-from echowell.forecast.timeline import Timeline
-from echowell.runtime.limits import require_allowed
+from echowell.forecast.results import Forecasts, Question, forecasts, interval, levels_of
 
 COVERAGE = 0.9
-PARTS = {"forecast": "", "lower": "_lower", "upper": "_upper"}
 PLOTTED_HORIZONS, FEWEST_PLOTTED_STEPS, MOST_CURVES = 5, 150, 100
 
 
 def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Answer:
-    horizon = asked.horizon or model.horizon
-    coverage = (asked.coverage or COVERAGE) if model.has_intervals else None
-    if coverage is None:
+    if asked.quantiles is not None and asked.coverage:
+        raise EchowellError("--quantiles and --coverage each say which limits to give: pass one of them")
+    coverage = (asked.coverage or COVERAGE) if model.has_intervals and asked.quantiles is None else None
+    levels = dict(zip(("lower", "upper"), interval(coverage), strict=True)) if coverage else {}
+    if asked.quantiles is not None:
+        levels = levels_of(asked.quantiles)
+    elif not coverage:
         warn("the training series was too short to measure errors on, so the forecast has no interval")
     history = read(data, schema) if is_rows(data) else data
-    starts, layout, past = forecast_starts(model, schema, history, None, horizon)
-    if asked.horizon or data is not None:
-        require_allowed("forecast", horizon * len(layout) * len(model.shares))
-    parts = model.predict(starts, horizon, coverage)
+    found = forecasts(
+        model,
+        schema,
+        Question(history, None, asked.horizon, list(levels.values()), asked.explain, asked.totals),
+    )
 
-    table = parts.transpose(0, 3, 2, 1) if layout.container == "wide" else parts
+    layout, parts, horizon = (
+        found.layout,
+        np.array([*found.values, *found.parts.values()]),
+        found.values.shape[2],
+    )
+    table, titles = (
+        parts.transpose(0, 3, 2, 1) if layout.container == "wide" else parts,
+        distinct(["forecast", *levels, *found.parts]),
+    )
     series, steps = np.divmod(np.arange(table.shape[1] * horizon), horizon)
     columns = {
-        name: dict(zip(PARTS, table[..., at].reshape(len(parts), -1), strict=False))
+        name: dict(zip(titles, table[..., at].reshape(len(parts), -1), strict=True))
         for at, name in enumerate(_names(layout, table.shape[3]))
     }
     times, keys = _times(layout, series, steps), [(layout.keys or range(len(layout)))[at] for at in series]
@@ -47,7 +56,11 @@ def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Ans
 
     id_names = [str(name or "id") for name in layout.forms[0].id_names] if has_ids else []
     ids = [[as_cell(key[at] if id_names[1:] else key) for key in keys] for at in range(len(id_names))]
-    header = [*id_names, time_name, *(name + PARTS[part] for name in columns for part in columns[name])]
+    header = [
+        *id_names,
+        time_name,
+        *(name + f"_{part}" * bool(at) for name in columns for at, part in enumerate(titles)),
+    ]
     cells = [rounded(values, ".10g") for own in columns.values() for values in own.values()]
 
     def facts() -> dict[str, Any]:
@@ -56,11 +69,11 @@ def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Ans
         return {"ids": keys} | shared if has_ids else shared
 
     whole = Part(distinct(header), [*ids, times, *cells])
-    return Answer([whole], facts, curves=lambda: _curves(layout, past, parts))
+    return Answer([whole], facts, curves=lambda: _curves(found, list(levels.values())))
 
 
 def _names(layout: Layout, count: int) -> list[str]:
-    given = layout.forms[0].names or [None] * count
+    given = layout.keys if layout.container == "wide" else layout.forms[0].names or [None] * count
     return distinct(["value" if name is None else str(name) for name in given])
 
 
@@ -93,8 +106,15 @@ def _times(layout: Layout, series: Any, steps: Any) -> Any:
     return [written[code] for code in codes]
 
 
-def _curves(layout: Layout, past: Timeline, parts: Floats) -> list[Curve]:
-    _, count, horizon, channels = parts.shape
+def _curves(found: Forecasts, levels: list[float]) -> list[Curve]:
+    """Each series' end and its forecast, between its outer quantiles. Totals are not drawn."""
+    layout, past, (_, _, horizon, channels), count = (
+        found.layout,
+        found.past,
+        found.values.shape,
+        len(found.past.values),
+    )
+    parts = found.values[[0, 1 + np.argmin(levels), 1 + np.argmax(levels)] if levels else [0]]
     names, curves, histories = _names(layout, channels), [], past.values.sequences()
     for series, channel in (divmod(place, channels) for place in range(min(count * channels, MOST_CURVES))):
         values = histories[series][-max(PLOTTED_HORIZONS * horizon, FEWEST_PLOTTED_STEPS) :, channel]
@@ -107,5 +127,8 @@ def _curves(layout: Layout, past: Timeline, parts: Floats) -> list[Curve]:
             words.append(names[channel])
         name = " ".join(map(str, words))
         times = times.tz_localize(None) if times.dtype.kind == "M" else times
-        curves.append(Curve(name, times.to_numpy(), values, list(parts[:, series, :, channel])))
+        explained = {part: each[series, :, channel] for part, each in found.parts.items()}
+        curves.append(
+            Curve(name, times.to_numpy(), values, list(parts[:, series, :, channel]), parts=explained)
+        )
     return curves

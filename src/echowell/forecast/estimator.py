@@ -9,15 +9,18 @@ import numpy as np
 from echowell import checks
 from echowell.core.estimator import Estimator, given_ridge, learnt
 from echowell.core.settings import ReservoirSetting
+from echowell.data.schema import Schema
 from echowell.forecast import evaluation
 from echowell.forecast.evaluation import Backtest
 from echowell.forecast.fit import ForecastSettings, fit_forecaster
 from echowell.forecast.lags.design import MODES
 from echowell.forecast.lags.search import LagSettings
+from echowell.forecast.marks import holidays_of
 from echowell.forecast.model import ForecastModel
-from echowell.forecast.panel import forecast_starts, read_panel
+from echowell.forecast.panel import Panel, read_panel
+from echowell.forecast.results import Forecasts, Question, forecasts, interval, levels_of
 from echowell.forecast.smoothers.head import LONGEST_SEASON
-from echowell.runtime import devices, limits
+from echowell.runtime import devices
 
 
 @dataclass(eq=False, repr=False)
@@ -29,16 +32,21 @@ class Forecaster(Estimator[ForecastModel]):
     frame with `unique_id`, `ds` and `y`, or with an index of (id, date). Forecasts come in the same layout.
     A `Path`, a `Data` or a frame with columns of text is read as the command line reads a file.
 
-    There are two heads: a bank of smoothers, and lags with a `tanh` reservoir. Their errors on later
-    stretches of the series decide how much each counts. The settings from `mode` to `ridge` belong to the
-    lags. If you give any of those, the lags are the only head, unless you also give `season`.
+    A bank of smoothers and a wide network of memories vote, by their errors on recent steps. A deterministic
+    series is forecast by lags in a closed loop. The settings from `mode` to `ridge` belong to the lags. If you
+    give any of those, the lags are the only head, unless you also give `season` or `holidays`.
 
     Args:
         horizon: The steps to forecast, unless `forecast` is told otherwise.
         season: The steps in a season, such as 12; several, such as (24, 168); or 1 for none. "auto" takes
             them from the dates, or else from the data. Given one season, a longer weekly or yearly one is
             tried too.
-        nonnegative: Keep forecasts and intervals at or above zero. "auto" does so where the history is.
+        holidays: A country or region whose public holidays matter, such as "DE" or "DE-BY".
+        past_inputs: The names or places of inputs that are not known in advance. An input that is blank
+            at the coming steps, while others are filled in, is one without being named.
+        absent: "zero" or "unknown": what a date without a row stands for. "auto" refuses a doubtful table.
+        nonnegative: Keep forecasts and intervals at or above zero. "auto" does so where the history is,
+            but for a few lone returns.
         mode: "direct" has a readout for each step ahead; "closed_loop" forecasts one step and feeds it back.
         reservoir: A `Reservoir`, a list of them for a deep stack, or "passthrough" for lags alone.
             "auto" uses one if it helps.
@@ -55,7 +63,7 @@ class Forecaster(Estimator[ForecastModel]):
 
     Attributes:
         season_: The season that is used, or a tuple of several. It is 1 if there is none.
-        shares_: For "smoothers" and for "lags", how much that head counts in each channel.
+        shares_: For "smoothers", "memories" and "lags", how much that head counts in each channel.
         n_inputs_: How many values are known in advance at each step.
         has_intervals_: Whether the training series was long enough to measure errors on.
         lags_: As `mode_` and the others, what the setting came to. It is 0 if the lags were left out.
@@ -64,6 +72,9 @@ class Forecaster(Estimator[ForecastModel]):
     horizon: int = 1
     _: KW_ONLY
     season: int | tuple[int, ...] | str = "auto"
+    holidays: str | None = None
+    past_inputs: tuple[str | int, ...] = ()
+    absent: str = "auto"
     nonnegative: bool | str = "auto"
     mode: str = "auto"
     reservoir: ReservoirSetting = "auto"
@@ -86,32 +97,60 @@ class Forecaster(Estimator[ForecastModel]):
         Missing values and dates are unknown steps, and draw one warning. Other faults raise `EchowellError`.
         """
         settings = self._settings()
-        panel = read_panel("series", series, inputs, settings.lags.horizon)
+        panel = self._panel(series, inputs, settings.lags.horizon)
         with devices.using(self.device):
             self._model, self._schema = fit_forecaster(settings, panel), panel.schema
         return self
 
     def forecast(self, history: Any = None, inputs: Any = None, *, horizon: int | None = None) -> Any:
-        """The steps after the training series, or after `history`, in the layout in which that came.
+        """The expected value of each coming step, in the layout in which the series came.
 
-        `inputs` are those of the steps to forecast; with a history, those of the history and then those.
-        `horizon` may be shorter or longer than the one that the model was fitted for.
+        It follows the training series, or else `history`. A history whose ids and dates go on from the
+        training series is appended to them. `inputs` are those of the steps to forecast; with a history,
+        those of the history and then those. `horizon` may be shorter or longer than the model's own.
         """
-        return self._predicted(history, inputs, horizon, None)[0]
+        return self._laid_out(Question(history, inputs, horizon))[0]
 
     def forecast_interval(
         self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None, horizon: int | None = None
-    ) -> tuple[Any, Any]:
-        """Lower and upper limits, each laid out like `forecast`, from the errors made in training."""
-        _, lower, upper = self._predicted(history, inputs, horizon, _coverage(coverage))
-        return lower, upper
+    ) -> tuple[Any, ...]:
+        """Lower and upper limits, each laid out like `forecast`."""
+        return self._laid_out(Question(history, inputs, horizon, interval(coverage)))[1:]
 
     def forecast_with_interval(
         self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None, horizon: int | None = None
-    ) -> tuple[Any, Any, Any]:
+    ) -> tuple[Any, ...]:
         """The forecast, its lower limits and its upper limits, for the work of one call."""
-        forecast, lower, upper = self._predicted(history, inputs, horizon, _coverage(coverage))
-        return forecast, lower, upper
+        return self._laid_out(Question(history, inputs, horizon, interval(coverage)))
+
+    def forecast_quantiles(
+        self,
+        quantiles: Any = (0.1, 0.5, 0.9),
+        history: Any = None,
+        inputs: Any = None,
+        horizon: int | None = None,
+        *,
+        totals: bool = False,
+    ) -> Any:
+        """A long frame, by series and then by date: the ids, the date, "mean", and a column for each quantile.
+
+        Ids and dates that had no names are called `unique_id` and `ds`. Several channels are told apart by
+        `column`. With `totals`, rows follow for the total of each id and of all, with "total" as their id.
+        """
+        levels = levels_of(quantiles)
+        found = self._forecasts(Question(history, inputs, horizon, list(levels.values()), totals=totals))
+        return found.frame(dict(zip(["mean", *levels], found.values, strict=True)))
+
+    def explain(
+        self, history: Any = None, inputs: Any = None, *, horizon: int | None = None, totals: bool = False
+    ) -> Any:
+        """A frame like that of `forecast_quantiles`, with parts that add up to `forecast`.
+
+        They are "level", "season", "calendar", and one for each input. An input's part is how much the
+        forecast differs from one with that input at its median, and the calendar's part likewise.
+        """
+        found = self._forecasts(Question(history, inputs, horizon, explain=True, totals=totals))
+        return found.frame(found.parts)
 
     def forecast_arrays(
         self,
@@ -126,19 +165,17 @@ class Forecaster(Estimator[ForecastModel]):
         Returns "predictions", and with a `coverage` "lower" and "upper". Each is (series, horizon), with a
         last axis if there are several channels. Series that have them also get "ids" and "dates", as text.
         """
-        model, is_own = self._fitted, history is None and horizon is None
-        horizon = model.horizon if horizon is None else checks.whole("horizon", horizon)
-        with devices.using(self.device):
-            starts, layout, _ = forecast_starts(model, self.schema_, history, inputs, horizon)
-            limits.require_allowed("forecast", 0 if is_own else horizon * len(layout) * len(model.shares))
-            parts = model.predict(starts, horizon, None if coverage is None else _coverage(coverage))
+        layout, _, parts, _ = self._forecasts(
+            Question(history, inputs, horizon, () if coverage is None else interval(coverage))
+        )
         parts = parts[..., 0] if parts.shape[3] == 1 else parts
         found: dict[str, Any] = dict(zip(("predictions", "lower", "upper"), parts, strict=False))
         if layout.keys:
             found["ids"] = list(map(str, layout.keys))
         if layout.axes:
-            series, steps = np.divmod(np.arange(len(layout) * horizon), horizon)
-            found["dates"] = np.reshape(layout.times(series, steps).astype(str), (-1, horizon))
+            found["dates"] = np.reshape(
+                layout.times(*np.indices(parts.shape[1:3]).reshape(2, -1)).astype(str), parts.shape[1:3]
+            )
         return found
 
     def backtest(
@@ -159,7 +196,7 @@ class Forecaster(Estimator[ForecastModel]):
         stride = checks.whole("stride", stride)
         panel = read_panel("series", series, inputs, self._fitted.horizon, self._fitted, self.schema_)
         with devices.using(self.device):
-            return evaluation.backtest(self._fitted, panel, start, stride, _coverage(coverage))
+            return evaluation.backtest(self._fitted, panel, start, stride, interval(coverage))
 
     def cross_validate(
         self,
@@ -169,6 +206,7 @@ class Forecaster(Estimator[ForecastModel]):
         windows: int = 4,
         stride: int | None = None,
         coverage: float = 0.9,
+        by_series: bool = False,
     ) -> Any:
         """Fit anew before each of the last `windows` stretches of the series, and forecast it.
 
@@ -179,12 +217,19 @@ class Forecaster(Estimator[ForecastModel]):
         date that was seen), `y`, `forecast`, `lower`, `upper`, `seasonal_naive`, `mase` and
         `seasonal_naive_mase`. The last two are absolute errors, divided by the seasonal naive's mean error
         before the cutoff, so their means are the MASE. They are NaN if that divisor is 0 or `y` is missing.
+
+        With `by_series` the frame has a row for each series, and last a "total" row for all. Its columns are
+        `mae`, `wape` (the absolute errors as a share of the sum of `y`), `bias` (the errors as such a share,
+        above 0 if forecasts were too high), the two MASEs, and `coverage`.
         """
         settings, windows = self._settings(), checks.whole("windows", windows)
         stride = settings.lags.horizon if stride is None else checks.whole("stride", stride)
-        panel = read_panel("series", series, inputs, settings.lags.horizon)
+        panel = self._panel(series, inputs, settings.lags.horizon)
         with devices.using(self.device):
-            return evaluation.cross_validate(settings, panel, windows, stride, _coverage(coverage))
+            table = evaluation.cross_validate(settings, panel, windows, stride, interval(coverage))
+        return panel.layout.forms[0].native(
+            evaluation.scores(table) if checks.flag("by_series", by_series) else table
+        )
 
     def describe(self) -> dict[str, Any]:
         """The settings in use, with what each "auto" came to, and each head's mean share."""
@@ -199,7 +244,8 @@ class Forecaster(Estimator[ForecastModel]):
 
     @property
     def shares_(self) -> dict[str, Any]:
-        return {"smoothers": 1 - self._fitted.shares, "lags": self._fitted.shares.copy()}
+        lags, memories = self._fitted.shares.copy(), self._fitted.votes[1]
+        return {"smoothers": (1 - lags) * (1 - memories), "memories": (1 - lags) * memories, "lags": lags}
 
     n_inputs_ = learnt("ending.timeline.known.channels")
     has_intervals_ = learnt("has_intervals")
@@ -231,18 +277,26 @@ class Forecaster(Estimator[ForecastModel]):
         )
         nonnegative = unless_auto("nonnegative", checks.flag)
         season = unless_auto("season", _season)
-        return ForecastSettings(lags, season, "auto" if nonnegative is None else nonnegative)
+        if self.holidays is not None:
+            holidays_of(str(self.holidays))
+        return ForecastSettings(lags, season, "auto" if nonnegative is None else nonnegative, self.holidays)
 
-    def _predicted(self, history: Any, inputs: Any, horizon: int | None, coverage: float | None) -> list[Any]:
-        model = self._fitted
-        horizon = model.horizon if horizon is None else checks.whole("horizon", horizon)
+    def _panel(self, series: Any, inputs: Any, horizon: int) -> Panel:
+        absent = (
+            None
+            if checks.is_auto(self.absent)
+            else checks.choice("absent", self.absent, ("auto", "zero", "unknown"))
+        )
+        past = [self.past_inputs] if isinstance(self.past_inputs, str | int) else list(self.past_inputs)
+        return read_panel("series", series, inputs, horizon, None, Schema("Forecaster", absent=absent), past)
+
+    def _forecasts(self, question: Question) -> Forecasts:
         with devices.using(self.device):
-            starts, layout, _ = forecast_starts(model, self.schema_, history, inputs, horizon)
-            return list(map(layout.to_user_format, model.predict(starts, horizon, coverage)))
+            return forecasts(self._fitted, self.schema_, question)
 
-
-def _coverage(coverage: float) -> float:
-    return checks.number("coverage", coverage, most=1, above=True)
+    def _laid_out(self, question: Question) -> tuple[Any, ...]:
+        found = self._forecasts(question)
+        return tuple(map(found.layout.to_user_format, found.values))
 
 
 def _season(name: str, season: Any) -> int | tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Scoring forecasts of the past: a backtest of a fitted model, or cross-validation with new fits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from echowell.forecast.model import KEPT_STEPS, ForecastModel
 from echowell.forecast.panel import Panel
 from echowell.forecast.seasons import choose_seasons
 from echowell.forecast.timeline import Timeline, filled, runs
+from echowell.forecast.totals import TOTAL
 from echowell.runtime import progress
 
 FEWEST_TRAINING_STEPS = 3
@@ -45,9 +47,21 @@ class Backtest:
     def mae(self) -> float:
         return float(np.nanmean(np.abs(self.forecasts - self.actuals)))
 
+    @property
+    def wape(self) -> float:
+        """The absolute errors, as a share of the actual values."""
+        return float(self.mae / np.nanmean(np.abs(self.actuals)))
 
-def backtest(model: ForecastModel, panel: Panel, start: int | None, stride: int, coverage: float) -> Backtest:
-    timeline, horizon = filled(panel.timeline, model.seasons), model.horizon
+    @property
+    def bias(self) -> float:
+        """The errors, as a share of the actual values. It is above 0 if the forecasts were too high."""
+        return float(np.nanmean(self.forecasts - self.actuals) / np.nanmean(np.abs(self.actuals)))
+
+
+def backtest(
+    model: ForecastModel, panel: Panel, start: int | None, stride: int, levels: Sequence[float]
+) -> Backtest:
+    timeline, horizon = panel.layout.dated(panel.timeline, 0), model.horizon
     lengths, (trained, recognised) = timeline.values.lengths, _trained_steps(model, panel, timeline)
     if start is None and not recognised.all():
         raise EchowellError(
@@ -72,7 +86,7 @@ def backtest(model: ForecastModel, panel: Panel, start: int | None, stride: int,
     steps, seen = timeline.values.offsets[series] + origins - 1, np.minimum(firsts, lengths)
     with progress.stage("Backtesting"):
         starts = model.starts(timeline, steps, timeline.spans(everyone, 0 * seen, seen))
-        forecasts, *limits = model.predict(starts, horizon, coverage if model.has_intervals else None)
+        forecasts, *limits = model.predict(starts, horizon, levels if model.has_intervals else ())
     actuals, covered = panel.timeline.ahead(steps, horizon), None
     if limits:
         covered = float(((limits[0] <= actuals) & (actuals <= limits[1]))[np.isfinite(actuals)].mean())
@@ -100,7 +114,7 @@ def _trained_steps(model: ForecastModel, panel: Panel, timeline: Timeline) -> tu
 
 
 def cross_validate(
-    settings: ForecastSettings, panel: Panel, windows: int, stride: int, coverage: float
+    settings: ForecastSettings, panel: Panel, windows: int, stride: int, levels: Sequence[float]
 ) -> Any:
     """The table that `Forecaster.cross_validate` describes."""
     horizon, longest = settings.lags.horizon, int(panel.timeline.values.lengths.max())
@@ -109,22 +123,42 @@ def cross_validate(
             f"series has {longest} steps, too few for {windows} window(s) of {horizon}, {stride} apart, and "
             f"{FEWEST_TRAINING_STEPS} steps before them: use fewer windows, or a shorter horizon"
         )
-    tables = []
+    panel, tables = panel._replace(timeline=panel.layout.dated(panel.timeline, 0)), []
     with progress.stage("Cross-validating", windows) as advance:
         for window in reversed(range(windows)):
-            tables.append(_window(settings, panel, horizon + stride * window, coverage))
+            tables.append(_window(settings, panel, horizon + stride * window, levels))
             advance(1)
-    return panel.layout.forms[0].native(pd.concat(tables).sort_index(kind="stable").reset_index(drop=True))
+    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
-def _window(settings: ForecastSettings, panel: Panel, held_out: int, coverage: float) -> Any:
+def scores(table: pd.DataFrame) -> pd.DataFrame:
+    """The figures of each series in a table of `cross_validate`, and then of all."""
+    rows, names = table.dropna(subset=VALUE), [name for name in (ID, "column") if name in table]
+    errors = rows.forecast - rows[VALUE]
+    covered = (
+        rows[VALUE].between(rows.lower, rows.upper).mask(rows.lower.isna()) if "lower" in rows else np.nan
+    )
+    each = pd.DataFrame(
+        {"mae": errors.abs(), "size": rows[VALUE].abs(), "bias": errors, "coverage": covered}, dtype=float
+    )
+    each[["mase", "seasonal_naive_mase"]] = rows[["mase", "seasonal_naive_mase"]]
+    means = [each.groupby([rows[name] for name in names], sort=False).mean().reset_index()] if names else []
+    found = pd.concat(
+        [*means, each.mean().to_frame().T.assign(**dict.fromkeys(names, TOTAL))], ignore_index=True
+    )
+    sizes = found["size"].where(found["size"] > 0)
+    found = found.assign(wape=found.mae / sizes, bias=found.bias / sizes)
+    return found[[*names, "mae", "wape", "bias", "mase", "seasonal_naive_mase", "coverage"]]
+
+
+def _window(settings: ForecastSettings, panel: Panel, held_out: int, levels: Sequence[float]) -> Any:
     """Fit without the last steps of each series, and forecast them. The table's index counts the series."""
     whole, layout, horizon = panel.timeline, panel.layout, settings.lags.horizon
     series = np.flatnonzero(whole.values.lengths - held_out >= FEWEST_TRAINING_STEPS)
     lengths = whole.values.lengths[series] - held_out
     earlier = panel._replace(timeline=whole.spans(series, 0 * lengths, lengths))
     model = fit_forecaster(settings, earlier)
-    parts = model.predict(model.ending, horizon, coverage if model.has_intervals else None)
+    parts = model.predict(model.ending, horizon, levels if model.has_intervals else ())
     actuals = whole.ahead(whole.values.offsets[series] + lengths - 1, horizon)
     seasons = model.seasons if model.smoothers else choose_seasons(None, earlier)
     naive, scales = _seasonal_naive(earlier.timeline, seasons, horizon)

@@ -1,7 +1,7 @@
 """Taking arrays, frames, lists and dicts of series apart into numbers, dates and ids."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 
 from echowell import checks
-from echowell.arrays import Floats, Integers
+from echowell.arrays import NONE, Floats, Integers
 from echowell.core.series_input import SERIES, Names, agreed_names, holds_many, is_numeric
 from echowell.data.answer import Curve
+from echowell.data.cells import spelling_key
 from echowell.errors import EchowellError
-from echowell.forecast.layout import ID, TIME, VALUE, Container, Form, Layout
+from echowell.forecast.layout import ID, TIME, VALUE, WORD_MARK, Container, Form, Layout
 from echowell.forecast.timeline import runs
 from echowell.reservoir.inputs import with_channels, wrong_channels
 
 FLAT, WITH_CHANNELS = Form("numpy", flat=True), Form("numpy", flat=False)
+MOST_WORDS = 50
 
 
 class Parts(NamedTuple):
@@ -71,12 +73,37 @@ def _of_pandas(name: str, table: Any, as_inputs: bool) -> Parts:
         others = [place for place in kept if names[place] != VALUE]
         unused = tuple(names[place] for place in others)
         kept = others if as_inputs and others else [names.index(VALUE)]
+    frame = frame if len(kept) == len(names) else frame.iloc[:, kept]
     channels, id_name = tuple(names[place] for place in kept), None if ids is None else ids.name
+    if as_inputs and (spread := _spread_words(name, frame)) is not frame:
+        frame, channels, is_flat = spread, tuple(spread.columns), False
     form = Form("pandas", is_flat, channels, time is not None, id_name)
     # Inputs are matched by position where their index is of no use.
     times = _times(name, times, required=not as_inputs or ids is not None)
-    values = _numbers(name, frame if len(kept) == len(names) else frame.iloc[:, kept])
-    return Parts(form, values, times, ids, unused)
+    return Parts(form, _numbers(name, frame), times, ids, unused)
+
+
+def _spread_words(name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """With a column for each word in place of each column of words. A blank cell is none of the words."""
+    columns = {}
+    for title, column in frame.items():
+        codes, cells = pd.factorize(column) if column.dtype.kind == "O" else (NONE, NONE)
+        words = [spelling_key(cell) for cell in cells if isinstance(cell, str)]
+        if (
+            len(words) < len(cells)
+            or pd.to_numeric(pd.Series(words, dtype=object), errors="coerce").notna().all()
+        ):
+            columns[title] = column
+            continue
+        if len(set(words)) > MOST_WORDS:
+            raise EchowellError(
+                f"column {title!r} of {name} has over {MOST_WORDS} different words: group them, or leave it out"
+            )
+        columns |= {
+            f"{title}{WORD_MARK}{word}": np.array([*words, ""])[codes] == word
+            for word in sorted(set(words) - {""})
+        }
+    return frame if columns.keys() == set(frame.columns) else pd.DataFrame(columns, frame.index)
 
 
 def _time_column(frame: pd.DataFrame) -> Any:
@@ -97,9 +124,9 @@ def _ids_and_times(index: pd.Index) -> tuple[pd.Index | None, pd.Index]:
 
 def as_read(frame: pd.DataFrame, in_columns: bool = False) -> Parts:
     """A frame of a `History`, in which every column is a channel whatever its name."""
-    ids, times = _ids_and_times(frame.index)
+    (ids, times), frame = _ids_and_times(frame.index), _spread_words("inputs", frame)
     form = Form("pandas", False, tuple(frame.columns), in_columns, None if ids is None else ids.name)
-    return Parts(form, frame.to_numpy(), times, ids)
+    return Parts(form, frame.to_numpy(float), times, ids)
 
 
 def has_spare_text(frame: pd.DataFrame) -> bool:
@@ -227,6 +254,34 @@ class Rows(NamedTuple):
         columns = slice(None) if names == form.names else [form.names.index(name) for name in names]
         layout = replace(self.layout, forms=[replace(form, names=names)])
         return self._replace(values=self.values[:, columns], layout=layout)
+
+    def like(self, names: Names, past: Sequence[int]) -> "Rows":
+        """As `only`, for a model's inputs. Those that are `past`, and words that do not occur, may be absent."""
+        form, rows = self.layout.forms[0], self
+        if names and form.names and not form.flat and len(self.layout.forms) == 1:
+            groups = [str(name).partition(WORD_MARK)[0] for name in form.names]
+            for name in set(form.names) - set(names):
+                if known := [
+                    each
+                    for each in names
+                    if WORD_MARK in str(name) and each.startswith(name.partition(WORD_MARK)[0] + WORD_MARK)
+                ]:
+                    raise EchowellError(
+                        f"inputs has {name}, which was not seen in training: use one of {known}"
+                    )
+            fills = {
+                name: 0.0 for name in names if WORD_MARK in name and name.partition(WORD_MARK)[0] in groups
+            }
+            fills = {
+                name: fill
+                for name, fill in ({names[at]: np.nan for at in past} | fills).items()
+                if name not in form.names
+            }
+            values = np.c_[self.values, np.tile(list(fills.values()), (len(self.values), 1))]
+            rows = self._replace(
+                values=values, layout=replace(self.layout, forms=[replace(form, names=(*form.names, *fills))])
+            )
+        return rows.only(names)
 
     def names(self, name: str, expected: Names = None) -> Names:
         """The column names that the series share with each other and `expected`. Raises if they differ."""

@@ -9,6 +9,7 @@ import numpy as np
 from echowell.arrays import Array, Floats, Integers
 from echowell.data.schema import Field, Step
 from echowell.errors import EchowellError
+from echowell.forecast.timeline import Timeline
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 Kind = Literal["dates", "periods", "durations", "numbers"]
 Container = Literal["one", "list", "dict", "wide", "long"]
 ID, TIME, VALUE = "unique_id", "ds", "y"
+# An input of words becomes a column of 0 and 1 for each word, named by the input, this mark and the word.
+WORD_MARK = " = "
 # Fewer dates than these cannot tell days from business days.
 FEWEST_DATES = 8
 KEPT_DATES = 1000
@@ -105,8 +108,8 @@ class TimeAxis:
         return np.asarray(first + pd.Index(grid).get_indexer(places, "nearest", tolerance=tolerance))
 
     def since(self, step: int) -> tuple[Self, int]:
-        """The axis without the dates that lie long before this step, and how many were dropped."""
-        dropped = max(0, step - KEPT_DATES) if self.follows_calendar else 0
+        """The axis without the dates before this step, and how many were dropped."""
+        dropped = max(0, step) if self.follows_calendar else 0
         return replace(self, places=self.places[dropped:]), dropped
 
 
@@ -203,11 +206,13 @@ class Layout:
         """What follows an argument's name to name one of its series."""
         return "" if self.container == "one" else f"[{self.key(series)!r}]"
 
-    def latest(self) -> Self:
-        """Without the dates that lie long before the series' ends."""
+    def latest(self, steps: int) -> Self:
+        """Without the dates that lie long before the series' last `steps` steps."""
         axes, nexts = [], self.nexts.copy()
         for number, whole in enumerate(self.axes):
-            axis, dropped = whole.since(int(nexts[on_it := self.axis_of == number].min()))
+            axis, dropped = whole.since(
+                int(nexts[on_it := self.axis_of == number].min()) - max(steps, KEPT_DATES)
+            )
             nexts[on_it] -= dropped
             axes.append(axis)
         return replace(self, axes=axes, nexts=nexts)
@@ -223,6 +228,19 @@ class Layout:
             for rows in np.split(order, np.flatnonzero(np.diff(axis_of[order])) + 1)
         )
         return first.append(others)[np.argsort(order)] if others else first
+
+    def dated(self, timeline: Timeline, horizon: int) -> Timeline:
+        """The timeline of these series with its dates, if it has any, up to a step past the horizon."""
+        starts, firsts, days = self.nexts - timeline.values.lengths, np.full(len(self), -(2**40)), [[np.nan]]
+        for number, axis in enumerate(self.axes):
+            if (axis.kind == "periods" or axis.follows_calendar) and (on_it := self.axis_of == number).any():
+                index = axis.index(
+                    np.arange(first := starts[on_it].min(), self.nexts[on_it].max() + horizon + 1)
+                )
+                wall = (index.to_timestamp() if axis.kind == "periods" else index).tz_localize(None)
+                firsts[on_it] = sum(map(len, days)) + starts[on_it] - first
+                days += [wall.as_unit("s").asi8 / 86_400, [np.nan]]
+        return replace(timeline, dates=np.concatenate(days)[:, None], firsts=firsts) if days[1:] else timeline
 
     def to_user_format(self, values: Floats) -> Any:
         """Forecasts, (series, horizon, channels), in this layout."""

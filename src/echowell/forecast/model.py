@@ -1,11 +1,10 @@
-"""A fitted forecaster: one or two heads, and the ends of the series that it was fitted on.
+"""A fitted forecaster: its heads, and the ends of the series that it was fitted on.
 
-    forecast = clip(share lags + (1 - share) smoothers)
-
-Each head also says how far the limits of an interval lie from its forecast. Those distances are mixed by
-the squares of the shares: a head with a small share is one whose errors are large and unsteady.
+The heads' means and quantiles are averaged by their shares. The lags' quantiles are taken as distances from
+their median, and mixed by the squares of the shares: lags with a small share have large and unsteady errors.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,17 +14,23 @@ from echowell.arrays import Booleans, Floats, Integers
 from echowell.core.stack import Stack
 from echowell.data.schema import Field, Schema
 from echowell.errors import EchowellError
+from echowell.forecast.inputs import Inputs, with_channels_as_inputs
 from echowell.forecast.lags.design import DIRECT, Plan
 from echowell.forecast.lags.head import LagHead, LagStarts
-from echowell.forecast.layout import Layout
+from echowell.forecast.layout import WORD_MARK, Layout
+from echowell.forecast.memories.head import MemoryHead
 from echowell.forecast.smoothers.head import SmootherHead
-from echowell.forecast.timeline import Timeline
+from echowell.forecast.timeline import Timeline, filled, means_of
 from echowell.runtime import limits
 
 # Fewer equal values than this may be chance, and get an interval like any others.
 STEPS_FOR_CONSTANT = 8
 # The least that is kept of each series. A backtest recognises the training series by it.
 KEPT_STEPS = 32
+# A series of sales may have this share of lone steps below zero, which are returns.
+RETURNS = 0.03
+# Where a series is mostly zeros and no step stands out, the quantiles up to this level are zero.
+LOW_LEVEL, STANDS_OUT = 0.25, 2.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Starts:
     """The origins of some forecasts: each follows one of `steps` in `timeline`."""
 
     timeline: Timeline
+    """As it was observed, with NaN in its gaps."""
     steps: Integers
     limits: Floats
     """(2, origins, 1, channels): the least and the most that may be forecast."""
@@ -54,10 +60,17 @@ class ForecastModel:
     trained_steps: Integers
     """(series,): the length of each training series."""
     ending: Starts
+    inputs: Inputs | None = None
+    """None is for models of formats 1 to 3. Those take every step as it comes, and forecast the median."""
+    with_inputs: SmootherHead | None = None
+    """The smoothers with the effects of inputs and marks. Beside it, `smoothers` ignore those."""
+    memories: MemoryHead | None = None
+    votes: tuple[float, float] = (0.0, 0.0)
+    """The share of `with_inputs` among the smoothers, and of `memories` beside the smoothers."""
 
     @property
     def schema(self) -> Schema:
-        fields = self.layout.fields + [Field(name, "input") for name in self.input_names or ()]
+        fields = self.layout.fields + list(dict.fromkeys(map(_input_field, self.input_names or ())))
         return Schema("Forecaster", tuple(fields), len(self.shares), self.layout.step)
 
     @property
@@ -84,46 +97,116 @@ class ForecastModel:
         assert head is not None
         return head.ridge
 
+    @property
+    def past_inputs(self) -> tuple[int, ...]:
+        return self.inputs.past if self.inputs else ()
+
+    @property
+    def window(self) -> int:
+        """The latest steps of a series that the heads read."""
+        smoothed = self.smoothers.window if self.smoothers else KEPT_STEPS
+        return max(smoothed, self.memories.recipe.window if self.memories else 0)
+
     def starts(self, timeline: Timeline, steps: Integers, seen: Timeline) -> Starts:
         """At these ascending steps. Each series' scales and limits are measured on its part in `seen`."""
-        series = timeline.locate(steps)[0]
-        least = np.minimum.reduceat(seen.values.values, seen.values.offsets[:-1])[series]
-        floored = least >= 0 if self.nonnegative == "auto" else np.full(least.shape, bool(self.nonnegative))
-        bounds = np.array([np.where(floored, 0, -np.inf), np.full(least.shape, np.inf)])
+        series, values, offsets = timeline.locate(steps)[0], seen.values.values, seen.values.offsets[:-1]
+        floored = np.full((len(steps), values.shape[1]), bool(self.nonnegative))
+        if self.nonnegative == "auto":
+            below = values < 0
+            allowed = np.maximum(RETURNS * seen.values.lengths, seen.values.lengths > STEPS_FOR_CONSTANT)
+            floored = np.add.reduceat(below, offsets, dtype=int) <= allowed[:, None] * bool(self.inputs)
+            floored = (
+                floored
+                & ~np.logical_or.reduceat(
+                    below & np.roll(below, 1, axis=0) & (seen.values.times > 0)[:, None], offsets
+                )
+            )[series]
+        bounds = np.array([np.where(floored, 0, -np.inf), np.full(floored.shape, np.inf)])
         if self.nonnegative is not None:
+            least = np.fmin.reduceat(values, offsets)[series]
             bounds = np.where(_unchanged(timeline, steps), np.maximum(least, bounds[0]), bounds)
-        lags = self.lags.starts(timeline, steps, seen) if self.lags else None
+        lags = self.lags.starts(self._for_lags(timeline), steps, self._for_lags(seen)) if self.lags else None
         return Starts(timeline, steps, bounds[:, :, None], lags)
 
     def ending_of(self, timeline: Timeline) -> Starts:
         """The starts at the end of each series, with no more of its past than the heads read."""
-        starts = self.starts(timeline, timeline.values.offsets[1:] - 1, timeline)
-        tail = timeline.latest(self.smoothers.window if self.smoothers else KEPT_STEPS)
+        starts, tail = (
+            self.starts(timeline, timeline.values.offsets[1:] - 1, timeline),
+            timeline.latest(self.window),
+        )
         return replace(starts, timeline=tail, steps=tail.values.offsets[1:] - 1)
 
-    def predict(self, starts: Starts, horizon: int, coverage: float | None = None) -> Floats:
-        """(parts, origins, horizon, channels): the forecast and, given a coverage, its two limits."""
-        timeline, steps, shares = starts.timeline, starts.steps, self.shares
-        require_forecast_memory(len(steps) * len(shares), horizon)
-        levels = np.array([0.5] if coverage is None else [0.5, (1 - coverage) / 2, (1 + coverage) / 2])
-        heads = np.zeros((2, len(levels), len(steps), horizon, len(shares)))
+    def predict(self, starts: Starts, horizon: int, levels: Sequence[float] = ()) -> Floats:
+        """(1 + levels, origins, horizon, channels): the expected value, and the quantiles at the levels."""
+        timeline, steps, shares, asked = starts.timeline, starts.steps, self.shares, np.array([0.5, *levels])
+        require_forecast_memory(len(steps) * len(shares) * (1 + len(levels) // 3), horizon)
         with np.errstate(over="ignore", invalid="ignore"):
+            parts = np.zeros((1 + len(asked), len(steps), horizon, len(shares)))
+            if (shares < 1).any():
+                parts = self._voted(timeline, steps, horizon, asked)
             if self.lags and starts.lags and shares.any():
-                columns = self.lags.scaling.columns
-                heads[0][..., columns] = self.lags.predict(starts.lags, timeline, steps, horizon, levels)
-            if self.smoothers and len(columns := np.flatnonzero(shares < 1)):
-                smoothed = timeline.select(columns)
-                heads[1][..., columns] = self.smoothers.predict(smoothed, steps, horizon, levels)
-            result = shares * heads[0, :1] + (1 - shares) * heads[1, :1]
-            heads -= heads[:, :1].copy()
-            say = shares**2 / (shares**2 + (1 - shares) ** 2)
-            result = result + say * heads[0] + (1 - say) * heads[1]
-        if not np.isfinite(result).all():
+                lagged, say = np.zeros_like(parts), shares**2 / (shares**2 + (1 - shares) ** 2)
+                own = self.lags.predict(
+                    starts.lags, self._for_lags(timeline), steps, horizon, np.r_[0.5, asked]
+                )
+                lagged[..., self.lags.scaling.columns] = own
+                medians = shares * lagged[1] + (1 - shares) * parts[1]
+                parts = medians + say * (lagged - lagged[1]) + (1 - say) * (parts - parts[1])
+            parts = (
+                _with_rules(self.inputs, parts, asked, starts)
+                if self.inputs
+                else parts[[1, *range(1, len(parts))]]
+            )
+        if not np.isfinite(parts).all():
             raise EchowellError(
                 "the forecast overflowed: the history is far larger than the training series, "
                 "or the horizon is far too long"
             )
-        return np.asarray(np.clip(result, *starts.limits, out=result))
+        return np.asarray(np.clip(np.delete(parts, 1, axis=0), *starts.limits))
+
+    def prepared(self, timeline: Timeline) -> Timeline:
+        return self.inputs.prepared(timeline, self.seasons) if self.inputs else timeline
+
+    def _for_lags(self, timeline: Timeline) -> Timeline:
+        return filled(self.inputs.without_past(timeline) if self.inputs else timeline, self.seasons)
+
+    def _voted(self, timeline: Timeline, steps: Integers, horizon: int, levels: Floats) -> Floats:
+        """The mean and the quantiles by all heads but the lags. The memories fade out beyond their reach."""
+        prepared, parts = self.prepared(timeline), np.zeros(1)
+        whole = filled(prepared, self.seasons)
+        for head, share in (self.smoothers, 1 - self.votes[0]), (self.with_inputs, self.votes[0]):
+            if head and share:
+                parts = parts + share * head.predict(whole, steps, horizon, levels)
+        if self.memories:
+            own = self.memories.predict(with_channels_as_inputs(prepared), steps, horizon, levels)
+            fading = np.minimum(self.memories.recipe.reach / np.arange(1, horizon + 1), 1)[:, None]
+            parts += self.votes[1] * fading * np.where(np.isfinite(own).all(axis=0), own - parts, 0)
+        return parts
+
+
+def _input_field(name: str) -> Field:
+    column, is_word, _ = name.partition(WORD_MARK)
+    return Field(column, "input", "category" if is_word else "number")
+
+
+def _with_rules(inputs: Inputs, parts: Floats, levels: Floats, starts: Starts) -> Floats:
+    """What no head needs to learn. `parts` are the mean and the quantiles, of which the first is the median."""
+    timeline, (_, _, horizon, _) = starts.timeline, parts.shape
+    coming, batch = timeline.inputs(starts.steps, horizon)[:, 1:], timeline.values
+    if coming.shape[2]:
+        parts[2:] = (
+            parts[1] + (parts[2:] - parts[1]) * inputs.widening(timeline, starts.steps, coming)[..., None]
+        )
+    known = np.nan_to_num(batch.values)
+    zeros, means = (
+        means_of(batch, each)[timeline.locate(starts.steps)[0], None]
+        for each in (1.0 * (batch.values == 0), known)
+    )
+    low = 1 + np.flatnonzero(levels <= LOW_LEVEL)
+    parts[low] = np.where(
+        (zeros > 0.5) & (parts[0] < STANDS_OUT * means), np.minimum(parts[low], 0), parts[low]
+    )
+    return np.where(inputs.closed(coming)[..., None], 0, parts)
 
 
 def require_forecast_memory(series: int, horizon: int) -> None:

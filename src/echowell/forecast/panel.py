@@ -1,6 +1,6 @@
 """Users' series and inputs as one timeline on even steps, with NaN for what is missing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.core.series_input import Names
-from echowell.data.delimited import name_keys
-from echowell.data.history import IGNORE, History
+from echowell.data.delimited import name_key, name_keys
+from echowell.data.history import IGNORE, NO_HISTORY, History
 from echowell.data.numbers import likely_codes
 from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import SECONDS, Schema, Step
@@ -18,9 +18,9 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
 from echowell.forecast.dating import UnevenError, number_rows
 from echowell.forecast.frames import Block, Rows, as_read, has_spare_text, places_in, read_rows
-from echowell.forecast.layout import Layout, TimeAxis
-from echowell.forecast.model import ForecastModel, Starts
-from echowell.forecast.timeline import Timeline, filled, runs
+from echowell.forecast.layout import WORD_MARK, Layout, TimeAxis
+from echowell.forecast.model import ForecastModel
+from echowell.forecast.timeline import Timeline, runs
 from echowell.reservoir.inputs import wrong_channels
 from echowell.runtime import limits
 
@@ -36,6 +36,8 @@ class Panel(NamedTuple):
     input_names: Names
     schema: Schema | None = None
     """What the reader found, if the series came as a table."""
+    past: tuple[int, ...] = ()
+    """The inputs that are not known in advance."""
 
 
 def read_panel(
@@ -45,26 +47,30 @@ def read_panel(
     horizon: int,
     like: ForecastModel | None = None,
     schema: Schema | None = None,
+    past: Sequence[str | int] = (),
 ) -> Panel:
-    """Raises `EchowellError` for bad series or inputs, or if they contradict the model and its `schema`."""
+    """Raises `EchowellError` for bad series or inputs, or if they contradict the model and its `schema`.
+
+    `past` names inputs that are not known in advance.
+    """
     schema = schema or Schema("Forecaster")
     if not _is_table(series, inputs, schema):
-        _check_inputs(like, inputs, horizon, needed=True)
+        check_inputs(like, inputs, horizon, needed=True)
         rows = read_rows(name, series).only(like.names or tuple(schema.names("value")) if like else None)
-        return _panel(name, rows, inputs, horizon, like, schema)
+        return _panel(name, rows, inputs, horizon, like, schema, past)
     if inputs is not None:
         schema = replace(schema, fields=tuple(each for each in schema.fields if each.role != "input"))
     history: History = read(series, schema)
     source, found = history.source, history.schema
     if inputs is None and history.inputs is not None:
         inputs = as_read(history.inputs)
-    _check_inputs(like, inputs, horizon, needed=True)
+    check_inputs(like, inputs, horizon, needed=True)
     in_columns = source.is_frame and history.values.index.names[-1] in checks.column_names(series)
     rows = read_rows(source.name, as_read(history.values, in_columns))
     if like:  # The reader has matched the columns by name already.
         like = replace(like, names=None, input_names=like.input_names if history.inputs is None else None)
     try:
-        panel = _panel(source.name, rows, inputs, horizon, like, schema)
+        panel = _panel(source.name, rows, inputs, horizon, like, schema, past)
     except UnevenError as error:
         before, time = history.values.index.get_level_values(-1)[error.row - 1 : error.row + 1]
         raise source.error(
@@ -101,7 +107,7 @@ def _is_doubtful(frame: Any, schema: Schema) -> bool:
     return "codes" not in schema.literal and any(likely_codes(schema.masked(each)) for each in numbers)
 
 
-def _check_inputs(model: ForecastModel | None, inputs: Any, horizon: int, needed: bool) -> None:
+def check_inputs(model: ForecastModel | None, inputs: Any, horizon: int, needed: bool) -> None:
     has_inputs = bool(model and model.ending.timeline.known.channels)
     if model and inputs is not None and not has_inputs:
         raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
@@ -109,45 +115,29 @@ def _check_inputs(model: ForecastModel | None, inputs: Any, horizon: int, needed
         raise EchowellError(f"the model was fitted with inputs: pass inputs for the next {horizon} steps")
 
 
-def forecast_starts(
-    model: ForecastModel, schema: Schema, history: Any, inputs: Any, horizon: int
-) -> tuple[Starts, Layout, Timeline]:
-    """Where a forecast starts: after `history`, or else after the training series. Also gives that past."""
-    if history is not None:
-        panel = read_panel("history", history, inputs, horizon, model, schema)
-        _check_future(panel.timeline, panel.layout, horizon)
-        return model.ending_of(filled(panel.timeline, model.seasons)), panel.layout, panel.timeline
-    ending, timeline = model.ending, model.ending.timeline
-    _check_inputs(model, inputs, horizon, needed=False)
-    if inputs is not None:
-        lengths, past = timeline.values.lengths, timeline.known
-        future = read_inputs(inputs, model.layout, 0 * lengths, horizon, model, schema)[0]
-        room = np.empty((timeline.values.steps + future.steps, past.channels))
-        known = Batch.of_lengths(room, lengths + future.lengths)
-        known.values[runs(known.offsets[:-1], lengths)] = past.values[runs(past.offsets[:-1], lengths)]
-        known.values[runs(known.offsets[:-1] + lengths, future.lengths)] = future.values
-        ending = replace(ending, timeline=replace(timeline, known=_while_known(known, lengths)))
-    _check_future(ending.timeline, model.layout, horizon)
-    return ending, model.layout, timeline
-
-
-def _while_known(known: Batch, past: Integers) -> Batch:
-    """The inputs up to each series' first future step that lacks one. The future is never filled in."""
-    is_gap = np.isnan(known.values).any(axis=1) & (known.times >= np.repeat(past, known.lengths))
+def while_known(known: Batch, lengths: Integers, past: Sequence[int]) -> Batch:
+    """The inputs up to each series' first future step that lacks one, but for those that are `past`."""
+    is_gap = np.isnan(np.delete(known.values, past, axis=1)).any(axis=1) & (
+        known.times >= np.repeat(lengths, known.lengths)
+    )
     if not is_gap.any():
         return known
     ends = np.minimum.reduceat(np.where(is_gap, known.times, known.steps), known.offsets[:-1])
     return known.spans(known.offsets[:-1], known.offsets[:-1] + np.minimum(ends, known.lengths))
 
 
-def _check_future(timeline: Timeline, layout: Layout, horizon: int) -> None:
-    future = timeline.known.lengths - timeline.values.lengths
-    if timeline.known.channels and future[at := int(future.argmin())] < horizon:
-        raise EchowellError(
-            f"series{layout.label(at)} has inputs for {future[at]} steps after its last value, and "
-            f"--horizon is {horizon}: pass inputs for the next {horizon} steps. In a table, add rows that "
-            "have only the date and the inputs"
-        )
+def _past_inputs(
+    known: Batch, lengths: Integers, names: Names, named: Sequence[str | int]
+) -> tuple[int, ...]:
+    """Those that are named so, and those that are blank at every future step where other inputs are not."""
+    is_blank = np.isnan(known.values[known.times >= np.repeat(lengths, known.lengths)]).all(axis=0)
+    past = set(np.flatnonzero(is_blank & ~is_blank.all()).tolist())
+    groups = [name_key(name.partition(WORD_MARK)[0]) for name in names or ()] or list(range(known.channels))
+    for name in named:
+        if not (own := {at for at, each in enumerate(groups) if each in (name, name_key(str(name)))}):
+            raise checks.refuse("past_inputs", name, f"among the inputs, which are {list(names or groups)}")
+        past |= own
+    return tuple(sorted(past))
 
 
 def _check_steps(name: str, layout: Layout, model: ForecastModel, schema: Schema) -> None:
@@ -161,7 +151,13 @@ def _check_steps(name: str, layout: Layout, model: ForecastModel, schema: Schema
 
 
 def _panel(
-    name: str, rows: Rows, inputs: Any, horizon: int, like: ForecastModel | None, schema: Schema
+    name: str,
+    rows: Rows,
+    inputs: Any,
+    horizon: int,
+    like: ForecastModel | None,
+    schema: Schema,
+    named: Sequence[str | int],
 ) -> Panel:
     layout, places = _dated(name, rows, horizon)
     if like:
@@ -187,19 +183,23 @@ def _panel(
                 f"inputs must have a row for each step of {name}{layout.label(at)}; "
                 f"got {known.lengths[at]} rows for {values.lengths[at]} steps"
             )
-        known = _while_known(known, values.lengths)
+    past = like.past_inputs if like else _past_inputs(known, values.lengths, input_names, named)
+    known = while_known(known, values.lengths, past)
 
     timeline, skipped = Timeline(values, known), np.zeros(len(values), int)
-    for label, batch in (name, values), ("inputs", known):
-        for at, channel in np.argwhere(np.logical_and.reduceat(np.isnan(batch.values), batch.offsets[:-1])):
-            column = f" in column {channel}" * (batch.channels > 1)
-            raise EchowellError(f"{label}{layout.label(at)} has no values{column}: leave it out")
+    for at, channel in np.argwhere(np.logical_and.reduceat(np.isnan(values.values), values.offsets[:-1])):
+        column = f" in column {channel}" * (values.channels > 1)
+        raise EchowellError(f"{name}{layout.label(at)} has no values{column}: leave it out")
+    for channel in np.flatnonzero(np.isnan(known.values).all(axis=0)):
+        raise EchowellError(
+            f"inputs has no values in column {(input_names or range(channel + 1))[channel]!r}: leave it out"
+        )
     if (empty := np.asarray(np.isnan(values.values).all(axis=1)))[values.offsets[:-1]].any():
         present = np.flatnonzero(~empty)
         skipped = present[np.searchsorted(present, values.offsets[:-1])] - values.offsets[:-1]
         timeline = timeline.spans(np.arange(len(values)), skipped, values.lengths)
     warn_of_gaps(name, timeline, layout)
-    return Panel(timeline, layout, skipped, names, input_names)
+    return Panel(timeline, layout, skipped, names, input_names, None, past)
 
 
 def read_inputs(
@@ -215,11 +215,14 @@ def read_inputs(
         )
     is_wide = layout.container == "wide" and _are_wide(inputs, layout.keys)
     rows = _stacked(inputs, layout) if is_wide else read_rows("inputs", inputs, as_inputs=True)
-    rows = rows.only(like.input_names if like else None)
+    rows = rows.like(like.input_names, like.past_inputs) if like else rows
     if like and rows.values.shape[1] != (expected := like.ending.timeline.known.channels):
         raise wrong_channels("inputs", rows.values, expected)
     sources = places_in("inputs", rows.layout, layout)
     counts = rows.counts[sources]
+    # Spare series are fine, unless they have no more rows than there are steps to come.
+    for new in np.setdiff1d(np.flatnonzero(rows.counts <= (counts + firsts).max()), sources)[:1]:
+        raise EchowellError(f"inputs has the series {rows.layout.key(new)!r}, which {NO_HISTORY}")
     taken, places = rows.of(sources), runs(np.zeros_like(counts), counts)
     starts, by_date = np.cumsum(counts) - counts, np.zeros(len(counts), bool)
     for block in rows.blocks:
@@ -317,7 +320,11 @@ def _stacked(inputs: Any, layout: Layout) -> Rows:
 def warn_of_gaps(name: str, timeline: Timeline, layout: Layout) -> None:
     """One warning for all that is missing, in the series and in their inputs."""
     found = []
-    for label, batch in (name, timeline.values), ("inputs", timeline.known):
+    starts = timeline.known.offsets[:-1]
+    for label, batch in (
+        (name, timeline.values),
+        ("inputs", timeline.known.spans(starts, starts + timeline.values.lengths)),
+    ):
         if len(gaps := np.flatnonzero(np.isnan(batch.values).any(axis=1))):
             series = np.searchsorted(batch.offsets, gaps[:1], side="right") - 1
             when = layout.times(series, gaps[:1] - batch.offsets[series] - timeline.values.lengths[series])[0]

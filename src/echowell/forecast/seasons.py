@@ -10,8 +10,9 @@ from echowell.arrays import Booleans, Floats
 from echowell.forecast.dating import seasons_of
 from echowell.forecast.panel import Panel
 from echowell.forecast.smoothers.families import TINY, harmonics, profiles, repeated
-from echowell.forecast.smoothers.head import shard_of
+from echowell.forecast.smoothers.fit import FEWEST_CYCLES as CYCLES_TO_LEARN
 from echowell.forecast.timeline import Timeline, evenly, filled
+from echowell.forecast.windows import shard_of
 
 LONGEST_SEARCHED, SEARCHED_STEPS, SEARCHED_VALUES = 400, 4200, 30_000
 FEWEST_CYCLES = 3
@@ -33,7 +34,9 @@ def choose_seasons(season: int | tuple[int, ...] | None, panel: Panel) -> tuple[
     layout = panel.layout
     commonest = int(np.bincount(layout.axis_of + 1).argmax()) - 1
     if season is None and commonest >= 0 and (dated := seasons_of(layout.axes[commonest])):
-        return dated[0], *(each for each in dated[1:] if 2 * each <= panel.timeline.values.lengths.max())
+        return dated[0], *(
+            each for each in dated[1:] if CYCLES_TO_LEARN * each <= panel.timeline.values.lengths.max()
+        )
     return find_seasons(panel.timeline.by_channel(), season)
 
 

@@ -4,8 +4,7 @@ A gap is NaN in the observed timeline. The heads run over a `filled` copy, which
 the gap, but they learn from and are scored on the observed timeline's `targets` alone.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -25,6 +24,26 @@ class Timeline:
     values: Batch
     known: Batch
     """For each series, its inputs, which may run on into the future. It has no channels if there are none."""
+    dates: Floats | None = field(default=None, metadata={"saved": False})
+    """A row for each date: its days since 1970 on the wall clock, and then any marks. Row 0 has no date."""
+    firsts: Integers | None = field(default=None, metadata={"saved": False})
+    """For each series, the row of `dates` at its time 0. It is far below 0 for a series without dates."""
+
+    @property
+    def marks(self) -> int:
+        return 0 if self.dates is None else self.dates.shape[1] - 1
+
+    @property
+    def columns(self) -> int:
+        """The marks and the inputs."""
+        return self.marks + self.known.channels
+
+    def dated(self, series: Integers, times: Integers) -> Floats:
+        """(series, times, 1 + marks): the rows of `dates`."""
+        rows = 0 * times if self.firsts is None else self.firsts[series, None] + np.maximum(times, 0)
+        return np.take(
+            np.full((1, 1), np.nan) if self.dates is None else self.dates, rows, axis=0, mode="clip"
+        )
 
     def locate(self, steps: Integers) -> tuple[Integers, Integers]:
         """Each step's series, and its time within that."""
@@ -63,25 +82,34 @@ class Timeline:
         return type(self)(
             self.values.spans(values + starts, values + stops),
             self.known.spans(known[series] + starts, known[series + 1]),
+            self.dates,
+            None if self.firsts is None else self.firsts[series] + starts,
         )
 
     def latest(self, steps: int) -> Self:
-        """The last `steps` steps of every series."""
-        lengths = self.values.lengths
-        if lengths.max() <= steps:
-            return self
-        return self.spans(np.arange(len(lengths)), np.maximum(lengths - steps, 0), lengths)
+        """The end of every series, from where it has `steps` observed steps to come."""
+        offsets, seen = self.values.offsets, np.flatnonzero(np.isfinite(self.values.values).all(axis=1))
+        firsts = np.append(0, seen)[np.maximum(np.searchsorted(seen, offsets[1:]) - steps + 1, 0)]
+        starts = np.maximum(firsts - offsets[:-1], 0)
+        return self.spans(np.arange(len(starts)), starts, self.values.lengths) if starts.any() else self
 
     def with_values(self, values: Floats) -> Self:
         return replace(self, values=replace(self.values, values=values))
+
+    def with_known(self, known: Floats) -> Self:
+        return replace(self, known=replace(self.known, values=known))
 
     def by_channel(self) -> Self:
         """Every channel as a series of its own: all of the first channel's, then the second's."""
         if (channels := self.values.channels) == 1:
             return self
         values = Batch.of_lengths(self.values.values.T.reshape(-1, 1), np.tile(self.values.lengths, channels))
-        known = np.tile(self.known.values, (channels, 1))
-        return type(self)(values, Batch.of_lengths(known, np.tile(self.known.lengths, channels)))
+        known = Batch.of_lengths(
+            np.tile(self.known.values, (channels, 1)), np.tile(self.known.lengths, channels)
+        )
+        return type(self)(
+            values, known, self.dates, None if self.firsts is None else np.tile(self.firsts, channels)
+        )
 
     def steps_by_channel(self, steps: Integers) -> Integers:
         """The indices of `steps` in `by_channel`, for each channel in turn."""
@@ -112,25 +140,36 @@ def means_of(batch: Batch, rows: Floats) -> Floats:
 
 def filled(timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
     """The timeline without NaN. Inputs are joined by straight lines, and series keep their seasons."""
-    values, known = (
-        replace(batch, values=batch.values.copy()) if np.isnan(batch.values).any() else batch
-        for batch in (timeline.values, timeline.known)
+    values, known = timeline.values.values, _bridged(timeline.known)
+    gappy = np.argwhere(np.logical_or.reduceat(np.isnan(values), timeline.values.offsets[:-1]))
+    values, offsets = values.copy() if len(gappy) else values, timeline.values.offsets
+    for series, channel in gappy:
+        column = values[offsets[series] : offsets[series + 1], channel]
+        _fill(column, seasons, known[timeline.known.offsets[series] :][: len(column)])
+    return timeline.with_values(values).with_known(known)
+
+
+def _bridged(batch: Batch) -> Floats:
+    """The values with straight lines across their gaps, and flat beyond each series' first and last."""
+    if not len(gappy := np.flatnonzero(np.isnan(batch.values).any(axis=0))):
+        return batch.values
+    values, steps, (starts, stops) = (
+        batch.values.copy(),
+        np.arange(batch.steps),
+        (batch.offsets[:-1], batch.offsets[1:]),
     )
-    for _, column in _gappy_columns(known):
-        _fill(column, ())
-    for series, column in _gappy_columns(values):
-        _fill(column, seasons, known.values[known.offsets[series] :][: len(column)])
-    return Timeline(values, known)
+    for column in (values[:, at] for at in gappy):
+        seen = np.append(np.flatnonzero(~np.isnan(column)), batch.steps - 1)
+        first, last = seen[np.searchsorted(seen, starts)], seen[np.searchsorted(seen[:-1], stops) - 1]
+        column[starts], column[stops - 1] = (
+            np.where(first < stops, np.nan_to_num(column[at]), 0) for at in (first, last)
+        )
+        column[:] = np.interp(steps, steps[~np.isnan(column)], column[~np.isnan(column)])
+    return values
 
 
-def _gappy_columns(batch: Batch) -> Iterator[tuple[int, Floats]]:
-    """The series' number and a view of the channel, for each channel with a gap."""
-    for series, channel in np.argwhere(np.logical_or.reduceat(np.isnan(batch.values), batch.offsets[:-1])):
-        yield series, batch.values[batch.offsets[series] : batch.offsets[series + 1], channel]
-
-
-def _fill(values: Floats, seasons: tuple[int, ...], inputs: Floats | None = None) -> None:
-    """Fill one channel in place. `inputs` are its series' inputs, or None if the channel is an input."""
+def _fill(values: Floats, seasons: tuple[int, ...], inputs: Floats) -> None:
+    """Fill one channel in place. `inputs` are those of its series."""
     steps, seen, season = np.arange(len(values)), ~np.isnan(values), np.zeros(len(values))
     if not seen.any():
         values[:] = 0
@@ -147,7 +186,7 @@ def _fill(values: Floats, seasons: tuple[int, ...], inputs: Floats | None = None
         counts = np.maximum(np.bincount(phases, minlength=period), 1)
         season += (np.bincount(phases, rest, period) / counts)[steps % period]
     adjusted = bridged()
-    if inputs is not None and len(long_gaps):
+    if len(long_gaps):
         _roughen(adjusted, seen, long_gaps, inputs)
     values[~seen] = np.clip(adjusted + season, values[seen].min(), values[seen].max())[~seen]
 

@@ -15,7 +15,7 @@ import numpy as np
 from echowell.arrays import Floats
 from echowell.forecast.smoothers.families import by_cycle, counts
 
-LEVEL_RATE = 0.3
+LEVEL_RATE, REACH = 0.3, 1.5
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,24 @@ class Effects:
     """(2, 2 inputs): β₀ for series as they are, and for their logs."""
     stiffness: Floats
     """(2 inputs,): the diagonal of Λ."""
+    reaches: Floats | None = None
+    """(inputs,): the widest range of x in any series. An input is followed to half as far again."""
 
     def of(self, windows: Floats, known: Floats, period: int, logged: bool) -> Floats:
         """The (windows, steps + horizon) effect of the (windows, steps + horizon, inputs) `known` inputs."""
         if not len(self.sizes):
             return np.zeros(known.shape[:2])
-        inputs, usual = own_scale(known, windows, self.sizes), self.usual[int(logged)]
+        inputs, usual = (
+            own_scale(known[..., : len(self.sizes)], windows, self.sizes, self.reaches),
+            self.usual[int(logged)],
+        )
         rows, targets = surprises(windows, inputs, period)
         gram = rows.transpose(0, 2, 1) @ rows + np.diag(self.stiffness)
         own = np.linalg.solve(gram, rows.transpose(0, 2, 1) @ (targets - rows @ usual)[..., None])
         return np.asarray((inputs @ (usual[:, None] + own))[..., 0])
 
 
-def own_scale(known: Floats, windows: Floats, sizes: Floats) -> Floats:
+def own_scale(known: Floats, windows: Floats, sizes: Floats, reaches: Floats | None = None) -> Floats:
     """x, centred: each input on the scale that it has within its window, and then the bends.
 
     A bend is an arch over the range in the window. So it is 0 for an input of two values, and beyond them.
@@ -49,6 +54,10 @@ def own_scale(known: Floats, windows: Floats, sizes: Floats) -> Floats:
     scaled = (known - past[:, -1:]) / np.where(largest > 0, largest, sizes)
     seen = scaled[:, : past.shape[1]] + 0 * past
     least, most = np.nanmin(seen, axis=1, keepdims=True), np.nanmax(seen, axis=1, keepdims=True)
+    if reaches is not None:
+        scaled = np.clip(
+            scaled, np.minimum(least, most - REACH * reaches), np.maximum(most, least + REACH * reaches)
+        )
     bends = np.maximum((scaled - least) * (most - scaled), 0) / np.where(most > least, most - least, 1)
     centres = np.nanmean(np.dstack([seen, bends[:, : past.shape[1]] + 0 * past]), axis=1, keepdims=True)
     return np.asarray(np.dstack([scaled, bends]) - centres)

@@ -28,7 +28,7 @@ HALF_LIFE, HALF_LIFE_CYCLES = 36, 4
 # Errors below this share of a window's range are the rounding of float32.
 LEAST_ERROR = 1e-6
 # Each cycle counts this much less than the next, since seasons change.
-CYCLE_DECAY = 0.85
+CYCLE_DECAY, SHORT_CYCLES = 0.85, 2.5
 # Fewer steps than this say little of a slope, which is then scaled down.
 STEPS_FOR_SLOPE = 6
 TINY = 1e-30
@@ -168,8 +168,13 @@ def by_cycle(windows: Floats, period: int) -> Floats:
     return padded.reshape(len(windows), -1, period, *windows.shape[2:])
 
 
-def harmonics(windows: Floats, period: int, decay: float = 1.0, gaps: Booleans | None = None) -> Harmonics:
-    """The harmonics about a centred moving average, outside `gaps`. Each window must hold two cycles."""
+def harmonics(
+    windows: Floats, period: int, decay: float = 1.0, gaps: Booleans | None = None, *, to_ends: bool = False
+) -> Harmonics:
+    """The harmonics about a centred moving average, outside `gaps`. Each window must hold over one cycle.
+
+    With `to_ends`, a short window keeps the half cycles at its ends, where the average is held flat.
+    """
     width, edge = windows.shape[1], period // 2
     sums = np.pad(np.nancumsum(windows, axis=1), ((0, 0), (1, 0)))
     means = (sums[:, period:] - sums[:, :-period]) / period
@@ -178,6 +183,9 @@ def harmonics(windows: Floats, period: int, decay: float = 1.0, gaps: Booleans |
     rest = np.full(windows.shape, np.nan)
     # The product is NaN where the average reaches back before the window.
     rest[:, edge : width - edge] = windows[:, edge : width - edge] - means + 0 * windows[:, : means.shape[1]]
+    if to_ends and len(short := np.flatnonzero(counts(windows) < SHORT_CYCLES * period)):
+        nearest = np.clip(np.arange(width) - edge, width - counts(windows)[short, None], means.shape[1] - 1)
+        rest[short] = windows[short] - np.take_along_axis(means[short], nearest, axis=1)
     cycles = by_cycle(rest if gaps is None else np.where(gaps, np.nan, rest), period)
     seen = np.isfinite(cycles)
     weights = seen * decay ** np.arange(cycles.shape[1])[::-1, None]
@@ -187,13 +195,15 @@ def harmonics(windows: Floats, period: int, decay: float = 1.0, gaps: Booleans |
     return Harmonics(np.fft.rfft(mean), scatter / (np.maximum(count - 1, 1 / period) * count), count)
 
 
-def profiles(windows: Floats, period: int, gaps: Booleans | None = None) -> tuple[Floats, Floats]:
+def profiles(
+    windows: Floats, period: int, gaps: Booleans | None = None, *, to_ends: bool = False
+) -> tuple[Floats, Floats]:
     """Each window's season, (windows, period), and how many free numbers that amounts to.
 
     Every harmonic is shrunk by its own share of noise. So a long season comes out smooth unless it has
     peaks that really return, and no season at all comes out nearly flat.
     """
-    coefficients, noise, _ = harmonics(windows, period, CYCLE_DECAY, gaps)
+    coefficients, noise, _ = harmonics(windows, period, CYCLE_DECAY, gaps, to_ends=to_ends)
     noise = uniform_filter1d(noise[:, 1:], 3 + period // 24 * 2, axis=1)
     kept = np.clip(1 - noise / np.maximum(np.square(np.abs(coefficients[:, 1:])), TINY), 0, 1)
     shrunk = np.pad(coefficients[:, 1:] * kept, ((0, 0), (1, 0)))

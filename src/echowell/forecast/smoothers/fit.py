@@ -1,17 +1,19 @@
-"""Fitting the head of smoothers: the panel's usual effects of inputs, its one readout, and its intervals.
+"""Fitting the head of smoothers: its one readout, and its intervals.
 
 The readout learns from the panel's own series, cut short at recent origins.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.forecast.smoothers.effects import Effects, own_scale, surprises
-from echowell.forecast.smoothers.families import counts, members
-from echowell.forecast.smoothers.head import Outlook, SmootherHead, shard_of
-from echowell.forecast.timeline import Timeline, evenly
+from echowell.forecast.smoothers.effects import Effects
+from echowell.forecast.smoothers.families import members
+from echowell.forecast.smoothers.head import Outlook, SmootherHead
+from echowell.forecast.timeline import Timeline, evenly, filled
+from echowell.forecast.windows import over_shards
 from echowell.readout.algebra import solve_shifted
 from echowell.runtime import progress
 
@@ -20,14 +22,11 @@ from echowell.runtime import progress
 MOST_WINDOWS, MOST_ROWS, MOST_UPDATES = 8000, 150_000, 10**9
 FEWEST_ORIGINS, MOST_ORIGINS = 4, 200
 LONGEST_REACH = 256
-FEWEST_STEPS = 6
+FEWEST_STEPS, FEWEST_CYCLES = 6, 1.5
 # The ridge is this much for each row and for each step ahead. It is not searched for: held-out error is
 # flat over a factor of 30, and a search on the few recent stretches chose worse than this.
 RIDGE_PER_ROW, RIDGE_PER_STEP = 0.05, 30
 REWEIGHTINGS, LEAST_RESIDUAL, MOST_TARGET = 4, 0.15, 30
-# The panel's usual effect of an input counts as this many steps of a series' own.
-PRIOR_STEPS = 8
-EFFECT_VALUES = 2_000_000
 USUAL_ERROR, CONSTANT = 0.1, 1e-9
 # Errors usually follow a logistic law, and are somewhat larger than the smoothers expect from their own.
 LEVELS = np.linspace(0.0005, 0.9995, 401)
@@ -36,23 +35,32 @@ USUAL_QUANTILES = 0.8 * np.log(LEVELS / (1 - LEVELS))
 PRIOR_STRETCHES = 20
 
 
+class SmootherTrial(NamedTuple):
+    """A head, and its (steps, reach) forecasts from recent origins."""
+
+    head: SmootherHead
+    steps: Integers
+    medians: Floats
+    errors: Floats
+    """The expected size of each error."""
+
+
 def fit_smoothers(
-    timeline: Timeline, observed: Timeline, seasons: tuple[int, ...], horizon: int
-) -> SmootherHead:
-    """Both timelines have one channel. `timeline` is `observed` with its gaps filled."""
-    longest, none = int(timeline.values.lengths.max()), np.zeros(0)
-    reach, effects = min(horizon, LONGEST_REACH, max(1, longest // 2)), Effects(none, np.zeros((2, 0)), none)
-    head = SmootherHead(seasons, reach, effects, none, 0.0, USUAL_ERROR, 0.0, USUAL_QUANTILES)
-    if timeline.known.channels:
-        effects = _effects(timeline, observed, min(head.window, longest), min(seasons, default=1))
-        head = replace(head, effects=effects)
+    observed: Timeline, seasons: tuple[int, ...], horizon: int, effects: Effects
+) -> SmootherTrial:
+    """The timeline has one channel, and NaN in its gaps."""
+    timeline, none = filled(observed, seasons), np.zeros(0)
+    reach = min(horizon, LONGEST_REACH, max(1, int(timeline.values.lengths.max()) // 2))
+    head = SmootherHead(seasons, reach, effects, none, 0.0, USUAL_ERROR, 0.0, USUAL_QUANTILES, FEWEST_CYCLES)
     head, steps = replace(head, weights=np.zeros(head.feature_count)), _origins(observed, head)
     if not len(steps):
-        return head
+        return SmootherTrial(head, steps, none, none)
 
     outlooks, tables = [], []
     with progress.stage("Fitting the smoothers", len(steps)) as advance:
-        for outlook, features in head.over_shards(head.look, timeline, steps, reach):
+        for outlook, features in over_shards(
+            head.look, timeline, steps, (head.window, reach), head.shard_size + 200 * reach
+        ):
             outlooks.append(outlook)
             tables.append(features)
             advance(len(features))
@@ -60,7 +68,7 @@ def fit_smoothers(
     # A window that has been constant teaches nothing.
     actuals, varied = observed.targets(steps, reach)[..., 0], outlook.scales > CONSTANT * outlook.sizes
     if not (usable := np.isfinite(actuals) & varied).any():
-        return head
+        return SmootherTrial(head, steps[:0], none, none)
     targets = (actuals - outlook.forecasts)[usable] / (outlook.scales * usable)[usable]
     ridge = RIDGE_PER_ROW * len(targets) + RIDGE_PER_STEP * reach
     usual_error = float(np.median(outlook.spreads[:, :1][varied] / outlook.sizes[varied]))
@@ -81,7 +89,8 @@ def fit_smoothers(
     # A few wild series must not widen the intervals of all.
     most = 1 + 3 * np.abs(USUAL_QUANTILES)
     own = np.clip(np.quantile(errors(head), LEVELS), -most, most)
-    return replace(head, quantiles=trust * own + (1 - trust) * USUAL_QUANTILES)
+    head = replace(head, quantiles=trust * own + (1 - trust) * USUAL_QUANTILES)
+    return SmootherTrial(head, steps, *head.finish(outlook, features))
 
 
 def _origins(observed: Timeline, head: SmootherHead) -> Integers:
@@ -113,29 +122,3 @@ def _least_absolute(rows: Floats, targets: Floats, ridge: float) -> Floats:
         gram = (weighted.T @ weighted).astype(float)
         weights = solve_shifted(gram, cross.astype(float)[:, None], ridge)[:, 0]
     return weights
-
-
-def _effects(timeline: Timeline, observed: Timeline, width: int, period: int) -> Effects:
-    """The inputs' usual effects, from one regression on the latest windows. Noisy series count less."""
-    inputs, ends = timeline.known.channels, timeline.values.offsets[1:] - 1
-    ends = ends[evenly(len(ends), EFFECT_VALUES // (width * inputs))]
-    windows, known = shard_of(timeline, ends, width, 0)
-    largest = np.abs(known).max(axis=1).T
-    sizes = np.array([np.median(each[each > 0]) if each.any() else 1.0 for each in largest])
-    values = windows / np.maximum(np.nanmean(np.abs(windows), axis=1, keepdims=True), np.finfo(float).tiny)
-    scaled, positive = own_scale(known, windows, sizes), np.nanmin(values, axis=1) > 0
-    values[np.isnan(shard_of(observed, ends, width, 0).windows)] = np.nan
-    squares = np.square(surprises(values, scaled, period)[0]).sum(axis=(0, 1))
-    variances = squares / max(counts(values).sum(), 1)
-    # An input that never varied, or only with the season, has nothing to be learnt from.
-    stiffness, usual = np.where(variances > 1e-20, PRIOR_STEPS * variances, 1.0), np.zeros((2, 2 * inputs))
-    forms = (values, scaled), (np.log(values[positive]), scaled[positive])
-    for logged, (series, its_inputs) in enumerate(forms):
-        if len(series):
-            rows, targets = surprises(series, its_inputs, period)
-            noise = np.square(targets).sum(axis=1, keepdims=True) / np.maximum(counts(series), 1)[:, None]
-            trust = np.sqrt(1 / (1 + noise / max(float(np.median(noise)), 1e-20))) * (noise > 0)
-            rows, targets = (rows * trust[..., None]).reshape(-1, 2 * inputs), (targets * trust).ravel()
-            gram = rows.T @ rows + np.diag(stiffness / PRIOR_STEPS)
-            usual[logged] = np.linalg.solve(gram, rows.T @ targets)
-    return Effects(sizes, usual, stiffness)

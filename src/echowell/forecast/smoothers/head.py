@@ -12,7 +12,8 @@ The smoothers' equations give the spread. The quantiles and the growth are those
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -32,14 +33,15 @@ from echowell.forecast.smoothers.families import (
     slopes,
 )
 from echowell.forecast.timeline import Timeline
-from echowell.runtime import cluster, progress
+from echowell.forecast.windows import Shard, forecast_windows
 
-Result = TypeVar("Result")
 LONGEST_SEASON = 100_000
 # A window holds at least this many steps, cycles of the shortest season, and cycles of the longest.
 WINDOW_STEPS, SHORTEST_CYCLES, LONGEST_CYCLES = 200, 20, 5
-# About how many numbers a shard of windows needs while it is worked on.
-SHARD_NUMBERS = 2**21
+# Between these shares of zeros, a series comes to count as a slow seller.
+INTERMITTENT = 0.1, 0.3
+# Which of the disagreements is that of the slow levels.
+SLOW_LEVELS = 3 + len(TRENDS)
 # A window with fewer steps leans on the panel for the size of its errors.
 STEPS_FOR_SPREAD = 8
 # In expected errors. A series that the bank forecasts almost exactly has nothing to learn from the panel.
@@ -52,12 +54,6 @@ MOST_LOG_RISE = 2.0
 MOST_DISAGREEMENT = 8.0
 # The evidence of a family that cannot run on a window. It is finite, so that it can be added to.
 ABSENT = -1e12
-
-
-class Shard(NamedTuple):
-    windows: Floats
-    known: Floats
-    """(windows, steps + horizon, inputs)."""
 
 
 class Outlook(NamedTuple):
@@ -73,6 +69,8 @@ class Outlook(NamedTuple):
     """(windows, horizon): the mean absolute error to expect, apart from the season."""
     swings: Floats
     """(windows, horizon): the factor by which the season raises the series, and its errors with it."""
+    seasonal: Floats
+    """(windows, horizon): the part of `forecasts` that is the seasons."""
     sizes: Floats
     """(windows, 1): the mean absolute value."""
     steps: Integers
@@ -92,6 +90,8 @@ class SmootherHead:
     growth: float
     quantiles: Floats
     """Evenly spaced quantiles of the signed errors, each divided by its expected size."""
+    fewest_cycles: float = 2.0
+    """The cycles of a season that a window must hold. Below 2, a short window's ends count too."""
 
     @property
     def window(self) -> int:
@@ -105,44 +105,32 @@ class SmootherHead:
         seasons = len(self.seasons)
         return 4 * ((len(TRENDS) + 6) + (3 + seasons) + (3 + seasons)) + 1
 
+    @property
+    def shard_size(self) -> int:
+        return len(members(len(self.seasons)).bank.level_rates) * (40 + sum(self.seasons) // 2)
+
     def medians(self, timeline: Timeline, steps: Integers, horizon: int) -> Floats:
         """(steps, horizon, channels)."""
-        return np.asarray(self.predict(timeline, steps, horizon, np.array([0.5]))[0])
+        return np.asarray(self.predict(timeline, steps, horizon, np.array([0.5]))[1])
 
     def predict(self, timeline: Timeline, steps: Integers, horizon: int, levels: Floats) -> Floats:
-        """(levels, steps, horizon, channels): the quantiles at these levels."""
-        factors = np.interp(levels, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
-        factors = np.where(factors * (levels - 0.5) > 0, factors, 0)
-        each_step, done = timeline.steps_by_channel(steps), []
-        with progress.stage("Forecasting", len(each_step)) as advance:
-            shards = self.over_shards(self._predicted, timeline.by_channel(), each_step, horizon)
-            for forecasts, errors in shards:
-                done.append(forecasts + np.multiply.outer(factors, errors))
-                advance(len(forecasts))
-        by_channel = np.concatenate(done, axis=1).reshape(len(factors), -1, len(steps), horizon)
-        return by_channel.transpose(0, 2, 3, 1)
+        """(1 + levels, steps, horizon, channels): the mean, and the quantiles. The timeline has no gaps."""
+        return self._over(partial(self._predicted, levels), timeline, steps, horizon)
 
-    def over_shards(
-        self, function: Callable[[Shard], Result], timeline: Timeline, steps: Integers, horizon: int
-    ) -> Iterator[Result]:
-        """The function's result for the windows that end at `steps`, on all cores or on a cluster.
-
-        The timeline has one channel.
-        """
-        inputs = timeline.known.channels
-        width = min(self.window, int(timeline.locate(steps)[1].max()) + 1)
-        states = len(members(len(self.seasons)).bank.level_rates) * (40 + sum(self.seasons) // 2)
-        count = max(1, SHARD_NUMBERS // (states + 200 * horizon + 8 * width * (1 + inputs)))
-        shards = (
-            shard_of(timeline, steps[first : first + count], width, horizon)
-            for first in range(0, len(steps), count)
+    def season(self, timeline: Timeline, steps: Integers, horizon: int) -> Floats:
+        """(steps, horizon, channels): the part of the bank's forecast that is its seasons."""
+        return np.asarray(
+            self._over(lambda shard: _outlook(shard, self).seasonal[None], timeline, steps, horizon)[0]
         )
-        return cluster.in_order(function, shards)
+
+    def factors(self, levels: Floats) -> Floats:
+        """How many expected errors the quantiles lie from the median."""
+        factors = np.interp(levels, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
+        return np.where(factors * (levels - 0.5) > 0, factors, 0)
 
     def look(self, shard: Shard) -> tuple[Outlook, Floats]:
         """The bank's outlook, and the readout's features: (windows, horizon, features)."""
-        lead = min([self.reach, *self.seasons])
-        outlook = _outlook(shard, self.seasons, lead, self.effects)
+        outlook = _outlook(shard, self)
         horizon = outlook.forecasts.shape[1]
         ahead = np.sqrt(np.minimum(np.arange(1, horizon + 1) / self.reach, 1), dtype=np.float32)
         gaps = outlook.disagreements.astype(np.float32)
@@ -162,37 +150,43 @@ class SmootherHead:
         is_seasonal = np.ptp(outlook.swings[:, : self.reach], axis=1, keepdims=True) > LEAST_SWING
         return forecasts, spreads * np.where(is_seasonal, outlook.swings, 1)
 
-    def _predicted(self, shard: Shard) -> tuple[Floats, Floats]:
-        return self.finish(*self.look(shard))
+    def _over(
+        self, function: Callable[[Shard], Floats], timeline: Timeline, steps: Integers, horizon: int
+    ) -> Floats:
+        return forecast_windows(
+            function, timeline, steps, (self.window, horizon), self.shard_size + 200 * horizon
+        )
+
+    def _predicted(self, levels: Floats, shard: Shard) -> Floats:
+        """The median of a slow seller says little of its mean, which the bank's slow levels follow."""
+        outlook, features = self.look(shard)
+        medians, errors = self.finish(outlook, features)
+        means = medians + errors * (self.quantiles.mean() - np.median(self.quantiles))
+        slow = outlook.forecasts + outlook.scales * outlook.disagreements[..., SLOW_LEVELS]
+        zeros = (shard.windows == 0).sum(axis=1, keepdims=True) / outlook.steps
+        means += np.interp(zeros, INTERMITTENT, (0, 1)) * (slow - means)
+        return np.concatenate([means[None], medians + np.multiply.outer(self.factors(levels), errors)])
 
 
-def shard_of(timeline: Timeline, steps: Integers, width: int, horizon: int) -> Shard:
-    """The windows of `width` steps that end at each of `steps`, in a timeline of one channel."""
-    series, times = timeline.locate(steps)
-    has_begun = np.arange(width)[::-1] <= times[:, None]
-    windows = np.where(has_begun, timeline.behind(steps, width)[..., 0], np.nan)
-    starts, ends = timeline.known.offsets[series, None], timeline.known.offsets[series + 1, None]
-    places = np.clip(starts + times[:, None] + np.arange(1 - width, horizon + 1), starts, ends - 1)
-    return Shard(windows, timeline.known.values[places])
-
-
-def _outlook(shard: Shard, seasons: tuple[int, ...], lead: int, effects: Effects) -> Outlook:
-    """Run and average the families. They are judged one step ahead and up to `lead` steps ahead."""
-    windows, known = shard
+def _outlook(shard: Shard, head: SmootherHead) -> Outlook:
+    """Run and average the families."""
+    windows, known, seasons, effects = shard.windows, shard.known, head.seasons, head.effects
     width, period = windows.shape[1], min(seasons, default=1)
     sizes = np.nansum(np.abs(windows) / counts(windows)[:, None], axis=1, keepdims=True)
     sizes[sizes == 0] = 1
     values = windows / sizes
     effect = effects.of(values, known, period, logged=False)
     positive = np.flatnonzero(np.nanmin(values, axis=1) > 0)
-    families = list(_families(values, np.arange(len(values)), effect, seasons, lead, logged=False))
+    families = list(_families(values, np.arange(len(values)), effect, head, logged=False))
     if len(positive):
         logs = np.log(values[positive])
         log_effect = effects.of(logs, known[positive], period, logged=True)
-        families += _families(logs, positive, log_effect, seasons, lead, logged=True)
+        families += _families(logs, positive, log_effect, head, logged=True)
 
-    forecasts, evidence, spreads, swings = _aligned(families, len(values))
+    forecasts, evidence, spreads, cycles = _aligned(families, len(values))
     logged, seasonal = np.array([(family.logged, family.seasons) for family in families]).T
+    swings = np.where(logged[:, None, None] & (cycles > 0), cycles, 1)
+    cycles = np.where(logged[:, None, None], forecasts[:, :, 0] * (1 - 1 / swings), cycles)
     shares = softmax(evidence, axis=0)[..., None]
     averages = (shares * forecasts).sum(axis=0)
     others = list(averages.transpose(1, 0, 2)[1:])
@@ -210,6 +204,7 @@ def _outlook(shard: Shard, seasons: tuple[int, ...], lead: int, effects: Effects
         scales * sizes,
         (shares[:, :, 0] * spreads).sum(axis=0) * sizes,
         (shares[:, :, 0] * swings).sum(axis=0),
+        (shares[:, :, 0] * cycles).sum(axis=0) * sizes,
         sizes,
         counts(windows)[:, None],
     )
@@ -220,13 +215,17 @@ class _Family(NamedTuple):
     logged: bool
     seasons: int
     results: FamilyForecasts
-    """In the series' units, even if `logged`, and with `seasonal` as a factor."""
+    """In the series' units, even if `logged`, but then with `seasonal` as a factor."""
 
 
 def _families(
-    values: Floats, rows: Integers, effect: Floats, seasons: tuple[int, ...], lead: int, *, logged: bool
+    values: Floats, rows: Integers, effect: Floats, head: SmootherHead, *, logged: bool
 ) -> Iterator[_Family]:
-    """Run a family without seasons, then one more for each season, on the windows with two cycles of it."""
+    """Run a family without seasons, then one more for each season, on the windows that hold enough of it.
+
+    The smoothers are judged one step ahead, and up to a season ahead.
+    """
+    seasons, lead = head.seasons, min([head.reach, *head.seasons])
     width, steps, horizon = values.shape[1], counts(values), effect.shape[1] - values.shape[1]
     weights = recency(values, min(seasons, default=1))
     plain, coming = values - effect[:, :width], effect[:, width:]
@@ -238,11 +237,14 @@ def _families(
     prices = np.log(ranges[:, 0]) + logged * (mean_logs + LOG_PRICE / steps)
     adjusted, profile, firsts = plain.copy(), np.zeros((len(values), sum(seasons))), width - steps
     for count, period in enumerate((0, *seasons)):
-        held, end = np.flatnonzero(steps >= 2 * period), sum(seasons[:count])
+        held, end = (
+            np.flatnonzero(steps >= max(head.fewest_cycles * period, period + 2 * bool(period))),
+            sum(seasons[:count]),
+        )
         if not len(held):
             return
         if period:
-            season, free_numbers = profiles(adjusted[held], period)
+            season, free_numbers = profiles(adjusted[held], period, to_ends=head.fewest_cycles < 2)
             profile[held, end - period : end] = season
             adjusted[held] -= repeated(season, width)
             prices[held] += SEASON_PRICE * free_numbers / steps[held]
@@ -250,12 +252,12 @@ def _families(
         start = Windows(plain[held], firsts[held], slopes(adjusted[held]), periods, profile[held, :end])
         forecasts, evidence, spreads, seasonal = run_family(start, prices[held], weights[held], lead, horizon)
         forecasts = forecasts * ranges[held, None] + (last + coming)[held, None]
-        spreads, swings = spreads * ranges[held], np.ones(seasonal.shape)
+        spreads, seasonal = spreads * ranges[held], seasonal * ranges[held]
         if logged:
             forecasts = np.exp(np.minimum(forecasts, ceilings[held, None, None]))
-            swings = np.exp(np.clip(seasonal * ranges[held], -MOST_LOG_RISE, MOST_LOG_RISE))
-            spreads *= forecasts[:, 0] / swings
-        yield _Family(rows[held], logged, count, FamilyForecasts(forecasts, evidence, spreads, swings))
+            seasonal = np.exp(np.clip(seasonal, -MOST_LOG_RISE, MOST_LOG_RISE))
+            spreads *= forecasts[:, 0] / seasonal
+        yield _Family(rows[held], logged, count, FamilyForecasts(forecasts, evidence, spreads, seasonal))
 
 
 def _aligned(families: list[_Family], windows: int) -> FamilyForecasts:

@@ -1,0 +1,46 @@
+"""Fading means: leaky units that skip missing steps, with one unit for each place in a cycle.
+
+    m(t) = m(t - period) + (y(t) - m(t - period)) max(1 / timescale, 1 / n)
+
+n counts the values that the unit has seen, so it starts as a running mean. Where y(t) is NaN, the unit keeps
+its state, which is NaN before the first value. `reference` specifies `fading_means`.
+"""
+
+import numpy as np
+
+from echowell.arrays import Floats
+from echowell.runtime.compiling import kernel
+
+
+def reference(series: Floats, timescale: float, period: int = 1) -> Floats:
+    means = np.empty(series.shape)
+    for phase in range(period):
+        mean, count = np.zeros((2, len(series)))
+        for step in range(phase, series.shape[1], period):
+            count += (seen := ~np.isnan(series[:, step]))
+            mean += np.where(seen, series[:, step] - mean, 0) / np.clip(count, 1, timescale)
+            means[:, step] = np.where(count > 0, mean, np.nan)
+    return means
+
+
+def fading_means(series: Floats, timescale: float, period: int = 1) -> Floats:
+    """The state after each step of the (series, steps), in float32. The timescale is in cycles."""
+    means = np.array(series, np.float32, order="C")
+    _fade(means, np.float32(1 / timescale), *np.empty((2, period), np.float32))
+    return means
+
+
+@kernel
+def _fade(series: Floats, rate: np.float32, means: Floats, counts: Floats) -> None:
+    one = np.float32(1)
+    for values in series:
+        phase, means[:], counts[:] = 0, np.nan, 0
+        for step in range(len(values)):
+            if (value := values[step]) == value:
+                counts[phase] += one
+                mean = value if counts[phase] == one else means[phase]
+                mean += (value - mean) * max(rate, one / counts[phase])
+                # Over a run of zeros a mean decays to subnormal numbers, which are a hundred times as slow.
+                means[phase] = mean if abs(mean) > 1e-20 else 0
+            values[step] = means[phase]
+            phase = phase + 1 if phase + 1 < len(means) else 0

@@ -1,0 +1,196 @@
+"""Fitting the head of memories: draw rows, learn the size of their errors, wire the layer, and solve.
+
+A row's fold is the stretch of time that its target lies in, so that held-out errors are those of other days.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from echowell.arrays import Floats, Integers
+from echowell.core.scaler import fit_scaler
+from echowell.forecast.memories import head
+from echowell.forecast.memories.features import Clock, Memories, Recipe, Rows, relative
+from echowell.forecast.memories.head import KNOTS, LEARNT, MemoryHead, Network
+from echowell.forecast.timeline import Timeline, evenly
+from echowell.forecast.windows import SHARD_NUMBERS, shard_of
+from echowell.readout.linear import Linear
+from echowell.readout.quantiles import FoldedRows
+from echowell.runtime import cluster, progress
+
+# The size follows the data: so many rows for each value of the panel, and for each unit of the layer.
+ROWS_PER_VALUE, FEWEST_ROWS, MOST_ROWS, ROWS_PER_UNIT, MOST_UNITS = 12, 2400, 36_000, 32, 768
+# Rows come from at most this many steps of each series and values in all, with a lean to recent steps.
+LONGEST, MOST_VALUES, LEAN = 18_000, 2_000_000, 1.25
+FOLDS, STRETCHES = 4, 24
+RIDGES = 1e5, 2e4, 4e3, 800, 160, 32, 6
+# Each unit reads between these many features. Trial layers, of this share of the units, find the useful ones.
+FAN_IN, TRIALS, TRIAL_SHARE = (3, 14), 2, 1 / 3
+# The features of the layer count this much in all, and the constant feature this much, beside the others.
+LAYER_GAIN, CONSTANT = 14.0, 10.0
+# The days that a panel must cover for each clock, and the longest step in days that the clock suits.
+CLOCKS: dict[Clock, tuple[float, float]] = {"day": (4, 0.9), "week": (21, 1.1), "year": (548, 100)}
+
+
+def fit_memories(
+    timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: int, asked: Integers, seed: int
+) -> tuple[MemoryHead, Floats] | None:
+    """The head, and its held-out quantiles at `LEARNT` for the rows `asked`. None if there is too little.
+
+    The timeline has one channel and NaN in its gaps, and only its first `inputs` are known in advance.
+    `asked` is (2, rows): origins, and steps ahead. A quantile is NaN where the head could not learn the row.
+    """
+    width = min(int(timeline.values.lengths.max()), LONGEST)
+    drawn = _draw_rows(timeline, width, reach, asked, np.random.default_rng(seed))
+    if drawn.shape[1] < FEWEST_ROWS:
+        return None
+    recipe = _recipe(timeline, inputs, seasons, reach, width)
+    with progress.stage("Fitting the memories"), np.errstate(all="ignore"):
+        rows, (targets, floors, centres, sizes) = _gathered(timeline, recipe, drawn, width)
+        series, times = timeline.locate(drawn[0])
+        least_steps, ages = (
+            min(2 * recipe.cycle, width // 4),
+            timeline.values.lengths[series] - times - drawn[1],
+        )
+        folds = ages // max(2 * reach, width // STRETCHES) % FOLDS
+        folds = (
+            folds
+            if np.bincount(folds, minlength=FOLDS).min() > len(folds) / 10
+            else ages * FOLDS // (ages.max() + 1)
+        )
+        usable = np.flatnonzero(
+            np.isfinite(rows.scales).all(axis=1) & (times >= least_steps) & np.isfinite(targets)
+        )
+        if len(usable) < FEWEST_ROWS / 2 or not np.ptp(folds[usable]):
+            return None
+        usable = usable[np.argsort(folds[usable], kind="stable")]
+        rows = Rows(
+            *(each[usable] for each in rows._replace(context=np.nan_to_num(rows.context, posinf=0, neginf=0)))
+        )
+        fit = partial(_fit_network, rows, np.c_[targets, floors][usable], folds[usable], reach, seed)
+        networks, held_out = zip(*cluster.in_order(fit, range(2)), strict=True)
+    quantiles = np.full((len(targets), len(LEARNT)), np.nan)
+    quantiles[usable] = centres[usable, None] + sizes[usable, None] * np.mean(held_out, axis=0)
+    limits = np.array([rows.context.min(axis=0), rows.context.max(axis=0)])
+    return MemoryHead(recipe, limits, list(networks), least_steps), quantiles[: asked.shape[1]]
+
+
+def _draw_rows(
+    timeline: Timeline, width: int, reach: int, asked: Integers, random: np.random.Generator
+) -> Integers:
+    """(2, rows): the origins and the steps ahead, beginning with those `asked`."""
+    lengths, own = timeline.values.lengths, np.unique(timeline.locate(asked[0])[0])
+    most = MOST_VALUES // width
+    series = np.union1d(own, evenly(len(lengths), most - len(own)))
+    spans = np.minimum(lengths[series], width)
+    count = min(MOST_ROWS, min(ROWS_PER_VALUE, reach) * int(spans.sum()))
+    chosen = random.choice(len(series), 3 * count, p=spans / spans.sum())
+    ahead = random.integers(1, reach + 1, len(chosen))
+    back = (random.random(len(chosen)) ** LEAN * spans[chosen]).astype(int) + ahead
+    steps = timeline.values.offsets[series[chosen] + 1] - 1 - back
+    kept = np.flatnonzero((back < spans[chosen]) & np.isfinite(timeline.values.values[steps + ahead, 0]))
+    return np.c_[asked, np.array([steps, ahead])[:, kept[: max(count - asked.shape[1], 0)]]]
+
+
+def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: int, width: int) -> Recipe:
+    ends = timeline.values.offsets[1:] - 1
+    windows, known, days = shard_of(timeline, ends[evenly(len(ends), SHARD_NUMBERS // 8 // width)], width, 0)
+    step, marks = np.abs(np.diff(days[:, -2:])).max(), timeline.marks
+    span = np.ptp(days, axis=1).max() if np.isfinite(step) else 0
+    clocks = tuple(clock for clock, (least, longest) in CLOCKS.items() if span > least and step < longest)
+    # A longer season that is nearly a whole number of the shortest keeps its weekdays: 364 days, not 365.
+    whole = (round(each / seasons[0]) * seasons[0] for each in seasons)
+    seasons = tuple(
+        near if abs(near - each) < 0.01 * each else each for each, near in zip(seasons, whole, strict=True)
+    )
+    spreads = (
+        np.sqrt(np.square(np.nan_to_num(relative(known[..., : marks + inputs], width))).mean(axis=(0, 1)))
+        + 1e-6
+    )
+    others = fit_scaler(np.nan_to_num(known[..., marks + inputs :]).reshape(days.size, -1))
+    has_zeros = bool((windows == 0).sum() > 0.02 * np.isfinite(windows).sum())
+    return Recipe(seasons, reach, clocks, has_zeros, marks, spreads, others)
+
+
+def _gathered(timeline: Timeline, recipe: Recipe, drawn: Integers, width: int) -> tuple[Rows, Floats]:
+    """The rows; and for each its target, its floor, and the centre and size that undo their units."""
+    series, ends = timeline.locate(drawn[0])[0], timeline.values.offsets[1:] - 1
+    distinct, parts, order = np.unique(series), [], []
+    for group in np.array_split(distinct, min(len(distinct), 1 + 8 * len(distinct) * width // SHARD_NUMBERS)):
+        shard, own = shard_of(timeline, ends[group], width, 0), np.flatnonzero(np.isin(series, group))
+        memories, windows = Memories(shard, recipe), np.searchsorted(group, series[own])
+        origins = np.maximum(width - 1 - (ends[series[own]] - drawn[0, own]), 0)
+        centres, sizes = memories.centres, memories.sizes
+        floors = np.where(np.fmin.reduce(shard.windows, axis=1) >= 0, -centres / sizes, -np.inf)
+        facts = np.c_[
+            memories.values[windows, origins + drawn[1, own]], np.c_[floors, centres, sizes][windows]
+        ]
+        parts.append((*memories.rows(windows, origins, drawn[1, own]), facts))
+        order.append(own)
+    *rows, facts = (
+        np.concatenate(each)[np.argsort(np.concatenate(order))] for each in zip(*parts, strict=True)
+    )
+    return Rows(*rows), facts.T
+
+
+def _fit_network(
+    rows: Rows, outcomes: Floats, folds: Integers, reach: int, seed: int, kind: int
+) -> tuple[Network, Floats]:
+    """A network, and its held-out quantiles at `LEARNT`. `outcomes` are each row's target and floor."""
+    narrow, linear, rough = head.features_of(rows, kind, reach)
+    targets, floors = head.squashed(outcomes.astype(np.float32), rows, kind).T
+    size, size_limits = _fit_size(linear, rough, targets, folds)
+    sizes, random = (
+        np.exp(np.clip(size(rough), *size_limits), dtype=np.float32),
+        np.random.default_rng([seed, kind]),
+    )
+    targets, floors = targets / sizes[:, 0], floors / sizes[:, 0]
+
+    def widened(layer: Linear, every: int) -> Floats:
+        """Rows are divided by the size of their error, so that each counts as much as it can tell."""
+        wide = np.hstack([np.maximum(layer(narrow[::every]), 0), linear[::every], CONSTANT * sizes[::every]])
+        return np.asarray(np.divide(wide, sizes[::every], out=wide))
+
+    units, uses = min(MOST_UNITS, len(targets) // ROWS_PER_UNIT), np.ones(narrow.shape[1])
+    for _ in range(TRIALS):
+        layer = _draw_layer(narrow, uses, int(TRIAL_SHARE * units), random)
+        weights = FoldedRows(widened(layer, 2), folds[::2]).means(targets[::2], RIDGES[1::2], 1).weights
+        # A feature is of use to the layer if the forecast's slope along it varies from row to row.
+        slopes = (layer(narrow[::8]) > 0) * weights[: len(layer.intercept)].mean(axis=1).T @ layer.weights.T
+        uses = slopes.std(axis=0) * narrow[::8].std(axis=0) + 1e-12
+    folded = FoldedRows(widened(layer := _draw_layer(narrow, uses, units, random), 1), folds)
+    means = folded.means(targets, RIDGES, 3)
+    readout, held_out = folded.quantiles(targets, means, LEARNT, floors + 1e-4)
+    readout = Linear(readout.weights[:-1], readout.intercept + CONSTANT * readout.weights[-1])
+
+    least_width = 0.1 * float(np.abs(targets - means.held_out[:, 0]).mean()) + 1e-6
+    network = Network(layer, readout, size, size_limits, np.zeros(len(KNOTS)), least_width)
+    misses = (targets[:, None] - network.corrected(held_out)) / (
+        np.ptp(held_out, axis=1)[:, None] + least_width
+    )
+    network = replace(network, offsets=np.array(list(map(np.quantile, misses.T, KNOTS))))
+    return network, head.unsquashed(
+        sizes * (network.corrected(held_out) @ head.between(LEARNT, KNOTS)), rows, kind
+    )
+
+
+def _fit_size(linear: Floats, rough: Floats, targets: Floats, folds: Integers) -> tuple[Linear, Floats]:
+    """A readout of the log of a linear forecast's held-out error, about 0; and the range that it is kept to."""
+    errors = np.abs(targets - FoldedRows(linear, folds).means(targets, RIDGES[1:-1], 2).held_out[:, 0])
+    logs, centre = np.log(errors + 0.2 * errors.mean() + 1e-9), rough.mean(axis=0)
+    solved = FoldedRows(rough - centre, folds).means(logs - logs.mean(), RIDGES[:4])
+    weights = solved.weights.mean(axis=1)
+    return Linear(weights, -centre @ weights), np.quantile(solved.held_out, [0.01, 0.99])
+
+
+def _draw_layer(narrow: Floats, uses: Floats, units: int, random: np.random.Generator) -> Linear:
+    """Each unit reads a few features, most often the useful ones, and bends at one of the rows."""
+    chances = np.square(uses / uses.mean()) + 0.1
+    is_read = random.random((len(uses), units)) < chances[:, None] / chances.sum() * random.uniform(
+        *FAN_IN, units
+    )
+    weights, sample = (random.normal(size=is_read.shape) * is_read).astype(np.float32), narrow[::10]
+    spreads = (sample @ weights).std(axis=0) + 0.05 * np.linalg.norm(weights, axis=0) + 1e-9
+    weights *= LAYER_GAIN / np.sqrt(units) / spreads
+    return Linear(weights, -(sample[random.integers(len(sample), size=units)] * weights.T).sum(axis=1))

@@ -1,0 +1,123 @@
+"""The head of memories: two networks forecast the quantiles of every step, and their quantiles are averaged.
+
+    quantile = base + scale · unsquash(W [max(0, V x + b), x] + size(x) · c)
+
+x is a row's features, in units of the scale. One network takes the series' slow level as its base, and suits
+inputs with a large effect. The other takes the guesses that have done best of late. V and b are drawn at
+random. W and c are the readout, and size(x) is a second readout, of how large the error will be.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, logit
+
+from echowell.arrays import Floats, Integers
+from echowell.forecast.memories.features import Memories, Recipe, Rows
+from echowell.forecast.timeline import Timeline
+from echowell.forecast.windows import Shard, forecast_windows
+from echowell.readout.linear import Linear
+
+# The levels that the readout learns, and those at which held-out errors correct it.
+LEARNT = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+KNOTS = expit(np.arange(-12, 13) / 2)
+# Departures beyond this many scales are squashed, and none is forecast beyond that many squashed units.
+BENDS, MOST_SQUASHED = (2.0, 4.0), 4.0
+# How strongly each network's random layer reads the guesses and surprises, beside the context.
+GAINS = 1.0, 0.5
+BLOCK_ROWS = 2048
+
+
+def squashed(values: Floats, rows: Rows, kind: int) -> Floats:
+    """(rows, columns) in the units that the network of this kind works in."""
+    bend = BENDS[kind]
+    return np.asarray(
+        bend * np.arcsinh((values - rows.bases[:, kind, None]) / rows.scales[:, kind, None] / bend)
+    )
+
+
+def unsquashed(values: Floats, rows: Rows, kind: int) -> Floats:
+    departures = BENDS[kind] * np.sinh(np.clip(values / BENDS[kind], -MOST_SQUASHED, MOST_SQUASHED))
+    return np.asarray(rows.bases[:, kind, None] + rows.scales[:, kind, None] * departures)
+
+
+def features_of(rows: Rows, kind: int, reach: int) -> tuple[Floats, Floats, Floats]:
+    """What the random layer reads; what the readout reads beside that layer; and what tells the size."""
+    own = np.hstack([rows.guesses, rows.surprises + rows.bases[:, kind, None]])
+    own, context = np.nan_to_num(squashed(own, rows, kind), posinf=0, neginf=0), rows.context
+    faded = own * (2 / np.sqrt(rows.ahead))
+    linear = np.hstack([own, faded, own * (2 / rows.ahead), own * (rows.ahead / reach), context])
+    return np.hstack([GAINS[kind] * own, context]), linear, np.hstack([np.abs(own), np.abs(faded), context])
+
+
+def between(levels: Floats, known: Floats) -> Floats:
+    """The (known, levels) matrix that interpolates quantiles at the `known` levels."""
+    return np.array([np.interp(logit(levels), logit(known), each) for each in np.eye(len(known))])
+
+
+@dataclass(frozen=True)
+class Network:
+    layer: Linear
+    readout: Linear
+    """From the layer's units and then the linear features, to the quantiles at `LEARNT`."""
+    size: Linear
+    """To the log of the error's size."""
+    size_limits: Floats
+    offsets: Floats
+    """For each of `KNOTS`, what is added to that quantile, in widths of the interval."""
+    least_width: float
+
+    def quantiles(self, rows: Rows, kind: int, reach: int) -> Floats:
+        """(rows, KNOTS)."""
+        narrow, linear, rough = features_of(rows, kind, reach)
+        sizes = np.exp(np.clip(self.size(rough), *self.size_limits))
+        wide = np.hstack([np.maximum(self.layer(narrow), 0), linear])
+        learnt = wide @ self.readout.weights / sizes + self.readout.intercept
+        return unsquashed(sizes * self.corrected(learnt), rows, kind)
+
+    def corrected(self, learnt: Floats) -> Floats:
+        """The quantiles at `KNOTS`, which never cross, from those at `LEARNT`."""
+        widths = np.ptp(learnt, axis=1, keepdims=True) + self.least_width
+        return np.sort(np.sort(learnt, axis=1) @ between(KNOTS, LEARNT) + widths * self.offsets, axis=1)
+
+
+@dataclass(frozen=True)
+class MemoryHead:
+    recipe: Recipe
+    limits: Floats
+    """(2, features): the range of the context in training, beyond which nothing is extrapolated."""
+    networks: list[Network]
+    least_steps: int
+    """A series with fewer values is not forecast."""
+
+    def predict(self, timeline: Timeline, steps: Integers, horizon: int, levels: Floats) -> Floats:
+        """(1 + levels, steps, horizon, channels): the mean, and the quantiles. NaN where it cannot say."""
+        shape = self.recipe.window, horizon
+        return forecast_windows(partial(self._predicted, levels), timeline, steps, shape, 200 * horizon)
+
+    def _predicted(self, levels: Floats, shard: Shard) -> Floats:
+        count, width = shard.windows.shape
+        windows, ahead = np.divmod(
+            np.arange(count * (shard.days.shape[1] - width)), shard.days.shape[1] - width
+        )
+        with np.errstate(all="ignore"):
+            memories = Memories(shard, self.recipe)
+            rows = memories.rows(windows, np.full(len(windows), width - 1), ahead + 1)
+            rows = rows._replace(context=np.clip(np.nan_to_num(rows.context), *self.limits))
+            blocks = (
+                Rows(*(each[at : at + BLOCK_ROWS] for each in rows))
+                for at in range(0, len(windows), BLOCK_ROWS)
+            )
+            knots = np.concatenate(list(map(self._quantiles, blocks)))
+        knots = memories.centres[windows, None] + memories.sizes[windows, None] * knots
+        is_dated = np.isfinite(shard.days[:, -1]) | (not self.recipe.clocks)
+        knots[~(is_dated & (np.isfinite(shard.windows).sum(axis=1) >= self.least_steps))[windows]] = np.nan
+        floors = np.where(np.fmin.reduce(shard.windows, axis=1) >= 0, 0, -np.inf)[windows, None]
+        chances = np.diff(np.r_[0, expit(logit(KNOTS[:-1]) + 0.25), 1])
+        parts = np.c_[np.maximum(knots, floors) @ chances, knots @ between(levels, KNOTS)]
+        return parts.T.reshape(1 + len(levels), count, -1)
+
+    def _quantiles(self, rows: Rows) -> Floats:
+        each = [own.quantiles(rows, kind, self.recipe.reach) for kind, own in enumerate(self.networks)]
+        return np.asarray(np.mean(each, axis=0))

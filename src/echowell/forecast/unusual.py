@@ -1,0 +1,98 @@
+"""Finding the steps that say nothing of a series' future: a spike, a launch, a closure, an unfinished period.
+
+Such a step lies far from the running median and the season, and hardly anything like it has happened at other
+times. A running median follows a shift of level, so a shift is not unusual once it has lasted two steps.
+"""
+
+import numpy as np
+from scipy.ndimage import binary_dilation, label, median_filter
+
+from echowell.arrays import Booleans, Floats
+from echowell.forecast.timeline import Timeline
+
+LATEST_STEPS, FEWEST_STEPS, WIDEST_MEDIAN = 2200, 4, 61
+# Only a series whose largest jump is this many times its mean jump is looked at.
+SUSPECT = 6.0
+# An unusual step is off by this many standard deviations, by this share of its size, and by this share of
+# the largest departure. More episodes than these few are the way of the series.
+DEVIATIONS, OF_SIZE, OF_LARGEST, MOST_EPISODES = 4.5, 0.4, 0.2, 3
+# A season that is longer than this may return a step early or late, as a year does.
+LONG_SEASON = 31
+
+
+def unusual_steps(timeline: Timeline, seasons: tuple[int, ...]) -> Booleans:
+    """(steps, channels). A step at which an input or a mark is itself unusual has a cause, and is spared."""
+    batch, period = timeline.values, min(seasons, default=1)
+    found, starts, jumps = (
+        np.zeros(batch.values.shape, bool),
+        batch.offsets[:-1],
+        np.full(batch.values.shape, np.nan),
+    )
+    times = batch.times[:, None]
+    for lag in {1, period}:
+        jumps = np.fmin(
+            jumps, np.where(times < lag, np.nan, np.abs(batch.values - np.roll(batch.values, lag, 0)))
+        )
+    largest, counts = np.fmax.reduceat(jumps, starts), np.add.reduceat(np.isfinite(jumps), starts, dtype=int)
+    others = np.add.reduceat(np.nan_to_num(jumps, copy=False), starts) - largest
+    for series, channel in np.argwhere(
+        (largest * (counts - 1) > SUSPECT * others) & (counts >= FEWEST_STEPS - 1)
+    ):
+        own = np.arange(batch.lengths[series])[-LATEST_STEPS:]
+        with np.errstate(all="ignore"):
+            is_unusual = _unusual(batch.values[starts[series] + own, channel], seasons)
+        if is_unusual.any():
+            marks = timeline.dated(np.array([series]), own[None])[0, :, 1:]
+            causes = np.c_[marks, timeline.known.values[timeline.known.offsets[series] + own]]
+            found[starts[series] + own, channel] = is_unusual & ~_stands_out(np.nan_to_num(causes))
+    return found
+
+
+def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
+    if np.isfinite(values).sum() < FEWEST_STEPS:
+        return np.zeros(len(values), bool)
+    low, middle, high = np.nanquantile(values, [0.1, 0.5, 0.9])
+    values = values - (2 * low - high) * (low < 0)  # The season is a factor, so the series must be positive.
+    expected = _expected(values, min(seasons, default=1))
+    departures = np.where(np.isfinite(values - expected), values - expected, 0)
+    sizes, noise = np.abs(departures), 1.48 * np.median(np.abs(departures[np.isfinite(values)]))
+    is_far = sizes > max(DEVIATIONS * noise, OF_LARGEST * sizes.max())
+    episodes, count = label(binary_dilation(is_far))
+    if count > MOST_EPISODES or middle == 0:
+        return np.zeros(len(values), bool)
+    if is_far[-1] and (is_far & (episodes == episodes[-1])).sum() > 1:
+        is_far[episodes == episodes[-1]] = False
+    for lag in (each + shift for each in seasons if each > LONG_SEASON for shift in (-1, 0, 1)):
+        returns = (departures[lag:] / departures[:-lag] > 1 / 3) & (
+            departures[:-lag] / departures[lag:] > 1 / 3
+        )
+        is_far[lag:] &= ~returns
+        is_far[:-lag] &= ~returns
+    return np.asarray(is_far & (sizes > OF_SIZE * np.fmax(np.abs(values), np.abs(expected))))
+
+
+def _expected(values: Floats, period: int) -> Floats:
+    """The running median times the median season. A flat season has one vote, so one cycle makes no season."""
+    steps, width = np.arange(len(values)), int(np.clip(len(values) // 4, 3, WIDEST_MEDIAN))
+
+    def level(series: Floats, width: int) -> Floats:
+        seen = np.isfinite(series)
+        bridged = np.interp(steps, steps[seen], series[seen]) if seen.any() else np.zeros(len(steps))
+        return np.asarray(median_filter(bridged, width | 1, mode="mirror"))
+
+    season = np.ones(len(values))
+    if 1 < period < len(values):
+        factors = np.pad(
+            values / level(values, max(width, period)), (0, -len(values) % period), constant_values=np.nan
+        )
+        ordered = np.sort(np.vstack([factors.reshape(-1, period), np.ones(period)]), axis=0)
+        middles = (np.isfinite(ordered).sum(axis=0) - np.arange(2)[:, None]) // 2
+        season = np.take_along_axis(ordered, middles, axis=0).mean(axis=0)[steps % period]
+    return np.asarray(season * level(values / season, width))
+
+
+def _stands_out(columns: Floats) -> Booleans:
+    """The steps at which any column has a rare value."""
+    low, middle, high = np.quantile(columns, [0.1, 0.5, 0.9], axis=0) if columns.size else np.zeros((3, 0))
+    is_far = np.abs(columns - middle) > DEVIATIONS * 1.48 * np.median(np.abs(columns - middle), axis=0)
+    return np.asarray((is_far & ((columns < low) | (columns > high))).any(axis=1))
