@@ -11,6 +11,7 @@ from echowell import checks, engine
 from echowell.core.scaler import per_channel
 from echowell.core.stack import Layer, Stack
 from echowell.engine import Batch, Request
+from echowell.errors import EchowellError
 from echowell.reservoir.plasticity import SAMPLE_STEPS
 from echowell.reservoir.reservoir import PLAIN_VALUES, Reservoir
 from echowell.runtime import progress
@@ -109,6 +110,10 @@ def templates(setting: ReservoirSetting) -> list[Reservoir]:
     listed: list[Any] = list(setting) if isinstance(setting, list | tuple) else [setting]
     if not listed or not all(isinstance(template, Reservoir) for template in listed):
         raise checks.refuse("reservoir", setting, f"'auto', {PASSTHROUGH!r}, a Reservoir or a list of them")
+    if any(type(template).run is not Reservoir.run for template in listed):
+        raise EchowellError(
+            "estimators never call a subclass's run: use Reservoir.from_function(step, units)"
+        )
     return listed
 
 

@@ -106,7 +106,7 @@ class Stack:
             network, state = self.network, np.zeros(self.units) if state is None else state
             states = values @ network.input_weights.T + network.bias
             for step, drive in enumerate(states):
-                states[step] = state = reference.step(network, state, drive)
+                states[step] = state = reference.step(network, state, drive, values[step])
             outputs, state = outputs + states @ on_state, states[-1]
         return require_finite_outputs(outputs), state
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from echowell.arrays import Floats
@@ -13,10 +14,23 @@ from echowell.errors import EchowellError
 
 ACTIVATIONS = ("tanh", "identity", "relu", "sigmoid")
 if TYPE_CHECKING:
-    Activation = str | Callable[[Floats], Floats]
-    """One of `ACTIVATIONS`, or a function of an array, which only the reference can run."""
+    Activation = str | Callable[..., Floats]
+    """One of `ACTIVATIONS`; or a function of an array or an `OwnStep`, which only the reference can run."""
 else:
     Activation = str  # A model file's fields are checked by their annotations, and no file holds a function.
+
+
+@dataclass(frozen=True)
+class OwnStep:
+    """In place of an activation: a user's function from a layer's state and inputs to its next state."""
+
+    function: Callable[[Floats, Floats], ArrayLike]
+
+    def __call__(self, state: Floats, inputs: Floats) -> Floats:
+        following = np.asarray(self.function(state.copy(), inputs.copy()), state.dtype)
+        if following.shape != state.shape:
+            raise EchowellError(f"step must return a state of shape {state.shape}; got {following.shape}")
+        return following
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from echowell.arrays import Floats
 from echowell.engine.batch import Batch
-from echowell.engine.network import Network
+from echowell.engine.network import Network, OwnStep
 from echowell.engine.poolings import pool
 from echowell.engine.request import Generated, Loop, Origins, Request, Result
 
@@ -19,13 +19,16 @@ ACTIVATE: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
-def step(network: Network, state: Floats, drive: Floats) -> Floats:
+def step(network: Network, state: Floats, drive: Floats, inputs: Floats) -> Floats:
+    """The next state. `drive` is W_in u + b with any noise, and `inputs` is u."""
     state = state.copy()
     for bounds, activation in zip(pairwise(network.layer_bounds), network.activations, strict=True):
-        layer = slice(*bounds)
-        activate = activation if callable(activation) else ACTIVATE[activation]
-        target = activate(network.recurrent @ state + drive)
-        state[layer] = ((1 - network.leak) * state + network.leak * target)[layer]
+        layer, target = slice(*bounds), network.recurrent @ state + drive
+        if isinstance(activation, OwnStep):  # Its layer's weights are all 0, so this adds it to the noise.
+            target[layer] += activation(state[layer], inputs)
+        else:
+            target = (activation if callable(activation) else ACTIVATE[activation])(target)
+        state[layer] = inputs = ((1 - network.leak) * state + network.leak * target)[layer]
     return state
 
 
@@ -36,8 +39,8 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
         if request.noise is not None:
             drives += request.noise.draw(request.noise.generator(index), len(inputs))
         states = [np.zeros(network.units, network.dtype) if request.state is None else request.state[index]]
-        for drive in drives:
-            states.append(step(network, states[-1], drive))
+        for drive, row in zip(drives, inputs, strict=True):
+            states.append(step(network, states[-1], drive, row))
         histories.append(np.array(states))
 
     pooled = np.array([[pool(name, states) for name in request.pooling] for states in histories])
@@ -55,7 +58,8 @@ def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
     for state, recent, known in zip(origins.state, origins.recent, origins.known, strict=True):
         for inputs in known:
             z = np.concatenate([recent.ravel(), inputs])
-            state = step(network, state, network.input_weights @ (z @ loop.feedback) + network.bias)
+            fed = z @ loop.feedback
+            state = step(network, state, network.input_weights @ fed + network.bias, fed)
             products = np.append(z, 1)[loop.products].prod(axis=1)
             change = np.concatenate([state, z, products]) @ loop.weights + loop.intercept
             held = np.clip(change, *loop.bounds)

@@ -11,7 +11,7 @@ from echowell import checks
 from echowell.arrays import Floats
 from echowell.checks import is_auto
 from echowell.engine import ACTIVATIONS, Network
-from echowell.engine.network import Activation
+from echowell.engine.network import Activation, OwnStep
 from echowell.engine.windows import ORDER
 from echowell.errors import EchowellError
 from echowell.reservoir import topologies
@@ -75,7 +75,7 @@ def _activation(value: Any, units: int) -> Activation:
     if not callable(value):
         return checks.choice("activation", value, ACTIVATIONS)
     try:
-        is_elementwise = np.shape(value(np.zeros(units))) == (units,)
+        is_elementwise = isinstance(value, OwnStep) or np.shape(value(np.zeros(units))) == (units,)
     except TypeError:
         is_elementwise = False
     if not is_elementwise:

@@ -1,7 +1,7 @@
 """The public reservoir: its settings, and running sequences through it."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
@@ -15,7 +15,7 @@ from echowell import checks, engine
 from echowell.arrays import Floats, Integers
 from echowell.checks import is_auto
 from echowell.engine import POOLINGS, Batch, Network, Noise, Request
-from echowell.engine.network import Activation
+from echowell.engine.network import Activation, OwnStep
 from echowell.errors import EchowellError
 from echowell.reservoir.drawing import draw_network
 from echowell.reservoir.inputs import as_batch, note_columns, warn_if_transposed
@@ -119,6 +119,18 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
             dtype="float32" if single else "float64",
         )
         return reservoir._draw(channels=inputs.shape[1] if inputs.ndim == 2 else 1)
+
+    @classmethod
+    def from_function(cls, step: Callable[[Floats, Floats], ArrayLike], units: int) -> Self:
+        """A reservoir with your own dynamics: `step(state, inputs)` returns the next state, all 1-D arrays.
+
+        The state starts at zero, and must hold all that `step` remembers. The reservoir runs in plain NumPy,
+        and `save` refuses a model that has it.
+        """
+        if not callable(step):
+            raise checks.refuse("step", step, "a function from a state and inputs to the next state")
+        unweighted: dict[str, Any] = dict.fromkeys(SCALES.values(), 0.0) | {"topology": "random"}
+        return cls(checks.whole("units", units), activation=OwnStep(step), leak_rate=1.0, **unweighted)
 
     def fit(self, sequences: Any, y: None = None) -> Self:
         """Draw the weights for these sequences' channels, and adapt them if `plasticity` is set."""

@@ -1,88 +1,70 @@
-"""Whether a forecaster has a head of lags, and how much that head counts."""
+"""Whether a forecaster has a head of lags: only if it is asked for, or if the series is deterministic."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.core.settings import PASSTHROUGH
-from echowell.forecast.lags.fit import LagTrial, learnable_columns
+from echowell.core.scaler import fit_scaler
+from echowell.forecast.lags.fit import MOST_PANEL_STEPS, fit_head
 from echowell.forecast.lags.head import LagHead
-from echowell.forecast.lags.search import LagSettings
+from echowell.forecast.lags.search import FREE_RUN_STEPS, LagSettings, run_loss
 from echowell.forecast.timeline import Timeline, evenly
-from echowell.readout.voting import vote
 
 Rival = Callable[[Timeline, Integers, int], Floats]
 """Another head's (steps, horizon, channels) forecasts from these steps of a timeline."""
-# Lags are tried on a few series of two dozen steps or more, and on many series if they are long.
-FEWEST_STEPS, MANY_SERIES, LONG_SERIES = 24, 32, 200
-# The state of a reservoir is kept for every series, which for more than this many would fill the file.
-MOST_SERIES_WITH_RESERVOIR = 2000
-VOTING_WINDOWS, FEWEST_VOTING_ORIGINS, LONGEST_VOTE = 1000, 8, 256
-# The usual logits of the smoothers and the lags, and how far from them the vote is expected to go.
-USUAL_VOTE, VOTE_SPREAD = (0.0, -1.0), 3.0
-# A head with a smaller share of the vote is left out.
-LEAST_SHARE = 0.1
+# Determinism is sought in up to this many series times channels, each of at least this many steps.
+MOST_SERIES, FEWEST_STEPS = 64, 100
+# The quick regression that finds it: its rows, lags and random `tanh` features.
+SCREEN_STEPS, SCREEN_LAGS, SCREEN_UNITS = 1000, 4, 40
+# That regression's median error in a step must be under this share of the series' mean change.
+PREDICTABLE = 0.2
+# The loop must beat its rival over whole runs, and cut the loss of the first step to this share: half the error.
+CLEAR_GAIN, COMPARED_ORIGINS = 0.8, 64
 
 
 def fit_lags(
     settings: LagSettings, timeline: Timeline, observed: Timeline, rival: Rival | None
 ) -> tuple[LagHead | None, Floats]:
-    """The head of lags, if it was asked for or wins a share, and its share in each channel."""
-    seen, shares = np.isfinite(observed.values.values).any(axis=1), np.zeros(timeline.values.channels)
-    lengths = np.add.reduceat(seen, observed.values.offsets[:-1], dtype=int)
-    count, trials = len(lengths) * len(shares), [settings]
-    columns = np.arange(len(shares)) if settings.are_given else learnable_columns(timeline, observed)
-    if not settings.are_given:
-        if not len(columns) or np.median(lengths) < (FEWEST_STEPS if count <= MANY_SERIES else LONG_SERIES):
-            return None, shares
-        if count > MANY_SERIES:  # Tuning a reservoir is slow, and seldom pays where plain lags lose.
-            plain = replace(settings, reservoir=PASSTHROUGH)
-            trials = [plain, settings] if count <= MOST_SERIES_WITH_RESERVOIR else [plain]
-    for each in trials:
-        trial = LagTrial(each, timeline, observed, columns)
-        shares[columns] = _shares(rival, trial) if rival else 1
-        if shares.mean() < 0.5:
-            break
-    return trial.solved() if settings.are_given or shares.any() else None, shares
+    """The head of lags, if it was asked for or clearly beats the `rival`; and its share in each channel."""
+    shares, asked = np.zeros(timeline.values.channels), settings.are_given
+    if not (deterministic := is_deterministic(observed)) and not asked:
+        return None, shares
+    if timeline.values.steps > MOST_PANEL_STEPS and len(timeline.values) > 1:
+        timeline, observed = timeline.tail(MOST_PANEL_STEPS), observed.tail(MOST_PANEL_STEPS)
+    columns = np.flatnonzero(np.ptp(timeline.values.values, axis=0) + asked)
+    head, steps, forecasts = fit_head(settings, timeline, observed, columns, deterministic)
+    shares[columns] = 1
+    if rival and len(steps):
+        chosen, timeline = evenly(len(steps), COMPARED_ORIGINS), timeline.select(columns)
+        steps, horizon = steps[chosen], min(forecasts.shape[1], FREE_RUN_STEPS)
+        errors = np.array([forecasts[chosen, :horizon], rival(timeline, steps, horizon)])
+        errors -= observed.select(columns).targets(steps, horizon)
+        own, other = errors / fit_scaler(timeline.values.values).spread
+        starts_better = run_loss(own[:, :1]) < CLEAR_GAIN * run_loss(other[:, :1])
+        shares[columns] = run_loss(own) < run_loss(other) and (asked or starts_better)
+    return head if asked or shares.any() else None, shares
 
 
-def _shares(rival: Rival, trial: LagTrial) -> Floats:
-    """The share of the lags in each of their columns, from both heads' forecasts of later stretches."""
-    columns = trial.head.scaling.columns
-    if trial.head.margins is None:
-        return np.zeros(len(columns))
-    horizon, recent = min(trial.head.margins.shape[1], LONGEST_VOTE), trial.recent.select(columns)
-    chosen = evenly(len(trial.steps), max(FEWEST_VOTING_ORIGINS, VOTING_WINDOWS // len(columns)))
-    steps, by_lags = trial.steps[chosen], trial.forecasts[chosen, :horizon]
-    smoothed = rival(recent, steps, horizon)
-    actuals = trial.observed.select(columns).targets(steps, horizon)
-    errors = np.array([smoothed - actuals, by_lags - actuals])
-    # Each series counts alike, whatever its size.
-    sizes = np.nansum(np.abs(errors), axis=(0, 2)) / np.maximum(np.isfinite(errors).sum(axis=(0, 2)), 1)
-    series = recent.locate(steps)[0]
-    totals = np.array([np.bincount(series, each)[series] for each in sizes.T]).T
-    errors /= np.where(totals > 0, totals, np.inf)[:, None] / np.bincount(series)[series, None, None]
-    # Forecasts that overlap share their errors, so only the stretches that they cover count as evidence.
-    stretches = len(np.unique(steps[:, None] + np.arange(horizon))) / horizon
-    spread = VOTE_SPREAD * np.sqrt(stretches / len(steps))
-    by_column = np.nan_to_num(errors).transpose(3, 0, 1, 2)
-    shares = np.array([vote(list(each), _ErrorByStep(), USUAL_VOTE, spread)[1] for each in by_column])
-    return np.where(np.minimum(shares, 1 - shares) < LEAST_SHARE, shares.round(), shares)
-
-
-class _ErrorByStep:
-    """The log of the mean absolute error of each step ahead, averaged. It is given the errors themselves.
-
-    Every step counts alike. Otherwise a chaotic series' far steps, which no head can forecast, would rule.
-    """
-
-    ignores_scale = False
-
-    def __call__(self, errors: Floats) -> float:
-        return self.with_slopes(errors)[0]
-
-    def with_slopes(self, errors: Floats) -> tuple[float, Floats]:
-        means = np.abs(errors).mean(axis=0) + 1e-12
-        return float(np.log(means).mean()), np.sign(errors) / means / errors.size
+def is_deterministic(observed: Timeline) -> bool:
+    """Whether the latest values all but fix the next change, in most channels. It takes milliseconds."""
+    batch = observed.values
+    if len(batch) * batch.channels > MOST_SERIES or np.median(batch.lengths) < FEWEST_STEPS:
+        return False
+    recent = observed.tail(SCREEN_STEPS)
+    steps = np.flatnonzero(recent.values.times >= SCREEN_LAGS)
+    windows = recent.behind(steps, SCREEN_LAGS + 1)
+    windows = windows[np.isfinite(windows).all(axis=(1, 2))]
+    if len(windows) < FEWEST_STEPS - SCREEN_LAGS:
+        return False
+    windows = fit_scaler(windows[:, -1]).apply(windows[..., :])
+    changes, generator = windows[:, -1] - windows[:, -2], np.random.default_rng(0)
+    lagged = np.column_stack([windows[:, :-1].reshape(len(windows), -1), np.ones(len(windows))])
+    weights = generator.normal(0, 0.7 / np.sqrt(lagged.shape[1]), (lagged.shape[1], SCREEN_UNITS))
+    features = np.hstack([lagged, np.tanh(lagged @ weights + generator.normal(size=SCREEN_UNITS))])
+    held = np.arange(len(windows)) % 4 == 0
+    errors = changes[held] - features[held] @ np.linalg.lstsq(features[~held], changes[~held])[0]
+    departures = np.abs(changes - np.median(changes, axis=0))
+    moves = np.median(departures, axis=0) > 1e-12
+    ratios = np.median(np.abs(errors), axis=0)[moves] / departures.mean(axis=0)[moves]
+    return bool(moves.any() and np.median(ratios) < PREDICTABLE)

@@ -101,11 +101,7 @@ class LagHead:
         origins = Origins(starts.state, starts.recent, np.tile(known, (columns // design.channels, 1, 1)))
         forecasts, clipped = zip(*map(design.forecaster(origins, self.bounds), self.readouts), strict=True)
         warn_if_clipped(np.mean(clipped, axis=0) > 0.5)
-        forecast = forecasts[0]
-        if len(forecasts) > 1:
-            ordered = np.sort(design.warp.undo(np.array(forecasts)), axis=0)
-            cut = int(TRIMMED * len(forecasts))
-            forecast = design.warp.apply(ordered[cut : len(ordered) - cut].mean(axis=0))
+        forecast = design.warp.apply(consensus(design.warp.undo(np.array(forecasts))))
         warped = np.array([forecast[:, :horizon] + part for part in parts])
         return self.scaling.undo(design.warp.undo(warped), starts.own_scales)
 
@@ -120,6 +116,12 @@ class LagHead:
         margin = (lower + (upper - lower) * (place % 1))[np.minimum(ahead, measured - 1)]
         margin *= np.sqrt(np.maximum((ahead + 1) / measured, 1))[:, None]
         return np.asarray(np.sign(level - 0.5) * margin * scales)
+
+
+def consensus(forecasts: Floats) -> Floats:
+    """The trimmed mean of a committee's forecasts, which lie along the first axis."""
+    cut = round(TRIMMED * len(forecasts))
+    return np.asarray(np.sort(forecasts, axis=0)[cut : len(forecasts) - cut].mean(axis=0))
 
 
 def margin_scales(design: Design, timeline: Timeline, relative: bool) -> Floats:

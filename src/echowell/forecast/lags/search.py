@@ -1,47 +1,52 @@
-"""Settling a forecaster's "auto" settings by cross-validation on its training series.
+"""Settling the lags' "auto" settings: one setting at a time, by forecasts of held-out folds."""
 
-First the best linear model is found, which is cheap. Then a reservoir is added to it, in each mode, and
-is kept only if it does better on the folds.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from echowell.arrays import Booleans, Floats
 from echowell.checks import is_auto
-from echowell.core.settings import ReservoirSetting, descend, first_layer, leaves_open
-from echowell.errors import EchowellError
-from echowell.forecast.lags.design import CLOSED_LOOP, DIRECT, MODES, Mode
-from echowell.forecast.lags.folds import FOLDS, Candidate, Folds, Validation, draw_design, skewed
-from echowell.forecast.timeline import Timeline
+from echowell.core.scaler import Scaler, fit_scaler
+from echowell.core.settings import (
+    PASSTHROUGH,
+    Dynamics,
+    ReservoirSetting,
+    descend,
+    first_layer,
+    planned_units,
+)
+from echowell.core.stack import Stack
+from echowell.forecast.lags.design import CLOSED_LOOP, DIRECT, Design, Mode, Plan, Warp, square_root
+from echowell.forecast.lags.trial import FOLDS, Folds, Trial
+from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.reservoir.nvar import count_products
+from echowell.runtime import limits
 
-FEWEST_STEPS = 12
-LONGEST_LAGS, FIRST_LAGS, FEW_LAGS = 512, 32, 4
-MOST_LAG_FEATURES = 600
-# Plans are judged on no more steps ahead than this, so that a long horizon does not make the fit long.
-LONGEST_JUDGED = 200
-JITTER = 0.02
-DYNAMICS = {"leak_rate": (0.9, 0.3, 0.1), "input_scaling": (0.3, 0.1, 1.0)}
-# The search uses a small reservoir, since the final reservoir's folds cost eight times as much.
-SEARCH_UNITS, UNITS = 400, 1000
-# Too few rows would favour few lags, and rows are cheap without a reservoir.
-SEARCH_ROWS, LINEAR_SEARCH_ROWS = 15_000, 100_000
-# Forecast values scored in each fold. A closed loop pays for each with a step of the reservoir.
-SCORED_VALUES = {DIRECT: 200_000, CLOSED_LOOP: 10_000}
-# A reservoir that starts this much worse than the best so far is not tuned further.
-HOPELESS = 1.25
-# A larger kind of model must cut the loss to this share, since folds of one period flatter it.
-WORTHWHILE = 0.98
-# A loss under this, in standardised units, may be held up by rounding alone.
-NOISELESS = 1e-3
-# With fewer steps to validate on, a reservoir would win by chance about half of the time.
-FEWEST_STEPS_FOR_RESERVOIR = 100
-# A series wanders if this share of its variance lies between the means of its fifths.
-WANDERING = 0.25
+# A reservoir's spectral radius, bias scaling, leak rate and input scaling. Channels that show a system's whole
+# state need no memory. With one channel, or with noise, the memory has to stand in for the unseen state.
+MEMORIES = [
+    (0.9, 0.3, 0.9, 0.3),
+    (0.0, 1.5, 1.0, 0.2),
+    (0.0, 1.5, 1.0, 0.6),
+    (0.3, 1.5, 1.0, 0.7),
+    (0.9, 1.5, 0.5, 0.6),
+    (1.3, 1.5, 0.25, 1.0),
+]
+UNITS, JITTER = (200, 1000), 0.02
+LAGS, MOST_LAG_FEATURES = (1, 2, 8, 32, 128, 512), 600
+# Ridges for each row. The smallest suit a simulation that is exact to many digits.
+EXACT_RIDGES, NOISY_RIDGES = 10.0 ** -np.array([4, 6, 7.5, 9, 11, 13, 16, 20]), np.logspace(1, -8, 10)
+REFINEMENTS = np.logspace(1.5, -1.5, 5)
+# Candidates are judged in the later half of the folds, on this many forecasts in each, of this many steps.
+FREE_RUNS, FREE_RUN_STEPS = 16, 60
+NOISY_FORECASTS, LONGEST_JUDGED = 200, 200
+# A channel is skewed above this skewness. It wanders if the means of its folds have this variance.
+SKEWED, WANDERING = 0.5, 0.25
+# The folds' statistics, those of the other folds, the total, and those that a solution needs.
+GRAM_MATRICES = 12
 
 
 @dataclass(frozen=True)
@@ -69,134 +74,126 @@ class LagSettings:
         return not is_plain or any(each is not None for each in given)
 
 
-def lag_options(settings: LagSettings, timeline: Timeline) -> list[int]:
-    if settings.lags is not None:
-        return [settings.lags]
-    most = min(LONGEST_LAGS, max(2, int(np.median(timeline.values.lengths)) // 4))
-    return sorted({min(2**power, most) for power in range(1, LONGEST_LAGS.bit_length())})
+@dataclass(frozen=True)
+class Candidate(Plan):
+    memory: tuple[float, ...] | None
+    """One of `MEMORIES`, or None for no reservoir."""
+    units: int
 
 
-def choose_plan(settings: LagSettings, folds: Folds) -> Candidate:
-    timeline = folds.timeline
-    horizon, degree, ridge, seed = settings.horizon, settings.degree, settings.ridge, settings.seed
-    modes, options = _modes(settings, timeline, horizon), _options(settings, timeline)
-    if settings.mode != DIRECT:
-        horizon = min(horizon, LONGEST_JUDGED, int(timeline.values.lengths.max()))
-    all_lags = options["lags"]
+@dataclass(frozen=True)
+class Search:
+    settings: LagSettings
+    folds: Folds
+    deterministic: bool
 
-    @cache
-    def loss_on(plan: Candidate, values: int, most_rows: int) -> float:
-        lagged = plan.lags * (1 if plan.shared else timeline.values.channels)
-        if lagged + count_products(lagged, degree) > MOST_LAG_FEATURES:
-            return np.inf
-        rows = timeline.values.steps * (timeline.values.channels if plan.shared else 1)
-        design = draw_design(plan, settings.reservoir, timeline, seed)
-        validation = Validation(design, folds, seed, min(1, most_rows / rows), plan.exact)
-        return validation.cross_validate(ridge, values).loss
+    def best(self) -> tuple[Candidate, Floats]:
+        """The best candidate, with or without a reservoir; and its ridges for each row, best first."""
+        settings, options, losses = self.settings, self._options(), cache(self._losses)
+        ridges = tuple(EXACT_RIDGES if self.deterministic else NOISY_RIDGES)
 
-    def loss(plan: Candidate) -> float:
-        most_rows = SEARCH_ROWS if plan.has_reservoir else LINEAR_SEARCH_ROWS
-        return loss_on(plan, SCORED_VALUES[plan.mode], most_rows)
+        def loss(candidate: Candidate) -> float:
+            return float(losses(candidate, ridges).min())
 
-    def common_loss(plan: Candidate) -> float:
-        """The loss on the same origins and rows for every kind of model."""
-        return loss_on(plan, min(SCORED_VALUES[mode] for mode in modes), SEARCH_ROWS)
+        def tuned(start: Candidate, *names: str) -> Candidate:
+            return descend(start, [(name, options[name]) for name in names], loss)
 
-    def tuned(plan: Candidate, *names: str) -> Candidate:
-        return descend(plan, [(name, options[name]) for name in names], loss)
-
-    usual = {name: values[0] for name, values in options.items()}
-    usual["lags"] = min(all_lags, key=lambda lags: abs(lags - (FIRST_LAGS if degree == 1 else 1)))
-    usual["jitter"] = _jitter(settings, modes[0])[0]
-    start = Candidate(horizon, modes[0], degree=degree, has_reservoir=False, units=SEARCH_UNITS, **usual)
-    linears = [tuned(replace(start, shared=shared), "lags", "detrend") for shared in options["shared"]]
-    linear = tuned(_simplest(linears, loss), "lags", "square_root")
-    options["lags"] = sorted({linear.lags, *(lags for lags in all_lags if lags == FEW_LAGS)})
-
-    too_short = is_auto(settings.reservoir) and len(folds.eligible) < FEWEST_STEPS_FOR_RESERVOIR
-    has_reservoir = first_layer(settings.reservoir) is not None and not too_short
-    finalists = [linear] if is_auto(settings.reservoir) or not has_reservoir else []
-    for mode in modes:
-        options["jitter"] = _jitter(settings, mode)
-        plan = replace(linear, mode=mode, has_reservoir=has_reservoir, jitter=options["jitter"][0])
-        if has_reservoir:
-            plan = min(plan, _for_chaos(plan, options), key=loss)
-            if not finalists or common_loss(plan) < HOPELESS * min(map(common_loss, finalists)):
-                plan = tuned(plan, "lags", "square_root", "jitter", "detrend", *DYNAMICS)
-        finalists.append(plan)
-    best = _simplest(finalists, common_loss)
-    may_be_exact = best.has_reservoir and best.reach == 1 and not best.jitter and ridge is None
-    if may_be_exact and loss(best) < NOISELESS:
-        exact = tuned(replace(best, exact=True), "input_scaling")
-        if loss(exact) < WORTHWHILE * loss(best):
-            return exact  # More units would make it no more exact.
-    return replace(best, units=UNITS)
-
-
-def _simplest(plans: list[Candidate], loss: Callable[[Candidate], float]) -> Candidate:
-    """The first plan, unless another is clearly better."""
-    if len(set(plans)) == 1:
-        return plans[0]
-    rival = min(plans[1:], key=loss)
-    return rival if loss(rival) < WORTHWHILE * loss(plans[0]) else plans[0]
-
-
-def _for_chaos(plan: Candidate, options: dict[str, list[Any]]) -> Candidate:
-    """The plan that suits a chaotic series. Changing one setting at a time would not reach it."""
-    return replace(
-        plan,
-        lags=min(options["lags"]),
-        detrend=min(options["detrend"]),
-        shared=min(options["shared"]),
-        square_root=max(options["square_root"]),
-        jitter=max(options["jitter"]),
-    )
-
-
-def _modes(settings: LagSettings, timeline: Timeline, horizon: int) -> tuple[Mode, ...]:
-    longest = int(timeline.values.lengths.max())
-    if longest < FEWEST_STEPS:
-        raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
-    if settings.mode is None and horizon == 1:
-        return (DIRECT,)
-    if settings.mode is None:
-        return MODES if 3 * min(horizon, LONGEST_JUDGED) <= longest else (CLOSED_LOOP,)
-    if settings.mode == DIRECT and 2 * horizon > longest:
-        raise EchowellError(
-            f"series has {longest} steps, and direct mode needs twice the horizon of {horizon}: "
-            "shorten the horizon, or use mode='closed_loop'"
+        usual = {name: values[0] for name, values in options.items()}
+        start = Candidate(settings.horizon, degree=settings.degree, **usual)
+        best = linear = tuned(
+            replace(start, memory=None, lags=options["lags"][-1]), "detrend", "shared", "lags"
         )
-    return (settings.mode,)
+        is_optional = is_auto(settings.reservoir)
+        if first_layer(settings.reservoir) and (self.deterministic or not is_optional):
+            best = start if self.deterministic else replace(linear, memory=start.memory)
+            best = tuned(best, "square_root", "memory")
+            best = min(linear, best, key=loss) if is_optional else best
+        ridges = tuple(ridges[losses(best, ridges).argmin()] * REFINEMENTS)
+        best = tuned(best, "square_root", "jitter", *("lags", "units") * bool(best.memory))
+        return best, np.take(ridges, losses(best, ridges).argsort(kind="stable"))
+
+    def trial(self, candidate: Candidate) -> Trial:
+        """Draw the candidate's reservoir, and read the folds with it."""
+        settings, timeline, values = self.settings, self.folds.timeline, self.folds.timeline.values.values
+        # Asked for outright, the square root applies even where nothing is skewed.
+        applies = (self._skewed | ~self._skewed.any()) & candidate.square_root
+        before = Scaler(values.min(axis=0), fit_scaler(values).spread)
+        warp = Warp(applies, before, fit_scaler(square_root(before.apply(values))))
+        plan = Plan(**{field.name: getattr(candidate, field.name) for field in fields(Plan)})
+        design = Design(plan, warp, Stack((), 0), timeline.known.channels)
+        setting, (features, outputs) = settings.reservoir if candidate.memory else PASSTHROUGH, design.shape
+        require_memory(planned_units(setting, candidate.units) + features, outputs)
+        radius, bias, *dynamics = candidate.memory or MEMORIES[0]
+        usual = {"units": candidate.units, "spectral_radius": radius, "bias_scaling": bias}
+        stack = Dynamics(*dynamics).draw(
+            setting, design.drive(design.prepare(timeline)), settings.seed, **usual
+        )
+        is_exact = self.deterministic and settings.ridge is None
+        kind = QRAccumulator if is_exact else accumulator_for(settings.ridge)
+        return Trial(replace(design, stack=stack), self.folds, kind, is_exact, settings.seed)
+
+    def ridges(self, trial: Trial, for_each_row: Iterable[float]) -> list[float]:
+        given = self.settings.ridge
+        return [float(max(trial.rows, 1) * each) for each in for_each_row] if given is None else [given]
+
+    def _losses(self, candidate: Candidate, ridges: tuple[float, ...]) -> Floats:
+        """The held-out loss at each ridge. A deterministic series is judged alike whatever the horizon."""
+        lagged = candidate.lags * (1 if candidate.shared else self.folds.timeline.values.channels)
+        if lagged + count_products(lagged, candidate.degree) > MOST_LAG_FEATURES:
+            return np.array([np.inf])
+        trial, is_free = self.trial(candidate), self.deterministic and candidate.mode == CLOSED_LOOP
+        steps = self.folds.origins(FREE_RUNS if is_free else NOISY_FORECASTS, first_fold=FOLDS // 2)
+        horizon = FREE_RUN_STEPS if is_free else min(candidate.horizon, LONGEST_JUDGED)
+        actuals = self.folds.observed.targets(steps, horizon)
+        if not (trial.rows and np.isfinite(actuals).any()):
+            return np.array([np.inf])
+        errors = trial.held_out(steps, horizon, self.ridges(trial, ridges)) - actuals
+        return np.array([run_loss(each) if is_free else np.sqrt(np.nanmean(each**2)) for each in errors])
+
+    @property
+    def _skewed(self) -> Booleans:
+        values = self.folds.timeline.values.values
+        return np.asarray((fit_scaler(values).apply(values) ** 3).mean(axis=0) > SKEWED)
+
+    def _options(self) -> dict[str, list[Any]]:
+        """The values to try for each setting, the usual one first."""
+        settings, batch, of_step = self.settings, self.folds.timeline.values, self.folds.of_step
+        length, layer = int(np.median(batch.lengths)), first_layer(settings.reservoir)
+        means = [batch.values[of_step == fold].mean(axis=0) for fold in np.unique(of_step)]
+        # Even a random walk seems to return to its mean within the folds, so they cannot judge detrending.
+        wanders = (np.var(means, axis=0) > WANDERING * batch.values.var(axis=0)).any()
+        may_share = batch.channels > 1 and not (layer and layer._is_per_channel)
+        options: dict[str, list[Any]] = {
+            "mode": [CLOSED_LOOP if self.deterministic or 3 * settings.horizon > length else DIRECT],
+            "lags": sorted(
+                {min(lags, max(2, length // 4)) for lags in LAGS[: 3 if self.deterministic else None]}
+            ),
+            "detrend": [False, True] if self.deterministic else [True, False][: 2 - wanders],
+            "shared": [False, True][: 1 + may_share],
+            "square_root": [False, True][: 1 + self._skewed.any()],
+            "jitter": [0.0, JITTER][: 1 + (self.deterministic and settings.mode != DIRECT)],
+        }
+        options |= {name: [given] for name in options if (given := getattr(settings, name)) is not None}
+        return options | {
+            "memory": MEMORIES,
+            "units": [each for each in UNITS if each <= max(batch.steps, UNITS[0])],
+        }
 
 
-def _wanders(timeline: Timeline) -> bool:
-    between = total = np.zeros(timeline.values.channels)
-    for values in timeline.values.sequences():
-        parts = np.array_split(values - values.mean(axis=0), min(FOLDS, len(values)))
-        between = between + sum(len(part) * part.mean(axis=0) ** 2 for part in parts)
-        total = total + len(values) * values.var(axis=0)
-    return bool((between > WANDERING * total).any())
+def run_loss(errors: Floats) -> float:
+    """The loss of free runs, from their (origins, steps, channels) errors in standard deviations.
+
+    It is the share of steps at which a run is no longer valid, averaged over all thresholds up to 1. Past
+    that error every forecast is equally wrong, so a flat line gains nothing there. NaN errors do not count.
+    """
+    distances = np.sqrt(np.square(errors).mean(axis=2))
+    worst = np.fmax.accumulate(distances, axis=1)[~np.isnan(distances)]
+    return float(np.mean(np.minimum(worst, 1) ** POWER))
 
 
-def _jitter(settings: LagSettings, mode: str) -> list[float]:
-    if settings.jitter is not None:
-        return [settings.jitter]
-    return [0.0, JITTER] if mode == CLOSED_LOOP else [0.0]
+POWER = 0.3
 
 
-def _options(settings: LagSettings, timeline: Timeline) -> dict[str, list[Any]]:
-    """The values to try for each setting, the usual one first."""
-    options: dict[str, list[Any]] = {
-        # Folds say little about how far the level will drift later: even a random walk seems to return to
-        # its own mean. So detrending wins a tie, and has no rival where the level has already wandered.
-        "detrend": [True] if _wanders(timeline) else [True, False],
-        "shared": [True, False] if timeline.values.channels > 1 else [False],
-        "square_root": [False, True] if skewed(timeline.values.values).any() else [False],
-    }
-    options |= {name: [given] for name in options if (given := getattr(settings, name)) is not None}
-    for name, dynamics in DYNAMICS.items():
-        options[name] = list(dynamics if leaves_open(settings.reservoir, name) else dynamics[:1])
-    first = first_layer(settings.reservoir)
-    if settings.shared is None and first is not None and first._is_per_channel:
-        options["shared"] = [False]
-    return options | {"lags": lag_options(settings, timeline)}
+def require_memory(features: int, outputs: int) -> None:
+    fix = "use fewer units or lags, a shorter horizon, or shared=True"
+    limits.require_statistics_memory(features, outputs, GRAM_MATRICES, fix)

@@ -96,7 +96,8 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
     def predict(self, X: Any) -> Any:
         """The output at every step of `X`, shaped like the training outputs; a list for a list of series.
 
-        Each series starts from rest, so its first `washout_` outputs are less exact.
+        Each series starts from rest, as if its inputs had long been at their training mean. So its first
+        `washout_` outputs are less exact, and `score` leaves them out.
         """
         model = self._fitted
         inputs = _inputs(X, model.features)
@@ -104,7 +105,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
             return laid_out_like(X, inputs.split(model.as_given(model.run(inputs)[0])))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R² over the steps after the washout. `sample_weight` is laid out as one output is."""
+        """R² without the first `washout_` steps of each series. `sample_weight` is laid out like an output."""
         model, (X, y, _) = self._fitted, labelled_series(X, y, self.schema_)
         inputs, outputs = paired_series(X, y, model.features)
         with devices.using(self.device):
@@ -139,7 +140,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
             drive = features.drive(inputs, model.run(inputs)[0] if features.feedback else None)
             table: Floats = np.empty((inputs.steps, features.size))
             table[:, features.stack.units :] = drive.values
-            for steps, states in features.stack.sweep(drive):
+            for steps, states in features.stack.sweep(drive, state=features.at_rest(len(drive))):
                 table[steps, : features.stack.units] = states
         table = features.scaler.undo(table)
         return inputs.split(table) if holds_many(X) else table

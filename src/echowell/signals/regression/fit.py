@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echowell import engine
 from echowell.arrays import Booleans, Floats
 from echowell.checks import is_auto
 from echowell.core.scaler import Scaler
@@ -25,7 +26,8 @@ from echowell.core.settings import (
     planned_units,
     templates,
 )
-from echowell.engine import Batch
+from echowell.core.stack import Stack
+from echowell.engine import Batch, Request
 from echowell.errors import EchowellError
 from echowell.readout.split_statistics import SplitStatistics, selection
 from echowell.runtime import progress
@@ -36,7 +38,7 @@ FADING = {"units": UNITS, "spectral_radius": 0.9, "bias_scaling": 0.3}
 USUAL = Dynamics(leak_rate=1.0, input_scaling=0.3)
 OPTIONS = {"input_scaling": (0.1, 0.02, 1.0), "leak_rate": (0.6, 0.3, 0.1)}
 SEARCH_STEPS = 10_000
-LONGEST_WASHOUT = 100
+LONGEST_WASHOUT, SETTLING_STEPS = 100, 1000
 
 REPLAYING = {"topology": "oscillator", "spectral_radius": 1.0, "leak_rate": 1.0, "bias_scaling": 0.0}
 REPLAYING_UNITS = (UNITS, 2 * UNITS, 4 * UNITS)
@@ -109,7 +111,8 @@ class RegimeSearch:
 
         @cache
         def draw(dynamics: Dynamics) -> StepFeatures:
-            return replace(self.unfinished, stack=dynamics.draw(self.reservoir, drive, self.seed, **FADING))
+            stack = dynamics.draw(self.reservoir, drive, self.seed, **FADING)
+            return replace(self.unfinished, stack=stack, settled=_settled(stack) if washout else None)
 
         def loss(dynamics: Dynamics) -> float:
             shortened = min(washout, int(sample.inputs.lengths.min()) // 2)
@@ -155,6 +158,12 @@ class RegimeSearch:
             yield replace(features, stack=stack)
 
 
+def _settled(stack: Stack) -> Floats:
+    """The state that inputs of zero lead to. A bias leads away from zeros, which the readout never learns."""
+    silence = Batch.of([np.zeros((SETTLING_STEPS, stack.channels))])
+    return engine.run(stack.network, silence, Request()).state[0, : stack.units].astype(float)
+
+
 def after_washout(batch: Batch, washout: int) -> Booleans:
     """Whether each step is past the washout. Raises `EchowellError` if a series has no such step."""
     if batch.lengths.min() <= washout:
@@ -174,7 +183,7 @@ def accumulate(
     with progress.stage(f"Reading {inputs.steps:,} steps", inputs.steps) as advance:
         drive = features.drive(inputs, targets)
         others = np.ascontiguousarray(np.hstack([drive.values, targets]))
-        for steps, states in features.stack.sweep(drive, noisy=True):
+        for steps, states in features.stack.sweep(drive, noisy=True, state=features.at_rest(len(drive))):
             chosen = selection(counted[steps])
             statistics.add(states[chosen], others.take(steps[chosen], axis=0), numbers[steps[chosen]])
             advance(len(steps))

@@ -24,6 +24,12 @@ class StepFeatures:
     stack: Stack
     input_names: tuple[str, ...] | None
     output_names: tuple[str, ...] | None
+    settled: Floats | None = None
+    """The state at rest, from which each series starts. None is a state of zeros."""
+
+    def at_rest(self, series: int) -> Floats:
+        """(series, units): the state before each series' first step."""
+        return np.zeros((series, self.stack.units)) + (0 if self.settled is None else self.settled)
 
     @property
     def size(self) -> int:
@@ -72,7 +78,7 @@ class StepModel:
     @property
     def rest(self) -> Memory:
         features = self.features
-        return np.zeros(features.stack.units), features.inputs.mean, np.zeros(features.outputs.channels), 0
+        return features.at_rest(1)[0], features.inputs.mean, np.zeros(features.outputs.channels), 0
 
     def as_given(self, standardised: Floats) -> Floats:
         """Outputs in the units and shape that the training outputs had."""
@@ -87,7 +93,7 @@ class StepModel:
         To go on with a series, give its `state`, the output `before` and the steps that have `elapsed`.
         """
         stack, drive = self.features.stack, self.features.drive(inputs, None)
-        state = np.zeros((len(inputs), stack.units)) if state is None else state
+        state = self.features.at_rest(len(inputs)) if state is None else state
         if self.features.feedback:
             before = np.zeros(len(self.linear.intercept)) if before is None else before
             return self._run_free(drive, state, before, max(0, self.washout - elapsed))
