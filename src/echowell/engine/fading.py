@@ -33,10 +33,13 @@ def fading_means(series: Floats, timescale: float, period: int = 1) -> Floats:
 @kernel
 def _fade(series: Floats, rate: np.float32, means: Floats, counts: Floats) -> None:
     one = np.float32(1)
-    for values in series:
-        phase, means[:], counts[:] = 0, np.nan, 0
+    for row in range(len(series)):
+        for phase in range(len(means)):
+            means[phase], counts[phase] = np.nan, 0
+        values, phase = series[row], 0
         for step in range(len(values)):
-            if (value := values[step]) == value:
+            value = values[step]
+            if not np.isnan(value):
                 counts[phase] += one
                 mean = value if counts[phase] == one else means[phase]
                 mean += (value - mean) * max(rate, one / counts[phase])

@@ -14,7 +14,7 @@ from echowell.forecast.layout import ID, TIME, VALUE
 from echowell.forecast.model import KEPT_STEPS, ForecastModel
 from echowell.forecast.panel import Panel
 from echowell.forecast.seasons import choose_seasons
-from echowell.forecast.timeline import Timeline, filled, runs
+from echowell.forecast.timeline import Timeline, filled, naive_errors, runs
 from echowell.forecast.totals import TOTAL
 from echowell.runtime import progress
 
@@ -189,9 +189,4 @@ def _seasonal_naive(observed: Timeline, seasons: tuple[int, ...], horizon: int) 
     batch, period = observed.values, min(seasons, default=1)
     periods = np.where(batch.lengths > period, period, 1)[:, None]
     last_cycles = batch.offsets[1:, None] - periods + np.arange(horizon) % periods
-    forecasts, back = filled(observed, seasons).values.values[last_cycles], np.repeat(periods, batch.lengths)
-    changes = np.abs(batch.values - batch.values[np.arange(batch.steps) - back])
-    changes[batch.times < back] = np.nan
-    counts = np.add.reduceat(np.isfinite(changes), batch.offsets[:-1], dtype=int)
-    scales = np.add.reduceat(np.nan_to_num(changes), batch.offsets[:-1]) / np.maximum(counts, 1)
-    return forecasts, np.where(scales > 0, scales, np.nan)[:, None]
+    return filled(observed, seasons).values.values[last_cycles], naive_errors(batch, period)[:, None]

@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from echowell.arrays import Floats
+from echowell.engine import Batch
 from echowell.forecast.inputs import Inputs
 from echowell.forecast.marks import AROUND_HOLIDAYS, marks_of, with_marks
 from echowell.forecast.smoothers.effects import Effects, own_scale, surprises
@@ -19,6 +21,8 @@ from echowell.forecast.windows import shard_of
 SAMPLED_VALUES, SAMPLED_STEPS = 2_000_000, 2200
 # The evidence that an input needs. A mark is one of dozens that are tried, and needs more.
 FOR_INPUT, FOR_MARK = 4.0, 14.0
+# For a mark, a surprise counts as at most this many median surprises, so that one odd day is no evidence.
+MOST_SURPRISE, FEWEST_DATES = 5.0, 12
 MOST_INPUTS, MOST_MARKS, MOST_OTHERS = 24, 12, 32
 # The panel's usual effect of an input counts as at least this many steps of a series' own.
 PRIOR_STEPS = 8
@@ -39,10 +43,7 @@ def fit_inputs(
     cleaned = with_marks(inputs.prepared(timeline, seasons).by_channel(), (), None)
 
     telling = _strongest(_Sample.of(cleaned).evidence(period), FOR_INPUT, MOST_INPUTS) if ahead else []
-    marks = [] if timeline.dates is None else list(marks_of(timeline.dates[:, 0], holidays))
-    if marks:
-        marked = with_marks(_mean_series(cleaned), marks, holidays)
-        marks = [marks[at] for at in _strongest(_Sample.of(marked).evidence(period), FOR_MARK, MOST_MARKS)]
+    marks = [] if cleaned.dates is None else _telling_marks(cleaned, period, holidays)
     others = [*past, *np.flatnonzero(is_fixed).tolist()]
     chosen = tuple(ahead[at] for at in telling), tuple(dict.fromkeys(others))[:MOST_OTHERS]
     return replace(
@@ -120,18 +121,23 @@ def _strongest(evidence: Floats, least: float, most: int) -> list[int]:
     return sorted(at for at in np.argsort(-evidence)[:most].tolist() if evidence[at] > least)
 
 
-def _mean_series(timeline: Timeline) -> Timeline:
-    """The mean by date of the series, each in its own size. They meet the same dates, so are one witness."""
-    assert timeline.dates is not None and timeline.firsts is not None
-    batch, seen = timeline.values, np.isfinite(timeline.values.values[:, 0])
-    sizes = means_of(batch, np.nan_to_num(np.abs(batch.values)))[:, 0] + np.finfo(float).tiny
-    places = np.maximum(runs(timeline.firsts, batch.lengths), 0)[seen]
-    totals = np.bincount(places, (batch.values[:, 0] / np.repeat(sizes, batch.lengths))[seen])
-    means = np.divide(
-        totals, np.bincount(places), out=np.full(len(totals), np.nan), where=np.bincount(places) > 0
-    )
-    one = batch.of([means[:, None]])
-    return Timeline(one, replace(one, values=one.values[:, :0]), timeline.dates, np.zeros(1, int))
+def _telling_marks(timeline: Timeline, period: int, holidays: str | None) -> list[str]:
+    """The series meet the same dates, and a day's hours the same marks, so the daily means are the witness."""
+    batch = timeline.values
+    sizes = means_of(batch, np.nan_to_num(np.abs(batch.values))) + np.finfo(float).tiny
+    series = np.repeat(np.arange(len(batch)), batch.lengths)
+    days = np.floor(timeline.dated(series, batch.times[:, None])[:, 0, 0])
+    means = pd.Series(batch.values[:, 0] / sizes[series, 0]).groupby(days).mean()
+    if means.count() < FEWEST_DATES:
+        return []
+    one, dates = Batch.of([means.to_numpy()[:, None]]), np.r_[np.nan, means.index][:, None]
+    daily = Timeline(one, replace(one, values=one.values[:, :0]), dates, np.ones(1, int))
+    marks = list(marks_of(dates[:, 0], holidays))
+    period = 7 if (days[1:] == days[:-1]).mean() > 0.4 else period
+    rows, targets = _Sample.of(with_marks(daily, marks, holidays)).regression(period)
+    most = MOST_SURPRISE * np.median(np.abs(targets))
+    evidence = _evidence(rows[..., : len(marks)], np.clip(targets, -most, most) if most else targets)[0]
+    return [marks[at] for at in _strongest(evidence, FOR_MARK, MOST_MARKS)]
 
 
 def _closing(timeline: Timeline, columns: list[int]) -> tuple[tuple[int, float], ...]:

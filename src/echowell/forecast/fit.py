@@ -18,7 +18,7 @@ from echowell.forecast.panel import Panel
 from echowell.forecast.seasons import choose_seasons
 from echowell.forecast.smoothers.effects import Effects
 from echowell.forecast.smoothers.fit import SmootherTrial, fit_smoothers
-from echowell.forecast.timeline import Timeline, evenly, filled
+from echowell.forecast.timeline import Timeline, evenly, filled, naive_errors
 from echowell.readout.voting import vote
 
 NO_EFFECTS = Effects(np.zeros(0), np.zeros((2, 0)), np.zeros(0))
@@ -27,7 +27,7 @@ LONGEST_REACH = 1000
 VOTING_ROWS = 5000
 # The usual logit of each head: the smoothers, those with inputs, and the memories. The vote is expected to
 # stay within the spread of these.
-USUAL_VOTE, VOTE_SPREAD = (0.0, 1.0, 1.0), 4.0
+USUAL_VOTE, VOTE_SPREAD = (0.0, 1.0, 2.0), 3.0
 # A head with a smaller share of the vote is left out.
 LEAST_SHARE = 0.1
 
@@ -109,7 +109,7 @@ def _with_other_heads(
         ):
             memories, usual = fitted[0], [*usual, USUAL_VOTE[2]]
             quantiles.append(np.where(np.isnan(fitted[1]), quantiles[-1], fitted[1]))
-        shares = _vote(timeline, np.array(quantiles), steps, ahead + 1, usual)
+        shares = _vote(timeline, np.array(quantiles), steps, ahead + 1, min(model.seasons, default=1), usual)
     votes = shares[1 : len(trials)].sum() / shares[: len(trials)].sum(), shares[len(trials) :].sum()
     by_inputs, by_memories = (round(each) if min(each, 1 - each) < LEAST_SHARE else each for each in votes)
     heads = trials[-1].head if by_inputs else None, memories if by_memories else None
@@ -130,12 +130,13 @@ def _voting_rows(timeline: Timeline, trial: SmootherTrial) -> Integers:
 
 
 def _vote(
-    timeline: Timeline, quantiles: Floats, steps: Integers, ahead: Integers, usual: list[float]
+    timeline: Timeline, quantiles: Floats, steps: Integers, ahead: Integers, period: int, usual: list[float]
 ) -> Floats:
-    """Each head's share, from its (heads, rows, levels) quantiles. Each series counts alike."""
-    errors, series = timeline.values.values[steps + ahead] - quantiles, timeline.locate(steps)[0]
-    sizes = np.bincount(series, np.abs(errors).mean(axis=(0, 2)))[series] / np.bincount(series)[series]
-    errors /= np.where(sizes > 0, sizes, np.inf)[:, None]
+    """Each head's share, from its (heads, rows, levels) quantiles. Errors are scaled as in the MASE."""
+    batch, series = timeline.values, timeline.locate(steps)[0]
+    floors = np.where(np.fmin.reduceat(batch.values, batch.offsets[:-1]) >= 0, 0, -np.inf)[series]
+    errors = batch.values[steps + ahead] - np.maximum(quantiles, floors)
+    errors = np.nan_to_num(errors / naive_errors(batch, period)[series])
     # Forecasts that overlap share their errors, so only the stretches that they cover count as evidence.
     stretches = len(np.unique(steps + ahead)) / np.sqrt(ahead.max())
     return vote(list(errors), _QuantileLoss(), usual, VOTE_SPREAD * np.sqrt(stretches / len(steps)))

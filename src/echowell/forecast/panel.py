@@ -116,10 +116,13 @@ def check_inputs(model: ForecastModel | None, inputs: Any, horizon: int, needed:
 
 
 def while_known(known: Batch, lengths: Integers, past: Sequence[int]) -> Batch:
-    """The inputs up to each series' first future step that lacks one, but for those that are `past`."""
-    is_gap = np.isnan(np.delete(known.values, past, axis=1)).any(axis=1) & (
-        known.times >= np.repeat(lengths, known.lengths)
-    )
+    """The inputs up to each series' first future step that lacks one.
+
+    A step may lack an input that is `past`, or that had gaps in the past too, as long as it has another.
+    """
+    is_blank, is_coming = np.isnan(known.values), known.times >= np.repeat(lengths, known.lengths)
+    is_needed = ~is_blank[~is_coming].any(axis=0) & ~np.isin(np.arange(known.channels), past)
+    is_gap = is_coming & (is_blank[:, is_needed].any(axis=1) | is_blank.all(axis=1))
     if not is_gap.any():
         return known
     ends = np.minimum.reduceat(np.where(is_gap, known.times, known.steps), known.offsets[:-1])

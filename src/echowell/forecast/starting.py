@@ -40,7 +40,7 @@ def forecast_starts(
         raise EchowellError(
             f"series{layout.label(at)} has inputs for {ahead[at]} steps after its last value, and "
             f"--horizon is {horizon}: pass inputs for the next {horizon} steps. In a table, add rows that "
-            "have only the date and the inputs. Name an input that is not known in advance by --past-column"
+            "have only the date and the inputs. Name an input that is not known in advance by --past-inputs"
         )
     return (
         replace(starts, timeline=layout.dated(starts.timeline, horizon)) if model.inputs else starts,

@@ -138,6 +138,19 @@ def means_of(batch: Batch, rows: Floats) -> Floats:
     return np.asarray(np.add.reduceat(rows, batch.offsets[:-1]) / batch.lengths[:, None])
 
 
+def naive_errors(batch: Batch, period: int) -> Floats:
+    """(series, channels): the mean absolute change over `period` steps, or one step in a shorter series.
+
+    It is NaN in place of 0.
+    """
+    back = np.repeat(np.where(batch.lengths > period, period, 1), batch.lengths)
+    changes = np.abs(batch.values - batch.values[np.arange(batch.steps) - back])
+    changes[batch.times < back] = np.nan
+    counts = np.add.reduceat(np.isfinite(changes), batch.offsets[:-1], dtype=int)
+    means = np.add.reduceat(np.nan_to_num(changes, copy=False), batch.offsets[:-1]) / np.maximum(counts, 1)
+    return np.where(means > 0, means, np.nan)
+
+
 def filled(timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
     """The timeline without NaN. Inputs are joined by straight lines, and series keep their seasons."""
     values, known = timeline.values.values, _bridged(timeline.known)

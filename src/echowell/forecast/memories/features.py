@@ -25,7 +25,10 @@ DATES_IN_YEAR = 12 * 31
 
 @dataclass(frozen=True)
 class Recipe:
-    """Which features a row has. A shard's columns are the marks, the inputs, and then those of `others`."""
+    """Which features a row has. A shard's columns are the marks, the inputs, and then others.
+
+    The others are not known in advance, or never change within a series.
+    """
 
     seasons: tuple[int, ...]
     reach: int
@@ -33,10 +36,11 @@ class Recipe:
     clocks: tuple[Clock, ...]
     has_zeros: bool
     marks: int
-    spreads: Floats
-    """(marks + inputs,): how much each varies within a series, as a share of its largest size there."""
-    others: Scaler
-    """For the columns that are not known in advance, or never change."""
+    inputs: int
+    columns: Scaler
+    """It divides the marks and the inputs by how much they vary within a series."""
+    within: Floats
+    """(marks + inputs,): that variation, as a share of the variation over the whole panel."""
 
     @property
     def cycle(self) -> int:
@@ -67,16 +71,6 @@ class Rows(NamedTuple):
     """(rows, 2): how far the series has lain from each of those. They are NaN if it has been constant."""
     ahead: Floats
     """(rows, 1)."""
-
-
-def relative(inputs: Floats, past: int) -> Floats:
-    """(windows, steps, inputs) about their means in the first `past` steps, as shares of their largest size."""
-    seen = inputs[:, :past]
-    largest = np.fmax.reduce(np.abs(seen), axis=1, keepdims=True)
-    means = np.nansum(seen, axis=1, keepdims=True) / np.maximum(
-        np.isfinite(seen).sum(axis=1, keepdims=True), 1
-    )
-    return np.asarray((inputs - means) / np.where(largest > 0, largest, 1))
 
 
 def _earlier(values: Floats, steps: int) -> Floats:
@@ -112,13 +106,9 @@ class Memories:
         self._zeros = [(fading_means(zeros, *unit), unit[1]) for unit in units if recipe.has_zeros]
 
         has_begun = np.logical_or.accumulate(np.isfinite(windows), axis=1)
-        known, others = np.split(
-            np.where(has_begun[..., None], shard.known, np.nan), [len(recipe.spreads)], 2
-        )
-        self._inputs = np.clip(
-            relative(known, shard.windows.shape[1]) / recipe.spreads, -MOST_INPUT, MOST_INPUT
-        )
-        self._others = recipe.others.apply(others)
+        columns = np.where(has_begun[..., None], recipe.columns.apply(shard.known), np.nan)
+        columns = np.moveaxis(columns, 2, 0).astype(np.float32, order="C")
+        self._inputs, self._others = np.split(columns, [recipe.marks + recipe.inputs])
 
     def _of_season(self, period: int) -> dict[str, list[Floats]]:
         """Memories of the values at each place in the season, of its shape, and of departures from these."""
@@ -215,7 +205,7 @@ class Memories:
         """Each input's effect, by a fading regression of the series' own surprises; and its context."""
         recipe, fade, effects, context = self.recipe, self._fade, [], []
         now, then, like = places.at_origin, places.at_target, places.last_like
-        for column, values in enumerate(np.moveaxis(self._inputs, 2, 0).astype(np.float32, order="C")):
+        for column, values in enumerate(self._inputs):
             surprise, level, shape = self._unexpected(values)
             products = (
                 fade(surprise * each, 4 * recipe.slow)
@@ -223,7 +213,7 @@ class Memories:
             )
             coming = then(values) - now(level) - like(shape, recipe.cycle)
             effects.append(now(next(products)) / (now(next(products)) + 0.05) * coming)
-            context.append(then(values))
+            context.append(then(values) * recipe.within[column])
             if column >= recipe.marks:
                 usual, following = now(fade(values, recipe.slow)), np.c_[values[:, 1:], values[:, -1:]]
                 around = values, fade(values, 4), level, following, _earlier(values, 1)
@@ -237,12 +227,12 @@ class Memories:
                         then(values) - like(fade(values, each, period), period) for each in CYCLES[:2]
                     ]
         gain = max(1, len(effects) / 3) ** -0.5
-        return effects, [gain * each for each in context]
+        return effects, [gain * np.clip(each, -MOST_INPUT, MOST_INPUT) for each in context]
 
     def _of_others(self, places: "_Places") -> list[Floats]:
         """Each other column's usual value, and its recent departures from that."""
         fade, now, context = self._fade, places.at_origin, []
-        for values in np.moveaxis(self._others, 2, 0):
+        for values in self._others:
             usual = fade(values, self.recipe.slow)
             size = now(fade(np.abs(values - usual), 2 * self.recipe.slow)) + 1e-3
             departures = (now(fade(values, each)) - now(usual) for each in (1, 4, self.recipe.cycle))

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.core.scaler import fit_scaler
+from echowell.core.scaler import Scaler
 from echowell.forecast.memories import head
-from echowell.forecast.memories.features import Clock, Memories, Recipe, Rows, relative
+from echowell.forecast.memories.features import Clock, Memories, Recipe, Rows
 from echowell.forecast.memories.head import KNOTS, LEARNT, MemoryHead, Network
 from echowell.forecast.timeline import Timeline, evenly
 from echowell.forecast.windows import SHARD_NUMBERS, shard_of
@@ -24,6 +24,7 @@ ROWS_PER_VALUE, FEWEST_ROWS, MOST_ROWS, ROWS_PER_UNIT, MOST_UNITS = 12, 2400, 36
 # Rows come from at most this many steps of each series and values in all, with a lean to recent steps.
 LONGEST, MOST_VALUES, LEAN = 18_000, 2_000_000, 1.25
 FOLDS, STRETCHES = 4, 24
+MOST_SKEW = 1.25
 RIDGES = 1e5, 2e4, 4e3, 800, 160, 32, 6
 # Each unit reads between these many features. Trial layers, of this share of the units, find the useful ones.
 FAN_IN, TRIALS, TRIAL_SHARE = (3, 14), 2, 1 / 3
@@ -70,10 +71,12 @@ def fit_memories(
         )
         fit = partial(_fit_network, rows, np.c_[targets, floors][usable], folds[usable], reach, seed)
         networks, held_out = zip(*cluster.in_order(fit, range(2)), strict=True)
-    quantiles = np.full((len(targets), len(LEARNT)), np.nan)
-    quantiles[usable] = centres[usable, None] + sizes[usable, None] * np.mean(held_out, axis=0)
+    knots, quantiles = np.mean(held_out, axis=0), np.full((len(targets), len(LEARNT)), np.nan)
+    quantiles[usable] = centres[usable, None] + sizes[usable, None] * knots @ head.between(LEARNT, KNOTS)
+    medians, skews = head.median_and_skew(knots, floors[usable])
+    skew = float(np.clip((targets[usable] - medians).sum() / (skews.sum() or 1), 0, MOST_SKEW))
     limits = np.array([rows.context.min(axis=0), rows.context.max(axis=0)])
-    return MemoryHead(recipe, limits, list(networks), least_steps), quantiles[: asked.shape[1]]
+    return MemoryHead(recipe, limits, list(networks), least_steps, skew), quantiles[: asked.shape[1]]
 
 
 def _draw_rows(
@@ -104,13 +107,13 @@ def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: in
     seasons = tuple(
         near if abs(near - each) < 0.01 * each else each for each, near in zip(seasons, whole, strict=True)
     )
-    spreads = (
-        np.sqrt(np.square(np.nan_to_num(relative(known[..., : marks + inputs], width))).mean(axis=(0, 1)))
-        + 1e-6
-    )
-    others = fit_scaler(np.nan_to_num(known[..., marks + inputs :]).reshape(days.size, -1))
+    known = np.ma.masked_invalid(known)
+    whole, ahead = known.std(axis=(0, 1)).filled(0), slice(marks + inputs)
+    spreads = np.r_[np.sqrt(known.var(axis=1).mean(axis=0)).filled(0)[ahead], whole[ahead.stop :]]
+    columns = Scaler(known.mean(axis=(0, 1)).filled(0), np.where(spreads > 0, spreads, np.inf))
+    within = (spreads / np.where(whole > 0, whole, 1))[ahead]
     has_zeros = bool((windows == 0).sum() > 0.02 * np.isfinite(windows).sum())
-    return Recipe(seasons, reach, clocks, has_zeros, marks, spreads, others)
+    return Recipe(seasons, reach, clocks, has_zeros, marks, inputs, columns, within)
 
 
 def _gathered(timeline: Timeline, recipe: Recipe, drawn: Integers, width: int) -> tuple[Rows, Floats]:
@@ -137,7 +140,7 @@ def _gathered(timeline: Timeline, recipe: Recipe, drawn: Integers, width: int) -
 def _fit_network(
     rows: Rows, outcomes: Floats, folds: Integers, reach: int, seed: int, kind: int
 ) -> tuple[Network, Floats]:
-    """A network, and its held-out quantiles at `LEARNT`. `outcomes` are each row's target and floor."""
+    """A network, and its held-out quantiles at `KNOTS`. `outcomes` are each row's target and floor."""
     narrow, linear, rough = head.features_of(rows, kind, reach)
     targets, floors = head.squashed(outcomes.astype(np.float32), rows, kind).T
     size, size_limits = _fit_size(linear, rough, targets, folds)
@@ -170,9 +173,7 @@ def _fit_network(
         np.ptp(held_out, axis=1)[:, None] + least_width
     )
     network = replace(network, offsets=np.array(list(map(np.quantile, misses.T, KNOTS))))
-    return network, head.unsquashed(
-        sizes * (network.corrected(held_out) @ head.between(LEARNT, KNOTS)), rows, kind
-    )
+    return network, head.unsquashed(sizes * network.corrected(held_out), rows, kind)
 
 
 def _fit_size(linear: Floats, rough: Floats, targets: Floats, folds: Integers) -> tuple[Linear, Floats]:

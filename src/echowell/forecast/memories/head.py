@@ -56,6 +56,12 @@ def between(levels: Floats, known: Floats) -> Floats:
     return np.array([np.interp(logit(levels), logit(known), each) for each in np.eye(len(known))])
 
 
+def median_and_skew(knots: Floats, floors: Floats) -> tuple[Floats, Floats]:
+    """For (rows, KNOTS) quantiles that are raised to each row's floor: the median, and the mean less that."""
+    knots, chances = np.maximum(knots, floors[:, None]), np.diff(np.r_[0, expit(logit(KNOTS[:-1]) + 0.25), 1])
+    return (medians := knots[:, len(KNOTS) // 2]), knots @ chances - medians
+
+
 @dataclass(frozen=True)
 class Network:
     layer: Linear
@@ -90,6 +96,8 @@ class MemoryHead:
     networks: list[Network]
     least_steps: int
     """A series with fewer values is not forecast."""
+    skew: float
+    """The share of the way from the median to the quantiles' mean at which the held-out mean lay."""
 
     def predict(self, timeline: Timeline, steps: Integers, horizon: int, levels: Floats) -> Floats:
         """(1 + levels, steps, horizon, channels): the mean, and the quantiles. NaN where it cannot say."""
@@ -113,9 +121,9 @@ class MemoryHead:
         knots = memories.centres[windows, None] + memories.sizes[windows, None] * knots
         is_dated = np.isfinite(shard.days[:, -1]) | (not self.recipe.clocks)
         knots[~(is_dated & (np.isfinite(shard.windows).sum(axis=1) >= self.least_steps))[windows]] = np.nan
-        floors = np.where(np.fmin.reduce(shard.windows, axis=1) >= 0, 0, -np.inf)[windows, None]
-        chances = np.diff(np.r_[0, expit(logit(KNOTS[:-1]) + 0.25), 1])
-        parts = np.c_[np.maximum(knots, floors) @ chances, knots @ between(levels, KNOTS)]
+        floors = np.where(np.fmin.reduce(shard.windows, axis=1) >= 0, 0, -np.inf)[windows]
+        medians, skews = median_and_skew(knots, floors)
+        parts = np.c_[medians + self.skew * skews, knots @ between(levels, KNOTS)]
         return parts.T.reshape(1 + len(levels), count, -1)
 
     def _quantiles(self, rows: Rows) -> Floats:

@@ -38,8 +38,9 @@ from echowell.forecast.windows import Shard, forecast_windows
 LONGEST_SEASON = 100_000
 # A window holds at least this many steps, cycles of the shortest season, and cycles of the longest.
 WINDOW_STEPS, SHORTEST_CYCLES, LONGEST_CYCLES = 200, 20, 5
-# Between these shares of zeros, a series comes to count as a slow seller.
-INTERMITTENT = 0.1, 0.3
+# A series comes to count as a slow seller between these shares of zeros, if they are scattered: it must switch
+# to and from zero between these shares as often as by chance.
+INTERMITTENT, SCATTERED = (0.1, 0.3), (0.2, 0.4)
 # Which of the disagreements is that of the slow levels.
 SLOW_LEVELS = 3 + len(TRENDS)
 # A window with fewer steps leans on the panel for the size of its errors.
@@ -163,8 +164,14 @@ class SmootherHead:
         medians, errors = self.finish(outlook, features)
         means = medians + errors * (self.quantiles.mean() - np.median(self.quantiles))
         slow = outlook.forecasts + outlook.scales * outlook.disagreements[..., SLOW_LEVELS]
-        zeros = (shard.windows == 0).sum(axis=1, keepdims=True) / outlook.steps
-        means += np.interp(zeros, INTERMITTENT, (0, 1)) * (slow - means)
+        is_zero = shard.windows == 0
+        zeros, switches = (
+            each.sum(axis=1, keepdims=True) / outlook.steps for each in (is_zero, np.diff(is_zero))
+        )
+        scatter = switches / (2 * zeros * (1 - zeros) + 1e-9)
+        means += (
+            np.interp(zeros, INTERMITTENT, (0, 1)) * np.interp(scatter, SCATTERED, (0, 1)) * (slow - means)
+        )
         return np.concatenate([means[None], medians + np.multiply.outer(self.factors(levels), errors)])
 
 
