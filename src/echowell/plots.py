@@ -131,6 +131,11 @@ def _draw_forecast(curve: Curve, axes: Axes, has_legend: bool) -> None:
         # A band over one step has no width but that of its outline.
         outline = 6 if len(future) == 1 else 0
         axes.fill_between(after, *limits, color="tab:blue", alpha=0.2, linewidth=outline, label="interval")
+    for colour, (name, part) in enumerate(curve.parts.items(), 1):
+        if part.any():
+            axes.plot(
+                after, part, color=f"C{colour}", linewidth=0.9, label=printable(name).replace("$", r"\$")
+            )
     if isinstance(first := curve.times[0], date | np.datetime64):
         zone = getattr(first, "tzinfo", None)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), zone))  # type: ignore[no-untyped-call]
@@ -138,7 +143,7 @@ def _draw_forecast(curve: Curve, axes: Axes, has_legend: bool) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
     if has_legend:
         axes.margins(y=LEGEND_ROOM)
-        axes.legend(loc="upper left", ncols=3, fontsize="small", frameon=False)
+        axes.legend(loc="upper left", ncols=3 + min(len(curve.parts), 5), fontsize="small", frameon=False)
 
 
 def answer(answer: Answer) -> Figure:

@@ -12,6 +12,7 @@ from echowell.console import AsJson, print_json, print_message, stage
 from echowell.errors import EchowellError
 
 NORMAL_SHARE = 1 / 3
+WORST_SHOWN = 10
 
 
 @reads(f"{options.SERIES} input_column absent repeats")
@@ -29,8 +30,24 @@ def forecast(
     ] = None,
     mode: Annotated[str, Option(help="direct, closed_loop or auto.")] = "auto",
     coverage: Annotated[
-        float, Option(min=0.01, max=1, help="The share of outcomes that the interval should hold.")
-    ] = 0.9,
+        float | None,
+        Option(min=0.01, max=1, help="The share of outcomes that the interval should hold. [default: 0.9]"),
+    ] = None,
+    quantiles: Annotated[
+        str | None, Option(metavar="LEVELS", help="Print these in place of the interval, as 0.1,0.5,0.9.")
+    ] = None,
+    holidays: Annotated[
+        str | None,
+        Option(metavar="PLACE", help="Learn the public holidays of a country or region: DE, DE-BY."),
+    ] = None,
+    past_inputs: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="An input that is not known in advance; repeat for more."),
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each forecast's level, season, calendar and inputs.")
+    ] = False,
+    totals: Annotated[bool, Option("--totals", help="Add the totals of each id column, and of all.")] = False,
     backtest: Annotated[
         int | None, Option(min=1, metavar="N", help="Also refit and score on each of the last N horizons.")
     ] = None,
@@ -49,7 +66,12 @@ def forecast(
     options.check_picture("--plot", plot, data)
     options.check_files([save, plot], data)
     if model:
-        for_fits = {"season": season or None, "mode": None if mode == "auto" else mode, "units": units}
+        for_fits: dict[str, Any] = {
+            "season": season or None,
+            "mode": None if mode == "auto" else mode,
+            "units": units,
+        }
+        for_fits |= {"holidays": holidays, "past_inputs": past_inputs or None}
         options.refuse(
             "is for a new fit, and --model is fitted already", **for_fits, save=save, seed=seed or None
         )
@@ -57,22 +79,27 @@ def forecast(
     elif horizon is None:
         raise EchowellError("--horizon is missing: give the steps to forecast, or a saved --model")
     else:
-        forecaster = echowell.Forecaster(horizon, mode=mode)
+        forecaster = echowell.Forecaster(
+            horizon, mode=mode, holidays=holidays, past_inputs=tuple(past_inputs or ())
+        )
         if season:
             forecaster.set_params(season=tuple(season) if season[1:] else season[0])
         options.apply_settings(forecaster, seed=seed, units=units, device=device)
 
-    history = read(data).read(forecaster.schema_ if model else "Forecaster")
+    history = read(data, input_column=[*(read.keywords["input_column"] or ()), *(past_inputs or ())]).read(
+        forecaster.schema_ if model else "Forecaster"
+    )
     if not model:
         forecaster.fit(history)
     # A model that was fitted here goes on from where it ended, but keeps too little of its past to draw.
-    answer = forecaster.answer(history if model or plot else None, horizon=horizon, coverage=coverage)
+    asked = {"coverage": coverage, "quantiles": quantiles, "explain": explain, "totals": totals}
+    answer = forecaster.answer(history if model or plot else None, horizon=horizon, **asked)
     if save:
         forecaster.save(save)
     facts = {"settings": forecaster.describe(), "data": history.summary}
     if backtest:
         forecaster.set_params(horizon=horizon or forecaster.horizon)
-        facts["backtest"] = _backtest(forecaster, history, backtest, coverage)
+        facts["backtest"] = _backtest(forecaster, history, backtest, coverage or 0.9)
     print_json(answer.json() | facts) if as_json else answer.write()
     if plot:  # Last, so that a full disk does not cost the forecast.
         echowell.plots.save_figure(echowell.plots.answer(answer), plot)
@@ -80,19 +107,27 @@ def forecast(
 
 def _backtest(forecaster: Any, history: Any, windows: int, coverage: float) -> dict[str, Any]:
     """Say on standard error how well the last stretches were forecast, and return the same for --json."""
-    rows = forecaster.cross_validate(history, windows=windows, coverage=coverage).dropna(subset="y")
-    scores = {"windows": windows, "mae": (rows.y - rows.forecast).abs().mean()}
-    scores |= {
-        name: rows[name].mean() if rows[name].count() else None for name in ("mase", "seasonal_naive_mase")
-    }
-    message = f"Over the last {windows} × {forecaster.horizon} steps: mean absolute error {scores['mae']:.4g}"
-    if scores["mase"] is not None:
-        message += f", MASE {scores['mase']:.3f} (seasonal naive {scores['seasonal_naive_mase']:.3f})"
-    if "lower" in rows and rows.lower.notna().all():
-        scores["coverage"] = rows.y.between(rows.lower, rows.upper).mean()
-        message += f"; the {coverage:.0%} intervals held {scores['coverage']:.0%}"
+    table = forecaster.cross_validate(history, windows=windows, coverage=coverage, by_series=True)
+    *series, total = table.astype(object).where(table.notna(), None).to_dict("records")
+    names = [name for name in ("unique_id", "column") if name in total]
+    message = f"Over the last {windows} × {forecaster.horizon} steps: {_figures(total)}"
+    if total["mase"] is not None:
+        message += f", MASE {total['mase']:.3f} (seasonal naive {total['seasonal_naive_mase']:.3f})"
+    if total["coverage"] is not None:
+        message += f"; the {coverage:.0%} intervals held {total['coverage']:.0%}"
     print_message(message)
-    return scores
+    for own in sorted(series, key=lambda own: -own["mae"])[:WORST_SHOWN]:
+        print_message(f"  {' '.join(str(own[name]) for name in names)}: {_figures(own)}")
+    if series[WORST_SHOWN:]:
+        print_message(f"  These have the largest errors. --json has all {len(series):,} series.")
+    return (
+        {"windows": windows} | {name: total[name] for name in total if name not in names} | {"series": series}
+    )
+
+
+def _figures(scores: dict[str, Any]) -> str:
+    shares = "" if scores["wape"] is None else f", WAPE {scores['wape']:.1%}, bias {scores['bias']:+.1%}"
+    return f"mean absolute error {scores['mae']:.4g}{shares}"
 
 
 @reads(options.SERIES)

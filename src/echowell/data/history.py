@@ -77,6 +77,12 @@ class _Columns:
     left_out: dict[int, str]
     names: dict[int, str]
     """Each column's name, made distinct."""
+    words: list[int]
+    """Those of the inputs that hold words."""
+
+    @property
+    def numbers(self) -> list[int]:
+        return [at for at in self.values + self.inputs if at not in self.words]
 
     def named(self, columns: list[int]) -> list[str]:
         return [self.names[at] for at in columns]
@@ -88,7 +94,7 @@ def read_history(file: File, options: Settings) -> History:
     table, options = _as_long_table(table, options)
     columns = _find_columns(table, options)
     roles.check_ids(table, columns.ids)
-    numbers = read_numbers(table, columns.values + columns.inputs)
+    numbers = read_numbers(table, columns.numbers)
     series = roles.group_numbers(table, columns.ids)
     times, date_order = _times(table, columns, series)
     if columns.ids and not (table.source.is_frame or "spellings" in options.literal):
@@ -179,7 +185,13 @@ def _find_columns(table: Table, options: Settings) -> _Columns:
     # Of two columns with the same name, one that is used keeps it.
     order = dict.fromkeys([*values, *inputs, *ids, *dates, *range(len(table.names))])
     names = dict(zip(order, distinct([table.names[at] for at in order]), strict=True))
-    return _Columns(values, inputs, dates, ids, steps, left_out, names)
+    types = {name_key(each.name): each.type for each in schema.fields if each.role == "input"}
+    words = [
+        at
+        for at in inputs
+        if types.get(name_key(table.names[at]), roles.type_of_input(table, at)) == "category"
+    ]
+    return _Columns(values, inputs, dates, ids, steps, left_out, names, words)
 
 
 def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index, str | None]:
@@ -237,7 +249,9 @@ def _frame(table: Table, columns: _Columns, series: Integers, times: pd.Index, n
     ids = [pd.Index(values_of(table.columns[at]), name=columns.names[at])[firsts] for at in columns.ids]
     times = times.rename(columns.names[columns.dates[0]] if len(columns.dates) == 1 else None)
     index = pd.MultiIndex.from_arrays([*ids, times]) if ids else times
-    return pd.DataFrame(numbers, index, columns.named(columns.values + columns.inputs))
+    frame = pd.DataFrame(numbers, index, columns.named(columns.numbers))
+    words = {columns.names[at]: np.array(list(table.columns[at]), object) for at in columns.words}
+    return frame.assign(**words)[columns.named(columns.values + columns.inputs)] if words else frame
 
 
 def _sorted_without_repeats(
@@ -306,12 +320,15 @@ def _seen(marked: Any, series: Integers) -> Booleans:
 
 
 def _fields(columns: _Columns, units: list[str]) -> list[Field]:
-    names, unit_of = columns.names, dict(zip(columns.values + columns.inputs, units, strict=True))
+    names, unit_of = columns.names, dict(zip(columns.numbers, units, strict=True))
     return [
         *(Field(names[at], "id", "text") for at in columns.ids),
         *(Field(names[at], "time", "date") for at in columns.dates),
         *(Field(names[at], "value", unit=unit_of[at]) for at in columns.values),
-        *(Field(names[at], "input", unit=unit_of[at]) for at in columns.inputs),
+        *(
+            Field(names[at], "input", "number" if at in unit_of else "category", unit_of.get(at, ""))
+            for at in columns.inputs
+        ),
         *(Field(names[at], "unused", "text") for at in columns.left_out),
     ]
 

@@ -96,6 +96,15 @@ def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:
     return COUNTER if (plain_numbers(cells).diff().iloc[1:] > 0).all() else None
 
 
+def type_of_input(table: Table, column: int) -> str:
+    """An input is a "category" if half of its different cells are words, and otherwise a "number"."""
+    cells = table.columns[column]
+    if mostly(is_number, cells) and len(set(cells[:SAMPLE_ROWS])) > MOST_KEYS:
+        return "number"
+    is_word = [not (is_number(cell) or is_truth(cell)) for cell in set(cells) if not is_missing(cell)]
+    return "category" if 2 * sum(is_word) >= len(is_word) > 0 else "number"
+
+
 def _why_no_numbers(key: str, cells: Sequence[str]) -> str:
     if mostly(is_written_date, cells):
         return "other dates"

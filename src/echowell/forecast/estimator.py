@@ -1,7 +1,7 @@
 """Forecasting in one call."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -99,7 +99,9 @@ class Forecaster(Estimator[ForecastModel]):
         settings = self._settings()
         panel = self._panel(series, inputs, settings.lags.horizon)
         with devices.using(self.device):
-            self._model, self._schema = fit_forecaster(settings, panel), panel.schema
+            model = fit_forecaster(settings, panel)
+        absent = None if checks.is_auto(self.absent) else replace(model.schema, absent=self.absent)
+        self._model, self._schema = model, panel.schema or absent
         return self
 
     def forecast(self, history: Any = None, inputs: Any = None, *, horizon: int | None = None) -> Any:

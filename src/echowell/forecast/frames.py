@@ -257,31 +257,26 @@ class Rows(NamedTuple):
 
     def like(self, names: Names, past: Sequence[int]) -> "Rows":
         """As `only`, for a model's inputs. Those that are `past`, and words that do not occur, may be absent."""
-        form, rows = self.layout.forms[0], self
-        if names and form.names and not form.flat and len(self.layout.forms) == 1:
-            groups = [str(name).partition(WORD_MARK)[0] for name in form.names]
-            for name in set(form.names) - set(names):
-                if known := [
-                    each
-                    for each in names
-                    if WORD_MARK in str(name) and each.startswith(name.partition(WORD_MARK)[0] + WORD_MARK)
-                ]:
-                    raise EchowellError(
-                        f"inputs has {name}, which was not seen in training: use one of {known}"
-                    )
-            fills = {
-                name: 0.0 for name in names if WORD_MARK in name and name.partition(WORD_MARK)[0] in groups
-            }
-            fills = {
-                name: fill
-                for name, fill in ({names[at]: np.nan for at in past} | fills).items()
-                if name not in form.names
-            }
-            values = np.c_[self.values, np.tile(list(fills.values()), (len(self.values), 1))]
-            rows = self._replace(
-                values=values, layout=replace(self.layout, forms=[replace(form, names=(*form.names, *fills))])
-            )
-        return rows.only(names)
+        form = self.layout.forms[0]
+        if not (names and form.names) or self.layout.forms[1:] or set(names) <= set(form.names) <= set(names):
+            return self.only(names)
+        columns = dict(zip(map(str, form.names), self.values.T, strict=True))
+        given, blank = {name.partition(WORD_MARK)[0] for name in columns}, np.full(len(self.values), np.nan)
+        for at, name in enumerate(names):
+            group, is_word, word = name.partition(WORD_MARK)
+            for new in (each for each in columns if each.startswith(group + WORD_MARK) and each not in names):
+                seen = [each.partition(WORD_MARK)[2] for each in names if each.startswith(group + WORD_MARK)]
+                raise EchowellError(
+                    f"inputs has {new}, and the model was fitted on {seen or 'numbers'}: use those"
+                )
+            if is_word and group in given:  # A column whose words are all numbers was read as numbers.
+                columns.setdefault(name, columns.get(group, blank) == pd.to_numeric(word, errors="coerce"))
+            elif at in past:
+                columns.setdefault(name, blank)
+        layout = replace(
+            self.layout, forms=[replace(form, names=tuple(columns), flat=form.flat and len(columns) == 1)]
+        )
+        return self._replace(values=np.column_stack(list(columns.values())), layout=layout).only(names)
 
     def names(self, name: str, expected: Names = None) -> Names:
         """The column names that the series share with each other and `expected`. Raises if they differ."""

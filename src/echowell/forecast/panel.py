@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
@@ -101,7 +102,7 @@ def _is_doubtful(frame: Any, schema: Schema) -> bool:
     """Whether named columns have a likely code for missing, or dates that the model's settings apply to."""
     if not (len(frame) and all(isinstance(name, str) for name in frame.columns)):
         return False
-    if (schema.absent or schema.repeats) and frame.index.dtype.kind == "M":
+    if schema.repeats and frame.index.dtype.kind == "M":
         return True
     numbers = (own.to_numpy(float, na_value=np.nan) for _, own in frame.select_dtypes("number").items())
     return "codes" not in schema.literal and any(likely_codes(schema.masked(each)) for each in numbers)
@@ -166,6 +167,8 @@ def _panel(
     if like:
         _check_steps(name, layout, like, schema)
     values = _spread(schema.masked(rows.values), rows.counts, places)
+    if schema.absent == "zero" and layout.axes:
+        values, layout = _with_zeros(values, rows.counts, places, layout)
     if rows.unused and inputs is None:
         warn(f"only y is read from {name}: pass {list(rows.unused)} as inputs if they are known in advance")
     if layout.container == "one" and values.channels > 1:
@@ -280,6 +283,18 @@ def _spread(values: Floats, counts: Integers, places: Integers) -> Batch:
     batch = Batch.of_lengths(np.full((lengths.sum(), values.shape[1]), np.nan), lengths)
     batch.values[np.repeat(batch.offsets[:-1], counts) + places] = values
     return batch
+
+
+def _with_zeros(values: Batch, counts: Integers, places: Integers, layout: Layout) -> tuple[Batch, Layout]:
+    """With 0 at each date that has no row, up to the last date of any series on the same axis."""
+    ends = pd.Series(layout.nexts).groupby(layout.axis_of).transform("max").to_numpy()
+    nexts = np.where(layout.axis_of >= 0, ends, layout.nexts)
+    lengths = values.lengths + nexts - layout.nexts
+    zeros = Batch.of_lengths(np.zeros((lengths.sum(), values.channels)), lengths)
+    zeros.values[np.repeat(zeros.offsets[:-1], counts) + places] = values.values[
+        np.repeat(values.offsets[:-1], counts) + places
+    ]
+    return zeros, replace(layout, nexts=nexts)
 
 
 def _is_ragged(values: Batch) -> bool:

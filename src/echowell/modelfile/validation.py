@@ -15,6 +15,8 @@ from echowell.modelfile.parts import ESTIMATORS, imported, tag_of
 
 # Counts are added to arrays of int64.
 MOST_ROWS = 2**62
+# No season or reach of a forecaster is longer.
+MOST_PERIOD = 100_000
 # A constant channel has an infinite spread, and the errors of huge targets may overflow when squared.
 # A forecast may have no limits.
 MAY_BE_INFINITE = ("limits", "spread", "tolerances", "held_out_rmse")
@@ -27,7 +29,7 @@ def validate(part: Any) -> None:
     """Raise `ValueError` unless the part can be used."""
     for name, value in vars(part).items():
         is_real = isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
-        if not (is_real or issparse(value)):
+        if not (is_real or issparse(value)) or (tag_of(part), name) == ("batch", "values"):
             continue
         numbers = np.asarray(value if is_real else value.data)
         if (np.isnan(numbers) if name in MAY_BE_INFINITE else ~np.isfinite(numbers)).any():
@@ -142,14 +144,24 @@ def _conditions(part: Any) -> Conditions:
         case "forecast_model":
             yield from _of_forecasts(part)
         case "smoother_head":
-            longest = imported("forecast.smoothers.head", "LONGEST_SEASON")
-            yield all(1 < season <= longest for season in part.seasons) and 0 < part.reach < MOST_ROWS
+            yield all(1 < season <= MOST_PERIOD for season in part.seasons) and 0 < part.reach < MOST_ROWS
             yield part.weights.shape == (part.feature_count,)
             yield part.quantiles.ndim == 1 and len(part.quantiles)
         case "effects":
             yield part.sizes.ndim == 1 and part.stiffness.shape == (2 * len(part.sizes),)
             yield part.usual.shape == (2, len(part.stiffness))
             yield (part.sizes > 0).all() and (part.stiffness > 0).all()
+            yield part.reaches is None or part.reaches.shape == part.sizes.shape
+        case "recipe":
+            yield (
+                all(1 < each <= MOST_PERIOD for each in (*part.seasons, 1 + part.reach))
+                and min(part.marks, part.inputs) >= 0
+            )
+            yield (
+                part.within.shape == (part.marks + part.inputs,) and len(part.within) <= part.columns.channels
+            )
+        case "memory_head":
+            yield len(part.networks) == 2 and part.limits.ndim == 2 and len(part.limits) == 2
         case "lag_head":
             yield from _of_lags(part)
         case "layout":
@@ -214,7 +226,17 @@ def _of_forecasts(model: Any) -> Conditions:
     yield model.trained_steps.shape == (series,) and (model.trained_steps >= values.lengths).all()
     yield np.array_equal(ending.steps, values.offsets[1:] - 1)
     yield ending.limits.shape == (2, series, 1, values.channels)
-    yield len(model.smoothers.effects.sizes) == known.channels if model.smoothers else (shares == 1).all()
+    yield not np.isinf(values.values).any() and not np.isinf(known.values).any()
+    yield (model.smoothers or (shares == 1).all()) and all(0 <= share <= 1 for share in model.votes)
+    yield (bool(model.with_inputs), bool(model.memories)) == tuple(map(bool, model.votes))
+    if inputs := model.inputs:
+        yield {*inputs.past, *inputs.telling, *inputs.others, *dict(inputs.closing)} <= set(
+            range(known.channels)
+        )
+        yield not model.with_inputs or len(model.with_inputs.effects.sizes) == len(
+            inputs.marks + inputs.telling
+        )
+    yield not model.smoothers or len(model.smoothers.effects.sizes) == known.channels * (not inputs)
     width = series if model.layout.container == "wide" else values.channels
     yield all(form.names is None or len(form.names) == width for form in model.layout.forms)
     if model.lags is None or ending.lags is None:

@@ -74,7 +74,9 @@ def fit_memories(
     knots, quantiles = np.mean(held_out, axis=0), np.full((len(targets), len(LEARNT)), np.nan)
     quantiles[usable] = centres[usable, None] + sizes[usable, None] * knots @ head.between(LEARNT, KNOTS)
     medians, skews = head.median_and_skew(knots, floors[usable])
-    skew = float(np.clip((targets[usable] - medians).sum() / (skews.sum() or 1), 0, MOST_SKEW))
+    skew = float(
+        np.clip((targets[usable] - medians) @ sizes[usable] / (skews @ sizes[usable] or 1), 0, MOST_SKEW)
+    )
     limits = np.array([rows.context.min(axis=0), rows.context.max(axis=0)])
     return MemoryHead(recipe, limits, list(networks), least_steps, skew), quantiles[: asked.shape[1]]
 
