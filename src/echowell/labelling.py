@@ -14,6 +14,7 @@ from echowell.core.answers import SEPARATOR, label_cell
 from echowell.core.classifier import Classifier
 from echowell.core.novelty import spaced_columns, standardised_view, unit
 from echowell.core.saving import kind_of
+from echowell.core.series_input import ARE_CODES_SETTLED
 from echowell.core.targets import as_labels, each_label, indicators, is_column
 from echowell.data.answer import Answer, Part
 from echowell.data.cells import rounded, typed
@@ -24,6 +25,7 @@ from echowell.data.schema import Schema
 from echowell.data.table import distinct
 from echowell.errors import EchowellError, tell, warn
 from echowell.readout.leave_one_out import SCORED_ROWS
+from echowell.runtime import holding
 from echowell.text.classifier import TextClassifier
 from echowell.text.inputs import labels_of, open_batches
 
@@ -57,6 +59,7 @@ def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
     """
     _check_classifier("estimator", estimator)
     kind, is_text = kind_of(estimator), isinstance(estimator, TextClassifier)
+    is_read = y is None or is_path(X)
     X, y = read(X, kind).joined() if y is None else (_indexable(X, Schema(kind)), y)
     labels = list(labels_of(y)) if is_text else as_labels(checks.plain(y), len(X))
     keys = np.arange(len(labels))
@@ -65,7 +68,8 @@ def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
     found = []
     for rows in _dealt(keys, labels, MOST_TEXTS if is_text else SCORED_ROWS):
         own = [labels[row] for row in rows]
-        model = clone(estimator)._fit_leaving_out(_take(X, rows), own)
+        with holding(ARE_CODES_SETTLED, is_read):
+            model = clone(estimator)._fit_leaving_out(_take(X, rows), own)
         table = _doubted(model, keys[rows] if is_text else np.arange(len(rows)), own)
         found.append(table.assign(row=rows[table["row"]]))
     return pd.concat(found).sort_values(["score", "row"], ascending=[False, True], ignore_index=True)

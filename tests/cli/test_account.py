@@ -100,15 +100,13 @@ def test_a_model_that_learnt_nothing(cli):
 def test_scoring_on_the_training_data(cli):
     first, second, third = (labelled("ab" * count) for count in (5, 6, 7))
     Path("first.csv").write_bytes(first)
-    for flag in "--test", "--validation":
-        assert (
-            "10 of the scored rows are the training"
-            in cli(f"train first.csv {SMALL} --updatable {flag} first.csv").err
-        )
+    assert (
+        "all 10 rows to score were learnt" in cli(f"train first.csv {SMALL} --test first.csv", fails=True).err
+    )
     cli(f"train first.csv {SMALL} --updatable")
     cli("train - --like m -o other", stdin=third)
     cli("train - --update m", stdin=second)
-    assert not warnings_of(cli("evaluate m -", stdin=third))
+    assert not warnings_of(cli("evaluate m -", stdin=b"text,label\nnew,a\n"))
     cli("merge m other -o both")
     for content in first, second, third:
         assert "are the training data" in cli("evaluate both -", stdin=content).err

@@ -29,8 +29,8 @@ def ucr(first_cells):
 
 def test_a_ts_file_trains_what_python_does(cli):
     Path("data.ts").write_bytes(ts("@classLabel true low mid high", LABELS))
-    result = cli("train data.ts -o model.esn --test data.ts --units 20 --seed 3 --json").json
-    assert (result["accuracy"], result["rows"]) == (1, 12)
+    result = cli("train data.ts -o model.esn --units 20 --seed 3 --json").json
+    assert result["train_rows"] == 12
     assert "accuracy 100.00% on 12 rows" in cli("evaluate model.esn data.ts").out
     assert cli("predict model.esn -", stdin=ts("@classLabel false")).out.splitlines() == LABELS
     model = SequenceClassifier(reservoir=Reservoir(20), random_state=3).fit(SEQUENCES, LABELS)
@@ -59,7 +59,7 @@ def test_a_ucr_table(cli):
     for content in labelled, ucr(["?"] * 12):
         run = cli("predict model.esn -", stdin=content)
         assert (run.out.splitlines(), "warning" in run.err) == (expected, False)
-    assert "was skipped as its label" in cli("predict model.esn -", stdin=ucr([()] * 12)).err
+    assert "Put a column of ?" in cli("predict model.esn -", stdin=ucr([()] * 12), fails=True).err
 
 
 def test_japanese_vowels(cli, shared_data):

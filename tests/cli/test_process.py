@@ -26,14 +26,14 @@ def data(cli):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("train no.csv -o a --output b", "--output/-o was given 2 times, and only the last, 'b', is used"),
+        ("train no.csv -o a --output b", "--output/-o was given 2 times: give it once"),
         ("forecast no.csv --horizon 1 --horizon=2", "--horizon was given 2 times"),
         ("predict no.esn a.csv --keep-columns --labels-only", "--keep-columns/--labels-only was given 2"),
         ("reproduce text --data-dir a --data-dir b --nonsense", "--data-dir was given 2 times"),
     ],
 )
-def test_an_option_given_twice_is_reported(cli, command, message):
-    assert f"warning: {message}" in cli(command, fails=True).err
+def test_an_option_given_twice_is_refused(cli, command, message):
+    assert f"error: {message}" in cli(command, fails=True).err
 
 
 def test_every_test_file_is_scored(cli):

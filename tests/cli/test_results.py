@@ -49,7 +49,8 @@ def model(monkeypatch):
 
     def read(*_, **__):
         return SimpleNamespace(
-            model=SimpleNamespace(outputs=model._classes, scores=model._scores), schema=model.schema_
+            model=SimpleNamespace(outputs=model._classes, unreadable=lambda _: None, scores=model._scores),
+            schema=model.schema_,
         )
 
     def explain(_, text, direction):

@@ -43,9 +43,9 @@ def trained(cli):
 )
 def test_train_evaluate_and_predict(cli, name, content):
     Path(name).write_bytes(content)
-    result = cli(f"train {name} -o model.esn --test {name} --json {SMALL}").json
-    assert (result["accuracy"], result["rows"], result["train_rows"]) == (1, 12, 12)
-    assert cli(f"evaluate model.esn {name} --json").json.items() <= result.items()
+    assert cli(f"train {name} -o model.esn --json {SMALL}").json["train_rows"] == 12
+    result = cli(f"evaluate model.esn {name} --json").json
+    assert (result["accuracy"], result["rows"], result["learnt_rows"], result["new_rows"]) == (1, 12, 12, 0)
     expected = [label.upper()[:3] for label in LABELS] if name == "data.label" else LABELS
     assert cli(f"predict model.esn {name}").out.splitlines() == expected
     assert cli("predict model.esn - --json", stdin=content).json == {"predictions": expected}
@@ -129,7 +129,7 @@ def test_trec_fine_labels(cli, shared_data):
 def test_trec_reaches_93_percent_with_the_defaults(cli, shared_data, minilm):
     train, test = (shared_data / "text" / "trec" / name for name in ("train_5500.label", "TREC_10.label"))
     result = cli("train -o trec.esn --json", train, "--test", test).json
-    assert (result["train_rows"], result["rows"]) == (5452, 500)
+    assert (result["train_rows"], result["rows"], result["learnt_rows"]) == (5452, 489, 11)
     assert result["accuracy"] >= 0.93
-    again = json.loads(in_new_process("evaluate", "trec.esn", test, "--json"))
+    again = json.loads(in_new_process("evaluate", "trec.esn", test, "--trained-on", train, "--json"))
     assert (again["accuracy"], again["per_class"]) == (result["accuracy"], result["per_class"])

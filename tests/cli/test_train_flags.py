@@ -33,7 +33,11 @@ def scores(model):
     [
         ("--weight-column importance", {}, {"sample_weight": WEIGHTS}),
         ("--group-column thread", {}, {"groups": GROUPS}),
-        ("--validation part.csv", {}, {"validation_data": (TEXTS[::4], LABELS[::4])}),
+        (
+            "--validation part.csv",
+            {},
+            {"validation_data": ([f"{each} too" for each in TEXTS[::4]], LABELS[::4])},
+        ),
         ("--balanced", {"class_weight": "balanced"}, {}),
         ("--max-tokens 2", {"max_tokens": 2}, {}),
         ("--no-ngrams", {"ngrams": False}, {}),
@@ -42,7 +46,7 @@ def scores(model):
 )
 def test_a_flag_is_its_argument(cli, flags, settings, call):
     write("all.csv")
-    write("part.csv", slice(None, None, 4))
+    Path("part.csv").write_text("text,label\n" + "".join(map("{} too,{}\n".format, TEXTS[::4], LABELS[::4])))
     cli(f"train all.csv -o model.esn {SMALL} {flags}")
     expected = scores(small(**settings).fit(TEXTS, LABELS, **call))
     assert_allclose(scores(load("model.esn")), expected, atol=1e-5)

@@ -3,14 +3,30 @@
 import io
 from math import nan
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 
-from echowell import Data, EchowellError, EchowellWarning, Forecaster, TextClassifier, load
+from echowell import (
+    AnomalyDetector,
+    Data,
+    EchowellError,
+    EchowellWarning,
+    Forecaster,
+    Reservoir,
+    SequenceClassifier,
+    TextClassifier,
+    labelling,
+    load,
+    tune,
+)
 from echowell.data.escaping import no_formula, restored
+from echowell.data.opening import File
+from echowell.data.source import read_source
 
 DAYS = pd.date_range("2024-01-01", periods=28).strftime("%Y-%m-%d").tolist()
 TOPICS = {"billing": "refund my invoice", "account": "reset my password", "delivery": "late parcel"}
@@ -57,11 +73,67 @@ def test_nines_that_fit_their_column_are_values(values):
     assert history(daily(values)).sales.tolist() == values
 
 
-def test_a_column_of_bounds_is_refused_and_a_few_are_values():
-    with pytest.raises(EchowellError, match=r"much of column 'sales' is bounds.*--literal 'bounds'"):
-        history(daily([80, 90, ">100", ">100", ">100"]))
-    with pytest.warns(EchowellWarning, match="bounds"):
-        assert history(daily([80, 90, ">100"])).sales.tolist() == [80, 90, 100]
+@pytest.mark.parametrize("bound", [">100", "<50", "<-1"])
+def test_a_bound_that_may_be_far_from_its_value_is_refused(bound):
+    with pytest.raises(EchowellError, match=r"'sales' has bounds, not values \(line 4\).*--literal 'bounds'"):
+        history(daily([80, 90, bound]))
+    assert history(daily([80, 90, bound]), literal="bounds").sales.iloc[-1] == float(bound[1:])
+
+
+def test_a_bound_that_is_nearly_nothing_is_a_value():
+    assert history(daily([80, 90, "<0.5"])).sales.tolist() == [80, 90, 0.5]
+
+
+def test_one_repeat_is_a_copy_only_if_its_value_is_rare():
+    with pytest.warns(EchowellWarning, match="exact repeats"):
+        assert history(daily(range(50, 78)) + b"2024-01-28,77\n").sales.tolist() == [*range(50, 78)]
+    orders = daily([1, 2] * 14) + b"2024-01-28,2\n"
+    with pytest.raises(EchowellError, match=r"repeat \(line 30\).*--repeats 'add'"):
+        history(orders)
+    assert history(orders, repeats="add").sales.iloc[-1] == 4
+
+
+def test_steps_that_repeat_for_each_id_are_refused():
+    content = b"day,shop,sold\n1,a,5\n2,a,6\n1,b,70\n2,b,80\n"
+    with pytest.raises(EchowellError, match=r"'day' repeats for each 'shop'.*--id-column.*--ignore-dates"):
+        history(content)
+    assert history(content, id_column="shop").sold["b"].tolist() == [70, 80]
+    assert history(content, column="sold", ignore_dates=True).sold.tolist() == [5, 6, 70, 80]
+
+
+def test_a_total_of_the_scores_is_not_learnt():
+    content = table("text,label", [*((f"text {row}", row) for row in range(12)), ("Total", 66)])
+    with pytest.warns(EchowellWarning, match=r"totals .* skipped \(line 14\)"):
+        assert labels(content, "TextRegressor") == [*range(12)]
+
+
+def test_a_file_that_is_too_large_is_refused_unread(tmp_path):
+    with (path := tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(2**31 + 1)  # Reading it would find NUL characters.
+    with pytest.raises(EchowellError, match="limit of 2 GiB"):
+        read_source(File.at(path))
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, lambda values: [values[:50], values[50:]]])
+def test_a_code_is_refused_in_arrays_and_frames_too(form):
+    values = np.random.default_rng(0).normal(20, 1, (400, 2))
+    model = AnomalyDetector(reservoir=Reservoir(10), random_state=0).fit(values)
+    values[70, 1] = -999
+    for call in model.anomaly_score, clone(model).fit:
+        with pytest.raises(EchowellError, match=r"-999 in channel 1 looks like a code"):
+            call(form(values))
+
+
+def test_a_real_value_of_nines_is_learnt_tuned_and_audited_once_it_is_declared():
+    cases = np.random.default_rng(0).normal(20, 1, (12, 30))
+    cases[:, 7], kinds = -999, [0, 1] * 6
+    model = SequenceClassifier(reservoir=Reservoir(10), random_state=0)
+    with pytest.raises(EchowellError, match=r"-999 in channel 0 .*NaN.*--literal 'codes'"):
+        model.fit(cases, kinds)
+    data = Data([pd.DataFrame({"level": case}) for case in cases], literal="codes")
+    assert model.fit(data, kinds).transform(cases).tolist() == model.transform(data).tolist()
+    assert tune(model, data, kinds, trials=1).tuning_.best.error is None
+    assert set(labelling.suspects(model, data, kinds).row) <= set(range(12))
 
 
 def test_dashes_among_amounts_are_zero_or_unknown():
@@ -189,7 +261,7 @@ def test_spellings_of_the_labels_of_steps():
 def test_later_files_take_the_spelling_of_the_model():
     model = TextClassifier(embedding="hash", updatable=True, random_state=0).fit(Data(tickets()))
     later = tickets(lambda label, row: label.title())
-    assert model.evaluate(Data(later))["accuracy"] == 1
+    assert model.evaluate(Data(later + b"one more invoice,BILLING\n"))["accuracy_of_all_rows"] == 1
     some = b"\n".join(later.splitlines()[:3])
     assert model.partial_fit(Data(some)).classes_.tolist() == sorted(TOPICS)
 

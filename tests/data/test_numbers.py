@@ -6,7 +6,7 @@ from reading import (
     read_series,
 )
 
-from echowell.errors import EchowellError, EchowellWarning
+from echowell.errors import EchowellError
 
 
 @pytest.fixture
@@ -107,5 +107,4 @@ def test_python_is_told_its_own_settings(read, own_spelling):
 
 
 def test_bounds_are_read_as_values(read):
-    with pytest.warns(EchowellWarning, match=r"bounds in column 'a' .*\(3 lines: 2, 3, 5\)"):
-        assert read("a,b\n<0.05,5\n< 0.05,5\n0.3,5\n>=2,5\n", literal="bounds")[0] == [0.05, 0.05, 0.3, 2]
+    assert read("a,b\n<0.05,5\n< 0.05,5\n0.3,5\n>=2,5\n", literal="bounds")[0] == [0.05, 0.05, 0.3, 2]

@@ -229,8 +229,8 @@ def test_a_panel_without_dates_has_steps(write, column, steps):
     assert long_rows(path, id_column="shop", column="sales") == rows
 
 
-def test_a_long_table_without_dates_is_pointed_out(read):
-    with pytest.warns(EchowellWarning, match="column 'step' repeats for each 'id', as in a long table"):
+def test_a_long_table_without_dates_is_refused(read):
+    with pytest.raises(EchowellError, match="column 'step' repeats for each 'id', as in a long table"):
         read("id,step,value\nA,0,5\nA,1,6\nB,0,7\nB,1,8\n")
 
 

@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 
-from echowell import EchowellError, EchowellWarning, Reservoir, SequenceClassifier, SequenceRegressor
+from echowell import EchowellError, Reservoir, SequenceClassifier, SequenceRegressor
 
 
 def waves(count, seed, channels=2):
@@ -176,9 +176,17 @@ def test_predictions_have_the_shape_of_the_targets():
         assert small(SequenceRegressor).fit(X, targets).predict(X).shape == targets.shape
 
 
-def test_channels_before_time_is_pointed_out():
-    with pytest.warns(EchowellWarning, match="transpose them"):
-        small(SequenceClassifier).fit([sequence[:30].T for sequence in X], Y)
+@pytest.mark.parametrize("kind", [SequenceRegressor, Reservoir])
+def test_far_more_channels_than_steps_are_refused_unless_they_come_as_a_list(kind):
+    cases, model = np.random.default_rng(0).random((len(Y), 3, 13)), kind(random_state=0)
+    with pytest.raises(EchowellError, match=r"X.swapaxes\(1, 2\).*list\(X\)"):
+        model.fit(cases, Y)
+    model.fit(list(cases), Y)
+
+
+def test_a_few_more_channels_than_steps_are_read_as_documented():
+    cases = np.random.default_rng(0).random((len(Y), 12, 16))
+    assert small(SequenceRegressor).fit(cases, Y).channels_ == 16
 
 
 def test_cases_of_one_channel_may_come_in_aeons_order():

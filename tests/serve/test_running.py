@@ -33,7 +33,7 @@ def held(tickets):
 
     def answer(texts, **options):
         model.batches.append(texts)
-        if texts == ["wait"]:
+        if texts[0] == "wait":
             model.busy.set()
             model.released.wait(60)
         if "bad" in texts:
@@ -60,6 +60,17 @@ def test_waiting_requests_share_a_batch_and_more_are_refused(serving, held, tick
     assert sorted(held.batches[-1]) == sorted(answers)
     for text, answer in answers.items():
         assert_allclose(answer["probabilities"], tickets.predict_proba([text]), atol=1e-5)
+
+
+def test_a_large_request_holds_up_no_small_one(serving, held):
+    server = serving(held)
+    with ThreadPoolExecutor(1) as pool:
+        large = pool.submit(server.predict, texts=["wait", *["my parcel is late " * 10] * 200])
+        assert held.busy.wait(60)
+        assert server.predict(texts=["refund"])["predictions"] == ["billing"]
+        assert not large.done()
+        held.released.set()
+    assert len(large.result()["predictions"]) == 201
 
 
 def test_a_bad_request_spoils_no_other_in_its_batch(held):

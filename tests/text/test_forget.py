@@ -72,8 +72,11 @@ def test_the_file_keeps_no_hash_or_features_of_a_forgotten_text(small, data, row
         return {*kept.summary.sample.keys, *kept.validation.keys}, set(kept.summary.counts.indices)
 
     texts, labels = data(rows)
-    model = small(updatable=True).fit(texts, labels, validation_data=(texts[25:40], labels[25:40]))
-    never = small(updatable=True).fit(texts[30:], labels[30:], validation_data=(texts[30:40], labels[30:40]))
+    others = [f"{text} too" for text in texts[30:40]]
+    both = texts[25:30] + others, labels[25:40]
+    model = small(updatable=True).fit(texts[30:], labels[30:], validation_data=both)
+    model.partial_fit(texts[:30], labels[:30])
+    never = small(updatable=True).fit(texts[30:], labels[30:], validation_data=(others, labels[30:40]))
     (keys, ngrams), expected = traces(model.forget(texts[:30], labels[:30])), traces(never)
     assert keys <= expected[0]
     assert ngrams == expected[1]

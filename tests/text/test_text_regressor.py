@@ -82,7 +82,7 @@ def test_the_command_line_trains_on_scores(cli, tmp_path):
     assert "TextRegressor" in cli("info m --card").out
 
     (tmp_path / "summed.csv").write_text("text,stars\n" + "good,4\npoor,2\n" * 5 + "Total,30\n")
-    assert "if it is a total" in cli(f"train summed.csv {flags}").err
+    assert "totals of the other scores were skipped" in cli(f"train summed.csv {flags}").err
     (tmp_path / "bad.csv").write_text("text,stars\ngood,4\npoor,two\n")
     assert "line 3" in cli(f"train bad.csv {flags}", fails=True).err
     assert "--regression" in cli(f"train train.csv {flags} --updatable", fails=True).err

@@ -182,13 +182,3 @@ def test_a_warning_when_most_words_are_unknown(small, kind, request):
     with pytest.warns(EchowellWarning, match="of the words are unknown.*multilingual") as caught:
         model.fit(["Посылка пришла поздно", "包裹迟到了"], [0, 1])
     assert caught[0].filename == __file__
-
-
-def test_a_token_for_each_chinese_character_is_not_spelling():
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
-    from echowell.text.embeddings.subwords import Pieces
-
-    tokenizer = Tokenizer(models.Unigram([(letter, -1.0) for letter in "a包裹迟到了bcd"]))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    assert [Pieces(tokenizer).unknown_share([text]) for text in ("包裹迟到了", "abcd")] == [0, 1]

@@ -9,7 +9,7 @@ import typer
 
 from echowell import __version__, console, show_progress
 from echowell.cli import labelling, models, predict, series, serve, train, tune
-from echowell.errors import warn
+from echowell.errors import EchowellError
 from echowell.studies import commands as studies
 
 app = typer.Typer(
@@ -55,18 +55,18 @@ def _run() -> None:
     command = typer.main.get_command(app)
     # Help should not wait for the progress bars to be imported.
     with nullcontext() if "--help" in sys.argv else show_progress():
-        _warn_of_repeats(command, sys.argv[1:])
+        _refuse_repeats(command, sys.argv[1:])
         # On Windows, Typer would expand --test "parts/*.csv" and leave all but the first file to DATA.
         command.main(prog_name="echowell", windows_expand_args=False)
 
 
-def _warn_of_repeats(command: Any, arguments: list[str]) -> None:
-    """Warn of each option that takes one value and was given several, of which Typer keeps the last."""
+def _refuse_repeats(command: Any, arguments: list[str]) -> None:
+    """Refuse an option that takes one value and was given several, of which Typer would keep the last."""
     while arguments and arguments[0] in getattr(command, "commands", ()):
         command = command.commands[arguments.pop(0)]
     parser = command.make_parser(typer.Context(command, resilient_parsing=True))
-    values, _, given = parser.parse_args(arguments)
-    for option, count in Counter(given).items():
+    for option, count in Counter(parser.parse_args(arguments)[2]).items():
         if count > 1 and not option.multiple:
-            flag, last = "/".join(option.opts + option.secondary_opts), values[option.name]
-            warn(f"{flag} was given {count} times, and only the last, {last!r}, is used")
+            raise EchowellError(
+                f"{'/'.join(option.opts + option.secondary_opts)} was given {count} times: give it once"
+            )

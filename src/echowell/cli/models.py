@@ -64,8 +64,6 @@ def merge(
 ) -> None:
     """Combine models of separate shards into the model of all their rows."""
     check_files([output])
-    if len({path.resolve() for path in models}) < len(models):
-        raise EchowellError("a model is named twice, and its rows would count twice: name each once")
     merged = echowell.merge(map(echowell.load, models))
     merged.save(output)
     summary: dict[str, Any] = {"model": str(output), "train_rows": merged.n_samples_seen_}

@@ -71,6 +71,9 @@ def evaluate(
     ] = 5,
     confusion: Annotated[Path | None, options.picture("the confusion matrix")] = None,
     coverage: options.CoveragePicture = None,
+    trained_on: Annotated[
+        list[str] | None, Option(metavar="DATA", help="The training data, whose rows are not to be scored.")
+    ] = None,
     embedding: EmbeddingCopy = None,
     device: Device = None,
     as_json: AsJson = False,
@@ -83,7 +86,7 @@ def evaluate(
         raise EchowellError("--confusion is for models that predict one label for each row: leave it out")
     if coverage and not hasattr(model, "classes_"):
         raise EchowellError(f"--coverage is for classifiers, and {model_path} predicts numbers")
-    result = model.evaluate(read(data), mistakes)
+    result = model.evaluate(read(data), mistakes, trained_on=read(trained_on) if trained_on else None)
     if confusion:
         cells = [(true, *pair) for true, row in result["confusion"].items() for pair in row.items()]
         figure = echowell.plots.new_figure(echowell.plots.confusion_size(len(result["per_class"])))

@@ -71,6 +71,9 @@ def print_score(result: dict[str, Any]) -> None:
     print(f"\nexpected calibration error {result['expected_calibration_error']:.3f}")
     if "micro_f1" in result:
         print(f"micro F1 {result['micro_f1']:.3f}; Hamming loss {result['hamming_loss']:.4f}")
+    if "learnt_rows" in result:
+        counts = f"{result['learnt_rows']:,} rows were learnt from, and {result['new_rows']:,} are new"
+        print(f"{counts}; the accuracy on them all is {result['accuracy_of_all_rows']:.2%}")
     name = "accuracy of whole sets of labels" if "micro_f1" in result else "accuracy"
     print(f"{name} {result['accuracy']:.2%} on {result['rows']:,} rows; macro F1 {result['macro_f1']:.3f}")
 

@@ -95,6 +95,7 @@ def train(flags: Flags) -> None:
         flags.read(paths, weight_column=None, group_column=None).read(schema).stored() if paths else None
         for paths in (flags.test, flags.validation)
     )
+    examples = examples.stored() if examples and testing else examples
     updatable = flags.updatable or bool(flags.update or flags.like) or None
     options.apply_settings(model, **flags.values(f"{SETTINGS} ridge device"), updatable=updatable)
     if flags.labels:
@@ -111,18 +112,16 @@ def train(flags: Flags) -> None:
         summary: dict[str, Any] = {"model": str(output), "train_rows": examples.rows if examples else 0}
         summary |= estimates(model) | ({"forgotten_rows": forgotten.rows} if forgotten else {})
         summary["seconds"] = time.perf_counter() - started
-        if validating:
-            validating.warn_if_learnt(model.schema_)
-        elif examples and not flags.update:  # After an update the accuracy is that of other rows than these.
+        if examples and not (flags.update or validating):  # Otherwise the accuracy is that of other rows.
             examples.warn_if_unlearnt(summary.get("held_out_accuracy"))
-        result = model.evaluate(testing) if testing else {}
+        if not flags.as_json:  # The model is saved, even if the test is refused.
+            print_facts(summary)
+        result = model.evaluate(testing, trained_on=examples) if testing else {}
 
     if flags.as_json:
         summary["understood"] = examples.summary() if examples else {}
         print_json(summary | held_out_report(model) | result)
-        return
-    print_facts(summary)
-    if result:
+    elif result:
         print()
         print_score(result)
     else:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from echowell import checks, metrics, modelfile
-from echowell.arrays import Floats
+from echowell.arrays import Booleans, Floats
 from echowell.core.outputs import Classes
 from echowell.data.answer import Answer, Curve, Part
 from echowell.data.cells import NULL, rounded, typed
@@ -148,6 +148,8 @@ class Scored:
     scores: Floats
     novelty: Floats | None = None
     explain: Callable[[int, Floats], list[tuple[str, float]]] | None = None
+    unreadable: Booleans | None = None
+    """The rows to be unsure of, whatever their scores."""
 
 
 def row_answer(
@@ -192,6 +194,8 @@ def _label_lists(scored: Scored, classes: Classes, asked: Asked) -> dict[str, li
     best = table.argmax(axis=1)
     if scored.novelty is not None and asked.max_novelty is not None:
         decided[scored.novelty > asked.max_novelty] = False
+    if scored.unreadable is not None:
+        decided[scored.unreadable] = False
     chosen = [[labels[at] for at in np.flatnonzero(row)] for row in decided]
     predictions = chosen if classes.multilabel else [own[0] if own else None for own in chosen]
     lists: dict[str, list[Any]] = {"predictions": predictions}

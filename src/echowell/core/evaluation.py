@@ -3,12 +3,13 @@
 import heapq
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from echowell import checks, metrics
-from echowell.arrays import Array, Floats
+from echowell.arrays import Array, Booleans, Floats
 from echowell.core.outputs import Classes
 from echowell.core.targets import meaning, truth_table
 from echowell.data.cells import spelling_key
@@ -26,26 +27,50 @@ MISTAKES = 5
 class Evaluated:
     """Gives a classifier or a regressor its `evaluate`."""
 
-    def evaluate(self: Any, data: Any, mistakes: int = MISTAKES) -> dict[str, Any]:
+    def evaluate(self: Any, data: Any, mistakes: int = MISTAKES, *, trained_on: Any = None) -> dict[str, Any]:
         """Score the model on a labelled table: a `Path`, a `Data` or a frame.
 
         Returns what `echowell evaluate --json` prints. For a classifier that is the accuracy, F1,
         calibration, each class's figures, and the most confident `mistakes`. For a regressor, the errors.
+
+        Rows that were learnt from are left out, and counted under "learnt_rows". A model knows its training
+        file, and if it is updatable each row. Give the table that it was `trained_on` to find any others.
         """
         as_written = replace(self.schema_, literal=(*self.schema_.literal, "spellings"))  # Classes settle it.
         examples, mistakes = read(data, as_written), checks.whole("mistakes", mistakes, least=0)
-        classes = getattr(self, "_classes", None)
-        tally = _Tally(classes, mistakes) if classes else _Errors()
+        classes, shared = getattr(self, "_classes", None), set[int]()
+        if trained_on is not None and not as_written.reads_steps:  # Single steps are alike by chance.
+            shared = set(chain.from_iterable(map(Piece.hashes, examples.stored())))
+            shared = shared.intersection(chain.from_iterable(map(Piece.hashes, read(trained_on, as_written))))
+        every, new = (_Tally(classes, most) if classes else _Errors() for most in (mistakes, 0))
         with progress.stage("Evaluating"):
             for piece in examples:
                 washout = getattr(self, "washout_", 0)
                 rows = [row for row, label in enumerate(piece.labels) if label is not None and row >= washout]
                 if rows:
-                    tally.add(piece, rows, self._scores(piece.inputs)[rows])
-        if not tally.rows:
+                    every.add(piece, rows, (scores := self._scores(piece.inputs))[rows])
+                    is_learnt = self._are_learnt(piece)
+                    is_learnt |= [key in shared for key in piece.hashes()] if shared else False
+                    if rows := [row for row in rows if not is_learnt[row]]:
+                        new.add(piece, rows, scores[rows])
+        if not every.rows:
             raise EchowellError("no row with a label is left to score, after the model's washout")
-        examples.warn_if_learnt(self.schema_)
-        return tally.result()
+        if shared and not new.rows:
+            raise EchowellError(f"all {every.rows:,} rows to score were learnt from: give other rows")
+        whole, name = every.result(), "accuracy" if classes else "rmse"
+        if isinstance(every, _Tally):
+            every.warn_of_unknown_labels()
+            whole["mistakes"] = every.mistakes
+        if new.rows == every.rows:
+            return whole
+        if not new.rows:
+            warn(f"all {every.rows:,} rows are the training data, so new rows will score worse")
+        counts = {"learnt_rows": every.rows - new.rows, "new_rows": new.rows}
+        return whole | (new.result() if new.rows else {}) | counts | {f"{name}_of_all_rows": whole[name]}
+
+    def _are_learnt(self: Any, piece: Piece) -> Booleans:
+        """Which of the rows the model itself knows to have learnt."""
+        return np.full(len(piece.inputs), piece.checksum() in self.schema_.checksums)
 
 
 def like_classes(label: Any, classes: Array) -> Any:
@@ -125,14 +150,13 @@ class _Tally:
         for row in heapq.nlargest(self.most_mistakes, wrong, confidence.item):
             mistake: dict[str, Any] = {"row": self.rows + row + 1, "label": named(truth[row])}
             mistake |= {"prediction": named(chosen[row]), "confidence": float(confidence[row])}
-            self.mistakes.append(mistake | _about_row(piece, row))
+            self.mistakes.append(mistake | _about_row(piece, rows[row]))
         self.mistakes = heapq.nlargest(self.most_mistakes, self.mistakes, lambda row: row["confidence"])
         self.rows, self.wrong_rows = self.rows + len(labels), self.wrong_rows + len(wrong)
         self.unknown_rows += int(truth[:, known:].any(axis=1).sum())
         self.decisions += len(judged)
 
     def result(self) -> dict[str, Any]:
-        self._warn_of_unknown_labels()
         per_class = {
             label: label_scores(counts) for label, counts in sorted(self.counts.items()) if counts.any()
         }
@@ -150,11 +174,7 @@ class _Tally:
             result["confusion"] = {
                 true: dict(sorted(row.items())) for true, row in sorted(self.confusion.items())
             }
-        return result | {
-            "per_class": per_class,
-            "coverage": coverage_scores(self.coverage, self.rows),
-            "mistakes": self.mistakes,
-        }
+        return result | {"per_class": per_class, "coverage": coverage_scores(self.coverage, self.rows)}
 
     def _matched(self, answer: Any) -> frozenset[str]:
         """A row's labels, spelt as the classes are."""
@@ -175,7 +195,7 @@ class _Tally:
             )
         return labels
 
-    def _warn_of_unknown_labels(self) -> None:
+    def warn_of_unknown_labels(self) -> None:
         if unknown := list(self.counts)[len(self.classes) :]:
             warn(
                 f"{self.unknown_rows:,} of {self.rows:,} rows have a label that the model never saw, such as "

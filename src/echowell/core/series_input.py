@@ -1,6 +1,7 @@
 """The input of the estimators of series: arrays, frames or tables, checked against what the model reads."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -11,18 +12,21 @@ from echowell import checks
 from echowell.core.targets import is_column
 from echowell.data.delimited import name_key, name_keys
 from echowell.data.examples import Examples
+from echowell.data.numbers import likely_codes
 from echowell.data.reader import Data, is_path, read
 from echowell.data.schema import Schema, Step
 from echowell.engine import Batch
 from echowell.errors import EchowellError
-from echowell.reservoir.inputs import as_sequence
+from echowell.reservoir.inputs import as_sequence, check_order
 
 Names = tuple[str, ...] | None
 SERIES = "an array with a row for each step, or a list of such arrays"
+# True while parts of data are fitted whose whole has been checked.
+ARE_CODES_SETTLED = ContextVar("are_codes_settled", default=False)
 
 
 class ReadSeries(list[Any]):
-    """Series from a table, whose reader has already reported their gaps."""
+    """Series from a table, whose reader has already dealt with their gaps and their codes for missing."""
 
 
 def is_numeric(frame: Any) -> bool:
@@ -91,17 +95,37 @@ def _training_table(X: Any, y: Any, schema: Schema) -> Data | None:
 
 
 def checked(X: Any, schema: Schema) -> Any:
-    """Arrays or frames of the model's channels, with NaN for its codes. Raises for another step of time."""
+    """Arrays or frames of the model's channels, with NaN for its codes. Raises for doubtful ones."""
     for step in _index_steps(X, schema) if schema.step else ():
         schema.check_step(step, "X")
     is_stack = isinstance(X, np.ndarray) and X.ndim == 3 and not schema.reads_steps
     if is_stack and X.shape[1] == 1 and schema.channels in (None, 1):  # As aeon holds cases of one channel.
         X = X.swapaxes(1, 2)
-    if not schema.missing:
+    if schema.channels is None:
+        check_order(X)
+    is_list = isinstance(X, list | tuple) and holds_many(X)
+    if isinstance(X, ReadSeries):
         return X
-    if isinstance(X, list | tuple) and holds_many(X):
-        return [schema.masked(checks.numeric("X", each)) for each in X]
-    return schema.masked(checks.numeric("X", X))
+    if schema.missing:
+        masked = [schema.masked(checks.numeric("X", each)) for each in (X if is_list else [X])]
+        X = masked if is_list else masked[0]
+    if not ("codes" in schema.literal or ARE_CODES_SETTLED.get()):
+        _check_codes(X if is_list else [X], has_channels=is_list or is_stack or schema.reads_steps)
+    return X
+
+
+def _check_codes(parts: Sequence[Any], has_channels: bool) -> None:
+    """As in a file, refuse a likely code for missing in any channel."""
+    try:
+        arrays = [np.asarray(checks.plain(each)).astype(float, casting="same_kind") for each in parts]
+        channels = arrays[0].shape[-1] if has_channels and arrays[0].ndim > 1 else 1
+        values = np.concatenate([each.reshape(-1, channels) for each in arrays])
+    except (TypeError, ValueError):  # Such a fault is named later.
+        return
+    for channel, column in enumerate(values.T if len(values) else ()):
+        for code in likely_codes(column):
+            fix = "Put NaN in its place, or if it is a real value give frames with --literal 'codes'"
+            raise EchowellError(f"{code:.15g} in channel {channel} looks like a code for missing. {fix}")
 
 
 def labelled_series(X: Any, y: Any, schema: Schema, announce: bool = True) -> tuple[Any, Any, Schema | None]:

@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -14,6 +15,8 @@ import numpy as np
 BATCH_ROWS = 4096
 # Beyond this a float's digits are not all its own.
 LARGEST_WHOLE_FLOAT = 2**53
+# The marks of replies and forwards in several languages, and whatever is no part of a word.
+DRESSING = re.compile(r"\b(?:re|fwd?|aw|wg|tr|rv|sv|enc)(?:\[\d+\])? ?:|\W+")
 
 
 class Typed(str):
@@ -103,6 +106,11 @@ def spelling_key(name: str) -> str:
     """The same for names that differ only in letter case, spaces, brackets or a final point."""
     words = unicodedata.normalize("NFKC", name).casefold().rstrip(".").strip("[]").split()
     return (" " if sum(map(str.isdigit, words)) > 1 else "").join(words) or name
+
+
+def undressed(text: str) -> str:
+    """The same for near copies of a text, such as a reply or a forward."""
+    return DRESSING.sub("", text.casefold()) or text
 
 
 def _clean(text: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from echowell.arrays import Array, Integers
-from echowell.data.cells import spelling_key
+from echowell.data.cells import spelling_key, undressed
 from echowell.data.delimited import name_key
 from echowell.data.schema import Schema
 from echowell.data.source import Notes, quote, some
@@ -85,6 +85,10 @@ class Piece:
             digest.update(each.encode() if isinstance(each, str) else each.tobytes())
         return digest.hexdigest()[:16]
 
+    def hashes(self) -> list[int]:
+        """For each text or recording, a hash that its copies and near copies share within this process."""
+        return [hash(undressed(each) if isinstance(each, str) else each.tobytes()) for each in self.inputs]
+
 
 def in_file_order(pieces: Iterable[Piece], answer: Callable[[Piece], Array]) -> Iterator[tuple[Piece, Array]]:
     """For each file, its first recording and the answers for the steps of all, in the order of its rows."""
@@ -116,7 +120,7 @@ class Examples:
         self._files, self._notes = list(files), Notes() if notes is None else notes
         self._roles: dict[str, str] = {}
         self._left_out: dict[str, str] = {}
-        self._labels, self._sizes = Counter[Any](), Counter[str]()
+        self._labels = Counter[Any]()
         self._usual: dict[str, str] = {}
         self._pieces: Iterable[Piece] = self._counted(map(self._respelt, chain([first], pieces)))
 
@@ -177,11 +181,6 @@ class Examples:
                     "giving the commonest label. Check the columns and the labels, or add rows"
                 )
 
-    def warn_if_learnt(self, schema: Schema) -> None:
-        """Warn if some rows that were read are the training data of the model with this schema."""
-        if seen := sum(self._sizes.get(checksum, 0) for checksum in set(schema.checksums)):
-            warn(f"{seen:,} of the scored rows are the training data, so the score is too high")
-
     def _respelt(self, piece: Piece) -> Piece:
         """With each label in the commonest spelling of its first piece. Python's own values stay exact."""
         is_exact = not piece.table or piece.table.source.is_frame or "spellings" in piece.schema.literal
@@ -206,9 +205,8 @@ class Examples:
             yield piece
 
     def _count_labels(self, piece: Piece) -> None:
-        self._sizes[piece.checksum()] += len(piece.inputs)
         if len(self.schema.checksums) < MOST_CHECKSUMS:
-            self.schema = replace(self.schema, checksums=tuple(self._sizes))
+            self.schema = replace(self.schema, checksums=(*self.schema.checksums, piece.checksum()))
         if not self.schema.learns_numbers and len(self._labels) < MOST_LABELS:
             given = (each for each in piece.labels if each is not None)
             self._labels.update(frozenset(each) if isinstance(each, tuple) else str(each) for each in given)

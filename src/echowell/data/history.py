@@ -188,7 +188,7 @@ def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index,
         return read_dates(table.source, table.cite(*columns.dates), cells, table.lines)
     if columns.ids and columns.steps and columns.left_out.get(columns.steps[0]) == roles.COUNTER:
         return pd.Index(read_numbers(table, columns.steps).values.ravel()), None
-    roles.check_one_row_each(table, columns.ids, columns.steps, is_dated=False)
+    roles.check_one_row_each(table, columns.ids, columns.steps)
     return pd.Index(pd.Series(series).groupby(series).cumcount().to_numpy() + 1), None
 
 
@@ -250,14 +250,16 @@ def _sorted_without_repeats(
         numbers[:, : len(columns.values)] = added.transform("sum", min_count=1)
         rows = rows.drop_duplicates(["series", "time"])
     if columns.dates and (again := rows.duplicated(["series", "time"])).any():
-        roles.check_one_row_each(table, columns.ids, columns.dates, is_dated=True)
+        roles.check_one_row_each(table, columns.ids, columns.dates)
         # Clocks go back by an hour, in the small hours of a weekend in spring or autumn.
         again &= times.month.isin([3, 4, 9, 10, 11]) & (times.day_of_week > 4)
         again &= times.hour.isin([23, 0, 1, 2, 3])
         again &= rows.groupby("series").time.diff().abs().median() <= pd.Timedelta("1h")
         source.warn(f"the hour that {cited} repeats as clocks go back was dropped", lines[again].tolist())
-        copies = lines[rows.duplicated() & ~again].tolist()
-        if not source.options.repeats and are_many(len(copies), len(rows)):
+        copies = lines[is_copy := rows.duplicated() & ~again].tolist()
+        # A second order of the same day looks like a copy wherever its values are common.
+        alike = rows[~is_copy].merge(rows[is_copy].drop(columns="time").drop_duplicates())
+        if not source.options.repeats and are_many(max(len(copies), len(alike) - len(copies)), len(rows)):
             fix = "Pass --repeats 'add' to add up each date's rows, or --repeats 'drop' if they are copies"
             raise source.refuse(f"dates in {cited} repeat", copies, fix)
         source.warn("exact repeats of earlier rows were dropped", copies)

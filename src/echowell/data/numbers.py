@@ -181,12 +181,20 @@ def _readings(table: Table, column: int, marks: Sequence[str]) -> tuple[dict[str
         problem = "has another unit or decimal mark than the rest" if is_number(cell) else "is not a number"
         problem += ". Correct it, or pass it to --missing if it stands for a missing value."
         raise table.source.error(f"{quote(cell)} in column {name} {problem}", table.lines[cells.index(cell)])
-    bounds = [line for line, cell in zip(table.lines, cells, strict=True) if BOUND.match(cell)]
-    if are_many(len(bounds), len(cells)) and "bounds" not in table.options.literal:
-        fix = "Write the values, or pass --literal 'bounds' to read <5 as 5"
-        raise table.source.refuse(f"much of column {name} is bounds, not values", bounds, fix)
-    table.source.warn(f"bounds in column {name} were read as values, so that <5 is 5", bounds)
+    if bounds := [row for row, cell in enumerate(cells) if BOUND.match(cell)]:
+        _check_bounds(table, column, bounds, next(iter(readings.values())))
     return readings, unit
+
+
+def _check_bounds(table: Table, column: int, rows: list[int], values: Numbers) -> None:
+    """A bound is its value only where that cannot be far wrong, as for <0.05 among values of about 5."""
+    slight = SMALL_SHARE * np.nanmedian(values)
+    wide = [row for row in rows if table.columns[column][row][0] in ">≥" or not 0 <= values[row] <= slight]
+    if wide and "bounds" not in table.options.literal:
+        fix = "Write the values, leave the cells empty, or pass --literal 'bounds' to read <5 as 5"
+        raise table.source.refuse(
+            f"{table.cite(column)} has bounds, not values", [table.lines[row] for row in wide], fix
+        )
 
 
 def _choose(table: Table, column: int, readings: dict[str, Numbers], proven: set[str]) -> tuple[Numbers, str]:

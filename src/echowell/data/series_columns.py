@@ -61,8 +61,8 @@ def join_date_parts(table: Table, columns: list[int]) -> Sequence[str]:
     return first
 
 
-def check_one_row_each(table: Table, ids: list[int], axis: list[int], is_dated: bool) -> None:
-    """Refuse dates, and warn of step numbers, that repeat in rows which further columns tell apart."""
+def check_one_row_each(table: Table, ids: list[int], axis: list[int]) -> None:
+    """Refuse dates or step numbers that repeat in rows which further columns tell apart."""
     rows = len(table.lines)
     if not axis or _count_distinct(table, ids + axis) > DISTINCT_SHARE * rows:
         return
@@ -72,14 +72,10 @@ def check_one_row_each(table: Table, ids: list[int], axis: list[int], is_dated: 
     for more in (group for size in (1, 2, 3) for group in combinations(keys, size)):
         if _count_distinct(table, [*more, *ids, *axis]) == rows:
             names = " and ".join(quote(table.names[at]) for at in [*ids, *more])
-            problem = (
+            raise table.source.error(
                 f"{table.cite(*axis)} repeats for each {names}, as in a long table; name each by "
-                "--id-column, or name all the date's parts by --date-column"
+                "--id-column, name all the date's parts by --date-column, or pass --ignore-dates."
             )
-            if is_dated:
-                raise table.source.error(f"{problem}.")
-            table.source.warn(problem, table.lines)
-            return
 
 
 def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:

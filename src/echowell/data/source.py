@@ -111,6 +111,8 @@ def some(names: Iterable[str]) -> str:
 def read_source(file: File, options: Settings = DEFAULTS) -> Source:
     """All the text of a file, which may be empty."""
     source, blocks, size = Source.of(file, options), [], 0
+    if file.path and file.path.is_file() and file.path.stat().st_size > size_limits.LARGEST_WHOLE:
+        raise source.error(size_limits.TOO_LARGE)
     with file.open() as stream:
         for block in decode_blocks(source, stream):
             blocks.append(block.text)

@@ -174,7 +174,10 @@ class KeptRows:
     summary: Summary
     validation: Sample | None
     ledger: Sample | None = None
-    """The weight of each labelled text (with a target of 1) and of each value that a column stores (0)."""
+    """The weight of each labelled text (with a target of 1) and of each value that a column stores (0).
+
+    A text's two features are the first 52 bits of its group's hash and of its own.
+    """
 
 
 def joined_ledgers(first: Sample | None, second: Sample | None) -> Sample | None:

@@ -10,6 +10,8 @@ from echowell.arrays import Floats
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
 
+MOST_CHANNELS_A_STEP = 4
+
 
 def as_sequence(name: str, value: Any, channels: int | None = None, *, gaps: bool = False) -> Floats:
     """One sequence, as (time, channels). A 1-D array is one channel. Only with `gaps` may it hold NaN."""
@@ -87,12 +89,12 @@ def _is_like(case: Any, sequence: Floats) -> bool:
     return (case.shape[1:] or (1,)) == sequence.shape[1:]
 
 
-def warn_if_transposed(batch: Batch) -> None:
-    longest = batch.lengths.max()
-    if batch.channels > longest:
-        warn(
-            f"the sequences have {batch.channels} channels but at most {longest} steps. Each is read as "
-            "(time, channels); if yours are (channels, time), as in aeon and sktime, transpose them"
+def check_order(X: Any) -> None:
+    """Refuse a 3-D array that is likelier to be (cases, channels, steps). A list states its order."""
+    if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[2] > MOST_CHANNELS_A_STEP * X.shape[1]:
+        raise EchowellError(
+            f"an array of shape {X.shape} has far more channels than steps. If it is (cases, channels, "
+            "steps), as in aeon, pass X.swapaxes(1, 2); if it is (cases, steps, channels), pass list(X)"
         )
 
 

@@ -18,7 +18,7 @@ from echowell.engine import POOLINGS, Batch, Network, Noise, Request
 from echowell.engine.network import Activation
 from echowell.errors import EchowellError
 from echowell.reservoir.drawing import draw_network
-from echowell.reservoir.inputs import as_batch, note_columns, warn_if_transposed
+from echowell.reservoir.inputs import as_batch, check_order, note_columns
 from echowell.reservoir.plasticity import adapt
 from echowell.runtime import limits
 
@@ -122,9 +122,8 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, sequences: Any, y: None = None) -> Self:
         """Draw the weights for these sequences' channels, and adapt them if `plasticity` is set."""
-        batch = as_batch(sequences)
-        warn_if_transposed(batch)
-        note_columns(self._fit(batch), sequences)
+        check_order(sequences)
+        note_columns(self._fit(as_batch(sequences)), sequences)
         return self
 
     def run(

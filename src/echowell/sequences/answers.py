@@ -12,7 +12,7 @@ from echowell.data.examples import Piece
 from echowell.data.numbers import is_number
 from echowell.data.reader import read
 from echowell.data.schema import Schema
-from echowell.errors import warn
+from echowell.errors import EchowellError, warn
 from echowell.reservoir.inputs import as_batch
 from echowell.sequences.model import SequenceModel
 
@@ -25,7 +25,7 @@ def answer(model: SequenceModel, schema: Schema, data: Any, asked: Asked) -> Ans
         pieces = [Piece(schema, checked(data, schema))]
 
     def scored(piece: Piece) -> Scored:
-        _warn_if_values(piece.skipped or [], classes.labels.tolist() if classes else [])
+        _check_skipped(piece.skipped or [], classes.labels.tolist() if classes else [])
         batch = as_batch(piece.inputs, schema.channels, gaps=True)
         return scored_piece(piece, model.outputs, partial(model.scores, batch), asked)
 
@@ -38,10 +38,10 @@ def answer(model: SequenceModel, schema: Schema, data: Any, asked: Asked) -> Ans
     return row_answer(map(scored, pieces), classes, asked, curves)
 
 
-def _warn_if_values(skipped: list[str], classes: list[Any]) -> None:
+def _check_skipped(skipped: list[str], classes: list[Any]) -> None:
     """A UCR table has no way to say that it is unlabelled, and would lose its first step unnoticed."""
-    if all(map(is_number, skipped)) and not set(skipped) <= set(map(str, classes)):
-        warn(
-            f"the first cell of each line, such as {skipped[0]!r}, was skipped as its label. "
-            "If it is a value, put a column of ? before it"
-        )
+    if skipped and all(map(is_number, skipped)) and set(skipped).isdisjoint(map(str, classes)):
+        problem = f"the first cell of each line, such as {skipped[0]!r}, stands for its label"
+        if classes:
+            raise EchowellError(f"{problem}, and is none of the model's classes. Put a column of ? before it")
+        warn(f"{problem}, and was skipped. If it is a value, put a column of ? before it")

@@ -21,7 +21,15 @@ from echowell.core.evaluation import Evaluated, like_classes
 from echowell.core.novelty import fit_novelty, spaced_columns, standardised_view
 from echowell.core.outputs import LeftOutRows, Numbers, Outputs
 from echowell.core.saving import kind_of
-from echowell.core.series_input import Names, agreed_names, checked, is_table, labelled_series, with_frames
+from echowell.core.series_input import (
+    Names,
+    ReadSeries,
+    agreed_names,
+    checked,
+    is_table,
+    labelled_series,
+    with_frames,
+)
 from echowell.core.settings import ReservoirSetting
 from echowell.core.targets import as_labels, indicators, training_classes
 from echowell.data.reader import read
@@ -31,7 +39,7 @@ from echowell.errors import EchowellError
 from echowell.readout.calibration import CrossEntropy
 from echowell.readout.leave_one_out import Search
 from echowell.readout.voting import Loss, SquaredError
-from echowell.reservoir.inputs import as_batch, as_sequence, note_columns, warn_if_transposed, without_gaps
+from echowell.reservoir.inputs import as_batch, as_sequence, note_columns, without_gaps
 from echowell.runtime import devices, threads
 from echowell.sequences.fit import PRESETS, Voted, fit_alone, fit_preset
 from echowell.sequences.head_fitting import Training
@@ -103,7 +111,6 @@ class SequenceEstimator(PublicReadout, SeriesEstimator[SequenceModel]):
         """
         X, y, schema = labelled_series(X, y, Schema(kind_of(self)))
         batch, names = as_batch(X, gaps=True), _channel_names(X)
-        warn_if_transposed(batch)
         self._model = SequenceModel(*self._learn(batch, y, sample_weight), names)
         self._schema = schema or with_frames(self._model.schema, X, y)
         note_columns(self, X)
@@ -157,7 +164,7 @@ class SequenceEstimator(PublicReadout, SeriesEstimator[SequenceModel]):
 
     def _batch(self, X: Any) -> Batch:
         if is_table(X, schema := self.schema_):
-            X = read(X, schema, labelled=False).joined(announce=False)[0]
+            X = ReadSeries(read(X, schema, labelled=False).joined(announce=False)[0])
         batch = as_batch(checked(X, schema), schema.channels, gaps=True)
         _channel_names(X, self._fitted.names)
         return batch

@@ -22,6 +22,7 @@ from echowell.serve.guard import Guard, refusal, server_token
 from echowell.serve.services import Service
 
 MOST_EXPANSION = 10  # A compressed file may unpack to this many times the largest body.
+LARGE_BODY = 20_000  # Larger requests have a queue and a thread of their own, and so hold up no small one.
 CAUSES = {401: "Wrong token", 413: "Too large a body", 422: "Unusable input", 503: "Full queue: try again"}
 REFUSALS: Any = {status: {"model": messages.Refusal, "description": why} for status, why in CAUSES.items()}
 FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
@@ -36,7 +37,7 @@ def create_app(
     Args:
         model: A fitted estimator, or the path of a saved one.
         max_body: The most bytes in a request. A larger one gets a 413.
-        max_queue: The most requests that may wait for the model. One more gets a 503.
+        max_queue: The most small requests that may wait, and the most large ones. One more gets a 503.
         max_text: The most characters in one text. A longer one gets a 422.
 
     If the environment has `ECHOWELL_TOKEN`, requests must send that as a bearer token. Otherwise only
@@ -70,7 +71,7 @@ def create_app(
         app.add_exception_handler(kind, _refused)
     usual = {"forecast": messages.MOST_FORECAST, "explained": messages.MOST_EXPLAINED}
     limited = limit_work(unpacked=MOST_EXPANSION * max_body, text=max_text, **usual)
-    _add_model_routes(app, service, Batcher(max_queue), limited)
+    _add_model_routes(app, service, max_queue, limited)
 
     @app.get("/", include_in_schema=False)
     async def show() -> Response:
@@ -92,25 +93,28 @@ def create_app(
     return app
 
 
-def _add_model_routes(app: FastAPI, service: Service, batcher: Batcher, limited: Any) -> None:
+def _add_model_routes(app: FastAPI, service: Service, max_queue: int, limited: Any) -> None:
+    small, large = Batcher(max_queue), Batcher(max_queue)
     asked = messages.query(service.model.answer_options(), name=(str, "the file"), view=(bool, False))
     settings, either = messages.query({}), {200: {"model": messages.FileAnswer, "content": {"text/csv": {}}}}
 
     @app.post("/predict", response_model=messages.Answer, responses=REFUSALS)
-    async def predict(body: service.request) -> Response:  # type: ignore[name-defined]
+    async def predict(request: Request, body: service.request) -> Response:  # type: ignore[name-defined]
         """The model's answer for each text or series."""
         size, options = service.size(body), service.options(body)
+        batcher = large if len(await request.body()) > LARGE_BODY else small
         return _response(await batcher.answer(limited(service.predict), body, size, options))
 
     @app.post("/answer", responses=REFUSALS | either, openapi_extra=FILE_BODY)
     async def answer(request: Request, query: Annotated[asked, Query()]) -> Response:  # type: ignore[valid-type]
         """The table that the command line prints for the file in the body. Its flags are the parameters."""
         body, as_csv = await request.body(), "text/csv" in request.headers.get("accept", "").lower()
+        batcher = large if len(body) > LARGE_BODY or b"\0" in body else small  # Binary files are packed.
         return _response(await batcher.alone(limited(service.answer), body, as_csv, **dict(query)))
 
     async def table(body: messages.Csv, query: Annotated[settings, Query()]) -> Response:  # type: ignore[valid-type]
         """The model's columns of a CSV file, read as the command line reads them."""
-        return _response(await batcher.alone(service.table, body.csv, **dict(query)))
+        return _response(await large.alone(service.table, body.csv, **dict(query)))
 
     if service.field == "sequences":
         app.post("/table", response_model=messages.Table, responses=REFUSALS)(table)

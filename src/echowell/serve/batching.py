@@ -1,4 +1,4 @@
-"""One thread runs the model. Requests that arrive while it is busy go through it together."""
+"""A queue whose own thread runs the model. Requests that arrive while it is busy go through it together."""
 
 import asyncio
 import time

@@ -16,18 +16,19 @@ from echowell.text.model import TextModel, explain
 
 
 def answer(model: TextModel, schema: Schema, data: Any, asked: Asked) -> Answer:
-    explained = 0
+    explained, classes = 0, model.outputs if isinstance(model.outputs, Classes) else None
 
     def scored(piece: Piece) -> Scored:
         nonlocal explained
         if asked.explain:
             require_allowed("explained", explained := explained + sum(map(len, piece.inputs)))
         found = scored_piece(piece, model.outputs, partial(model.scores, piece.inputs), asked)
+        if classes and asked.max_novelty is None:
+            found = replace(found, unreadable=model.unreadable(piece.inputs))
         if not asked.explain:
             return found
         return replace(found, explain=lambda row, way: explain(model, piece.inputs[row], way))
 
     is_table = is_files(data) or is_rows(data)
     pieces = read(data, schema, labelled=False) if is_table else [Piece(schema, list(texts_of(data, schema)))]
-    classes = model.outputs if isinstance(model.outputs, Classes) else None
     return row_answer(map(scored, pieces), classes, asked)

@@ -12,13 +12,12 @@ import numpy as np
 from echowell.arrays import Array, Floats
 from echowell.core.targets import as_scores, check_class_limit, each_label
 from echowell.errors import EchowellError
-from echowell.text.columns import Row, spelt
+from echowell.text.columns import spelt
 from echowell.text.features import characters
 
 Item = TypeVar("Item", bound=Sequence[Any])
 # A shard's features are held at once, and a checkpoint can be written only between shards.
 SHARD_ROWS, SHARD_CHARACTERS = 16_384, 1_000_000
-SAMPLE_TEXTS, SAMPLE_CHARACTERS = 64, 1000
 # Beyond this many groups, a share of all hashes holds that share of the groups closely enough.
 COUNTED_GROUPS = 1000
 HELD_GROUPS = 0.2
@@ -100,15 +99,12 @@ class Counts:
     multilabel: bool
     groups: Array
     """The smallest of the groups' hashes."""
-    texts: list[tuple[int, str]]
-    """The hash and the beginning of a few texts, or a few whole rows of a table."""
     digest: bytes
     """The checksum of all the rows. Released checkpoints hold it, so its recipe must never change."""
 
     @classmethod
     def of(cls, batch: TextBatch) -> Self:
         keys, groups = batch.keys, np.empty(0, np.uint64) if batch.groups is None else batch.groups
-        _, least = np.unique(keys, return_index=True)
         counts = Counter(batch.labels)
         names = {label: repr(sorted(map(str, each_label(label)))) for label in counts}
         labels = "".join(map(names.__getitem__, batch.labels)).encode(errors="replace")
@@ -116,8 +112,7 @@ class Counts:
         if multilabel := any(isinstance(label, frozenset) for label in counts):
             counts = Counter(label for own in batch.labels for label in each_label(own))
         groups = np.unique(groups[batch.weights > 0] if len(groups) else groups)[:COUNTED_GROUPS]
-        texts = [(int(keys[row]), _beginning(batch.texts[row])) for row in least[:SAMPLE_TEXTS]]
-        return cls(len(keys), characters(batch.texts), counts, multilabel, groups, texts, digest)
+        return cls(len(keys), characters(batch.texts), counts, multilabel, groups, digest)
 
     @classmethod
     def of_scores(cls, batch: TextBatch) -> Self:
@@ -133,13 +128,8 @@ class Counts:
             labels,
             self.multilabel or other.multilabel,
             np.union1d(self.groups, other.groups)[:COUNTED_GROUPS],
-            sorted({*self.texts, *other.texts})[:SAMPLE_TEXTS],
             hashlib.sha256(self.digest + other.digest).digest(),
         )
-
-    @property
-    def sample(self) -> list[str]:
-        return [text for _, text in self.texts]
 
     def last_held_group(self) -> int | None:
         """Groups up to this hash are held out while the settings are chosen."""
@@ -148,7 +138,3 @@ class Counts:
         if len(self.groups) == COUNTED_GROUPS:
             return int(HELD_GROUPS * 2**64)
         return int(self.groups[round(HELD_GROUPS * (len(self.groups) - 1))]) if len(self.groups) else None
-
-
-def _beginning(text: str) -> str:
-    return text if isinstance(text, Row) else text[:SAMPLE_CHARACTERS]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import TransformerTags
 
 from echowell import checks
@@ -18,11 +19,11 @@ from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learn
 from echowell.core.saving import kind_of
 from echowell.core.settings import ReservoirSetting
 from echowell.data.examples import Examples
-from echowell.data.reader import is_path, read
+from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import Field, Schema
 from echowell.engine import POOLINGS
 from echowell.errors import EchowellError
-from echowell.runtime import cluster, devices, limits, progress
+from echowell.runtime import devices, limits, progress
 from echowell.runtime.cluster import check_collection, constant, own_core
 from echowell.text.batch import bounded
 from echowell.text.checkpoint import Checkpoint
@@ -159,7 +160,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         X, y, weights, groups = columns
         classes, schema = self.classes_ if start.kept else None, start.schema or Schema(kind_of(self))
         with devices.using(self.device):
-            if y is not None and hasattr(X := checks.plain(X), "iloc") and X.ndim == 2:
+            if y is not None and (is_rows(X := checks.plain(X)) or hasattr(X, "iloc")):
                 X = _learnt_columns(X, start)
             if examples := labelled_table(X, y, schema):
                 schema = examples.schema
@@ -172,7 +173,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
                 validation = validation_batches(validation, schema, classes)
             if start.model is None and (y is None or isinstance(X, Iterator)):
                 # A stream may be long and cannot be read again, so find any bad setting first.
-                _ = settings.planned_features, settings.open_embedding()
+                _, start = settings.planned_features, start._replace(embedding=settings.open_embedding())
             if examples:
                 pieces = examples if start.forgets else examples.for_training()
                 batches = table_batches(pieces, classes, weights, groups)
@@ -232,15 +233,16 @@ def _reading(texts: list[str] | None) -> AbstractContextManager[Callable[[float]
     return progress.stage(f"Reading {len(texts):,} texts", characters(texts))
 
 
-def _learnt_columns(frame: Any, start: Start) -> Any:
+def _learnt_columns(rows: Any, start: Start) -> Any:
     """Rows are known again by their cells, so those that the model does not read must not count."""
-    if cluster.is_collection(frame) or not frame.columns.is_unique:
-        return frame
+    frame = pd.DataFrame(list(rows), dtype=object).infer_objects() if isinstance(rows, list | tuple) else rows
+    if not (isinstance(frame, pd.DataFrame) and frame.columns.is_unique):
+        return rows
     if not start.model:
-        return without_marks(frame)
+        return rows if (kept := without_marks(frame)) is frame else kept
     columns = start.model.features.columns
     names = [each.name for each in columns.columns] if columns else []
-    return frame[names] if names and set(names) <= set(frame.columns) else frame
+    return frame[names] if names and set(names) <= set(frame.columns) else rows
 
 
 def _schema_after(start: Start, examples: Examples | None) -> Schema | None:
@@ -277,6 +279,4 @@ def _for_bag(texts: Any, function: Callable[[Any], Any]) -> list[Any]:
 
 
 def _for_series(texts: Any, function: Callable[[Any], Any]) -> Any:
-    import pandas as pd
-
     return pd.Series(_for_bag(texts, function), texts.index, object, "prediction")

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import chain
-from operator import add, or_
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,30 +11,28 @@ from echowell import checks
 from echowell.arrays import Array, Booleans
 from echowell.core import targets
 from echowell.core.outputs import Labelling
-from echowell.core.targets import ScoreRange, as_classes, class_weights, each_label
+from echowell.core.targets import ScoreRange, as_classes, class_weights
 from echowell.data.schema import Schema
-from echowell.data.source import quote
 from echowell.errors import EchowellError, tell, warn
-from echowell.readout import subtraction
 from echowell.readout.accumulators import QRAccumulator, accumulator_for
-from echowell.readout.row_summary import KeptRows, Sample, Summary, joined_ledgers
+from echowell.readout.row_summary import KeptRows, joined_ledgers
 from echowell.runtime.shards import Shards
 from echowell.text import near_copies
-from echowell.text.batch import SAMPLE_CHARACTERS, Counts, TextBatch, hashes
+from echowell.text.batch import Counts, TextBatch
 from echowell.text.checkpoint import Checkpoint
-from echowell.text.columns import Columns, Row
-from echowell.text.embeddings import Embedding
-from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.columns import Row
+from echowell.text.embeddings import Embedding, english_pieces
+from echowell.text.embeddings.word_vectors import WordVectors
 from echowell.text.features import TextFeatures
 from echowell.text.label_names import from_descriptions, respelt
+from echowell.text.ledger import are_learnt, check_forgettable, ledger_of, split_for_judging, without
 from echowell.text.model import TextModel
-from echowell.text.settings import MULTILINGUAL, TextSettings
+from echowell.text.settings import TextSettings
 from echowell.text.solving import HeldRows, covering, require_solving_memory, solve, solve_scores
 from echowell.text.summarising import Summariser, fair_sample
 from echowell.text.tables import with_columns, written
 
-LANGUAGE_TEXTS, FEW_RECURRING = 500, 4
-UNCHANGED = "so nothing was forgotten. Give each text with the label and the weight that it was learnt with"
+LANGUAGE_TEXTS, PLASTICITY_TEXTS, SAMPLE_CHARACTERS = 500, 64, 1000
 
 
 class Start(NamedTuple):
@@ -56,6 +53,8 @@ class Start(NamedTuple):
     """What `model` reads."""
     only_new: bool = False
     """Whether to refuse rows that are mostly `kept` already."""
+    embedding: Embedding | None = None
+    """The embedding of the settings, if it is open already."""
 
     @property
     def rows(self) -> int:
@@ -85,7 +84,7 @@ def fit_texts(
     labelling: Labelling
     classes, labelling = (np.zeros(1), "single") if scores else _classes(counts, start, settings)
     if start.forgets and start.model and start.kept:
-        _check_forgettable(start.model, start.kept, classes)
+        check_forgettable(start.model, start.kept, classes)
     if settings.updatable and isinstance(settings.class_weight, str):
         expected = "a dictionary for an updatable model, whose counts change"
         raise checks.refuse("class_weight", settings.class_weight, expected)
@@ -99,10 +98,14 @@ def fit_texts(
     is_settled = len(counts.groups) or start.kept or start.whole or (done and len(done.summaries) == 1)
     if not (is_settled or validation_batches) and (groups := near_copies.groups_in(batches)) is not None:
         batches, counts = batches.map(near_copies.grouped), replace(counts, groups=groups)
-    features = done.features if done else _features(settings, start, batches, counts, len(classes))
-    ledger = batches.total(partial(_ledger, features.columns), joined_ledgers) if settings.updatable else None
-    if start.only_new and start.kept and start.kept.ledger and ledger:
-        _check_new(start.kept.ledger, ledger, start.rows, counts.rows)
+    features = (
+        done.features if done else _features(settings, start, batches, start.rows + counts.rows, len(classes))
+    )
+    ledger = (
+        batches.total(partial(ledger_of, features.columns), joined_ledgers) if settings.updatable else None
+    )
+    if start.only_new and start.kept and are_learnt(start.kept.ledger, ledger, start.rows, counts.rows):
+        raise EchowellError("the model has already learnt many of these rows: give only the new ones")
 
     # 3. Run every text through both. All that is kept is a summary of a bounded size.
     earlier = start.kept and start.kept.summary
@@ -122,22 +125,27 @@ def fit_texts(
     summary, *held_groups = summariser.summarise(batches, counts, done, checkpoint)
     mean_weight = np.divide(*np.sum([(each.weight, each.rows) for each in (summary, *held_groups)], axis=0))
     if start.forgets and start.model and start.kept:
-        classes, kept = _without(start.model, start.kept, summary, ledger, batches)
+        classes, kept = without(start.model, start.kept, summary, ledger, batches)
         summary, validation, ledger = kept.summary, kept.validation, kept.ledger
     elif start.kept:
         columns = np.searchsorted(classes, np.array(start.labels, classes.dtype))
         summary = start.kept.summary.widened(columns, len(classes)).plus(summary)
         validation = covering(start.kept.validation, len(columns), len(classes))
         ledger = joined_ledgers(start.kept.ledger, ledger)
+    if validation:  # A row that was learnt cannot judge, and one that was forgotten must not stay.
+        is_given = batches.total(partial(_among, validation.keys), or_)
+        validation = validation.where(~is_given) or None
+        if validation_batches and is_given.any():
+            tell(f"Left out {is_given.sum():,} validation texts, which are training texts too")
 
     # 4. Settle which rows will judge the choices: validation rows, whole groups, or each row in turn.
     if held_groups and not (summary.seen & held_groups[0].seen).any():
         warn("the held-out groups share no label with the others, so single rows are left out instead")
         summary = summary.plus(held_groups.pop())
     if held_groups:
-        held = HeldRows.of_groups(held_groups[0], summariser.last_held_group or 0)
+        rest, held = summary, HeldRows.of_groups(held_groups[0], summariser.last_held_group or 0)
     else:
-        held = HeldRows.of(summary, validation)
+        rest, held = split_for_judging(KeptRows(summary, validation, None if start.whole else ledger))
     # Calibrated to a balanced mix, no tag would ever seem likely.
     held = held._replace(alike=labelling != "single" and settings.class_weight == "balanced")
 
@@ -146,8 +154,14 @@ def fit_texts(
     ngram_shards = (lambda: batches.threaded().map(to_ngrams)) if ngrams and not settings.updatable else None
     if scores:
         return solve_scores(features, scores, settings.ridge, summary, held, ngram_shards), None
-    model, summary = solve(features, classes, labelling, settings, summary, held, ngram_shards)
-    return model, KeptRows(summary, validation, ledger) if settings.updatable else None
+    model, whole = solve(features, classes, labelling, settings, rest, held, ngram_shards)
+    return model, KeptRows(
+        whole if held_groups else summary, validation, ledger
+    ) if settings.updatable else None
+
+
+def _among(keys: Array, batch: TextBatch) -> Booleans:
+    return np.isin(keys, batch.keys)
 
 
 def _score_range(counts: Counts) -> ScoreRange:
@@ -188,98 +202,29 @@ def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Arra
 
 
 def _features(
-    settings: TextSettings, start: Start, batches: Shards[TextBatch], counts: Counts, classes: int
+    settings: TextSettings, start: Start, batches: Shards[TextBatch], rows: int, classes: int
 ) -> TextFeatures:
-    rows = start.rows + counts.rows
+    sample = fair_sample(batches)
+    texts = [written(text)[:SAMPLE_CHARACTERS] for text in dict.fromkeys(sample.texts)][:LANGUAGE_TEXTS]
     if start.model:
         features = start.model.features
-        is_english = settings.foreign and MULTILINGUAL not in features.embedding.name
-        if is_english and not start.forgets and _seem_foreign(features.embedding, batches):
-            warn(
-                "many of the texts are not in English, which is all that this model's encoder reads: fit anew"
-            )
     else:  # Refuse what cannot fit before drawing it.
         require_solving_memory(rows, settings.planned_features, classes, settings.ridge)
-        embedding = settings.open_embedding()
-        if settings.foreign and _seem_foreign(embedding, batches):
+        embedding = start.embedding or settings.open_embedding()
+        if settings.foreign and _are_foreign(embedding, texts):
             tell(f"Many of the texts are not in English, so --embedding is {settings.foreign}")
             embedding = replace(settings, embedding=settings.foreign, layer=None).open_embedding()
-        features = settings.draw_features(counts.sample, embedding)
-        if isinstance(counts.sample[0], Row):
-            features = with_columns(features, fair_sample(batches))
+        features = settings.draw_features(texts[:PLASTICITY_TEXTS], embedding)
+        if isinstance(sample.texts[0], Row):
+            features = with_columns(features, sample)
     require_solving_memory(rows, features.size, classes, settings.ridge)
-    if (unknown := features.embedding.unknown_share(features.joined(counts.sample))) > 0.5:
-        advice = (
-            "For another language, use preset='multilingual' (--preset multilingual), or embedding='hash'"
-        )
-        warn(f"{unknown:.0%} of the words are unknown to the embedding {features.embedding.name}. {advice}")
+    if not start.forgets and _are_foreign(features.embedding, texts):
+        advice = "For another language, fit with preset='multilingual' (--preset multilingual)"
+        warn(f"many words are unknown to the embedding {features.embedding.name}. {advice}")
     return features
 
 
-def _seem_foreign(embedding: Embedding, batches: Shards[TextBatch]) -> bool:
-    texts = [written(text)[:SAMPLE_CHARACTERS] for text in fair_sample(batches).texts[:LANGUAGE_TEXTS]]
-    return isinstance(embedding, Pretrained) and bool(embedding.loaded().pieces.seem_foreign(texts))
-
-
-def _check_forgettable(model: TextModel, kept: KeptRows, classes: Array) -> None:
-    """`classes` holds the model's labels and the labels of the rows to forget."""
-    for label in sorted(set(classes.tolist()) - set(model.classes.labels.tolist())):
-        raise EchowellError(f"the model never learnt the label {label!r}, {UNCHANGED}")
-    if kept.summary.statistics and any(layer.noise for layer in model.features.stack.layers):
-        raise EchowellError("the noise that was added to a text cannot be taken out again: fit anew")
-
-
-def _ledger(columns: Columns | None, batch: TextBatch) -> Sample | None:
-    batch = batch.weighted({})
-    values = [list(columns.stored(row)) if columns else [] for row in batch.texts]
-    keys = np.append(batch.entries, hashes(chain(*values)))
-    weights = np.append(batch.weights, np.repeat(batch.weights, list(map(len, values))))
-    is_row = np.where(np.arange(len(keys))[:, None] < len(values), 1.0, 0.0)
-    return Sample.of(keys, is_row, weights, lambda rows: (np.empty((len(rows), 0)), None))
-
-
-def _check_new(old: Sample, new: Sample, old_rows: int, new_rows: int) -> None:
-    """Common texts recur by chance, so each counts once, against the rows of the smaller side."""
-    learnt, given = (own.keys[own.targets[:, 0] > 0] for own in (old, new))
-    always_recur = 2 * len(learnt) < old_rows
-    if not always_recur and 2 * np.isin(given, learnt).sum() > max(FEW_RECURRING, min(old_rows, new_rows)):
-        raise EchowellError("the model has already learnt many of these rows: give only the new ones")
-
-
-def _without(
-    model: TextModel, kept: KeptRows, part: Summary, ledger: Sample | None, batches: Shards[TextBatch]
-) -> tuple[Array, KeptRows]:
-    """The classes and the rows that are left when `batches`, with this summary and ledger, are taken out."""
-    try:
-        left = subtraction.sample_minus(kept.ledger, ledger) if kept.ledger and ledger else None
-        summary = subtraction.minus(kept.summary, part)
-    except subtraction.NeverAddedError as error:
-        row = next(iter(batches.total(partial(_described, error.key), add)), "some of these rows")
-        raise EchowellError(f"the model never learnt {row}, or not so often, {UNCHANGED}") from None
-    except subtraction.NothingLeftError:
-        raise EchowellError("too few rows would be left, so nothing was forgotten: fit anew") from None
-    if columns := model.features.columns:  # The features are coded by its values, so none can be taken out.
-        for value in sorted(batches.total(lambda own: set(chain(*map(columns.stored, own.texts))), or_)):
-            if not left or hashes([value])[0] not in left.keys:
-                raise EchowellError(f"{value} would stay in the model: train it again without these rows")
-    # The columns of a matrix of labels keep their places, and a label that is yet to come stays.
-    stays = summary.seen | ~kept.summary.seen | (model.classes.labelling == "indicator")
-    if not stays.any():
-        raise EchowellError("no label would be left, so nothing was forgotten: fit anew")
-    if validation := kept.validation:
-        is_gone = batches.total(partial(_among, validation.keys), or_) | validation.targets[:, ~stays].any(1)
-        validation = replace(validation, targets=validation.targets[:, stays]).where(~is_gone)
-    summary = summary if stays.all() else subtraction.narrowed(summary, stays)
-    return model.classes.labels[stays], KeptRows(summary, validation or None, left)
-
-
-def _described(key: int | None, batch: TextBatch) -> list[str]:
-    return [
-        f"{quote(text)} as {', '.join(sorted(repr(str(each)) for each in each_label(label))) or 'unlabelled'}"
-        for text, label, *own in zip(batch.texts, batch.labels, batch.keys, batch.entries, strict=True)
-        if key in own
-    ][:1]
-
-
-def _among(keys: Array, batch: TextBatch) -> Booleans:
-    return np.isin(keys, batch.keys)
+def _are_foreign(embedding: Embedding, texts: list[str]) -> bool:
+    if isinstance(embedding, WordVectors):
+        return embedding.unknown_share(texts) > 0.5
+    return bool((pieces := english_pieces(embedding)) and pieces.seem_foreign(texts))

@@ -21,7 +21,8 @@ from echowell.readout.row_summary import KeptRows, Sample, Summary, joined_ledge
 from echowell.runtime import devices
 from echowell.text.classifier import TextClassifier
 from echowell.text.embeddings.static_table import PREFIX
-from echowell.text.solving import HeldRows, covering, require_solving_memory, solve
+from echowell.text.ledger import are_learnt, split_for_judging
+from echowell.text.solving import covering, require_solving_memory, solve
 from echowell.text.summarising import VALIDATION_ROWS
 
 # The same settings give the same weights to this, on any processor.
@@ -35,7 +36,7 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
 
     They must have the same settings and `random_state`, and may have seen different labels. A row that two
     of them saw counts twice. Given an iterator, only the first and one other are held at a time.
-    Raises `EchowellError`, naming the difference, for models that do not match.
+    Raises `EchowellError` for models that do not match, or that learnt mostly the same rows.
     """
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise checks.refuse("models", models, "a list of fitted TextClassifiers")
@@ -45,7 +46,11 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
             raise EchowellError(
                 f"only TextClassifiers can be merged; model {number} is a {type(model).__name__}"
             )
-        kept, checksums = model._kept_rows(f"model {number}"), checksums + model.schema_.checksums
+        kept, shares_a_file = (
+            model._kept_rows(f"model {number}"),
+            set(checksums) & set(model.schema_.checksums),
+        )
+        checksums += model.schema_.checksums
         part = _Part(model.classes_, kept, set(model.classes_.tolist() if kept.validation else ()))
         if first is None or merged is None:
             first, merged = model, part
@@ -55,20 +60,24 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
                 f"model {number} cannot be merged with model 1: they differ in {name} ({other} against "
                 f"{own}). Fit every shard with the same settings and random_state, or with `train --like`"
             )
-        rows, size = merged.kept.summary.rows + kept.summary.rows, first._fitted.features.size
-        require_solving_memory(rows, size, len(merged.classes), given_ridge(first.ridge))
+        rows, size = (merged.kept.summary.rows, kept.summary.rows), first._fitted.features.size
+        if shares_a_file or are_learnt(merged.kept.ledger, kept.ledger, *rows):
+            raise EchowellError(
+                f"many rows of model {number} are already learnt by an earlier model, and would count twice: "
+                "leave it out. To make rows count more, give them weights"
+            )
+        require_solving_memory(sum(rows), size, len(merged.classes), given_ridge(first.ridge))
         merged = _joined(merged, part)
     if first is None or merged is None:
         raise EchowellError("there are no models to merge")
 
-    result, fitted, summary = copy(first), first._fitted, merged.kept.summary
+    result, fitted = copy(first), first._fitted
     validation = covering(merged.kept.validation, len(merged.validated), len(merged.classes))
+    result._statistics = replace(merged.kept, validation=validation)
     with devices.using(first.device):
-        held = HeldRows.of(summary, validation)
-        result._model, summary = solve(
-            fitted.features, merged.classes, fitted.classes.labelling, first._settings(), summary, held
-        )
-    result._statistics = KeptRows(summary, validation, merged.kept.ledger)
+        rest, held = split_for_judging(result._statistics)
+        labelling = fitted.classes.labelling
+        result._model, _ = solve(fitted.features, merged.classes, labelling, first._settings(), rest, held)
     result._schema = replace(first.schema_, checksums=checksums)
     return result
 

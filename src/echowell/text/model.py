@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from echowell import engine
-from echowell.arrays import NONE, Floats, Integers
+from echowell.arrays import NONE, Booleans, Floats, Integers
 from echowell.core.outputs import Classes, Outputs
 from echowell.data.schema import Field, Schema
 from echowell.engine import Batch, Request
@@ -17,7 +17,8 @@ from echowell.engine.poolings import shares_by_step
 from echowell.readout.linear import Linear
 from echowell.runtime import limits, threads
 from echowell.text.direct_features import TINY
-from echowell.text.embeddings import ngrams, words
+from echowell.text.embeddings import english_pieces, ngrams, words
+from echowell.text.embeddings.subwords import KNOWN_WORDS, WORD
 from echowell.text.features import TextFeatures
 
 # Up to this many texts are scored without BLAS's threads.
@@ -107,7 +108,20 @@ class TextModel:
                 scores[rows] = np.hstack([self.linear(table), table[:, beside]])
         if self.ngrams:
             scores[:, :classes] += self.ngrams.scores(self.features.ngrams(texts))
+        if len(beside):  # Zeros are like no training row, so the novelty is high.
+            scores[self.unreadable(texts), classes:] = 0
         return scores
+
+    def unreadable(self, texts: Sequence[str]) -> Booleans:
+        """Which texts an English encoder cannot read, and the n-grams have not learnt to read either."""
+        found, texts = np.zeros(len(texts), bool), self.features.joined(texts)
+        if self.ngrams and (pieces := english_pieces(self.features.embedding)):
+            rows = [row for row, text in enumerate(texts) if pieces.is_foreign(text)]
+            buckets, counts = ngrams.by_token([" ".join(WORD.findall(texts[row])) for row in rows], None)
+            is_known = columns_of(buckets[:, 0], self.ngrams.buckets) >= 0
+            known = np.bincount(np.repeat(np.arange(len(rows)), counts), is_known, len(rows))
+            found[rows] = known - 1 <= KNOWN_WORDS * (counts - 1)  # Less the token that ends each text.
+        return found
 
 
 def explain(model: TextModel, row: str, direction: Floats) -> list[tuple[str, float]]:

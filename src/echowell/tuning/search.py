@@ -21,13 +21,13 @@ from sklearn.base import clone
 from echowell import checks
 from echowell.core.estimator import Estimator
 from echowell.core.saving import kind_of
-from echowell.core.series_input import labelled_series
+from echowell.core.series_input import ARE_CODES_SETTLED, labelled_series
 from echowell.data.history import History
 from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import Schema
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.forecast.estimator import Forecaster
-from echowell.runtime import progress
+from echowell.runtime import holding, progress
 from echowell.runtime.cluster import connect, large_graphs, own_core
 from echowell.signals.anomalies.estimator import AnomalyDetector
 from echowell.signals.labels.estimator import ESNClassifier
@@ -255,8 +255,8 @@ def _options(**options: Any) -> dict[str, Any]:
 
 
 def fit_and_score(task: Task, model: Any) -> Score:
-    # The final fit gives the warnings that matter, once.
-    with warnings.catch_warnings(action="ignore", category=EchowellWarning):
+    # The final fit gives the warnings that matter, once, and `_table` has checked the codes for missing.
+    with warnings.catch_warnings(action="ignore", category=EchowellWarning), holding(ARE_CODES_SETTLED, True):
         score = task.score(task.fit(model))
     if not math.isfinite(score.loss):
         raise EchowellError("the validation error overflowed: scale the data down")

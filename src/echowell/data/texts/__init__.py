@@ -135,21 +135,20 @@ def _labelled_rows(table: Table, fields: Fields, is_first: bool) -> tuple[Table,
     nulls = [line for line, cell in zip(table.lines, table.columns[text], strict=True) if cell is NULL]
     table.source.warn(f"rows with no value in column {name} were read as empty texts", nulls)
     if options.schema.learns_numbers:
-        return table, _scores(table, label) if labels else []
+        return _scored_rows(table, label) if labels else (table, [])
     own = array_of(table.columns[label], "biuf") if table.source.is_frame else None
     return table, labels if own is None else own.tolist()
 
 
-def _scores(table: Table, column: int) -> list[float]:
+def _scored_rows(table: Table, column: int) -> tuple[Table, list[float]]:
     numbers: list[float] = read_numbers(table, [column]).values[:, 0].tolist()
     for line in (line for line, number in zip(table.lines, numbers, strict=True) if math.isnan(number)):
         problem = f"{table.cite(column)} has no score. Add it, or empty the cell."
         raise table.source.error(problem, line)
     *others, last = numbers
     if len(others) >= FEWEST_SUMMED and last > max(others) and math.isclose(last, sum(others), rel_tol=1e-4):
-        rule = "the last score is the sum of the others: if it is a total, delete it"
-        table.source.warn(rule, table.lines[-1:])
-    return numbers
+        return table.only([True] * len(others) + [False], "totals of the other scores were skipped"), others
+    return table, numbers
 
 
 def _piece(table: Table, fields: Fields, labels: Any) -> Piece:

@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 from echowell import engine
 from echowell.engine import Request
+from echowell.plots import save_figure
+from echowell.runtime.files import remove_picture
 from echowell.studies.memory.experiments import Experiment
 from echowell.studies.memory.trials import Seeds, Trial, draw
 
@@ -35,10 +37,10 @@ def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, fol
     by_weight.set(xlabel="log2 mean absolute output weight", ylabel="log2 maximum test error")
     _trace(traces, experiment, seed, ranked[len(ranked) // 2])
     traces.set_title(f"{TRACED_UNITS} units in the median trial", fontsize="medium")
-    figure.savefig(folder / f"{experiment.name}.png", dpi=110)
+    save_figure(figure, folder / f"{experiment.name}.png")
 
     contrast = folder / f"{experiment.name}-failing-and-successful.png"
-    contrast.unlink(missing_ok=True)  # A figure left by an earlier run would mislead.
+    remove_picture(contrast)
     if experiment.memory_task.pattern_steps and ranked[-1].failed and not ranked[0].failed:
         figure = Figure(figsize=(13, 3.6), layout="constrained")
         figure.suptitle(f"{experiment.name}: {TRACED_UNITS} units in the worst and the best trial")
@@ -46,7 +48,7 @@ def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, fol
             _trace(axes, experiment, seed, trial)
             outcome = "failing" if trial.failed else "successful"
             axes.set_title(f"{outcome}: maximum error {trial.max_abs_test_error:.2g}", fontsize="medium")
-        figure.savefig(contrast, dpi=110)
+        save_figure(figure, contrast)
 
 
 def _trace(axes: Axes, experiment: Experiment, seed: int, trial: Trial) -> None:

@@ -9,6 +9,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from echowell.plots import save_figure
+from echowell.runtime.files import remove_picture
 from echowell.studies.text.bench import Record, matching
 from echowell.studies.text.plan import EMBEDDINGS, EMBEDDINGS_DATASET, GLOVE_DATASETS, PARTS
 from echowell.studies.text.slides import TITLES
@@ -174,9 +176,9 @@ def save_figures(study: Record, folder: Path) -> None:
     ):
         if results:
             plot(figure := Figure(figsize=(6, 3.6), layout="constrained"), results)
-            figure.savefig(folder / f"{name}.png", dpi=110)
+            save_figure(figure, folder / f"{name}.png")
         else:
-            (folder / f"{name}.png").unlink(missing_ok=True)  # A figure left by an earlier run would mislead.
+            remove_picture(folder / f"{name}.png")
 
 
 def _plot_accuracy(figure: Figure, results: list[Record], across: str) -> None:

@@ -14,6 +14,8 @@ from echowell.errors import EchowellError
 from echowell.runtime import devices
 from echowell.text.embeddings import hub, static_table
 from echowell.text.embeddings.onnx_encoder import CONFIG, GRAPH, OnnxEncoder
+from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.embeddings.subwords import THE, Pieces
 from echowell.text.embeddings.torch_encoder import PRECISIONS, TorchEncoder
 from echowell.text.embeddings.word_vectors import WordVectors
 from echowell.text.embeddings.words import HashEmbedding
@@ -50,9 +52,6 @@ class Embedding(Protocol):
     def typical_vectors(self) -> Floats:
         """A fixed sample of vectors, on which the automatic input scaling is measured."""
 
-    def unknown_share(self, texts: Sequence[str]) -> float:
-        """The share of these texts' words that the embedding does not know."""
-
 
 def open_embedding(
     name: Any, *, layer: int | None = None, precision: str = "float32", with_middle: bool = False
@@ -86,6 +85,12 @@ def open_embedding(
     if not Path(name).is_file():
         raise EchowellError(f"there is no file of word vectors {name}: check the path of the embedding")
     return WordVectors.open(name)
+
+
+def english_pieces(embedding: Embedding) -> Pieces | None:
+    """The embedding's tokenizer, if it is one for English alone."""
+    pieces = getattr(embedding.loaded(), "pieces", None) if isinstance(embedding, Pretrained) else None
+    return pieces if pieces and pieces.tokenizer.token_to_id("the") == THE else None
 
 
 def _is_exported(name: str) -> bool:

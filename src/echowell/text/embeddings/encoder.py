@@ -100,9 +100,6 @@ class Encoder(Pretrained[Runtime]):
     def typical_vectors(self) -> Floats:
         return in_memory(self.embed(TYPICAL_TEXTS).values)
 
-    def unknown_share(self, texts: Sequence[str]) -> float:
-        return self.loaded().pieces.unknown_share(texts)
-
 
 def middle_layers(depth: int) -> tuple[int, ...]:
     """The layers a third and two thirds of the way up. Reading every layer was no more accurate."""

@@ -66,9 +66,6 @@ class StaticTable(Pretrained["_Table"]):
     def typical_vectors(self) -> Floats:
         return evenly_spaced(self.loaded().vectors)
 
-    def unknown_share(self, texts: Sequence[str]) -> float:
-        return self.loaded().pieces.unknown_share(texts)
-
     def bundled(self) -> tuple[Self, dict[str, bytes]]:
         """The table goes without the rest of its model."""
         from safetensors.numpy import save

@@ -86,6 +86,3 @@ class HashEmbedding:
 
     def typical_vectors(self) -> Floats:
         return np.outer([1, -1], np.ones(self.width))
-
-    def unknown_share(self, texts: Sequence[str]) -> float:
-        return 0.0
