@@ -84,6 +84,17 @@ def warn(message: str) -> None:
     return warnings.warn(message, EchowellWarning, stacklevel=outermost + 1)
 
 
+@contextmanager
+def failing_as(message: str) -> Iterator[None]:
+    """Turn any library's error into an `EchowellError` that starts so. They share no narrower base."""
+    try:
+        yield
+    except EchowellError:
+        raise
+    except Exception as error:
+        raise EchowellError(f"{message}: {error}") from error
+
+
 def require(module: str, *, extra: str, purpose: str) -> Any:
     """The module, or an error that names the extra which installs it."""
     try:

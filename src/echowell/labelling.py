@@ -15,7 +15,7 @@ from echowell.core.classifier import Classifier
 from echowell.core.novelty import spaced_columns, standardised_view, unit
 from echowell.core.saving import kind_of
 from echowell.core.series_input import ARE_CODES_SETTLED
-from echowell.core.targets import as_labels, each_label, indicators, is_column
+from echowell.core.targets import as_labels, each_label, indicators, is_column, taken
 from echowell.data.answer import Answer, Part
 from echowell.data.cells import rounded, typed
 from echowell.data.delimited import name_key
@@ -69,7 +69,7 @@ def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
     for rows in _dealt(keys, labels, MOST_TEXTS if is_text else SCORED_ROWS):
         own = [labels[row] for row in rows]
         with holding(ARE_CODES_SETTLED, is_read):
-            model = clone(estimator)._fit_leaving_out(_take(X, rows), own)
+            model = clone(estimator)._fit_leaving_out(taken(X, rows), own)
         table = _doubted(model, keys[rows] if is_text else np.arange(len(rows)), own)
         found.append(table.assign(row=rows[table["row"]]))
     return pd.concat(found).sort_values(["score", "row"], ascending=[False, True], ignore_index=True)
@@ -96,7 +96,7 @@ def suggest(model: Any, X: Any, count: int = 20) -> Integers:
     if not len(rows):
         return rows
     columns = classes.novelty.view.columns if classes.novelty else spaced_columns(model._fitted.features.size)
-    scores, values = np.hsplit(model._scores(_take(X, rows), columns), [len(classes.labels)])
+    scores, values = np.hsplit(model._scores(taken(X, rows), columns), [len(classes.labels)])
     doubt = _doubt(classes.probabilities(scores), classes.multilabel)
     wanted = max(count, min(CANDIDATES_EACH * count, MOST_CANDIDATES))
     candidates = np.argsort(-doubt, kind="stable")[:wanted]
@@ -176,10 +176,6 @@ def _indexable(X: Any, schema: Schema) -> Any:
     if not is_column(X):
         raise checks.refuse("X", X, "a list of texts or of sequences")
     return X if isinstance(X, np.ndarray | pd.Series | pd.DataFrame) else list(X)
-
-
-def _take(X: Any, rows: Integers) -> Any:
-    return [X[row] for row in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
 
 
 def _dealt(keys: Array, labels: list[Any], most: int) -> list[Integers]:

@@ -72,7 +72,10 @@ def test_one_model_merges_into_itself(fixed, corpus, assert_same):
     ],
 )
 def test_a_difference_is_named(fixed, corpus, settings, named):
-    models = [fixed(updatable=True, **own).fit(*corpus(12)) for own in ({}, {}, settings)]
+    texts, labels = corpus(36)
+    models = [fixed(updatable=True, **own) for own in ({}, {}, settings)]
+    for at, model in enumerate(models):
+        model.fit(texts[at * 12 :][:12], labels[at * 12 :][:12])
     with pytest.raises(
         EchowellError, match=f"model 3 cannot be merged with model 1: they differ in .*{named}"
     ):
@@ -123,5 +126,5 @@ def test_the_command_line_merges_shards_that_began_alike(cli, corpus, write_csv,
     result = cli("merge one two -o both --json").json
     assert (result["train_rows"], result["classes"]) == (120, ["a", "b", "c"])
     assert_same(load("both"), load("all"))
-    assert "named twice" in cli("merge one ./one -o twice", fails=True).err
+    assert "would count twice" in cli("merge one ./one -o twice", fails=True).err
     assert "model 2 kept no statistics" in cli("merge one all -o twice", fails=True).err

@@ -13,12 +13,7 @@ from echowell import checks
 from echowell.arrays import NONE, Floats
 from echowell.core import saving
 from echowell.core.answers import Answering
-from echowell.core.settings import (
-    ReservoirSetting,
-    describe_reservoirs,
-    fitted_reservoirs,
-    has_own_activation,
-)
+from echowell.core.settings import ReservoirSetting, describe_reservoirs, fitted_reservoirs
 from echowell.data.cells import differ_in_spelling
 from echowell.data.schema import Schema
 from echowell.reservoir.reservoir import Reservoir
@@ -118,7 +113,9 @@ class Estimator(Answering, BaseEstimator, Generic[Model]):  # type: ignore[misc]
         return hasattr(self, "_model")
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        fits_a_file = self.__sklearn_is_fitted__() and not has_own_activation(self.reservoir)
+        layers = self.reservoir if isinstance(self.reservoir, list | tuple) else [self.reservoir]
+        has_function = any(callable(getattr(layer, "activation", None)) for layer in layers)
+        fits_a_file = self.__sklearn_is_fitted__() and not has_function
         return saving.pickled(self) if fits_a_file else super().__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from echowell import checks, metrics
 from echowell.arrays import Array, Booleans, Floats
 from echowell.core.outputs import Classes
+from echowell.core.series_input import ARE_CODES_SETTLED
 from echowell.core.targets import meaning, truth_table
 from echowell.data.cells import spelling_key
 from echowell.data.delimited import name_key
@@ -18,7 +19,7 @@ from echowell.data.examples import Piece
 from echowell.data.reader import read
 from echowell.data.table import distinct
 from echowell.errors import EchowellError, warn
-from echowell.runtime import progress
+from echowell.runtime import holding, progress
 
 MOST_UNKNOWN_LABELS = 10_000
 MISTAKES = 5
@@ -43,7 +44,7 @@ class Evaluated:
             shared = set(chain.from_iterable(map(Piece.hashes, examples.stored())))
             shared = shared.intersection(chain.from_iterable(map(Piece.hashes, read(trained_on, as_written))))
         every, new = (_Tally(classes, most) if classes else _Errors() for most in (mistakes, 0))
-        with progress.stage("Evaluating"):
+        with progress.stage("Evaluating"), holding(ARE_CODES_SETTLED, True):
             for piece in examples:
                 washout = getattr(self, "washout_", 0)
                 rows = [row for row, label in enumerate(piece.labels) if label is not None and row >= washout]

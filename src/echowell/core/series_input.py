@@ -21,7 +21,7 @@ from echowell.reservoir.inputs import as_sequence, check_order
 
 Names = tuple[str, ...] | None
 SERIES = "an array with a row for each step, or a list of such arrays"
-# True while parts of data are fitted whose whole has been checked.
+# True during work on the parts of data whose whole has been checked.
 ARE_CODES_SETTLED = ContextVar("are_codes_settled", default=False)
 
 

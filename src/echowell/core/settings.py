@@ -80,12 +80,6 @@ def first_layer(setting: ReservoirSetting) -> Reservoir | None:
     return next(iter(templates(setting)), None)
 
 
-def has_own_activation(setting: Any) -> bool:
-    """Whether a layer's activation is a function, which no model file can hold."""
-    layers = setting if isinstance(setting, list | tuple) else [setting]
-    return any(callable(getattr(layer, "activation", None)) for layer in layers)
-
-
 def planned_units(setting: ReservoirSetting, default: int) -> int:
     """The units that the setting asks for, known before anything is drawn."""
     units = (layer._with_defaults(units=default).units for layer in templates(setting))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from echowell import checks
-from echowell.arrays import Array, Booleans, Floats
+from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.errors import EchowellError, warn
 from echowell.runtime.limits import MOST_CLASSES
 
@@ -27,6 +27,13 @@ def is_column(values: Any) -> bool:
         isinstance(values, Iterable)
         and not isinstance(values, str | bytes | Mapping | Set)
         and getattr(values, "ndim", 1) > 0
+    )
+
+
+def taken(column: Any, rows: Integers) -> Any:
+    """These rows of a list, an array or a frame."""
+    return (
+        [column[row] for row in rows] if isinstance(column, list) else getattr(column, "iloc", column)[rows]
     )
 
 

@@ -11,7 +11,7 @@ from echowell.data.delimited import NO_DELIMITER, find_delimiter, split_rows
 from echowell.data.numbers import LARGEST, Numbers, check_codes, is_missing, is_number
 from echowell.data.opening import File
 from echowell.data.settings import Settings
-from echowell.data.source import DEFAULTS, JSON_OPENING, Source, quote, read_source
+from echowell.data.source import DEFAULTS, Source, quote, read_source
 from echowell.errors import EchowellError
 
 PEEKED_LINES = 5
@@ -39,7 +39,7 @@ class _Case(NamedTuple):
 
 def holds_cases(source: Source) -> bool:
     """Whether a file that begins like this holds time-series cases rather than texts."""
-    if is_tagged(source) or JSON_OPENING.match(source.text):
+    if is_tagged(source) or source.is_json:
         return is_tagged(source)
     try:
         cases = _ucr_cases(replace(source, text="\n".join(source.lines[:PEEKED_LINES]), is_last=True))

@@ -4,7 +4,7 @@ import os
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate, count, islice
 from typing import IO, Any
@@ -14,11 +14,12 @@ from echowell.data.cells import BATCH_ROWS, Values, as_cell
 from echowell.data.delimited import Row, count_names
 from echowell.data.source import Source, quote, some
 from echowell.data.table import MOST_TITLE_ROWS, Table
-from echowell.errors import EchowellError, require
+from echowell.errors import failing_as, require
 from echowell.runtime.limits import allowed, require_allowed
 
 MOST_SHEET_ROWS = 2**20
 PARQUET_BUFFER_SIZE = 2**16
+DAMAGED = "is damaged or cut short, so save it again"
 
 
 def typed_table(source: Source, content: Any) -> Table:
@@ -56,7 +57,7 @@ def _typed_column(column: Any) -> Sequence[str]:
 def parquet_tables(source: Source, file: IO[bytes], whole: bool = False) -> Iterator[Table]:
     """A table for each batch of rows, or one for the `whole` file."""
     parquet = require("pyarrow.parquet", extra="tables", purpose=f"reading {source.name}, a Parquet file,")
-    with _blamed_on(source, "Parquet file"):
+    with failing_as(f"{source.name}: the Parquet file {DAMAGED}"):
         size = file.seek(0, os.SEEK_END)
         # Without a buffer, a whole group of rows is read at once, and that may be the whole file.
         reader = parquet.ParquetFile(file, buffer_size=PARQUET_BUFFER_SIZE, pre_buffer=False)
@@ -89,7 +90,7 @@ def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> It
     The sheet is the one in the source's options, else the only visible one with one of the keys `names`
     near its top, else the only visible one with rows.
     """
-    with _blamed_on(source, "Excel workbook"), closing(_open_workbook(source, file)) as book:
+    with failing_as(f"{source.name}: the workbook {DAMAGED}"), closing(_open_workbook(source, file)) as book:
         sheets = _wanted_sheets(source, book.worksheets)
         tops = {sheet: top for sheet in sheets if (top := _take(_sheet_rows(sheet, source), MOST_TITLE_ROWS))}
         if not tops:
@@ -145,15 +146,3 @@ def _take(rows: Iterator[Row], most: int) -> list[Row]:
     """Quietly: openpyxl warns of styles and extensions that it would lose on saving."""
     with warnings.catch_warnings(action="ignore"):
         return list(islice(rows, most))
-
-
-@contextmanager
-def _blamed_on(source: Source, kind: str) -> Iterator[None]:
-    """On damaged files these libraries raise errors of every type."""
-    try:
-        yield
-    except EchowellError:
-        raise
-    except Exception as error:
-        reason = quote(str(error) or type(error).__name__)
-        raise source.error(f"the {kind} is damaged or cut short ({reason}). Save it again.") from None

@@ -24,7 +24,7 @@ from echowell.data.schema import Schema, Step
 from echowell.data.series_columns import check_ids, group_numbers, join_date_parts
 from echowell.data.series_table import mostly, read_table
 from echowell.data.settings import Settings
-from echowell.data.source import JSON_OPENING, peek_source, quote, some
+from echowell.data.source import peek_source, quote, some
 from echowell.data.table import Table
 from echowell.data.texts.column_choice import TEXT_NAMES
 from echowell.data.texts.headers import has_text_header
@@ -45,7 +45,7 @@ def holds_measurements(given: File, options: Settings) -> bool:
     source = peek_source(file := files[0], options)
     if not source.text:  # A workbook or Parquet: in a class's folder, that is no text.
         return source.suffix in (".xlsx", ".parquet") and Path(file.name).parent.parent == given.path
-    if JSON_OPENING.match(source.text) or has_text_header(source, name_keys(*TEXT_NAMES)):
+    if source.is_json or has_text_header(source, name_keys(*TEXT_NAMES)):
         return False
     rows = sample_rows(source.lines, find_delimiter(source))
     columns = list(zip_longest(*rows[len(rows) // 2 : -1], fillvalue=""))

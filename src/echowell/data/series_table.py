@@ -19,7 +19,7 @@ from echowell.data.json_rows import json_tables
 from echowell.data.numbers import is_missing, is_number
 from echowell.data.opening import PARQUET_MAGIC, ZIP_MAGIC, File
 from echowell.data.settings import Settings
-from echowell.data.source import JSON_OPENING, Notes, Source, quote, read_source
+from echowell.data.source import Notes, Source, quote, read_source
 from echowell.data.table import Table, build_table
 from echowell.data.wide_tables import periods, read_tsf
 
@@ -68,7 +68,7 @@ def _split(file: File, options: Settings, names: set[str]) -> tuple[Table, list[
             return _lay_out(source, rows, names)
     if not (source := read_source(file, options)).text:
         raise source.no_rows()
-    if JSON_OPENING.match(source.text):
+    if source.is_json:
         parts = list(json_tables([source]))
         return parts[0] if parts else Table(source, [], [], []), []
     return (read_tsf(source), []) if is_tagged(source) else _split_text(source, names)

@@ -73,6 +73,10 @@ class Source:
         # Not splitlines(), which also breaks at characters that occur inside texts, such as U+0085.
         return self.text.removesuffix("\n").split("\n")
 
+    @property
+    def is_json(self) -> bool:
+        return bool(JSON_OPENING.match(self.text))
+
     def numbered(self) -> Iterator[tuple[int, str]]:
         return enumerate(self.lines, self.first_line)
 

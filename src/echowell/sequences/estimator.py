@@ -21,15 +21,7 @@ from echowell.core.evaluation import Evaluated, like_classes
 from echowell.core.novelty import fit_novelty, spaced_columns, standardised_view
 from echowell.core.outputs import LeftOutRows, Numbers, Outputs
 from echowell.core.saving import kind_of
-from echowell.core.series_input import (
-    Names,
-    ReadSeries,
-    agreed_names,
-    checked,
-    is_table,
-    labelled_series,
-    with_frames,
-)
+from echowell.core.series_input import Names, agreed_names, checked, is_table, labelled_series, with_frames
 from echowell.core.settings import ReservoirSetting
 from echowell.core.targets import as_labels, indicators, training_classes
 from echowell.data.reader import read
@@ -163,9 +155,9 @@ class SequenceEstimator(PublicReadout, SeriesEstimator[SequenceModel]):
                 return fit_preset(preset, training, ridge, few, seed)
 
     def _batch(self, X: Any) -> Batch:
-        if is_table(X, schema := self.schema_):
-            X = ReadSeries(read(X, schema, labelled=False).joined(announce=False)[0])
-        batch = as_batch(checked(X, schema), schema.channels, gaps=True)
+        is_read = is_table(X, schema := self.schema_)
+        X = read(X, schema, labelled=False).joined(announce=False)[0] if is_read else checked(X, schema)
+        batch = as_batch(X, schema.channels, gaps=True)
         _channel_names(X, self._fitted.names)
         return batch
 

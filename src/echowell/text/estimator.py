@@ -25,19 +25,13 @@ from echowell.engine import POOLINGS
 from echowell.errors import EchowellError
 from echowell.runtime import devices, limits, progress
 from echowell.runtime.cluster import check_collection, constant, own_core
+from echowell.text import inputs
 from echowell.text.batch import bounded
 from echowell.text.checkpoint import Checkpoint
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.features import characters
 from echowell.text.fit import Start, fit_texts
-from echowell.text.inputs import (
-    is_files,
-    labelled_table,
-    open_batches,
-    table_batches,
-    texts_of,
-    validation_batches,
-)
+from echowell.text.inputs import texts_of
 from echowell.text.model import TextModel, explain
 from echowell.text.settings import PRESETS, TextSettings
 from echowell.text.tables import without_marks
@@ -162,23 +156,23 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         with devices.using(self.device):
             if y is not None and (is_rows(X := checks.plain(X)) or hasattr(X, "iloc")):
                 X = _learnt_columns(X, start)
-            if examples := labelled_table(X, y, schema):
+            if examples := inputs.labelled_table(X, y, schema):
                 schema = examples.schema
-            elif is_files(X):
+            elif inputs.is_files(X):
                 X = read(X, schema, labelled=False)
                 schema = X.schema
             elif start.model is None and len(checks.column_names(X)) < 2:
                 schema = _named_columns(schema, X, y)
             if validation is not None:
-                validation = validation_batches(validation, schema, classes)
+                validation = inputs.validation_batches(validation, schema, classes)
             if start.model is None and (y is None or isinstance(X, Iterator)):
                 # A stream may be long and cannot be read again, so find any bad setting first.
                 _, start = settings.planned_features, start._replace(embedding=settings.open_embedding())
             if examples:
                 pieces = examples if start.forgets else examples.for_training()
-                batches = table_batches(pieces, classes, weights, groups)
+                batches = inputs.table_batches(pieces, classes, weights, groups)
             else:
-                batches = open_batches(X, y, weights, groups, start.schema)
+                batches = inputs.open_batches(X, y, weights, groups, start.schema)
             self._model, self._statistics = fit_texts(settings, start, batches, validation, checkpoint)
         self._schema = _schema_after(start, examples) or _named_columns(self._model.schema, X, y)
         if path is not None and not keep_checkpoint:

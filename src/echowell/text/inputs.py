@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from itertools import chain, count, repeat, zip_longest
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -71,9 +71,9 @@ def checked_rows(
 ) -> Iterator[tuple[Any, ...]]:
     X, y, sample_weight, groups = map(checks.plain, (X, y, sample_weight, groups))
     if y is not None:
-        pairs = _paired(texts_of(X, schema), labels_of(y))
+        pairs = _beside(zip(texts_of(X, schema)), labels_of(y), "label")
     elif {"text", "label"} <= set(getattr(X, "columns", ())):
-        pairs = _paired(texts_of(X["text"]), labels_of(X["label"]))
+        pairs = zip(texts_of(X["text"]), labels_of(X["label"]), strict=True)
     elif is_column(X) and not hasattr(X, "columns"):
         pairs = map(_checked_pair, count(), X)
     else:
@@ -82,24 +82,20 @@ def checked_rows(
         sample_weight = checks.sample_weight(sample_weight, len(X))
     if groups is not None and not is_column(groups):
         raise checks.refuse("groups", groups, "a list with one value for each row")
-    weights, names = (None if column is None else iter(column) for column in (sample_weight, groups))
-    for text, label in pairs:
-        weight = 1.0 if weights is None else next(weights, MISSING)
-        group = None if names is None else next(names, MISSING)
-        if weight is MISSING or group is MISSING:
-            raise EchowellError("sample_weight and groups must have one value for each row; got too few")
-        yield text, label, weight, None if names is None else str(group)
-    if any(next(column, MISSING) is not MISSING for column in (weights, names) if column is not None):
-        raise EchowellError("sample_weight and groups must have one value for each row; got too many")
+    rows = (
+        ((*row, 1.0) for row in pairs) if sample_weight is None else _beside(pairs, sample_weight, "weight")
+    )
+    return ((*row, None) for row in rows) if groups is None else _beside(rows, map(str, groups), "group")
 
 
-def _paired(texts: Iterator[str], labels: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
-    for row, pair in enumerate(zip_longest(texts, labels, fillvalue=MISSING)):
+def _beside(rows: Iterator[Any], column: Iterable[Any], noun: str) -> Iterator[tuple[Any, ...]]:
+    """Each row with its value from one more column, which must be as long."""
+    for at, pair in enumerate(zip_longest(rows, values := iter(column), fillvalue=MISSING)):
         if pair[0] is MISSING or pair[1] is MISSING:
-            rows, given = (row + (own is not MISSING) for own in pair)
-            rows, given = rows + sum(1 for _ in texts), given + sum(1 for _ in labels)
-            raise EchowellError(f"there are {given} labels for {rows} rows: give one label for each row")
-        yield pair
+            wanted, given = (at + (own is not MISSING) for own in pair)
+            wanted, given = wanted + sum(1 for _ in rows), given + sum(1 for _ in values)
+            raise EchowellError(f"there are {given} {noun}s for {wanted} rows: give one {noun} for each row")
+        yield *cast(Any, pair[0]), pair[1]
 
 
 def labels_of(y: Any) -> Iterator[Any]:

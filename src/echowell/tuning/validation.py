@@ -17,7 +17,7 @@ from sklearn.base import is_classifier
 
 from echowell import checks, metrics
 from echowell.arrays import Floats, Integers
-from echowell.core.targets import as_labels, is_column, truth_table
+from echowell.core.targets import as_labels, is_column, taken, truth_table
 from echowell.errors import EchowellError
 from echowell.forecast.estimator import Forecaster
 from echowell.forecast.panel import read_panel
@@ -65,8 +65,8 @@ class RowTask:
         if not weights[held].any():
             raise EchowellError("every held-out row has a sample_weight of 0: give validation_data")
         columns = {"groups": groups, "sample_weight": weights}
-        options = {name: _take(columns[name], kept) for name in accepted(estimator, options)}
-        return cls((_take(X, kept), _take(y, kept)), options, (_take(X, held), _take(y, held)), weights[held])
+        options = {name: taken(columns[name], kept) for name in accepted(estimator, options)}
+        return cls((taken(X, kept), taken(y, kept)), options, (taken(X, held), taken(y, held)), weights[held])
 
     def fit(self, model: Any) -> Any:
         return model.fit(*self.train, **self.options)
@@ -226,12 +226,6 @@ def _strata(y: Any) -> list[Hashable] | None:
     if getattr(y, "shape", (0, 1))[1:] != (1,) or any(isinstance(own, Set | list | tuple) for own in y):
         return None
     return as_labels(y, len(y))
-
-
-def _take(values: Any, rows: Integers) -> Any:
-    if isinstance(values, list):
-        return [values[row] for row in rows]
-    return getattr(values, "iloc", values)[rows]
 
 
 def _from_rest(start: int, stop: int, washout: int) -> list[tuple[int, int, int]]:

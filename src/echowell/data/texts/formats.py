@@ -12,16 +12,7 @@ from echowell.data.delimited import NO_DELIMITER, SAMPLE_ROWS, find_delimiter, s
 from echowell.data.json_rows import json_tables
 from echowell.data.opening import PARQUET_MAGIC, ZIP_MAGIC, File, listing
 from echowell.data.settings import Settings
-from echowell.data.source import (
-    BLOCK_SIZE,
-    JSON_OPENING,
-    NoRowsError,
-    Notes,
-    Source,
-    decode_blocks,
-    quote,
-    read_source,
-)
+from echowell.data.source import BLOCK_SIZE, NoRowsError, Notes, Source, decode_blocks, quote, read_source
 from echowell.data.table import Table
 from echowell.data.texts.column_choice import Wanted
 from echowell.data.texts.headers import has_text_header, lay_out
@@ -86,7 +77,7 @@ def _tables(source: Source, file: File, wanted: Wanted) -> Iterator[Table]:
 
 
 def _text_tables(head: Source, blocks: Iterator[Source], wanted: Wanted) -> Iterator[Table]:
-    if head.suffix in JSON_SUFFIXES or JSON_OPENING.match(head.text):
+    if head.suffix in JSON_SUFFIXES or head.is_json:
         yield from json_tables(blocks)
         return
     blocks = map(_whole_lines, blocks)

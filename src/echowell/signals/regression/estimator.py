@@ -14,14 +14,7 @@ from echowell.checks import is_auto
 from echowell.core.estimator import PublicReadout, SeriesEstimator, given_ridge, learnt
 from echowell.core.evaluation import Evaluated
 from echowell.core.scaler import by_channel, fit_scaler
-from echowell.core.series_input import (
-    as_series,
-    holds_many,
-    is_flat,
-    labelled_series,
-    series_names,
-    with_frames,
-)
+from echowell.core.series_input import as_series, is_flat, labelled_series, series_names, with_frames
 from echowell.core.settings import ReservoirSetting, planned_units
 from echowell.core.stack import Stack, extremes_of
 from echowell.data.schema import Schema
@@ -141,8 +134,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
             table[:, features.stack.units :] = drive.values
             for steps, states in features.stack.sweep(drive):
                 table[steps, : features.stack.units] = states
-        table = features.scaler.undo(table)
-        return inputs.split(table) if holds_many(X) else table
+        return laid_out_like(X, inputs.split(features.scaler.undo(table)))
 
     def _readout(self) -> tuple[Floats, Floats, bool]:
         model = self._fitted

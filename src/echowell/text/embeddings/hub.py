@@ -4,8 +4,8 @@ import errno
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -101,17 +101,6 @@ def _download_error(model: str, filename: str, revision: str | None, error: Exce
         f"cannot download {filename} of the embedding {model}: {cause}. "
         "A model trained with the embedding 'hash' needs no download"
     )
-
-
-@contextmanager
-def failing_as(message: str) -> Iterator[None]:
-    """Turn any library's error into an `EchowellError` that starts so. They share no narrower base."""
-    try:
-        yield
-    except EchowellError:
-        raise
-    except Exception as error:
-        raise EchowellError(f"{message}: {error}") from error
 
 
 def once_for_files(files: Sequence[Path], load: Callable[..., Loaded], *arguments: Any) -> Loaded:

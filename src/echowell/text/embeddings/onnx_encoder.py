@@ -18,7 +18,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, failing_as
 from echowell.runtime import devices
 from echowell.text.embeddings import hub
 from echowell.text.embeddings.encoder import Encoder, in_batches, middle_layers, padded, prefix_for
@@ -133,7 +133,7 @@ def _quantised(name: str, revision: str | None) -> str:
 
 def _middle(name: str, revision: str | None, graph: str) -> tuple[int, ...]:
     """The middle layers to read: none if the export names them strangely, or has external weights."""
-    with hub.failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
+    with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
         files = _files(name, revision, graph)
         found = _layer_outputs(files[graph], files[graph].stat().st_mtime_ns)
         wanted = middle_layers(json.loads(files[CONFIG].read_bytes()).get("num_hidden_layers", len(found)))
@@ -141,7 +141,7 @@ def _middle(name: str, revision: str | None, graph: str) -> tuple[int, ...]:
 
 
 def _runtime(name: str, revision: str | None, graph: str, middle: tuple[int, ...]) -> _Runtime:
-    with hub.failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
+    with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
         paths = list(_files(name, revision, graph).values())
         return hub.once_for_files(paths, _Runtime, middle, *paths)
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
-from echowell.text.embeddings.hub import ORIGINALS, check_unchanged, failing_as, fetch, locate, once_for_files
+from echowell.errors import failing_as
+from echowell.text.embeddings.hub import ORIGINALS, check_unchanged, fetch, locate, once_for_files
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.embeddings.subwords import Pieces
 

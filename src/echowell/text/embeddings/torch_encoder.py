@@ -12,11 +12,11 @@ import numpy as np
 
 from echowell import checks
 from echowell.arrays import Integers
-from echowell.errors import EchowellError, require
+from echowell.errors import EchowellError, failing_as, require
 from echowell.runtime import devices, threads
 from echowell.runtime.unpacking import is_unpacked
 from echowell.text.embeddings.encoder import Encoder, in_batches, middle_layers, padded, prefix_for
-from echowell.text.embeddings.hub import check_unchanged, digest, failing_as, fetch, locate, once_for_files
+from echowell.text.embeddings.hub import check_unchanged, digest, fetch, locate, once_for_files
 from echowell.text.embeddings.subwords import Pieces
 
 PRECISIONS = ("float32", "bfloat16")

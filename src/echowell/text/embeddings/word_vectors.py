@@ -16,12 +16,12 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, failing_as
 from echowell.runtime import progress
 from echowell.runtime.files import cache_folder, filling, is_filled
 from echowell.runtime.unpacking import is_unpacked
 from echowell.text.embeddings import words
-from echowell.text.embeddings.hub import NoSuchFileError, check_unchanged, digest, failing_as, once_for_files
+from echowell.text.embeddings.hub import NoSuchFileError, check_unchanged, digest, once_for_files
 from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.embeddings.static_table import evenly_spaced
 
