@@ -60,8 +60,7 @@ def test_sets_of_labels_are_three_labels(cli, data):
 
 
 def test_joined_labels_name_their_separator(cli):
-    (warning,) = warnings_of(cli(f"train doccano.csv {SMALL}"))
-    assert warning.endswith("pass --label-separator '#'")
+    assert "pass --label-separator '#'" in cli(f"train doccano.csv {SMALL}", fails=True).err
 
 
 def test_marks_are_refused(cli):
@@ -69,23 +68,23 @@ def test_marks_are_refused(cli):
 
 
 def test_rows_not_yet_labelled(cli):
-    assert "80 of 120 rows have an empty list" in cli(f"train export.jsonl {SMALL}").err
+    assert "80 of 120 rows have an empty list" in cli(f"train export.jsonl {SMALL}", fails=True).err
     understood = cli(f"train export.jsonl {SMALL} --skip-unlabelled --json").json["understood"]
     assert (understood["rows"], understood["multilabel"]) == (40, False)
     assert cli("predict m new.txt").out.splitlines()[:2] == NEW[:2]
 
 
 @pytest.mark.parametrize(
-    ("labels", "warned"),
+    ("labels", "refused"),
     [
         ([row / 4 for row in range(12)] * 4, True),
-        (range(30), True),
+        (range(0, 300, 10), True),
         ([*range(20)] * 4, False),
         ([1, 2, 3, 4, 5] * 4, False),
     ],
 )
-def test_labels_that_look_like_scores(cli, labels, warned):
-    assert ("look like scores" in cli(f"train - {SMALL}", stdin=labelled(labels)).err) == warned
+def test_labels_that_look_like_scores(cli, labels, refused):
+    assert ("--regression" in cli(f"train - {SMALL}", stdin=labelled(labels), fails=refused).err) == refused
 
 
 def test_a_separator_inside_a_name_is_no_set(cli):

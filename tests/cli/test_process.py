@@ -26,13 +26,11 @@ def data(cli):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("train no.csv -o a --output b", "--output/-o was given 2 times: give it once"),
-        ("forecast no.csv --horizon 1 --horizon=2", "--horizon was given 2 times"),
-        ("predict no.esn a.csv --keep-columns --labels-only", "--keep-columns/--labels-only was given 2"),
-        ("reproduce text --data-dir a --data-dir b --nonsense", "--data-dir was given 2 times"),
+        ("forecast no.xlsx --sheet a --sheet=b", "--sheet takes one value, and was given 2"),
+        ("tune no.csv --validation a --validation b", "--validation takes one value"),
     ],
 )
-def test_an_option_given_twice_is_refused(cli, command, message):
+def test_an_option_of_the_data_given_twice_is_refused(cli, command, message):
     assert f"error: {message}" in cli(command, fails=True).err
 
 

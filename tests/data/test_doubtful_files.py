@@ -1,6 +1,7 @@
 """A file that can be misread gives the right values, or a refusal that names the setting which settles it."""
 
 import io
+import re
 from math import nan
 
 import numpy as np
@@ -99,6 +100,43 @@ def test_steps_that_repeat_for_each_id_are_refused():
         history(content)
     assert history(content, id_column="shop").sold["b"].tolist() == [70, 80]
     assert history(content, column="sold", ignore_dates=True).sold.tolist() == [5, 6, 70, 80]
+
+
+@pytest.mark.parametrize(("name", "times"), [("step", [0, 1]), ("date", DAYS[:2])])
+def test_a_column_named_id_names_the_series_if_the_times_repeat(name, times):
+    rows = zip("aabb", times * 2, [5, 6, 70, 80], strict=True)
+    assert history(table(f"id,{name},sold", rows)).sold["b"].tolist() == [70, 80]
+    clerks = zip("aabb", DAYS, [5, 6, 70, 80], strict=False)
+    assert history(table("id,date,sold", clerks)).sold.tolist() == [5, 6, 70, 80]
+
+
+@pytest.mark.parametrize(
+    ("cells", "setting"),
+    [
+        (["a", "b", "a|b"] * 4, "--label-separator '|'"),
+        (['["a"]', "[]", '["b"]'] * 4, "--skip-unlabelled"),
+        ([f"{row}.5" for row in range(12)], "--regression"),
+        ([f"{row}99" for row in range(1, 13)], "--regression"),
+    ],
+)
+def test_labels_that_may_mean_something_else_are_refused(cells, setting):
+    content = "\n".join(["text\tlabel", *(f"text {row}\t{cell}" for row, cell in enumerate(cells))]).encode()
+    with pytest.raises(EchowellError, match=f"{re.escape(setting)}.*--literal 'labels'"):
+        labels(content)
+    assert len(set(labels(content, literal="labels"))) == len(set(cells))
+
+
+def test_too_many_labels_are_refused_before_the_rest_is_read():
+    examples = Data(table("text,label", [(f"text {row}", f"c{row}") for row in range(30_000)])).read(
+        "TextClassifier"
+    )
+    with pytest.raises(EchowellError, match=r"over 10,000 different labels.*--label-column"):
+        examples.stored()
+    assert examples.rows < 15_000
+
+
+def test_numbered_classes_may_have_one_row_each():
+    assert labels(table("text,label", [(f"text {row}", row) for row in range(18)])) == [*map(str, range(18))]
 
 
 def test_a_total_of_the_scores_is_not_learnt():

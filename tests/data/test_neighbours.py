@@ -82,8 +82,7 @@ def test_metadata_that_holds_a_label(write):
 
 
 def test_a_header_one_name_short(write):
-    with pytest.warns(EchowellWarning, match="one name short"):
-        assert rows(write(FRAME.to_csv(index_label=False))) == (TEXTS, LABELS)
+    assert rows(write(FRAME.to_csv(index_label=False))) == (TEXTS, LABELS)
     with pytest.raises(EchowellError, match="3 cells, where line 1 has 2"):
         rows(write("id,text\n1,Fine,pos\n2,Dull,neg\n"))
 

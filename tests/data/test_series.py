@@ -54,16 +54,27 @@ def test_layouts_give_the_same_series(read, text):
         (HEADER + BODY + "Total,60,7.5\n", r"titles, units or totals were skipped \(line 5\)"),
         (HEADER + "".join(reversed(BODY.splitlines(keepends=True))), r"sorted \(2 lines: 3, 4\)"),
         (HEADER + BODY + "2024-01-02,30,2.5\n", r"exact repeats .* \(line 5\)"),
-        (HEADER + "2023-12-31,,\n" + BODY + "2024-01-04,NA,\n", r"either end were dropped \(2 lines: 2, 6\)"),
         ("lat,lon,height,zone\n52.5,13.4,38,GMT\n\n" + HEADER + BODY, r"skipped \(2 lines: 1, 2\)"),
         ("Station,1234\n2024-02-01,exported\n" + HEADER + BODY, r"skipped \(2 lines: 1, 2\)"),
-        (HEADER + "".join(f"{7 + n},{row}\n" for n, row in enumerate(BODY.split())), "one name short"),
-        ("sales,price\n" + BODY, "one name short"),
     ],
 )
 def test_each_repair_is_reported(read, text, warning):
     with pytest.warns(EchowellWarning, match=warning):
         series = read(text)
+    assert (series.values.tolist(), series.names) == (VALUES, ["sales", "price"])
+    assert following(series) == pd.Timestamp("2024-01-04")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "2023-12-31,,\n" + BODY + "2024-01-04,NA,\n",
+        HEADER + "".join(f"{7 + n},{row}\n" for n, row in enumerate(BODY.split())),
+        "sales,price\n" + BODY,
+    ],
+)
+def test_empty_ends_and_a_header_one_name_short_need_no_warning(read, text):
+    series = read(text)
     assert (series.values.tolist(), series.names) == (VALUES, ["sales", "price"])
     assert following(series) == pd.Timestamp("2024-01-04")
 
@@ -230,8 +241,8 @@ def test_a_panel_without_dates_has_steps(write, column, steps):
 
 
 def test_a_long_table_without_dates_is_refused(read):
-    with pytest.raises(EchowellError, match="column 'step' repeats for each 'id', as in a long table"):
-        read("id,step,value\nA,0,5\nA,1,6\nB,0,7\nB,1,8\n")
+    with pytest.raises(EchowellError, match="column 'step' repeats for each 'shop', as in a long table"):
+        read("shop,step,value\nA,0,5\nA,1,6\nB,0,7\nB,1,8\n")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from matplotlib.image import imread
 
+from echowell import EchowellError
 from echowell.cli import main
 from echowell.studies.memory import trials as runner
 from echowell.studies.memory.experiments import BY_NAME
@@ -12,8 +13,6 @@ from echowell.studies.memory.figures import save_figures
 from echowell.studies.memory.trials import Trial
 
 TINY = "xor-blind-1000 --length 20 --units 15 --train-runs 40 --test-runs 32 --no-figures"
-# The tests override the flags above by giving them again.
-pytestmark = pytest.mark.filterwarnings("ignore:--[a-z-]+ was given 2 times")
 
 
 @pytest.fixture
@@ -73,6 +72,11 @@ def test_a_failing_run_is_drawn_beside_a_successful_one_only_while_there_is_one(
     experiment = replace(BY_NAME["memory5-basic-200-k200"], units=5, variant="")
     # The second has the weights of a reservoir with no input, whose logarithm must not be taken.
     trials = [Trial(0, 32, 0, 0, 0, 0, 0, 1e5, 1), Trial(1, 32, 9, 9, 0.1, 0.1, 0.9, 0, 1)]
+    (tmp_path / "taken").mkdir()
+    (notes := tmp_path / "taken" / f"{experiment.name}.png").write_text("my notes")
+    with pytest.raises(EchowellError, match="not a picture"):
+        save_figures(experiment, trials, 0, notes.parent)
+    assert notes.read_text() == "my notes"
     save_figures(experiment, trials, 0, tmp_path)
     assert (tmp_path / "memory5-basic-200-failing-and-successful.png").is_file()
     save_figures(experiment, trials[:1], 0, tmp_path)

@@ -9,6 +9,7 @@ import typer
 
 from echowell import __version__, console, show_progress
 from echowell.cli import labelling, models, predict, series, serve, train, tune
+from echowell.cli.options import READING
 from echowell.errors import EchowellError
 from echowell.studies import commands as studies
 
@@ -61,12 +62,10 @@ def _run() -> None:
 
 
 def _refuse_repeats(command: Any, arguments: list[str]) -> None:
-    """Refuse an option that takes one value and was given several, of which Typer would keep the last."""
+    """Typer keeps an option's last value. That may override a setting, but would pass over data."""
     while arguments and arguments[0] in getattr(command, "commands", ()):
         command = command.commands[arguments.pop(0)]
     parser = command.make_parser(typer.Context(command, resilient_parsing=True))
     for option, count in Counter(parser.parse_args(arguments)[2]).items():
-        if count > 1 and not option.multiple:
-            raise EchowellError(
-                f"{'/'.join(option.opts + option.secondary_opts)} was given {count} times: give it once"
-            )
+        if count > 1 and not option.multiple and (option.name in READING or option.metavar == "DATA"):
+            raise EchowellError(f"{option.opts[0]} takes one value, and was given {count}: give it once")

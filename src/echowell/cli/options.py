@@ -77,7 +77,7 @@ READING: dict[str, tuple[Any, str]] = {
     "missing": (list[str], "A code for a missing value, such as -999."),
     "absent": (str, "zero or unknown: what a dash, or a date without a row, stands for in a forecast."),
     "repeats": (str, "add or drop: what to do with rows that repeat a date in a forecast."),
-    "literal": (list[str], "Take as written: codes such as -999, bounds such as >100, quotes or spellings."),
+    "literal": (list[str], "Take as written: codes (-999), bounds (>100), quotes, spellings or labels."),
     "encoding": (str, "Of the files, such as cp1251. By default it is detected."),
     "sheet": (str, "The sheet of a workbook, by name or number from 1."),
 }

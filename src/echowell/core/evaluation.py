@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -21,7 +22,6 @@ from echowell.data.table import distinct
 from echowell.errors import EchowellError, warn
 from echowell.runtime import holding, progress
 
-MOST_UNKNOWN_LABELS = 10_000
 MISTAKES = 5
 
 
@@ -113,8 +113,10 @@ class _Tally:
         classes = list(map(str, outputs.labels.tolist()))
         self.classes, self.multilabel, self.most_mistakes = classes, outputs.multilabel, most_mistakes
         self.outputs, self.coverage = outputs, np.zeros((3, len(metrics.THRESHOLDS)))
-        self.spellings = {label: label for label in classes}
-        self.by_meaning = {meaning(spelling_key(label)): label for label in classes}
+        by_meaning = {meaning(spelling_key(label)): label for label in classes}
+        self._as_class = cache(
+            lambda label: label if label in classes else by_meaning.get(meaning(spelling_key(label)), label)
+        )
         self.rows = self.wrong_rows = self.unknown_rows = self.decisions = 0
         self.counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(3))
         self.confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -180,15 +182,7 @@ class _Tally:
     def _matched(self, answer: Any) -> frozenset[str]:
         """A row's labels, spelt as the classes are."""
         given = answer if isinstance(answer, tuple) else [str(answer)]
-        for label in given:
-            if label not in self.spellings:
-                self.spellings[label] = self.by_meaning.get(meaning(spelling_key(label)), label)
-            if len(self.spellings) > len(self.classes) + MOST_UNKNOWN_LABELS:
-                raise EchowellError(
-                    f"over {MOST_UNKNOWN_LABELS:,} different labels, such as {label!r}, are unknown: "
-                    "pass --label-column with the column of labels"
-                )
-        labels = frozenset(map(self.spellings.__getitem__, given))
+        labels = frozenset(map(self._as_class, given))
         if len(labels) != 1 and not self.multilabel:
             raise EchowellError(
                 f"a row has the labels {list(given)}, and the model predicts exactly one for each text: "

@@ -110,11 +110,11 @@ def checked(X: Any, schema: Schema) -> Any:
         masked = [schema.masked(checks.numeric("X", each)) for each in (X if is_list else [X])]
         X = masked if is_list else masked[0]
     if not ("codes" in schema.literal or ARE_CODES_SETTLED.get()):
-        _check_codes(X if is_list else [X], has_channels=is_list or is_stack or schema.reads_steps)
+        refuse_codes(X if is_list else [X], has_channels=is_list or is_stack or schema.reads_steps)
     return X
 
 
-def _check_codes(parts: Sequence[Any], has_channels: bool) -> None:
+def refuse_codes(parts: Sequence[Any], has_channels: bool) -> None:
     """As in a file, refuse a likely code for missing in any channel."""
     try:
         arrays = [np.asarray(checks.plain(each)).astype(float, casting="same_kind") for each in parts]

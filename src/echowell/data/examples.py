@@ -16,7 +16,8 @@ from echowell.data.delimited import name_key
 from echowell.data.schema import Schema
 from echowell.data.source import Notes, quote, some
 from echowell.data.table import COUNTER_NAMES, Table
-from echowell.errors import tell, warn
+from echowell.errors import EchowellError, tell, warn
+from echowell.runtime.limits import MOST_CLASSES
 from echowell.runtime.shards import OnDisk
 
 Cell = str | float | None
@@ -24,7 +25,7 @@ Kind = Literal["text", "category", "number"]
 
 # A model remembers this many pieces of its data, of up to 4,096 rows each, to know them again.
 MOST_CHECKSUMS = 1000
-# More different labels than this are not counted, as they would fill the memory.
+# More different sets of labels than this are not counted, as they would fill the memory.
 MOST_LABELS = 100_000
 # Ratings from 1 to 10 are commonly learnt as classes.
 MOST_RATINGS = 10
@@ -142,11 +143,12 @@ class Examples:
 
         return Examples(map(cut, self), self._files)
 
-    def for_training(self) -> Iterator[Piece]:
-        """The pieces. After the last, which is before the fit begins, the account of them is logged."""
+    def for_training(self, is_new: bool = True) -> Iterator[Piece]:
+        """The pieces. After the last, they are accounted for, and a new model's doubtful labels refused."""
         yield from self
         self._announce()
-        self._warn_of_labels()
+        if is_new and "labels" not in self.schema.literal and (doubt := self._doubt_of_labels()):
+            raise EchowellError(f"{doubt}. To learn the labels as they are written, pass --literal 'labels'")
 
     def joined(self, announce: bool = True) -> tuple[list[Any], list[Any]]:
         """All the inputs and their labels. For a model of steps, each entry is one recording's."""
@@ -184,7 +186,7 @@ class Examples:
     def _respelt(self, piece: Piece) -> Piece:
         """With each label in the commonest spelling of its first piece. Python's own values stay exact."""
         is_exact = not piece.table or piece.table.source.is_frame or "spellings" in piece.schema.literal
-        if is_exact or not piece.labels or self.schema.learns_numbers or len(self._usual) > MOST_LABELS:
+        if is_exact or not piece.labels or self.schema.learns_numbers:
             return piece
         names = Counter(chain(*(own if isinstance(own, tuple) else [own] for own in piece.labels if own)))
         usual = {name: self._usual.setdefault(spelling_key(name), name) for name, _ in names.most_common()}
@@ -210,6 +212,9 @@ class Examples:
         if not self.schema.learns_numbers and len(self._labels) < MOST_LABELS:
             given = (each for each in piece.labels if each is not None)
             self._labels.update(frozenset(each) if isinstance(each, tuple) else str(each) for each in given)
+            if len(self._labels) > MOST_CLASSES < len(self._classes()):
+                problem = f"there are over {MOST_CLASSES:,} different labels, which is the limit"
+                raise EchowellError(f"{problem}. If they are ids or amounts, pass another --label-column")
 
     def _classes(self) -> Counter[str]:
         classes = Counter[str]()
@@ -229,24 +234,17 @@ class Examples:
             none = f"; {count:,} rows have none" if (count := self._labels[frozenset()]) else ""
             tell(f"{each} for each row, of {_count(len(classes), 'class', 'classes')}: {some(classes)}{none}")
 
-    def _warn_of_labels(self) -> None:
+    def _doubt_of_labels(self) -> str | None:
         classes, empty = self._classes(), self._labels[frozenset()]
         if empty and all(isinstance(answer, str) or len(answer) < 2 for answer in self._labels):
-            warn(
-                f"{empty:,} of {self.rows:,} rows have an empty list, which is learnt as 'no label applies', "
-                "yet no row has two labels. If they are not labelled yet, pass --skip-unlabelled"
-            )
+            problem = f"{empty:,} of {self.rows:,} rows have an empty list, yet no row has two labels"
+            return f"{problem}. If they are not labelled yet, pass --skip-unlabelled"
         if _look_like_scores(classes):
-            warn(
-                f"the labels are {len(classes):,} different numbers, such as {quote(next(iter(classes)))}, "
-                "and look like scores. Each is learnt as a class of its own: pass --regression, group them, "
-                "or pass another --label-column"
-            )
-        elif found := next(_joined_sets(classes), None):
-            warn(
-                f"the label {quote(found[0])} looks like several, and is learnt as one class. "
-                f"If it is several, pass --label-separator '{found[1]}'"
-            )
+            problem = f"the labels are {len(classes):,} different numbers, such as {quote(min(classes))}"
+            return f"{problem}. If they are scores, pass --regression"
+        for name, mark in _joined_sets(classes):
+            return f"the label {quote(name)} looks like several. If it is, pass --label-separator '{mark}'"
+        return None
 
 
 def _why_unused(name: str) -> str:
@@ -258,11 +256,13 @@ def _count(count: int, one: str, several: str) -> str:
 
 
 def _look_like_scores(classes: Counter[str]) -> bool:
-    """Whether the classes are many numbers, either with decimals or mostly rare."""
+    """Whether the classes are many numbers, with decimals or else both rare and far apart, as prices are."""
     if len(classes) <= MOST_RATINGS or not all(map(NUMBER.fullmatch, classes)):
         return False
+    if not all(name.lstrip("+-").isdigit() for name in classes):
+        return True
     is_mostly_rare = sum(count <= 2 for count in classes.values()) > len(classes) / 2
-    return is_mostly_rare or not all(name.lstrip("+-").isdigit() for name in classes)
+    return is_mostly_rare and bool(np.ptp(list(map(float, classes))) > 2 * len(classes))
 
 
 def _joined_sets(classes: Counter[str]) -> Iterator[tuple[str, str]]:

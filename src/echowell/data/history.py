@@ -172,6 +172,9 @@ def _find_columns(table: Table, options: Settings) -> _Columns:
     if not schema.names("series"):
         roles.check_channel_count(table, [quote(table.names[at]) for at in values], "column(s) to forecast")
     steps = [at for at in reasons if name_key(table.names[at]) in roles.STEP_NAMES][:1]
+    if not (ids or schema.channels or options.has(["ignore_dates", "repeats"])):
+        for at in roles.series_ids(table, free, dates or steps):
+            return _find_columns(table, replace(options, id_column=[table.names[at]]))
     if options.ignore_dates:
         reasons, dates, steps = reasons | dict.fromkeys(dates, "ignored dates"), [], []
     left_out = {at: why or "not chosen" for at, why in reasons.items() if at not in values}
@@ -289,7 +292,6 @@ def _spans(
     if columns.ids:
         for name in frame.index[~np.isin(series, series[has_values])].droplevel(-1).unique():
             warn(f"{source.name}: the series {name!r} has no values, and was left out")
-    source.warn("rows without values at either end were dropped", lines[~is_known].tolist())
     if not (columns.dates or columns.ids or source.options.ignore_dates):
         between = (line for above, below in pairwise(lines[is_known]) for line in range(above + 1, below))
         empty = [line for line in between if not (source.text and source.lines[line - 1].strip(" ,;|\t"))]

@@ -47,7 +47,7 @@ class Data:
         decimal, missing: The decimal mark, and the codes that stand for a missing value.
         absent, repeats: For a forecast, whether a dash or a date without a row is "zero" or "unknown", and
             whether to "add" or "drop" the rows that repeat a date.
-        literal: What to take as it is written: "codes", "bounds", "quotes" or "spellings".
+        literal: What to take as it is written: "codes", "bounds", "quotes", "spellings" or "labels".
         header_row: For texts, the line of the header, or 0 for none.
         encoding, sheet: The text's encoding, and the workbook's sheet.
     """

@@ -78,6 +78,13 @@ def check_one_row_each(table: Table, ids: list[int], axis: list[int]) -> None:
             )
 
 
+def series_ids(table: Table, free: list[int], axis: list[int]) -> list[int]:
+    """A column named "id", if the times repeat and it tells them apart without numbering the rows."""
+    rows, named = len(table.lines), [at for at in free if name_key(table.names[at]) == "id"][:1]
+    is_long = named and axis and _count_distinct(table, axis) < rows == _count_distinct(table, named + axis)
+    return named if is_long and _count_distinct(table, named) <= rows / 2 else []
+
+
 def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:
     """Why a column is not forecast unless it is asked for. None for one of measurements."""
     cells, key = table.columns[column], name_key(table.names[column])

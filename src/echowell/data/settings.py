@@ -11,7 +11,7 @@ from echowell.errors import EchowellError
 ORDERS, MARKS = ("dmy", "mdy", "ymd"), (".", ",")
 REMEMBERED = ("missing", "label_separator", "ignore_dates", "absent", "repeats", "literal")
 CHOICES = {"date_order": ORDERS, "absent": ("zero", "unknown"), "repeats": ("add", "drop")}
-CHOICES |= {"decimal": MARKS, "literal": ("codes", "bounds", "quotes", "spellings")}
+CHOICES |= {"decimal": MARKS, "literal": ("codes", "bounds", "quotes", "spellings", "labels")}
 
 
 @dataclass(frozen=True, kw_only=True)

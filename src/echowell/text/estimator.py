@@ -169,7 +169,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
                 # A stream may be long and cannot be read again, so find any bad setting first.
                 _, start = settings.planned_features, start._replace(embedding=settings.open_embedding())
             if examples:
-                pieces = examples if start.forgets else examples.for_training()
+                pieces = examples if start.forgets else examples.for_training(is_new=start.model is None)
                 batches = inputs.table_batches(pieces, classes, weights, groups)
             else:
                 batches = inputs.open_batches(X, y, weights, groups, start.schema)
