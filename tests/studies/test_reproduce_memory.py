@@ -72,11 +72,11 @@ def test_a_failing_run_is_drawn_beside_a_successful_one_only_while_there_is_one(
     experiment = replace(BY_NAME["memory5-basic-200-k200"], units=5, variant="")
     # The second has the weights of a reservoir with no input, whose logarithm must not be taken.
     trials = [Trial(0, 32, 0, 0, 0, 0, 0, 1e5, 1), Trial(1, 32, 9, 9, 0.1, 0.1, 0.9, 0, 1)]
-    (tmp_path / "taken").mkdir()
-    (notes := tmp_path / "taken" / f"{experiment.name}.png").write_text("my notes")
+    (notes := tmp_path / f"{experiment.name}.png").write_text("my notes")
     with pytest.raises(EchowellError, match="not a picture"):
-        save_figures(experiment, trials, 0, notes.parent)
+        save_figures(experiment, trials, 0, tmp_path)
     assert notes.read_text() == "my notes"
+    notes.unlink()
     save_figures(experiment, trials, 0, tmp_path)
     assert (tmp_path / "memory5-basic-200-failing-and-successful.png").is_file()
     save_figures(experiment, trials[:1], 0, tmp_path)

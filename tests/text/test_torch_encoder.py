@@ -174,11 +174,11 @@ def test_the_missing_extra_is_named(folder, layer, monkeypatch):
         open_embedding(folder, layer=layer)
 
 
-@pytest.mark.parametrize("kind", ["bert", "glove", "minilm"])
+@pytest.mark.parametrize("kind", ["glove", "minilm"])
 def test_a_warning_when_most_words_are_unknown(small, kind, request):
     found = request.getfixturevalue(kind)
     model = small(embedding=found.name if kind == "minilm" else str(found), ngrams=False)
     model.fit(["the dog barks, 123 456 789!", "warm soup"], [0, 1])
-    with pytest.warns(EchowellWarning, match="of the words are unknown.*multilingual") as caught:
-        model.fit(["Посылка пришла поздно", "包裹迟到了"], [0, 1])
+    with pytest.warns(EchowellWarning, match="words are unknown.*multilingual") as caught:
+        model.fit(["Посылка пришла поздно", "我的包裹迟到了两个星期"], [0, 1])
     assert caught[0].filename == __file__

@@ -3,7 +3,6 @@
 import heapq
 from collections import Counter, defaultdict
 from dataclasses import replace
-from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -113,10 +112,8 @@ class _Tally:
         classes = list(map(str, outputs.labels.tolist()))
         self.classes, self.multilabel, self.most_mistakes = classes, outputs.multilabel, most_mistakes
         self.outputs, self.coverage = outputs, np.zeros((3, len(metrics.THRESHOLDS)))
-        by_meaning = {meaning(spelling_key(label)): label for label in classes}
-        self._as_class = cache(
-            lambda label: label if label in classes else by_meaning.get(meaning(spelling_key(label)), label)
-        )
+        self.spellings = {label: label for label in classes}
+        self.by_meaning = {meaning(spelling_key(label)): label for label in classes}
         self.rows = self.wrong_rows = self.unknown_rows = self.decisions = 0
         self.counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(3))
         self.confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -182,7 +179,9 @@ class _Tally:
     def _matched(self, answer: Any) -> frozenset[str]:
         """A row's labels, spelt as the classes are."""
         given = answer if isinstance(answer, tuple) else [str(answer)]
-        labels = frozenset(map(self._as_class, given))
+        for label in set(given) - self.spellings.keys():
+            self.spellings[label] = self.by_meaning.get(meaning(spelling_key(label)), label)
+        labels = frozenset(map(self.spellings.__getitem__, given))
         if len(labels) != 1 and not self.multilabel:
             raise EchowellError(
                 f"a row has the labels {list(given)}, and the model predicts exactly one for each text: "

@@ -214,12 +214,9 @@ def agreed_names(name: str, tables: Iterable[Any], expected: Names = None) -> Na
 def holds_many(series: Any) -> bool:
     """An array is one series; a list of arrays, or a 3-D array, is many."""
     if isinstance(series, list | tuple):
-        return any(_is_array(item) for item in series)
+        items = (item for item in series if not isinstance(item, float | int))
+        return any(getattr(checks.plain(item), "ndim", 0) > 0 for item in items)
     return getattr(series, "ndim", 0) == 3
-
-
-def _is_array(item: Any) -> bool:
-    return not isinstance(item, float | int) and getattr(checks.plain(item), "ndim", 0) > 0
 
 
 def as_series(

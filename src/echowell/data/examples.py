@@ -31,7 +31,7 @@ MOST_LABELS = 100_000
 MOST_RATINGS = 10
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 SEPARATORS = "#|;,+/"
-SKIPPED = " were skipped"
+SKIPPED, NOT_CHOSEN = " were skipped", "not chosen for the texts or the labels"
 
 
 class Row(str):
@@ -198,7 +198,8 @@ class Examples:
             self.rows += len(piece.inputs)
             for each in piece.schema.fields:
                 if each.role == "unused":
-                    self._left_out[each.name] = piece.left_out.get(each.name) or _why_unused(each.name)
+                    why = "numbers the rows" if name_key(each.name) in COUNTER_NAMES else NOT_CHOSEN
+                    self._left_out[each.name] = piece.left_out.get(each.name) or why
                 else:
                     shown = {"value": "channel", "feature": each.type}
                     self._roles[each.name] = shown.get(each.role, each.role)
@@ -245,10 +246,6 @@ class Examples:
         for name, mark in _joined_sets(classes):
             return f"the label {quote(name)} looks like several. If it is, pass --label-separator '{mark}'"
         return None
-
-
-def _why_unused(name: str) -> str:
-    return "numbers the rows" if name_key(name) in COUNTER_NAMES else "not chosen for the texts or the labels"
 
 
 def _count(count: int, one: str, several: str) -> str:

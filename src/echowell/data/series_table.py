@@ -22,7 +22,6 @@ from echowell.data.settings import Settings
 from echowell.data.source import Notes, Source, quote, read_source
 from echowell.data.table import Table, build_table
 from echowell.data.wide_tables import periods, read_tsf
-from echowell.errors import tell
 
 # Under these names even plain numbers, such as 2024 or 45322, are dates.
 DATE_NAMES = frozenset({"date", "datetime", "date time", "timestamp", "ds", "datum", "year", "month"})
@@ -141,7 +140,6 @@ def _lay_out(source: Source, rows: list[Row], names: Collection[str]) -> tuple[T
     if top is not None:
         cells, used = _join_header(rows[top], rows[max(0, top - 1) : start], names)
         if body and _lacks_first_name(cells, [row.cells for row in body[:SAMPLE_ROWS]], names):
-            tell(f"The header of {source.name} is one name short, so its first column is named 'row'")
             cells = ["row", *cells]
         header = Row(rows[top].line, cells)
     skipped = [row.line for row in rows[:start] + rows[stop:] if row not in used]

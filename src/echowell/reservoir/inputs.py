@@ -40,39 +40,35 @@ def wrong_channels(name: str, values: Floats, expected: int) -> EchowellError:
     )
 
 
-def as_batch(
-    sequences: Any, channels: int | None = None, name: str = "sequences", *, gaps: bool = False
-) -> Batch:
+def as_batch(sequences: Any, channels: int | None = None, *, gaps: bool = False) -> Batch:
     """A batch from a list of sequences, a 3-D array, or a 2-D array or table of one-channel cases.
 
     NaN is refused, unless `gaps` are allowed: see `without_gaps`.
     """
     sequences = checks.plain(sequences)
     if isinstance(sequences, str | bytes) or not np.iterable(sequences):
-        raise checks.refuse(name, sequences, "a list of sequences, or a 2-D or 3-D array")
-    cases = checks.numeric(name, sequences) if getattr(sequences, "ndim", 1) > 1 else list(sequences)
+        raise checks.refuse("sequences", sequences, "a list of sequences, or a 2-D or 3-D array")
+    cases = checks.numeric("sequences", sequences) if getattr(sequences, "ndim", 1) > 1 else list(sequences)
     if len(cases) == 0:
-        raise EchowellError(f"{name} is empty: pass at least one sequence")
+        raise EchowellError("sequences is empty: pass at least one sequence")
     if np.isscalar(cases[0]):
         raise EchowellError(
-            f"{name} must be a batch, but holds single values: for one sequence, pass [sequence]"
+            "sequences holds single values, and is no batch: for one sequence, pass [sequence]"
         )
 
     is_whole = isinstance(cases, np.ndarray) and np.isfinite(cases).all()
     if gaps and not is_whole:
-        names = [f"{name}[{index}]" for index in range(len(cases))]
+        names = [f"sequences[{index}]" for index in range(len(cases))]
         cases = without_gaps(names, map(checks.numeric, names, cases))
 
-    first = as_sequence(f"{name}[0]", cases[0], channels)
+    first = as_sequence("sequences[0]", cases[0], channels)
     if isinstance(cases, np.ndarray) and is_whole:
         return Batch.of_lengths(cases.reshape(-1, first.shape[1]), np.full(len(cases), len(first)))
     if all(_is_like(case, first) for case in cases):  # One check of them all is far quicker than one of each.
         batch = Batch.of([case.reshape(len(case), -1) for case in cases])
         if np.isfinite(batch.values).all():
             return batch
-    return Batch.of(
-        [as_sequence(f"{name}[{index}]", case, first.shape[1]) for index, case in enumerate(cases)]
-    )
+    return Batch.of([as_sequence(f"sequences[{at}]", case, first.shape[1]) for at, case in enumerate(cases)])
 
 
 def note_columns(estimator: Any, sequences: Any) -> None:

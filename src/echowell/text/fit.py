@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Array, Booleans
+from echowell.arrays import Array
 from echowell.core import targets
 from echowell.core.outputs import Labelling
 from echowell.core.targets import ScoreRange, as_classes, class_weights
@@ -98,12 +98,9 @@ def fit_texts(
     is_settled = len(counts.groups) or start.kept or start.whole or (done and len(done.summaries) == 1)
     if not (is_settled or validation_batches) and (groups := near_copies.groups_in(batches)) is not None:
         batches, counts = batches.map(near_copies.grouped), replace(counts, groups=groups)
-    features = (
-        done.features if done else _features(settings, start, batches, start.rows + counts.rows, len(classes))
-    )
-    ledger = (
-        batches.total(partial(ledger_of, features.columns), joined_ledgers) if settings.updatable else None
-    )
+    features = done.features if done else _features(settings, start, batches, counts.rows, len(classes))
+    of_batch = partial(ledger_of, features.columns)
+    ledger = batches.total(of_batch, joined_ledgers) if settings.updatable else None
     if start.only_new and start.kept and are_learnt(start.kept.ledger, ledger, start.rows, counts.rows):
         raise EchowellError("the model has already learnt many of these rows: give only the new ones")
 
@@ -133,7 +130,8 @@ def fit_texts(
         validation = covering(start.kept.validation, len(columns), len(classes))
         ledger = joined_ledgers(start.kept.ledger, ledger)
     if validation:  # A row that was learnt cannot judge, and one that was forgotten must not stay.
-        is_given = batches.total(partial(_among, validation.keys), or_)
+        keys = validation.keys
+        is_given = batches.total(lambda batch: np.isin(keys, batch.keys), or_)
         validation = validation.where(~is_given) or None
         if validation_batches and is_given.any():
             tell(f"Left out {is_given.sum():,} validation texts, which are training texts too")
@@ -155,13 +153,8 @@ def fit_texts(
     if scores:
         return solve_scores(features, scores, settings.ridge, summary, held, ngram_shards), None
     model, whole = solve(features, classes, labelling, settings, rest, held, ngram_shards)
-    return model, KeptRows(
-        whole if held_groups else summary, validation, ledger
-    ) if settings.updatable else None
-
-
-def _among(keys: Array, batch: TextBatch) -> Booleans:
-    return np.isin(keys, batch.keys)
+    kept = KeptRows(whole if held_groups else summary, validation, ledger)
+    return model, kept if settings.updatable else None
 
 
 def _score_range(counts: Counts) -> ScoreRange:
@@ -204,7 +197,7 @@ def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Arra
 def _features(
     settings: TextSettings, start: Start, batches: Shards[TextBatch], rows: int, classes: int
 ) -> TextFeatures:
-    sample = fair_sample(batches)
+    sample, rows = fair_sample(batches), start.rows + rows
     texts = [written(text)[:SAMPLE_CHARACTERS] for text in dict.fromkeys(sample.texts)][:LANGUAGE_TEXTS]
     if start.model:
         features = start.model.features

@@ -86,7 +86,8 @@ def by_ridge(
     pairs = personal[totals[personal] == 2]  # Without a held-out row that has one, it would be dropped too.
     vocabulary = commonest(totals, 1 if are_few else 2, held.targets.shape[1])
     del totals
-    shards = shards.threaded().map(partial(_restricted, vocabulary)).threaded()
+    shards = shards.threaded().map(lambda own: own._replace(grams=restricted(own.grams, vocabulary)))
+    shards = shards.threaded()
     grams, scores = held.ngrams, np.empty_like(held.targets)
     assert grams is not None
 
@@ -176,10 +177,6 @@ def _add(total: list[Any], more: list[Any]) -> list[Any]:
     for index, part in enumerate(more):
         total[index] += part
     return total
-
-
-def _restricted(vocabulary: Integers, shard: Shard) -> Shard:
-    return shard._replace(grams=restricted(shard.grams, vocabulary))
 
 
 def _frequencies(shard: Shard) -> Any:

@@ -9,7 +9,6 @@ from echowell.data import delimited
 from echowell.data.delimited import Row, count_names, name_key
 from echowell.data.source import Source, quote
 from echowell.data.table import COUNTER_NAMES, MOST_TITLE_ROWS, NO_DATA, Table, fill_table
-from echowell.errors import tell
 
 # As a share of the rows. Among many texts, one may well be the word "text".
 MOST_DISTINCT_LABELS = 0.8
@@ -48,7 +47,6 @@ def lay_out(source: Source, batches: Iterator[list[Row]], names: Collection[str]
     above, header, body = (_as_given if source.options.header_row else _as_found)(source, rows, names)
     source.warn("rows above the table were skipped", [row.line for row in above])
     if header and _lacks_first_name(header, body):
-        tell(f"The header of {source.name} is one name short, so its first column is named 'index'")
         header = Row(header.line, ["index", *header.cells])
     top = header or body[0]
     if not (first := fill_table(source, top, body, has_header=bool(header))).lines:

@@ -35,6 +35,7 @@ OTHER_FILES = {
     codecs.BOM_UTF16_BE: "it is in UTF-16; save it as UTF-8",
 }
 LONGEST_LINE, LONGEST_WORD = 2**20, 4096
+NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 Entries = Iterator[tuple[bytes, Floats]]
 
 
@@ -204,7 +205,7 @@ def _text_entries(lines: Iterator[bytes], width: int, first_line: int) -> Entrie
         if not (fields := line.split()):
             continue
         # A few of GloVe's words hold spaces, so the word is whatever comes before the numbers.
-        if len(fields) <= width or (len(fields) > width + 1 and _is_number(fields[-width - 1])):
+        if len(fields) <= width or (len(fields) > width + 1 and NUMBER.fullmatch(fields[-width - 1])):
             raise ValueError(
                 f"it is ragged: line {number} has {len(fields) - 1} numbers where {width} are expected. "
                 "Mend or delete that line"
@@ -236,11 +237,3 @@ def _finite(vector: Floats, place: str) -> Floats:
     if not np.isfinite(vector).all():
         raise ValueError(f"{place} holds something other than finite numbers. Mend or delete it")
     return vector
-
-
-def _is_number(field: bytes) -> bool:
-    try:
-        float(field)
-    except ValueError:
-        return False
-    return True
