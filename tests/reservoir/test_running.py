@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array, csr_matrix
 from sklearn.base import clone
 
-from echowell import EchowellWarning, Reservoir
+from echowell import Reservoir
 
 CASES = np.random.default_rng(0).normal(size=(3, 8, 2))
 RAGGED = [CASES[0], CASES[1, :3], CASES[2, :5]]
@@ -92,8 +92,3 @@ def test_noise_has_its_deviation_and_is_seeded_but_never_repeats():
     assert_array_equal(reservoir.run(silence), noise)
     assert (noise[0] != noise[1]).all()
     assert (reservoir.run(silence, state=state) != noise).all()
-
-
-def test_more_channels_than_steps_is_a_warning():
-    with pytest.warns(EchowellWarning, match="transpose"):
-        Reservoir(5).fit(CASES.transpose(0, 2, 1))

@@ -52,9 +52,7 @@ def as_batch(sequences: Any, channels: int | None = None, *, gaps: bool = False)
     if len(cases) == 0:
         raise EchowellError("sequences is empty: pass at least one sequence")
     if np.isscalar(cases[0]):
-        raise EchowellError(
-            "sequences holds single values, and is no batch: for one sequence, pass [sequence]"
-        )
+        raise EchowellError("sequences must be a batch of them: for one sequence, pass [sequence]")
 
     is_whole = isinstance(cases, np.ndarray) and np.isfinite(cases).all()
     if gaps and not is_whole:
