@@ -53,8 +53,11 @@ def test_the_commands_run(page, cli, minilm):
     shutil.copytree(ROOT / "examples", "examples")
     Path("wrong.csv").write_text("".join(Path("examples/tickets.csv").read_text().splitlines(True)[:3]))
     shutil.copy("wrong.csv", "right.csv")
-    for copy in "tickets", "new", "more", "part1", "part2":
+    for copy in "tickets", "new", "more":
         shutil.copy("examples/tickets.csv", f"{copy}.csv")
+    header, *rows = Path("tickets.csv").read_text().splitlines(True)
+    for part in 1, 2:
+        Path(f"part{part}.csv").write_text("".join([header, *rows[part::2]]))
     Path("sales.csv").write_text("sales\n" + "".join(f"{step % 12 + step % 5}\n" for step in range(72)))
     runs = [
         cli("", *arguments, stdin=piped.encode())

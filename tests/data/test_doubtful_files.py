@@ -139,6 +139,14 @@ def test_numbered_classes_may_have_one_row_each():
     assert labels(table("text,label", [(f"text {row}", row) for row in range(18)])) == [*map(str, range(18))]
 
 
+def test_a_time_that_starts_again_is_refused():
+    rows = [(trial, step, 0.5 + step % 3, "idle") for trial in "ab" for step in range(10)]
+    content, settings = table("trial,time,level,label", rows), {"date_column": "time"}
+    with pytest.raises(EchowellError, match=r"starts again \(line 12\).*--id-column.*--ignore-dates"):
+        labels(content, "ESNClassifier", **settings)
+    assert labels(content, "ESNClassifier", id_column="trial", **settings) == [["idle"] * 10] * 2
+
+
 def test_a_total_of_the_scores_is_not_learnt():
     content = table("text,label", [*((f"text {row}", row) for row in range(12)), ("Total", 66)])
     with pytest.warns(EchowellWarning, match=r"totals .* skipped \(line 14\)"):

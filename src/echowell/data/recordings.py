@@ -208,7 +208,10 @@ def _in_order(table: Table, rows: Array, instants: Array | None) -> Array:
     if len(back) > len(rows) / 4:
         table.source.warn("the times were out of order, so rows were sorted", lines)
         return rows[np.argsort(instants[rows], kind="stable")]
-    table.source.warn("the time goes back; if a new recording begins there, pass --id-column", lines)
+    if (instants[back] == instants[rows[0]]).any():
+        fix = "Pass --id-column if a new recording begins there, or else --ignore-dates"
+        raise table.source.refuse("the time starts again", lines, fix)
+    table.source.warn("the time goes back, and the rows keep their order", lines)
     return rows
 
 
