@@ -70,7 +70,11 @@ def test_a_long_table_is_split_by_its_id_and_put_in_order(cli):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda frame: frame.assign(trial="all"), "has the labels 'run', 'walk' in 'kind'"),
+        (lambda frame: frame.assign(trial="all"), "the time starts again"),
+        (
+            lambda frame: frame.assign(trial="all").drop(columns="Time (s)"),
+            "has the labels 'run', 'walk' in 'kind'",
+        ),
         (lambda frame: frame.drop(columns="kind"), "Pass --label-column"),
         (
             lambda frame: frame.assign(y=frame.y.mask(frame.trial == "w1")),
