@@ -14,7 +14,8 @@ from echowell.core.answers import SEPARATOR, label_cell
 from echowell.core.classifier import Classifier
 from echowell.core.novelty import spaced_columns, standardised_view, unit
 from echowell.core.saving import kind_of
-from echowell.core.targets import as_labels, each_label, indicators, is_column
+from echowell.core.series_input import ARE_CODES_SETTLED
+from echowell.core.targets import as_labels, each_label, indicators, is_column, taken
 from echowell.data.answer import Answer, Part
 from echowell.data.cells import rounded, typed
 from echowell.data.delimited import name_key
@@ -24,6 +25,7 @@ from echowell.data.schema import Schema
 from echowell.data.table import distinct
 from echowell.errors import EchowellError, tell, warn
 from echowell.readout.leave_one_out import SCORED_ROWS
+from echowell.runtime import holding
 from echowell.text.classifier import TextClassifier
 from echowell.text.inputs import labels_of, open_batches
 
@@ -57,6 +59,7 @@ def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
     """
     _check_classifier("estimator", estimator)
     kind, is_text = kind_of(estimator), isinstance(estimator, TextClassifier)
+    is_read = y is None or is_path(X)
     X, y = read(X, kind).joined() if y is None else (_indexable(X, Schema(kind)), y)
     labels = list(labels_of(y)) if is_text else as_labels(checks.plain(y), len(X))
     keys = np.arange(len(labels))
@@ -65,7 +68,8 @@ def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
     found = []
     for rows in _dealt(keys, labels, MOST_TEXTS if is_text else SCORED_ROWS):
         own = [labels[row] for row in rows]
-        model = clone(estimator)._fit_leaving_out(_take(X, rows), own)
+        with holding(ARE_CODES_SETTLED, is_read):
+            model = clone(estimator)._fit_leaving_out(taken(X, rows), own)
         table = _doubted(model, keys[rows] if is_text else np.arange(len(rows)), own)
         found.append(table.assign(row=rows[table["row"]]))
     return pd.concat(found).sort_values(["score", "row"], ascending=[False, True], ignore_index=True)
@@ -92,7 +96,7 @@ def suggest(model: Any, X: Any, count: int = 20) -> Integers:
     if not len(rows):
         return rows
     columns = classes.novelty.view.columns if classes.novelty else spaced_columns(model._fitted.features.size)
-    scores, values = np.hsplit(model._scores(_take(X, rows), columns), [len(classes.labels)])
+    scores, values = np.hsplit(model._scores(taken(X, rows), columns), [len(classes.labels)])
     doubt = _doubt(classes.probabilities(scores), classes.multilabel)
     wanted = max(count, min(CANDIDATES_EACH * count, MOST_CANDIDATES))
     candidates = np.argsort(-doubt, kind="stable")[:wanted]
@@ -172,10 +176,6 @@ def _indexable(X: Any, schema: Schema) -> Any:
     if not is_column(X):
         raise checks.refuse("X", X, "a list of texts or of sequences")
     return X if isinstance(X, np.ndarray | pd.Series | pd.DataFrame) else list(X)
-
-
-def _take(X: Any, rows: Integers) -> Any:
-    return [X[row] for row in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
 
 
 def _dealt(keys: Array, labels: list[Any], most: int) -> list[Integers]:

@@ -179,6 +179,9 @@ def _find_columns(table: Table, options: Settings) -> _Columns:
     if not schema.names("series"):
         roles.check_channel_count(table, [quote(table.names[at]) for at in values], "column(s) to forecast")
     steps = [at for at in reasons if name_key(table.names[at]) in roles.STEP_NAMES][:1]
+    if not (ids or schema.channels or options.has(["ignore_dates", "repeats"])):
+        for at in roles.series_ids(table, free, dates or steps):
+            return _find_columns(table, replace(options, id_column=[table.names[at]]))
     if options.ignore_dates:
         reasons, dates, steps = reasons | dict.fromkeys(dates, "ignored dates"), [], []
     left_out = {at: why or "not chosen" for at, why in reasons.items() if at not in values}
@@ -201,7 +204,7 @@ def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index,
         return read_dates(table.source, table.cite(*columns.dates), cells, table.lines)
     if columns.ids and columns.steps and columns.left_out.get(columns.steps[0]) == roles.COUNTER:
         return pd.Index(read_numbers(table, columns.steps).values.ravel()), None
-    roles.check_one_row_each(table, columns.ids, columns.steps, is_dated=False)
+    roles.check_one_row_each(table, columns.ids, columns.steps)
     return pd.Index(pd.Series(series).groupby(series).cumcount().to_numpy() + 1), None
 
 
@@ -265,14 +268,16 @@ def _sorted_without_repeats(
         numbers[:, : len(columns.values)] = added.transform("sum", min_count=1)
         rows = rows.drop_duplicates(["series", "time"])
     if columns.dates and (again := rows.duplicated(["series", "time"])).any():
-        roles.check_one_row_each(table, columns.ids, columns.dates, is_dated=True)
+        roles.check_one_row_each(table, columns.ids, columns.dates)
         # Clocks go back by an hour, in the small hours of a weekend in spring or autumn.
         again &= times.month.isin([3, 4, 9, 10, 11]) & (times.day_of_week > 4)
         again &= times.hour.isin([23, 0, 1, 2, 3])
         again &= rows.groupby("series").time.diff().abs().median() <= pd.Timedelta("1h")
         source.warn(f"the hour that {cited} repeats as clocks go back was dropped", lines[again].tolist())
-        copies = lines[rows.duplicated() & ~again].tolist()
-        if not source.options.repeats and are_many(len(copies), len(rows)):
+        copies = lines[is_copy := rows.duplicated() & ~again].tolist()
+        # A second order of the same day looks like a copy wherever its values are common.
+        alike = rows[~is_copy].merge(rows[is_copy].drop(columns="time").drop_duplicates())
+        if not source.options.repeats and are_many(max(len(copies), len(alike) - len(copies)), len(rows)):
             fix = "Pass --repeats 'add' to add up each date's rows, or --repeats 'drop' if they are copies"
             raise source.refuse(f"dates in {cited} repeat", copies, fix)
         source.warn("exact repeats of earlier rows were dropped", copies)
@@ -305,7 +310,6 @@ def _spans(
             raise source.error(f"the series {frame.index.droplevel(-1)[row]!r} {NO_HISTORY}.", lines[row])
         for name in frame.index[is_new].droplevel(-1).unique():
             warn(f"{source.name}: the series {name!r} has no values, and was left out")
-    source.warn("rows without values at either end were dropped", lines[~is_known].tolist())
     if not (columns.dates or columns.ids or source.options.ignore_dates):
         between = (line for above, below in pairwise(lines[is_known]) for line in range(above + 1, below))
         empty = [line for line in between if not (source.text and source.lines[line - 1].strip(" ,;|\t"))]

@@ -24,7 +24,7 @@ from echowell.data.schema import Schema, Step
 from echowell.data.series_columns import check_ids, group_numbers, join_date_parts
 from echowell.data.series_table import mostly, read_table
 from echowell.data.settings import Settings
-from echowell.data.source import JSON_OPENING, peek_source, quote, some
+from echowell.data.source import peek_source, quote, some
 from echowell.data.table import Table
 from echowell.data.texts.column_choice import TEXT_NAMES
 from echowell.data.texts.headers import has_text_header
@@ -45,7 +45,7 @@ def holds_measurements(given: File, options: Settings) -> bool:
     source = peek_source(file := files[0], options)
     if not source.text:  # A workbook or Parquet: in a class's folder, that is no text.
         return source.suffix in (".xlsx", ".parquet") and Path(file.name).parent.parent == given.path
-    if JSON_OPENING.match(source.text) or has_text_header(source, name_keys(*TEXT_NAMES)):
+    if source.is_json or has_text_header(source, name_keys(*TEXT_NAMES)):
         return False
     rows = sample_rows(source.lines, find_delimiter(source))
     columns = list(zip_longest(*rows[len(rows) // 2 : -1], fillvalue=""))
@@ -208,7 +208,10 @@ def _in_order(table: Table, rows: Array, instants: Array | None) -> Array:
     if len(back) > len(rows) / 4:
         table.source.warn("the times were out of order, so rows were sorted", lines)
         return rows[np.argsort(instants[rows], kind="stable")]
-    table.source.warn("the time goes back; if a new recording begins there, pass --id-column", lines)
+    if (instants[back] == instants[rows[0]]).any():
+        fix = "Pass --id-column if a new recording begins there, or else --ignore-dates"
+        raise table.source.refuse("the time starts again", lines, fix)
+    table.source.warn("the time goes back, and the rows keep their order", lines)
     return rows
 
 

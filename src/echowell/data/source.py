@@ -73,6 +73,10 @@ class Source:
         # Not splitlines(), which also breaks at characters that occur inside texts, such as U+0085.
         return self.text.removesuffix("\n").split("\n")
 
+    @property
+    def is_json(self) -> bool:
+        return bool(JSON_OPENING.match(self.text))
+
     def numbered(self) -> Iterator[tuple[int, str]]:
         return enumerate(self.lines, self.first_line)
 
@@ -111,6 +115,8 @@ def some(names: Iterable[str]) -> str:
 def read_source(file: File, options: Settings = DEFAULTS) -> Source:
     """All the text of a file, which may be empty."""
     source, blocks, size = Source.of(file, options), [], 0
+    if file.path and file.path.is_file() and file.path.stat().st_size > size_limits.LARGEST_WHOLE:
+        raise source.error(size_limits.TOO_LARGE)
     with file.open() as stream:
         for block in decode_blocks(source, stream):
             blocks.append(block.text)

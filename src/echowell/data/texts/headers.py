@@ -47,7 +47,6 @@ def lay_out(source: Source, batches: Iterator[list[Row]], names: Collection[str]
     above, header, body = (_as_given if source.options.header_row else _as_found)(source, rows, names)
     source.warn("rows above the table were skipped", [row.line for row in above])
     if header and _lacks_first_name(header, body):
-        source.warn("the header is one name short, so the first column was read as an index", [header.line])
         header = Row(header.line, ["index", *header.cells])
     top = header or body[0]
     if not (first := fill_table(source, top, body, has_header=bool(header))).lines:
