@@ -58,6 +58,11 @@ def _is_fiscal_year(cell: str) -> bool:
     return (match := TWO_YEARS.fullmatch(cell)) is not None and (int(match[1]) + 1) % 100 == int(match[2])
 
 
+def fiscal_form(cells: Sequence[str]) -> str:
+    """What follows the first year of fiscal years, such as "/yy" for 2023/24. Other dates have ""."""
+    return re.sub(r"\d", "y", cells[0][4:]) if all(map(_is_fiscal_year, cells)) else ""
+
+
 def is_written_date(cell: str) -> bool:
     return not is_number(cell) and is_date(cell)
 
@@ -75,7 +80,7 @@ def read_dates(
             raise refuse(own.isna().argmax(), "is not a date. Fill it in")
         return own, None
     order, usual = source.options.date_order, source.options.schema.date_order
-    days = [cell[:4] for cell in cells] if all(map(_is_fiscal_year, cells)) else list(cells)
+    days = [cell[:4] for cell in cells] if fiscal_form(cells) else list(cells)
     parsed, offsets = _parse(days, [order] if order else ORDERS)
     readings: dict[str, pd.DatetimeIndex] = {}
     for each, dates in parsed.items():

@@ -9,12 +9,12 @@ import pandas as pd
 
 from echowell.arrays import Booleans, Integers
 from echowell.data import series_columns as roles
-from echowell.data.calendars import MOST_JITTER, Calendar, find_calendar
+from echowell.data.calendars import Calendar, find_calendar
 from echowell.data.cases import is_tagged
-from echowell.data.cells import as_cell, spelling_key, values_of
-from echowell.data.dates import read_dates
+from echowell.data.cells import spelling_key, values_of
+from echowell.data.dates import fiscal_form, read_dates
 from echowell.data.delimited import name_key
-from echowell.data.numbers import FEW, ZERO_OR_UNKNOWN, are_many, read_numbers
+from echowell.data.numbers import are_many, read_numbers
 from echowell.data.opening import File
 from echowell.data.schema import Field, Schema
 from echowell.data.series_table import read_table
@@ -50,18 +50,19 @@ class History:
     calendar: Calendar | None
 
     def on_even_steps(self) -> list[pd.DataFrame]:
-        """The values of a single series, and any inputs, with a row of NaN for each date that has no row."""
+        """The values of a single series, and any inputs, with a row for each date that had none."""
         if self.values.index.nlevels > 1:
             raise self.source.error("the table holds several series, and only one can be given as steps.")
         frames = [self.values] if self.inputs is None else [self.values, self.inputs]
-        return [_spread(frame, self.calendar) for frame in frames] if self.calendar else frames
+        fills = 0 if self.schema.absent == "zero" else np.nan, np.nan
+        return list(map(_spread, frames, fills, [self.calendar] * 2)) if self.calendar else frames
 
 
-def _spread(frame: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
+def _spread(frame: pd.DataFrame, fill: float, calendar: Calendar) -> pd.DataFrame:
     steps = calendar.steps(frame.index)
     require_memory(50 * frame.shape[1] * int(np.ptp(steps)), "a row for every date", "correct the last date")
     every = np.arange(steps[0], steps[-1] + 1)
-    return frame.groupby(steps).first().reindex(every).set_axis(calendar.dates(every))
+    return frame.groupby(steps).first().reindex(every, fill_value=fill).set_axis(calendar.dates(every))
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,6 @@ def read_history(file: File, options: Settings) -> History:
     inputs = frame.loc[is_known, columns.named(columns.inputs)] if columns.inputs else None
     dates = values.index.get_level_values(-1).unique()
     calendar = find_calendar(dates) if columns.dates and len(dates) > 1 else None
-    if calendar and options.absent != "unknown" and calendar.errors(dates).max() <= MOST_JITTER:
-        values, lines = _with_absent_rows(table.source, values, series[is_past], lines, calendar)
 
     summary = {
         "columns": columns.named(columns.values),
@@ -121,7 +120,9 @@ def read_history(file: File, options: Settings) -> History:
         "rows_skipped": len(skipped) + len(table.lines) - int(is_known.sum()),
     } | ({"series": len(np.unique(series[is_past]))} if columns.ids else {})
     _announce(summary, table.cite(*columns.dates))
-    schema = options.found(_fields(columns, numbers.units), decimal=numbers.decimal, date_order=date_order)
+    schema = options.found(
+        _fields(table, columns, numbers.units), decimal=numbers.decimal, date_order=date_order
+    )
     schema = replace(schema, channels=len(columns.values), header=tuple(table.names))
     return History(values, inputs, schema, summary, table.source, lines, calendar)
 
@@ -217,35 +218,6 @@ def _joined_spellings(table: Table, ids: list[int], series: Integers, times: pd.
     return np.where(np.isin(joined, joined[is_shared]), series, joined)
 
 
-def _with_absent_rows(
-    source: Source, values: pd.DataFrame, series: Integers, lines: Integers, calendar: Calendar
-) -> tuple[pd.DataFrame, Integers]:
-    """With zeros up to the table's last date if the settings say so. Raises if they may have been meant."""
-    steps = pd.Series(calendar.steps(values.index.get_level_values(-1)))
-    to_next = -steps.groupby(series).diff(-1)
-    absent = (to_next - 1).fillna(steps.max() - steps).clip(0).to_numpy(int)  # After each row.
-    if source.options.absent == "zero":
-        require_memory(50 * values.shape[1] * int(absent.sum()), "a row for every date", "correct the dates")
-        rows = steps.index.repeat(absent + 1)
-        later = steps[rows].groupby(rows).cumcount().to_numpy()
-        ids = [values.index.get_level_values(at)[rows] for at in range(values.index.nlevels - 1)]
-        times = calendar.dates(steps[rows] + later).rename(values.index.names[-1])
-        index = pd.MultiIndex.from_arrays([*ids, times]) if ids else times
-        return values.iloc[rows].set_axis(index).apply(lambda own: own.mask(later > 0, 0)), lines[rows]
-    # A table that leaves out its zeros has several gaps in a series, or one that ends before most others.
-    is_gap, is_last = to_next > 1.5 * to_next.groupby(series).transform("min"), to_next.isna()
-    gaps, lacking, present = (np.bincount(series, each)[series] for each in (is_gap, absent, None))
-    is_sparse = is_gap & (gaps >= FEW) & are_many(lacking, present)
-    has_stopped = is_last & are_many(absent, present) & (np.median(absent[is_last]) == 0)
-    has_stopped &= ~are_many(steps.map(steps[is_last].value_counts()), is_last.sum())  # Or a batch ends.
-    for row in np.flatnonzero((has_stopped | is_sparse) & (values.min(axis=None) > 0)):
-        name = f" {values.index.droplevel(-1)[row]!r}" if values.index.nlevels > 1 else ""
-        first = as_cell(calendar.dates([steps[row] + 1])[0])
-        problem = f"the series{name} has no row for {lacking[row]:,.0f} of its dates, such as {first}"
-        raise source.error(f"{problem}. {ZERO_OR_UNKNOWN}.", lines[row])
-    return values, lines
-
-
 def _frame(table: Table, columns: _Columns, series: Integers, times: pd.Index, numbers: Any) -> pd.DataFrame:
     """The values and the inputs, indexed by any ids, as each series first spells them, and then by time."""
     firsts = pd.Series(range(len(series))).groupby(series).transform("first")
@@ -323,11 +295,11 @@ def _seen(marked: Any, series: Integers) -> Booleans:
     return np.asarray(pd.Series(marked).groupby(series).cumsum() > 0)
 
 
-def _fields(columns: _Columns, units: list[str]) -> list[Field]:
+def _fields(table: Table, columns: _Columns, units: list[str]) -> list[Field]:
     names, unit_of = columns.names, dict(zip(columns.numbers, units, strict=True))
     return [
         *(Field(names[at], "id", "text") for at in columns.ids),
-        *(Field(names[at], "time", "date") for at in columns.dates),
+        *(Field(names[at], "time", "date", fiscal_form(table.columns[at])) for at in columns.dates),
         *(Field(names[at], "value", unit=unit_of[at]) for at in columns.values),
         *(
             Field(names[at], "input", "number" if at in unit_of else "category", unit_of.get(at, ""))

@@ -51,6 +51,9 @@ def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Ans
         for at, name in enumerate(_names(layout, table.shape[3]))
     }
     times, keys = _times(layout, series, steps), [(layout.keys or range(len(layout)))[at] for at in series]
+    form = next((each.unit for each in schema.fields if each.role == "time"), "")
+    if form and all(len(own) == 4 and hasattr(own.value, "year") for own in times):  # Fiscal years.
+        times = [typed(f"{own}{form[0]}{str(int(own) + 1)[1 - len(form) :]}", own.value) for own in times]
     time_name = "step" if isinstance(times, Values) else "date"
     has_ids = layout.container not in ("one", "wide")
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from echowell import checks
 from echowell.arrays import Floats, Integers
-from echowell.core.series_input import Names
+from echowell.core.series_input import ARE_CODES_SETTLED, Names, refuse_codes
 from echowell.data.delimited import name_key, name_keys
 from echowell.data.history import IGNORE, NO_HISTORY, History
 from echowell.data.numbers import likely_codes
@@ -17,6 +16,7 @@ from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import SECONDS, Schema, Step
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
+from echowell.forecast.absent import AbsentError, settle_absent
 from echowell.forecast.dating import UnevenError, number_rows
 from echowell.forecast.frames import Block, Rows, as_read, has_spare_text, places_in, read_rows
 from echowell.forecast.layout import WORD_MARK, Layout, TimeAxis
@@ -58,6 +58,8 @@ def read_panel(
     if not _is_table(series, inputs, schema):
         check_inputs(like, inputs, horizon, needed=True)
         rows = read_rows(name, series).only(like.names or tuple(schema.names("value")) if like else None)
+        if not ("codes" in schema.literal or ARE_CODES_SETTLED.get()):
+            refuse_codes([schema.masked(rows.values)], has_channels=True)
         return _panel(name, rows, inputs, horizon, like, schema, past)
     if inputs is not None:
         schema = replace(schema, fields=tuple(each for each in schema.fields if each.role != "input"))
@@ -71,7 +73,9 @@ def read_panel(
     if like:  # The reader has matched the columns by name already.
         like = replace(like, names=None, input_names=like.input_names if history.inputs is None else None)
     try:
-        panel = _panel(source.name, rows, inputs, horizon, like, schema, past)
+        panel = _panel(source.name, rows, inputs, horizon, like, replace(schema, absent=found.absent), past)
+    except AbsentError as error:
+        raise source.error(error.spelt(), history.lines[error.row]) from None
     except UnevenError as error:
         before, time = history.values.index.get_level_values(-1)[error.row - 1 : error.row + 1]
         raise source.error(
@@ -167,8 +171,7 @@ def _panel(
     if like:
         _check_steps(name, layout, like, schema)
     values = _spread(schema.masked(rows.values), rows.counts, places)
-    if schema.absent == "zero" and layout.axes:
-        values, layout = _with_zeros(values, rows.counts, places, layout)
+    values, layout = settle_absent(values, rows.counts, places, layout, schema.absent)
     if rows.unused and inputs is None:
         warn(f"only y is read from {name}: pass {list(rows.unused)} as inputs if they are known in advance")
     if layout.container == "one" and values.channels > 1:
@@ -283,18 +286,6 @@ def _spread(values: Floats, counts: Integers, places: Integers) -> Batch:
     batch = Batch.of_lengths(np.full((lengths.sum(), values.shape[1]), np.nan), lengths)
     batch.values[np.repeat(batch.offsets[:-1], counts) + places] = values
     return batch
-
-
-def _with_zeros(values: Batch, counts: Integers, places: Integers, layout: Layout) -> tuple[Batch, Layout]:
-    """With 0 at each date that has no row, up to the last date of any series on the same axis."""
-    ends = pd.Series(layout.nexts).groupby(layout.axis_of).transform("max").to_numpy()
-    nexts = np.where(layout.axis_of >= 0, ends, layout.nexts)
-    lengths = values.lengths + nexts - layout.nexts
-    zeros = Batch.of_lengths(np.zeros((lengths.sum(), values.channels)), lengths)
-    zeros.values[np.repeat(zeros.offsets[:-1], counts) + places] = values.values[
-        np.repeat(values.offsets[:-1], counts) + places
-    ]
-    return zeros, replace(layout, nexts=nexts)
 
 
 def _is_ragged(values: Batch) -> bool:

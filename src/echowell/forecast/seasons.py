@@ -16,8 +16,8 @@ from echowell.forecast.windows import shard_of
 
 LONGEST_SEARCHED, SEARCHED_STEPS, SEARCHED_VALUES = 400, 4200, 30_000
 FEWEST_CYCLES = 3
-# In standard deviations of the evidence. Hundreds of periods are tried, and its tail is long.
-SIGNIFICANT = 6.0
+# In standard deviations of the evidence. Its tail is long, so more is asked where more periods are tried.
+STEPS_TRIED, SIGNIFICANT = (100, 1000), (4.5, 6.0)
 # Over thousands of values a trace of a season is significant. It must also beat chance by this factor.
 LEAST_EVIDENCE = 1.25
 # Taking away a moving average of two steps makes plain noise alternate, so a period of 2 needs more.
@@ -51,6 +51,8 @@ def find_seasons(timeline: Timeline, first: int | None) -> tuple[int, ...]:
     chosen = ends[evenly(len(ends), SEARCHED_VALUES // width)]
     gaps = np.isnan(shard_of(timeline, chosen, width, 0).windows)
     windows = shard_of(filled(timeline, ()), chosen, width, 0).windows
+    is_positive = np.nanmin(windows, axis=1) > 0  # Such a season is likely to grow with its series.
+    windows[is_positive] = np.log(windows[is_positive])
     windows = windows - windows[:, -1:]
     windows /= np.maximum(np.nanmax(np.abs(windows), axis=1, keepdims=True), np.finfo(float).tiny)
 
@@ -74,6 +76,7 @@ def find_seasons(timeline: Timeline, first: int | None) -> tuple[int, ...]:
 def _strongest(windows: Floats, gaps: Booleans, periods: list[int]) -> list[int]:
     """The period with the most evidence, or none if none is significant."""
     scores, observed = {}, (~gaps).sum(axis=1)
+    significant = np.interp(windows.shape[1], STEPS_TRIED, SIGNIFICANT)
     for period in periods:
         held = observed >= FEWEST_CYCLES * period
         if not held.any():
@@ -83,6 +86,6 @@ def _strongest(windows: Floats, gaps: Booleans, periods: list[int]) -> list[int]
         # Rounding must not count as a season: hence the floor under the noise.
         evidence = spare * np.log1p(power / (noise[:, 1:] + 1e-12 * period + TINY) / spare)
         chance, least = (LEAST_FOR_TWO,) * 2 if period == 2 else (1, LEAST_EVIDENCE)
-        if (evidence.mean() - chance) * np.sqrt(evidence.size) > SIGNIFICANT and evidence.mean() > least:
+        if (evidence.mean() - chance) * np.sqrt(evidence.size) > significant and evidence.mean() > least:
             scores[period] = (evidence - least).sum()
     return [max(scores, key=scores.__getitem__)] if scores else []

@@ -18,6 +18,7 @@ SUSPECT = 6.0
 DEVIATIONS, OF_SIZE, OF_LARGEST, MOST_EPISODES = 4.5, 0.4, 0.2, 3
 # A season that is longer than this may return a step early or late, as a year does.
 LONG_SEASON = 31
+OFTEN = 0.1
 
 
 def unusual_steps(timeline: Timeline, seasons: tuple[int, ...]) -> Booleans:
@@ -44,7 +45,7 @@ def unusual_steps(timeline: Timeline, seasons: tuple[int, ...]) -> Booleans:
         if is_unusual.any():
             marks = timeline.dated(np.array([series]), own[None])[0, :, 1:]
             causes = np.c_[marks, timeline.known.values[timeline.known.offsets[series] + own]]
-            found[starts[series] + own, channel] = is_unusual & ~_stands_out(np.nan_to_num(causes))
+            found[starts[series] + own, channel] = is_unusual & ~_has_cause(is_unusual, np.nan_to_num(causes))
     return found
 
 
@@ -91,8 +92,9 @@ def _expected(values: Floats, period: int) -> Floats:
     return np.asarray(season * level(values / season, width))
 
 
-def _stands_out(columns: Floats) -> Booleans:
-    """The steps at which any column has a rare value."""
-    low, middle, high = np.quantile(columns, [0.1, 0.5, 0.9], axis=0) if columns.size else np.zeros((3, 0))
-    is_far = np.abs(columns - middle) > DEVIATIONS * 1.48 * np.median(np.abs(columns - middle), axis=0)
-    return np.asarray((is_far & ((columns < low) | (columns > high))).any(axis=1))
+def _has_cause(is_unusual: Booleans, columns: Floats) -> Booleans:
+    """The steps at which a column stands out, if the series is often unusual when that column does."""
+    departures = np.abs(columns - np.median(columns, axis=0))
+    stands_out = departures > DEVIATIONS * 1.48 * np.median(departures, axis=0)
+    is_cause = stands_out[is_unusual].sum(axis=0) >= OFTEN * stands_out.sum(axis=0)
+    return np.asarray(stands_out[:, is_cause].any(axis=1))
