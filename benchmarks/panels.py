@@ -1,4 +1,4 @@
-"""The forecaster on public panels, with known inputs, on Lorenz, and beside statsforecast's AutoETS.
+"""The forecaster on public panels, with known inputs, and beside statsforecast's AutoETS.
 
 make bench-panels                           # Errors and coverage.
 make bench-panels ARGS="--parts time"       # Beside AutoETS, and on 100,000 series.
@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,8 @@ import pandas as pd
 from echowell import Forecaster
 from echowell.arrays import Floats
 from echowell.console import print_table
-from echowell.datasets import lorenz
-from echowell.diagnostics import valid_time
 
 KNOWN_INPUTS = ["holiday", "workingday", "weathersit", "temp", "hum", "windspeed"]
-LORENZ_STEP, LORENZ_EXPONENT = 0.02, 0.906
 
 
 def read_panel(folder: Path, name: str) -> list[Floats]:
@@ -49,13 +45,13 @@ def accuracy(folder: Path) -> None:
         panel = read_panel(folder, name)
         past, truth = [own[:-horizon] for own in panel], np.array([own[-horizon:] for own in panel])
         model = Forecaster(horizon, season=season, random_state=0).fit(past)
-        forecasts, lower, upper = map(np.array, model.forecast_with_interval())
+        table = model.forecast_quantiles([0.5, 0.05, 0.95])
+        means, forecasts, lower, upper = table.iloc[:, -4:].to_numpy().T.reshape(4, -1, horizon)
         naive = [np.resize(own[-season:], horizon) for own in past]
-        errors = (f"{mase(panel, each, season):.3f}" for each in (forecasts, naive))
-        covered, lags = np.mean((lower <= truth) & (truth <= upper)), model.shares_["lags"].mean()
-        has_reservoir = "no" if model.reservoir_ == "passthrough" else "yes"
-        rows.append([name, *errors, f"{covered:.1%}", str(model.season_), f"{lags:.0%}", has_reservoir])
-    print_table(["", "MASE", "seasonal naive", "covered", "seasons", "share of lags", "reservoir"], rows)
+        errors = (f"{mase(panel, each, season):.3f}" for each in (forecasts, means, naive))
+        covered, share = np.mean((lower <= truth) & (truth <= upper)), model.shares_["memories"].mean()
+        rows.append([name, *errors, f"{covered:.1%}", str(model.season_), f"{share:.0%}"])
+    print_table(["", "MASE", "of the mean", "seasonal naive", "covered", "seasons", "memories"], rows)
 
 
 def known_inputs(folder: Path) -> None:
@@ -63,17 +59,6 @@ def known_inputs(folder: Path) -> None:
     for title, inputs in ("with inputs", days[KNOWN_INPUTS].to_numpy(float)), ("without", None):
         table = Forecaster(14, random_state=0).cross_validate(days.cnt.to_numpy(float), inputs, windows=8)
         print(f"bike rentals, {title}: mean absolute error {(table.y - table.forecast).abs().mean():.0f}")
-
-
-def chaos(_: Path) -> None:
-    series, horizon = lorenz(5000 + 11 * 1100, random_state=0), 1100
-    model, seconds = timed(partial(Forecaster(horizon, random_state=0).fit, series[:5000]))
-    step = LORENZ_STEP * LORENZ_EXPONENT
-    times = [
-        valid_time(model.forecast(series[:origin]), series[origin : origin + horizon], time_step=step)
-        for origin in range(5000, 5000 + 10 * horizon, horizon)
-    ]
-    print(f"Lorenz: valid for a median of {median(times):.1f} Lyapunov times; fitted in {seconds:.0f} s")
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -113,13 +98,13 @@ def speed(folder: Path) -> None:
     Path("results/panels.json").write_text(json.dumps(results))
 
 
-PARTS = {"accuracy": accuracy, "inputs": known_inputs, "lorenz": chaos, "time": speed}
+PARTS = {"accuracy": accuracy, "inputs": known_inputs, "time": speed}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds forecast and series")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["accuracy", "inputs", "lorenz"])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["accuracy", "inputs"])
     arguments = parser.parse_args()
     for part in arguments.parts:
         PARTS[part](arguments.data)

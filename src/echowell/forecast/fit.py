@@ -11,7 +11,8 @@ from echowell.forecast.evidence import fit_effects, fit_inputs
 from echowell.forecast.inputs import Inputs, with_channels_as_inputs
 from echowell.forecast.lags.choice import fit_lags
 from echowell.forecast.lags.search import LagSettings
-from echowell.forecast.memories.fit import LONGEST, MOST_VALUES, fit_memories
+from echowell.forecast.memories.examples import LONGEST, MOST_VALUES
+from echowell.forecast.memories.fit import fit_memories
 from echowell.forecast.memories.head import LEARNT
 from echowell.forecast.model import ForecastModel, Starts, require_forecast_memory
 from echowell.forecast.panel import Panel
@@ -132,11 +133,15 @@ def _voting_rows(timeline: Timeline, trial: SmootherTrial) -> Integers:
 def _vote(
     timeline: Timeline, quantiles: Floats, steps: Integers, ahead: Integers, period: int, usual: list[float]
 ) -> Floats:
-    """Each head's share, from its (heads, rows, levels) quantiles. Errors are scaled as in the MASE."""
+    """Each head's share, from its (heads, rows, levels) quantiles.
+
+    An error counts once as in the MASE, against its own series, and once as in the WAPE, against the panel.
+    """
     batch, series = timeline.values, timeline.locate(steps)[0]
     floors = np.where(np.fmin.reduceat(batch.values, batch.offsets[:-1]) >= 0, 0, -np.inf)[series]
     errors = batch.values[steps + ahead] - np.maximum(quantiles, floors)
-    errors = np.nan_to_num(errors / naive_errors(batch, period)[series])
+    scales = naive_errors(batch, period)[series]
+    errors = np.nan_to_num(errors / scales + errors / (np.nan_to_num(scales).mean() or 1))
     # Forecasts that overlap share their errors, so only the stretches that they cover count as evidence.
     stretches = len(np.unique(steps + ahead)) / np.sqrt(ahead.max())
     return vote(list(errors), _QuantileLoss(), usual, VOTE_SPREAD * np.sqrt(stretches / len(steps)))

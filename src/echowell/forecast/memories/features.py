@@ -176,9 +176,10 @@ class Memories:
         context += [0.7 * np.log(like(*each) / scale + 0.1) for each in self._roughness]
         context += [2.5 * like(*each) for each in self._zeros] + self._calendar(places)
         effects, of_inputs = self._of_inputs(places)
-        tables = main + guesses, surprises + effects, context + of_inputs + self._of_others(places)
-        tables += [recent[-1], base], [spread, scale], [steps]
-        return Rows(*(np.array(each, np.float32).reshape(len(each), len(steps)).T for each in tables))
+        context += of_inputs + self._of_others(places)
+        tables = main + guesses, surprises + effects, context, [recent[-1], base], [spread, scale], [steps]
+        found = Rows(*(np.array(each, np.float32).reshape(len(each), len(steps)).T for each in tables))
+        return found._replace(context=np.nan_to_num(found.context, posinf=0, neginf=0))
 
     def _calendar(self, places: "_Places") -> list[Floats]:
         """The time of day, the weekday, the time of year, and what was odd on this date in earlier years."""

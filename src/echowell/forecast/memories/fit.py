@@ -8,10 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.core.scaler import Scaler
 from echowell.forecast.memories import head
-from echowell.forecast.memories.features import Clock, Memories, Recipe, Rows
+from echowell.forecast.memories.examples import LONGEST, Examples, draw_steps, gather, joined, shifted
+from echowell.forecast.memories.features import Clock, Recipe
 from echowell.forecast.memories.head import KNOTS, LEARNT, MemoryHead, Network
 from echowell.forecast.timeline import Timeline, evenly
 from echowell.forecast.windows import SHARD_NUMBERS, shard_of
@@ -19,10 +20,8 @@ from echowell.readout.linear import Linear
 from echowell.readout.quantiles import FoldedRows
 from echowell.runtime import cluster, progress
 
-# The size follows the data: so many rows for each value of the panel, and for each unit of the layer.
-ROWS_PER_VALUE, FEWEST_ROWS, MOST_ROWS, ROWS_PER_UNIT, MOST_UNITS = 12, 2400, 36_000, 32, 768
-# Rows come from at most this many steps of each series and values in all, with a lean to recent steps.
-LONGEST, MOST_VALUES, LEAN = 18_000, 2_000_000, 1.25
+# The layer's size follows the data.
+FEWEST_ROWS, ROWS_PER_UNIT, MOST_UNITS = 2400, 32, 768
 FOLDS, STRETCHES = 4, 24
 MOST_SKEW = 1.25
 RIDGES = 1e5, 2e4, 4e3, 800, 160, 32, 6
@@ -42,64 +41,46 @@ def fit_memories(
     The timeline has one channel and NaN in its gaps, and only its first `inputs` are known in advance.
     `asked` is (2, rows): origins, and steps ahead. A quantile is NaN where the head could not learn the row.
     """
-    width = min(int(timeline.values.lengths.max()), LONGEST)
-    drawn = _draw_rows(timeline, width, reach, asked, np.random.default_rng(seed))
-    if drawn.shape[1] < FEWEST_ROWS:
+    recipe, random = _recipe(timeline, inputs, seasons, reach), np.random.default_rng(seed)
+    if (drawn := draw_steps(timeline, recipe, asked, random)).shape[1] < FEWEST_ROWS:
         return None
-    recipe = _recipe(timeline, inputs, seasons, reach, width)
+    least_steps = min(2 * recipe.cycle, int(timeline.values.lengths.max()) // 4)
     with progress.stage("Fitting the memories"), np.errstate(all="ignore"):
-        rows, (targets, floors, centres, sizes) = _gathered(timeline, recipe, drawn, width)
-        series, times = timeline.locate(drawn[0])
-        least_steps, ages = (
-            min(2 * recipe.cycle, width // 4),
-            timeline.values.lengths[series] - times - drawn[1],
+        invented, their_steps = shifted(timeline, recipe, drawn, random)
+        parts, steps = [gather(timeline, recipe, drawn), invented], np.c_[drawn, their_steps]
+        is_known = np.concatenate(
+            [np.isfinite(each.rows.scales.sum(axis=1) + each.targets) for each in parts]
         )
-        folds = ages // max(2 * reach, width // STRETCHES) % FOLDS
-        folds = (
-            folds
-            if np.bincount(folds, minlength=FOLDS).min() > len(folds) / 10
-            else ages * FOLDS // (ages.max() + 1)
-        )
-        usable = np.flatnonzero(
-            np.isfinite(rows.scales).all(axis=1) & (times >= least_steps) & np.isfinite(targets)
+        usable, folds = (
+            np.flatnonzero(is_known & (timeline.locate(steps[0])[1] >= least_steps)),
+            _folds(timeline, steps, reach),
         )
         if len(usable) < FEWEST_ROWS / 2 or not np.ptp(folds[usable]):
             return None
         usable = usable[np.argsort(folds[usable], kind="stable")]
-        rows = Rows(
-            *(each[usable] for each in rows._replace(context=np.nan_to_num(rows.context, posinf=0, neginf=0)))
-        )
-        fit = partial(_fit_network, rows, np.c_[targets, floors][usable], folds[usable], reach, seed)
+        examples, is_real = joined(parts, usable), usable < drawn.shape[1]
+        fit = partial(_fit_network, examples, folds[usable], is_real, reach, seed)
         networks, held_out = zip(*cluster.in_order(fit, range(2)), strict=True)
-    knots, quantiles = np.mean(held_out, axis=0), np.full((len(targets), len(LEARNT)), np.nan)
-    quantiles[usable] = centres[usable, None] + sizes[usable, None] * knots @ head.between(LEARNT, KNOTS)
-    medians, skews = head.median_and_skew(knots, floors[usable])
-    skew = float(
-        np.clip((targets[usable] - medians) @ sizes[usable] / (skews @ sizes[usable] or 1), 0, MOST_SKEW)
-    )
+
+    rows, targets, floors, centres, sizes = examples
+    knots, quantiles = np.mean(held_out, axis=0), np.full((steps.shape[1], len(LEARNT)), np.nan)
+    quantiles[usable] = centres[:, None] + sizes[:, None] * knots @ head.between(LEARNT, KNOTS)
+    medians, skews = head.median_and_skew(knots, floors)
+    skew = np.clip((targets - medians) @ (sizes * is_real) / (skews @ (sizes * is_real) or 1), 0, MOST_SKEW)
     limits = np.array([rows.context.min(axis=0), rows.context.max(axis=0)])
-    return MemoryHead(recipe, limits, list(networks), least_steps, skew), quantiles[: asked.shape[1]]
+    return MemoryHead(recipe, limits, list(networks), least_steps, float(skew)), quantiles[: asked.shape[1]]
 
 
-def _draw_rows(
-    timeline: Timeline, width: int, reach: int, asked: Integers, random: np.random.Generator
-) -> Integers:
-    """(2, rows): the origins and the steps ahead, beginning with those `asked`."""
-    lengths, own = timeline.values.lengths, np.unique(timeline.locate(asked[0])[0])
-    most = MOST_VALUES // width
-    series = np.union1d(own, evenly(len(lengths), most - len(own)))
-    spans = np.minimum(lengths[series], width)
-    count = min(MOST_ROWS, min(ROWS_PER_VALUE, reach) * int(spans.sum()))
-    chosen = random.choice(len(series), 3 * count, p=spans / spans.sum())
-    ahead = random.integers(1, reach + 1, len(chosen))
-    back = (random.random(len(chosen)) ** LEAN * spans[chosen]).astype(int) + ahead
-    steps = timeline.values.offsets[series[chosen] + 1] - 1 - back
-    kept = np.flatnonzero((back < spans[chosen]) & np.isfinite(timeline.values.values[steps + ahead, 0]))
-    return np.c_[asked, np.array([steps, ahead])[:, kept[: max(count - asked.shape[1], 0)]]]
+def _folds(timeline: Timeline, steps: Integers, reach: int) -> Integers:
+    """Stretches take turns, or else the time is cut in equal parts."""
+    ages = timeline.values.offsets[timeline.locate(steps[0])[0] + 1] - steps.sum(axis=0)
+    folds = ages // max(2 * reach, ages.max() // STRETCHES) % FOLDS
+    is_even = np.bincount(folds, minlength=FOLDS).min() > len(folds) / 10
+    return np.asarray(folds if is_even else ages * FOLDS // (ages.max() + 1))
 
 
-def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: int, width: int) -> Recipe:
-    ends = timeline.values.offsets[1:] - 1
+def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: int) -> Recipe:
+    ends, width = timeline.values.offsets[1:] - 1, min(int(timeline.values.lengths.max()), LONGEST)
     windows, known, days = shard_of(timeline, ends[evenly(len(ends), SHARD_NUMBERS // 8 // width)], width, 0)
     step, marks = np.abs(np.diff(days[:, -2:])).max(), timeline.marks
     span = np.ptp(days, axis=1).max() if np.isfinite(step) else 0
@@ -118,33 +99,15 @@ def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: in
     return Recipe(seasons, reach, clocks, has_zeros, marks, inputs, columns, within)
 
 
-def _gathered(timeline: Timeline, recipe: Recipe, drawn: Integers, width: int) -> tuple[Rows, Floats]:
-    """The rows; and for each its target, its floor, and the centre and size that undo their units."""
-    series, ends = timeline.locate(drawn[0])[0], timeline.values.offsets[1:] - 1
-    distinct, parts, order = np.unique(series), [], []
-    for group in np.array_split(distinct, min(len(distinct), 1 + 8 * len(distinct) * width // SHARD_NUMBERS)):
-        shard, own = shard_of(timeline, ends[group], width, 0), np.flatnonzero(np.isin(series, group))
-        memories, windows = Memories(shard, recipe), np.searchsorted(group, series[own])
-        origins = np.maximum(width - 1 - (ends[series[own]] - drawn[0, own]), 0)
-        centres, sizes = memories.centres, memories.sizes
-        floors = np.where(np.fmin.reduce(shard.windows, axis=1) >= 0, -centres / sizes, -np.inf)
-        facts = np.c_[
-            memories.values[windows, origins + drawn[1, own]], np.c_[floors, centres, sizes][windows]
-        ]
-        parts.append((*memories.rows(windows, origins, drawn[1, own]), facts))
-        order.append(own)
-    *rows, facts = (
-        np.concatenate(each)[np.argsort(np.concatenate(order))] for each in zip(*parts, strict=True)
-    )
-    return Rows(*rows), facts.T
-
-
 def _fit_network(
-    rows: Rows, outcomes: Floats, folds: Integers, reach: int, seed: int, kind: int
+    examples: Examples, folds: Integers, is_real: Booleans, reach: int, seed: int, kind: int
 ) -> tuple[Network, Floats]:
-    """A network, and its held-out quantiles at `KNOTS`. `outcomes` are each row's target and floor."""
-    narrow, linear, rough = head.features_of(rows, kind, reach)
-    targets, floors = head.squashed(outcomes.astype(np.float32), rows, kind).T
+    """A network, and its held-out quantiles at `KNOTS`."""
+    rows, outcomes = examples.rows, np.c_[examples.targets, examples.floors].astype(np.float32)
+    (narrow, linear, rough), (targets, floors) = (
+        head.features_of(rows, kind, reach),
+        head.squashed(outcomes, rows, kind).T,
+    )
     size, size_limits = _fit_size(linear, rough, targets, folds)
     sizes, random = (
         np.exp(np.clip(size(rough), *size_limits), dtype=np.float32),
@@ -174,7 +137,7 @@ def _fit_network(
     misses = (targets[:, None] - network.corrected(held_out)) / (
         np.ptp(held_out, axis=1)[:, None] + least_width
     )
-    network = replace(network, offsets=np.array(list(map(np.quantile, misses.T, KNOTS))))
+    network = replace(network, offsets=np.array(list(map(np.quantile, misses[is_real].T, KNOTS))))
     return network, head.unsquashed(sizes * network.corrected(held_out), rows, kind)
 
 

@@ -112,7 +112,7 @@ class MemoryHead:
         with np.errstate(all="ignore"):
             memories = Memories(shard, self.recipe)
             rows = memories.rows(windows, np.full(len(windows), width - 1), ahead + 1)
-            rows = rows._replace(context=np.clip(np.nan_to_num(rows.context), *self.limits))
+            rows = rows._replace(context=np.clip(rows.context, *self.limits))
             blocks = (
                 Rows(*(each[at : at + BLOCK_ROWS] for each in rows))
                 for at in range(0, len(windows), BLOCK_ROWS)
