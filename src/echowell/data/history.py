@@ -26,7 +26,7 @@ from echowell.errors import tell, warn
 from echowell.runtime.limits import require_memory
 
 IGNORE = "or pass --ignore-dates to take the rows in order"
-NO_HISTORY = "has no values to forecast from: give it at least one, such as a guess of its usual level, or leave it out"
+NO_HISTORY = "has no values to forecast from: give it one, such as a guess of its level, or leave it out"
 
 
 @dataclass(frozen=True)

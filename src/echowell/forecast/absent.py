@@ -22,7 +22,7 @@ class AbsentError(EchowellError):
 def settle_absent(
     values: Batch, counts: Integers, places: Integers, layout: Layout, absent: str | None
 ) -> tuple[Batch, Layout]:
-    """The series, whose `counts` rows lie at `places`. Zeros run to the last date of any series on the axis."""
+    """The series, whose `counts` rows lie at `places`. Zeros run to the last date on their axis."""
     is_dated = np.isin(
         layout.axis_of, [at for at, axis in enumerate(layout.axes) if axis.kind != "numbers" or absent]
     )

@@ -117,7 +117,7 @@ def _curves(found: Forecasts, levels: list[float]) -> list[Curve]:
         found.values.shape,
         len(found.past.values),
     )
-    parts = found.values[[0, 1 + np.argmin(levels), 1 + np.argmax(levels)] if levels else [0]]
+    parts = found.values[[0, 1 + levels.index(min(levels)), 1 + levels.index(max(levels))] if levels else [0]]
     names, curves, histories = _names(layout, channels), [], past.values.sequences()
     for series, channel in (divmod(place, channels) for place in range(min(count * channels, MOST_CURVES))):
         values = histories[series][-max(PLOTTED_HORIZONS * horizon, FEWEST_PLOTTED_STEPS) :, channel]

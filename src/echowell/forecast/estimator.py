@@ -33,8 +33,8 @@ class Forecaster(Estimator[ForecastModel]):
     A `Path`, a `Data` or a frame with columns of text is read as the command line reads a file.
 
     A bank of smoothers and a wide network of memories vote, by their errors on recent steps. A deterministic
-    series is forecast by lags in a closed loop. The settings from `mode` to `ridge` belong to the lags. If you
-    give any of those, the lags are the only head, unless you also give `season` or `holidays`.
+    series is forecast by lags in a closed loop. The settings from `mode` to `ridge` belong to the lags. If
+    you give any, the lags are the only head, unless you also give `season` or `holidays`.
 
     Args:
         horizon: The steps to forecast, unless `forecast` is told otherwise.
@@ -134,7 +134,7 @@ class Forecaster(Estimator[ForecastModel]):
         *,
         totals: bool = False,
     ) -> Any:
-        """A long frame, by series and then by date: the ids, the date, "mean", and a column for each quantile.
+        """A long frame, by series and then by date: the ids, the date, "mean", and each quantile.
 
         Ids and dates that had no names are called `unique_id` and `ds`. Several channels are told apart by
         `column`. With `totals`, rows follow for the total of each id and of all, with "total" as their id.

@@ -32,23 +32,25 @@ CHANCE_OF_CLOSING = 1e-3
 
 def fit_inputs(
     timeline: Timeline, seasons: tuple[int, ...], past: tuple[int, ...], holidays: str | None
-) -> Inputs:
-    """`timeline` is as it was observed, and `past` are its inputs that are not known in advance."""
+) -> tuple[Inputs, Timeline]:
+    """The inputs, and the observed timeline as they prepare it. `past` are not known in advance."""
     known, period = timeline.known, min(seasons, default=1)
     least, most = (each.reduceat(known.values, known.offsets[:-1]) for each in (np.fmin, np.fmax))
-    is_fixed = (least == most).all(axis=0) & (np.ptp(least, axis=0) > 0)
-    ahead = [at for at in range(known.channels) if at not in past and not is_fixed[at]]
-    usual_marks = tuple(AROUND_HOLIDAYS) if holidays else ()
-    inputs = Inputs(past, tuple(ahead), (), _closing(timeline, ahead), holidays, usual_marks)
-    cleaned = with_marks(inputs.prepared(timeline, seasons).by_channel(), (), None)
-
-    telling = _strongest(_Sample.of(cleaned).evidence(period), FOR_INPUT, MOST_INPUTS) if ahead else []
-    marks = [] if cleaned.dates is None else _telling_marks(cleaned, period, holidays)
-    others = [*past, *np.flatnonzero(is_fixed).tolist()]
-    chosen = tuple(ahead[at] for at in telling), tuple(dict.fromkeys(others))[:MOST_OTHERS]
-    return replace(
-        inputs, telling=chosen[0], others=chosen[1], marks=tuple(dict.fromkeys([*usual_marks, *marks]))
+    fixed = np.flatnonzero((least == most).all(axis=0) & (np.ptp(least, axis=0) > 0)).tolist()
+    ahead = [at for at in range(known.channels) if at not in (*past, *fixed)]
+    others, marks = (
+        tuple(dict.fromkeys([*past, *fixed]))[:MOST_OTHERS],
+        tuple(AROUND_HOLIDAYS) if holidays else (),
     )
+    inputs = Inputs(past, (), others, _closing(timeline, ahead), holidays, marks)
+    cleaned = with_marks(inputs.cleaned(timeline, seasons), (), None)
+
+    tried = cleaned.with_known(known.values[:, ahead]).by_channel()
+    telling = _strongest(_Sample.of(tried).evidence(period), FOR_INPUT, MOST_INPUTS) if ahead else []
+    if tried.dates is not None:
+        marks = tuple(dict.fromkeys([*marks, *_telling_marks(tried, period, holidays)]))
+    inputs = replace(inputs, telling=tuple(ahead[at] for at in telling), marks=marks)
+    return inputs, inputs.chosen(cleaned)
 
 
 def fit_effects(timeline: Timeline, period: int) -> Effects:
@@ -122,7 +124,7 @@ def _strongest(evidence: Floats, least: float, most: int) -> list[int]:
 
 
 def _telling_marks(timeline: Timeline, period: int, holidays: str | None) -> list[str]:
-    """The series meet the same dates, and a day's hours the same marks, so the daily means are the witness."""
+    """All series, and all hours of a day, meet the same marks. So the evidence is in the daily means."""
     batch = timeline.values
     sizes = means_of(batch, np.nan_to_num(np.abs(batch.values))) + np.finfo(float).tiny
     series = np.repeat(np.arange(len(batch)), batch.lengths)

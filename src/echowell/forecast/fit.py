@@ -1,4 +1,4 @@
-"""A forecaster's fit from top to bottom: find the seasons and the inputs that tell, fit the heads, and vote."""
+"""A forecaster's fit from top to bottom: find the seasons and the telling inputs, fit the heads, and vote."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -29,6 +29,9 @@ VOTING_ROWS = 5000
 # The usual logit of each head: the smoothers, those with inputs, and the memories. The vote is expected to
 # stay within the spread of these.
 USUAL_VOTE, VOTE_SPREAD = (0.0, 1.0, 2.0), 3.0
+# The smoothers' readout has seen the voting rows. The memories' has not, and is one of several that are later
+# averaged. So the odds of the memories are raised by this factor.
+HANDICAP = 1.5
 # A head with a smaller share of the vote is left out.
 LEAST_SHARE = 0.1
 
@@ -58,15 +61,14 @@ def fit_forecaster(settings: ForecastSettings, panel: Panel) -> ForecastModel:
     trials = []
     if not asked or settings.season is not None or settings.holidays:
         seasons = choose_seasons(settings.season, panel)
-        inputs = fit_inputs(observed, seasons, panel.past, settings.holidays)
-        prepared = inputs.prepared(observed, seasons)
+        inputs, prepared = fit_inputs(observed, seasons, panel.past, settings.holidays)
         trials = _smoothers(
             prepared.with_known(prepared.known.values[:, : len(inputs.telling)]), seasons, horizon
         )
         model = replace(model, inputs=inputs, smoothers=trials[0].head)
     known = Inputs(panel.past).without_past(observed)
     lags, shares = fit_lags(
-        settings.lags, filled(known, model.seasons), known, model.smoothers and model.smoothers.medians
+        settings.lags, filled(known, model.seasons), known, trials[0].head.medians if trials else None
     )
     model = replace(model, lags=lags, shares=shares)
     if trials and (shares < 1).any():
@@ -111,6 +113,8 @@ def _with_other_heads(
             memories, usual = fitted[0], [*usual, USUAL_VOTE[2]]
             quantiles.append(np.where(np.isnan(fitted[1]), quantiles[-1], fitted[1]))
         shares = _vote(timeline, np.array(quantiles), steps, ahead + 1, min(model.seasons, default=1), usual)
+    shares[len(trials) :] *= HANDICAP
+    shares /= shares.sum()
     votes = shares[1 : len(trials)].sum() / shares[: len(trials)].sum(), shares[len(trials) :].sum()
     by_inputs, by_memories = (round(each) if min(each, 1 - each) < LEAST_SHARE else each for each in votes)
     heads = trials[-1].head if by_inputs else None, memories if by_memories else None

@@ -97,7 +97,7 @@ def _spread_words(name: str, frame: pd.DataFrame) -> pd.DataFrame:
             continue
         if len(set(words)) > MOST_WORDS:
             raise EchowellError(
-                f"column {title!r} of {name} has over {MOST_WORDS} different words: group them, or leave it out"
+                f"column {title!r} of {name} has over {MOST_WORDS} different words: group or drop them"
             )
         columns |= {
             f"{title}{WORD_MARK}{word}": np.array([*words, ""])[codes] == word
@@ -256,7 +256,7 @@ class Rows(NamedTuple):
         return self._replace(values=self.values[:, columns], layout=layout)
 
     def like(self, names: Names, past: Sequence[int]) -> "Rows":
-        """As `only`, for a model's inputs. Those that are `past`, and words that do not occur, may be absent."""
+        """As `only`, for a model's inputs. The `past` inputs, and words that do not occur, may be absent."""
         form = self.layout.forms[0]
         if not (names and form.names) or self.layout.forms[1:] or set(names) <= set(form.names) <= set(names):
             return self.only(names)

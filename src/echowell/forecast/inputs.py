@@ -17,7 +17,7 @@ MOST_CHANNELS_READ = 8
 
 @dataclass(frozen=True)
 class Inputs:
-    """The numbers are those of the user's inputs. One that is in neither `telling` nor `others` is ignored."""
+    """Inputs are given by their places. The heads ignore an input that is not in `telling` or `others`."""
 
     past: tuple[int, ...] = ()
     """Those that are not known in advance."""
@@ -31,7 +31,16 @@ class Inputs:
     marks: tuple[str, ...] = ()
 
     def prepared(self, timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
-        """What the heads read: NaN at closed and unusual steps, the marks, and `telling` and `others`."""
+        """What the heads read."""
+        return self.chosen(self.cleaned(timeline, seasons))
+
+    def chosen(self, timeline: Timeline) -> Timeline:
+        """With the marks, and with only `telling` and `others` of the inputs."""
+        timeline = with_marks(timeline, self.marks, self.holidays)
+        return timeline.with_known(timeline.known.values[:, [*self.telling, *self.others]])
+
+    def cleaned(self, timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
+        """With NaN at closed and unusual steps."""
         timeline, values = with_marks(timeline, self.marks, self.holidays), timeline.values
         if self.closing:
             is_closed = self.closed(timeline.known.values[runs(timeline.known.offsets[:-1], values.lengths)])
@@ -39,7 +48,7 @@ class Inputs:
             timeline = timeline.with_values(np.where(is_closed[:, None], np.nan, values.values))
         if (is_unusual := unusual_steps(timeline, seasons)).any():
             timeline = timeline.with_values(np.where(is_unusual, np.nan, timeline.values.values))
-        return timeline.with_known(timeline.known.values[:, [*self.telling, *self.others]])
+        return timeline
 
     def without_past(self, timeline: Timeline) -> Timeline:
         """With 0 for the inputs that are not known in advance."""

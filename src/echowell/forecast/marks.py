@@ -56,7 +56,7 @@ def marks_of(days: Floats, holidays: str | None) -> dict[str, Floats]:
 
 
 def with_marks(timeline: Timeline, names: Sequence[str], holidays: str | None) -> Timeline:
-    """The timeline with these marks beside its dates, unless it has them. A step without a date has no marks."""
+    """The timeline with these marks beside its dates, unless it has them. An undated step has none."""
     if names and timeline.marks:
         return timeline
     days = np.full(1, np.nan) if timeline.dates is None else timeline.dates[:, 0]

@@ -141,7 +141,7 @@ class ForecastModel:
         timeline, steps, shares, asked = starts.timeline, starts.steps, self.shares, np.array([0.5, *levels])
         require_forecast_memory(len(steps) * len(shares) * (1 + len(levels) // 3), horizon)
         with np.errstate(over="ignore", invalid="ignore"):
-            parts = np.zeros((1 + len(asked), len(steps), horizon, len(shares)))
+            parts: Floats = np.zeros((1 + len(asked), len(steps), horizon, len(shares)))
             if (shares < 1).any():
                 parts = self._voted(timeline, steps, horizon, asked)
             if self.lags and starts.lags and shares.any():
@@ -190,7 +190,7 @@ def _input_field(name: str) -> Field:
 
 
 def _with_rules(inputs: Inputs, parts: Floats, levels: Floats, starts: Starts) -> Floats:
-    """What no head needs to learn. `parts` are the mean and the quantiles, of which the first is the median."""
+    """What no head needs to learn. `parts` are the mean, the median and the other quantiles."""
     timeline, (_, _, horizon, _) = starts.timeline, parts.shape
     coming, batch = timeline.inputs(starts.steps, horizon)[:, 1:], timeline.values
     if coming.shape[2]:

@@ -50,7 +50,7 @@ def forecast_starts(
 
 
 def _joined(earlier: Batch, counts: Integers, later: Batch, sources: Integers | slice = slice(None)) -> Batch:
-    """Before each series of `later`, the first `counts` steps of its source in `earlier`, and NaN past its end."""
+    """Each series of `later`, after `counts` steps of its source in `earlier`, padded with NaN."""
     joined = Batch.of_lengths(
         np.full((later.steps + counts.sum(), later.channels), np.nan), later.lengths + counts
     )

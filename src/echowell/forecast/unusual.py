@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation, label, median_filter
 
 from echowell.arrays import Booleans, Floats
+from echowell.engine import Batch
 from echowell.forecast.timeline import Timeline
 
 LATEST_STEPS, FEWEST_STEPS, WIDEST_MEDIAN = 2200, 4, 61
@@ -23,36 +24,37 @@ OFTEN = 0.1
 
 def unusual_steps(timeline: Timeline, seasons: tuple[int, ...]) -> Booleans:
     """(steps, channels). A step at which an input or a mark is itself unusual has a cause, and is spared."""
-    batch, period = timeline.values, min(seasons, default=1)
-    found, starts, jumps = (
-        np.zeros(batch.values.shape, bool),
-        batch.offsets[:-1],
-        np.full(batch.values.shape, np.nan),
-    )
-    times = batch.times[:, None]
+    batch, found = timeline.values, np.zeros(timeline.values.values.shape, bool)
+    for series, channel in np.argwhere(_are_suspect(batch, min(seasons, default=1))):
+        own = np.arange(batch.lengths[series])[-LATEST_STEPS:]
+        with np.errstate(all="ignore"):
+            is_unusual = _unusual(batch.values[batch.offsets[series] + own, channel], seasons)
+        if is_unusual.any():
+            marks = timeline.dated(np.array([series]), own[None])[0, :, 1:]
+            causes = np.c_[marks, timeline.known.values[timeline.known.offsets[series] + own]]
+            found[batch.offsets[series] + own, channel] = is_unusual & ~_has_cause(
+                is_unusual, np.nan_to_num(causes)
+            )
+    return found
+
+
+def _are_suspect(batch: Batch, period: int) -> Booleans:
+    """(series, channels): whether one jump, from the last step and the last cycle, dwarfs the others."""
+    starts, jumps, times = batch.offsets[:-1], np.full(batch.values.shape, np.nan), batch.times[:, None]
     for lag in {1, period}:
         jumps = np.fmin(
             jumps, np.where(times < lag, np.nan, np.abs(batch.values - np.roll(batch.values, lag, 0)))
         )
-    largest, counts = np.fmax.reduceat(jumps, starts), np.add.reduceat(np.isfinite(jumps), starts, dtype=int)
+    largest = np.fmax.reduceat(jumps * (jumps > OF_SIZE / 2 * np.abs(batch.values)), starts)
+    counts = np.add.reduceat(np.isfinite(jumps), starts, dtype=int)
     others = np.add.reduceat(np.nan_to_num(jumps, copy=False), starts) - largest
-    for series, channel in np.argwhere(
-        (largest * (counts - 1) > SUSPECT * others) & (counts >= FEWEST_STEPS - 1)
-    ):
-        own = np.arange(batch.lengths[series])[-LATEST_STEPS:]
-        with np.errstate(all="ignore"):
-            is_unusual = _unusual(batch.values[starts[series] + own, channel], seasons)
-        if is_unusual.any():
-            marks = timeline.dated(np.array([series]), own[None])[0, :, 1:]
-            causes = np.c_[marks, timeline.known.values[timeline.known.offsets[series] + own]]
-            found[starts[series] + own, channel] = is_unusual & ~_has_cause(is_unusual, np.nan_to_num(causes))
-    return found
+    return np.asarray((largest * (counts - 1) > SUSPECT * others) & (counts >= FEWEST_STEPS - 1))
 
 
 def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
-    if np.isfinite(values).sum() < FEWEST_STEPS:
+    if len(ordered := np.sort(values[np.isfinite(values)])) < FEWEST_STEPS:
         return np.zeros(len(values), bool)
-    low, middle, high = np.nanquantile(values, [0.1, 0.5, 0.9])
+    low, middle, high = ordered[len(ordered) * np.array([1, 5, 9]) // 10]
     values = values - (2 * low - high) * (low < 0)  # The season is a factor, so the series must be positive.
     expected = _expected(values, min(seasons, default=1))
     departures = np.where(np.isfinite(values - expected), values - expected, 0)
@@ -73,7 +75,7 @@ def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
 
 
 def _expected(values: Floats, period: int) -> Floats:
-    """The running median times the median season. A flat season has one vote, so one cycle makes no season."""
+    """The running median times the median season. A flat season also votes, so a lone spike makes none."""
     steps, width = np.arange(len(values)), int(np.clip(len(values) // 4, 3, WIDEST_MEDIAN))
 
     def level(series: Floats, width: int) -> Floats:

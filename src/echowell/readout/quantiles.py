@@ -43,7 +43,7 @@ class FoldedRows:
         self._grams, self._factors = grams.sum(axis=0) - grams, dict[float, list[Cholesky | None]]()
 
     def means(self, targets: Floats, ridges: Sequence[float], start: int = 0) -> Solved:
-        """Least squares, with the ridge of the least held-out absolute error. The search begins at `start`."""
+        """Least squares, with the ridge of the least held-out absolute error, sought from `start`."""
         cross = self._cross(targets[:, None, None])
 
         @cache

@@ -1,1 +1,1 @@
-"""The forecaster's head of memories: leaky units, a wide random layer, and one readout for the whole panel."""
+"""The forecaster's head of memories: leaky units, a wide random layer, and one readout for all series."""

@@ -153,7 +153,7 @@ class Memories:
         now, like = places.at_origin, places.last_like
         recent, level, scale = list(map(now, self._recent)), now(self._level), now(self._scale)
         zero = (-self.centres / self.sizes).astype(np.float32)[windows]
-        main, guesses, surprises = [recent[0], level], recent[1:], []
+        main, guesses, surprises = [recent[0], level], recent[1:], list[Floats]()
         for period, own in zip(recipe.seasons, self._seasons, strict=True):
             (last, usual, steady), off = (
                 (like(each, period) for each in own["means"]),
@@ -183,7 +183,7 @@ class Memories:
 
     def _calendar(self, places: "_Places") -> list[Floats]:
         """The time of day, the weekday, the time of year, and what was odd on this date in earlier years."""
-        days, clocks, features = places.at_target(self._days), self.recipe.clocks, []
+        days, clocks, features = places.at_target(self._days), self.recipe.clocks, list[Floats]()
         turns = {"day": [(days, 1), (2 * days, 0.7)], "week": [], "year": [(days / 365.25, 0.7)]}
         for phase, size in (each for clock in clocks for each in turns[clock]):
             features += [size * np.sin(2 * np.pi * phase), size * np.cos(2 * np.pi * phase)]
@@ -204,7 +204,7 @@ class Memories:
 
     def _of_inputs(self, places: "_Places") -> tuple[list[Floats], list[Floats]]:
         """Each input's effect, by a fading regression of the series' own surprises; and its context."""
-        recipe, fade, effects, context = self.recipe, self._fade, [], []
+        recipe, fade, effects, context = self.recipe, self._fade, list[Floats](), list[Floats]()
         now, then, like = places.at_origin, places.at_target, places.last_like
         for column, values in enumerate(self._inputs):
             surprise, level, shape = self._unexpected(values)

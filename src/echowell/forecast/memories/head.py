@@ -124,7 +124,7 @@ class MemoryHead:
         floors = np.where(np.fmin.reduce(shard.windows, axis=1) >= 0, 0, -np.inf)[windows]
         medians, skews = median_and_skew(knots, floors)
         parts = np.c_[medians + self.skew * skews, knots @ between(levels, KNOTS)]
-        return parts.T.reshape(1 + len(levels), count, -1)
+        return np.asarray(parts.T.reshape(1 + len(levels), count, -1))
 
     def _quantiles(self, rows: Rows) -> Floats:
         each = [own.quantiles(rows, kind, self.recipe.reach) for kind, own in enumerate(self.networks)]

@@ -38,8 +38,8 @@ from echowell.forecast.windows import Shard, forecast_windows
 LONGEST_SEASON = 100_000
 # A window holds at least this many steps, cycles of the shortest season, and cycles of the longest.
 WINDOW_STEPS, SHORTEST_CYCLES, LONGEST_CYCLES = 200, 20, 5
-# A series comes to count as a slow seller between these shares of zeros, if they are scattered: it must switch
-# to and from zero between these shares as often as by chance.
+# A series comes to count as a slow seller between these shares of zeros, if they are scattered: if it
+# switches to and from zero at between these shares of the rate that chance would give.
 INTERMITTENT, SCATTERED = (0.1, 0.3), (0.2, 0.4)
 # Which of the disagreements is that of the slow levels.
 SLOW_LEVELS = 3 + len(TRENDS)
