@@ -7,7 +7,7 @@ TEXTS ?= $(SETS)/text
 TREC ?= $(TEXTS)/trec
 
 .PHONY: demo test test-lowest lint docs pictures gpu
-.PHONY: bench bench-classify bench-series bench-panels bench-text bench-few bench-labelling bench-scaling bench-deploying
+.PHONY: bench bench-classify bench-series bench-panels bench-forecasts bench-text bench-few bench-labelling bench-scaling bench-deploying
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo.py
@@ -47,6 +47,9 @@ bench-classify: .venv-peers/.installed
 
 bench-panels: .venv-peers/.installed
 	.venv-peers/bin/python benchmarks/panels.py $(SETS) $(ARGS)
+
+bench-forecasts: .venv-forecasts/.installed
+	.venv-forecasts/bin/python benchmarks/forecast_tasks.py $(SETS) $(ARGS)
 
 bench-series: .venv-peers/.installed
 	.venv-peers/bin/python benchmarks/series.py $(DATA) $(ARGS)
@@ -92,6 +95,11 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 .venv-peers/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet --editable . aeon reservoirpy statsforecast
+	touch $@
+
+.venv-forecasts/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-forecasts
+	.venv-forecasts/bin/python -m pip install --quiet --editable . pyarrow mlforecast lightgbm chronos-forecasting
 	touch $@
 
 .venv-setfit/.installed: pyproject.toml

@@ -16,6 +16,8 @@ DAY = 86_400_000_000
 UNITS = {"week": 7 * DAY, "day": DAY, "hour": DAY // 24, "minute": 60_000_000, "second": 1_000_000}
 # A date belongs to a step if it is within this share of a step's length from it.
 MOST_JITTER = 0.25
+# If more dates than these, and than this share, lie between the steps of a calendar, it is not theirs.
+FEW_ASTRAY, SCATTERED = 3, 0.1
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,12 @@ def find_calendar(dates: pd.Index) -> Calendar:
         if not any(faults):
             return calendar
         tried.append((faults, calendar))
-    return min(tried, key=lambda trial: trial[0])[1]
+    best, common = min(tried, key=lambda trial: trial[0])[1], int(np.gcd.reduce(np.diff(wall.asi8)))
+    # A slow seller's rows are mostly several days or weeks apart, and no two gaps need be alike.
+    is_scattered = np.sum(best.errors(dates) > MOST_JITTER) > max(FEW_ASTRAY, SCATTERED * len(dates))
+    if is_scattered and common in (DAY, 7 * DAY) and step < 26 * DAY:
+        return replace(next(_even(dates, common)), clock=dates.tz, zone=dates.tz)
+    return best
 
 
 def continue_dates(dates: pd.Index, count: int) -> pd.DatetimeIndex:

@@ -20,7 +20,7 @@ from echowell.forecast.windows import shard_of
 
 SAMPLED_VALUES, SAMPLED_STEPS = 2_000_000, 2200
 # The evidence that an input needs. A mark is one of dozens that are tried, and needs more.
-FOR_INPUT, FOR_MARK = 4.0, 14.0
+FOR_INPUT, FOR_MARK = 4.0, 18.0
 # For a mark, a surprise counts as at most this many median surprises, so that one odd day is no evidence.
 MOST_SURPRISE, FEWEST_DATES = 5.0, 12
 MOST_INPUTS, MOST_MARKS, MOST_OTHERS = 24, 12, 32
@@ -43,7 +43,7 @@ def fit_inputs(
         tuple(AROUND_HOLIDAYS) if holidays else (),
     )
     inputs = Inputs(past, (), others, _closing(timeline, ahead), holidays, marks)
-    cleaned = with_marks(inputs.cleaned(timeline, seasons), (), None)
+    cleaned = with_marks(inputs.cleaned(timeline, seasons, timeline.values.lengths), (), None)
 
     tried = cleaned.with_known(known.values[:, ahead]).by_channel()
     telling = _strongest(_Sample.of(tried).evidence(period), FOR_INPUT, MOST_INPUTS) if ahead else []

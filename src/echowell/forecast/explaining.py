@@ -34,7 +34,7 @@ def explain(model: ForecastModel, starts: Starts, horizon: int) -> dict[str, Flo
 
     level = rest
     if model.smoothers and model.seasons:
-        whole = filled(model.prepared(timeline), model.seasons)
+        whole = filled(model.prepared(starts), model.seasons)
         level = rest - model.smoothers.season(whole, starts.steps, horizon)
         # The other heads' seasons differ a little from the smoothers', and that must not ripple the level.
         level = uniform_filter1d(level, min(horizon, *model.seasons), axis=1)

@@ -30,23 +30,19 @@ class Inputs:
     holidays: str | None = None
     marks: tuple[str, ...] = ()
 
-    def prepared(self, timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
-        """What the heads read."""
-        return self.chosen(self.cleaned(timeline, seasons))
-
     def chosen(self, timeline: Timeline) -> Timeline:
         """With the marks, and with only `telling` and `others` of the inputs."""
         timeline = with_marks(timeline, self.marks, self.holidays)
         return timeline.with_known(timeline.known.values[:, [*self.telling, *self.others]])
 
-    def cleaned(self, timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
-        """With NaN at closed and unusual steps."""
+    def cleaned(self, timeline: Timeline, seasons: tuple[int, ...], lengths: Integers) -> Timeline:
+        """With NaN at closed steps, and at the unusual steps among the first `lengths` of each series."""
         timeline, values = with_marks(timeline, self.marks, self.holidays), timeline.values
         if self.closing:
             is_closed = self.closed(timeline.known.values[runs(timeline.known.offsets[:-1], values.lengths)])
             is_closed &= np.repeat(np.logical_or.reduceat(~is_closed, values.offsets[:-1]), values.lengths)
             timeline = timeline.with_values(np.where(is_closed[:, None], np.nan, values.values))
-        if (is_unusual := unusual_steps(timeline, seasons)).any():
+        if (is_unusual := unusual_steps(timeline, seasons, lengths)).any():
             timeline = timeline.with_values(np.where(is_unusual, np.nan, timeline.values.values))
         return timeline
 
@@ -62,16 +58,16 @@ class Inputs:
             is_closed |= inputs[..., column] == value
         return is_closed
 
-    def widening(self, timeline: Timeline, steps: Integers, coming: Floats) -> Floats:
-        """(steps, horizon): how much wider an interval is where an input lies far outside its past range."""
-        known, series = timeline.known, timeline.locate(steps)[0]
+    def widening(self, timeline: Timeline, series: Integers, coming: Floats) -> Floats:
+        """(series, horizon): the share by which intervals widen where an input is far outside its range."""
+        known = timeline.known
         past = known.spans(known.offsets[:-1], known.offsets[:-1] + timeline.values.lengths)
         least, most = (
             each.reduceat(past.values, past.offsets[:-1])[series, None] for each in (np.fmin, np.fmax)
         )
         ranges = np.maximum(most - least, LEAST_RANGE * np.maximum(-least, most)) + 1e-300
         beyond = np.delete(np.maximum(least - coming, coming - most) / ranges - 1, self.past, axis=2)
-        return np.asarray(1 + MOST_WIDENING * np.tanh(np.fmax.reduce(beyond, axis=2, initial=0)))
+        return np.asarray(MOST_WIDENING * np.tanh(np.fmax.reduce(beyond, axis=2, initial=0)))
 
 
 def with_channels_as_inputs(timeline: Timeline) -> Timeline:

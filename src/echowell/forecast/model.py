@@ -13,6 +13,7 @@ import numpy as np
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.core.stack import Stack
 from echowell.data.schema import Field, Schema
+from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.forecast.inputs import Inputs, with_channels_as_inputs
 from echowell.forecast.lags.design import DIRECT, Plan
@@ -43,6 +44,17 @@ class Starts:
     limits: Floats
     """(2, origins, 1, channels): the least and the most that may be forecast."""
     lags: LagStarts | None
+
+    @property
+    def seen(self) -> Timeline:
+        """Each series up to its first origin, which is what every forecast of it may know."""
+        (series, times), lengths = self.timeline.locate(self.steps), self.timeline.values.lengths
+        np.minimum.at(stops := lengths.copy(), series, times + 1)
+        return (
+            self.timeline.spans(np.arange(len(stops)), 0 * stops, stops)
+            if (stops < lengths).any()
+            else self.timeline
+        )
 
 
 @dataclass(frozen=True)
@@ -109,54 +121,41 @@ class ForecastModel:
 
     def starts(self, timeline: Timeline, steps: Integers, seen: Timeline) -> Starts:
         """At these ascending steps. Each series' scales and limits are measured on its part in `seen`."""
-        series, values, offsets = timeline.locate(steps)[0], seen.values.values, seen.values.offsets[:-1]
-        floored = np.full((len(steps), values.shape[1]), bool(self.nonnegative))
+        series, batch = timeline.locate(steps)[0], seen.values
+        floored = np.full((len(steps), batch.channels), bool(self.nonnegative))
         if self.nonnegative == "auto":
-            below = values < 0
-            allowed = np.maximum(RETURNS * seen.values.lengths, seen.values.lengths > STEPS_FOR_CONSTANT)
-            floored = np.add.reduceat(below, offsets, dtype=int) <= allowed[:, None] * bool(self.inputs)
-            floored = (
-                floored
-                & ~np.logical_or.reduceat(
-                    below & np.roll(below, 1, axis=0) & (seen.values.times > 0)[:, None], offsets
-                )
-            )[series]
+            floored = _are_nonnegative(batch, but_for_returns=bool(self.inputs))[series]
         bounds = np.array([np.where(floored, 0, -np.inf), np.full(floored.shape, np.inf)])
         if self.nonnegative is not None:
-            least = np.fmin.reduceat(values, offsets)[series]
+            least = np.fmin.reduceat(batch.values, batch.offsets[:-1])[series]
             bounds = np.where(_unchanged(timeline, steps), np.maximum(least, bounds[0]), bounds)
         lags = self.lags.starts(self._for_lags(timeline), steps, self._for_lags(seen)) if self.lags else None
         return Starts(timeline, steps, bounds[:, :, None], lags)
 
     def ending_of(self, timeline: Timeline) -> Starts:
         """The starts at the end of each series, with no more of its past than the heads read."""
-        starts, tail = (
-            self.starts(timeline, timeline.values.offsets[1:] - 1, timeline),
-            timeline.latest(self.window),
-        )
+        starts = self.starts(timeline, timeline.values.offsets[1:] - 1, timeline)
+        tail = timeline.latest(self.window)
         return replace(starts, timeline=tail, steps=tail.values.offsets[1:] - 1)
 
     def predict(self, starts: Starts, horizon: int, levels: Sequence[float] = ()) -> Floats:
         """(1 + levels, origins, horizon, channels): the expected value, and the quantiles at the levels."""
-        timeline, steps, shares, asked = starts.timeline, starts.steps, self.shares, np.array([0.5, *levels])
-        require_forecast_memory(len(steps) * len(shares) * (1 + len(levels) // 3), horizon)
+        shares, asked = self.shares, np.array([0.5, *levels])
+        require_forecast_memory(len(starts.steps) * len(shares) * (1 + len(levels) // 3), horizon)
+        parts: Floats = np.zeros((1 + len(asked), len(starts.steps), horizon, len(shares)))
         with np.errstate(over="ignore", invalid="ignore"):
-            parts: Floats = np.zeros((1 + len(asked), len(steps), horizon, len(shares)))
             if (shares < 1).any():
-                parts = self._voted(timeline, steps, horizon, asked)
+                self._add_voted(parts, starts, asked)
             if self.lags and starts.lags and shares.any():
                 lagged, say = np.zeros_like(parts), shares**2 / (shares**2 + (1 - shares) ** 2)
-                own = self.lags.predict(
-                    starts.lags, self._for_lags(timeline), steps, horizon, np.r_[0.5, asked]
-                )
-                lagged[..., self.lags.scaling.columns] = own
+                arguments = starts.lags, self._for_lags(starts.timeline), starts.steps, horizon
+                lagged[..., self.lags.scaling.columns] = self.lags.predict(*arguments, np.r_[0.5, asked])
                 medians = shares * lagged[1] + (1 - shares) * parts[1]
                 parts = medians + say * (lagged - lagged[1]) + (1 - say) * (parts - parts[1])
-            parts = (
-                _with_rules(self.inputs, parts, asked, starts)
-                if self.inputs
-                else parts[[1, *range(1, len(parts))]]
-            )
+            if self.inputs:
+                _apply_rules(parts, self.inputs, asked, starts)
+            else:
+                parts[0] = parts[1]
         if not np.isfinite(parts).all():
             raise EchowellError(
                 "the forecast overflowed: the history is far larger than the training series, "
@@ -164,24 +163,28 @@ class ForecastModel:
             )
         return np.asarray(np.clip(np.delete(parts, 1, axis=0), *starts.limits))
 
-    def prepared(self, timeline: Timeline) -> Timeline:
-        return self.inputs.prepared(timeline, self.seasons) if self.inputs else timeline
+    def prepared(self, starts: Starts) -> Timeline:
+        """The timeline as the smoothers and the memories read it."""
+        if not self.inputs:
+            return starts.timeline
+        return self.inputs.chosen(
+            self.inputs.cleaned(starts.timeline, self.seasons, starts.seen.values.lengths)
+        )
 
     def _for_lags(self, timeline: Timeline) -> Timeline:
         return filled(self.inputs.without_past(timeline) if self.inputs else timeline, self.seasons)
 
-    def _voted(self, timeline: Timeline, steps: Integers, horizon: int, levels: Floats) -> Floats:
+    def _add_voted(self, parts: Floats, starts: Starts, levels: Floats) -> None:
         """The mean and the quantiles by all heads but the lags. The memories fade out beyond their reach."""
-        prepared, parts = self.prepared(timeline), np.zeros(1)
+        prepared, steps, horizon = self.prepared(starts), starts.steps, parts.shape[2]
         whole = filled(prepared, self.seasons)
         for head, share in (self.smoothers, 1 - self.votes[0]), (self.with_inputs, self.votes[0]):
             if head and share:
-                parts = parts + share * head.predict(whole, steps, horizon, levels)
+                parts += share * head.predict(whole, steps, horizon, levels)
         if self.memories:
             own = self.memories.predict(with_channels_as_inputs(prepared), steps, horizon, levels)
             fading = np.minimum(self.memories.recipe.reach / np.arange(1, horizon + 1), 1)[:, None]
             parts += self.votes[1] * fading * np.where(np.isfinite(own).all(axis=0), own - parts, 0)
-        return parts
 
 
 def _input_field(name: str) -> Field:
@@ -189,24 +192,29 @@ def _input_field(name: str) -> Field:
     return Field(column, "input", "category" if is_word else "number")
 
 
-def _with_rules(inputs: Inputs, parts: Floats, levels: Floats, starts: Starts) -> Floats:
+def _are_nonnegative(batch: Batch, *, but_for_returns: bool) -> Booleans:
+    """(series, channels). Returns are a few steps below zero, of which none follows another."""
+    below, starts = batch.values < 0, batch.offsets[:-1]
+    allowed = np.maximum(RETURNS * batch.lengths, batch.lengths > STEPS_FOR_CONSTANT) * but_for_returns
+    stays = np.logical_or.reduceat(below & np.roll(below, 1, axis=0) & (batch.times > 0)[:, None], starts)
+    return np.asarray((np.add.reduceat(below, starts, dtype=int) <= allowed[:, None]) & ~stays)
+
+
+def _apply_rules(parts: Floats, inputs: Inputs, levels: Floats, starts: Starts) -> None:
     """What no head needs to learn. `parts` are the mean, the median and the other quantiles."""
-    timeline, (_, _, horizon, _) = starts.timeline, parts.shape
-    coming, batch = timeline.inputs(starts.steps, horizon)[:, 1:], timeline.values
+    seen, series = starts.seen, starts.timeline.locate(starts.steps)[0]
+    batch, coming = seen.values, starts.timeline.inputs(starts.steps, parts.shape[2])[:, 1:]
     if coming.shape[2]:
-        parts[2:] = (
-            parts[1] + (parts[2:] - parts[1]) * inputs.widening(timeline, starts.steps, coming)[..., None]
-        )
-    known = np.nan_to_num(batch.values)
+        parts[2:] += (parts[2:] - parts[1]) * inputs.widening(seen, series, coming)[..., None]
     zeros, means = (
-        means_of(batch, each)[timeline.locate(starts.steps)[0], None]
-        for each in (1.0 * (batch.values == 0), known)
+        means_of(batch, each)[series, None] for each in (batch.values == 0, np.nan_to_num(batch.values))
     )
-    low = 1 + np.flatnonzero(levels <= LOW_LEVEL)
-    parts[low] = np.where(
-        (zeros > 0.5) & (parts[0] < STANDS_OUT * means), np.minimum(parts[low], 0), parts[low]
+    low, may_be_zero = (
+        1 + np.flatnonzero(levels <= LOW_LEVEL),
+        (zeros > 0.5) & (parts[0] < STANDS_OUT * means),
     )
-    return np.where(inputs.closed(coming)[..., None], 0, parts)
+    parts[low] = np.minimum(parts[low], np.where(may_be_zero, 0, np.inf))
+    parts[:, inputs.closed(coming)] = 0
 
 
 def require_forecast_memory(series: int, horizon: int) -> None:

@@ -143,7 +143,7 @@ def _past_inputs(
     groups = [name_key(name.partition(WORD_MARK)[0]) for name in names or ()] or list(range(known.channels))
     for name in named:
         if not (own := {at for at, each in enumerate(groups) if each in (name, name_key(str(name)))}):
-            raise checks.refuse("past_inputs", name, f"among the inputs, which are {list(names or groups)}")
+            raise checks.refuse("past_inputs", name, f"among the inputs, which are {names or groups}")
         past |= own
     return tuple(sorted(past))
 

@@ -133,9 +133,9 @@ def runs(starts: Integers, counts: Integers) -> Integers:
     return np.asarray(np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts))
 
 
-def means_of(batch: Batch, rows: Floats) -> Floats:
+def means_of(batch: Batch, rows: Floats | Booleans) -> Floats:
     """For each series of the batch, the mean of its rows."""
-    return np.asarray(np.add.reduceat(rows, batch.offsets[:-1]) / batch.lengths[:, None])
+    return np.asarray(np.add.reduceat(rows, batch.offsets[:-1], dtype=float) / batch.lengths[:, None])
 
 
 def naive_errors(batch: Batch, period: int) -> Floats:

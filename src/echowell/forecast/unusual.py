@@ -7,7 +7,7 @@ times. A running median follows a shift of level, so a shift is not unusual once
 import numpy as np
 from scipy.ndimage import binary_dilation, label, median_filter
 
-from echowell.arrays import Booleans, Floats
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
 from echowell.forecast.timeline import Timeline
 
@@ -22,11 +22,11 @@ LONG_SEASON = 31
 OFTEN = 0.1
 
 
-def unusual_steps(timeline: Timeline, seasons: tuple[int, ...]) -> Booleans:
-    """(steps, channels). A step at which an input or a mark is itself unusual has a cause, and is spared."""
+def unusual_steps(timeline: Timeline, seasons: tuple[int, ...], lengths: Integers) -> Booleans:
+    """(steps, channels), judged on the first `lengths` steps. One with a known cause is spared."""
     batch, found = timeline.values, np.zeros(timeline.values.values.shape, bool)
     for series, channel in np.argwhere(_are_suspect(batch, min(seasons, default=1))):
-        own = np.arange(batch.lengths[series])[-LATEST_STEPS:]
+        own = np.arange(lengths[series])[-LATEST_STEPS:]
         with np.errstate(all="ignore"):
             is_unusual = _unusual(batch.values[batch.offsets[series] + own, channel], seasons)
         if is_unusual.any():
@@ -63,7 +63,7 @@ def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
     episodes, count = label(binary_dilation(is_far))
     if count > MOST_EPISODES or middle == 0:
         return np.zeros(len(values), bool)
-    if is_far[-1] and (is_far & (episodes == episodes[-1])).sum() > 1:
+    if (is_far & (episodes == episodes[-1])).sum() > 1:
         is_far[episodes == episodes[-1]] = False
     for lag in (each + shift for each in seasons if each > LONG_SEASON for shift in (-1, 0, 1)):
         returns = (departures[lag:] / departures[:-lag] > 1 / 3) & (
@@ -81,7 +81,8 @@ def _expected(values: Floats, period: int) -> Floats:
     def level(series: Floats, width: int) -> Floats:
         seen = np.isfinite(series)
         bridged = np.interp(steps, steps[seen], series[seen]) if seen.any() else np.zeros(len(steps))
-        return np.asarray(median_filter(bridged, width | 1, mode="mirror"))
+        half = min(width, len(steps) - 1) // 2
+        return np.asarray(median_filter(bridged, 2 * half + 1)[np.clip(steps, half, len(steps) - 1 - half)])
 
     season = np.ones(len(values))
     if 1 < period < len(values):

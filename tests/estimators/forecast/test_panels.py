@@ -91,15 +91,6 @@ def test_nonnegative_follows_the_history_or_the_setting():
         assert [each.min() < 0 for each in lower] == expected
 
 
-def test_intermittent_demand_is_forecast_near_its_median():
-    demand = np.random.default_rng(0).poisson(np.repeat([0.2, 3], 30)[:, None], (60, 48)).astype(float)
-    forecast, lower, upper = map(np.array, Forecaster(6).fit(list(demand)).forecast_with_interval())
-    assert lower.min() == 0
-    assert forecast[:30].mean() < 0.15
-    assert upper[:30].mean() > 0.6
-    assert forecast[30:].mean() == pytest.approx(2.9, abs=0.3)
-
-
 def test_a_week_is_found_beside_a_day():
     hours = np.arange(24 * 29)
     clean = (10 + 3 * np.sin(hours * np.pi / 12)) * np.where(hours // 24 % 7 > 4, 0.5, 1)

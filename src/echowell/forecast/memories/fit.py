@@ -116,7 +116,7 @@ def _fit_network(
     targets, floors = targets / sizes[:, 0], floors / sizes[:, 0]
 
     def widened(layer: Linear, every: int) -> Floats:
-        """Rows are divided by the size of their error, so that each counts as much as it can tell."""
+        """Rows are divided by the size of their error."""
         wide = np.hstack([np.maximum(layer(narrow[::every]), 0), linear[::every], CONSTANT * sizes[::every]])
         return np.asarray(np.divide(wide, sizes[::every], out=wide))
 
@@ -142,7 +142,7 @@ def _fit_network(
 
 
 def _fit_size(linear: Floats, rough: Floats, targets: Floats, folds: Integers) -> tuple[Linear, Floats]:
-    """A readout of the log of a linear forecast's held-out error, about 0; and the range that it is kept to."""
+    """A readout of the log of a linear forecast's held-out error, less its mean; and its limits."""
     errors = np.abs(targets - FoldedRows(linear, folds).means(targets, RIDGES[1:-1], 2).held_out[:, 0])
     logs, centre = np.log(errors + 0.2 * errors.mean() + 1e-9), rough.mean(axis=0)
     solved = FoldedRows(rough - centre, folds).means(logs - logs.mean(), RIDGES[:4])

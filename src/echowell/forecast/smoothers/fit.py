@@ -54,7 +54,7 @@ def fit_smoothers(
     head = SmootherHead(seasons, reach, effects, none, 0.0, USUAL_ERROR, 0.0, USUAL_QUANTILES, FEWEST_CYCLES)
     head, steps = replace(head, weights=np.zeros(head.feature_count)), _origins(observed, head)
     if not len(steps):
-        return SmootherTrial(head, steps, none, none)
+        return SmootherTrial(head, steps, *np.zeros((2, 0, reach)))
 
     outlooks, tables = [], []
     with progress.stage("Fitting the smoothers", len(steps)) as advance:
@@ -68,7 +68,7 @@ def fit_smoothers(
     # A window that has been constant teaches nothing.
     actuals, varied = observed.targets(steps, reach)[..., 0], outlook.scales > CONSTANT * outlook.sizes
     if not (usable := np.isfinite(actuals) & varied).any():
-        return SmootherTrial(head, steps[:0], none, none)
+        return SmootherTrial(head, steps[:0], *np.zeros((2, 0, reach)))
     targets = (actuals - outlook.forecasts)[usable] / (outlook.scales * usable)[usable]
     ridge = RIDGE_PER_ROW * len(targets) + RIDGE_PER_STEP * reach
     usual_error = float(np.median(outlook.spreads[:, :1][varied] / outlook.sizes[varied]))
