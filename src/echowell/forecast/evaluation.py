@@ -34,6 +34,8 @@ class Backtest:
     """The share of actual values inside their intervals; None if the model has no intervals."""
     series: Integers | None = None
     """For each forecast, the place of its series in the panel."""
+    in_training: int = 0
+    """How many forecasts begin inside the training data. Their errors are smaller than on new data."""
 
     @property
     def mse(self) -> float:
@@ -75,11 +77,6 @@ def backtest(
             f"series has {lengths[0]} steps, too few to forecast {horizon} from step {firsts[0]}: "
             "pass the training series followed by later data, or set start"
         )
-    if (recognised & (firsts < trained) & (counts > 0)).any():
-        warn(
-            f"start={start} lies inside the training data, so the errors are smaller than they will be on "
-            "new data: leave start out, or use cross_validate"
-        )
     everyone = np.arange(len(lengths))
     series = np.repeat(everyone, counts)
     origins = firsts[series] + stride * runs(0 * counts, counts)
@@ -92,8 +89,10 @@ def backtest(
         covered = float(((limits[0] <= actuals) & (actuals <= limits[1]))[np.isfinite(actuals)].mean())
     is_flat = panel.layout.forms[0].flat or panel.layout.container in ("wide", "long")
     shape = forecasts.shape[:2] if is_flat and forecasts.shape[2] == 1 else forecasts.shape
+    if in_training := int((recognised[series] & (origins < trained[series])).sum()):
+        warn(f"start={start} lies inside the training data, so the errors are too small: leave it out")
     origins = origins + panel.skipped[series]
-    return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered, series)
+    return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered, series, in_training)
 
 
 def _trained_steps(model: ForecastModel, panel: Panel, timeline: Timeline) -> tuple[Integers, Booleans]:

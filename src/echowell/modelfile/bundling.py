@@ -17,7 +17,7 @@ from echowell.runtime.unpacking import unpacked
 
 Node = dict[str, Any]
 Pretrained = Any
-"""An embedding that is read from files: `text.embeddings.pretrained.Pretrained`."""
+"""An embedding that is read from files: `text.embeddings.hub.Pretrained`."""
 TAGS = ("onnx_encoder", "torch_encoder", "static_table", "word_vectors")
 
 
