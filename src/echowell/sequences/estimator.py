@@ -33,8 +33,7 @@ from echowell.readout.leave_one_out import Search
 from echowell.readout.voting import Loss, SquaredError
 from echowell.reservoir.inputs import as_batch, as_sequence, note_columns, without_gaps
 from echowell.runtime import devices, threads
-from echowell.sequences.fit import PRESETS, Voted, fit_alone, fit_preset
-from echowell.sequences.head_fitting import Training
+from echowell.sequences.fit import PRESETS, Training, Voted, fit_alone, fit_preset
 from echowell.sequences.model import Head, SequenceModel
 from echowell.sequences.recurrent_head import RecurrentSettings
 

@@ -6,13 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Floats, Integers
+from echowell.core.novelty import spaced_columns
+from echowell.engine import Batch
 from echowell.engine.windows import BANK, GROUPS
-from echowell.readout.leave_one_out import Search, scored_rows
+from echowell.readout.accumulators import Accumulator, QRAccumulator, accumulator_for
+from echowell.readout.leave_one_out import Search, from_statistics, leave_one_out, scored_rows
+from echowell.readout.row_readout import Rows
 from echowell.readout.voting import SquaredError, vote
-from echowell.runtime import devices, progress
+from echowell.runtime import devices, limits, progress
 from echowell.sequences import integrator_head, window_heads
-from echowell.sequences.head_fitting import FittedHead, Training, fit_head
-from echowell.sequences.model import Head
+from echowell.sequences.features import EventFeatures, Features, RecurrentFeatures, blocks
+from echowell.sequences.model import Head, require_finite
 from echowell.sequences.recurrent_head import MANY_ROWS, RecurrentSettings, draw_recurrent
 
 PRESETS = ("default", "fast")
@@ -25,6 +29,25 @@ DECADES_FOR_FEW = (-2, -1)
 VOTE_SPREAD = 2.0
 # An integrator whose left-out error is under this share of the targets' spread leaves the others nothing.
 EXACT = 1e-3
+# This share of its pooling's mean variance is added to each feature's. Among a few sequences some features
+# barely vary by chance, and would swamp the rest once scaled up.
+VARIANCE_FLOOR = 0.1
+# A feature that varies by less than this share of its mean holds only rounding: do not magnify it.
+ROUNDING = 1e-6
+
+
+class Training(NamedTuple):
+    batch: Batch
+    targets: Floats
+    weights: Floats
+
+
+class FittedHead(NamedTuple):
+    head: Head
+    left_out: Floats
+    """The head's leave-one-out predictions for the `scored_rows`."""
+    values: Floats
+    """The scored rows' features at `spaced_columns`, from which a classifier learns what is novel."""
 
 
 class Voted(NamedTuple):
@@ -92,3 +115,69 @@ def _vote(fitted: list[FittedHead], training: Training, few: bool) -> Voted:
     shares = np.full(len(fitted), 1 / len(fitted)) if few else vote(predictions, loss, usual, VOTE_SPREAD)
     heads = tuple(replace(each.head, share=float(share)) for each, share in zip(fitted, shares, strict=True))
     return Voted(heads, rows, np.tensordot(shares, predictions, 1), fitted[0].values)
+
+
+def fit_head(
+    name: str,
+    features: Features,
+    training: Training,
+    search: Search,
+    *,
+    standardize: bool = True,
+    single: bool = False,
+) -> FittedHead:
+    """Solve from a table of the features, in float32 if `single`.
+
+    Where rows outnumber features they stream into statistics, and the table has only the `scored_rows`.
+    """
+    (batch, targets, weights), size = training, features.size
+    scored, statistics = scored_rows(weights), None
+    tabled: Integers = np.arange(len(batch))
+    if len(batch) >= size:
+        limits.require_statistics_memory(size, targets.shape[1], copies=4)
+        kind = QRAccumulator if isinstance(features, EventFeatures) else accumulator_for(search.ridge)
+        tabled, statistics, single = scored, kind.empty(size, targets.shape[1], intercept=True), False
+    table = np.empty((len(tabled), size), np.float32 if single else float)
+    with progress.stage(f"Reading {len(batch):,} sequences for the {name} head", batch.steps) as advance:
+        for place, block in blocks(batch):
+            rows = require_finite(features.rows(block, place.start), place.start, "the others")
+            if statistics:
+                statistics.add(rows, targets[place], weights[place])
+            kept = slice(*np.searchsorted(tabled, [place.start, place.stop]))
+            table[kept] = rows[tabled[kept] - place.start]
+            advance(block.steps)
+    values = table[np.ix_(np.searchsorted(tabled, scored), spaced_columns(size))].astype(float)
+
+    spread = _spread(features, *_moments(table, weights, statistics)) if standardize else np.ones(size)
+    table /= spread
+    with progress.stage("Solving the readout"):
+        if statistics:
+            statistics.divide_features(spread)
+            fit = from_statistics(statistics, Rows(table, targets[scored], weights[scored]), scored, search)
+        else:
+            fit = leave_one_out(Rows(table, targets, weights), search, single=single)
+    linear = replace(fit.linear, weights=fit.linear.weights / spread[:, None])
+    return FittedHead(Head(name, features, linear, fit.ridge), fit.predictions, values)
+
+
+def _moments(table: Floats, weights: Floats, statistics: Accumulator | None) -> tuple[Floats, Floats]:
+    """Each feature's mean and variance over all the rows."""
+    if statistics:
+        size = statistics.features
+        return statistics.mean[:size], statistics.squares()[:size] / statistics.weight
+    shares = (weights / weights.sum()).astype(table.dtype)
+    mean = np.einsum("i,ij->j", shares, table)
+    # A few rows at a time, which stay in the cache.
+    pieces = (slice(start, start + 8) for start in range(0, len(table), 8))
+    variances = sum(np.einsum("i,ij->j", shares[rows], np.square(table[rows] - mean)) for rows in pieces)
+    return mean, np.asarray(variances)
+
+
+def _spread(features: Features, mean: Floats, variances: Floats) -> Floats:
+    """What to divide each feature by."""
+    variances = variances.reshape(features.shape)
+    if not isinstance(features, RecurrentFeatures) or features.stack.layers:
+        variances = variances + VARIANCE_FLOOR * variances.mean(axis=1, keepdims=True)
+    spread = np.sqrt(variances.ravel())
+    spread[spread <= ROUNDING * np.abs(mean)] = 1
+    return np.asarray(spread)
