@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
-from echowell.readout import conjugate_gradients
+from echowell.readout import algebra
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.readout.held_out import HeldOut, from_rows, from_statistics
 from echowell.readout.ridge import candidates, choose_ridge
@@ -65,8 +65,8 @@ def test_a_walk_tries_few_ridges_and_a_tie_goes_to_the_largest():
 
 
 def test_conjugate_gradients_solve_every_column_even_one_of_zeros(monkeypatch):
-    monkeypatch.setattr(conjugate_gradients, "TOLERANCE", 1e-9)
+    monkeypatch.setattr(algebra, "TOLERANCE", 1e-9)
     rows = random_rows(30, 12)
     gram, right = rows.features.T @ rows.features, rows.features.T @ rows.targets * [1, 0, 1e-4]
-    solution = conjugate_gradients.solve_by_passes(lambda columns: gram @ columns, right, 0.5)
+    solution = algebra.solve_by_passes(lambda columns: gram @ columns, right, 0.5)
     assert_allclose(solution, np.linalg.solve(gram + 0.5 * np.eye(12), right), rtol=1e-5)

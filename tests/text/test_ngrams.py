@@ -57,7 +57,7 @@ def test_the_vocabulary_keeps_the_commonest_that_fit(monkeypatch):
 
 
 def test_the_readout_is_weighted_ridge_on_vectors_of_length_one(small, topics, monkeypatch):
-    monkeypatch.setattr("echowell.readout.conjugate_gradients.TOLERANCE", 1e-6)
+    monkeypatch.setattr("echowell.readout.algebra.TOLERANCE", 1e-6)
     monkeypatch.setattr("echowell.text.batch.SHARD_ROWS", 16)
     monkeypatch.setattr(ngram_fitting, "RIDGES", (0.7,))
     (texts, labels), weights = topics(45), np.random.default_rng(0).uniform(0.2, 5, 45)

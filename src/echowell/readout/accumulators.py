@@ -110,16 +110,6 @@ class Accumulator(ABC):
     def root(self) -> Floats:
         """A triangular R with RᵀR = [X Y]ᵀ [X Y]."""
 
-    def squared_error(self, linear: Linear) -> float:
-        """A readout's sum of squared residuals over these rows: the scatter, plus the error at the mean."""
-        to_residual = np.vstack([linear.weights, -np.eye(len(linear.intercept))])
-        at_mean = np.square(self.mean @ to_residual + linear.intercept).sum()
-        return float(self._scatter(to_residual) + self.weight * at_mean)
-
-    def _scatter(self, mixes: Floats) -> float:
-        """The sum of squares of [X Y] times `mixes`."""
-        return float(np.square(self.root() @ mixes).sum())
-
     @abstractmethod
     def solve(self, ridge: float) -> Linear: ...
 
@@ -154,10 +144,13 @@ class GramAccumulator(Accumulator):
         values, vectors = eigendecomposition(self.triangle.copy(order="F"))
         return np.asarray(np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r"))
 
-    def _scatter(self, mixes: Floats) -> float:
-        upper = (mixes * blas.dtrmm(1.0, self.triangle, mixes)).sum()
+    def squared_error(self, linear: Linear) -> float:
+        """A readout's sum of squared residuals over these rows: the scatter, plus the error at the mean."""
+        to_residual = np.vstack([linear.weights, -np.eye(len(linear.intercept))])
+        upper = (to_residual * blas.dtrmm(1.0, self.triangle, to_residual)).sum()
         # Rounding can take a tiny sum below zero, and it must not win that way.
-        return float(abs(2 * upper - self.squares() @ np.square(mixes).sum(axis=1)))
+        scatter = abs(2 * upper - self.squares() @ np.square(to_residual).sum(axis=1))
+        return float(scatter + self.weight * np.square(self.mean @ to_residual + linear.intercept).sum())
 
     def normal_equations(self) -> tuple[Floats, Floats]:
         """Copies of the upper triangle of XᵀX, and of XᵀY."""
@@ -188,7 +181,7 @@ class QRAccumulator(Accumulator):
         count = self.features
         if ridge == 0:
             cutoff = max(self.weight, count) * np.finfo(float).eps
-            factor, right = self.triangle[:count, :count].copy(order="F"), self.triangle[:count, count:]
+            factor, right = np.hsplit(self.triangle[:count], [count])
             return self.linear(algebra.least_squares(factor, right, cutoff))
         penalty = np.zeros_like(self.triangle)
         penalty[np.diag_indices(count)] = np.sqrt(ridge)

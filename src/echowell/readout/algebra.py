@@ -11,24 +11,29 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.linalg
 from numpy.typing import DTypeLike
 
 from echowell.arrays import Array, Floats
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, failing_as
 from echowell.runtime import devices, threads
 from echowell.runtime.interrupts import interruptibly
 
+Result = TypeVar("Result")
+UNSOLVED = "the readout could not be solved: scale the data down, or raise ridge"
 # A call with no array of this many entries ends within a fraction of a second.
 LARGE_ENTRIES = 2**20
 BLAS_ROUTINES = ("syrk", "trsm")
 PRECISIONS = {"float32": "s", "float64": "d"}
-QR_PANEL, DEVICE_ROWS = 64, 8192
+QR_PANEL, DEVICE_ROWS, WORK_PER_ROW = 64, 8192, 128
 # Below this size, threads gain nothing, and on a busy machine they wait for each other at every column.
 SHARED_EIGENVALUES = 600
+# Conjugate gradients stop at this share of each output's residual. Held-out accuracy is level well before.
+TOLERANCE = 0.01
+MOST_PASSES = 60
 
 
 def operand(array: Array, dtype: DTypeLike = np.float64) -> Array:
@@ -40,11 +45,12 @@ def call(name: str, *arguments: str | int | Array) -> None:
     """Call a routine with Fortran's arguments. Nothing checks shapes, and a real goes in as an array."""
     arrays = [_as_array(argument) for argument in arguments]
     # Each pointer keeps its array alive, even if the caller is interrupted and gone.
-    run = partial(_routine(name, len(arrays)), *(array.ctypes.data_as(ctypes.c_void_p) for array in arrays))
-    if max(array.size for array in arrays) < LARGE_ENTRIES:
-        run()
-    else:
-        interruptibly(run)
+    pointers = (array.ctypes.data_as(ctypes.c_void_p) for array in arrays)
+    _interruptibly_if_large(partial(_routine(name, len(arrays)), *pointers), *arrays)
+
+
+def _interruptibly_if_large(work: Callable[[], Result], *arrays: Array) -> Result:
+    return interruptibly(work) if max(array.size for array in arrays) >= LARGE_ENTRIES else work()
 
 
 def succeeds(name: str, *arguments: str | int | Array) -> bool:
@@ -126,9 +132,12 @@ def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
     if devices.current() is None:
         size, vectors = len(upper), operand(upper)
         _check_square(vectors, size)
-        values = np.empty(size)
+        values, reals = np.empty(size), np.empty(2 * size**2 + WORK_PER_ROW * size)
+        integers = np.empty(5 * size + 3, np.int32)
+        room = reals, len(reals), integers, len(integers)
         with threads.serial_blas() if size < SHARED_EIGENVALUES else nullcontext():
-            _with_workspace("dsyevd", ("V", "U", size, vectors, size, values), sized_integers=True)
+            if not succeeds("dsyevd", "V", "U", size, vectors, size, values, *room):
+                raise EchowellError(UNSOLVED)
     else:
         import torch
 
@@ -137,12 +146,9 @@ def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
 
 
 def least_squares(square: Floats, right: Floats, cutoff: float) -> Floats:
-    """Solve by the pseudo-inverse, cut off at `cutoff` times the largest singular value. It overwrites A."""
-    square, solution, (size, count) = operand(square), np.array(right, float, order="F"), right.shape
-    _check_square(square, size)
-    values, limit, rank = np.empty(size), np.array(float(cutoff)), np.zeros(1, np.int32)
-    _with_workspace("dgelsd", (size, size, count, square, size, solution, size, values, limit, rank))
-    return solution
+    """Solve by the pseudo-inverse, cut off at `cutoff` times the largest singular value."""
+    with failing_as(UNSOLVED):
+        return _interruptibly_if_large(lambda: np.linalg.lstsq(square, right, cutoff)[0], square)
 
 
 def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
@@ -158,8 +164,7 @@ def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
 
 def product(left: Floats, right: Floats) -> Floats:
     """left @ right, for matrices so large that Ctrl-C should not wait for it."""
-    is_large = max(left.size, right.size) >= LARGE_ENTRIES
-    return interruptibly(lambda: left @ right) if is_large else left @ right
+    return _interruptibly_if_large(lambda: left @ right, left, right)
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,21 +222,30 @@ def _check_square(matrix: Floats, size: int) -> None:
         raise EchowellError("the readout's statistics do not agree in shape")
 
 
-def _with_workspace(name: str, arguments: tuple[Any, ...], *, sized_integers: bool = False) -> None:
-    """The first call only asks how much room the routine would like."""
-
-    def run(reals: Floats, integers: Any, asking: bool) -> bool:
-        sizes = (-1, -1) if asking else (len(reals), len(integers))
-        return succeeds(name, *arguments, reals, sizes[0], integers, *sizes[1 : 1 + sized_integers])
-
-    reals, integers = np.zeros(1), np.zeros(1, np.int32)
-    run(reals, integers, asking=True)
-    if not run(np.empty(int(reals[0])), np.empty(integers[0], np.int32), asking=False):
-        raise EchowellError("the readout could not be solved: scale the data down, or raise ridge")
-
-
 def _sent(array: Floats) -> Any:
     import torch
 
     shareable = array.flags.writeable and min(array.strides) >= 0
     return torch.from_numpy(array if shareable else array.copy()).to(devices.current())
+
+
+def solve_by_passes(gram_times: Callable[[Floats], Floats], right: Floats, ridge: float) -> Floats:
+    """`solve_shifted` by conjugate gradients, for an A too large to form: `gram_times` multiplies by it."""
+    solution, residual, direction = np.zeros_like(right), right.copy(), right.copy()
+    squares = _column_dots(residual, residual)
+    enough, tiny = TOLERANCE**2 * squares, np.finfo(right.dtype).tiny
+    for _ in range(MOST_PASSES):
+        if (squares <= enough).all():
+            break
+        image = gram_times(direction) + ridge * direction
+        step = squares / np.maximum(_column_dots(direction, image), tiny)
+        solution += step * direction
+        residual -= step * image
+        previous, squares = squares, _column_dots(residual, residual)
+        direction *= squares / np.maximum(previous, tiny)
+        direction += residual
+    return solution
+
+
+def _column_dots(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->j", left, right, dtype=float).astype(left.dtype))

@@ -59,7 +59,7 @@ def leave_one_out(given: Rows, search: Search = Search(), *, single: bool = Fals
         statistics = given.accumulated(accumulator_for(search.ridge))
         return from_statistics(statistics, Rows(*(each[rows] for each in given)), rows, search)
 
-    dual = (SingleDual if single else Dual)(*given)
+    dual = SingleDual(*given, in_place=True) if single else Dual(*given)
     values, vectors = eigendecomposition(dual.kernel())
     path = RidgePath(values, vectors, vectors.T @ dual.targets)
     rotated = vectors[rows] * np.sqrt(values) / np.sqrt(given.weights[rows])[:, None]

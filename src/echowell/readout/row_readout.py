@@ -38,11 +38,14 @@ class Rows(NamedTuple):
 class Dual:
     """Centred and weighted rows, with the way back from dual coefficients to a readout."""
 
-    def __init__(self, features: Floats, targets: Floats, weights: Floats) -> None:
-        shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
-        self.feature_mean, self.target_mean = shares @ features, shares @ targets
-        self.features, self.targets = features - self.feature_mean, (targets - self.target_mean) * roots
-        self.features *= roots
+    def __init__(self, features: Floats, targets: Floats, weights: Floats, *, in_place: bool = False) -> None:
+        self.features = features = features if in_place else features.astype(float)
+        shares, self._roots = weights / weights.sum(), np.sqrt(weights)
+        self.feature_mean = np.einsum("i,ij->j", shares.astype(features.dtype), features)
+        self.target_mean = shares @ targets
+        self.targets = (targets - self.target_mean) * self._roots[:, None]
+        features -= self.feature_mean
+        features *= self._roots.astype(features.dtype)[:, None]
 
     def kernel(self) -> Floats:
         return add_gram(np.zeros((len(self.features),) * 2, order="F"), self.features.T)
@@ -53,20 +56,10 @@ class Dual:
 
 
 class SingleDual(Dual):
-    """`Dual` for standardised rows in float32, in half the time and a quarter of the memory.
+    """`Dual` for standardised rows in float32, `in_place`: half the time, and a quarter of the memory.
 
-    It takes `features` over, and changes them. Ridges below 1e-4 of the mean eigenvalue are lost in rounding.
+    Ridges below 1e-4 of the mean eigenvalue are lost in rounding.
     """
-
-    def __init__(self, features: Floats, targets: Floats, weights: Floats) -> None:
-        shares = weights / weights.sum()
-        self._roots = np.sqrt(weights)
-        self.feature_mean = np.einsum("i,ij->j", shares.astype(np.float32), features)
-        self.target_mean = shares @ targets
-        self.features, self.targets = features, (targets - self.target_mean) * self._roots[:, None]
-        self.features -= self.feature_mean
-        if (weights != 1).any():
-            self.features *= self._roots.astype(np.float32)[:, None]
 
     def kernel(self) -> Floats:
         (count, size), one = self.features.shape, np.ones(1, np.float32)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
 from operator import add
@@ -17,7 +18,7 @@ from typing import Any
 
 from echowell.errors import EchowellError, require
 from echowell.runtime import holding, threads
-from echowell.runtime.shards import InMemory, Result, Shard, Shards
+from echowell.runtime.shards import Add, InMemory, Result, Shard, Shards
 
 CONNECT_SECONDS = 10
 # Each node of the tree holds this many results at once, and a result may be hundreds of megabytes.
@@ -93,12 +94,15 @@ def own_core() -> AbstractContextManager[None]:
     return threads.one_core()
 
 
-def waves(shards: Shards[Shard], skip: int) -> Iterator[tuple[int, Shards[Shard]]]:
-    """As `shards.waves`, but inside `connect` the shards of this process are sent to the cluster."""
-    if _client.get() is None or not isinstance(shards, InMemory):
-        yield from shards.waves(skip)
-    else:
-        yield from _in_waves(map(constant, islice(shards, skip, None)))
+def waves(shards: Any, skip: int) -> Iterator[tuple[int, Shards[Any]]]:
+    """Groups of shards to work on at once, each with its size, leaving out the first `skip` shards.
+
+    Inside `connect`, the shards of this process are sent to the cluster.
+    """
+    if isinstance(shards, OnCluster):
+        return _in_waves(iter(shards.partitions[skip:]))
+    rest = islice(shards, skip, None)
+    return _in_waves(map(constant, rest)) if _client.get() else ((1, InMemory([shard])) for shard in rest)
 
 
 def in_order(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
@@ -111,24 +115,15 @@ def in_order(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> It
             yield from wave.total(lambda shard: [function(shard)], add)
 
 
+@dataclass
 class OnCluster(Shards[Shard]):
-    is_local = False
-
-    def __init__(self, partitions: Sequence[Any]) -> None:
-        """`partitions` are `dask.delayed` objects."""
-        self._partitions = partitions
+    partitions: Sequence[Any]
+    """`dask.delayed` objects."""
 
     def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
-        return OnCluster[Result](self._applied(function)).persisted()
+        return persisted(self._applied(function))
 
-    def persisted(self) -> "OnCluster[Shard]":
-        """These shards, computed once and kept by the workers, which spill to disk."""
-        import dask
-
-        with large_graphs():
-            return OnCluster(dask.persist(*self._partitions))
-
-    def total(self, function: Callable[[Shard], Result], add: Callable[[Result, Result], Result]) -> Result:
+    def total(self, function: Callable[[Shard], Result], add: Add[Result], threaded: bool = False) -> Result:
         import dask
 
         level, join = self._applied(function), dask.delayed(_joined)
@@ -138,14 +133,19 @@ class OnCluster(Shards[Shard]):
             result: Result = level[0].compute()
         return result
 
-    def waves(self, skip: int) -> Iterator[tuple[int, Shards[Shard]]]:
-        return _in_waves(iter(self._partitions[skip:]))
-
     def _applied(self, function: Callable[[Shard], Any]) -> list[Any]:
         import dask
 
         shared, call = constant(function), dask.delayed(_called)
-        return [call(shared, partition) for partition in self._partitions]
+        return [call(shared, partition) for partition in self.partitions]
+
+
+def persisted(partitions: Iterable[Any]) -> Shards[Any]:
+    """The shards of these `dask.delayed` objects, computed once and kept by the workers."""
+    import dask
+
+    with large_graphs():
+        return OnCluster(dask.persist(*partitions))
 
 
 def constant(value: Any) -> Any:

@@ -5,9 +5,7 @@ import tempfile
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from copy import copy
 from functools import reduce
-from itertools import islice
 from typing import Generic, TypeVar
 
 from echowell.errors import EchowellError
@@ -15,34 +13,25 @@ from echowell.runtime import threads
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
+Add = Callable[[Result, Result], Result]
 
 
 class Shards(ABC, Generic[Shard]):
     """A sequence of pieces of data, with the same operations wherever the pieces are kept."""
 
-    is_local = True
-
     @abstractmethod
     def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
-        """The function's result for each shard, computed once and stored in the same way as the shards."""
+        """The function's result for each shard, computed on several cores and stored as the shards are."""
 
     @abstractmethod
-    def total(self, function: Callable[[Shard], Result], add: Callable[[Result, Result], Result]) -> Result:
-        """The function's results, added up in order. `add` may change its first argument."""
+    def total(self, function: Callable[[Shard], Result], add: Add[Result], threaded: bool = False) -> Result:
+        """The function's results, added up in order. `add` may change its first argument.
 
-    @abstractmethod
-    def waves(self, skip: int) -> Iterator[tuple[int, "Shards[Shard]"]]:
-        """Groups of shards to work on at once, each with its size, leaving out the first `skip` shards."""
-
-    def threaded(self) -> "Shards[Shard]":
-        """A view that works on several shards at once, for functions that release the GIL."""
-        return self
+        `threaded` is for a function that releases the GIL: it works on several shards at once.
+        """
 
 
 class InMemory(Shards[Shard]):
-    _is_threaded = False
-    _owner: object = None
-
     def __init__(self, shards: Iterable[Shard]) -> None:
         self._shards = list(shards)
 
@@ -50,21 +39,10 @@ class InMemory(Shards[Shard]):
         return iter(self._shards)
 
     def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
-        return type(self)(self._results(function))  # type: ignore[arg-type,return-value]
+        return type(self)(threads.in_order(function, self))  # type: ignore[arg-type,return-value]
 
-    def total(self, function: Callable[[Shard], Result], add: Callable[[Result, Result], Result]) -> Result:
-        return reduce(add, self._results(function))
-
-    def threaded(self) -> Shards[Shard]:
-        view = copy(self)
-        view._is_threaded, view._owner = True, self  # The owner closes any file.
-        return view
-
-    def _results(self, function: Callable[[Shard], Result]) -> Iterator[Result]:
-        return threads.in_order(function, self) if self._is_threaded else map(function, self)
-
-    def waves(self, skip: int) -> Iterator[tuple[int, Shards[Shard]]]:
-        return ((1, InMemory([shard])) for shard in islice(self, skip, None))
+    def total(self, function: Callable[[Shard], Result], add: Add[Result], threaded: bool = False) -> Result:
+        return reduce(add, threads.in_order(function, self) if threaded else map(function, self))
 
 
 class OnDisk(InMemory[Shard]):

@@ -28,7 +28,7 @@ from echowell.runtime.cluster import check_collection, constant, own_core
 from echowell.text import inputs
 from echowell.text.batch import bounded
 from echowell.text.checkpoint import Checkpoint
-from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.embeddings.hub import Pretrained
 from echowell.text.features import characters
 from echowell.text.fit import Start, fit_texts
 from echowell.text.inputs import texts_of

@@ -149,7 +149,7 @@ def fit_texts(
 
     # 5. Solve the heads, let them vote, and calibrate. N-grams that are not counted read the rows again.
     to_ngrams = partial(summariser.ngram_shard, mean_weight, bool(held_groups))
-    ngram_shards = (lambda: batches.threaded().map(to_ngrams)) if ngrams and not settings.updatable else None
+    ngram_shards = (lambda: batches.map(to_ngrams)) if ngrams and not settings.updatable else None
     if scores:
         return solve_scores(features, scores, settings.ridge, summary, held, ngram_shards), None
     model, whole = solve(features, classes, labelling, settings, rest, held, ngram_shards)

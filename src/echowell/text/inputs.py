@@ -177,12 +177,9 @@ def validation_batches(validation: Any, schema: Schema, classes: Array | None) -
     """From (texts, labels), or from anything that holds both."""
     is_pair = type(validation) in (tuple, list) and len(validation) == 2 and not is_path(validation[1])
     X, y = validation if is_pair else (validation, None)
-    examples = labelled_table(X, y, schema)
-    return (
-        table_batches(examples, classes)
-        if examples
-        else open_batches(X, y, schema=schema if schema.fields else None)
-    )
+    if examples := labelled_table(X, y, schema):
+        return table_batches(examples, classes)
+    return open_batches(X, y, schema=schema if schema.fields else None)
 
 
 def _shards(rows: Iterable[tuple[Any, ...]]) -> Iterator[TextBatch]:
@@ -210,7 +207,7 @@ def _on_cluster(*columns: Any) -> Shards[TextBatch]:
             "partitions: take them from one DataFrame"
         )
     partitions = [[None] * size if column is None else cluster.partitions_of(column) for column in columns]
-    return cluster.OnCluster[TextBatch](list(map(dask.delayed(_partition), *partitions))).persisted()
+    return cluster.persisted(map(dask.delayed(_partition), *partitions))
 
 
 def _partition(X: Any, y: Any, sample_weight: Any, groups: Any) -> TextBatch:

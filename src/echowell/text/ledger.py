@@ -11,7 +11,7 @@ from echowell.arrays import Array
 from echowell.core.targets import each_label
 from echowell.data.source import quote
 from echowell.errors import EchowellError
-from echowell.readout import subtraction
+from echowell.readout import row_summary
 from echowell.readout.row_summary import KeptRows, Sample, Summary
 from echowell.runtime.shards import Shards
 from echowell.text import near_copies
@@ -67,7 +67,7 @@ def split_for_judging(kept: KeptRows) -> tuple[Summary, HeldRows]:
     chosen = complete[: int(min(HELD_GROUPS * count, (1 - HELD_GROUPS) * len(complete)))]
     rows = summary.sample.where(np.isin(sampled, keys[np.isin(groups, chosen)]))
     part = Summary.of(len(rows), rows, counted=summary.counts is not None, tiny_ridge=summary.tiny_ridge)
-    if not ((rest := subtraction.minus(summary, part)).seen & part.seen).any():
+    if not ((rest := row_summary.minus(summary, part)).seen & part.seen).any():
         return summary, HeldRows.of(summary, None)
     return rest, HeldRows.of_groups(part, 0)
 
@@ -85,12 +85,12 @@ def without(
 ) -> tuple[Array, KeptRows]:
     """The classes and the rows that are left when `batches`, with this summary and ledger, are taken out."""
     try:
-        left = subtraction.sample_minus(kept.ledger, ledger) if kept.ledger and ledger else None
-        summary = subtraction.minus(kept.summary, part)
-    except subtraction.NeverAddedError as error:
+        left = row_summary.sample_minus(kept.ledger, ledger) if kept.ledger and ledger else None
+        summary = row_summary.minus(kept.summary, part)
+    except row_summary.NeverAddedError as error:
         row = next(iter(batches.total(partial(_described, error.key), add)), "some of these rows")
         raise EchowellError(f"the model never learnt {row}, or not so often, {UNCHANGED}") from None
-    except subtraction.NothingLeftError:
+    except row_summary.NothingLeftError:
         raise EchowellError("too few rows would be left, so nothing was forgotten: fit anew") from None
     if columns := model.features.columns:  # The features are coded by its values, so none can be taken out.
         for value in sorted(batches.total(lambda own: set(chain(*map(columns.stored, own.texts))), or_)):
@@ -103,7 +103,7 @@ def without(
     if validation := kept.validation:
         is_gone = np.asarray(validation.targets[:, ~stays].any(axis=1))
         validation = replace(validation, targets=validation.targets[:, stays]).where(~is_gone)
-    summary = summary if stays.all() else subtraction.narrowed(summary, stays)
+    summary = summary if stays.all() else row_summary.narrowed(summary, stays)
     return model.classes.labels[stays], KeptRows(summary, validation or None, left)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import reduce
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -40,68 +40,55 @@ def merge(models: Iterable[TextClassifier]) -> TextClassifier:
     """
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise checks.refuse("models", models, "a list of fitted TextClassifiers")
-    first, merged, checksums = None, None, tuple[str, ...]()
-    for number, model in enumerate(models, 1):
-        if not isinstance(model, TextClassifier):
-            raise EchowellError(
-                f"only TextClassifiers can be merged; model {number} is a {type(model).__name__}"
-            )
-        kept, shares_a_file = (
-            model._kept_rows(f"model {number}"),
-            set(checksums) & set(model.schema_.checksums),
-        )
-        checksums += model.schema_.checksums
-        part = _Part(model.classes_, kept, set(model.classes_.tolist() if kept.validation else ()))
-        if first is None or merged is None:
-            first, merged = model, part
-            continue
+    if (first := next(models := iter(models), None)) is None:
+        raise EchowellError("there are no models to merge")
+    merged, classes, checksums = _kept_rows(1, first), first.classes_, first.schema_.checksums
+    validated, fitted = set(classes.tolist() if merged.validation else ()), first._fitted
+    for number, model in enumerate(models, 2):
+        kept = _kept_rows(number, model)
         for name, own, other in _differences(first, model):
             raise EchowellError(
                 f"model {number} cannot be merged with model 1: they differ in {name} ({other} against "
                 f"{own}). Fit every shard with the same settings and random_state, or with `train --like`"
             )
-        rows, size = (merged.kept.summary.rows, kept.summary.rows), first._fitted.features.size
-        if shares_a_file or are_learnt(merged.kept.ledger, kept.ledger, *rows):
+        rows = merged.summary.rows, kept.summary.rows
+        if set(checksums) & set(model.schema_.checksums) or are_learnt(merged.ledger, kept.ledger, *rows):
             raise EchowellError(
                 f"many rows of model {number} are already learnt by an earlier model, and would count twice: "
                 "leave it out. To make rows count more, give them weights"
             )
-        require_solving_memory(sum(rows), size, len(merged.classes), given_ridge(first.ridge))
-        merged = _joined(merged, part)
-    if first is None or merged is None:
-        raise EchowellError("there are no models to merge")
+        require_solving_memory(sum(rows), fitted.features.size, len(classes), given_ridge(first.ridge))
+        checksums += model.schema_.checksums
+        validated.update(model.classes_.tolist() if kept.validation else ())
+        classes, merged = _joined((classes, merged), (model.classes_, kept))
 
-    result, fitted = copy(first), first._fitted
-    validation = covering(merged.kept.validation, len(merged.validated), len(merged.classes))
-    result._statistics = replace(merged.kept, validation=validation)
+    result = copy(first)
+    result._statistics = replace(merged, validation=covering(merged.validation, len(validated), len(classes)))
     with devices.using(first.device):
         rest, held = split_for_judging(result._statistics)
         labelling = fitted.classes.labelling
-        result._model, _ = solve(fitted.features, merged.classes, labelling, first._settings(), rest, held)
+        result._model, _ = solve(fitted.features, classes, labelling, first._settings(), rest, held)
     result._schema = replace(first.schema_, checksums=checksums)
     return result
 
 
-class _Part(NamedTuple):
-    """The rows of one model, or of several."""
-
-    classes: Array
-    kept: KeptRows
-    validated: set[Any]
-    """The classes of those models that had validation rows."""
+def _kept_rows(number: int, model: Any) -> KeptRows:
+    if not isinstance(model, TextClassifier):
+        raise EchowellError(f"only TextClassifiers can be merged; model {number} is a {type(model).__name__}")
+    return model._kept_rows(f"model {number}")
 
 
-def _joined(*parts: _Part) -> _Part:
-    classes = as_classes([label for part in parts for label in part.classes.tolist()])
+def _joined(*parts: tuple[Array, KeptRows]) -> tuple[Array, KeptRows]:
+    """The classes and the rows of all the parts together."""
+    classes = as_classes([label for own, _ in parts for label in own.tolist()])
     summaries, validations = [], []
-    for own, kept, _ in parts:
+    for own, kept in parts:
         columns = np.searchsorted(classes, own), len(classes)
         summaries.append(kept.summary.widened(*columns))
         validations += [kept.validation.widened(*columns)] if kept.validation else []
     validation = reduce(Sample.plus, validations).head(VALIDATION_ROWS) if validations else None
-    validated = {label for part in parts for label in part.validated}
-    ledger = reduce(joined_ledgers, (part.kept.ledger for part in parts))
-    return _Part(classes, KeptRows(reduce(Summary.plus, summaries), validation, ledger), validated)
+    ledger = reduce(joined_ledgers, (kept.ledger for _, kept in parts))
+    return classes, KeptRows(reduce(Summary.plus, summaries), validation, ledger)
 
 
 def _differences(first: TextClassifier, second: TextClassifier) -> Iterator[tuple[str, Any, Any]]:

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.special import xlogy
 
 from echowell.arrays import NONE, Array, Floats, Integers
-from echowell.readout.conjugate_gradients import solve_by_passes
+from echowell.readout.algebra import solve_by_passes
 from echowell.readout.ridge import choose_ridge
 from echowell.readout.row_summary import Sample, Summary, class_counts
 from echowell.runtime import progress
@@ -33,7 +33,6 @@ IMAGINED_ROWS = 2.0
 # An n-gram's scale grows as this power of how much it tells about the class, from this floor.
 TELLING_POWER, LEAST_TELLING = 0.25, 0.02
 
-Loss = Callable[[Floats, slice], float]
 Solver = Callable[[float], NgramModel]
 LeftOut = tuple[int, int] | None
 """The least and the greatest hash of the training rows to leave out."""
@@ -75,25 +74,24 @@ def folds_of(sample: Sample, rows: int) -> list[Fold]:
 
 @progress.stage("Fitting n-grams")
 def by_ridge(
-    read: Callable[[], Shards[Shard]], held: Sample, folds: list[Fold], loss: Loss
+    read: Callable[[], Shards[Shard]], held: Sample, folds: list[Fold], loss: Callable[[Floats], float]
 ) -> tuple[NgramModel, Floats]:
-    """Ridge regression, tuned on the first fold. `loss` judges the scores of a slice of the `held` rows."""
+    """Ridge regression, tuned on the first fold of the `held` rows, whose scores `loss` judges."""
     shards = read()
-    totals = _dense(shards.threaded().total(_frequencies, _add_frequencies))
+    totals = _dense(shards.total(_frequencies, _add_frequencies, threaded=True))
     are_few = np.count_nonzero(totals) <= FEW_NGRAMS
     personal = shards.total(lambda own: own.personal, np.union1d) if are_few else NONE
     totals[personal[totals[personal] == 1]] = 0
     pairs = personal[totals[personal] == 2]  # Without a held-out row that has one, it would be dropped too.
     vocabulary = commonest(totals, 1 if are_few else 2, held.targets.shape[1])
     del totals
-    shards = shards.threaded().map(lambda own: own._replace(grams=restricted(own.grams, vocabulary)))
-    shards = shards.threaded()
+    shards = shards.map(lambda own: own._replace(grams=restricted(own.grams, vocabulary)))
     grams, scores = held.ngrams, np.empty_like(held.targets)
     assert grams is not None
 
     rows, left_out = folds[0]
     solve = cache(_solver(shards, vocabulary, left_out, pairs if left_out else NONE))
-    ridge = choose_ridge(RIDGES, lambda ridge: loss(solve(ridge).scores(grams[rows]), rows)).ridge
+    ridge = choose_ridge(RIDGES, lambda ridge: loss(solve(ridge).scores(grams[rows]))).ridge
     model = solve(ridge)
     solve.cache_clear()
     scores[rows] = model.scores(grams[rows])
@@ -131,17 +129,18 @@ def by_counts(
 
 
 def _solver(shards: Shards[Shard], vocabulary: Integers, left_out: LeftOut, ignored: Integers) -> Solver:
-    counts, target_sums, weight = shards.total(partial(_counts, left_out), _add)
+    total = partial(shards.total, add=_add, threaded=True)
+    counts, target_sums, weight = total(partial(_counts, left_out))
     scales = np.where(np.isin(vocabulary, ignored), 0, evidence(counts, weight)[0])[:, None]
     squares, weight = np.square(scales), max(weight, TINY)
     del counts
-    cross, sums = (scales * part for part in shards.total(partial(_cross, left_out, squares), _add))
+    cross, sums = (scales * part for part in total(partial(_cross, left_out, squares)))
     mean, target_mean = sums[:, 0] / np.float32(weight), (target_sums / weight).astype(np.float32)
     cross -= sums * target_mean
 
     def gram_times(direction: Floats) -> Floats:
         # The squared scales ride along as a column, so that one product also gives each row's length.
-        (product,) = shards.total(partial(_product, left_out, np.hstack([scales * direction, squares])), _add)
+        (product,) = total(partial(_product, left_out, np.hstack([scales * direction, squares])))
         return np.asarray(scales * product - sums * (mean @ direction))
 
     def solve(ridge: float) -> NgramModel:

@@ -169,11 +169,7 @@ def solve(
     multilabel, (_, targets, weights) = labelling != "single", held.sample.rows
     weights = np.ones_like(weights) if held.alike else weights
     judged = held.judged(summary.seen, multilabel)
-    loss = CrossEntropy(targets, weights, multilabel, judged)
-
-    def loss_of_part(scores: Floats, rows: slice) -> float:
-        return CrossEntropy(targets[rows], weights[rows], multilabel, judged[rows])(scores)
-
+    loss, fold = CrossEntropy(targets, weights, multilabel, judged), held.folds[0].scored
     descriptions = respelt(settings.descriptions, classes.tolist())
     with progress.stage("Solving the readout"):
         names = name_features(features, classes, descriptions)
@@ -189,7 +185,8 @@ def solve(
             gains = _rarity_gains(whole, final.shares)
     ngrams, predictions = None, [head.scores for head in heads.values()]
     if ngram_shards is not None:
-        ngrams, ngram_scores = ngram_fitting.by_ridge(ngram_shards, held.sample, held.folds, loss_of_part)
+        loss_of_fold = CrossEntropy(targets[fold], weights[fold], multilabel, judged[fold])
+        ngrams, ngram_scores = ngram_fitting.by_ridge(ngram_shards, held.sample, held.folds, loss_of_fold)
     elif summary.counts is not None:
         unseen = None if held.included else summary
         ngrams, ngram_scores = ngram_fitting.by_counts(whole, unseen, held.sample, held.folds)
@@ -228,16 +225,13 @@ def solve_scores(
 ) -> TextModel:
     """`solve` for a regressor, whose rows have scores in place of labels."""
     _, targets, weights = held.sample.rows
-    loss = SquaredError(targets, weights)
-
-    def loss_of_part(predicted: Floats, rows: slice) -> float:
-        return SquaredError(targets[rows], weights[rows])(predicted)
-
+    loss, fold = SquaredError(targets, weights), held.folds[0].scored
     with progress.stage("Solving the readout"):
         ((linear, own),), ridge, _ = _ridge_heads(summary, held, ridge, loss, None, shrinks=True)
     ngrams, predictions = None, [own]
     if ngram_shards is not None:
-        ngrams, own = ngram_fitting.by_ridge(ngram_shards, held.sample, held.folds, loss_of_part)
+        loss_of_fold = SquaredError(targets[fold], weights[fold])
+        ngrams, own = ngram_fitting.by_ridge(ngram_shards, held.sample, held.folds, loss_of_fold)
         predictions.append(own)
     shares = vote(predictions, loss, [USUAL_VOTE["ridge"], USUAL_VOTE["ngrams"]])
 

@@ -56,8 +56,9 @@ class Summariser:
         with progress.stage(f"Reading {counts.rows:,} texts", counts.characters) as advance:
             advance(counts.characters * sum(each.rows for each in total) / counts.rows)
             for count, wave in cluster.waves(batches, shards):
-                new = wave.total(partial(self.of_batch, advance if wave.is_local else lambda _: None), _plus)
-                if not wave.is_local:
+                is_remote = isinstance(wave, cluster.OnCluster)
+                new = wave.total(partial(self.of_batch, (lambda _: None) if is_remote else advance), _plus)
+                if is_remote:
                     advance(counts.characters * sum(each.rows for each in new) / counts.rows)
                 shards, total = shards + count, _plus(total, new) if total else new
                 del new

@@ -13,8 +13,8 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.runtime import devices
 from echowell.text.embeddings import hub, static_table
+from echowell.text.embeddings.hub import Pretrained
 from echowell.text.embeddings.onnx_encoder import CONFIG, GRAPH, OnnxEncoder
-from echowell.text.embeddings.pretrained import Pretrained
 from echowell.text.embeddings.subwords import THE, Pieces
 from echowell.text.embeddings.torch_encoder import PRECISIONS, TorchEncoder
 from echowell.text.embeddings.word_vectors import WordVectors

@@ -13,7 +13,7 @@ from echowell.engine import Batch
 from echowell.runtime import limits, threads
 from echowell.text.direct_features import in_memory
 from echowell.text.embeddings import cache
-from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.embeddings.hub import Pretrained
 from echowell.text.embeddings.subwords import Pieces
 
 # The automatic input scaling is measured on these texts, not on the data, so that all shards agree.

@@ -13,8 +13,7 @@ import numpy as np
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import failing_as
-from echowell.text.embeddings.hub import ORIGINALS, check_unchanged, fetch, locate, once_for_files
-from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.embeddings.hub import ORIGINALS, Pretrained, check_unchanged, fetch, locate, once_for_files
 from echowell.text.embeddings.subwords import Pieces
 
 PREFIX = "static:"

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from copy import copy
-from itertools import chain, islice, pairwise
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -45,18 +45,9 @@ class Pieces:
         ]
 
     def whole(self, texts: Sequence[str], max_tokens: int | None) -> list[list[int]]:
-        """Each text's token ids as one window. For a static table this is most of the work, so it is fast."""
-        if type(self.tokenizer.pre_tokenizer).__name__ != "BertPreTokenizer":
-            return [window.tolist() for (window,) in self.windows(texts, math.inf, max_tokens)]
-        # Here no token spans a space, so each distinct word need be tokenised only once.
-        split = [text.split(" ") for text in texts]
-        distinct = list(set(chain.from_iterable(split)))
-        encodings = self.tokenizer.encode_batch_fast(_valid(distinct), add_special_tokens=False)
-        ids = {word: encoding.ids for word, encoding in zip(distinct, encodings, strict=True)}.__getitem__
-        return [
-            [*self.opening, *islice(chain.from_iterable(map(ids, words)), max_tokens), *self.closing] or [0]
-            for words in split
-        ]
+        """Each text's token ids as one window."""
+        encodings = self.tokenizer.encode_batch_fast(_valid(texts), add_special_tokens=False)
+        return [self.opening + each.ids[:max_tokens] + self.closing or [0] for each in encodings]
 
     def starts(self, text: str, size: float, max_tokens: int | None) -> Integers:
         """For each token of `windows`, a place in the text within its word, or -1 for a special token."""

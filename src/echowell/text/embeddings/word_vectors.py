@@ -21,8 +21,7 @@ from echowell.runtime import progress
 from echowell.runtime.files import cache_folder, filling, is_filled
 from echowell.runtime.unpacking import is_unpacked
 from echowell.text.embeddings import words
-from echowell.text.embeddings.hub import NoSuchFileError, check_unchanged, digest, once_for_files
-from echowell.text.embeddings.pretrained import Pretrained
+from echowell.text.embeddings.hub import NoSuchFileError, Pretrained, check_unchanged, digest, once_for_files
 from echowell.text.embeddings.static_table import evenly_spaced
 
 KEY_BYTES = 8
