@@ -135,10 +135,6 @@ class Data:
 
     def _series(self, options: Settings, labelled: bool, follow: bool) -> Iterator[Piece]:
         schema, files = options.schema, self._files
-        if follow and schema.reads_steps and len(files) == 1 and files[0].is_standard_input:
-            from echowell.data import following
-
-            return following.follow(files[0], options)
         for_tables = [*FOR_RECORDINGS, "label_column"]
         if not schema.reads_steps:
             is_table = schema.header or options.has(for_tables)
@@ -146,11 +142,13 @@ class Data:
                 self._options.refuse(for_tables, "is for tables, and this is a file of cases")
                 return (_cases(file, options, labelled) for file in files)
 
-        from echowell.data.recordings import read_steps, read_whole
+        from echowell.data import recordings
 
-        if schema.reads_steps:
-            return iter(read_steps(files, options, labelled))
-        return iter([read_whole(files, options, labelled)])
+        if not schema.reads_steps:
+            return iter([recordings.read_whole(files, options, labelled)])
+        if follow and len(files) == 1 and files[0].is_standard_input:
+            return recordings.follow(files[0], options)
+        return iter(recordings.read_steps(files, options, labelled))
 
 
 def is_path(value: Any) -> bool:
