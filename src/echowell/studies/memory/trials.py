@@ -184,13 +184,10 @@ class _Job(NamedTuple):
         write_atomically(self.record, json.dumps(asdict(trial)).encode())
         return self
 
-    def load(self) -> Trial:
-        return Trial(**json.loads(self.record.read_bytes()))
-
-    def is_done(self) -> bool:
+    def load(self) -> Trial | None:
         with suppress(OSError, ValueError, TypeError):
-            return bool(self.load())
-        return False
+            return Trial(**json.loads(self.record.read_bytes()))
+        return None
 
 
 def run_experiments(
@@ -207,17 +204,15 @@ def run_experiments(
         for each in experiments
     ]
     # The slowest first, so that no worker is left with a slow trial at the end.
-    missing = sorted((job for row in jobs for job in row if not job.is_done()), key=lambda job: -job.cost)
+    missing = sorted((job for row in jobs for job in row if not job.load()), key=lambda job: -job.cost)
     together, alone = [job for job in missing if not job.alone], [job for job in missing if job.alone]
     with (
         nullcontext() if scheduler is None else connect(scheduler) as client,
         progress.stage("Running trials", sum(job.cost for job in missing)) as advance,
     ):
-        for job in (
-            _run_here(together, alone, workers) if client is None else _run_on(client, together, alone)
-        ):
+        for job in _run_on(client, together, alone) if client else _run_here(together, alone, workers):
             advance(job.cost)
-    return [[job.load() for job in row] for row in jobs]
+    return [list(filter(None, map(_Job.load, row))) for row in jobs]
 
 
 def _run_here(together: list[_Job], alone: list[_Job], workers: int | None) -> Iterator[_Job]:

@@ -25,6 +25,7 @@ from echowell.runtime import progress
 from echowell.runtime.files import write_atomically
 from echowell.studies.text import slides
 from echowell.studies.text.plan import Plan
+from echowell.text.direct_features import in_memory
 from echowell.text.embeddings import Embedding, cache, open_embedding
 
 # Raise this when a change to the library changes the results, so that older records are not reused.
@@ -218,9 +219,8 @@ class Bench:
             self.embedding.embed(["warm"])  # Loading the encoder is no part of its pass.
             with (clock := Clock()).running():
                 batch = self.embedding.embed(texts, self.max_tokens)
-                values: Any = batch.values
-                values = np.asarray(values.cpu() if hasattr(values, "cpu") else values)
-        return replace(batch, values=values), clock
+                batch = replace(batch, values=in_memory(batch.values))
+        return batch, clock
 
     @property
     def identity(self) -> list[Any]:

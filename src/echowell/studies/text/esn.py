@@ -83,7 +83,6 @@ class Pooled:
 
     def __init__(self, bench: Bench, setup: Setup, seed: int) -> None:
         self._bench, self._key, self._features = bench, (setup, seed), setup.features(bench, seed)
-        self.size = self._features.size
         if bench.plan.keep == "features":
             _pool_all(bench)
         else:
@@ -104,6 +103,17 @@ class Pooled:
                 with (clock := Clock()).running():
                     table = self._features.pooled(batch)
             yield Block(table, bench.corpus.indices([block]), encoder, clock)
+
+    def summed(self, splits: list[Split], rows: int | None = None) -> tuple[GramAccumulator, Clock, Clock]:
+        """The statistics of these splits, the encoder's time for them, and the time of all the rest."""
+        classes, encoder, clock = len(self._bench.corpus.classes), Clock(), Clock()
+        statistics = GramAccumulator.empty(self._features.size, classes, intercept=True)
+        for block in (block for split in splits for block in self.blocks(split, rows)):
+            encoder.add(block.encoder)
+            clock.add(block.reservoir)
+            with clock.running():
+                statistics.add(block.table, _one_hot(block.labels, self._bench))
+        return statistics, encoder, clock
 
 
 def _foreseen(bench: Bench) -> list[tuple[Setup, int]]:
@@ -160,18 +170,12 @@ def validate(bench: Bench, setup: Setup, rows: int | None = None) -> Record:
     def work() -> Record:
         features = Pooled(bench, setup, seed=0)
         with progress.stage(f"{setup.title(bench)}, validating"):
-            statistics = GramAccumulator.empty(features.size, len(corpus.classes), intercept=True)
-            for block in features.blocks(corpus.fit, rows):
-                statistics.add(block.table, _one_hot(block.labels, bench))
-            path = RidgePath.of(statistics)
-            rotated, targets = [], []
-            for block in features.blocks(corpus.validation, VALIDATION_ROWS):
-                rotated.append((block.table - statistics.mean[: features.size]) @ path.directions)
-                targets.append(_one_hot(block.labels, bench))
-            table, truth = np.concatenate(rotated), np.concatenate(targets)
+            path = RidgePath.of(statistics := features.summed([corpus.fit], rows)[0])
+            tables, labels, _, _ = zip(*features.blocks(corpus.validation, VALIDATION_ROWS), strict=True)
+            table, truth = np.concatenate(tables, dtype=float), _one_hot(np.concatenate(labels), bench)
 
         def scores(ridge: float) -> Floats:
-            return table @ path.coordinates(ridge) + statistics.mean[features.size :]
+            return statistics.linear(path.weights(ridge))(table)
 
         # Accuracy on a thousand rows is too coarse to choose by. A label unseen in training has no loss.
         judge = CrossEntropy(truth, truth.sum(axis=1))
@@ -186,14 +190,9 @@ def train_and_test(bench: Bench, setup: Setup, ridge: float, seed: int) -> Recor
     corpus = bench.corpus
 
     def work() -> Record:
-        features, encoder, clock = Pooled(bench, setup, seed), Clock(), Clock()
+        features = Pooled(bench, setup, seed)
         with progress.stage(f"{setup.title(bench)}, seed {seed}"):
-            statistics = GramAccumulator.empty(features.size, len(corpus.classes), intercept=True)
-            for block in (block for split in corpus.training for block in features.blocks(split)):
-                encoder.add(block.encoder)
-                clock.add(block.reservoir)
-                with clock.running():
-                    statistics.add(block.table, _one_hot(block.labels, bench))
+            statistics, encoder, clock = features.summed(corpus.training)
             with clock.running():
                 linear = statistics.solve(ridge)
             tested = features.blocks(corpus.test)
