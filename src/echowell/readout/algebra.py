@@ -28,7 +28,7 @@ UNSOLVED = "the readout could not be solved: scale the data down, or raise ridge
 LARGE_ENTRIES = 2**20
 BLAS_ROUTINES = ("syrk", "trsm")
 PRECISIONS = {"float32": "s", "float64": "d"}
-QR_PANEL, DEVICE_ROWS, WORK_PER_ROW = 64, 8192, 128
+QR_PANEL, DEVICE_ROWS = 64, 8192
 # Below this size, threads gain nothing, and on a busy machine they wait for each other at every column.
 SHARED_EIGENVALUES = 600
 # Conjugate gradients stop at this share of each output's residual. Held-out accuracy is level well before.
@@ -132,9 +132,9 @@ def eigendecomposition(upper: Floats) -> tuple[Floats, Floats]:
     if devices.current() is None:
         size, vectors = len(upper), operand(upper)
         _check_square(vectors, size)
-        values, reals = np.empty(size), np.empty(2 * size**2 + WORK_PER_ROW * size)
-        integers = np.empty(5 * size + 3, np.int32)
-        room = reals, len(reals), integers, len(integers)
+        # LAPACK's least workspace, with room for it to work in panels.
+        values, reals, integers = np.empty(size), 2 * size * (size + QR_PANEL), 5 * size + 3
+        room = np.empty(reals), reals, np.empty(integers, np.int32), integers
         with threads.serial_blas() if size < SHARED_EIGENVALUES else nullcontext():
             if not succeeds("dsyevd", "V", "U", size, vectors, size, values, *room):
                 raise EchowellError(UNSOLVED)
