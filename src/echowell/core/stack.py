@@ -149,9 +149,9 @@ def extremes_of(values: Floats) -> Floats:
     return np.array([values.min(axis=0), values.max(axis=0)])
 
 
-def widened(extremes: Floats) -> Floats:
+def widened(extremes: Floats, margin: float = RANGE_MARGIN) -> Floats:
     """The bounds of a free run, from the (2, outputs) least and largest values seen in training."""
-    return np.asarray(extremes + RANGE_MARGIN * (extremes[1] - extremes[0]) * np.array([[-1], [1]]))
+    return np.asarray(extremes + margin * (extremes[1] - extremes[0]) * np.array([[-1], [1]]))
 
 
 def warn_if_clipped(clipped: Booleans) -> None:

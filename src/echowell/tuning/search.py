@@ -38,9 +38,9 @@ from echowell.text.embeddings import cache
 from echowell.text.inputs import is_files, labelled_table, open_batches
 from echowell.text.regressor import TextRegressor
 from echowell.tuning.journal import Entry, Journal
-from echowell.tuning.proposals import Point, Space, propose, require_optuna, values_at
+from echowell.tuning.proposals import Options, Point, Space, propose, require_optuna, values_at
 from echowell.tuning.space import anchors_of, configured, given_space, open_space
-from echowell.tuning.validation import RowTask, Score, StretchTask, accepted
+from echowell.tuning.validation import RowTask, Score, Scoring, StretchTask, accepted
 
 Tuned = TypeVar("Tuned", bound=Estimator[Any])
 Task = RowTask | StretchTask
@@ -62,7 +62,7 @@ class Trial:
 @dataclass(frozen=True)
 class Tuning:
     metric: str
-    """"accuracy" or "micro_f1", the higher the better; or "nrmse", the lower."""
+    """"accuracy", "micro_f1" or the name of the `scoring`, the higher the better; or "nrmse", the lower."""
     trials: list[Trial]
     best: Trial
 
@@ -78,6 +78,7 @@ def tune(
     groups: Any = None,
     sample_weight: Any = None,
     space: Mapping[str, Any] | None = None,
+    scoring: str | Callable[..., float] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
 ) -> Tuned:
@@ -96,6 +97,7 @@ def tune(
         sample_weight: One for each row, for training and for held-out rows.
         space: Further settings to search, or other ranges: `{"reservoir__units": (100, 2000)}`. A tuple
             is a range, and a list holds the values to choose from.
+        scoring: What to maximise, as in scikit-learn: a name such as "f1_macro", or `scorer(model, X, y)`.
         checkpoint: A file that keeps each trial. The same call resumes from it, within the same budget.
         scheduler: The address of a Dask scheduler whose workers run the trials.
     """
@@ -118,10 +120,13 @@ def tune(
         )
         validation_data = _table(estimator, *_pair(pair), schema)[1]
     options = _options(validation_data=validation_data, groups=groups, sample_weight=sample_weight)
-    given = given_space(estimator, space)
+    given, scorer = given_space(estimator, space), None if scoring is None else Scoring.of(scoring)
     require_optuna()
     X, y = _in_memory(X, y)
-    journal = Journal.open(checkpoint, [X, y, options], estimator, given, checks.seed(estimator.random_state))
+    searched = given if scorer is None else {**given, "scoring": Options([scorer.name])}
+    journal = Journal.open(
+        checkpoint, [X, y, options], estimator, searched, checks.seed(estimator.random_state)
+    )
     # Trials differ in their settings alone, and the final model has the weights that were scored.
     estimator = clone(estimator).set_params(random_state=journal.seed)
     if isinstance(estimator, Forecaster):
@@ -136,7 +141,9 @@ def tune(
         if isinstance(estimator, TextClassifier | TextRegressor) and cache.current() is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="echowell-"))
             stack.enter_context(cache.embedding_cache(folder))
-        search = _Search(estimator, task, given, journal, checkpoint, most_trials, most_seconds)
+        search = _Search(
+            estimator, replace(task, scoring=scorer), given, journal, checkpoint, most_trials, most_seconds
+        )
         tuning = search.run(scheduler)
         model: Tuned = configured(estimator, tuning.best.settings, given)
         model.fit(*(table or (X, y)), **accepted(model, options))

@@ -6,14 +6,15 @@ work step by step hold out the end of each series, or whole series.
 
 import inspect
 from collections import defaultdict
-from collections.abc import Hashable, Sequence, Set
+from collections.abc import Callable, Hashable, Sequence, Set
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
+from sklearn.metrics import get_scorer, get_scorer_names
 
 from echowell import checks, metrics
 from echowell.arrays import Floats, Integers
@@ -32,6 +33,30 @@ MOST_ORIGINS = 500
 RESTARTS = 8
 
 
+class Scoring(NamedTuple):
+    """A scorer in scikit-learn's form, whose score is better the higher it is."""
+
+    name: str
+    scorer: Callable[..., float]
+
+    @classmethod
+    def of(cls, given: Any) -> Self:
+        if callable(given):
+            return cls(getattr(given, "__name__", "score"), given)
+        return cls(checks.choice("scoring", given, get_scorer_names()), get_scorer(given))
+
+    def score(self, model: Any, X: Any, y: Any, **weights: Floats) -> "Score":
+        value = float(self.scorer(model, X, y, **weights))
+        return Score(self.name, value, -value)
+
+
+class _Predictions(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """What a scorer gets in place of a model of series, whose predictions are already made."""
+
+    def predict(self, X: Floats) -> Floats:
+        return X
+
+
 class Score(NamedTuple):
     metric: str
     value: float
@@ -46,6 +71,7 @@ class RowTask:
     """The further arguments of `fit`."""
     validation: tuple[Any, Any]
     weights: Floats
+    scoring: Scoring | None = None
 
     @classmethod
     def split(cls, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> Self:
@@ -73,6 +99,9 @@ class RowTask:
 
     def score(self, model: Any) -> Score:
         X, y = self.validation
+        if self.scoring:
+            weights = {"sample_weight": self.weights} if np.ptp(self.weights) else {}
+            return self.scoring.score(model, X, y, **weights)
         if not is_classifier(model):
             predicted = model.predict(X).reshape(len(X), -1)
             return relative_error(predicted, checks.finite("y", y).reshape(len(X), -1), self.weights)
@@ -114,6 +143,7 @@ class Series(NamedTuple):
 class StretchTask:
     train: list[Series]
     validation: list[Series]
+    scoring: Scoring | None = None
 
     @classmethod
     def split(cls, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> Self:
@@ -160,7 +190,8 @@ class StretchTask:
                 for first, scored, stop in runs:
                     predicted.append(model.predict(X[first:stop])[scored - first :])
                     actual.append(y[scored:stop])
-        return relative_error(np.concatenate(predicted), np.concatenate(actual))
+        pair = np.concatenate(predicted), np.concatenate(actual)
+        return self.scoring.score(_Predictions(), *pair) if self.scoring else relative_error(*pair)
 
 
 def relative_error(predicted: Floats, actual: Floats, weights: Floats | None = None) -> Score:

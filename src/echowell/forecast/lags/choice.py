@@ -16,11 +16,12 @@ Rival = Callable[[Timeline, Integers, int], Floats]
 # Determinism is sought in up to this many series times channels, each of at least this many steps.
 MOST_SERIES, FEWEST_STEPS = 64, 100
 # The quick regression that finds it: its rows, lags and random `tanh` features.
-SCREEN_STEPS, SCREEN_LAGS, SCREEN_UNITS = 1000, 4, 40
+SCREEN_STEPS, SCREEN_LAGS, SCREEN_UNITS = 1000, 4, 64
 # That regression's median error in a step must be under this share of the series' mean change.
 PREDICTABLE = 0.2
-# The loop must beat its rival over whole runs, and cut the loss of the first step to this share: half the error.
-CLEAR_GAIN, COMPARED_ORIGINS = 0.8, 64
+# The most loss that a loop may have, as a share of its rival's: over a few steps, and over a whole run.
+FEW_STEPS, CLEAR_GAIN, TIE = 8, 0.85, 1.1
+COMPARED_ORIGINS = 64
 
 
 def fit_lags(
@@ -41,8 +42,8 @@ def fit_lags(
         errors = np.array([forecasts[chosen, :horizon], rival(timeline, steps, horizon)])
         errors -= observed.select(columns).targets(steps, horizon)
         own, other = errors / fit_scaler(timeline.values.values).spread
-        starts_better = run_loss(own[:, :1]) < CLEAR_GAIN * run_loss(other[:, :1])
-        shares[columns] = run_loss(own) < run_loss(other) and (asked or starts_better)
+        wins_early = run_loss(own[:, :FEW_STEPS]) < CLEAR_GAIN * run_loss(other[:, :FEW_STEPS])
+        shares[columns] = run_loss(own) < run_loss(other) * (TIE if wins_early else asked)
     return head if asked or shares.any() else None, shares
 
 
@@ -57,7 +58,7 @@ def is_deterministic(observed: Timeline) -> bool:
     windows = windows[np.isfinite(windows).all(axis=(1, 2))]
     if len(windows) < FEWEST_STEPS - SCREEN_LAGS:
         return False
-    windows = fit_scaler(windows[:, -1]).apply(windows[..., :])
+    windows = fit_scaler(windows[:, -1]).apply(windows)
     changes, generator = windows[:, -1] - windows[:, -2], np.random.default_rng(0)
     lagged = np.column_stack([windows[:, :-1].reshape(len(windows), -1), np.ones(len(windows))])
     weights = generator.normal(0, 0.7 / np.sqrt(lagged.shape[1]), (lagged.shape[1], SCREEN_UNITS))

@@ -17,10 +17,10 @@ from echowell.forecast.timeline import Timeline
 from echowell.runtime import progress
 
 FEWEST_STEPS, FEWEST_RESIDUALS = 12, 5
-# Settings are chosen on the latest steps. The readout learns all of one series, and a sample of a large panel.
+# Settings are chosen on the latest steps. The readout learns from all, or from a large panel's sample.
 SEARCH_STEPS, MOST_PANEL_STEPS = 5000, 1_000_000
 # Errors are measured on about this many forecast values in each fold.
-RESIDUAL_VALUES, FEWEST_ORIGINS = 30_000, 16
+RESIDUAL_VALUES, FEWEST_ORIGINS = 15_000, 16
 # The errors of a deterministic series grow fast and then level off, so they are measured at least this far.
 MEASURED_STEPS = 200
 # A deterministic series is forecast by the readouts at this many of the best ridges.

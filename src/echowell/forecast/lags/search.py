@@ -16,17 +16,18 @@ from echowell.core.settings import (
     ReservoirSetting,
     descend,
     first_layer,
+    leaves_open,
     planned_units,
 )
 from echowell.core.stack import Stack
 from echowell.forecast.lags.design import CLOSED_LOOP, DIRECT, Design, Mode, Plan, Warp, square_root
 from echowell.forecast.lags.trial import FOLDS, Folds, Trial
-from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.reservoir.nvar import count_products
 from echowell.runtime import limits
 
-# A reservoir's spectral radius, bias scaling, leak rate and input scaling. Channels that show a system's whole
-# state need no memory. With one channel, or with noise, the memory has to stand in for the unseen state.
+# Channels that show a system's whole state need no memory. With one channel, or with noise, the reservoir's
+# memory has to stand in for the unseen state.
+MEMORY_SETTINGS = "spectral_radius", "bias_scaling", "leak_rate", "input_scaling"
 MEMORIES = [
     (0.9, 0.3, 0.9, 0.3),
     (0.0, 1.5, 1.0, 0.2),
@@ -39,9 +40,12 @@ UNITS, JITTER = (200, 1000), 0.02
 LAGS, MOST_LAG_FEATURES = (1, 2, 8, 32, 128, 512), 600
 # Ridges for each row. The smallest suit a simulation that is exact to many digits.
 EXACT_RIDGES, NOISY_RIDGES = 10.0 ** -np.array([4, 6, 7.5, 9, 11, 13, 16, 20]), np.logspace(1, -8, 10)
-REFINEMENTS = np.logspace(1.5, -1.5, 5)
+# Finer ridges are then tried around the largest whose loss is within this factor of the least.
+TIE, REFINEMENTS = 1.03, np.logspace(1.5, -1.5, 5)
 # Candidates are judged in the later half of the folds, on this many forecasts in each, of this many steps.
 FREE_RUNS, FREE_RUN_STEPS = 16, 60
+# Thresholds of validity are spread evenly over this power of the error, so that small errors count too.
+THRESHOLD_POWER = 0.3
 NOISY_FORECASTS, LONGEST_JUDGED = 200, 200
 # A channel is skewed above this skewness. It wanders if the means of its folds have this variance.
 SKEWED, WANDERING = 0.5, 0.25
@@ -108,7 +112,7 @@ class Search:
             best = start if self.deterministic else replace(linear, memory=start.memory)
             best = tuned(best, "square_root", "memory")
             best = min(linear, best, key=loss) if is_optional else best
-        ridges = tuple(ridges[losses(best, ridges).argmin()] * REFINEMENTS)
+        ridges = tuple(ridges[np.argmax(losses(best, ridges) <= TIE * loss(best))] * REFINEMENTS)
         best = tuned(best, "square_root", "jitter", *("lags", "units") * bool(best.memory))
         return best, np.take(ridges, losses(best, ridges).argsort(kind="stable"))
 
@@ -129,8 +133,7 @@ class Search:
             setting, design.drive(design.prepare(timeline)), settings.seed, **usual
         )
         is_exact = self.deterministic and settings.ridge is None
-        kind = QRAccumulator if is_exact else accumulator_for(settings.ridge)
-        return Trial(replace(design, stack=stack), self.folds, kind, is_exact, settings.seed)
+        return Trial(replace(design, stack=stack), self.folds, is_exact, settings.ridge, settings.seed)
 
     def ridges(self, trial: Trial, for_each_row: Iterable[float]) -> list[float]:
         given = self.settings.ridge
@@ -162,6 +165,7 @@ class Search:
         means = [batch.values[of_step == fold].mean(axis=0) for fold in np.unique(of_step)]
         # Even a random walk seems to return to its mean within the folds, so they cannot judge detrending.
         wanders = (np.var(means, axis=0) > WANDERING * batch.values.var(axis=0)).any()
+        is_open = any(leaves_open(settings.reservoir, name) for name in MEMORY_SETTINGS)
         may_share = batch.channels > 1 and not (layer and layer._is_per_channel)
         options: dict[str, list[Any]] = {
             "mode": [CLOSED_LOOP if self.deterministic or 3 * settings.horizon > length else DIRECT],
@@ -175,7 +179,7 @@ class Search:
         }
         options |= {name: [given] for name in options if (given := getattr(settings, name)) is not None}
         return options | {
-            "memory": MEMORIES,
+            "memory": MEMORIES if is_open else MEMORIES[:1],
             "units": [each for each in UNITS if each <= max(batch.steps, UNITS[0])],
         }
 
@@ -188,10 +192,7 @@ def run_loss(errors: Floats) -> float:
     """
     distances = np.sqrt(np.square(errors).mean(axis=2))
     worst = np.fmax.accumulate(distances, axis=1)[~np.isnan(distances)]
-    return float(np.mean(np.minimum(worst, 1) ** POWER))
-
-
-POWER = 0.3
+    return float(np.mean(np.minimum(worst, 1) ** THRESHOLD_POWER))
 
 
 def require_memory(features: int, outputs: int) -> None:

@@ -7,13 +7,15 @@ from functools import cached_property, reduce
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.core.stack import extremes_of, widened
+from echowell.core.stack import RANGE_MARGIN, extremes_of, widened
 from echowell.forecast.lags.design import Design
 from echowell.forecast.timeline import Timeline
-from echowell.readout.accumulators import Accumulator
+from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.readout.linear import Linear
 
 FOLDS, WASHOUT, JITTERED_COPIES = 4, 20, 2
+# A deterministic series often goes beyond the range seen so far. Its loop may too, by this share of it.
+EXACT_MARGIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -50,23 +52,23 @@ class Folds:
 class Trial:
     """A design with the statistics of each fold.
 
-    With `from_last`, the readouts learn the change from the last value, so a ridge shrinks only that change.
+    If `exact`, the readouts learn the change from the last value, and QR lets their ridge be close to 0.
     """
 
-    def __init__(
-        self, design: Design, folds: Folds, kind: type[Accumulator], from_last: bool, seed: int
-    ) -> None:
+    def __init__(self, design: Design, folds: Folds, exact: bool, ridge: float | None, seed: int) -> None:
         self.design, self.folds, channels = design, folds, design.channels
         self._baseline, last = np.zeros(design.shape), design.stack.units + (design.plan.lags - 1) * channels
-        self._baseline[last : last + channels] = from_last * np.tile(np.eye(channels), design.plan.reach)
+        self._baseline[last : last + channels] = exact * np.tile(np.eye(channels), design.plan.reach)
+        kind = QRAccumulator if exact else accumulator_for(ridge)
         parts, extremes = [kind.empty(*design.shape, intercept=True) for _ in range(FOLDS)], []
         for steps, features, targets, weight in training_rows(design, folds, seed):
             extremes.append(extremes_of(targets[:, :channels]))
-            targets = targets - features @ self._baseline if from_last else targets
+            targets = targets - features @ self._baseline if exact else targets
             for fold in np.unique(folds.of_step[steps]):
                 rows = folds.of_step[steps] == fold
                 parts[fold].add(features[rows], targets[rows], np.full(rows.sum(), weight))
-        self.bounds = widened(extremes_of(np.vstack(extremes or [np.zeros(channels)])))
+        margin = EXACT_MARGIN if exact else RANGE_MARGIN
+        self.bounds = widened(extremes_of(np.vstack(extremes or [np.zeros(channels)])), margin)
         self._parts, self.rows = parts, sum(part.weight for part in parts)
 
     def readouts(self, ridges: Sequence[float], without: int | None = None) -> list[Linear]:

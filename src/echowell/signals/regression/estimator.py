@@ -105,7 +105,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
             return laid_out_like(X, inputs.split(model.as_given(model.run(inputs)[0])))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R² without the first `washout_` steps of each series. `sample_weight` is laid out like an output."""
+        """R² without the first `washout_` steps of each series. `sample_weight` is shaped like an output."""
         model, (X, y, _) = self._fitted, labelled_series(X, y, self.schema_)
         inputs, outputs = paired_series(X, y, model.features)
         with devices.using(self.device):
