@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from echowell import engine
 from echowell.arrays import Booleans, Floats, Integers
@@ -78,11 +79,6 @@ class Plan:
     def reach(self) -> int:
         """The steps that one application of the readout forecasts."""
         return self.horizon if self.mode == DIRECT else 1
-
-    @property
-    def feeds_back_products(self) -> bool:
-        """Whether a closed loop reads products of lags. It is often best just short of running away."""
-        return self.mode == CLOSED_LOOP and self.degree > 1
 
     def run_for(self, steps: int) -> int:
         """`steps`, rounded up to whole applications of the readout. Inputs are read that far."""
@@ -183,21 +179,16 @@ class Design:
     def level(self, recent: Floats) -> Floats:
         return np.asarray(self.plan.detrend * recent.mean(axis=1, keepdims=True))
 
-    def levels(self, batch: Batch) -> Floats:
-        """The level at every step at once, from running sums."""
-        if not self.plan.detrend:
-            return np.zeros_like(batch.values)
-        lags, means = self.plan.lags, []
-        for values in batch.sequences():
-            sums = np.cumsum(np.pad(values - values[0], ((lags, 0), (0, 0))), axis=0)
-            means.append(values[0] + (sums[lags:] - sums[:-lags]) / lags)
-        return np.concatenate(means)
-
     def drive(self, prepared: Timeline) -> Batch:
         """The reservoir's input at every step."""
-        batch = prepared.values
-        coming = prepared.inputs(np.arange(batch.steps), 1)[:, 1]
-        return replace(batch, values=np.hstack([batch.values - self.levels(batch), coming]))
+        batch, lags, values = prepared.values, self.plan.lags, prepared.values.values
+        if self.plan.detrend:
+            levels = [
+                uniform_filter1d(own, lags, 0, mode="nearest", origin=(lags - 1) // 2)
+                for own in batch.sequences()
+            ]
+            values = values - np.vstack(levels)
+        return replace(batch, values=np.hstack([values, prepared.inputs(np.arange(batch.steps), 1)[:, 1]]))
 
     def features(self, states: Floats, recent: Floats, known: Floats) -> Floats:
         lagged = (recent - self.level(recent)).reshape(len(recent), -1) * self._lag_weights

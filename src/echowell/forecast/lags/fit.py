@@ -12,7 +12,7 @@ from echowell.errors import EchowellError
 from echowell.forecast.lags.design import DIRECT
 from echowell.forecast.lags.head import QUANTILES, LagHead, Scaling, consensus, margin_scales
 from echowell.forecast.lags.search import LagSettings, Search, require_memory
-from echowell.forecast.lags.trial import Folds
+from echowell.forecast.lags.trial import FOLDS, Folds
 from echowell.forecast.timeline import Timeline
 from echowell.runtime import progress
 
@@ -23,8 +23,9 @@ SEARCH_STEPS, MOST_PANEL_STEPS = 5000, 1_000_000
 RESIDUAL_VALUES, FEWEST_ORIGINS = 15_000, 16
 # The errors of a deterministic series grow fast and then level off, so they are measured at least this far.
 MEASURED_STEPS = 200
-# A deterministic series is forecast by the readouts at this many of the best ridges.
-MEMBERS = 3
+# A deterministic series is forecast by a committee: at this many of the best ridges, the readout of all
+# folds and the readouts that leave one fold out. Where chaos makes a forecast uncertain, they part.
+BEST_RIDGES = 3
 # Runs of one system keep a common scale, since its dynamics depend on the values themselves. Series get
 # their own if their spreads differ by this factor, or their means by more than the least spread.
 UNLIKE = 1.5
@@ -49,14 +50,17 @@ def fit_head(
             f"series has no {candidate.reach + 1} steps in a row without a gap for the lags to learn "
             "from: use mode='closed_loop' and shared=True, or leave the lags' settings at 'auto'"
         )
-    design, ridges = trial.design, search.ridges(trial, best_ridges[: MEMBERS if deterministic else 1])
+    design, ridges = trial.design, search.ridges(trial, best_ridges[: BEST_RIDGES if deterministic else 1])
 
     horizon = max(1, min(max(settings.horizon, deterministic * MEASURED_STEPS), longest // 2))
     steps = trial.folds.origins(max(FEWEST_ORIGINS, RESIDUAL_VALUES // (horizon * len(columns))))
     forecasts, series = consensus(trial.held_out(steps, horizon, ridges)), raw.locate(steps)[0]
     residuals = design.warp.apply(observed.targets(steps, horizon)) - design.warp.apply(forecasts)
     margins = _margins(residuals / margin_scales(design, timeline, is_panel)[series])
-    head = LagHead(scaling, design, trial.readouts(ridges), ridges[0], trial.bounds, margins, is_panel)
+    committee = [
+        each for fold in (None, *range(FOLDS * deterministic)) for each in trial.readouts(ridges, fold)
+    ]
+    head = LagHead(scaling, design, committee, ridges[0], trial.bounds, margins, is_panel)
     return head, steps, scaling.undo(forecasts, own[:, series])
 
 

@@ -67,7 +67,7 @@ class Trial:
             for fold in np.unique(folds.of_step[steps]):
                 rows = folds.of_step[steps] == fold
                 parts[fold].add(features[rows], targets[rows], np.full(rows.sum(), weight))
-        margin = EXACT_MARGIN if exact else RANGE_MARGIN
+        margin = EXACT_MARGIN if exact and not design.plan.square_root else RANGE_MARGIN
         self.bounds = widened(extremes_of(np.vstack(extremes or [np.zeros(channels)])), margin)
         self._parts, self.rows = parts, sum(part.weight for part in parts)
 
