@@ -8,7 +8,8 @@ from echowell.arrays import Floats, Integers
 from echowell.core.scaler import fit_scaler
 from echowell.forecast.lags.fit import MOST_PANEL_STEPS, fit_head
 from echowell.forecast.lags.head import LagHead
-from echowell.forecast.lags.search import FREE_RUN_STEPS, LagSettings, run_loss
+from echowell.forecast.lags.search import FREE_RUN_STEPS, FREE_RUNS, LagSettings, run_loss
+from echowell.forecast.lags.trial import FOLDS, sample_origins
 from echowell.forecast.timeline import Timeline, evenly
 
 Rival = Callable[[Timeline, Integers, int], Floats]
@@ -21,7 +22,8 @@ SCREEN_STEPS, SCREEN_LAGS, SCREEN_UNITS = 1000, 4, 64
 PREDICTABLE = 0.2
 # The most loss that a loop may have, as a share of its rival's: over a few steps, and over a whole run.
 FEW_STEPS, CLEAR_GAIN, TIE = 8, 0.85, 1.1
-COMPARED_ORIGINS = 64
+# A rival with no more loss than this, which is an error of 1%, needs no help.
+SOLVED = 0.25
 
 
 def fit_lags(
@@ -33,17 +35,23 @@ def fit_lags(
         return None, shares
     if timeline.values.steps > MOST_PANEL_STEPS and len(timeline.values) > 1:
         timeline, observed = timeline.tail(MOST_PANEL_STEPS), observed.tail(MOST_PANEL_STEPS)
-    columns = np.flatnonzero(np.ptp(timeline.values.values, axis=0) + asked)
+    columns = np.flatnonzero(np.ptp(timeline.values.values, axis=0).astype(bool) | asked)
+    own, truth = timeline.select(columns), observed.select(columns)
+
+    def loss(steps: Integers, forecasts: Floats) -> Floats:
+        errors = forecasts - truth.targets(steps, forecasts.shape[1])
+        return run_loss(errors / fit_scaler(own.values.values).spread)
+
+    steps = sample_origins(truth, FREE_RUNS, FOLDS - 1)
+    if rival and not asked and (loss(steps, rival(own, steps, FREE_RUN_STEPS)) < SOLVED).all():
+        return None, shares
     head, steps, forecasts = fit_head(settings, timeline, observed, columns, deterministic)
     shares[columns] = 1
-    if rival and len(steps):
-        chosen, timeline = evenly(len(steps), COMPARED_ORIGINS), timeline.select(columns)
-        steps, horizon = steps[chosen], min(forecasts.shape[1], FREE_RUN_STEPS)
-        errors = np.array([forecasts[chosen, :horizon], rival(timeline, steps, horizon)])
-        errors -= observed.select(columns).targets(steps, horizon)
-        own, other = errors / fit_scaler(timeline.values.values).spread
-        wins_early = run_loss(own[:, :FEW_STEPS]) < CLEAR_GAIN * run_loss(other[:, :FEW_STEPS])
-        shares[columns] = run_loss(own) < run_loss(other) * (TIE if wins_early else asked)
+    if rival and len(chosen := evenly(len(steps), FOLDS * FREE_RUNS)):
+        steps, ours = steps[chosen], forecasts[chosen, :FREE_RUN_STEPS]
+        theirs = rival(own, steps, ours.shape[1])
+        wins_early = loss(steps, ours[:, :FEW_STEPS]) < CLEAR_GAIN * loss(steps, theirs[:, :FEW_STEPS])
+        shares[columns] = loss(steps, ours) < np.where(wins_early, TIE, asked) * loss(steps, theirs)
     return head if asked or shares.any() else None, shares
 
 

@@ -7,12 +7,11 @@ from scipy.optimize import isotonic_regression
 
 from echowell.arrays import Floats, Integers
 from echowell.core.scaler import Scaler, fit_scaler
-from echowell.core.settings import planned_units
 from echowell.errors import EchowellError
 from echowell.forecast.lags.design import DIRECT
 from echowell.forecast.lags.head import QUANTILES, LagHead, Scaling, consensus, margin_scales
-from echowell.forecast.lags.search import LagSettings, Search, require_memory
-from echowell.forecast.lags.trial import FOLDS, Folds
+from echowell.forecast.lags.search import LagSettings, Search
+from echowell.forecast.lags.trial import FOLDS, sample_origins
 from echowell.forecast.timeline import Timeline
 from echowell.runtime import progress
 
@@ -36,15 +35,21 @@ def fit_head(
 ) -> tuple[LagHead, Integers, Floats]:
     """The head for these columns; and some origins in `raw`, with the head's held-out forecasts from them."""
     longest, is_panel = int(raw.values.lengths.max()), len(raw.values) > 1
-    _check(settings, longest)
+    if longest < FEWEST_STEPS:
+        raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
+    if settings.mode == DIRECT and 2 * settings.horizon > longest:
+        raise EchowellError(
+            f"series has {longest} steps, and direct mode needs twice the horizon of {settings.horizon}: "
+            "shorten the horizon, or use mode='closed_loop'"
+        )
     scaling = _scaling(raw, columns, settings.standardize)
     own = scaling.own_scales(raw)
     timeline, observed = scaling.apply(raw, own), scaling.apply(observed, own)
-    search = Search(settings, Folds(timeline.tail(SEARCH_STEPS), observed.tail(SEARCH_STEPS)), deterministic)
+    search = Search(settings, timeline.tail(SEARCH_STEPS), observed.tail(SEARCH_STEPS), deterministic)
     with progress.stage("Choosing settings"):
         candidate, best_ridges = search.best()
     with progress.stage("Fitting"):
-        trial = replace(search, folds=Folds(timeline, observed)).trial(candidate)
+        trial = replace(search, timeline=timeline, observed=observed).trial(candidate)
     if not trial.rows:
         raise EchowellError(
             f"series has no {candidate.reach + 1} steps in a row without a gap for the lags to learn "
@@ -53,26 +58,14 @@ def fit_head(
     design, ridges = trial.design, search.ridges(trial, best_ridges[: BEST_RIDGES if deterministic else 1])
 
     horizon = max(1, min(max(settings.horizon, deterministic * MEASURED_STEPS), longest // 2))
-    steps = trial.folds.origins(max(FEWEST_ORIGINS, RESIDUAL_VALUES // (horizon * len(columns))))
+    steps = sample_origins(observed, max(FEWEST_ORIGINS, RESIDUAL_VALUES // (horizon * len(columns))), 1)
     forecasts, series = consensus(trial.held_out(steps, horizon, ridges)), raw.locate(steps)[0]
     residuals = design.warp.apply(observed.targets(steps, horizon)) - design.warp.apply(forecasts)
     margins = _margins(residuals / margin_scales(design, timeline, is_panel)[series])
-    committee = [
-        each for fold in (None, *range(FOLDS * deterministic)) for each in trial.readouts(ridges, fold)
-    ]
+    left_out = [None, *range(FOLDS)] if deterministic else [None]
+    committee = [readout for fold in left_out for readout in trial.readouts(ridges, fold)]
     head = LagHead(scaling, design, committee, ridges[0], trial.bounds, margins, is_panel)
     return head, steps, scaling.undo(forecasts, own[:, series])
-
-
-def _check(settings: LagSettings, longest: int) -> None:
-    require_memory(planned_units(settings.reservoir, 1), 1)
-    if longest < FEWEST_STEPS:
-        raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
-    if settings.mode == DIRECT and 2 * settings.horizon > longest:
-        raise EchowellError(
-            f"series has {longest} steps, and direct mode needs twice the horizon of {settings.horizon}: "
-            "shorten the horizon, or use mode='closed_loop'"
-        )
 
 
 def _scaling(raw: Timeline, columns: Integers, standardize: bool) -> Scaling:

@@ -1,8 +1,8 @@
-"""One candidate for the head of lags: the rows that it learns from, and its forecasts of held-out folds."""
+"""One candidate for the head of lags: its readouts, and their forecasts of the folds that they never saw."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -18,58 +18,34 @@ FOLDS, WASHOUT, JITTERED_COPIES = 4, 20, 2
 EXACT_MARGIN = 0.5
 
 
-@dataclass(frozen=True)
-class Folds:
-    """A standardised timeline, cut into contiguous quarters of each series' observed steps."""
-
-    timeline: Timeline
-    observed: Timeline
-    """The same timeline, with NaN in its gaps."""
-
-    @cached_property
-    def of_step(self) -> Integers:
-        """The fold of each step, or -1 in a gap."""
-        batch, seen = self.observed.values, np.isfinite(self.observed.values.values).any(axis=1)
-        before = np.append(0, np.cumsum(seen))
-        firsts, lasts = (
-            np.repeat(before[at], batch.lengths) for at in (batch.offsets[:-1], batch.offsets[1:])
-        )
-        return np.where(seen, (before[:-1] - firsts) * FOLDS // np.maximum(lasts - firsts, 1), -1)
-
-    def origins(self, count: int, first_fold: int = 0) -> Integers:
-        """Ascending steps, up to `count` in each fold. They are random, since a stride may match a season."""
-        batch = self.timeline.values
-        lengths = np.repeat(batch.lengths, batch.lengths)
-        steps = np.flatnonzero(
-            (batch.times >= np.minimum(WASHOUT, lengths // 4)) & (batch.times < lengths - 1)
-        )
-        steps = np.random.default_rng(0).permutation(steps)
-        return np.sort(
-            np.concatenate([steps[self.of_step[steps] == at][:count] for at in range(first_fold, FOLDS)])
-        )
-
-
 class Trial:
-    """A design with the statistics of each fold.
+    """A design with the statistics of each fold of a standardised `timeline`. `observed` has NaN in its gaps.
 
     If `exact`, the readouts learn the change from the last value, and QR lets their ridge be close to 0.
     """
 
-    def __init__(self, design: Design, folds: Folds, exact: bool, ridge: float | None, seed: int) -> None:
-        self.design, self.folds, channels = design, folds, design.channels
+    def __init__(
+        self,
+        design: Design,
+        timeline: Timeline,
+        observed: Timeline,
+        exact: bool,
+        ridge: float | None,
+        seed: int,
+    ) -> None:
+        self.design, self._timeline, self._folds = design, timeline, folds_of(observed)
+        channels, kind = design.channels, QRAccumulator if exact else accumulator_for(ridge)
         self._baseline, last = np.zeros(design.shape), design.stack.units + (design.plan.lags - 1) * channels
         self._baseline[last : last + channels] = exact * np.tile(np.eye(channels), design.plan.reach)
-        kind = QRAccumulator if exact else accumulator_for(ridge)
-        parts, extremes = [kind.empty(*design.shape, intercept=True) for _ in range(FOLDS)], []
-        for steps, features, targets, weight in training_rows(design, folds, seed):
+        self._parts, extremes = [kind.empty(*design.shape, intercept=True) for _ in range(FOLDS)], []
+        for folds, features, targets, weights in self._rows(observed, seed):
             extremes.append(extremes_of(targets[:, :channels]))
             targets = targets - features @ self._baseline if exact else targets
-            for fold in np.unique(folds.of_step[steps]):
-                rows = folds.of_step[steps] == fold
-                parts[fold].add(features[rows], targets[rows], np.full(rows.sum(), weight))
+            for fold, part in enumerate(self._parts):
+                part.add(features[folds == fold], targets[folds == fold], weights[folds == fold])
         margin = EXACT_MARGIN if exact and not design.plan.square_root else RANGE_MARGIN
         self.bounds = widened(extremes_of(np.vstack(extremes or [np.zeros(channels)])), margin)
-        self._parts, self.rows = parts, sum(part.weight for part in parts)
+        self.rows = sum(part.weight for part in self._parts)
 
     def readouts(self, ridges: Sequence[float], without: int | None = None) -> list[Linear]:
         """For each ridge, the readout that learns from all the folds, or from all but one."""
@@ -79,40 +55,47 @@ class Trial:
 
     def held_out(self, steps: Integers, horizon: int, ridges: Sequence[float]) -> Floats:
         """(ridges, steps, horizon, channels): forecasts by readouts that never saw their origin's fold."""
-        design, timeline, of_step = self.design, self.folds.timeline, self.folds.of_step[steps]
-        origins = design.origins(timeline, steps, horizon)
-        forecasts = np.empty((len(ridges), len(steps), horizon, timeline.values.channels))
-        for fold in np.unique(of_step):
-            run = design.forecaster(origins.select(np.resize(of_step == fold, len(origins))), self.bounds)
-            forecasts[:, of_step == fold] = [
-                run(each)[0][:, :horizon] for each in self.readouts(ridges, fold)
-            ]
+        design, folds = self.design, self._folds[steps]
+        origins = design.origins(self._timeline, steps, horizon)
+        forecasts = np.empty((len(ridges), len(steps), horizon, self._timeline.values.channels))
+        for fold in np.unique(folds):
+            run = design.forecaster(origins.select(np.resize(folds == fold, len(origins))), self.bounds)
+            forecasts[:, folds == fold] = [run(each)[0][:, :horizon] for each in self.readouts(ridges, fold)]
         return design.warp.undo(forecasts)
 
+    def _rows(self, observed: Timeline, seed: int) -> Iterator[tuple[Integers, Floats, Floats, Floats]]:
+        """The rows whose origin and targets were observed, in blocks: folds, features, targets and weights.
 
-def training_rows(
-    design: Design, folds: Folds, seed: int
-) -> Iterator[tuple[Integers, Floats, Floats, float]]:
-    """The rows whose origin and targets were all observed, in blocks: steps, features, targets and weight.
-
-    With jitter, noisy copies of the series teach the readout to steer back to the clean series.
-    """
-    plan, clean, generator = design.plan, design.prepare(folds.timeline), np.random.default_rng(seed)
-    batch, observed = clean.values, folds.observed.by_channel() if plan.shared else folds.observed
-    lengths, places = np.repeat(batch.lengths, batch.lengths), np.arange(batch.steps)
-    warm_up = np.minimum(max(plan.lags - 1, WASHOUT if design.stack.layers else 0), lengths // 4)
-    gaps = np.flatnonzero(np.isnan(observed.values.values).any(axis=1))
-    usable = (batch.times >= warm_up) & (batch.times + plan.reach < lengths)
-    usable &= places + plan.reach < np.append(gaps, batch.steps)[np.searchsorted(gaps, places)]
-    noises = [0.0] + [plan.jitter] * JITTERED_COPIES * bool(plan.jitter)
-    for noise in noises:
-        read = clean.with_values(generator.normal(batch.values, noise)) if noise else clean
-        for steps, states in design.stack.sweep(
-            design.drive(read), noisy=True, other_columns=sum(design.shape)
-        ):
-            steps, states = steps[usable[steps]], states[usable[steps]]
-            if len(steps):
+        With jitter, noisy copies of the series teach the readout to steer back to the clean series.
+        """
+        design, plan, generator = self.design, self.design.plan, np.random.default_rng(seed)
+        clean, truth = design.prepare(self._timeline), design.prepare(observed)
+        lengths = np.repeat(clean.values.lengths, clean.values.lengths)
+        warm_up = np.minimum(max(plan.lags - 1, WASHOUT if design.stack.layers else 0), lengths // 4)
+        is_warm, copies = clean.values.times >= warm_up, 1 + JITTERED_COPIES * bool(plan.jitter)
+        for copy in range(copies):
+            read = clean.with_values(generator.normal(clean.values.values, plan.jitter)) if copy else clean
+            blocks = design.stack.sweep(design.drive(read), noisy=True, other_columns=sum(design.shape))
+            for steps, states in blocks:
                 recent = read.behind(steps, plan.lags)
-                targets = (clean.ahead(steps, plan.reach) - design.level(recent)).reshape(len(steps), -1)
+                targets = (truth.targets(steps, plan.reach) - design.level(recent)).reshape(len(steps), -1)
                 features = design.features(states, recent, read.inputs(steps, plan.reach))
-                yield steps % folds.timeline.values.steps, features, targets, 1 / len(noises)
+                if (kept := is_warm[steps] & np.isfinite(targets).all(axis=1)).any():
+                    folds = self._folds[steps[kept] % len(self._folds)]
+                    yield folds, features[kept], targets[kept], np.full(len(folds), 1 / copies)
+
+
+def folds_of(observed: Timeline) -> Integers:
+    """For each step, the quarter of its series' observed steps that it lies in; or -1 in a gap."""
+    batch, seen = observed.values, np.isfinite(observed.values.values).any(axis=1)
+    before = np.append(0, np.cumsum(seen))
+    first, last = np.repeat(before[[batch.offsets[:-1], batch.offsets[1:]]], batch.lengths, axis=1)
+    return np.where(seen, (before[:-1] - first) * FOLDS // np.maximum(last - first, 1), -1)
+
+
+def sample_origins(observed: Timeline, count: int, first_fold: int) -> Integers:
+    """Ascending steps, up to `count` in each fold. They are random, since a stride may match a season."""
+    folds = folds_of(observed)
+    folds[observed.values.offsets[1:] - 1] = -1
+    steps = np.random.default_rng(0).permutation(len(folds))
+    return np.sort(np.concatenate([steps[folds[steps] == fold][:count] for fold in range(first_fold, FOLDS)]))
