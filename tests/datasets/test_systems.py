@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError
-from echowell.datasets import lorenz, mackey_glass, narma
+from echowell.datasets import henon, lorenz, lorenz96, mackey_glass, narma, rossler
 
 
 def derivative(values, time_step):
@@ -68,3 +68,24 @@ def test_seeds_and_mistakes(system):
 def test_a_huge_size_is_refused(make, settings, message):
     with pytest.raises(EchowellError, match=message):
         make(**settings)
+
+
+def test_rossler_obeys_its_equations():
+    points = rossler(2000, time_step=0.005, random_state=0)
+    x, y, z = points[2:-2].T
+    assert_allclose(derivative(points, 0.005), np.c_[-y - z, x + 0.2 * y, 0.2 + z * (x - 5.7)], atol=1e-4)
+
+
+def test_lorenz96_obeys_its_equations():
+    points = lorenz96(500, channels=5, forcing=9, time_step=0.002, random_state=0)
+    a, b, _, d, e = points[2:-2].T
+    assert points.shape == (500, 5)
+    assert a.std() > 1
+    assert_allclose(derivative(points[:, 0], 0.002), (b - d) * e - a + 9, atol=1e-4)
+
+
+def test_henon_obeys_its_equations():
+    points = henon(200, random_state=0)
+    x, y = points[:-1].T
+    assert points.shape == (200, 2)
+    assert_allclose(points[1:], np.c_[1 - 1.4 * x**2 + y, 0.3 * x], atol=1e-15)

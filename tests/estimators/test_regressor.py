@@ -6,6 +6,7 @@ from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 
 from echowell import EchowellError, EchowellWarning, ESNRegressor, Reservoir, load
+from echowell.datasets import narma
 
 RANDOM = np.random.default_rng(0)
 XS = [RANDOM.uniform(-1, 1, (steps, 2)) for steps in (300, 80, 170, 200)]
@@ -172,3 +173,13 @@ def test_free_runs_of_many_series_are_those_of_each_alone():
     model.fit(inputs, [np.cumsum(each) / 5 for each in inputs])
     for together, each in zip(model.predict(inputs), inputs, strict=True):
         np.testing.assert_allclose(together, model.predict(each), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_predictions_from_rest_are_sane_from_the_first_step(seed):
+    inputs, outputs = narma(2500, random_state=seed)
+    model = ESNRegressor(reservoir=Reservoir(200), random_state=seed).fit(inputs[:2000], outputs[:2000])
+    predicted, actual = model.predict(inputs[2000:]), outputs[2000:]
+    assert outputs.min() < predicted[:50].min() < predicted[:50].max() < outputs.max()
+    whole = 1 - np.mean((predicted - actual) ** 2) / actual.var()
+    assert whole == pytest.approx(model.score(inputs[2000:], actual), abs=0.1)

@@ -248,3 +248,24 @@ def test_the_command_tunes_a_forecaster(cli, tmp_path):
     assert "nrmse" in cli("tune wave.csv --horizon 1 --units 10 --trials 2 -o model.esn").out
     assert echowell.load(tmp_path / "model.esn").forecast().shape == (1, 1)
     assert "--embedding is for texts" in cli("tune wave.csv --horizon 1 --embedding hash", fails=True).err
+
+
+def test_a_scoring_is_maximised_in_place_of_the_usual_metric():
+    model = tune(small(ESNRegressor), NOISE, DELAYED, trials=3, scoring="neg_mean_absolute_error")
+    scores = [trial.score for trial in model.tuning_.trials]
+    assert model.tuning_.metric == "neg_mean_absolute_error"
+    assert -1 < model.tuning_.best.score == max(scores) < 0
+
+
+def test_a_scorer_gets_the_model_and_the_held_out_rows(tmp_path):
+    def radius(model, X, y):
+        assert len(model.predict(X)) == len(y) == 8
+        return model.reservoir_.spectral_radius
+
+    options = {"trials": 3, "checkpoint": tmp_path / "search.json"}
+    model = tune(small(SequenceRegressor), CASES, FIRSTS, scoring=radius, **options)
+    assert model.reservoir_.spectral_radius == max(trial.score for trial in model.tuning_.trials)
+    with pytest.raises(EchowellError, match="other settings"):
+        tune(small(SequenceRegressor), CASES, FIRSTS, scoring="r2", **options)
+    with pytest.raises(EchowellError, match="scoring must be"):
+        tune(small(SequenceRegressor), CASES, FIRSTS, scoring="best")

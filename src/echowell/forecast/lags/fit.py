@@ -58,7 +58,8 @@ def fit_head(
     design, ridges = trial.design, search.ridges(trial, best_ridges[: BEST_RIDGES if deterministic else 1])
 
     horizon = max(1, min(max(settings.horizon, deterministic * MEASURED_STEPS), longest // 2))
-    steps = sample_origins(observed, max(FEWEST_ORIGINS, RESIDUAL_VALUES // (horizon * len(columns))), 1)
+    count = max(FEWEST_ORIGINS, RESIDUAL_VALUES // (horizon * len(columns)))
+    steps = sample_origins(observed, count, 0 if deterministic else FOLDS // 2)
     forecasts, series = consensus(trial.held_out(steps, horizon, ridges)), raw.locate(steps)[0]
     residuals = design.warp.apply(observed.targets(steps, horizon)) - design.warp.apply(forecasts)
     margins = _margins(residuals / margin_scales(design, timeline, is_panel)[series])

@@ -96,6 +96,6 @@ def folds_of(observed: Timeline) -> Integers:
 def sample_origins(observed: Timeline, count: int, first_fold: int) -> Integers:
     """Ascending steps, up to `count` in each fold. They are random, since a stride may match a season."""
     folds = folds_of(observed)
-    folds[observed.values.offsets[1:] - 1] = -1
+    folds[observed.values.offsets[1:] - 1] = folds[(folds == 0) & (observed.values.times < WASHOUT)] = -1
     steps = np.random.default_rng(0).permutation(len(folds))
     return np.sort(np.concatenate([steps[folds[steps] == fold][:count] for fold in range(first_fold, FOLDS)]))

@@ -51,7 +51,8 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
             "auto" are chosen on held-out stretches. On many series of rare events, oscillators are tried
             too, which can recall a pattern from thousands of steps ago.
         washout: Steps at the start of each series that are not learnt from. "auto" is a tenth of the
-            shortest series, up to 100, and none with oscillators or without a reservoir.
+            shortest series, up to 100, and none with oscillators or without a reservoir. A series then
+            starts from the state that the mean input leads to. Given a number, it starts from zeros.
         feedback: Feed each output back in at the next step: the true one in training, its own afterwards.
         standardize: Standardise each input and output channel over the first training set.
         ridge: The penalty on the readout's weights. "auto" chooses it on held-out stretches.
@@ -96,8 +97,7 @@ class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Ev
     def predict(self, X: Any) -> Any:
         """The output at every step of `X`, shaped like the training outputs; a list for a list of series.
 
-        Each series starts from rest, as if its inputs had long been at their training mean. So its first
-        `washout_` outputs are less exact, and `score` leaves them out.
+        Each series starts from rest, so its first `washout_` outputs are less exact: `score` leaves them out.
         """
         model = self._fitted
         inputs = _inputs(X, model.features)

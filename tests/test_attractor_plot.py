@@ -1,0 +1,18 @@
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.testing import assert_array_equal
+
+from echowell.attractor_plot import attractor
+
+
+def test_the_forecast_is_drawn_beside_the_series():
+    series = np.arange(30.0).reshape(10, 3)
+    left, right = attractor(series, series[:4] + 1, axes=Figure().subplots(1, 2))
+    assert_array_equal(left.lines[0].get_xydata(), series[:, [0, 2]])
+    assert_array_equal(right.lines[0].get_xydata(), series[:4, [0, 2]] + 1)
+
+
+def test_one_channel_is_drawn_against_its_value_a_quarter_of_a_cycle_before():
+    wave = np.sin(np.arange(410) * np.pi / 20 + 0.1)
+    left, _ = attractor(wave, wave, axes=Figure().subplots(1, 2))
+    assert np.ptp(np.hypot(*left.lines[0].get_data())) < 0.2
