@@ -8,8 +8,7 @@ from echowell.arrays import Floats, Integers
 from echowell.core.scaler import fit_scaler
 from echowell.forecast.lags.fit import MOST_PANEL_STEPS, fit_head
 from echowell.forecast.lags.head import LagHead
-from echowell.forecast.lags.search import FREE_RUN_STEPS, FREE_RUNS, LagSettings, run_loss
-from echowell.forecast.lags.trial import FOLDS, sample_origins
+from echowell.forecast.lags.search import FREE_RUN_STEPS, LagSettings, run_loss
 from echowell.forecast.timeline import Timeline, evenly
 
 Rival = Callable[[Timeline, Integers, int], Floats]
@@ -18,12 +17,10 @@ Rival = Callable[[Timeline, Integers, int], Floats]
 MOST_SERIES, FEWEST_STEPS = 64, 100
 # The quick regression that finds it: its rows, lags and random `tanh` features.
 SCREEN_STEPS, SCREEN_LAGS, SCREEN_UNITS = 1000, 4, 64
-# That regression's median error in a step must be under this share of the series' mean change.
-PREDICTABLE = 0.2
+# Its median error must be under this share of the mean error of repeating the best season, of up to this length.
+PREDICTABLE, LONGEST_SEASON = 0.25, 168
 # The most loss that a loop may have, as a share of its rival's: over a few steps, and over a whole run.
-FEW_STEPS, CLEAR_GAIN, TIE = 8, 0.85, 1.1
-# A rival with no more loss than this, which is an error of 1%, needs no help.
-SOLVED = 0.25
+FEW_STEPS, CLEAR_GAIN, TIE, COMPARED_RUNS = 8, 0.85, 1.1, 64
 
 
 def fit_lags(
@@ -36,22 +33,16 @@ def fit_lags(
     if timeline.values.steps > MOST_PANEL_STEPS and len(timeline.values) > 1:
         timeline, observed = timeline.tail(MOST_PANEL_STEPS), observed.tail(MOST_PANEL_STEPS)
     columns = np.flatnonzero(np.ptp(timeline.values.values, axis=0).astype(bool) | asked)
-    own, truth = timeline.select(columns), observed.select(columns)
-
-    def loss(steps: Integers, forecasts: Floats) -> Floats:
-        errors = forecasts - truth.targets(steps, forecasts.shape[1])
-        return run_loss(errors / fit_scaler(own.values.values).spread)
-
-    steps = sample_origins(truth, FREE_RUNS, FOLDS - 1)
-    if rival and not asked and (loss(steps, rival(own, steps, FREE_RUN_STEPS)) < SOLVED).all():
-        return None, shares
     head, steps, forecasts = fit_head(settings, timeline, observed, columns, deterministic)
     shares[columns] = 1
-    if rival and len(chosen := evenly(len(steps), FOLDS * FREE_RUNS)):
-        steps, ours = steps[chosen], forecasts[chosen, :FREE_RUN_STEPS]
-        theirs = rival(own, steps, ours.shape[1])
-        wins_early = loss(steps, ours[:, :FEW_STEPS]) < CLEAR_GAIN * loss(steps, theirs[:, :FEW_STEPS])
-        shares[columns] = loss(steps, ours) < np.where(wins_early, TIE, asked) * loss(steps, theirs)
+    if rival and len(chosen := evenly(len(steps), COMPARED_RUNS)):
+        timeline, steps, ours = timeline.select(columns), steps[chosen], forecasts[chosen, :FREE_RUN_STEPS]
+        errors = [ours, rival(timeline, steps, ours.shape[1])] - observed.select(columns).targets(
+            steps, ours.shape[1]
+        )
+        own, other = errors / fit_scaler(timeline.values.values).spread
+        wins_early = run_loss(own[:, :FEW_STEPS]) < CLEAR_GAIN * run_loss(other[:, :FEW_STEPS])
+        shares[columns] = run_loss(own) < np.where(wins_early, TIE, asked) * run_loss(other)
     return head if asked or shares.any() else None, shares
 
 
@@ -62,18 +53,19 @@ def is_deterministic(observed: Timeline) -> bool:
         return False
     recent = observed.tail(SCREEN_STEPS)
     steps = np.flatnonzero(recent.values.times >= SCREEN_LAGS)
-    windows = recent.behind(steps, SCREEN_LAGS + 1)
-    windows = windows[np.isfinite(windows).all(axis=(1, 2))]
-    if len(windows) < FEWEST_STEPS - SCREEN_LAGS:
+    steps = steps[np.isfinite(recent.behind(steps, SCREEN_LAGS + 1)).all(axis=(1, 2))]
+    if len(steps) < FEWEST_STEPS - SCREEN_LAGS:
         return False
-    windows = fit_scaler(windows[:, -1]).apply(windows)
-    changes, generator = windows[:, -1] - windows[:, -2], np.random.default_rng(0)
-    lagged = np.column_stack([windows[:, :-1].reshape(len(windows), -1), np.ones(len(windows))])
+    recent = recent.with_values(fit_scaler(recent.values.values[steps]).apply(recent.values.values))
+    windows, generator = recent.behind(steps, SCREEN_LAGS + 1), np.random.default_rng(0)
+    lagged = np.column_stack([windows[:, :-1].reshape(len(steps), -1), np.ones(len(steps))])
     weights = generator.normal(0, 0.7 / np.sqrt(lagged.shape[1]), (lagged.shape[1], SCREEN_UNITS))
     features = np.hstack([lagged, np.tanh(lagged @ weights + generator.normal(size=SCREEN_UNITS))])
-    held = np.arange(len(windows)) % 4 == 0
+    changes, held = windows[:, -1] - windows[:, -2], np.arange(len(steps)) % 4 == 0
     errors = changes[held] - features[held] @ np.linalg.lstsq(features[~held], changes[~held])[0]
-    departures = np.abs(changes - np.median(changes, axis=0))
-    moves = np.median(departures, axis=0) > 1e-12
-    ratios = np.median(np.abs(errors), axis=0)[moves] / departures.mean(axis=0)[moves]
-    return bool(moves.any() and np.median(ratios) < PREDICTABLE)
+    repeats = recent.ahead(steps[held], min(LONGEST_SEASON, len(steps) // 4)) - windows[held, -1:]
+    seasonal = abs(np.ma.masked_invalid(repeats).anom(axis=0)).mean(axis=0).min(axis=0).filled(0)
+    moves = (np.median(np.abs(changes), axis=0) > 0) & (seasonal > 1e-9)
+    return bool(
+        moves.any() and np.median(np.median(np.abs(errors), axis=0)[moves] / seasonal[moves]) < PREDICTABLE
+    )

@@ -20,6 +20,8 @@ FEWEST_STEPS, FEWEST_RESIDUALS = 12, 5
 SEARCH_STEPS, MOST_PANEL_STEPS = 5000, 1_000_000
 # Errors are measured on about this many forecast values in each fold.
 RESIDUAL_VALUES, FEWEST_ORIGINS = 15_000, 16
+# A forecast from lags with this share of gaps says little about the errors of other forecasts.
+MOSTLY_FILLED = 0.25
 # The errors of a deterministic series grow fast and then level off, so they are measured at least this far.
 MEASURED_STEPS = 200
 # A deterministic series is forecast by a committee: at this many of the best ridges, the readout of all
@@ -62,6 +64,7 @@ def fit_head(
     steps = sample_origins(observed, count, 0 if deterministic else FOLDS // 2)
     forecasts, series = consensus(trial.held_out(steps, horizon, ridges)), raw.locate(steps)[0]
     residuals = design.warp.apply(observed.targets(steps, horizon)) - design.warp.apply(forecasts)
+    residuals[np.isnan(observed.behind(steps, candidate.lags)).mean(axis=(1, 2)) > MOSTLY_FILLED] = np.nan
     margins = _margins(residuals / margin_scales(design, timeline, is_panel)[series])
     left_out = [None, *range(FOLDS)] if deterministic else [None]
     committee = [readout for fold in left_out for readout in trial.readouts(ridges, fold)]
