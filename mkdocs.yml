@@ -56,6 +56,7 @@ nav:
       - labelling.md
       - series.md
       - forecasting.md
+      - chaos.md
       - sensors.md
       - reservoirs.md
       - tuning.md

@@ -19,7 +19,7 @@ def attractor(
     from matplotlib import pyplot
 
     truth = as_sequence("actual", actual)
-    crossings = np.count_nonzero(np.diff(truth[:, 0] > truth[:, 0].mean()))
+    crossings = int(np.diff(truth[:, 0] > truth[:, 0].mean()).sum())
     delay = max(1, len(truth) // (2 * crossings + 2)) if truth.shape[1] == 1 else 0
     labels = (f"{delay} step(s) before", "value") if delay else ("first channel", "last channel")
     is_smooth = np.diff(truth[:, 0]).var() < truth[:, 0].var()  # Lines between a map's points would hide it.

@@ -36,7 +36,9 @@ def test_a_regressor_reads_it_whole_streamed_and_pickled():
     model = ESNRegressor(reservoir=delay_line()).fit(NOISE, delayed)
     assert_allclose(model.predict(NOISE)[4:], delayed[4:], atol=1e-5)
     stream = pickle.loads(pickle.dumps(model)).stream()
-    assert_allclose([stream.predict(row) for row in NOISE[:10, None]], model.predict(NOISE[:10]), atol=1e-9)
+    assert_allclose(
+        np.ravel([stream.predict([value]) for value in NOISE[:10]]), model.predict(NOISE[:10]), atol=1e-9
+    )
 
 
 def test_the_other_estimators_of_series_take_it():

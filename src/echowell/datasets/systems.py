@@ -69,7 +69,7 @@ def lorenz96(
     )
 
     def velocity(*x: float) -> ArrayLike:
-        return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + forcing
+        return np.asarray((np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + forcing)
 
     return _flow(velocity, _near([forcing] * channels, 1, random_state), LORENZ_SETTLING, steps, time_step)
 

@@ -124,15 +124,15 @@ def tune(
     require_optuna()
     X, y = _in_memory(X, y)
     searched = given if scorer is None else {**given, "scoring": Options([scorer.name])}
-    journal = Journal.open(
-        checkpoint, [X, y, options], estimator, searched, checks.seed(estimator.random_state)
-    )
+    seed = checks.seed(estimator.random_state)
+    journal = Journal.open(checkpoint, [X, y, options], estimator, searched, seed)
     # Trials differ in their settings alone, and the final model has the weights that were scored.
     estimator = clone(estimator).set_params(random_state=journal.seed)
     if isinstance(estimator, Forecaster):
         checks.whole("horizon", estimator.horizon)
     kind = StretchTask if isinstance(estimator, ESNRegressor | Forecaster) else RowTask
     task = kind.split(estimator, X, y, _with_near_copies(estimator, X, y, options), journal.seed)
+    task = replace(task, scoring=scorer)
 
     with ExitStack() as stack:
         if scheduler is not None:
@@ -141,9 +141,7 @@ def tune(
         if isinstance(estimator, TextClassifier | TextRegressor) and cache.current() is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="echowell-"))
             stack.enter_context(cache.embedding_cache(folder))
-        search = _Search(
-            estimator, replace(task, scoring=scorer), given, journal, checkpoint, most_trials, most_seconds
-        )
+        search = _Search(estimator, task, given, journal, checkpoint, most_trials, most_seconds)
         tuning = search.run(scheduler)
         model: Tuned = configured(estimator, tuning.best.settings, given)
         model.fit(*(table or (X, y)), **accepted(model, options))

@@ -21,7 +21,9 @@ def fitted(series, horizon=100, **settings):
 
 def mean_valid_steps(model, series):
     origins = range(600, 2400, 200)
-    return np.mean([valid_time(model.forecast(series[:at], horizon=200), series[at:][:200]) for at in origins])
+    return np.mean(
+        [valid_time(model.forecast(series[:at], horizon=200), series[at:][:200]) for at in origins]
+    )
 
 
 @pytest.mark.parametrize("settings", [{}, {"mode": "closed_loop"}])

@@ -17,7 +17,7 @@ Rival = Callable[[Timeline, Integers, int], Floats]
 MOST_SERIES, FEWEST_STEPS = 64, 100
 # The quick regression that finds it: its rows, lags and random `tanh` features.
 SCREEN_STEPS, SCREEN_LAGS, SCREEN_UNITS = 1000, 4, 64
-# Its median error must be under this share of the mean error of repeating the best season, of up to this length.
+# Its median error must be under this share of the mean error of repeating the best season up to this length.
 PREDICTABLE, LONGEST_SEASON = 0.25, 168
 # The most loss that a loop may have, as a share of its rival's: over a few steps, and over a whole run.
 FEW_STEPS, CLEAR_GAIN, TIE, COMPARED_RUNS = 8, 0.85, 1.1, 64
@@ -37,10 +37,8 @@ def fit_lags(
     shares[columns] = 1
     if rival and len(chosen := evenly(len(steps), COMPARED_RUNS)):
         timeline, steps, ours = timeline.select(columns), steps[chosen], forecasts[chosen, :FREE_RUN_STEPS]
-        errors = [ours, rival(timeline, steps, ours.shape[1])] - observed.select(columns).targets(
-            steps, ours.shape[1]
-        )
-        own, other = errors / fit_scaler(timeline.values.values).spread
+        theirs, actuals = rival(timeline, steps, ours.shape[1]), observed.targets(steps, ours.shape[1])
+        own, other = ([ours, theirs] - actuals[..., columns]) / fit_scaler(timeline.values.values).spread
         wins_early = run_loss(own[:, :FEW_STEPS]) < CLEAR_GAIN * run_loss(other[:, :FEW_STEPS])
         shares[columns] = run_loss(own) < np.where(wins_early, TIE, asked) * run_loss(other)
     return head if asked or shares.any() else None, shares
@@ -66,6 +64,5 @@ def is_deterministic(observed: Timeline) -> bool:
     repeats = recent.ahead(steps[held], min(LONGEST_SEASON, len(steps) // 4)) - windows[held, -1:]
     seasonal = abs(np.ma.masked_invalid(repeats).anom(axis=0)).mean(axis=0).min(axis=0).filled(0)
     moves = (np.median(np.abs(changes), axis=0) > 0) & (seasonal > 1e-9)
-    return bool(
-        moves.any() and np.median(np.median(np.abs(errors), axis=0)[moves] / seasonal[moves]) < PREDICTABLE
-    )
+    ratios = np.median(np.abs(errors), axis=0)[moves] / seasonal[moves]
+    return bool(moves.any() and np.median(ratios) < PREDICTABLE)

@@ -10,7 +10,7 @@ At step t the level is the mean of the latest lags if the plan detrends, and oth
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -183,11 +183,8 @@ class Design:
         """The reservoir's input at every step."""
         batch, lags, values = prepared.values, self.plan.lags, prepared.values.values
         if self.plan.detrend:
-            levels = [
-                uniform_filter1d(own, lags, 0, mode="nearest", origin=(lags - 1) // 2)
-                for own in batch.sequences()
-            ]
-            values = values - np.vstack(levels)
+            level = partial(uniform_filter1d, size=lags, axis=0, mode="nearest", origin=(lags - 1) // 2)
+            values = values - np.vstack([level(own) for own in batch.sequences()])
         return replace(batch, values=np.hstack([values, prepared.inputs(np.arange(batch.steps), 1)[:, 1]]))
 
     def features(self, states: Floats, recent: Floats, known: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,7 @@ import numpy as np
 from echowell.arrays import Booleans, Floats
 from echowell.checks import is_auto
 from echowell.core.scaler import Scaler, fit_scaler
-from echowell.core.settings import (
-    PASSTHROUGH,
-    Dynamics,
-    ReservoirSetting,
-    descend,
-    first_layer,
-    planned_units,
-)
+from echowell.core.settings import Dynamics, ReservoirSetting, descend, first_layer, planned_units
 from echowell.core.stack import Stack
 from echowell.forecast.lags.design import CLOSED_LOOP, DIRECT, Design, Mode, Plan, Warp, square_root
 from echowell.forecast.lags.trial import FOLDS, Trial, sample_origins
@@ -29,13 +22,9 @@ from echowell.runtime import limits
 # whole state need no memory. With one channel, or with noise, the memory stands in for the unseen state.
 NO_MEMORY = (0.0, 1.5, 1.0, 0.2), (0.0, 1.5, 1.0, 0.6)
 MEMORY = (0.9, 0.3, 0.9, 0.3), (0.3, 1.5, 1.0, 0.7), (0.9, 1.5, 0.5, 0.6), (1.3, 1.5, 0.25, 1.0)
-UNITS, JITTER, FEW_LAGS, MANY_LAGS, MOST_LAG_FEATURES = (
-    (200, 1000),
-    0.02,
-    (1, 2, 8),
-    (2, 8, 32, 128, 512),
-    600,
-)
+UNITS, JITTER, LAGS = (200, 1000), 0.02, (1, 2, 8, 32, 128, 512)
+# The most lags for a deterministic series, lagged values for any series, and noisy channels to read together.
+MOST_EXACT_LAGS, MOST_LAG_FEATURES, MOST_JOINED = 8, 600, 8
 # Ridges for each row. The smallest suit a simulation that is exact to many digits.
 EXACT_RIDGES, NOISY_RIDGES = 10.0 ** -np.array([4, 6, 7.5, 9, 11, 13, 16, 20]), np.logspace(0, -8, 5)
 FINER_RIDGES = np.logspace(1.5, -1.5, 5)
@@ -101,9 +90,8 @@ class Search:
         def tuned(start: Candidate, *names: str) -> Candidate:
             return descend(start, [(name, options[name]) for name in names], loss)
 
-        usual = Candidate(
-            settings.horizon, degree=settings.degree, **{key: options[key][0] for key in options}
-        )
+        firsts = {name: values[0] for name, values in options.items()}
+        usual = Candidate(settings.horizon, degree=settings.degree, **firsts)
         best = linear = tuned(replace(usual, dynamics=None), "lags", "detrend", "shared", "lags")
         if first_layer(settings.reservoir):
             start = usual if self.deterministic else replace(linear, dynamics=usual.dynamics)
@@ -117,21 +105,19 @@ class Search:
         """Draw the candidate's reservoir, and read the timeline with it."""
         settings, timeline, values = self.settings, self.timeline, self.timeline.values.values
         before, skewed = Scaler(values.min(axis=0), fit_scaler(values).spread), _skewed(values)
-        applies = (
-            skewed | ~skewed.any()
-        ) & candidate.square_root  # If it is asked for, it applies somewhere.
+        applies = candidate.square_root & (skewed | ~skewed.any())  # If nothing is skewed, it was asked for.
         warp = Warp(applies, before, fit_scaler(square_root(before.apply(values))))
         plan = Plan(**{field.name: getattr(candidate, field.name) for field in fields(Plan)})
         design = Design(plan, warp, Stack((), 0), timeline.known.channels)
-        setting = settings.reservoir if candidate.dynamics else PASSTHROUGH
-        features = planned_units(setting, candidate.units) + design.shape[0]
+        units = planned_units(settings.reservoir, candidate.units) if candidate.dynamics else 0
         fix = "use fewer units or lags, a shorter horizon, or shared=True"
-        limits.require_statistics_memory(features, design.shape[1], GRAM_MATRICES, fix)
-        radius, bias, leak, scaling = candidate.dynamics or MEMORY[0]
-        draw = partial(
-            Dynamics(leak, scaling).draw, units=candidate.units, spectral_radius=radius, bias_scaling=bias
-        )
-        design = replace(design, stack=draw(setting, design.drive(design.prepare(timeline)), settings.seed))
+        limits.require_statistics_memory(units + design.shape[0], design.shape[1], GRAM_MATRICES, fix)
+        if candidate.dynamics:
+            radius, bias, leak, scaling = candidate.dynamics
+            usual = {"units": candidate.units, "spectral_radius": radius, "bias_scaling": bias}
+            drive = design.drive(design.prepare(timeline))
+            stack = Dynamics(leak, scaling).draw(settings.reservoir, drive, settings.seed, **usual)
+            design = replace(design, stack=stack)
         is_exact = self.deterministic and settings.ridge is None
         return Trial(design, timeline, self.observed, is_exact, settings.ridge, settings.seed)
 
@@ -141,15 +127,14 @@ class Search:
 
     def _losses(self, candidate: Candidate, ridges: tuple[float, ...]) -> Floats:
         """The held-out loss at each ridge. A deterministic series is judged alike whatever the horizon."""
-        channels, is_free = (
-            self.timeline.values.channels,
-            self.deterministic and candidate.mode == CLOSED_LOOP,
-        )
+        channels, settings = self.timeline.values.channels, self.settings
         lagged = candidate.lags * (1 if candidate.shared else channels)
+        is_wide = lagged + count_products(lagged, candidate.degree) > MOST_LAG_FEATURES
+        is_free = self.deterministic and candidate.mode == CLOSED_LOOP
         horizon = FREE_RUN_STEPS if is_free else min(candidate.horizon, LONGEST_JUDGED)
         count = FREE_RUNS if is_free else max(FREE_RUNS, NOISY_VALUES // (horizon * channels))
         actuals = self.observed.targets(steps := sample_origins(self.observed, count, FOLDS // 2), horizon)
-        if lagged + count_products(lagged, candidate.degree) > MOST_LAG_FEATURES or np.isnan(actuals).all():
+        if (is_wide and candidate.lags > 1 and settings.lags is None) or np.isnan(actuals).all():
             return np.array([np.inf])
         trial = self.trial(candidate)
         errors = trial.held_out(steps, horizon, self.ridges(trial, ridges)) - actuals
@@ -163,19 +148,19 @@ class Search:
         means = [part.mean(axis=0) for part in np.array_split(batch.values[batch.times.argsort()], FOLDS)]
         wanders = (np.var(means, axis=0) > WANDERING * batch.values.var(axis=0)).any()
         is_open = layer and any(map(is_auto, (layer.spectral_radius, layer.leak_rate, layer.input_scaling)))
+        may_share = batch.channels > 1 and not (layer and layer._is_per_channel)
         options: dict[str, list[Any]] = {
             "mode": [CLOSED_LOOP if exact or 3 * settings.horizon > length else DIRECT],
-            "lags": sorted({min(lags, max(2, length // 4)) for lags in (FEW_LAGS if exact else MANY_LAGS)}),
+            "lags": sorted({min(lags, MOST_EXACT_LAGS if exact else max(2, length // 4)) for lags in LAGS}),
             "detrend": [True] if wanders and not exact else [not exact, exact],
-            "shared": [False, batch.channels > 1 and not (layer and layer._is_per_channel)],
+            "shared": [False, may_share] if exact or batch.channels <= MOST_JOINED else [may_share],
             "square_root": [False, bool(_skewed(batch.values).any())],
             "jitter": [0.0, JITTER if exact and settings.mode != DIRECT else 0.0],
             "dynamics": [*MEMORY, *NO_MEMORY] if is_open else [MEMORY[0]],
             "units": [units for units in UNITS if units <= max(batch.steps, UNITS[0])],
         }
-        return options | {
-            key: [given] for key in options if (given := getattr(settings, key, None)) is not None
-        }
+        given = {name: [value] for name in options if (value := getattr(settings, name, None)) is not None}
+        return options | given
 
 
 def run_loss(errors: Floats) -> Floats:

@@ -112,9 +112,8 @@ class RegimeSearch:
         @cache
         def draw(dynamics: Dynamics) -> StepFeatures:
             stack = dynamics.draw(self.reservoir, drive, self.seed, **FADING)
-            return replace(
-                self.unfinished, stack=stack, settled=_settled(stack) if self.washout is None else None
-            )
+            settled = _settled(stack) if self.washout is None else None
+            return replace(self.unfinished, stack=stack, settled=settled)
 
         def loss(dynamics: Dynamics) -> float:
             shortened = min(washout, int(sample.inputs.lengths.min()) // 2)
