@@ -108,7 +108,8 @@ class Search:
         applies = candidate.square_root & (skewed | ~skewed.any())  # If nothing is skewed, it was asked for.
         warp = Warp(applies, before, fit_scaler(square_root(before.apply(values))))
         plan = Plan(**{field.name: getattr(candidate, field.name) for field in fields(Plan)})
-        design = Design(plan, warp, Stack((), 0), timeline.known.channels)
+        inputs, channels = timeline.known.channels, 1 if plan.shared else values.shape[1]
+        design = Design(plan, warp, Stack((), channels + inputs), inputs)
         units = planned_units(settings.reservoir, candidate.units) if candidate.dynamics else 0
         fix = "use fewer units or lags, a shorter horizon, or shared=True"
         limits.require_statistics_memory(units + design.shape[0], design.shape[1], GRAM_MATRICES, fix)
