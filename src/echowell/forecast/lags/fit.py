@@ -66,7 +66,7 @@ def fit_head(
     residuals = design.warp.apply(observed.targets(steps, horizon)) - design.warp.apply(forecasts)
     residuals[np.isnan(observed.behind(steps, candidate.lags)).mean(axis=(1, 2)) > MOSTLY_FILLED] = np.nan
     margins = _margins(residuals / margin_scales(design, timeline, is_panel)[series])
-    left_out = [None, *range(FOLDS)] if deterministic else [None]
+    left_out = [None, *range(FOLDS)] if len(ridges) > 1 else [None]
     committee = [readout for fold in left_out for readout in trial.readouts(ridges, fold)]
     head = LagHead(scaling, design, committee, ridges[0], trial.bounds, margins, is_panel)
     return head, steps, scaling.undo(forecasts, own[:, series])
