@@ -23,9 +23,10 @@ CONTEXT, HORIZON, STARTS, PERIOD = 512, 300, (256, 768, 1280), 30
 LARGEST_SMAPE, PARROTED_STEPS = 30, 5
 # The channels that are given, and their noise in standard deviations.
 INPUTS = {"all": (slice(None), 0.0), "first": (slice(1), 0.0), "noisy": (slice(None), 0.01)}
-ABLATIONS: dict[str, dict[str, Any]] = {
-    "no memory": {"reservoir": Reservoir(spectral_radius=0, leak_rate=1)},
-    "no reservoir": {"reservoir": "passthrough"},
+MODELS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "no-memory": {"reservoir": Reservoir(spectral_radius=0, leak_rate=1)},
+    "no-reservoir": {"reservoir": "passthrough"},
 }
 LORENZ_STEP, LORENZ_EXPONENT, LORENZ_TRAINING, LORENZ_HORIZON = 0.02, 0.906, 5000, 1100
 
@@ -54,15 +55,14 @@ def cases(path: Path, inputs: str) -> Iterator[tuple[Floats, Floats]]:
             yield generator.normal(context, noise), truth
 
 
-def scores(context: Floats, truth: Floats, ablations: bool) -> dict[str, float]:
+def scores(context: Floats, truth: Floats, settings: dict[str, Any]) -> dict[str, float]:
     started = time.process_time()
-    model = Forecaster(HORIZON, random_state=0).fit(context)
+    model = Forecaster(HORIZON, random_state=0, **settings).fit(context)
     seconds = time.process_time() - started
     forecast, lower, upper = model.forecast_with_interval(0.9)
-    forecasts = {"echowell": forecast, "parroting": np.apply_along_axis(parrot, 0, context)}
-    for name, settings in ABLATIONS.items() if ablations else ():
-        forecasts[name] = Forecaster(HORIZON, random_state=0, **settings).fit(context).forecast()
-    return {name: valid_periods(truth, each) for name, each in forecasts.items()} | {
+    return {
+        "echowell": valid_periods(truth, forecast),
+        "parroting": valid_periods(truth, np.apply_along_axis(parrot, 0, context)),
         "loop closed": float(model.shares_["lags"].any()),
         "90% coverage": float(((lower <= truth) & (truth <= upper)).mean()),
         "CPU seconds": seconds,
@@ -85,12 +85,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="an .npz file with a (steps, channels) array for each system")
     parser.add_argument("--inputs", nargs="*", choices=INPUTS, default=list(INPUTS))
-    parser.add_argument("--ablations", action="store_true", help="also without memory, and with lags alone")
+    parser.add_argument("--model", choices=MODELS, default="default")
     parser.add_argument("--seeds", type=int, default=3, help="for the long Lorenz series")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", EchowellWarning)
     for inputs in arguments.inputs:
-        runs = [scores(*case, arguments.ablations) for case in cases(arguments.data, inputs)]
+        runs = [scores(*case, MODELS[arguments.model]) for case in cases(arguments.data, inputs)]
         table = np.array([list(run.values()) for run in runs])
         by_system = table.reshape(-1, len(STARTS), table.shape[1]).mean(axis=1)
         rows = {"mean": by_system.mean(axis=0), "median": np.median(by_system, axis=0)}
