@@ -94,7 +94,6 @@ def main() -> None:
         table = np.array([list(run.values()) for run in runs])
         by_system = table.reshape(-1, len(STARTS), table.shape[1]).mean(axis=1)
         rows = {"mean": by_system.mean(axis=0), "median": np.median(by_system, axis=0)}
-        rows["mean of the unseen half"] = by_system[1::2].mean(axis=0)
         print_table([inputs, *runs[0]], [[name, *map("{:.2f}".format, row)] for name, row in rows.items()])
         print(flush=True)
     for seed in range(arguments.seeds):

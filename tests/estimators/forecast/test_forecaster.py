@@ -146,7 +146,7 @@ def test_a_free_run_that_diverges_is_held_and_reported():
     series = 1.05 ** np.arange(100)
     model = Forecaster(500, reservoir="passthrough", lags=2, detrend=False, square_root=False).fit(series)
     with pytest.warns(EchowellWarning, match="tried to leave the range"):
-        assert model.forecast().max() < 1.5 * series.max()
+        assert model.forecast().max() < 2.5 * series.max()
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,9 @@ from echowell.runtime import limits
 
 # A reservoir's spectral radius, bias scaling, leak rate and input scaling. Channels that show a system's
 # whole state need no memory. With one channel, or with noise, the memory stands in for the unseen state.
-NO_MEMORY = (0.0, 1.5, 1.0, 0.2), (0.0, 1.5, 1.0, 0.6)
+NO_MEMORY = (0.0, 1.5, 1.0, 0.2), (0.0, 1.5, 1.0, 0.5), (0.0, 1.5, 1.0, 1.2)
 MEMORY = (0.9, 0.3, 0.9, 0.3), (0.3, 1.5, 1.0, 0.7), (0.9, 1.5, 0.5, 0.6), (1.3, 1.5, 0.25, 1.0)
-UNITS, JITTER, LAGS = (200, 1000), 0.02, (1, 2, 8, 32, 128, 512)
+UNITS, JITTER, LAGS = (200, 400, 1000), 0.02, (1, 2, 8, 32, 128, 512)
 # The most lags for a deterministic series, lagged values for any series, and noisy channels to read together.
 MOST_EXACT_LAGS, MOST_LAG_FEATURES, MOST_JOINED = 8, 600, 8
 # Ridges for each row. The smallest suit a simulation that is exact to many digits.

@@ -14,8 +14,8 @@ from echowell.readout.accumulators import QRAccumulator, accumulator_for
 from echowell.readout.linear import Linear
 
 FOLDS, WASHOUT, JITTERED_COPIES = 4, 20, 2
-# A deterministic series often goes beyond the range seen so far. Its loop may too, by this share of it.
-EXACT_MARGIN = 0.5
+# A deterministic series often goes beyond the range seen so far. Its loop may too, by this many ranges.
+EXACT_MARGIN = 1.5
 
 
 class Trial:
