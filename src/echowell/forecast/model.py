@@ -176,15 +176,16 @@ class ForecastModel:
 
     def _add_voted(self, parts: Floats, starts: Starts, levels: Floats) -> None:
         """The mean and the quantiles by all heads but the lags. The memories fade out beyond their reach."""
-        prepared, steps, horizon = self.prepared(starts), starts.steps, parts.shape[2]
-        whole = filled(prepared, self.seasons)
-        for head, share in (self.smoothers, 1 - self.votes[0]), (self.with_inputs, self.votes[0]):
-            if head and share:
-                parts += share * head.predict(whole, steps, horizon, levels)
+        prepared, steps, horizon, rest = self.prepared(starts), starts.steps, parts.shape[2], np.ones(1)
         if self.memories:
             own = self.memories.predict(with_channels_as_inputs(prepared), steps, horizon, levels)
             fading = np.minimum(self.memories.recipe.reach / np.arange(1, horizon + 1), 1)[:, None]
-            parts += self.votes[1] * fading * np.where(np.isfinite(own).all(axis=0), own - parts, 0)
+            rest = 1 - self.votes[1] * fading * np.isfinite(own).all(axis=0)
+            parts += (1 - rest) * np.nan_to_num(own)
+        for head, share in (self.smoothers, 1 - self.votes[0]), (self.with_inputs, self.votes[0]):
+            if head and share and rest.any():
+                prepared = filled(prepared, self.seasons)
+                parts += rest * share * head.predict(prepared, steps, horizon, levels)
 
 
 def _input_field(name: str) -> Field:
