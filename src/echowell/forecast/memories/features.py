@@ -231,13 +231,16 @@ class Memories:
         return effects, [gain * np.clip(each, -MOST_INPUT, MOST_INPUT) for each in context]
 
     def _of_others(self, places: "_Places") -> list[Floats]:
-        """Each other column's usual value, and its recent departures from that."""
+        """Each other column's value if it is fixed, and else its latest departures, which fade further ahead.
+
+        A slow feature of a column that moves would only tell the network which stretch of time a row is from.
+        """
         fade, now, context = self._fade, places.at_origin, []
         for values in self._others:
-            usual = fade(values, self.recipe.slow)
-            size = now(fade(np.abs(values - usual), 2 * self.recipe.slow)) + 1e-3
-            departures = (now(fade(values, each)) - now(usual) for each in (1, 4, self.recipe.cycle))
-            context += [np.tanh(now(usual) / 2), *(0.5 * np.arcsinh(each / size) for each in departures)]
+            usual = fade(values, max(self.recipe.cycle, 8))
+            size = now(fade(np.abs(values - usual), self.recipe.slow))
+            departures = (np.arcsinh((now(fade(values, each)) - now(usual)) / (size + 1e-3)) for each in (1, 3))
+            context += [now(usual) * (size < 1e-6), *(each / np.sqrt(places.ahead) for each in departures)]
         return context
 
 
