@@ -12,6 +12,8 @@ from echowell.console import AsJson, print_json, print_message, stage
 from echowell.errors import EchowellError
 
 NORMAL_SHARE = 1 / 3
+# Nobody has said that the first third is normal, so it may hold a long fault.
+GUESSED: dict[str, Any] = {"incident_share": 0.45}
 
 
 @reads(f"{options.SERIES} input_column absent repeats")
@@ -119,6 +121,14 @@ def detect(
     per_step: Annotated[
         bool, Option("--per-step", help="Print every step's score and alarm, instead of the episodes.")
     ] = False,
+    hindsight: Annotated[bool, Option("--hindsight", help="Judge each step by later steps too.")] = False,
+    threshold: Annotated[
+        float | None, Option(min=0, metavar="X", help="The score above which a step is an alarm.")
+    ] = None,
+    min_steps: Annotated[int | None, Option(min=1, metavar="N", help="Leave out shorter episodes.")] = None,
+    episodes: Annotated[
+        bool, Option("--episodes", help="On standard input, print each episode as it opens and closes.")
+    ] = False,
     plot: Annotated[Path | None, options.picture("the episodes")] = None,
     units: Units = None,
     seed: Seed = 0,
@@ -145,7 +155,7 @@ def detect(
             checked, usual = usual, usual.beginnings(normal_steps or NORMAL_SHARE).stored()
         at_the_start = " at the start, taken to be normal: --normal or --normal-steps gives others"
         print_message(f"Learning from {usual.rows:,} steps{'' if normal else at_the_start}")
-        model = echowell.AnomalyDetector()
+        model = echowell.AnomalyDetector(**{} if normal or normal_steps else GUESSED)
         options.apply_settings(model, false_alarm_rate=false_alarm_rate, units=units, seed=seed)
         with stage("Learning"):
             model.fit(usual)
@@ -153,7 +163,8 @@ def detect(
         model.save(save)
     if data:
         follow = data == ["-"] and bool(normal or model_path) and not (plot or as_json)
-        (answer := model.answer(checked, per_step=per_step, follow=follow)).write(as_json=as_json)
+        asked = {"per_step": per_step, "hindsight": hindsight, "threshold": threshold, "min_steps": min_steps}
+        (answer := model.answer(checked, **asked, episodes=episodes, follow=follow)).write(as_json=as_json)
         if plot:
             echowell.plots.save_figure(echowell.plots.answer(answer), plot)
 

@@ -84,6 +84,8 @@ MODULES = {
     },
     "signals.sensors": {"sensors": "Sensors"},
     "signals.anomalies.model": {"anomaly_model": "AnomalyModel", "distance": "Distance"},
+    "signals.anomalies.scores": {"evidence": "Evidence"},
+    "signals.anomalies.shapes": {"shapes": "Shapes"},
     "signals.labels.model": {"step_class_model": "StepClassModel", "label_filter": "LabelFilter"},
     "signals.regression.model": {"step_model": "StepModel", "step_features": "StepFeatures"},
     "forecast.model": {"forecast_model": "ForecastModel", "starts": "Starts"},

@@ -131,11 +131,14 @@ def _conditions(part: Any) -> Conditions:
             yield _is_square(part.transitions, part.prior) and 0 <= part.stickiness <= 1
             yield all(((chances > 0) & (chances <= 1)).all() for chances in (part.transitions, part.prior))
         case "anomaly_model":
-            errors, states, channels = part.error_distance, part.state_distance, part.sensors.scaler.channels
-            signals = imported("signals.anomalies.model", "SIGNALS") * channels
-            yield channels == part.stack.channels == errors.channels == states.channels == len(errors.mean)
-            yield part.linear.weights.shape == (part.stack.units + channels, channels)
-            yield part.signal_scaler.channels == len(states.mean) == signals and 0 <= part.washout < MOST_ROWS
+            yield from _of_anomalies(part, part.sensors.scaler.channels)
+        case "shapes":
+            order, sources = imported("signals.anomalies.shapes", "ORDER"), len(part.sources)
+            yield _are_vectors(part.sources, part.least_sizes) and (part.least_sizes > 0).all()
+            yield part.normal.size and part.normal.shape == (2, sources, part.normal.shape[2], order - 1)
+            yield order <= part.width < MOST_ROWS and part.scaler.channels == 2 * sources
+        case "evidence":
+            yield _are_vectors(part.weights, part.scaler.mean)
         case "distance":
             yield _is_square(part.precision, part.mean) and 0 < part.channels <= len(part.mean)
             yield len(part.mean) % part.channels == 0 and (np.linalg.eigvalsh(part.precision) > 0).all()
@@ -204,6 +207,30 @@ def _of_statistics(model: Any, statistics: Any) -> Conditions:
     else:
         yield tag_of(model) == "step_model" and tag_of(statistics) == "split_statistics"
         yield all(part.shape == shape for part in (statistics.kept, statistics.held) if part)
+
+
+def _of_anomalies(model: Any, channels: int) -> Conditions:
+    errors, states, levels = model.error_distance, model.state_distance, model.level_distance
+    yield channels == model.stack.channels == errors.channels == states.channels == len(errors.mean)
+    yield model.linear.weights.shape == (model.stack.units + channels, channels)
+    yield model.signal_scaler.channels == len(states.mean) == 4 * channels and 0 <= model.washout < MOST_ROWS
+    if (
+        levels
+        or model.live
+        or model.centred
+        or model.step
+        or model.drift is not None
+        or model.outage is not None
+    ):
+        yield (
+            model.drift.shape == (channels, 9)
+            and model.outage.shape == (channels,)
+            and model.outage.min() > 0
+        )
+        yield levels.channels == len(levels.mean) == channels and model.threshold > 0
+        yield len(model.live.weights) == len(model.centred.weights) - 2 == 2 + 2 * len(model.shapes) <= 8
+        yield model.week is None or (model.week.size and model.week.shape[1:] == (channels,))
+    yield all(0 <= each.sources.min() <= each.sources.max() < channels for each in model.shapes)
 
 
 def _of_forecasts(model: Any) -> Conditions:

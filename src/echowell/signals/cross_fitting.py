@@ -20,6 +20,8 @@ from echowell.runtime import limits, progress, threads
 FOLDS = 5
 UNUSED = -1
 DECADES = (-7, 3)
+# With more outputs, a ridge is slow to try, so a few are tried on a coarser grid.
+MANY_OUTPUTS = 100
 # Each fold's statistics and eigenvectors, and a few more while one is decomposed.
 GRAM_MATRICES = 2 * FOLDS + 4
 
@@ -78,11 +80,13 @@ def cross_fit(
     def without(fold: int, ridge: float) -> Linear:
         return kept[fold].linear(paths[fold].weights(ridge))
 
-    ridges = candidates(max(path.scale for path in paths), DECADES)
+    is_slow = outputs > MANY_OUTPUTS
+    ridges = candidates(max(path.scale for path in paths), DECADES, 1 if is_slow else 3)
     with threads.serial_blas():
         chosen = choose_ridge(
             ridges if ridge is None else [max(ridge, ridges[-1])],
             lambda ridge: sum(part.squared_error(without(fold, ridge)) for fold, part in enumerate(parts)),
+            start=2 if is_slow and ridge is None else None,
         ).ridge
     ridge = chosen if ridge is None else ridge
     linears = {fold: without(fold, chosen) for fold in range(FOLDS)}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Array, Floats
+from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.core.scaler import Scaler, fit_scaler
 from echowell.core.series_input import (
     ReadSeries,
@@ -21,7 +21,7 @@ from echowell.core.series_input import (
 )
 from echowell.data.examples import Examples, Piece, in_file_order
 from echowell.data.reader import is_rows, read
-from echowell.data.schema import Schema
+from echowell.data.schema import Schema, Step
 from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
 from echowell.reservoir.inputs import as_sequence
@@ -50,6 +50,35 @@ def held(values: Floats, before: Floats) -> Floats:
         return values
     last_seen = np.maximum.accumulate(np.where(missing, 0, np.arange(1, len(values) + 1)[:, None]))
     return np.take_along_axis(np.vstack([before, values]), last_seen, axis=0)
+
+
+def gap_lengths(missing: Booleans, before: Integers | int) -> Integers:
+    """For how many steps each channel has been missing: a row for `before`, and then a row for each step."""
+    counts = np.cumsum(np.vstack([np.broadcast_to(before, missing.shape[1]), missing]), axis=0)
+    counts[1:] -= np.maximum.accumulate(np.where(missing, 0, counts[1:]))
+    return counts
+
+
+def times_of(series: Any, given: Any = None) -> Array | None:
+    """The `given` dates or numbers, or else the dates that index a frame. Dates are in local time."""
+    index: Any = getattr(series, "index", None)
+    if given is not None:
+        import pandas as pd
+
+        index = pd.Index(given if np.ndim(given) else [given])
+        if index.dtype.kind in "iuf":
+            return np.asarray(index, float)
+        index = pd.DatetimeIndex(index)
+    return index.tz_localize(None).values if hasattr(index, "tz_localize") else None
+
+
+def seconds(times: Array | None, step: Step | None, count: int) -> Floats:
+    """The first `count` dates as seconds, or numbers as they are. NaN unless they are the kind of `step`."""
+    if times is None or not step or step.is_dated != (times.dtype.kind == "M"):
+        return np.full(count, np.nan)
+    if len(times := times[:count]) < count:
+        raise EchowellError(f"there are {len(times)} times for {count} steps: give a time for each step")
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s") if step.is_dated else times
 
 
 def as_chunk(chunk: Any, schema: Schema) -> tuple[Floats, bool]:
@@ -83,7 +112,8 @@ def recordings_of(data: Any, schema: Schema, follow: bool = False) -> Iterable[P
     if not is_table(data, schema):
         series_names("X", data, tuple(schema.names("value")) or None)
         series = as_series("X", checked(data, schema), schema.channels, gaps=True).sequences()
-        return [Piece(schema, values, name=str(at + 1)) for at, values in enumerate(series)]
+        pairs = enumerate(zip(series, data if holds_many(data) else [data], strict=True), 1)
+        return [Piece(schema, values, name=str(at), instants=times_of(own)) for at, (values, own) in pairs]
     examples: Examples = read(data, schema, labelled=False, follow=follow)
     return examples if follow else list(examples)
 
@@ -97,16 +127,23 @@ def takes_tables(method: Callable[..., Any]) -> Callable[..., Any]:
             return method(self, checked(X, schema), *others)
         pieces = list(recordings_of(X, schema))
         answers = iter(method(self, ReadSeries(piece.inputs for piece in pieces), *others))
-        files = [own for _, own in in_file_order(pieces, lambda _: next(answers))]
-        return files if files[1:] or (isinstance(X, list) and not is_rows(X)) else files[0]
+        return _by_file(X, pieces, lambda _: next(answers))
 
     return taking_tables
 
 
-@takes_tables
-def each_series(estimator: Any, X: Any, answer: Callable[[Floats], Array]) -> Any:
-    """The `answer` for each series of `X`, which must have the channels of the estimator's sensors."""
-    return laid_out_like(X, list(map(answer, as_readings(X, estimator._fitted.sensors).sequences())))
+def each_series(estimator: Any, X: Any, answer: Callable[[Piece], Array]) -> Any:
+    """The `answer` for each series of `X`, or for each file of a table in the order of its rows."""
+    pieces = list(recordings_of(X, schema := estimator.schema_))
+    if is_table(X, schema):
+        return _by_file(X, pieces, answer)
+    as_readings([piece.inputs for piece in pieces])
+    return laid_out_like(X, list(map(answer, pieces)))
+
+
+def _by_file(X: Any, pieces: list[Piece], answer: Callable[[Piece], Array]) -> Any:
+    files = [own for _, own in in_file_order(pieces, answer)]
+    return files if files[1:] or (isinstance(X, list) and not is_rows(X)) else files[0]
 
 
 def laid_out_like(X: Any, answers: list[Array]) -> Any:

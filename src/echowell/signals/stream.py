@@ -25,7 +25,7 @@ from echowell.reservoir.inputs import as_sequence
 from echowell.signals.anomalies.model import AnomalyModel, Assessment
 from echowell.signals.labels.model import StepClassModel
 from echowell.signals.regression.model import StepModel
-from echowell.signals.sensors import as_chunk
+from echowell.signals.sensors import as_chunk, times_of
 
 Model = TypeVar("Model", StepClassModel, AnomalyModel)
 
@@ -150,21 +150,22 @@ class ClassifierStream(_FixedStream[StepClassModel]):
 class AnomalyStream(_FixedStream[AnomalyModel]):
     """Made by `AnomalyDetector.stream`. A chunk is (time, channels), or one sample of shape (channels,).
 
-    Each call moves the stream on, unless it says `advance=False`.
+    Each call moves the stream on, unless it says `advance=False`. `times` are the steps' dates, for a
+    detector that learnt from dated rows. By default they are a frame's index.
     """
 
-    def assess(self, chunk: ArrayLike, *, advance: bool = True) -> Assessment:
+    def assess(self, chunk: ArrayLike, *, advance: bool = True, times: Any = None) -> Assessment:
         """The `scores`, the `alarms` and each channel's share of the `blame`, for the next steps."""
-        return self._assess(chunk, advance, blames=True)
+        return self._assess(chunk, advance, times, blames=True)
 
-    def anomaly_score(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
+    def anomaly_score(self, chunk: ArrayLike, *, advance: bool = True, times: Any = None) -> Any:
         """How unusual each of the next steps is."""
-        return self._assess(chunk, advance, blames=False).scores
+        return self._assess(chunk, advance, times, blames=False).scores
 
-    def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
+    def predict(self, chunk: ArrayLike, *, advance: bool = True, times: Any = None) -> Any:
         """Whether each of the next steps raises an alarm."""
-        return self._assess(chunk, advance, blames=False).alarms
+        return self._assess(chunk, advance, times, blames=False).alarms
 
-    def _assess(self, chunk: ArrayLike, advance: bool, blames: bool) -> Assessment:
-        assessment, single = self._next(chunk, advance, blames)
+    def _assess(self, chunk: ArrayLike, advance: bool, times: Any, blames: bool) -> Assessment:
+        assessment, single = self._next(chunk, advance, blames, times_of(chunk, times))
         return Assessment(*(part[0] for part in assessment)) if single else assessment

@@ -1,39 +1,42 @@
-"""A fitted detector, which scores how unusual each step is. The higher of its two heads' scores counts.
+"""A fitted detector, which scores how unusual each step is. `scores` weighs its heads.
 
-The error head: a reservoir predicts each channel's next change from the changes so far. Predicting changes
-rather than values keeps a channel that drifts, such as a temperature, within the range that was learnt.
-
-The state head: leaky units average four signals of each channel: its value, its change, the size of that
-change and the size of its error. The signals are compressed first, so that one wandering channel cannot
-drown the others. This head's score is averaged too, since a fault lasts and noise does not.
-
-A head's score is the Mahalanobis distance of its errors or states from those of normal running.
+Errors: a reservoir predicts each channel's next change from the changes so far.
+States: leaky units average each channel's value, its change, and the sizes of that change and of its error.
+Levels: the values themselves, less what is usual at that time of the week.
+Each of these three is a Mahalanobis distance from normal running. The fourth head is in `shapes`.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from echowell.arrays import Booleans, Floats
+from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.core.scaler import Scaler
 from echowell.core.stack import Stack
-from echowell.data.schema import Schema
+from echowell.data.schema import Schema, Step
+from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
-from echowell.signals.sensors import Sensors
+from echowell.signals.anomalies.scores import SCORE_TIMESCALE, Evidence, combined
+from echowell.signals.anomalies.shapes import Shapes
+from echowell.signals.sensors import Sensors, gap_lengths, seconds
 
 SIGNALS = 4
-# In steps: how long the leaky units remember, and how long their distance is averaged.
-STATE_TIMESCALE, SCORE_TIMESCALE = 3, 8
+# In steps: how long the leaky units remember.
+STATE_TIMESCALE = 3
 # As a share of the usual change.
 SMALLEST_SIZE = 0.02
 # A missing reading is taken to move by at most this many usual changes, so that a long gap cannot diverge.
 LARGEST_GUESS = 4.0
 # A standardised reading counts as no more than this, so that an alarm ends soon after a wild one.
 LARGEST_READING = 1e3
-BLOCK_STEPS = 2**14
+LARGEST_SIGNAL = 8
+# A gap of more steps than this is an outage, and after this many times as long the channel is silent.
+OUTAGE, SILENCE = 5, 4
+WEEK = 7 * 24 * 3600
+BLOCK_STEPS = 2**12
 TINY = np.finfo(float).tiny
 
 
@@ -72,8 +75,13 @@ class Memory(NamedTuple):
     """The next change, as predicted."""
     predictor: Floats | None
     state: Floats
-    by_state: Floats
-    """(1,): the state head's score."""
+    averages: Floats
+    """The moving averages of `Evidence.live`."""
+    drift: Floats | None = None
+    windows: tuple[Any, ...] = ()
+    gaps: Integers | int = 0
+    """For how many steps each channel has been missing."""
+    time: float = np.nan
 
 
 class Assessment(NamedTuple):
@@ -105,13 +113,15 @@ def compressed(standardised: Floats) -> Floats:
     return standardised
 
 
-def combined(by_error: Floats, by_state: Floats) -> Floats:
-    """The higher of the heads' scores. An ordinary error, below 1, is mere noise, so it is played down."""
-    return np.asarray(np.maximum(by_state, by_error * np.minimum(by_error, 1) ** 7))
+def slots(times: Floats, count: int) -> Integers:
+    """Which of `count` equal parts of the week each time, in seconds, falls in."""
+    return (np.nan_to_num(times) % WEEK * count // WEEK).astype(int)
 
 
 @dataclass(frozen=True)
 class AnomalyModel:
+    """Detectors of formats 1 to 3 have only errors and states, and none of the fields that have defaults."""
+
     sensors: Sensors
     stack: Stack
     linear: Linear
@@ -123,62 +133,119 @@ class AnomalyModel:
     error_distance: Distance
     state_distance: Distance
     threshold: float
+    live: Evidence | None = None
+    centred: Evidence | None = None
+    level_distance: Distance | None = None
+    week: Floats | None = None
+    """(slots, channels): the usual values through the week, if they depend on it."""
+    shapes: tuple[Shapes, ...] = ()
+    drift: Floats | None = None
+    """(channels, 9): the limits of `remove_drift`, and then its state at rest."""
+    outage: Floats | None = None
+    """(channels,): a gap of more steps is an outage."""
+    step: Step | None = None
 
     @property
     def rest(self) -> Memory:
-        channels = self.sensors.scaler.channels
-        return Memory(0, None, np.zeros(channels), None, np.zeros(SIGNALS * channels), np.zeros(1))
+        channels, windows = self.sensors.scaler.channels, (None,) * len(self.shapes)
+        zeros, drift = np.zeros(SIGNALS * channels), None if self.drift is None else self.drift[:, -4:]
+        return Memory(0, None, zeros[:channels], None, zeros, zeros[:3], drift, windows)
 
     @property
     def schema(self) -> Schema:
         return Schema.of_channels("AnomalyDetector", self.sensors.scaler.channels, self.sensors.names)
 
-    def advance(self, readings: Floats, memory: Memory, blames: bool) -> tuple[Assessment, Memory]:
-        """Judge the next steps of one series, and give the memory after them. Blame is optional."""
-        values = self.sensors.scaler.apply(readings)
-        values = np.maximum(np.minimum(values, LARGEST_READING), -LARGEST_READING)
-        if len(values) == 1:
-            return self._judge(values, memory, blames)
-        starts, parts = np.union1d(np.isnan(values).nonzero()[0], range(0, len(values), BLOCK_STEPS)), []
-        for start, stop in pairwise([*starts, len(values)]):
-            part, memory = self._judge(values[start:stop], memory, blames)
+    def advance(
+        self, readings: Floats, memory: Memory, blames: bool, times: Array | None, hindsight: bool = False
+    ) -> tuple[Assessment, Memory]:
+        """Judge the next steps of one series, and give the memory after them. Blame and times are optional."""
+        if hindsight and not self.centred:
+            raise EchowellError("this detector is from a release without hindsight: fit it again")
+        values = self.sensors.scaler.apply(readings).clip(-LARGEST_READING, LARGEST_READING)
+        clock, missing = seconds(times, self.step, len(values)), np.isnan(values)
+        gaps, outage = gap_lengths(missing, memory.gaps), np.inf if self.outage is None else self.outage
+        resumes = ((gaps[:-1] > outage) & ~missing).any(axis=1)
+        if self.step:
+            resumes |= np.diff(clock, prepend=memory.time) > (OUTAGE + 1.5) * self.step.size
+        starts, parts = resumes | missing.any(axis=1) | gaps[:-1].any(axis=1), []
+        starts[::BLOCK_STEPS] = True
+        for start, stop in pairwise([*starts.nonzero()[0], len(values)]):
+            if resumes[start]:  # As a new series, whose levels may have drifted meanwhile.
+                drift = memory.drift * [1, 1, 0, 0] + self.rest.drift * [0, 1, 0, 0]
+                memory = self.rest._replace(drift=drift)
+            unknown = missing[start] | (gaps[start] > 0) & bool(self.live)
+            *part, memory = self._judge(values[start:stop], clock[start:stop], unknown, memory, blames)
             parts.append(part)
-        return Assessment(*map(np.concatenate, zip(*parts, strict=True))), memory
+        scores, heads, blame = map(np.concatenate, zip(*parts, strict=True))
+        memory, gaps = memory._replace(gaps=gaps[-1], time=clock[-1]), gaps[1:]
+        if hindsight and self.centred:
+            gaps = gaps + gap_lengths(missing[::-1], 0)[:0:-1] - missing
+            heads[(gaps > outage).any(axis=1)] = 0
+            scores = self.centred.hindsight(heads, self.threshold)
+        if (silent := gaps > SILENCE * outage).any():
+            if blames:
+                blame = np.where(
+                    silent, 1, blame * ((scores > self.threshold) | ~silent.any(axis=1))[:, None]
+                )
+            scores = np.maximum(scores, self.threshold * (silent * gaps / (SILENCE * outage)).max(axis=1))
+        return Assessment(scores, scores > self.threshold, blame / blame.sum(axis=1, keepdims=True)), memory
 
-    def _judge(self, values: Floats, memory: Memory, blames: bool) -> tuple[Assessment, Memory]:
-        """As `advance`, for standardised steps of which only the first may have a missing reading."""
-        from echowell.engine.filters import leaky_average  # Numba is slow to import.
+    def _judge(
+        self, values: Floats, clock: Floats, unknown: Booleans, memory: Memory, blames: bool
+    ) -> tuple[Floats, Floats, Floats, Memory]:
+        """The scores, heads, blame and memory. Only the first step may have channels of `unknown` change."""
+        from echowell.engine.filters import leaky_average, remove_drift  # Numba is slow to import.
 
-        channels, missing = values.shape[1], np.isnan(values[0]).nonzero()[0]
-        if len(missing):
-            values[0, missing] = self._guess(values[0], memory)
-        changes = self.sensors.changes(values, memory.reading)
+        channels, drift = values.shape[1], np.array(memory.drift, order="C")
+        if self.drift is not None:
+            remove_drift(values := values.copy(), self.drift, drift)
+        before = self._bridge(values[0], unknown, memory) if unknown.any() else memory.reading
+        changes = self.sensors.changes(values, before)
         predicted, predictor = self.stack.read_out(self.linear, changes, memory.predictor)
         errors = changes - np.concatenate([memory.expected[None], predicted[:-1]])
         watched = compressed(self.signal_scaler.apply(signals(values, changes, errors)))
+        watched = watched.clip(-LARGEST_SIGNAL, LARGEST_SIGNAL) if self.live else watched
         # What is not known counts as usual.
         if (washing := self.washout - memory.steps) > 0:
             errors[:washing], watched[:washing, channels:] = self.error_distance.mean, 0
-        if len(missing):
-            watched[0, np.add.outer([2 * channels, 3 * channels], missing)] = 0
-
+        watched[0, 2 * channels :].reshape(2, -1)[:, unknown] = 0
         states = leaky_average(watched, STATE_TIMESCALE, memory.state)
-        by_state = leaky_average(self.state_distance(states), SCORE_TIMESCALE, memory.by_state)
-        scores, blame = combined(self.error_distance(errors), by_state)[:, 0], errors[:, :0]
-        if blames:
-            blame = self.error_distance.blame(errors) + self.state_distance.blame(states) + TINY
-            blame /= blame.sum(axis=1, keepdims=True)
-        steps = memory.steps + len(values)
-        after = Memory(steps, values[-1], predicted[-1], predictor, states[-1], by_state[-1])
-        return Assessment(scores, scores > self.threshold, blame), after
 
-    def _guess(self, values: Floats, memory: Memory) -> Floats:
-        """The likeliest values of one step's missing channels, from its prediction and other channels."""
+        measured, windows = [(self.error_distance, errors), (self.state_distance, states)], []
+        if self.level_distance:
+            levels = values if self.week is None else values - self.week[slots(clock, len(self.week))]
+            is_untimed = np.isnan(clock) & (self.week is not None)
+            measured.append(
+                (self.level_distance, np.where(is_untimed[:, None], self.level_distance.mean, levels))
+            )
+        heads = [distance(rows) for distance, rows in measured]
+        blame = sum(distance.blame(rows) for distance, rows in measured) + TINY if blames else values[:, :0]
+        for shapes, window in zip(self.shapes, memory.windows, strict=True):
+            distances, window = shapes.advance(values, memory.steps, window)
+            by_shape, shares = shapes.scaled(distances)
+            heads, windows = [*heads, by_shape], [*windows, window]
+            if blames:
+                blame[:, shapes.sources] += shares / len(self.shapes)
+        if self.live:
+            scores, averages = self.live.live(np.hstack(heads), self.threshold, memory.averages)
+        else:
+            by_state = leaky_average(heads[1], SCORE_TIMESCALE, memory.averages[:1])
+            scores, averages = combined(heads[0], by_state)[:, 0], by_state[-1]
+        carried = values[-1], predicted[-1], predictor, states[-1], averages, drift, tuple(windows)
+        return scores, np.hstack(heads), blame, Memory(memory.steps + len(values), *carried)
+
+    def _bridge(self, values: Floats, unknown: Booleans, memory: Memory) -> Floats | None:
+        """Fill one step's missing values in place, from its prediction and its other channels.
+
+        Returns the step before, moved so that a channel that has just come back makes its likeliest change.
+        """
         missing, usual, before = np.isnan(values), self.sensors.usual_change, memory.reading
         if before is None:
-            return np.zeros(np.count_nonzero(missing))
-        precision = self.error_distance.precision[missing]
-        errors = (values - before) / usual - memory.expected
-        surprise = -np.linalg.solve(precision[:, missing], precision[:, ~missing] @ errors[~missing])
-        change = (memory.expected[missing] + surprise).clip(-LARGEST_GUESS, LARGEST_GUESS)
-        return np.asarray(before[missing] + usual[missing] * change)
+            values[missing] = 0
+            return None
+        precision, change = self.error_distance.precision[unknown], (values - before) / usual
+        errors = (change - memory.expected)[~unknown]
+        surprise = -np.linalg.solve(precision[:, unknown], precision[:, ~unknown] @ errors)
+        change[unknown] = (memory.expected[unknown] + surprise).clip(-LARGEST_GUESS, LARGEST_GUESS)
+        values[missing] = (before + usual * change)[missing]
+        return np.asarray(values - usual * change)

@@ -91,11 +91,11 @@ class ESNClassifier(BaseClassifier[StepClassModel], SeriesEstimator[StepClassMod
 
     def predict(self, X: Any) -> Any:
         """The likeliest label at each step; a list of such arrays for a list of series."""
-        return each_series(self, X, lambda series: self.classes_[self._scores(series).argmax(axis=1)])
+        return each_series(self, X, lambda own: self.classes_[self._scores(own.inputs).argmax(axis=1)])
 
     def predict_proba(self, X: Any) -> Any:
         """(steps, classes) probabilities, in the order of `classes_`, calibrated on held-out stretches."""
-        return each_series(self, X, lambda series: self._classes.probabilities(self._scores(series)))
+        return each_series(self, X, lambda own: self._classes.probabilities(self._scores(own.inputs)))
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The share of the labelled steps that are right. `sample_weight` has a weight for every step."""

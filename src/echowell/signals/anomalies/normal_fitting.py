@@ -1,0 +1,80 @@
+"""What normal running is, before the heads learn it: without its incidents, and with its drift and week."""
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import uniform_filter1d
+
+from echowell.arrays import Booleans, Floats
+from echowell.data.schema import Step
+from echowell.engine.filters import RECENT, leaky_average
+from echowell.errors import tell
+from echowell.signals.anomalies.model import WEEK, slots
+from echowell.signals.sensors import gap_lengths
+
+STRETCHES = 10
+FEWEST_WEEKS, SHORTEST_SLOT = 3, 900
+EDGE, REACH, PACE, VN, INCIDENT = 1.5, 1.5, 2, 1.2, 2.5
+
+
+def without_glitches(values: Floats, share: float) -> Floats:
+    """With NaN for readings far from all the others, if they are a few lone ones and at most one stretch."""
+    low, high = pd.DataFrame(values).quantile([share, 1 - share]).to_numpy()
+    for _ in range(8):  # The range grows to take in whatever lies within its own length of it.
+        near = (values >= 2 * low - high) & (values <= 2 * high - low)
+        low, high = np.where(near, values, low).min(axis=0), np.where(near, values, high).max(axis=0)
+    lengths = gap_lengths(wild := ((values < low) | (values > high)) & (low < high), 0)
+    runs, long_runs = (lengths == 1).sum(axis=0), (lengths == 3).sum(axis=0)
+    wild &= (wild.mean(axis=0) <= share) & (long_runs <= 1) & (runs <= 5 + len(values) / 300)
+    if wild.any():
+        tell(f"Left out {wild.sum():,} reading(s) that are far from all the others in the normal data")
+    return np.where(wild, np.nan, values)
+
+
+def incident(distances: Floats, share: float) -> Booleans:
+    """The steps, if any, at which a column of `distances` is far above its peaks in all but two stretches."""
+    usual = np.sort([part.max(axis=0) for part in np.array_split(distances, STRETCHES)], axis=0)[-3]
+    steps = ((distances > 1.2 * usual) & (distances.max(axis=0) > INCIDENT * usual) & (usual > 0)).any(axis=1)
+    if is_short := 0 < steps.mean() <= share:
+        tell(f"Left out {steps.sum():,} step(s) that are unlike the rest of the normal data")
+    return np.asarray(steps & is_short)
+
+
+def fit_drift(values: Floats) -> Floats:
+    """A row for `remove_drift` for each channel. It is 0 unless the level wanders, by moves that add up."""
+    steps, smooth = len(values), uniform_filter1d(values, len(values) // STRETCHES, axis=0)
+    levels = np.array([part.mean(axis=0) for part in np.array_split(smooth, STRETCHES)])
+    moves, middle, spread = np.abs(np.diff(levels, axis=0)), levels.mean(axis=0), levels.std(axis=0)
+    wanders = spread**2 > max(0.02, 25 / steps) * values.var(axis=0)
+    wanders &= (np.square(moves).mean(axis=0) < VN * spread**2) & (
+        np.median(moves, axis=0) > moves.max(axis=0) / 8
+    )
+    timescale, span = max(2 * RECENT, steps / 20), np.ptp(levels, axis=0)
+    strays = leaky_average(values, RECENT, levels[0]) - leaky_average(values, timescale, levels[0])
+    limits = (
+        middle - EDGE * spread,
+        middle + EDGE * spread,
+        REACH * np.abs(strays).max(axis=0),
+        PACE * span / steps,
+        timescale,
+    )
+    return np.column_stack(np.broadcast_arrays(*limits, middle, 3 * span, 0, 0)) * wanders[:, None]
+
+
+def fit_week(
+    values: Floats, clock: Floats, step: Step | None, counted: Booleans
+) -> tuple[Floats | None, Floats]:
+    """The usual week, if it explains a channel; and the values less what is usual in the other weeks."""
+    if not (
+        step and step.is_dated and step.size < WEEK / 6 and np.ptp(clock) + step.size >= FEWEST_WEEKS * WEEK
+    ):
+        return None, values
+    count = round(WEEK / max(step.size, SHORTEST_SLOT))
+    slot, folds = slots(clock, count), ((clock - clock.min()) // WEEK % 5).astype(int)
+
+    def usual(chosen: Booleans) -> Floats:
+        medians = pd.DataFrame(values[chosen]).groupby(slot[chosen]).median()
+        return np.array(medians.reindex(range(count), fill_value=0))
+
+    levels = values - np.array([usual(counted & (folds != fold)) for fold in range(5)])[folds, slot]
+    helps = np.abs(levels).mean(axis=0) < 0.8 * np.abs(values - np.median(values, axis=0)).mean(axis=0)
+    return (usual(counted) * helps, np.where(helps, levels, values)) if helps.any() else (None, values)
