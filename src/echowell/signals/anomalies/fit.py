@@ -29,8 +29,9 @@ LEAST_SPREAD = 0.01
 RARE = 0.01
 # The shapes are those of the smoothest channels.
 MOST_SOURCES, NORMAL_WINDOWS = 16, 1024
-FEW, SHORT, LEVEL_MARGIN, MOVE, CAP = 100, 15, 1.4, 4, 1.15
-LW, CW = (1, 2, 4), 1
+FEW, SHORT, LEVEL_MARGIN, MOVE, CAP = 70, 12, 1.4, 4, 1.15
+FL, LC, EC, SC = 5e-3, 0.01, 0.01, 0.6
+LW, CW, SW = (1, 1, 3), 1, 0.5
 
 
 def fit_detector(
@@ -63,7 +64,7 @@ def fit_detector(
         stack, changes, following, np.ones(values.steps), np.roll(folds, -1), predictor["ridge"]
     )
     errors = changes.values - np.roll(fitted.held_out, 1, axis=0)
-    error_distance, by_error = _fit_distance(errors, folds, channels)
+    error_distance, by_error = _fit_distance(errors, folds, channels, if_constant=EC)
 
     watched = model.signals(values.values, changes.values, errors)
     scaler = Scaler(watched[counted].mean(axis=0), watched[counted].std(axis=0).clip(LEAST_SPREAD))
@@ -72,12 +73,14 @@ def fit_detector(
     states = _each(
         replace(values, values=watched), lambda own: leaky_average(own, model.STATE_TIMESCALE, 0 * own[0])
     )
-    state_distance, by_state = _fit_distance(states.values, folds, channels, margin=1, if_constant=0.1)
+    state_distance, by_state = _fit_distance(states.values, folds, channels, margin=1, if_constant=SC)
 
     step = Step.shared(map(Step.of, times))
     clock = np.concatenate(list(map(seconds, times, [step] * len(times), values.lengths)))
     week, levels = normal_fitting.fit_week(values.values, clock, step, counted)
-    level_distance, by_level = _fit_distance(levels, folds, channels, margin=LEVEL_MARGIN, trust=0.9999)
+    level_distance, by_level = _fit_distance(
+        levels, folds, channels, margin=LEVEL_MARGIN, trust=0.9999, if_constant=LC
+    )
     if (incident := normal_fitting.incident(np.hstack([by_state, by_level]), share)).any():
         without = replace(readings, values=np.where(incident[:, None], np.nan, readings.values))
         return fit_detector(X, without, times, rate, 0, **predictor)
@@ -93,7 +96,9 @@ def fit_detector(
     return model.AnomalyModel(
         *(sensors, stack, fitted.linear, fitted.ridge, washout, scaler, error_distance, state_distance),
         threshold=max(0.5, _limit(live[:, 0], rate)),
-        live=_fit_evidence(live, [(LW[0], 100), (LW[1], 1)], (LW[2], 1), rate),
+        live=_fit_evidence(
+            live, [(LW[0], 100), (LW[1], 1)], (LW[2] / min(MOST_SOURCES, max(1, len(sources))) ** SW, 1), rate
+        ),
         centred=_fit_evidence(centred, [(0.25, 4)] * len(scores.SPANS), (CW, 2), rate),
         level_distance=level_distance,
         week=week,
@@ -117,7 +122,7 @@ def _limit(scores: Floats, rate: float) -> float:
 def _rarity(columns: Floats) -> Scaler:
     """The scaler that makes each column 0 at its median, and about 1 where it is rare."""
     usual, rare = np.median(columns, axis=0), np.array([_limit(each, RARE) for each in columns.T])
-    return Scaler(usual, np.maximum(1.05 * rare - usual, 0) + 1e-3)
+    return Scaler(usual, np.maximum(1.05 * rare - usual, 0) + FL)
 
 
 def _fit_distance(

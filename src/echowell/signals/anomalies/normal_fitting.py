@@ -13,7 +13,7 @@ from echowell.signals.sensors import gap_lengths
 
 STRETCHES = 10
 FEWEST_WEEKS, SHORTEST_SLOT = 3, 900
-EDGE, REACH, PACE, VN, INCIDENT = 1.5, 1.5, 2, 1.2, 2.5
+EDGE, REACH, PACE, VN, INCIDENT = 2, 1.5, 1, 0.5, 2.5
 
 
 def without_glitches(values: Floats, share: float) -> Floats:

@@ -12,15 +12,13 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 from echowell.arrays import Floats
 from echowell.core.scaler import Scaler
 
-# In steps: the averages of the states' distance, of the plain score, and of the evidence's alarms.
+# In steps: the averages of the states' distance, the plain score, and the evidence's alarms.
 SCORE_TIMESCALE, SLOW_TIMESCALE, FATIGUE_TIMESCALE = 8, 48, 1000
 # In steps: the windows of the shapes, and the spans over which hindsight averages the plain score.
 WIDTHS, SPANS = (24, 72, 216), (1, 16, 64, 256)
-# Evidence that raises an alarm at every step is divided by one more than this.
-FATIGUE = 3
-# Beyond this, a distance counts by its log, so that an alarm ends soon after a gross fault.
-KNEE = 8
-Q = 4
+# So that an alarm ends soon after a gross fault, a larger error counts by its log, and a larger state not at all.
+LARGE_ERROR, LARGE_STATE = 8, 8
+Q, HQ, FAT = 4, 8, 3
 
 
 def combined(by_error: Floats, by_state: Floats) -> Floats:
@@ -30,31 +28,38 @@ def combined(by_error: Floats, by_state: Floats) -> Floats:
 
 def live_signs(heads: Floats, averages: Floats) -> tuple[Floats, Floats]:
     """The plain score, its slow average and the shapes; and the two moving `averages` after the last step."""
-    from echowell.engine.filters import leaky_average  # Numba is slow to import.
-
-    distances = KNEE * np.arcsinh(heads[:, :3] / KNEE)
-    by_state = leaky_average(distances[:, 1:].max(axis=1, keepdims=True), SCORE_TIMESCALE, averages[:1])
-    slow = leaky_average(plain := combined(distances[:, :1], by_state), SLOW_TIMESCALE, averages[1:2])
-    return np.hstack([plain, slow, heads[:, 3:]]), np.append(by_state[-1], slow[-1])
+    by_error, by_state = _tempered(heads)
+    by_state = average(by_state, SCORE_TIMESCALE, averages[0])
+    slow = average(plain := combined(by_error, by_state), SLOW_TIMESCALE, averages[1])
+    return np.column_stack([plain, slow, heads[:, 3:]]), np.array([by_state[-1], slow[-1]])
 
 
 def centred_signs(heads: Floats) -> tuple[Floats, Floats, Floats]:
     """The signs around each step; the plain score without its delay; and the shapes close to each step."""
-    by_error, *others = KNEE * np.arcsinh(heads[:, :3].T / KNEE)
-    by_state, local = _ahead(np.maximum(*others), 2), np.zeros(len(heads))
-    squares = np.square(combined(by_error, by_state))
-    signs = [np.sqrt(np.abs(uniform_filter1d(squares, span))) for span in SPANS]
+    by_error, by_state = _tempered(heads)
+    by_state, local = _ahead(by_state, 2), np.zeros(len(heads))
+    signs = [np.sqrt(np.abs(uniform_filter1d(combined(by_error, by_state) ** 2, span))) for span in SPANS]
     for column, width in zip(heads[:, 3:].T, np.repeat(WIDTHS, 2), strict=False):
         signs.append(uniform_filter1d(centred := _ahead(column, width // 2), width))
         local = np.maximum(local, minimum_filter1d(centred, width // 2))
     return np.column_stack(signs), combined(by_error, uniform_filter1d(by_state, 2 * SCORE_TIMESCALE)), local
 
 
+def average(column: Floats, timescale: float, before: float = 0) -> Floats:
+    from echowell.engine.filters import leaky_average  # Numba is slow to import.
+
+    return leaky_average(column[:, None], timescale, np.array([before]))[:, 0]
+
+
+def _tempered(heads: Floats) -> tuple[Floats, Floats]:
+    return LARGE_ERROR * np.arcsinh(heads[:, 0] / LARGE_ERROR), heads[:, 1:3].max(axis=1).clip(0, LARGE_STATE)
+
+
 def _ahead(column: Floats, steps: int) -> Floats:
     return np.pad(column, (0, steps), "edge")[steps:]
 
 
-def _higher(plain: Floats, evidence: Floats) -> Floats:
+def _higher(plain: Floats, evidence: Floats, Q) -> Floats:
     """Both are 1 at the threshold. The evidence ranks steps better, so the plain score only just passes 1."""
     return np.asarray(np.maximum(np.minimum(plain**Q, np.abs(plain) ** 0.2), evidence))
 
@@ -71,19 +76,17 @@ class Evidence:
 
     def live(self, heads: Floats, threshold: float, averages: Floats) -> tuple[Floats, Floats]:
         """The scores, and the three moving `averages` after the last step."""
-        from echowell.engine.filters import leaky_average
-
         signs, after = live_signs(heads, averages)
-        evidence = self(signs)
-        alarms = leaky_average(evidence[:, None] > 1, FATIGUE_TIMESCALE, averages[2:])[:, 0]
-        scores = threshold * _higher(signs[:, 0] / threshold, evidence / (1 + FATIGUE * alarms))
-        return scores, np.append(after, alarms[-1])
+        plain, evidence = signs[:, 0] / threshold, self(signs)
+        fatigue = average(evidence > 1, FATIGUE_TIMESCALE, averages[2])
+        return threshold * _higher(plain, evidence / (1 + FAT * fatigue), Q), np.append(after, fatigue[-1])
 
     def hindsight(self, heads: Floats, threshold: float) -> Floats:
         """The scores of a whole series. A step that is only near a fault stays below the threshold."""
         signs, plain, local = centred_signs(heads)
-        evidence = self(signs)
-        evidence /= 1 + FATIGUE * uniform_filter1d(1.0 * (evidence > 1), 2 * FATIGUE_TIMESCALE)
-        is_fault = maximum_filter1d(np.maximum(plain / threshold, local), SCORE_TIMESCALE) > 1
+        plain, evidence = plain / threshold, self(signs)
+        fatigue = uniform_filter1d(1.0 * (evidence > 1), 2 * FATIGUE_TIMESCALE)
+        evidence /= 1 + fatigue
+        is_fault = maximum_filter1d(np.maximum(plain, local), SCORE_TIMESCALE) > 1
         capped = evidence / (1 + evidence**8) ** (1 / 8)
-        return threshold * _higher(plain / threshold, np.where(is_fault, evidence, capped))
+        return threshold * _higher(plain, np.where(is_fault, evidence, capped), HQ)
