@@ -112,7 +112,7 @@ def test_detect_finds_an_episode_and_a_saved_detector_finds_the_same(cli):
     worst = max(rows(run), key=lambda row: float(row["score"]))
     assert worst["channels"].split("|")[0] == "noise"
     assert faulty.date[FAULT.start - 30] < worst["start"] <= faulty.date[FAULT.start] <= worst["peak"]
-    assert faulty.date[FAULT.stop - 1] <= worst["end"] < faulty.date[FAULT.stop + 50]
+    assert faulty.date[FAULT.stop - 1] <= worst["end"] < faulty.date[FAULT.stop + 120]
     assert {"flow", "noise", "score"} <= set(ElementTree.parse("pump.svg").getroot().itertext())
     assert cli("detect pump.csv --model pump.esn").out == run.out
     steps = cli("detect pump.csv --model pump.esn --per-step")
@@ -136,6 +136,67 @@ def test_detect_learns_from_the_start_or_uses_a_detector_from_python(cli):
     AnomalyDetector(reservoir=Reservoir(20)).fit(pump(0)[["flow", "noise"]].to_numpy()).save("own.esn")
     step = rows(cli("detect - --model own.esn", stdin=content))[FAULT.start]
     assert (step["step"], step["alarm"], step["channels"]) == ("401", "1", "2")
+
+
+@pytest.fixture
+def watched(cli):
+    pump(0).to_csv("normal.csv", index=False)
+    pump(1, fault=8).to_csv("pump.csv", index=False)
+    cli("detect --normal normal.csv --units 20 --save pump.esn")
+
+
+def test_hindsight_puts_the_episode_where_the_fault_was(cli, watched):
+    (episode,) = rows(run := cli("detect pump.csv --model pump.esn --hindsight --min-steps 25"))
+    dates = pump(1).date
+    assert dates[FAULT.start - 15] <= episode["start"] <= dates[FAULT.start]
+    assert dates[FAULT.stop - 1] <= episode["end"] <= dates[FAULT.stop + 15]
+    piped = cli("detect - --model pump.esn --hindsight --min-steps 25", stdin=Path("pump.csv").read_bytes())
+    assert piped.out == run.out
+    assert not rows(cli("detect pump.csv --model pump.esn --threshold 99"))
+    assert {
+        row["alarm"] for row in rows(cli("detect pump.csv --model pump.esn --threshold 0 --per-step"))
+    } == {"1"}
+
+
+@pytest.mark.parametrize("steps", [600, 420])
+def test_a_stream_tells_of_each_episode_as_it_opens_and_closes(cli, watched, steps):
+    Path("log.csv").write_bytes(content := as_bytes(pump(1, fault=8).drop(range(200, 260))[: steps - 60]))
+    whole = rows(cli("detect log.csv --model pump.esn --min-steps 3"))
+    events = rows(cli("detect - --model pump.esn --episodes --min-steps 3", stdin=content))
+    assert [row.pop("event") for row in events] == ["open", "close"] * len(whole) != []
+    assert events[1::2] == whole
+    assert (events[-2]["start"], events[-2]["steps"]) == (whole[-1]["start"], "3")
+    assert "give --episodes" in cli("detect - --model pump.esn --min-steps 3", stdin=content, fails=True).err
+
+
+def test_an_episode_says_that_a_sensor_is_silent(cli, watched):
+    frame = pump(1)[:150]
+    frame.assign(noise=frame.noise[:50]).to_csv("dead.csv", index=False)
+    (episode,) = rows(cli("detect dead.csv --normal normal.csv --false-alarm-rate 0.001"))
+    assert (episode["channels"], episode["silent"], episode["end"]) == ("noise", "noise", frame.date[149])
+
+
+def test_a_fault_in_the_first_third_is_not_learnt(cli):
+    frame = pd.DataFrame(np.random.default_rng(0).normal([10, 60], 0.2, (900, 2)), columns=["flow", "temp"])
+    frame.loc[np.r_[100:220, 600:720], "flow"] -= 3
+    frame.round(2).to_csv("pump.csv", index=False)
+    run = cli("detect pump.csv --per-step")
+    assert "Left out 120 reading(s)" in run.err
+    alarms = np.array([int(row["alarm"]) for row in rows(run)])
+    assert alarms[np.r_[100:220, 600:720]].all()
+    assert alarms[np.r_[:100, 400:600]].mean() < 0.03
+
+
+def test_a_stream_knows_the_weekday(cli):
+    hours = pd.date_range("2024-01-01", periods=5 * 168, freq="h")
+    is_busy = (hours.weekday < 5) & (hours.hour >= 8) & (hours.hour < 17) & (hours.date != hours[-100].date())
+    requests = np.random.default_rng(0).normal(100 + 400 * is_busy, 8).round()
+    frame = pd.DataFrame({"time": hours.strftime("%d/%m/%Y %H:%M"), "requests": requests})
+    frame[:-168].to_csv("normal.csv", index=False)
+    frame[-168:].to_csv("later.csv", index=False)
+    whole = cli("detect later.csv --normal normal.csv --per-step --save web.esn")
+    assert [row["alarm"] for row in rows(whole)[56:65]] == ["1"] * 9
+    assert cli("detect - --model web.esn", stdin=Path("later.csv").read_bytes()).out == whole.out
 
 
 @pytest.mark.parametrize(

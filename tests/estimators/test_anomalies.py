@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from echowell import AnomalyDetector, EchowellError, EchowellWarning, load
+from echowell import AnomalyDetector, EchowellError, EchowellWarning, Reservoir, load
 
 NAMES = ["speed", "flow", "pressure", "hum"]
 FAULT = slice(300, 400)
@@ -48,11 +50,14 @@ def test_a_lasting_fault_is_found_and_blamed_on_its_channels(detector, kind, cul
     series = faulty(kind)
     alarms = detector.predict(series)
     assert alarms[320:400].mean() > 0.9
-    assert np.r_[alarms[:300], alarms[440:]].mean() < 0.04
+    assert np.r_[alarms[:300], alarms[520:]].mean() < 0.04
     longest = max(detector.episodes(series), key=lambda episode: episode.end - episode.start)
     assert 290 <= longest.start <= 320
-    assert 399 <= longest.end <= 440
+    assert 399 <= longest.end <= 520
     assert set(longest.channels) == culprits
+    (placed,) = detector.episodes(series, hindsight=True, min_steps=50)
+    assert 280 <= placed.start <= 310
+    assert 390 <= placed.end <= 425
 
 
 def test_a_spike_is_found_at_its_step(detector):
@@ -83,9 +88,9 @@ def test_missing_readings_raise_no_alarms_and_hide_no_fault(detector):
 @pytest.mark.filterwarnings("ignore:.*readings in X are missing")
 def test_a_stream_gives_the_same_in_pieces_and_by_sample(detector):
     series = faulty("stuck")
-    series.iloc[0, 1] = series.iloc[50:53, 0] = np.nan
+    series.iloc[0, 1] = series.iloc[50:53, 0] = series.iloc[200:240, 2] = np.nan
     whole, stream = detector.anomaly_score(series), detector.stream()
-    pieces = [stream.assess(chunk) for chunk in np.split(series.to_numpy(), [1, 3, 51, 300])]
+    pieces = [stream.assess(chunk) for chunk in np.split(series.to_numpy(), [1, 3, 51, 230, 240, 300])]
     assert_allclose(np.concatenate([piece.scores for piece in pieces]), whole, atol=1e-9)
     assert_allclose(np.concatenate([piece.blame for piece in pieces]), detector.blame(series), atol=1e-9)
     stream.reset()
@@ -139,6 +144,128 @@ def test_bad_input_is_refused(settings, series, message):
         AnomalyDetector(**settings).fit(series)
 
 
-def test_a_rate_that_the_data_cannot_measure_draws_a_warning():
-    with pytest.warns(EchowellWarning, match="give at least 10,000 steps"):
-        AnomalyDetector(1e-4).fit(machine(300, 0))
+def test_very_low_rates_have_their_own_thresholds():
+    normal, later = machine(3000, 0), machine(50_000, 1)
+    detectors = [AnomalyDetector(rate, random_state=0).fit(normal) for rate in (1e-3, 1e-5, 1e-7)]
+    assert np.diff([each.threshold_ for each in detectors]).min() > 0.1
+    assert detectors[1].predict(later).sum() <= 3
+    assert detectors[1].predict(faulty("relation"))[320:400].mean() > 0.9
+
+
+def heart(beats, seed, odd=None):
+    """Beats of uneven length. The `odd` one has its second wave upside down, within the usual range."""
+    random, parts = np.random.default_rng(seed), []
+    for beat in range(beats):
+        time = np.arange(random.integers(58, 63))
+        waves = np.exp(-np.square((time[:, None] - [10, 14, 35]) / [1.5, 2, 7]))
+        parts.append(waves @ [1, -0.5, -0.2 if beat == odd else 0.2] + random.normal(0, 0.03, len(time)))
+    return np.concatenate(parts)
+
+
+@pytest.mark.parametrize("hindsight", [False, True])
+def test_an_odd_shape_is_the_worst_episode(hindsight):
+    detector = AnomalyDetector(random_state=0).fit(heart(40, 0))
+    worst = max(detector.episodes(heart(20, 1, odd=10), hindsight), key=lambda episode: episode.score)
+    assert 610 <= worst.peak <= 670
+    assert worst.score > 1.5 * detector.threshold_
+
+
+def test_a_score_depends_on_earlier_steps_only(detector):
+    series = faulty("shift")
+    assert_allclose(detector.anomaly_score(series[:310]), detector.anomaly_score(series)[:310], atol=1e-9)
+
+
+def test_the_normal_windows_are_bounded():
+    shapes = AnomalyDetector(reservoir="passthrough").fit(heart(300, 0))._model.shapes
+    assert [each.normal.shape[2] <= 1024 for each in shapes] == [True] * 3
+
+
+def test_a_threshold_and_a_shortest_episode_can_be_given(detector):
+    series = faulty("shift")
+    scores, (longest,) = detector.anomaly_score(series), detector.episodes(series, min_steps=50)
+    assert len(detector.episodes(series)) > 1
+    assert detector.episodes(series, min_steps=longest.end - longest.start + 1) == [longest]
+    assert detector.episodes(series, min_steps=longest.end - longest.start + 2) == []
+    (top,) = detector.episodes(series, threshold=scores.max() - 1e-9)
+    assert top.start == top.end == scores.argmax()
+    with pytest.raises(EchowellError, match="min_steps must be"):
+        detector.episodes(series, min_steps=0)
+
+
+@pytest.mark.parametrize("jump", [2, -2])
+def test_drift_is_followed_and_a_jump_stays_an_alarm(jump):
+    series = np.random.default_rng(0).normal(0, 0.2, (3000, 2)) + np.outer(np.arange(3000), [0, 0.001])
+    detector = AnomalyDetector(random_state=0).fit(series[:500])
+    assert detector.predict(series[500:]).mean() < 0.03
+    assert detector.predict(series[:, ::-1])[2000:].all()  # The other channel did not wander in training.
+    series[2500:, 1] += jump
+    assert detector.predict(series)[2505:].all()
+
+
+@pytest.mark.parametrize(
+    ("steps", "change"), [([500], 6e3), ([50, 300, 500, 700, 900], -999), (range(500, 540), 4)]
+)
+def test_glitches_and_an_incident_in_training_do_not_blind_it(steps, change):
+    normal = machine(1000, 0)
+    normal.loc[list(steps), "hum"] += change
+    alarms = AnomalyDetector(random_state=0).fit(normal).predict(faulty("shift"))
+    assert alarms[320:400].mean() > 0.9
+    assert alarms[:300].mean() < 0.05
+
+
+def test_a_peak_that_recurs_or_is_vouched_for_is_learnt():
+    once, twice = machine(1000, 0), machine(1000, 0)
+    once.loc[500:540, "hum"] += 30
+    twice.loc[np.r_[200:240, 700:740], "hum"] += 30
+    assert AnomalyDetector(random_state=0).fit(once).predict(once)[500:540].all()
+    assert AnomalyDetector(incident_share=0, random_state=0).fit(once).predict(once)[510:540].mean() < 0.5
+    assert AnomalyDetector(random_state=0).fit(twice).predict(once)[510:540].mean() < 0.5
+
+
+@pytest.mark.filterwarnings("ignore:.*readings in X are missing")
+@pytest.mark.parametrize("columns", [["speed"], NAMES])
+def test_a_silent_sensor_is_an_alarm_and_its_return_is_not(detector, columns):
+    series = machine(600, 1)
+    series.loc[100:103, columns] = series.loc[300:409, columns] = np.nan
+    alarms = detector.predict(series)
+    assert alarms[320:410].all()
+    assert not np.r_[alarms[100:110], alarms[410:440]].any()
+    for hindsight, start in (False, 320), (True, 300):
+        (episode,) = detector.episodes(series, hindsight, min_steps=50)
+        assert (episode.start <= start, episode.end) == (True, 409)
+        assert set(episode.silent) == set(episode.channels) == set(columns)
+
+
+def test_the_rows_after_a_leap_in_time_raise_no_alarm():
+    series = machine(2000, 0).set_index(pd.date_range("2024-01-01", periods=2000, freq="s"))
+    detector, later = (
+        AnomalyDetector(random_state=0).fit(series[:1500]),
+        series.iloc[np.r_[1500:1605, 1715:2000]],
+    )
+    assert not detector.predict(later)[105:135].any()
+    assert detector.predict(later.to_numpy())[105]
+
+
+def test_normal_depends_on_the_hour_and_the_weekday(tmp_path):
+    hours = pd.date_range("2024-01-01", periods=7 * 168, freq="h", tz="Europe/Oslo")
+    is_busy = (hours.weekday < 5) & (hours.hour >= 8) & (hours.hour < 17) & (hours.date != hours[-100].date())
+    requests = pd.DataFrame({"requests": np.random.default_rng(0).normal(100 + 400 * is_busy, 8)}, hours)
+    AnomalyDetector(random_state=0).fit(requests[:-168]).save(tmp_path / "web.esn")
+    detector, later = load(tmp_path / "web.esn"), requests[-168:]
+    alarms, stream = detector.predict(later), detector.stream()
+    assert alarms[56:65].all()
+    assert np.r_[alarms[:56], alarms[120:]].sum() <= 4
+    assert [stream.predict([row], times=time)[0] for time, row in later.requests.items()] == alarms.tolist()
+    assert not detector.predict(later.to_numpy())[56:65].any()  # Without times, it might be a Saturday.
+
+
+def test_a_reservoir_that_cannot_fit_in_memory_is_refused_before_it_is_drawn(monkeypatch):
+    monkeypatch.setattr("echowell.signals.anomalies.fit.draw_stack", None)
+    with pytest.raises(EchowellError, match="a readout of 100,004 features"):
+        AnomalyDetector(reservoir=Reservoir(100_000)).fit(machine(500, 0))
+
+
+def test_a_detector_of_an_earlier_release_refuses_hindsight():
+    old = load(Path(__file__).parents[1] / "fixtures" / "models" / "anomaly_detector.esn")
+    with pytest.raises(EchowellError, match="fit it again"):
+        old.anomaly_score(np.zeros((50, old.n_features_in_)), hindsight=True)

@@ -35,7 +35,7 @@ def _remember(inputs: Floats, rates: Floats, states: Floats) -> None:
 
 @kernel
 def remove_drift(values: Floats, limits: Floats, state: Floats) -> None:
-    """Take each channel's moving level from its `values`, in place. `state` changes too.
+    """Take from each channel's `values` how far its level lies outside low to high. `state` changes too.
 
     The level follows only while the recent values are within `reach` of it. While it waits, the reach widens
     at the channel's usual `pace`. A jump therefore stays until ordinary drift could have gone as far.
@@ -53,12 +53,7 @@ def remove_drift(values: Floats, limits: Floats, state: Floats) -> None:
                     count = min(count + 1, timescale)
                     level, slack = level + (value - level) / count, slack - slack / count
                 values[step, channel] = value - (level - min(max(level, low), high))
-        state[channel, 0], state[channel, 1], state[channel, 2], state[channel, 3] = (
-            level,
-            slack,
-            recent,
-            count,
-        )
+        state[channel] = level, slack, recent, count
 
 
 @kernel

@@ -214,20 +214,9 @@ def _of_anomalies(model: Any, channels: int) -> Conditions:
     yield channels == model.stack.channels == errors.channels == states.channels == len(errors.mean)
     yield model.linear.weights.shape == (model.stack.units + channels, channels)
     yield model.signal_scaler.channels == len(states.mean) == 4 * channels and 0 <= model.washout < MOST_ROWS
-    if (
-        levels
-        or model.live
-        or model.centred
-        or model.step
-        or model.drift is not None
-        or model.outage is not None
-    ):
-        yield (
-            model.drift.shape == (channels, 9)
-            and model.outage.shape == (channels,)
-            and model.outage.min() > 0
-        )
-        yield levels.channels == len(levels.mean) == channels and model.threshold > 0
+    if any(each is not None for each in (levels, model.live, model.centred, model.step, model.drift)):
+        yield model.drift.shape == (channels, 9) and model.outage.shape == (channels,)
+        yield levels.channels == len(levels.mean) == channels and min(model.threshold, *model.outage) > 0
         yield len(model.live.weights) == len(model.centred.weights) - 2 == 2 + 2 * len(model.shapes) <= 8
         yield model.week is None or (model.week.size and model.week.shape[1:] == (channels,))
     yield all(0 <= each.sources.min() <= each.sources.max() < channels for each in model.shapes)

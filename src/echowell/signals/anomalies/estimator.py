@@ -12,7 +12,7 @@ from echowell.data.reader import read
 from echowell.data.schema import Schema
 from echowell.errors import EchowellError
 from echowell.runtime import devices, limits
-from echowell.signals.anomalies.answers import Episode, Watch
+from echowell.signals.anomalies.episodes import Episode, Watch
 from echowell.signals.anomalies.fit import UNITS, fit_detector
 from echowell.signals.anomalies.model import SIGNALS, AnomalyModel, Assessment
 from echowell.signals.cross_fitting import GRAM_MATRICES
@@ -58,22 +58,16 @@ class AnomalyDetector(SeriesEstimator[AnomalyModel]):
         """
         rate = checks.number("false_alarm_rate", self.false_alarm_rate, most=0.5, above=True)
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
-        share, schema = (
-            checks.number("incident_share", self.incident_share, most=0.45),
-            Schema("AnomalyDetector"),
-        )
+        share = checks.number("incident_share", self.incident_share, most=0.45)
+        schema = Schema("AnomalyDetector")
         data = read(X, schema, labelled=False).stored() if is_table(X, schema) else X
         X, _, found = labelled_series(data, None, schema)
         times = [piece.instants for piece in recordings_of(data, found or schema)]
-        channels = (readings := as_readings(X)).channels
-        limits.require_statistics_memory(SIGNALS * channels, 1, GRAM_MATRICES, "use fewer channels")
-        limits.require_statistics_memory(
-            planned_units(self.reservoir, UNITS) + channels, channels, GRAM_MATRICES
-        )
+        readings, units = as_readings(X), planned_units(self.reservoir, UNITS)
+        limits.require_statistics_memory(SIGNALS * readings.channels, 1, GRAM_MATRICES, "use fewer channels")
+        limits.require_statistics_memory(units + readings.channels, readings.channels, GRAM_MATRICES)
         with devices.using(self.device):
-            self._model = fit_detector(
-                X, readings, times, rate, share, reservoir=self.reservoir, ridge=ridge, seed=seed
-            )
+            self._model = fit_detector(X, readings, times, rate, share, (self.reservoir, ridge, seed))
         self._schema = found or with_frames(self._model.schema, X)
         return self
 

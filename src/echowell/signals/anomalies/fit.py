@@ -10,13 +10,14 @@ from scipy.linalg.lapack import dtrtri
 
 from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.core.scaler import Scaler, per_channel
-from echowell.core.settings import draw_stack
+from echowell.core.settings import ReservoirSetting, draw_stack
 from echowell.data.schema import Step
 from echowell.engine import Batch
 from echowell.engine.filters import leaky_average, remember, remove_drift
 from echowell.errors import EchowellError
 from echowell.reservoir.inputs import interpolated
-from echowell.signals.anomalies import model, normal_fitting, scores, shapes
+from echowell.signals.anomalies import model, normal_fitting, scores
+from echowell.signals.anomalies.shapes import ORDER, Shapes, nearest, rates, views
 from echowell.signals.cross_fitting import FOLDS, UNUSED, cross_fit, stretches
 from echowell.signals.sensors import fit_sensors, gap_lengths, seconds
 
@@ -25,17 +26,22 @@ RESERVOIR = {"units": UNITS, "spectral_radius": 0.7, "bias_scaling": 0.3}
 LONGEST_WASHOUT, FEWEST_STEPS = 30, 20
 # Nothing is taken to vary by less than this share of its usual size, even in a recording without noise.
 LEAST_SPREAD = 0.01
+# For each distance: how far correlations are trusted; the spread of a column that never varied; and, if it is
+# averaged, the margin that it needs to raise an alarm.
+Kind = tuple[float, float, float | None]
+ERRORS, STATES, LEVELS = (0.98, LEAST_SPREAD, None), (0.98, 0.6, 1), (0.9999, LEAST_SPREAD, 1.4)
 # The share of normal steps at which a head is 1.
 RARE = 0.01
-# The shapes are those of the smoothest channels.
+# The shapes are those of the smoothest channels, and each width keeps at most this many windows of each.
 MOST_SOURCES, NORMAL_WINDOWS = 16, 1024
-FEW, SHORT, LEVEL_MARGIN, MOVE, CAP = 70, 12, 1.4, 4, 1.15
-FL, LC, EC, SC = 5e-3, 0.01, 0.01, 0.6
-LW, CW, SW = (1, 1, 3), 1, 0.5
+# A channel needs about this many steps to show half of what is normal for it.
+STEPS_PER_CHANNEL = 70
+Predictor = tuple[ReservoirSetting, float | None, int]
+"""The reservoir, the ridge and the seed."""
 
 
 def fit_detector(
-    X: Any, readings: Batch, times: list[Array | None], rate: float, share: float, **predictor: Any
+    X: Any, readings: Batch, times: list[Array | None], rate: float, share: float, predictor: Predictor
 ) -> model.AnomalyModel:
     """A detector for the normal `readings` of `X`, less incidents of up to this `share` of the steps."""
     channels, gaps = readings.channels, gap_lengths(np.isnan(readings.values), 0)
@@ -57,49 +63,42 @@ def fit_detector(
     for series in values.sequences():
         remove_drift(series, drift, drift[:, -4:].copy())
 
-    changes = _each(values, lambda series: sensors.changes(series, None))
+    changes, (reservoir, ridge, seed) = _each(values, lambda own: sensors.changes(own, None)), predictor
     scaling, following = per_channel(INPUT_SCALING, changes.values), np.roll(changes.values, -1, axis=0)
-    stack = draw_stack(predictor["reservoir"], changes, predictor["seed"], **RESERVOIR, input_scaling=scaling)
-    fitted = cross_fit(
-        stack, changes, following, np.ones(values.steps), np.roll(folds, -1), predictor["ridge"]
-    )
+    stack = draw_stack(reservoir, changes, seed, **RESERVOIR, input_scaling=scaling)
+    fitted = cross_fit(stack, changes, following, np.ones(values.steps), np.roll(folds, -1), ridge)
     errors = changes.values - np.roll(fitted.held_out, 1, axis=0)
-    error_distance, by_error = _fit_distance(errors, folds, channels, if_constant=EC)
+    error_distance, by_error = _fit_distance(errors, folds, channels, ERRORS)
 
     watched = model.signals(values.values, changes.values, errors)
     scaler = Scaler(watched[counted].mean(axis=0), watched[counted].std(axis=0).clip(LEAST_SPREAD))
     watched = model.compressed(scaler.apply(watched)).clip(-model.LARGEST_SIGNAL, model.LARGEST_SIGNAL)
     watched[~counted, channels:] = 0
-    states = _each(
-        replace(values, values=watched), lambda own: leaky_average(own, model.STATE_TIMESCALE, 0 * own[0])
-    )
-    state_distance, by_state = _fit_distance(states.values, folds, channels, margin=1, if_constant=SC)
+    states = [leaky_average(own, model.STATE_TIMESCALE, 0 * own[0]) for own in values.split(watched)]
+    state_distance, by_state = _fit_distance(np.concatenate(states), folds, channels, STATES)
 
     step = Step.shared(map(Step.of, times))
     clock = np.concatenate(list(map(seconds, times, [step] * len(times), values.lengths)))
-    week, levels = normal_fitting.fit_week(values.values, clock, step, counted)
-    level_distance, by_level = _fit_distance(
-        levels, folds, channels, margin=LEVEL_MARGIN, trust=0.9999, if_constant=LC
-    )
+    step_seconds = step.size if step and step.is_dated else np.inf
+    week, levels = normal_fitting.fit_week(values.values, clock, step_seconds, counted)
+    level_distance, by_level = _fit_distance(levels, folds, channels, LEVELS)
     if (incident := normal_fitting.incident(np.hstack([by_state, by_level]), share)).any():
         without = replace(readings, values=np.where(incident[:, None], np.nan, readings.values))
-        return fit_detector(X, without, times, rate, 0, **predictor)
+        return fit_detector(X, without, times, rate, 0, predictor)
 
-    widths = [
-        width for width in scores.WIDTHS if sources and (values.times[counted] >= width).sum() > 2 * width
-    ]
-    by_shape = [_fit_shapes(values, np.array(sources[:MOST_SOURCES]), width, counted) for width in widths]
+    smoothest = np.array(sources[:MOST_SOURCES])
+    widths = [width for width in scores.WIDTHS if (values.times[counted] >= width).sum() > 2 * width]
+    by_shape = [_fit_shapes(values, smoothest, width, counted) for width in widths if sources]
     heads = replace(values, values=np.hstack([by_error, by_state, by_level, *(own for _, own in by_shape)]))
     live = _each(heads, lambda own: scores.live_signs(own, np.zeros(2))[0]).values[counted]
     centred = _each(heads, lambda own: scores.centred_signs(own)[0]).values[counted]
-    rate *= steps / (steps + FEW * channels)  # Short training has not shown all that is normal.
+    rate *= steps / (steps + STEPS_PER_CHANNEL * channels)
+    of_shapes = 3 / np.sqrt(max(1, len(smoothest)))  # Among many channels, some shape is always new.
     return model.AnomalyModel(
         *(sensors, stack, fitted.linear, fitted.ridge, washout, scaler, error_distance, state_distance),
         threshold=max(0.5, _limit(live[:, 0], rate)),
-        live=_fit_evidence(
-            live, [(LW[0], 100), (LW[1], 1)], (LW[2] / min(MOST_SOURCES, max(1, len(sources))) ** SW, 1), rate
-        ),
-        centred=_fit_evidence(centred, [(0.25, 4)] * len(scores.SPANS), (CW, 2), rate),
+        live=_fit_evidence(live, [(1, 100), (1, 1)], (of_shapes, 1), rate),
+        centred=_fit_evidence(centred, [(0.25, 4)] * len(scores.SPANS), (1, 2), rate),
         level_distance=level_distance,
         week=week,
         shapes=tuple(head for head, _ in by_shape),
@@ -122,22 +121,12 @@ def _limit(scores: Floats, rate: float) -> float:
 def _rarity(columns: Floats) -> Scaler:
     """The scaler that makes each column 0 at its median, and about 1 where it is rare."""
     usual, rare = np.median(columns, axis=0), np.array([_limit(each, RARE) for each in columns.T])
-    return Scaler(usual, np.maximum(1.05 * rare - usual, 0) + FL)
+    return Scaler(usual, np.maximum(1.05 * rare - usual, 0) + LEAST_SPREAD / 2)
 
 
-def _fit_distance(
-    rows: Floats,
-    folds: Integers,
-    channels: int,
-    margin: float = 0,
-    trust: float = 0.98,
-    if_constant: float = LEAST_SPREAD,
-) -> tuple[model.Distance, Floats]:
-    """The distance from these rows, and each step's from the earlier folds or, if they are few, all others.
-
-    Correlations have only this `trust`, or chance ones would raise alarms. Given a `margin`, the distance is
-    to be averaged, and its unit also allows for how far the folds move.
-    """
+def _fit_distance(rows: Floats, folds: Integers, channels: int, kind: Kind) -> tuple[model.Distance, Floats]:
+    """The distance from these rows, and each step's from the earlier folds or, if too few, all others."""
+    trust, if_constant, margin = kind
     counted, distances = folds != UNUSED, np.zeros((len(rows), 1))
     mean, variances = rows[counted].mean(axis=0), rows[counted].var(axis=0)
     floor = (1 - trust) * variances + np.where(variances > 1e-12, LEAST_SPREAD, if_constant) ** 2
@@ -154,31 +143,25 @@ def _fit_distance(
         is_later = fold > 1 and fold * len(part) > 4 * len(floor)
         centre, factor = learnt(moments[:fold] + ([] if is_later else moments[fold + 1 :]))
         distances[folds == fold, 0] = np.linalg.norm(solve_triangular(factor, (part - centre).T, "T"), axis=0)
-    held_out = leaky_average(distances[counted], scores.SCORE_TIMESCALE if margin else 1, np.zeros(1))[:, 0]
+    held_out = scores.average(distances[counted, 0], scores.SCORE_TIMESCALE if margin else 1)
     unit = max(1.0, _limit(held_out, RARE))  # Below 1, the rows never really varied.
-    if margin:
+    if margin:  # Normal may go on to move several times as far as it did between the folds.
         medians = [np.median(part) + 0.1 for part in np.array_split(held_out, FOLDS)]
-        unit *= margin * min(CAP, max(medians) / np.median(medians)) ** MOVE
+        unit *= margin * min(1.15, max(medians) / np.median(medians)) ** 4
     root = dtrtri(learnt(moments)[1])[0] / unit
     return model.Distance(mean, root @ root.T, channels), distances / unit
 
 
-def _fit_shapes(
-    values: Batch, sources: Integers, width: int, counted: Booleans
-) -> tuple[shapes.Shapes, Floats]:
+def _fit_shapes(values: Batch, sources: Integers, width: int, counted: Booleans) -> tuple[Shapes, Floats]:
     """The head, and each step's distances from the normal windows that do not overlap its own."""
-    steps, rest = np.flatnonzero(counted & (values.times >= width)), np.zeros((1, shapes.ORDER))
-    steps = steps[:: 1 + len(steps) * len(sources) // 4096]
+    steps, rest = np.flatnonzero(counted & (values.times >= width)), np.zeros((1, ORDER))
+    steps = steps[:: 1 + len(steps) * len(sources) // (4 * NORMAL_WINDOWS)]
     kept = slice(None, None, 1 + len(steps) // NORMAL_WINDOWS)
-    memories = np.hstack(
-        [remember(values.values[:, [at]], shapes.rates(width), rest)[steps] for at in sources]
-    )
-    least_sizes = (
-        0.3 * np.median(np.linalg.norm(shapes.views(memories, np.ones(1))[0], axis=2), axis=1) + 1e-6
-    )
-    windows = shapes.views(memories, least_sizes)
-    distances = shapes.nearest(windows, windows[:, :, kept], np.abs(steps[:, None] - steps[kept]) < width)
-    head = shapes.Shapes(width, sources, least_sizes, windows[:, :, kept].copy(), _rarity(distances))
+    memories = np.hstack([remember(values.values[:, [at]], rates(width), rest)[steps] for at in sources])
+    sizes = np.linalg.norm(views(memories, np.ones(1))[0], axis=2)
+    windows = views(memories, least_sizes := 0.3 * np.median(sizes, axis=1) + 1e-6)
+    distances = nearest(windows, windows[:, :, kept], np.abs(steps[:, None] - steps[kept]) < width)
+    head = Shapes(width, sources, least_sizes, windows[:, :, kept].copy(), _rarity(distances))
     return head, head.scaled(distances)[0][np.searchsorted(steps[:-1], range(values.steps))]
 
 
@@ -189,5 +172,5 @@ def _fit_evidence(
     count, scaler = signs.shape[1] - len(plain), _rarity(signs)
     weights, knees = np.transpose(plain + [(shape[0] / max(1, count), shape[1])] * count)
     evidence = scores.Evidence(Scaler(scaler.mean, scaler.spread * knees), weights * knees)
-    margin = 1 + SHORT / np.sqrt(len(signs))  # Its long windows have had few chances to vary.
+    margin = 1 + 12 / np.sqrt(len(signs))  # Its long windows have had few chances to vary.
     return replace(evidence, weights=evidence.weights / (margin * max(0.1, _limit(evidence(signs), rate))))

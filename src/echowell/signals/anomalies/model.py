@@ -19,7 +19,7 @@ from echowell.core.stack import Stack
 from echowell.data.schema import Schema, Step
 from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
-from echowell.signals.anomalies.scores import SCORE_TIMESCALE, Evidence, combined
+from echowell.signals.anomalies.scores import SCORE_TIMESCALE, Evidence, average, combined
 from echowell.signals.anomalies.shapes import Shapes
 from echowell.signals.sensors import Sensors, gap_lengths, seconds
 
@@ -32,6 +32,7 @@ SMALLEST_SIZE = 0.02
 LARGEST_GUESS = 4.0
 # A standardised reading counts as no more than this, so that an alarm ends soon after a wild one.
 LARGEST_READING = 1e3
+# Nor does a compressed signal count as more than this.
 LARGEST_SIGNAL = 8
 # A gap of more steps than this is an outage, and after this many times as long the channel is silent.
 OUTAGE, SILENCE = 5, 4
@@ -158,7 +159,7 @@ class AnomalyModel:
     def advance(
         self, readings: Floats, memory: Memory, blames: bool, times: Array | None, hindsight: bool = False
     ) -> tuple[Assessment, Memory]:
-        """Judge the next steps of one series, and give the memory after them. Blame and times are optional."""
+        """Judge the next steps of one series, and give the memory after them. Blame is optional."""
         if hindsight and not self.centred:
             raise EchowellError("this detector is from a release without hindsight: fit it again")
         values = self.sensors.scaler.apply(readings).clip(-LARGEST_READING, LARGEST_READING)
@@ -170,9 +171,9 @@ class AnomalyModel:
         starts, parts = resumes | missing.any(axis=1) | gaps[:-1].any(axis=1), []
         starts[::BLOCK_STEPS] = True
         for start, stop in pairwise([*starts.nonzero()[0], len(values)]):
-            if resumes[start]:  # As a new series, whose levels may have drifted meanwhile.
-                drift = memory.drift * [1, 1, 0, 0] + self.rest.drift * [0, 1, 0, 0]
-                memory = self.rest._replace(drift=drift)
+            if resumes[start]:  # As a new series. The levels stay, with the slack that they have at rest.
+                rest: Any = self.rest
+                memory = rest._replace(drift=np.where([1, 0, 0, 0], memory.drift, rest.drift))
             unknown = missing[start] | (gaps[start] > 0) & bool(self.live)
             *part, memory = self._judge(values[start:stop], clock[start:stop], unknown, memory, blames)
             parts.append(part)
@@ -183,10 +184,8 @@ class AnomalyModel:
             heads[(gaps > outage).any(axis=1)] = 0
             scores = self.centred.hindsight(heads, self.threshold)
         if (silent := gaps > SILENCE * outage).any():
-            if blames:
-                blame = np.where(
-                    silent, 1, blame * ((scores > self.threshold) | ~silent.any(axis=1))[:, None]
-                )
+            has_cause = (scores > self.threshold) | ~silent.any(axis=1)
+            blame = np.where(silent, 1, blame * has_cause[:, None]) if blames else blame
             scores = np.maximum(scores, self.threshold * (silent * gaps / (SILENCE * outage)).max(axis=1))
         return Assessment(scores, scores > self.threshold, blame / blame.sum(axis=1, keepdims=True)), memory
 
@@ -214,10 +213,9 @@ class AnomalyModel:
         measured, windows = [(self.error_distance, errors), (self.state_distance, states)], []
         if self.level_distance:
             levels = values if self.week is None else values - self.week[slots(clock, len(self.week))]
-            is_untimed = np.isnan(clock) & (self.week is not None)
-            measured.append(
-                (self.level_distance, np.where(is_untimed[:, None], self.level_distance.mean, levels))
-            )
+            if self.week is not None:
+                levels[np.isnan(clock)] = self.level_distance.mean
+            measured.append((self.level_distance, levels))
         heads = [distance(rows) for distance, rows in measured]
         blame = sum(distance.blame(rows) for distance, rows in measured) + TINY if blames else values[:, :0]
         for shapes, window in zip(self.shapes, memory.windows, strict=True):
@@ -229,8 +227,8 @@ class AnomalyModel:
         if self.live:
             scores, averages = self.live.live(np.hstack(heads), self.threshold, memory.averages)
         else:
-            by_state = leaky_average(heads[1], SCORE_TIMESCALE, memory.averages[:1])
-            scores, averages = combined(heads[0], by_state)[:, 0], by_state[-1]
+            by_state = average(heads[1][:, 0], SCORE_TIMESCALE, memory.averages[0])
+            scores, averages = combined(heads[0][:, 0], by_state), by_state[-1:]
         carried = values[-1], predicted[-1], predictor, states[-1], averages, drift, tuple(windows)
         return scores, np.hstack(heads), blame, Memory(memory.steps + len(values), *carried)
 

@@ -5,15 +5,14 @@ import pandas as pd
 from scipy.ndimage import uniform_filter1d
 
 from echowell.arrays import Booleans, Floats
-from echowell.data.schema import Step
 from echowell.engine.filters import RECENT, leaky_average
 from echowell.errors import tell
 from echowell.signals.anomalies.model import WEEK, slots
 from echowell.signals.sensors import gap_lengths
 
 STRETCHES = 10
+# The weeks that it takes to learn a usual week, and the seconds in its shortest slot.
 FEWEST_WEEKS, SHORTEST_SLOT = 3, 900
-EDGE, REACH, PACE, VN, INCIDENT = 2, 1.5, 1, 0.5, 2.5
 
 
 def without_glitches(values: Floats, share: float) -> Floats:
@@ -33,7 +32,7 @@ def without_glitches(values: Floats, share: float) -> Floats:
 def incident(distances: Floats, share: float) -> Booleans:
     """The steps, if any, at which a column of `distances` is far above its peaks in all but two stretches."""
     usual = np.sort([part.max(axis=0) for part in np.array_split(distances, STRETCHES)], axis=0)[-3]
-    steps = ((distances > 1.2 * usual) & (distances.max(axis=0) > INCIDENT * usual) & (usual > 0)).any(axis=1)
+    steps = ((distances > 1.2 * usual) & (distances.max(axis=0) > 2.5 * usual) & (usual > 0)).any(axis=1)
     if is_short := 0 < steps.mean() <= share:
         tell(f"Left out {steps.sum():,} step(s) that are unlike the rest of the normal data")
     return np.asarray(steps & is_short)
@@ -45,30 +44,19 @@ def fit_drift(values: Floats) -> Floats:
     levels = np.array([part.mean(axis=0) for part in np.array_split(smooth, STRETCHES)])
     moves, middle, spread = np.abs(np.diff(levels, axis=0)), levels.mean(axis=0), levels.std(axis=0)
     wanders = spread**2 > max(0.02, 25 / steps) * values.var(axis=0)
-    wanders &= (np.square(moves).mean(axis=0) < VN * spread**2) & (
-        np.median(moves, axis=0) > moves.max(axis=0) / 8
-    )
+    wanders &= np.square(moves).mean(axis=0) < spread**2 / 2
+    wanders &= np.median(moves, axis=0) > moves.max(axis=0) / 8  # One step between two levels is no drift.
     timescale, span = max(2 * RECENT, steps / 20), np.ptp(levels, axis=0)
-    strays = leaky_average(values, RECENT, levels[0]) - leaky_average(values, timescale, levels[0])
-    limits = (
-        middle - EDGE * spread,
-        middle + EDGE * spread,
-        REACH * np.abs(strays).max(axis=0),
-        PACE * span / steps,
-        timescale,
-    )
+    strays = np.abs(leaky_average(values, RECENT, levels[0]) - leaky_average(values, timescale, levels[0]))
+    limits = middle - 2 * spread, middle + 2 * spread, 1.5 * strays.max(axis=0), span / steps, timescale
     return np.column_stack(np.broadcast_arrays(*limits, middle, 3 * span, 0, 0)) * wanders[:, None]
 
 
-def fit_week(
-    values: Floats, clock: Floats, step: Step | None, counted: Booleans
-) -> tuple[Floats | None, Floats]:
+def fit_week(values: Floats, clock: Floats, step: float, counted: Booleans) -> tuple[Floats | None, Floats]:
     """The usual week, if it explains a channel; and the values less what is usual in the other weeks."""
-    if not (
-        step and step.is_dated and step.size < WEEK / 6 and np.ptp(clock) + step.size >= FEWEST_WEEKS * WEEK
-    ):
+    if not (step < WEEK / 6 and np.ptp(clock) + step >= FEWEST_WEEKS * WEEK):
         return None, values
-    count = round(WEEK / max(step.size, SHORTEST_SLOT))
+    count = round(WEEK / max(step, SHORTEST_SLOT))
     slot, folds = slots(clock, count), ((clock - clock.min()) // WEEK % 5).astype(int)
 
     def usual(chosen: Booleans) -> Floats:

@@ -16,9 +16,8 @@ from echowell.core.scaler import Scaler
 SCORE_TIMESCALE, SLOW_TIMESCALE, FATIGUE_TIMESCALE = 8, 48, 1000
 # In steps: the windows of the shapes, and the spans over which hindsight averages the plain score.
 WIDTHS, SPANS = (24, 72, 216), (1, 16, 64, 256)
-# So that an alarm ends soon after a gross fault, a larger error counts by its log, and a larger state not at all.
-LARGE_ERROR, LARGE_STATE = 8, 8
-Q, HQ, FAT = 4, 8, 3
+# Beyond this, an error counts by its log and a state no further, so that an alarm ends soon after its fault.
+LARGE = 8
 
 
 def combined(by_error: Floats, by_state: Floats) -> Floats:
@@ -52,16 +51,16 @@ def average(column: Floats, timescale: float, before: float = 0) -> Floats:
 
 
 def _tempered(heads: Floats) -> tuple[Floats, Floats]:
-    return LARGE_ERROR * np.arcsinh(heads[:, 0] / LARGE_ERROR), heads[:, 1:3].max(axis=1).clip(0, LARGE_STATE)
+    return LARGE * np.arcsinh(heads[:, 0] / LARGE), heads[:, 1:3].max(axis=1).clip(0, LARGE)
 
 
 def _ahead(column: Floats, steps: int) -> Floats:
     return np.pad(column, (0, steps), "edge")[steps:]
 
 
-def _higher(plain: Floats, evidence: Floats, Q) -> Floats:
+def _higher(plain: Floats, evidence: Floats, steepness: int) -> Floats:
     """Both are 1 at the threshold. The evidence ranks steps better, so the plain score only just passes 1."""
-    return np.asarray(np.maximum(np.minimum(plain**Q, np.abs(plain) ** 0.2), evidence))
+    return np.asarray(np.maximum(np.minimum(plain**steepness, np.abs(plain) ** 0.2), evidence))
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Evidence:
         signs, after = live_signs(heads, averages)
         plain, evidence = signs[:, 0] / threshold, self(signs)
         fatigue = average(evidence > 1, FATIGUE_TIMESCALE, averages[2])
-        return threshold * _higher(plain, evidence / (1 + FAT * fatigue), Q), np.append(after, fatigue[-1])
+        return threshold * _higher(plain, evidence / (1 + 3 * fatigue), 3), np.append(after, fatigue[-1])
 
     def hindsight(self, heads: Floats, threshold: float) -> Floats:
         """The scores of a whole series. A step that is only near a fault stays below the threshold."""
@@ -89,4 +88,4 @@ class Evidence:
         evidence /= 1 + fatigue
         is_fault = maximum_filter1d(np.maximum(plain, local), SCORE_TIMESCALE) > 1
         capped = evidence / (1 + evidence**8) ** (1 / 8)
-        return threshold * _higher(plain, np.where(is_fault, evidence, capped), HQ)
+        return threshold * _higher(plain, np.where(is_fault, evidence, capped), 8)

@@ -24,14 +24,14 @@ def rates(width: int) -> Floats:
 
 
 def views(memories: Floats, least_sizes: Floats) -> Floats:
-    """Memories of (steps, sources, ORDER) as the windows that are compared: (2, sources, steps, ORDER - 1)."""
+    """Memories of (steps, sources, ORDER) as the windows to compare: (2, sources, steps, ORDER - 1)."""
     windows = memories[:, :, 1:].swapaxes(0, 1) / np.sqrt(2 * np.arange(1, ORDER) + 1)
     sizes = np.linalg.norm(windows, axis=2, keepdims=True) + least_sizes[:, None, None]
     return np.stack([windows, windows / sizes])
 
 
 def nearest(windows: Floats, normal: Floats, barred: Booleans | None = None) -> Floats:
-    """(steps, 2 × sources): the distance to the nearest `normal` window. `barred` is (steps, normal windows)."""
+    """(steps, 2 × sources): the distance to the nearest `normal` window that is not `barred` to the step."""
     squares, distances = np.square(normal).sum(axis=3)[:, :, None] / 2, np.empty(windows.shape[:3])
     for start in range(0, windows.shape[2], size := 1 + BLOCK_PAIRS // squares.size):
         block = windows[:, :, start : start + size]
