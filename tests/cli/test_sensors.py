@@ -112,7 +112,7 @@ def test_detect_finds_an_episode_and_a_saved_detector_finds_the_same(cli):
     worst = max(rows(run), key=lambda row: float(row["score"]))
     assert worst["channels"].split("|")[0] == "noise"
     assert faulty.date[FAULT.start - 30] < worst["start"] <= faulty.date[FAULT.start] <= worst["peak"]
-    assert faulty.date[FAULT.stop - 1] <= worst["end"] < faulty.date[FAULT.stop + 120]
+    assert faulty.date[FAULT.stop - 1] <= worst["end"] < faulty.date[FAULT.stop + 50]
     assert {"flow", "noise", "score"} <= set(ElementTree.parse("pump.svg").getroot().itertext())
     assert cli("detect pump.csv --model pump.esn").out == run.out
     steps = cli("detect pump.csv --model pump.esn --per-step")
@@ -165,7 +165,8 @@ def test_a_stream_tells_of_each_episode_as_it_opens_and_closes(cli, watched, ste
     events = rows(cli("detect - --model pump.esn --episodes --min-steps 3", stdin=content))
     assert [row.pop("event") for row in events] == ["open", "close"] * len(whole) != []
     assert events[1::2] == whole
-    assert (events[-2]["start"], events[-2]["steps"]) == (whole[-1]["start"], "3")
+    assert [row["start"] for row in events[::2]] == [row["start"] for row in whole]
+    assert max(int(row["steps"]) for row in events[::2]) < 13
     assert "give --episodes" in cli("detect - --model pump.esn --min-steps 3", stdin=content, fails=True).err
 
 

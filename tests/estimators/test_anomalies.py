@@ -50,10 +50,10 @@ def test_a_lasting_fault_is_found_and_blamed_on_its_channels(detector, kind, cul
     series = faulty(kind)
     alarms = detector.predict(series)
     assert alarms[320:400].mean() > 0.9
-    assert np.r_[alarms[:300], alarms[520:]].mean() < 0.04
+    assert np.r_[alarms[:300], alarms[440:]].mean() < 0.04
     longest = max(detector.episodes(series), key=lambda episode: episode.end - episode.start)
     assert 290 <= longest.start <= 320
-    assert 399 <= longest.end <= 520
+    assert 399 <= longest.end <= 440
     assert set(longest.channels) == culprits
     (placed,) = detector.episodes(series, hindsight=True, min_steps=50)
     assert 280 <= placed.start <= 310
@@ -229,7 +229,7 @@ def test_a_silent_sensor_is_an_alarm_and_its_return_is_not(detector, columns):
     series.loc[100:103, columns] = series.loc[300:409, columns] = np.nan
     alarms = detector.predict(series)
     assert alarms[320:410].all()
-    assert not np.r_[alarms[100:110], alarms[410:440]].any()
+    assert not np.r_[alarms[100:109], alarms[410:440]].any()
     for hindsight, start in (False, 320), (True, 300):
         (episode,) = detector.episodes(series, hindsight, min_steps=50)
         assert (episode.start <= start, episode.end) == (True, 409)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from echowell.arrays import Array
 from echowell.core.answers import Asked, channel_curves, channel_names, label_cell
 from echowell.data.answer import Answer, Curve, Part
 from echowell.data.cells import Values, rounded, typed, value_of
@@ -33,7 +32,7 @@ def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answ
         return Answer(_followed(model, pieces, new_watch, per_step))
     assessed, found, rows = [], [], []
     for piece in pieces:
-        own = model.advance(piece.inputs, model.rest, True, piece.instants, asked.hindsight)[0]
+        own = model.advance(piece.inputs, model.rest, True, piece.instants, asked.hindsight, threshold)[0]
         assessed.append((piece, own))
         found.append(new_watch(channel_names(piece)).episodes(own, piece.inputs))
         rows += [_row(piece.name, _times(piece), run) for run in found[-1]]
@@ -54,7 +53,7 @@ def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answ
         return [*channels, Curve("score", channels[0].times, scores, (), spans(None), threshold)]
 
     if asked.per_step:
-        return Answer([_steps(*each, threshold, 0, is_named) for each in assessed], facts, curves=curves)
+        return Answer([_steps(*each, 0, is_named) for each in assessed], facts, curves=curves)
     tell(f"{len(rows):,} episode(s) in {steps:,} steps, at a threshold of {threshold:.3g}")
     return Answer([_table(EPISODE_COLUMNS, rows, is_named)], facts, curves=curves)
 
@@ -69,16 +68,17 @@ def _followed(model: AnomalyModel, pieces: Iterable[Piece], new_watch: Any, per_
 
     for piece in pieces:
         memory, watch, times = series.get(piece.name) or (model.rest, new_watch(channel_names(piece)), {})
-        found, memory = model.advance(piece.inputs, memory, True, model.step and _instants(piece))
+        instants = _instants(piece) if model.step else None
+        found, memory = model.advance(piece.inputs, memory, True, instants, False, watch.threshold)
         run, done, is_named = watch.run, watch.steps, bool(piece.schema.names("id"))
         times = {step: times[step] for step in (run.start, run.peak, run.end)} if run else {}
         series[piece.name] = memory, watch, times | dict(enumerate(_times(piece, done), done))
         events = table(piece.name, watch.events(found, piece.inputs))
-        yield _steps(piece, found, watch.threshold, done, is_named) if per_step else events
+        yield _steps(piece, found, done, is_named) if per_step else events
     yield from (table(name, watch.close()) for name, (_, watch, _) in series.items() if not per_step)
 
 
-def _instants(piece: Piece) -> Array | None:
+def _instants(piece: Piece) -> Any:
     """The times of a piece that is followed. ISO dates are read the quick way."""
     if piece.instants is not None or not (piece.times and piece.table) or piece.schema.ignore_dates:
         return piece.instants
@@ -98,8 +98,8 @@ def _times(piece: Piece, done: int = 0) -> Sequence[str]:
     return piece.times or Values(np.arange(1, len(piece.inputs) + 1) + done)
 
 
-def _steps(piece: Piece, assessment: Assessment, threshold: float, done: int, is_named: bool) -> Part:
-    (scores, _, blame), alarms, names = assessment, assessment.scores > threshold, channel_names(piece)
+def _steps(piece: Piece, assessment: Assessment, done: int, is_named: bool) -> Part:
+    (scores, alarms, blame), names = assessment, channel_names(piece)
     blamed = [
         label_cell([names[at] for at in worst(own)] if alarm else [])
         for alarm, own in zip(alarms, blame, strict=True)

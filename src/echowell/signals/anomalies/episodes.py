@@ -44,7 +44,7 @@ class Watch:
 
     def events(self, found: Assessment, readings: Floats) -> Iterator[tuple[str, Episode]]:
         """The episodes that "open" or "close" during the next steps."""
-        for at in np.flatnonzero(found.scores > self.threshold).tolist():
+        for at in np.flatnonzero(found.alarms).tolist():
             step, score = self.steps + at, float(found.scores[at])
             yield from self.close(step)
             if not (run := self.run):

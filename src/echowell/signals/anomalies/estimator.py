@@ -74,7 +74,7 @@ class AnomalyDetector(SeriesEstimator[AnomalyModel]):
     def anomaly_score(self, X: Any, hindsight: bool = False) -> Any:
         """A number for each step, from that step and earlier ones. About 99% of normal steps are below 1.
 
-        With `hindsight`, later steps count too, which ranks faults better and puts them where they were.
+        With `hindsight`, later steps count too, which ranks faults better.
         """
         return each_series(self, X, lambda piece: self._assess(piece, False, hindsight).scores)
 
@@ -91,7 +91,7 @@ class AnomalyDetector(SeriesEstimator[AnomalyModel]):
     ) -> list[Episode]:
         """The runs of alarms in one series. Alarms at most 10 steps apart belong to the same run.
 
-        `hindsight` is as in `anomaly_score`. `threshold` stands in for `threshold_`, and a run that lasts
+        `hindsight` puts each run where its fault was. `threshold` stands in for `threshold_`, and a run of
         fewer than `min_steps` is left out. A table's steps are counted in order of time.
         """
         threshold = self.threshold_ if threshold is None else checks.number("threshold", threshold)
@@ -99,7 +99,7 @@ class AnomalyDetector(SeriesEstimator[AnomalyModel]):
         if holds_many(X) or others:
             raise EchowellError("episodes takes one series: call it for each, or call answer")
         watch = Watch(threshold, checks.whole("min_steps", min_steps), self._model.sensors.names)
-        return watch.episodes(self._assess(piece, True, hindsight), piece.inputs)
+        return watch.episodes(self._assess(piece, True, hindsight, threshold), piece.inputs)
 
     def stream(self) -> AnomalyStream:
         """A stream that starts from rest, and judges one sample or a few at a time."""
@@ -111,7 +111,7 @@ class AnomalyDetector(SeriesEstimator[AnomalyModel]):
     threshold_ = learnt("threshold")
     n_features_in_ = learnt("sensors.scaler.channels")
 
-    def _assess(self, piece: Piece, blames: bool, hindsight: bool = False) -> Assessment:
+    def _assess(self, piece: Piece, blames: bool, hindsight: bool = False, level: Any = None) -> Assessment:
         model, hindsight = self._model, checks.flag("hindsight", hindsight)
         with devices.using(self.device):
-            return model.advance(piece.inputs, model.rest, blames, piece.instants, hindsight)[0]
+            return model.advance(piece.inputs, model.rest, blames, piece.instants, hindsight, level)[0]

@@ -118,10 +118,10 @@ def _limit(scores: Floats, rate: float) -> float:
     return float(start + np.maximum(scores - start, 0).mean() / share * np.log(share / rate))
 
 
-def _rarity(columns: Floats) -> Scaler:
+def _rarity(columns: Floats, least_spread: float) -> Scaler:
     """The scaler that makes each column 0 at its median, and about 1 where it is rare."""
     usual, rare = np.median(columns, axis=0), np.array([_limit(each, RARE) for each in columns.T])
-    return Scaler(usual, np.maximum(1.05 * rare - usual, 0) + LEAST_SPREAD / 2)
+    return Scaler(usual, np.maximum(1.05 * rare - usual, 0) + least_spread)
 
 
 def _fit_distance(rows: Floats, folds: Integers, channels: int, kind: Kind) -> tuple[model.Distance, Floats]:
@@ -133,7 +133,7 @@ def _fit_distance(rows: Floats, folds: Integers, channels: int, kind: Kind) -> t
     parts = [rows[folds == fold] - mean for fold in range(FOLDS)]
     moments = [(len(part), part.sum(axis=0), part.T @ part) for part in parts]
 
-    def learnt(chosen: list[Any]) -> tuple[Floats, Floats]:
+    def learnt(chosen: list[Any]) -> tuple[Any, Floats]:
         count, total, gram = map(sum, zip(*chosen, strict=True))
         covariance = (gram - np.outer(total, total / count)) * (trust / count)
         covariance.flat[:: len(floor) + 1] += floor
@@ -146,8 +146,8 @@ def _fit_distance(rows: Floats, folds: Integers, channels: int, kind: Kind) -> t
     held_out = scores.average(distances[counted, 0], scores.SCORE_TIMESCALE if margin else 1)
     unit = max(1.0, _limit(held_out, RARE))  # Below 1, the rows never really varied.
     if margin:  # Normal may go on to move several times as far as it did between the folds.
-        medians = [np.median(part) + 0.1 for part in np.array_split(held_out, FOLDS)]
-        unit *= margin * min(1.15, max(medians) / np.median(medians)) ** 4
+        medians = np.array([np.median(part) + 0.1 for part in np.array_split(held_out, FOLDS)])
+        unit *= margin * min(1.15, medians.max() / np.median(medians)) ** 4
     root = dtrtri(learnt(moments)[1])[0] / unit
     return model.Distance(mean, root @ root.T, channels), distances / unit
 
@@ -161,7 +161,7 @@ def _fit_shapes(values: Batch, sources: Integers, width: int, counted: Booleans)
     sizes = np.linalg.norm(views(memories, np.ones(1))[0], axis=2)
     windows = views(memories, least_sizes := 0.3 * np.median(sizes, axis=1) + 1e-6)
     distances = nearest(windows, windows[:, :, kept], np.abs(steps[:, None] - steps[kept]) < width)
-    head = Shapes(width, sources, least_sizes, windows[:, :, kept].copy(), _rarity(distances))
+    head = Shapes(width, sources, least_sizes, windows[:, :, kept].copy(), _rarity(distances, 0.005))
     return head, head.scaled(distances)[0][np.searchsorted(steps[:-1], range(values.steps))]
 
 
@@ -169,8 +169,8 @@ def _fit_evidence(
     signs: Floats, plain: list[tuple[float, float]], shape: tuple[float, float], rate: float
 ) -> scores.Evidence:
     """Each sign has a weight, and a knee beyond which it counts by its log. The shapes share their weight."""
-    count, scaler = signs.shape[1] - len(plain), _rarity(signs)
+    count, scaler = signs.shape[1] - len(plain), _rarity(signs, 0.03)
     weights, knees = np.transpose(plain + [(shape[0] / max(1, count), shape[1])] * count)
     evidence = scores.Evidence(Scaler(scaler.mean, scaler.spread * knees), weights * knees)
     margin = 1 + 12 / np.sqrt(len(signs))  # Its long windows have had few chances to vary.
-    return replace(evidence, weights=evidence.weights / (margin * max(0.1, _limit(evidence(signs), rate))))
+    return replace(evidence, weights=evidence.weights / (margin * max(1, _limit(evidence(signs), rate))))

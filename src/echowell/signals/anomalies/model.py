@@ -150,14 +150,20 @@ class AnomalyModel:
     def rest(self) -> Memory:
         channels, windows = self.sensors.scaler.channels, (None,) * len(self.shapes)
         zeros, drift = np.zeros(SIGNALS * channels), None if self.drift is None else self.drift[:, -4:]
-        return Memory(0, None, zeros[:channels], None, zeros, zeros[:3], drift, windows)
+        return Memory(0, None, zeros[:channels], None, zeros, np.zeros(5), drift, windows)
 
     @property
     def schema(self) -> Schema:
         return Schema.of_channels("AnomalyDetector", self.sensors.scaler.channels, self.sensors.names)
 
     def advance(
-        self, readings: Floats, memory: Memory, blames: bool, times: Array | None, hindsight: bool = False
+        self,
+        readings: Floats,
+        memory: Memory,
+        blames: bool,
+        times: Array | None,
+        hindsight: bool = False,
+        threshold: float | None = None,
     ) -> tuple[Assessment, Memory]:
         """Judge the next steps of one series, and give the memory after them. Blame is optional."""
         if hindsight and not self.centred:
@@ -179,15 +185,18 @@ class AnomalyModel:
             parts.append(part)
         scores, heads, blame = map(np.concatenate, zip(*parts, strict=True))
         memory, gaps = memory._replace(gaps=gaps[-1], time=clock[-1]), gaps[1:]
+        is_placed: Any = True
         if hindsight and self.centred:
             gaps = gaps + gap_lengths(missing[::-1], 0)[:0:-1] - missing
             heads[(gaps > outage).any(axis=1)] = 0
-            scores = self.centred.hindsight(heads, self.threshold)
+            scores, is_placed = self.centred.hindsight(heads, self.threshold)
         if (silent := gaps > SILENCE * outage).any():
             has_cause = (scores > self.threshold) | ~silent.any(axis=1)
             blame = np.where(silent, 1, blame * has_cause[:, None]) if blames else blame
             scores = np.maximum(scores, self.threshold * (silent * gaps / (SILENCE * outage)).max(axis=1))
-        return Assessment(scores, scores > self.threshold, blame / blame.sum(axis=1, keepdims=True)), memory
+        alarms = scores > (self.threshold if threshold is None else threshold)
+        alarms &= is_placed | silent.any(axis=1)
+        return Assessment(scores, alarms, blame / blame.sum(axis=1, keepdims=True)), memory
 
     def _judge(
         self, values: Floats, clock: Floats, unknown: Booleans, memory: Memory, blames: bool
@@ -210,14 +219,14 @@ class AnomalyModel:
         watched[0, 2 * channels :].reshape(2, -1)[:, unknown] = 0
         states = leaky_average(watched, STATE_TIMESCALE, memory.state)
 
-        measured, windows = [(self.error_distance, errors), (self.state_distance, states)], []
+        measured, windows = [(self.error_distance, errors), (self.state_distance, states)], list[Any]()
         if self.level_distance:
             levels = values if self.week is None else values - self.week[slots(clock, len(self.week))]
             if self.week is not None:
                 levels[np.isnan(clock)] = self.level_distance.mean
             measured.append((self.level_distance, levels))
         heads = [distance(rows) for distance, rows in measured]
-        blame = sum(distance.blame(rows) for distance, rows in measured) + TINY if blames else values[:, :0]
+        blame: Any = sum(each.blame(rows) for each, rows in measured) + TINY if blames else values[:, :0]
         for shapes, window in zip(self.shapes, memory.windows, strict=True):
             distances, window = shapes.advance(values, memory.steps, window)
             by_shape, shares = shapes.scaled(distances)

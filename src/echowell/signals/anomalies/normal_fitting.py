@@ -31,8 +31,9 @@ def without_glitches(values: Floats, share: float) -> Floats:
 
 def incident(distances: Floats, share: float) -> Booleans:
     """The steps, if any, at which a column of `distances` is far above its peaks in all but two stretches."""
+    distances = leaky_average(distances, RECENT, np.zeros(2))
     usual = np.sort([part.max(axis=0) for part in np.array_split(distances, STRETCHES)], axis=0)[-3]
-    steps = ((distances > 1.2 * usual) & (distances.max(axis=0) > 2.5 * usual) & (usual > 0)).any(axis=1)
+    steps = ((distances > 1.2 * usual) & (distances.max(axis=0) > 2 * usual) & (usual > 0)).any(axis=1)
     if is_short := 0 < steps.mean() <= share:
         tell(f"Left out {steps.sum():,} step(s) that are unlike the rest of the normal data")
     return np.asarray(steps & is_short)
@@ -49,7 +50,7 @@ def fit_drift(values: Floats) -> Floats:
     timescale, span = max(2 * RECENT, steps / 20), np.ptp(levels, axis=0)
     strays = np.abs(leaky_average(values, RECENT, levels[0]) - leaky_average(values, timescale, levels[0]))
     limits = middle - 2 * spread, middle + 2 * spread, 1.5 * strays.max(axis=0), span / steps, timescale
-    return np.column_stack(np.broadcast_arrays(*limits, middle, 3 * span, 0, 0)) * wanders[:, None]
+    return np.where(wanders, np.broadcast_arrays(*limits, middle, 3 * span, 0, 0), 0).T.copy()
 
 
 def fit_week(values: Floats, clock: Floats, step: float, counted: Booleans) -> tuple[Floats | None, Floats]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
-from echowell.arrays import Floats
+from echowell.arrays import Array, Booleans, Floats
 from echowell.core.scaler import Scaler
 
 # In steps: the averages of the states' distance, the plain score, and the evidence's alarms.
@@ -34,17 +34,17 @@ def live_signs(heads: Floats, averages: Floats) -> tuple[Floats, Floats]:
 
 
 def centred_signs(heads: Floats) -> tuple[Floats, Floats, Floats]:
-    """The signs around each step; the plain score without its delay; and the shapes close to each step."""
+    """The signs around each step; the undelayed plain score; and the least shape of a window over it."""
     by_error, by_state = _tempered(heads)
     by_state, local = _ahead(by_state, 2), np.zeros(len(heads))
     signs = [np.sqrt(np.abs(uniform_filter1d(combined(by_error, by_state) ** 2, span))) for span in SPANS]
     for column, width in zip(heads[:, 3:].T, np.repeat(WIDTHS, 2), strict=False):
-        signs.append(uniform_filter1d(centred := _ahead(column, width // 2), width))
-        local = np.maximum(local, minimum_filter1d(centred, width // 2))
+        signs.append(uniform_filter1d(_ahead(column, width // 2), width))
+        local = np.maximum(local, minimum_filter1d(column, width, mode="constant", origin=-width // 2))
     return np.column_stack(signs), combined(by_error, uniform_filter1d(by_state, 2 * SCORE_TIMESCALE)), local
 
 
-def average(column: Floats, timescale: float, before: float = 0) -> Floats:
+def average(column: Array, timescale: float, before: float = 0) -> Floats:
     from echowell.engine.filters import leaky_average  # Numba is slow to import.
 
     return leaky_average(column[:, None], timescale, np.array([before]))[:, 0]
@@ -74,18 +74,21 @@ class Evidence:
         return np.asarray(np.arcsinh(self.scaler.apply(signs).clip(0)) @ self.weights)
 
     def live(self, heads: Floats, threshold: float, averages: Floats) -> tuple[Floats, Floats]:
-        """The scores, and the three moving `averages` after the last step."""
+        """The scores, and the five moving `averages` after the last step."""
         signs, after = live_signs(heads, averages)
         plain, evidence = signs[:, 0] / threshold, self(signs)
-        fatigue = average(evidence > 1, FATIGUE_TIMESCALE, averages[2])
-        return threshold * _higher(plain, evidence / (1 + 3 * fatigue), 3), np.append(after, fatigue[-1])
+        flags = evidence > 1, plain > 1, (plain > 1) | (signs[:, 2:4] > 1).any(axis=1)
+        fatigue, lately, still = shares = [*map(average, flags, (FATIGUE_TIMESCALE, 100, 10), averages[2:])]
+        evidence /= 1 + 3 * fatigue
+        # Once a fault that the plain score saw is over, the long windows that hold it raise no alarm.
+        evidence /= np.where((lately > 0.1) & (still < 0.15), (1 + evidence**8) ** (1 / 8), 1)
+        return threshold * _higher(plain, evidence, 3), np.append(after, [each[-1] for each in shares])
 
-    def hindsight(self, heads: Floats, threshold: float) -> Floats:
-        """The scores of a whole series. A step that is only near a fault stays below the threshold."""
+    def hindsight(self, heads: Floats, threshold: float) -> tuple[Floats, Booleans]:
+        """The scores of a whole series, and whether each step may be in a fault and not merely near it."""
         signs, plain, local = centred_signs(heads)
         plain, evidence = plain / threshold, self(signs)
-        fatigue = uniform_filter1d(1.0 * (evidence > 1), 2 * FATIGUE_TIMESCALE)
-        evidence /= 1 + fatigue
-        is_fault = maximum_filter1d(np.maximum(plain, local), SCORE_TIMESCALE) > 1
-        capped = evidence / (1 + evidence**8) ** (1 / 8)
-        return threshold * _higher(plain, np.where(is_fault, evidence, capped), 8)
+        evidence /= 1 + uniform_filter1d(1.0 * (evidence > 1), 2 * FATIGUE_TIMESCALE)
+        local = maximum_filter1d(np.maximum(plain, local), SCORE_TIMESCALE)
+        is_placed = local >= np.minimum(1, 0.7 * maximum_filter1d(local, 2 * WIDTHS[-1]))
+        return threshold * _higher(plain, evidence, 8), is_placed

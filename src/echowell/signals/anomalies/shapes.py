@@ -15,7 +15,7 @@ from echowell.engine.windows import legendre_steps
 # The coefficients of a window. It is compared this many times while it passes.
 ORDER = 12
 # Distances are held for only this many pairs of windows at once.
-BLOCK_PAIRS = 2**16
+BLOCK_PAIRS = 2**17
 
 
 @cache
@@ -32,15 +32,15 @@ def views(memories: Floats, least_sizes: Floats) -> Floats:
 
 def nearest(windows: Floats, normal: Floats, barred: Booleans | None = None) -> Floats:
     """(steps, 2 × sources): the distance to the nearest `normal` window that is not `barred` to the step."""
-    squares, distances = np.square(normal).sum(axis=3)[:, :, None] / 2, np.empty(windows.shape[:3])
+    squares, distances = np.square(normal).sum(axis=3)[:, :, None] / 2, []
     for start in range(0, windows.shape[2], size := 1 + BLOCK_PAIRS // squares.size):
-        block = windows[:, :, start : start + size]
-        likeness = block @ normal.swapaxes(2, 3) - squares
+        likeness = (block := windows[:, :, start : start + size]) @ normal.swapaxes(2, 3)
+        likeness -= squares
         if barred is not None:
             likeness[:, :, barred[start : start + size]] = -np.inf
         best = np.take_along_axis(normal, likeness.argmax(axis=3, keepdims=True), axis=2)
-        distances[:, :, start : start + size] = np.linalg.norm(block - best, axis=3)
-    return distances.reshape(-1, distances.shape[2]).T
+        distances.append(np.linalg.norm(block - best, axis=3).reshape(-1, block.shape[2]).T)
+    return np.vstack(distances)
 
 
 @dataclass(frozen=True)
