@@ -29,7 +29,7 @@ LEAST_SPREAD = 0.01
 # For each distance: how far correlations are trusted; the spread of a column that never varied; and, if it is
 # averaged, the margin that it needs to raise an alarm.
 Kind = tuple[float, float, float | None]
-ERRORS, STATES, LEVELS = (0.98, LEAST_SPREAD, None), (0.98, 0.6, 1), (0.9999, LEAST_SPREAD, 1.4)
+ERRORS, STATES, LEVELS = (0.98, LEAST_SPREAD, None), (0.98, 0.6, 1), (0.9999, LEAST_SPREAD, 1.8)
 # The share of normal steps at which a head is 1.
 RARE = 0.01
 # The shapes are those of the smoothest channels, and each width keeps at most this many windows of each.

@@ -45,11 +45,11 @@ def fit_drift(values: Floats) -> Floats:
     levels = np.array([part.mean(axis=0) for part in np.array_split(smooth, STRETCHES)])
     moves, middle, spread = np.abs(np.diff(levels, axis=0)), levels.mean(axis=0), levels.std(axis=0)
     wanders = spread**2 > max(0.02, 25 / steps) * values.var(axis=0)
-    wanders &= np.square(moves).mean(axis=0) < spread**2 / 2
+    wanders &= np.square(moves).mean(axis=0) < 1.2 * spread**2
     wanders &= np.median(moves, axis=0) > moves.max(axis=0) / 8  # One step between two levels is no drift.
     timescale, span = max(2 * RECENT, steps / 20), np.ptp(levels, axis=0)
     strays = np.abs(leaky_average(values, RECENT, levels[0]) - leaky_average(values, timescale, levels[0]))
-    limits = middle - 2 * spread, middle + 2 * spread, 1.5 * strays.max(axis=0), span / steps, timescale
+    limits = middle - 2 * spread, middle + 2 * spread, strays.max(axis=0), span / steps, timescale
     return np.where(wanders, np.broadcast_arrays(*limits, middle, 3 * span, 0, 0), 0).T.copy()
 
 

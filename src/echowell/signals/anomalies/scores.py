@@ -77,9 +77,10 @@ class Evidence:
         """The scores, and the five moving `averages` after the last step."""
         signs, after = live_signs(heads, averages)
         plain, evidence = signs[:, 0] / threshold, self(signs)
-        flags = evidence > 1, plain > 1, (plain > 1) | (signs[:, 2:4] > 1).any(axis=1)
+        is_plain, severity = plain > 1, np.square(plain).clip(max=12)
+        flags = evidence > 1, is_plain * severity, is_plain | (signs[:, 2:4] > 1).any(axis=1)
         fatigue, lately, still = shares = [*map(average, flags, (FATIGUE_TIMESCALE, 100, 10), averages[2:])]
-        evidence /= 1 + 3 * fatigue
+        evidence /= 1 + 5 * fatigue
         # Once a fault that the plain score saw is over, the long windows that hold it raise no alarm.
         evidence /= np.where((lately > 0.1) & (still < 0.15), (1 + evidence**8) ** (1 / 8), 1)
         return threshold * _higher(plain, evidence, 3), np.append(after, [each[-1] for each in shares])
