@@ -1,6 +1,6 @@
-"""Anomalies on SKAB, and a label for each step on a room's occupancy and on BasicMotions joined end to end.
+"""A label for each step on a room's occupancy and on BasicMotions joined end to end, and the streams' speed.
 
-The folder holds `skab/GROUP/N.csv.gz`, `occupancy/data{training,test,test2}.txt.gz` and `BasicMotions/`.
+The folder holds `occupancy/data{training,test,test2}.txt.gz` and `BasicMotions/`.
 """
 
 import argparse
@@ -10,10 +10,7 @@ from timeit import repeat
 
 import numpy as np
 import pandas as pd
-from sklearn.covariance import EmpiricalCovariance
-from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import confusion_matrix, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -21,49 +18,7 @@ from echowell import AnomalyDetector, ESNClassifier, ESNRegressor
 from echowell.data.cases import read_cases
 from echowell.data.opening import File
 
-NORMAL_STEPS = 400
-RATE = 0.01
 SEEDS = range(3)
-
-
-def reservoir(normal: pd.DataFrame, later: pd.DataFrame) -> tuple[np.ndarray, float]:
-    detector = AnomalyDetector(random_state=0).fit(normal)
-    return detector.anomaly_score(later), detector.threshold_
-
-
-def hotelling(normal: pd.DataFrame, later: pd.DataFrame) -> tuple[np.ndarray, float]:
-    scale = StandardScaler().fit(normal).transform
-    distance = EmpiricalCovariance().fit(scale(normal)).mahalanobis
-    return distance(scale(later)), np.quantile(distance(scale(normal)), 1 - RATE)
-
-
-def forest(normal: pd.DataFrame, later: pd.DataFrame) -> tuple[np.ndarray, float]:
-    score = IsolationForest(random_state=0).fit(normal).score_samples
-    return -score(later), np.quantile(-score(normal), 1 - RATE)
-
-
-def anomalies(folder: Path) -> pd.DataFrame:
-    paths = sorted(folder.glob("skab/*/*.csv.gz"))
-    tables = [pd.read_csv(path, sep=";", index_col="datetime") for path in paths]
-    even = np.array([int(path.name.split(".")[0]) % 2 == 0 for path in paths])
-    rows = {}
-    for name, method in ("echowell", reservoir), ("Hotelling's T²", hotelling), ("Isolation forest", forest):
-        areas, counts = [], 0
-        for table in tables:
-            values, truth = table.drop(columns=["anomaly", "changepoint"]), table["anomaly"][NORMAL_STEPS:]
-            scores, threshold = method(values[:NORMAL_STEPS], values[NORMAL_STEPS:])
-            areas.append(roc_auc_score(truth, scores))
-            counts += confusion_matrix(truth, scores > threshold)
-        (quiet, false), (missed, found) = counts
-        rows[name] = {
-            "area under ROC": np.mean(areas),
-            "even files": np.mean(areas, where=even),
-            "odd files": np.mean(areas, where=~even),
-            "F1": 2 * found / (2 * found + false + missed),
-            "false alarms": false / (false + quiet),
-            "missed alarms": missed / (missed + found),
-        }
-    return pd.DataFrame(rows).T
 
 
 def occupancy(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
@@ -113,5 +68,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     data = parser.parse_args().folder
-    print(anomalies(data).round(3).to_string(), step_labels(data).round(4).to_string(), sep="\n\n")
+    print(step_labels(data).round(4).to_string())
     print("\nMicroseconds for one sample", stream_microseconds().round().to_string(), sep="\n")

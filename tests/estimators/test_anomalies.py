@@ -248,7 +248,7 @@ def test_the_rows_after_a_leap_in_time_raise_no_alarm():
 
 def test_normal_depends_on_the_hour_and_the_weekday(tmp_path):
     hours = pd.date_range("2024-01-01", periods=7 * 168, freq="h", tz="Europe/Oslo")
-    is_busy = (hours.weekday < 5) & (hours.hour >= 8) & (hours.hour < 17) & (hours.date != hours[-100].date())
+    is_busy = (hours.day_of_week < 5) & (hours.hour >= 8) & (hours.hour < 17) & (hours.date != hours[-100].date())
     requests = pd.DataFrame({"requests": np.random.default_rng(0).normal(100 + 400 * is_busy, 8)}, hours)
     AnomalyDetector(random_state=0).fit(requests[:-168]).save(tmp_path / "web.esn")
     detector, later = load(tmp_path / "web.esn"), requests[-168:]

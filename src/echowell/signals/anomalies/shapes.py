@@ -32,7 +32,7 @@ def views(memories: Floats, least_sizes: Floats) -> Floats:
 
 def nearest(windows: Floats, normal: Floats, barred: Booleans | None = None) -> Floats:
     """(steps, 2 × sources): the distance to the nearest `normal` window that is not `barred` to the step."""
-    squares, distances = np.square(normal).sum(axis=3)[:, :, None] / 2, []
+    squares, distances = np.einsum("vswc,vswc->vsw", normal, normal)[:, :, None] / 2, []
     for start in range(0, windows.shape[2], size := 1 + BLOCK_PAIRS // squares.size):
         likeness = (block := windows[:, :, start : start + size]) @ normal.swapaxes(2, 3)
         likeness -= squares
