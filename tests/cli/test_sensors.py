@@ -190,7 +190,9 @@ def test_a_fault_in_the_first_third_is_not_learnt(cli):
 
 def test_a_stream_knows_the_weekday(cli):
     hours = pd.date_range("2024-01-01", periods=5 * 168, freq="h")
-    is_busy = (hours.day_of_week < 5) & (hours.hour >= 8) & (hours.hour < 17) & (hours.date != hours[-100].date())
+    is_busy = (
+        (hours.day_of_week < 5) & (hours.hour >= 8) & (hours.hour < 17) & (hours.date != hours[-100].date())
+    )
     requests = np.random.default_rng(0).normal(100 + 400 * is_busy, 8).round()
     frame = pd.DataFrame({"time": hours.strftime("%d/%m/%Y %H:%M"), "requests": requests})
     frame[:-168].to_csv("normal.csv", index=False)
@@ -205,6 +207,7 @@ def test_a_stream_knows_the_weekday(cli):
     [
         ("a.csv --normal b.csv --model c.esn", "give one of them"),
         ("--normal b.csv", "give the DATA to check"),
+        ("--normal b.csv --save c.esn --threshold 2", "--threshold is not saved"),
         ("- --normal -", "only once"),
         ("a.csv --plot a.txt", "must name a .png"),
     ],

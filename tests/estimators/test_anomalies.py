@@ -248,7 +248,9 @@ def test_the_rows_after_a_leap_in_time_raise_no_alarm():
 
 def test_normal_depends_on_the_hour_and_the_weekday(tmp_path):
     hours = pd.date_range("2024-01-01", periods=7 * 168, freq="h", tz="Europe/Oslo")
-    is_busy = (hours.day_of_week < 5) & (hours.hour >= 8) & (hours.hour < 17) & (hours.date != hours[-100].date())
+    is_busy = (
+        (hours.day_of_week < 5) & (hours.hour >= 8) & (hours.hour < 17) & (hours.date != hours[-100].date())
+    )
     requests = pd.DataFrame({"requests": np.random.default_rng(0).normal(100 + 400 * is_busy, 8)}, hours)
     AnomalyDetector(random_state=0).fit(requests[:-168]).save(tmp_path / "web.esn")
     detector, later = load(tmp_path / "web.esn"), requests[-168:]
@@ -256,6 +258,8 @@ def test_normal_depends_on_the_hour_and_the_weekday(tmp_path):
     assert alarms[56:65].all()
     assert np.r_[alarms[:56], alarms[120:]].sum() <= 4
     assert [stream.predict([row], times=time)[0] for time, row in later.requests.items()] == alarms.tolist()
+    with pytest.raises(EchowellError, match="168 times for 3 steps"):
+        stream.predict([1, 2, 3], times=later.index)
     assert not detector.predict(later.to_numpy())[56:65].any()  # Without times, it might be a Saturday.
 
 

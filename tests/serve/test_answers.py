@@ -103,6 +103,8 @@ def test_anomalies_and_explanations_of_series(serving, cases, series_models, sig
         each.start for each in detector.episodes(series)
     ]
     assert answer["episodes"][0]
+    strict = serving(detector).predict(sequences=[series.tolist()], threshold=1e3)
+    assert (strict["episodes"], any(strict["predictions"][0])) == ([[]], False)
     weights = cases.predict(sequences=[series.tolist()], explain=True)["explanations"][0]
     assert_allclose(weights, series_models["SequenceClassifier"].explain(series))
 

@@ -140,6 +140,8 @@ def detect(
         raise EchowellError("--normal, --normal-steps and --model each say what is normal: give one of them")
     if not data and (plot or not (normal and save)):
         raise EchowellError("give the DATA to check, or --normal and --save to learn a detector for later")
+    if not data:
+        options.refuse("is not saved: give it with the DATA", threshold=threshold, min_steps=min_steps)
     options.check_files([save, plot], *data, *normal)
     options.check_picture("--plot", plot, *data, *normal, model_path)
 

@@ -214,7 +214,7 @@ def _of_anomalies(model: Any, channels: int) -> Conditions:
     yield channels == model.stack.channels == errors.channels == states.channels == len(errors.mean)
     yield model.linear.weights.shape == (model.stack.units + channels, channels)
     yield model.signal_scaler.channels == len(states.mean) == 4 * channels and 0 <= model.washout < MOST_ROWS
-    if any(each is not None for each in (levels, model.live, model.centred, model.step, model.drift)):
+    if levels or model.live or model.centred or model.step or np.ndim(model.drift) or np.ndim(model.outage):
         yield model.drift.shape == (channels, 9) and model.outage.shape == (channels,)
         yield levels.channels == len(levels.mean) == channels and min(model.threshold, *model.outage) > 0
         yield len(model.live.weights) == len(model.centred.weights) - 2 == 2 + 2 * len(model.shapes) <= 8

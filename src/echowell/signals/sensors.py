@@ -73,10 +73,10 @@ def times_of(series: Any, given: Any = None) -> Array | None:
 
 
 def seconds(times: Array | None, step: Step | None, count: int) -> Floats:
-    """The first `count` dates as seconds, or numbers as they are. NaN unless they are the kind of `step`."""
+    """The dates of `count` steps as seconds, or numbers as given. NaN unless they are the kind of `step`."""
     if times is None or not step or step.is_dated != (times.dtype.kind == "M"):
         return np.full(count, np.nan)
-    if len(times := times[:count]) < count:
+    if len(times) != count:
         raise EchowellError(f"there are {len(times)} times for {count} steps: give a time for each step")
     return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s") if step.is_dated else times
 

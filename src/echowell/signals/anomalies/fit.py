@@ -77,6 +77,7 @@ def fit_detector(
     states = [leaky_average(own, model.STATE_TIMESCALE, 0 * own[0]) for own in values.split(watched)]
     state_distance, by_state = _fit_distance(np.concatenate(states), folds, channels, STATES)
 
+    times = [own if own is None else own[:length] for own, length in zip(times, values.lengths, strict=True)]
     step = Step.shared(map(Step.of, times))
     clock = np.concatenate(list(map(seconds, times, [step] * len(times), values.lengths)))
     step_seconds = step.size if step and step.is_dated else np.inf
