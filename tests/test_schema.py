@@ -137,7 +137,7 @@ def test_the_codes_for_missing_are_kept(cli):
 
 
 def test_the_decimal_mark_and_the_order_of_dates_are_kept(cli):
-    rpm, heat = 1500 + (10 * noise(300)).round(), 60 + noise(300).round(1)
+    rpm, heat = 1500 + (10 * noise(300)).round(), 60 + noise(300)[::-1].round(1)
     rows = [
         f"{speed / 1000:.3f};" + f"{each:g}".replace(".", ",") for speed, each in zip(rpm, heat, strict=True)
     ]
