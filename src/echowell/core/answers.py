@@ -25,6 +25,7 @@ from echowell.runtime import devices
 
 UNSURE, SEPARATOR, TOKENS_SHOWN = "unsure", "|", 10
 FOR_CLASSES = ("keep_columns", "top", "threshold", "probabilities")
+FOR_ALARMS = ("hindsight", "threshold", "min_steps", "episodes")
 # For each kind of model: the module whose `answer` makes its answer, and the options that it takes.
 JOBS = {
     "TextClassifier": ("text.answers", (*FOR_CLASSES, "max_novelty", "explain")),
@@ -33,7 +34,7 @@ JOBS = {
     "SequenceRegressor": ("sequences.answers", ("keep_columns",)),
     "ESNClassifier": ("signals.answers", FOR_CLASSES),
     "ESNRegressor": ("signals.answers", ("keep_columns",)),
-    "AnomalyDetector": ("signals.anomalies.answers", ("per_step",)),
+    "AnomalyDetector": ("signals.anomalies.answers", ("per_step", *FOR_ALARMS)),
     "Forecaster": ("forecast.answers", ("horizon", "coverage", "quantiles", "explain", "totals")),
 }
 
@@ -49,6 +50,9 @@ class Asked:
     explain: bool = False
     keep_columns: bool | None = None
     per_step: bool = False
+    hindsight: bool = False
+    min_steps: int | None = None
+    episodes: bool = False
     horizon: int | None = None
     coverage: float | None = None
     quantiles: str | None = None
@@ -65,8 +69,10 @@ class Asked:
                 raise EchowellError(
                     f"--{name.replace('_', '-')} is for {takers}, not for {kind}: leave it out"
                 )
-            if name in ("top", "horizon"):
+            if name in ("top", "horizon", "min_steps"):
                 checks.whole(name, value)
+            elif name == "threshold" and kind == "AnomalyDetector":
+                checks.number(name, value)
             elif name in ("threshold", "max_novelty", "coverage"):
                 checks.number(name, value, most=1, above=name == "coverage")
             elif name != "quantiles":
@@ -94,6 +100,8 @@ class Answering:
             probabilities, explain: Add every class's probability, or what each word gave to the score.
             keep_columns: Repeat the table's own columns. By default only the names of recordings are.
             per_step: For a detector, give every step's score and alarm, and not the episodes.
+            hindsight, threshold, min_steps: For a detector, as in its `episodes`.
+            episodes: For a detector that follows standard input, give each episode as it opens and closes.
             horizon, coverage: For a forecaster, the steps to forecast, and the share of outcomes that the
                 interval should hold. By default they are the model's own horizon, and 0.9.
             quantiles, totals: For a forecaster, give these quantiles, such as "0.1,0.5,0.9", in place of the

@@ -136,8 +136,11 @@ def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterat
     times = join_date_parts(table, clock) if clock else None
     instants = instants_of(table, times) if times and not options.ignore_dates else None
     labels = _step_labels(table, table.require(roles.label)) if labelled and roles.label else None
-    fields = roles.fields(units, instants is not None and instants.dtype.kind == "M", table.schema)
+    is_dated = instants is not None and instants.dtype.kind == "M"
+    fields = roles.fields(units, is_dated, table.schema)
     schema = options.found(fields, channels=len(roles.channels), decimal=decimal, header=tuple(table.names))
+    if schema.kind == "AnomalyDetector" and options.schema.channels is None and is_dated:
+        schema = replace(schema, date_order=read_dates(source, "", times or [], table.lines)[1])
 
     check_ids(table, ids)
     for found in pd.Series(table.lines).groupby(group_numbers(table, ids)).indices.values():

@@ -112,9 +112,10 @@ class Service:
         if self.schema.learns_numbers:
             return {"predictions": self.model.predict(items)}
         if self.schema.kind == "AnomalyDetector":
-            scores = self.model.anomaly_score(items)
-            alarms = [each > self.model.threshold_ for each in scores]
-            runs: Any = [self.model.episodes(items[at]) if own.any() else [] for at, own in enumerate(alarms)]
+            scores, given = self.model.anomaly_score(items), options.get("threshold")
+            level = self.model.threshold_ if given is None else given
+            alarms = [each > level for each in scores]
+            runs = [self.model.episodes(each, threshold=level) for each in items]
             return {"predictions": alarms, "scores": scores, "episodes": runs}
         lists: Json = self.model.answer(items, probabilities=True, **options).json()
         del lists["classes"]
