@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from echowell import AnomalyDetector, Reservoir
+from echowell import AnomalyDetector, Reservoir, load
 
 FAULT = slice(400, 430)
 
@@ -228,3 +228,31 @@ def test_the_commands_of_the_manual_run(cli):
     for command in re.findall(r"^echowell ((?:train|evaluate|predict|detect) .*)", page, re.MULTILINE):
         run = cli(command + " --units 10" * command.startswith("train"))
         assert run.out or " -o " in command
+
+
+@pytest.mark.parametrize("flags", ["--per-step", "--episodes"])
+def test_a_detector_with_a_state_goes_on_in_the_middle_of_an_episode(cli, flags):
+    Path("normal.csv").write_bytes(as_bytes(pump(0)))
+    cli("detect --normal normal.csv --units 20 --save pump.esn")
+    frame, command = pump(1, fault=8)[340:520], f"detect - --model pump.esn {flags}"
+    whole = rows(cli(command, stdin=as_bytes(frame)))
+    parts = [rows(cli(f"{command} --state s", stdin=as_bytes(own))) for own in (frame[:70], frame[70:])]
+    assert all(parts)
+    assert parts[0] + parts[1] == whole
+    assert "state of a stream" in cli("info s", fails=True).err
+    assert "--state is for" in cli("detect normal.csv --model pump.esn --state s", fails=True).err
+    other = cli("detect - --normal normal.csv --units 9 --state s", stdin=as_bytes(frame), fails=True)
+    assert "state of another model" in other.err
+
+
+def test_a_signal_saves_the_state(occupancy):
+    command = [sys.executable, "-m", "echowell", "predict", "model.esn", "-", "--state", "room.state"]
+    paths, samples = {"PYTHONPATH": os.pathsep.join(sys.path)}, [[20.0, 0], [24, 1], [26, 0]]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, text=True, env=os.environ | paths) as process:
+        for sample in samples:
+            print(*sample, sep=",", file=process.stdin, flush=True)
+            process.stdout.readline()
+        process.terminate()
+        process.wait()
+    expected = load("model.esn").stream().predict_proba([*samples, [25, 0]])[-1]
+    assert load("room.state").predict_proba([25, 0]) == pytest.approx(expected, rel=1e-9)

@@ -62,7 +62,7 @@ def test_a_model_from_an_earlier_version_predicts_the_same(name, route, request,
 
 
 def test_every_part_of_a_model_is_in_a_fixture():
-    trees = "".join(repr(read_tree(path)) for path in MODELS.glob("*.esn"))
+    trees = "".join(repr(read_tree(path)) for path in [*MODELS.glob("*.esn"), *MODELS.glob("*.state")])
     assert PARTS.keys() - {"checkpoint"} <= set(re.findall(r"'part': '(\w+)'", trees))
 
 

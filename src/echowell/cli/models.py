@@ -8,7 +8,14 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import echowell
-from echowell.cli.options import MODEL_OUTPUT, CoveragePicture, ModelPath, check_files, check_picture
+from echowell.cli.options import (
+    MODEL_OUTPUT,
+    CoveragePicture,
+    ModelPath,
+    check_files,
+    check_picture,
+    load_model,
+)
 from echowell.cli.report import draw_coverage, estimates, held_out_report, print_held_out
 from echowell.console import AsJson, plain, print_facts, print_json, printable
 from echowell.errors import EchowellError
@@ -38,7 +45,7 @@ def info(
     """Show a saved model's settings, labels, embedding and held-out scores."""
     if card and as_json:
         raise EchowellError("--card and --json are two forms of the same facts: drop one")
-    model = echowell.load(model_path)
+    model = load_model(model_path)
     notes = {name: note for name, note in model.notes_.items() if note is not None}
     facts, report = model.describe() | {"bytes": model_path.stat().st_size}, held_out_report(model)
     if coverage is not None:
@@ -64,7 +71,7 @@ def merge(
 ) -> None:
     """Combine models of separate shards into the model of all their rows."""
     check_files([output])
-    merged = echowell.merge(map(echowell.load, models))
+    merged = echowell.merge(map(load_model, models))
     merged.save(output)
     summary: dict[str, Any] = {"model": str(output), "train_rows": merged.n_samples_seen_}
     summary |= {"classes": merged.classes_.tolist()} | estimates(merged)

@@ -34,6 +34,9 @@ Units = Annotated[
     int | None, Option(min=1, max=10**6, help="The size of the reservoir. [default: automatic]")
 ]
 Seed = Annotated[int, Option(min=0, help="The seed of the reservoir.")]
+State = Annotated[
+    Path | None, Option(metavar="FILE", help="On standard input, go on from this file and save to it.")
+]
 Device = Annotated[str | None, Option(help="cpu, or cuda for a GPU. [default: cpu]")]
 Output = Annotated[
     Path | None,
@@ -169,9 +172,15 @@ def check_picture(flag: str, path: Path | None, *sources: str | Path | None) -> 
     check_files([path], *sources, kind="picture")
 
 
+def load_model(path: Path, embedding: Path | None = None) -> Any:
+    if not hasattr(model := echowell.load(path, embedding=embedding), "schema_"):
+        raise EchowellError(f"{path} is the state of a stream: give the model's own file")
+    return model
+
+
 def open_model(path: Path, device: str | None, embedding: Path | None = None) -> Any:
     """A saved estimator that predicts row by row."""
-    model = echowell.load(path, embedding=embedding)
+    model = load_model(path, embedding)
     check_predicts_rows(path, model.schema_.kind)
     return model.set_params(device=device or "cpu")
 

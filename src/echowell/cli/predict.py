@@ -37,6 +37,7 @@ def predict(
     ] = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add what each token gave to the score.")] = False,
+    state: options.State = None,
     embedding: EmbeddingCopy = None,
     device: Device = None,
     as_json: AsJson = False,
@@ -57,6 +58,7 @@ def predict(
             keep_columns=True if output and keep_columns is None else keep_columns,
             lazy=True,
             follow=data == ["-"] and not (output or as_json),
+            state=state,
         )
         answer.write(output, as_json=as_json)
 

@@ -164,6 +164,7 @@ def detect(
     episodes: Annotated[
         bool, Option("--episodes", help="On standard input, print each episode as it opens and closes.")
     ] = False,
+    state: options.State = None,
     plot: Annotated[Path | None, options.picture("the episodes")] = None,
     units: Units = None,
     seed: Seed = 0,
@@ -177,7 +178,9 @@ def detect(
         raise EchowellError("give the DATA to check, or --normal and --save to learn a detector for later")
     if not data:
         options.refuse("is not saved: give it with the DATA", threshold=threshold, min_steps=min_steps)
-    options.check_files([save, plot], *data, *normal)
+    if state and not (data and (normal or model_path)):
+        raise EchowellError("--state needs - as the DATA, and a detector from --model or --normal")
+    options.check_files([save, plot, state], *data, *normal)
     options.check_picture("--plot", plot, *data, *normal, model_path)
 
     checked: Any = read(data) if data else None
@@ -201,13 +204,14 @@ def detect(
     if data:
         follow = data == ["-"] and bool(normal or model_path) and not (plot or as_json)
         asked = {"per_step": per_step, "hindsight": hindsight, "threshold": threshold, "min_steps": min_steps}
-        (answer := model.answer(checked, **asked, episodes=episodes, follow=follow)).write(as_json=as_json)
+        answer = model.answer(checked, **asked, episodes=episodes, follow=follow, state=state)
+        answer.write(as_json=as_json)
         if plot:
             echowell.plots.save_figure(echowell.plots.answer(answer), plot)
 
 
 def _load(path: Path, kind: str) -> Any:
-    model = echowell.load(path)
+    model = options.load_model(path)
     if model.schema_.kind != kind:
         options.check_predicts_rows(path, model.schema_.kind)
         raise EchowellError(f"{path} holds a {model.schema_.kind}: use `echowell predict` for it")

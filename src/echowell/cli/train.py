@@ -159,7 +159,7 @@ def _open(flags: Flags) -> tuple[Any, Any, Any]:
     table = flags.read(flags.data) if flags.data else None
     if earlier := flags.update or flags.like:
         refuse(f"is settled by {earlier}", **flags.values(SETTINGS))
-        if (schema := (model := echowell.load(earlier)).schema_).kind != "TextClassifier":
+        if (schema := (model := options.load_model(earlier)).schema_).kind != "TextClassifier":
             raise EchowellError(
                 f"--update and --like are for texts with labels, and {earlier} reads time series or scores"
             )

@@ -59,10 +59,18 @@ class Asked:
     totals: bool = False
     lazy: bool = False
     follow: bool = False
+    state: str | os.PathLike[str] | None = None
 
     def check(self, kind: str) -> None:
         for each in fields(self):
             if (value := getattr(self, name := each.name)) is None or value is each.default:
+                continue
+            if name == "state":
+                if not (self.follow and JOBS[kind][0].startswith("signals")) or self.hindsight:
+                    raise EchowellError(
+                        "--state is for a model of steps that answers standard input line by line: give - as "
+                        "the data, without -o, --json, --hindsight or --plot"
+                    )
                 continue
             if name not in (*JOBS[kind][1], "lazy", "follow"):
                 takers = " and ".join(other for other in JOBS if name in JOBS[other][1])
@@ -108,6 +116,7 @@ class Answering:
                 interval; and add the series' totals. `explain` adds the parts of each forecast.
             lazy: Read and answer a piece at a time, while the answer is written. It can then be used once.
             follow: As `lazy`, and a model of steps answers each line of standard input as it arrives.
+            state: With `follow`, a file that keeps the stream across a restart.
 
         Raises `EchowellError`, with the file and the line, for data that is faulty or contradicts `schema_`.
         """

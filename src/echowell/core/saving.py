@@ -7,7 +7,7 @@ import echowell
 from echowell import checks, modelfile
 from echowell.errors import EchowellError
 from echowell.modelfile.migrations import schema_from_notes
-from echowell.modelfile.parts import ESTIMATORS, KINDS, SavedEstimator
+from echowell.modelfile.parts import ESTIMATORS, KINDS, SavedEstimator, SavedStream, imported
 
 # A model file leaves these out: the machine that loads it may have no GPU, and a generator is used up.
 ONLY_PICKLED = ("device", "random_state")
@@ -19,19 +19,21 @@ def load(path: str | os.PathLike[str], *, embedding: str | os.PathLike[str] | No
     `embedding` is the folder, or file of vectors, that holds a copy of a text model's embedding. It is not
     needed for a bundle, for a copy that lies beside the model, or where the original is still in reach.
 
-    Returns the fitted estimator, set to work on the CPU. Raises `FileNotFoundError` if there is no such file,
-    and `EchowellError` if it is damaged, is not a model or needs a newer echowell, or if `embedding` is not
-    the one that it was trained with.
+    Returns the fitted estimator, set to work on the CPU, or the stream that was saved. Raises
+    `FileNotFoundError` if there is no such file, and `EchowellError` if it is damaged, is not a model or
+    needs a newer echowell, or if `embedding` is not the one that it was trained with.
     """
     if not isinstance(embedding, str | os.PathLike | None):
         raise checks.refuse("embedding", embedding, "the path of a folder or of a file of vectors")
-    saved = modelfile.read_estimator(path, embedding)
+    saved = modelfile.read(path, embedding)
     with modelfile.refusing_faults(path):
+        if isinstance(saved, SavedStream):
+            return imported("signals.stream", "resumed")(_restored(saved.estimator), saved)
         return _restored(saved)
 
 
 def save(estimator: Any, path: str | os.PathLike[str], notes: dict[str, Any], bundle: bool | None) -> None:
-    saved = _saved(estimator, notes)
+    saved = as_saved(estimator, notes)
     if (kind := type(estimator)) is not _public_class(estimator):
         raise EchowellError(
             f"cannot save a {kind.__name__}: a model file holds only echowell's own classes. Use pickle"
@@ -41,7 +43,7 @@ def save(estimator: Any, path: str | os.PathLike[str], notes: dict[str, Any], bu
 
 def pickled(estimator: Any) -> tuple[Any, ...]:
     """For `__reduce_ex__`: the bytes of a model file, beside any attributes that such a file lacks."""
-    saved = _saved(estimator, estimator.notes_)
+    saved = as_saved(estimator, estimator.notes_)
     in_file = {*saved.settings, "_model", "_schema", "_statistics", "_notes"}.difference(ONLY_PICKLED)
     subclass = None if type(estimator) is _public_class(estimator) else type(estimator)
     others = {name: value for name, value in vars(estimator).items() if name not in in_file}
@@ -75,7 +77,7 @@ def _public_class(estimator: Any) -> Any:
     return next(kind for kind in own if kind.__name__ in KINDS)
 
 
-def _saved(estimator: Any, notes: dict[str, Any]) -> SavedEstimator:
+def as_saved(estimator: Any, notes: dict[str, Any]) -> SavedEstimator:
     own = _public_class(estimator)
     settings = {name: getattr(estimator, name) for name in own._get_param_names() if name != "device"}
     learnt = estimator._fitted, estimator.schema_, estimator._statistics

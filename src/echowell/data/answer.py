@@ -84,6 +84,8 @@ class Answer:
     curves: Callable[[], list[Curve]] = field(default=list)
     _is_sheet: bool = False
     """Whether a person is to fill it in."""
+    _finish: Callable[[], None] = lambda: None
+    """Is called when printing ends, even by an error or a signal."""
 
     def frame(self) -> "pd.DataFrame":
         """The table, with numbers and dates in full."""
@@ -123,8 +125,11 @@ class Answer:
         """
         suffix = self.format_of(path, as_json)
         if not path:
-            for text in self._texts(suffix):
-                print(no_sequences(text), end="", flush=True)
+            try:
+                for text in self._texts(suffix):
+                    print(no_sequences(text), end="", flush=True)
+            finally:
+                self._finish()
             return
         kind: Kind = "workbook" if suffix == ".xlsx" else "text file"
         kind = "labelling sheet" if self._is_sheet else kind

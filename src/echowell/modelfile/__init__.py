@@ -11,7 +11,7 @@ from typing import Any
 
 from echowell.errors import EchowellError
 from echowell.modelfile import bundling, codec, container, migrations
-from echowell.modelfile.parts import SavedCheckpoint, SavedEstimator
+from echowell.modelfile.parts import Saved, SavedCheckpoint, SavedEstimator, SavedStream
 from echowell.runtime.files import write_atomically
 
 AnyPath = str | os.PathLike[str]
@@ -19,7 +19,7 @@ AnyPath = str | os.PathLike[str]
 FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-def to_bytes(saved: SavedEstimator | SavedCheckpoint, bundle: bool | None = None) -> bytes:
+def to_bytes(saved: Saved, bundle: bool | None = None) -> bytes:
     """With `bundle`, the embedding's files are included. By default, only if they came from a bundle."""
     tree = codec.encode(saved)
     bundling.pack(tree, bundle)
@@ -27,7 +27,7 @@ def to_bytes(saved: SavedEstimator | SavedCheckpoint, bundle: bool | None = None
 
 
 def from_bytes(content: bytes, name: AnyPath) -> Any:
-    """The `SavedEstimator` or `SavedCheckpoint`. Raises `EchowellError`, naming `name`, for anything else."""
+    """What was `Saved`. Raises `EchowellError`, naming `name`, for anything else."""
     version, tree = container.unpack(content, name)
     with refusing_faults(name):
         tree = migrations.upgraded(tree, version)
@@ -35,12 +35,25 @@ def from_bytes(content: bytes, name: AnyPath) -> Any:
         return _decoded(tree, version)
 
 
-def write(path: AnyPath, saved: SavedEstimator | SavedCheckpoint, bundle: bool | None = None) -> None:
-    write_atomically(path, to_bytes(saved, bundle), "model")
+def write(path: AnyPath, saved: Saved, bundle: bool | None = None) -> None:
+    write_atomically(path, to_bytes(saved, bundle), "stream" if isinstance(saved, SavedStream) else "model")
+
+
+def are_alike(first: Any, second: Any) -> bool:
+    """Whether two parts would be saved as the same bytes."""
+    return container.pack(codec.encode(first)) == container.pack(codec.encode(second))
 
 
 def read_estimator(path: AnyPath, embedding: AnyPath | None, *, to_predict: bool = False) -> SavedEstimator:
-    """The estimator in a file, with its embedding at `embedding`, in the file, or beside the file.
+    if isinstance(saved := read(path, embedding, to_predict), SavedStream):
+        raise EchowellError(f"{path} is the state of a stream: give the model's own file")
+    return saved
+
+
+def read(
+    path: AnyPath, embedding: AnyPath | None = None, to_predict: bool = False
+) -> SavedEstimator | SavedStream:
+    """The estimator or stream in a file, with any embedding at `embedding`, in the file, or beside it.
 
     `to_predict` leaves out the statistics, and the settings, which may need scikit-learn.
     """
@@ -58,9 +71,9 @@ def read_estimator(path: AnyPath, embedding: AnyPath | None, *, to_predict: bool
     return saved
 
 
-def _decoded(tree: Any, version: int) -> SavedEstimator | SavedCheckpoint:
+def _decoded(tree: Any, version: int) -> Saved:
     saved = codec.decode(migrations.with_schema(tree, version))
-    if not isinstance(saved, SavedEstimator | SavedCheckpoint):
+    if not isinstance(saved, Saved):
         raise TypeError("it holds no fitted estimator")
     return saved
 

@@ -6,7 +6,7 @@ imported on first use, so opening one job's model loads no other job.
 """
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -40,6 +40,18 @@ class SavedCheckpoint:
     summaries: tuple[Summary, ...] = ()
 
 
+@dataclass(frozen=True)
+class SavedStream:
+    """A model at work. `memories` and a detector's `watches` are by the name of the series."""
+
+    estimator: SavedEstimator
+    memories: dict[str, object]
+    watches: dict[str, object] = field(default_factory=dict)
+    forgetting: float = 1.0
+    readout: Any = None
+
+
+Saved = SavedEstimator | SavedCheckpoint | SavedStream
 # For each kind of estimator: its name in `echowell`, and the tag of its model.
 ESTIMATORS = {
     "text_classifier": ("TextClassifier", "text_model"),
@@ -54,13 +66,18 @@ ESTIMATORS = {
 KINDS = {name: kind for kind, (name, _) in ESTIMATORS.items()}
 # For each module: the tags of its parts, and the names of their classes.
 MODULES = {
-    "modelfile.parts": {"estimator": "SavedEstimator", "checkpoint": "SavedCheckpoint"},
+    "modelfile.parts": {
+        "estimator": "SavedEstimator",
+        "checkpoint": "SavedCheckpoint",
+        "stream": "SavedStream",
+    },
     "data.schema": {"schema": "Schema", "field": "Field", "step": "Step"},
     "engine.batch": {"batch": "Batch"},
     "engine.network": {"network": "Network"},
     "engine.windows": {"windows": "Windows"},
     "readout.accumulators": {"gram": "GramAccumulator", "qr": "QRAccumulator"},
     "readout.linear": {"linear": "Linear"},
+    "readout.recursive_least_squares": {"online_readout": "OnlineReadout"},
     "readout.row_summary": {"kept_rows": "KeptRows", "summary": "Summary", "sample": "Sample"},
     "readout.split_statistics": {"split_statistics": "SplitStatistics"},
     "core.novelty": {"novelty": "Novelty", "view": "View"},
@@ -84,6 +101,7 @@ MODULES = {
     },
     "signals.sensors": {"sensors": "Sensors"},
     "signals.anomalies.model": {"anomaly_model": "AnomalyModel", "distance": "Distance"},
+    "signals.anomalies.episodes": {"watch": "Watch", "episode": "Episode"},
     "signals.anomalies.scores": {"evidence": "Evidence"},
     "signals.anomalies.shapes": {"shapes": "Shapes"},
     "signals.labels.model": {"step_class_model": "StepClassModel", "label_filter": "LabelFilter"},
@@ -116,5 +134,5 @@ def fields_of(tag: str) -> list[str]:
     """The arguments of the part's class, except dataclass fields with `metadata={"saved": False}`."""
     kind = imported(*PARTS[tag])
     fields = getattr(kind, "__dataclass_fields__", {})
-    unsaved = [name for name, field in fields.items() if not field.metadata.get("saved", True)]
+    unsaved = [name for name, each in fields.items() if not each.metadata.get("saved", True)]
     return [name for name in inspect.signature(kind).parameters if name not in unsaved]

@@ -49,6 +49,8 @@ def _conditions(part: Any) -> Conditions:
             yield part.statistics is None or all(_of_statistics(part.model, part.statistics))
         case "checkpoint":
             yield tag_of(part.features) == "text_features"
+        case "stream":
+            yield from _of_streams(part, part.estimator.model)
         case "schema":
             yield part.decimal in (None, ".", ",") and part.date_order in (None, "dmy", "mdy", "ymd")
         case "step":
@@ -219,6 +221,20 @@ def _of_statistics(model: Any, statistics: Any) -> Conditions:
     else:
         yield tag_of(model) == "step_model" and tag_of(statistics) == "split_statistics"
         yield all(part.shape == shape for part in (statistics.kept, statistics.held) if part)
+
+
+def _of_streams(stream: Any, model: Any) -> Conditions:
+    yield hasattr(model, "rest") and 0 < stream.forgetting <= 1
+    for watch in stream.watches.values():
+        yield tag_of(watch) == "watch" and 0 <= watch.steps < MOST_ROWS
+        if run := watch.run:
+            yield watch.blame.shape == (2, model.schema.channels)
+            yield {run.start, run.peak, run.end} <= watch.times.keys()
+    if readout := stream.readout:
+        features, outputs = model.linear.weights.shape
+        yield tag_of(readout) == "online_readout" and readout.features == features and readout.ridge >= 0
+        yield readout.centre.shape == (features + outputs,) and readout.forgetting == stream.forgetting
+        yield readout.factor.shape == (1 + features + outputs,) * 2
 
 
 def _of_anomalies(model: Any, channels: int) -> Conditions:

@@ -15,9 +15,10 @@ from typing import BinaryIO, Literal
 
 from echowell.errors import EchowellError
 
-Kind = Literal["model", "picture", "workbook", "labelling sheet", "text file"]
+Kind = Literal["model", "stream", "picture", "workbook", "labelling sheet", "text file"]
 # How a file of each kind begins. The first match counts.
 BEGINNINGS: dict[Kind, bytes] = {
+    "stream": rb'.{4}\0{4}\{.*"format":"echowell","model":"\{\\"part\\": \\"stream',
     "model": rb'.{4}\0{4}\{.*"format": ?"echowell"',
     "picture": rb"\x89PNG|%PDF|<\?xml|<svg",
     "workbook": rb"PK\x03\x04",

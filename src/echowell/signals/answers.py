@@ -1,6 +1,7 @@
 """The answer of a model of steps: a label, or numbers, for each row of a recording."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -14,16 +15,18 @@ from echowell.data.schema import Schema
 from echowell.signals.labels.model import StepClassModel
 from echowell.signals.regression.model import StepModel
 from echowell.signals.sensors import recordings_of
+from echowell.signals.state_file import StateFile, series_name
 
 
 def answer(model: StepClassModel | StepModel, schema: Schema, data: Any, asked: Asked) -> Answer:
-    pieces, memories = recordings_of(data, schema, asked.follow), dict[str, Any]()
+    state, pieces = StateFile(asked.state, model, schema), recordings_of(data, schema, asked.follow)
+    is_stream = asked.state is not None or not isinstance(pieces, list)
     classes = model.outputs if isinstance(model, StepClassModel) else None
 
     def scores(piece: Piece) -> Floats:
-        found, memory = model.advance(piece.inputs, memories.get(piece.name, model.rest))
-        if not isinstance(pieces, list):  # A stream's pieces continue each other.
-            memories[piece.name] = memory
+        found, memory = model.advance(piece.inputs, state.of(piece)[0])
+        if is_stream:  # Its pieces continue each other.
+            state.series[series_name(piece)] = memory, None
         return found
 
     def curves() -> list[Curve]:
@@ -34,8 +37,8 @@ def answer(model: StepClassModel | StepModel, schema: Schema, data: Any, asked: 
         channels = channel_curves(first)
         return channels + [Curve("prediction", channels[0].times, own) for own in np.atleast_2d(found.T)]
 
-    scored = (Scored(*each) for each in in_file_order(pieces, scores))
-    return row_answer(scored, classes, asked, curves)
+    scored = (Scored(*each) for each in in_file_order(state.saving(pieces), scores))
+    return replace(row_answer(scored, classes, asked, curves), _finish=state.save)
 
 
 def _runs(labels: list[Any]) -> Iterable[tuple[int, int, str]]:

@@ -4,6 +4,7 @@ A chunk is (time, channels), or one sample of shape (channels,), whose answer th
 sample may also be a dictionary by channel name. NaN is a missing reading. A call that fails changes nothing.
 """
 
+import os
 from copy import copy
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
@@ -11,21 +12,24 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echowell import checks
+from echowell import checks, modelfile
 from echowell.arrays import Floats
 from echowell.core.estimator import Estimator
+from echowell.core.saving import as_saved
 from echowell.core.series_input import agreed_names
 from echowell.core.stack import extremes_of
 from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
+from echowell.modelfile.parts import SavedStream
 from echowell.readout.recursive_least_squares import OnlineReadout
 from echowell.readout.split_statistics import SplitStatistics
 from echowell.reservoir.inputs import as_sequence
 from echowell.signals.anomalies.model import AnomalyModel, Assessment
 from echowell.signals.labels.model import StepClassModel
-from echowell.signals.regression.model import StepModel
+from echowell.signals.regression.model import Memory, StepModel
 from echowell.signals.sensors import as_chunk, times_of
+from echowell.signals.state_file import bare, memories_of
 
 Model = TypeVar("Model", StepClassModel, AnomalyModel)
 
@@ -34,6 +38,15 @@ def kept_statistics(regressor: Estimator[StepModel]) -> SplitStatistics:
     if not isinstance(regressor._statistics, SplitStatistics):
         raise EchowellError("this model kept no statistics to learn further from: fit it with updatable=True")
     return regressor._statistics
+
+
+def resumed(estimator: Any, saved: SavedStream) -> Any:
+    """The stream of a file. Of several devices that a command followed, it is the first one's."""
+    stream = estimator.stream()
+    stream._memory = next(iter(memories_of(saved).values()), stream._memory)
+    if isinstance(stream, Stream):
+        stream._forgetting, stream._readout = saved.forgetting, saved.readout
+    return stream
 
 
 class Stream:
@@ -50,7 +63,20 @@ class Stream:
 
     def reset(self) -> None:
         """Go back to rest, for a new series. What has been learnt stays."""
-        self._state, self._last_input, self._last_output, self._steps = self._model.rest
+        self._memory = self._model.rest
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the stream with its model and what it has learnt. `echowell.load` goes on from here."""
+        regressor = replace(as_saved(self._regressor, self._regressor.notes_), model=self._model)
+        modelfile.write(path, SavedStream(regressor, {"": self._memory}, {}, self._forgetting, self._readout))
+
+    @property
+    def _memory(self) -> Memory:
+        return self._state, self._last_input, self._last_output, self._steps
+
+    @_memory.setter
+    def _memory(self, memory: Memory) -> None:
+        self._state, self._last_input, self._last_output, self._steps = memory
 
     def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
         """The outputs for the next steps. Where a reading is NaN, that channel's last one stands in.
@@ -59,10 +85,9 @@ class Stream:
         true outputs are known.
         """
         readings, single = as_chunk(chunk, self._regressor.schema_)
-        memory = self._state, self._last_input, self._last_output, self._steps
-        predicted, memory = self._model.advance(readings, memory)
+        predicted, memory = self._model.advance(readings, self._memory)
         if advance:
-            self._state, self._last_input, self._last_output, self._steps = memory
+            self._memory = memory
         return predicted[0] if single else predicted
 
     def learn(self, chunk: ArrayLike, outputs: ArrayLike) -> Any:
@@ -120,6 +145,11 @@ class _FixedStream(Generic[Model]):
     def reset(self) -> None:
         """Go back to rest, for a new series."""
         self._memory: Any = self._model.rest
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the stream with its model. `echowell.load` goes on from here."""
+        estimator = bare(self._model, self._schema or self._model.schema)
+        modelfile.write(path, SavedStream(estimator, {"": self._memory}))
 
     def _next(self, chunk: ArrayLike, advance: bool, *options: Any) -> tuple[Any, bool]:
         """The model's answer for each step, and whether the chunk was one sample."""

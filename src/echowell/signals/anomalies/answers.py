@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,25 +15,26 @@ from echowell.data.recordings import instants_of
 from echowell.data.schema import Schema
 from echowell.errors import EchowellError, tell
 from echowell.signals.anomalies.episodes import Episode, Watch, worst
-from echowell.signals.anomalies.model import AnomalyModel, Assessment, Memory
+from echowell.signals.anomalies.model import AnomalyModel, Assessment
 from echowell.signals.sensors import recordings_of
+from echowell.signals.state_file import StateFile, series_name
 
 EPISODE_COLUMNS = ["recording", "start", "end", "steps", "peak", "score", "channels", "silent"]
 
 
 def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answer:
     threshold = model.threshold if asked.threshold is None else asked.threshold
-    follow, new_watch = asked.follow and not asked.hindsight, partial(Watch, threshold, asked.min_steps or 1)
+    follow, state = asked.follow and not asked.hindsight, StateFile(asked.state, model, schema)
     per_step = asked.per_step or (follow and not asked.episodes)
     if per_step and (asked.episodes or asked.min_steps):
         raise EchowellError("--min-steps and --episodes are not for single steps: give --episodes alone")
-    if not isinstance(pieces := recordings_of(data, schema, follow), list):
-        return Answer(_followed(model, pieces, new_watch, per_step))
+    if not isinstance(pieces := recordings_of(data, schema, follow), list) or asked.state is not None:
+        return Answer(_followed(model, pieces, state, asked), _finish=state.save)
     assessed, found, rows = [], [], []
     for piece in pieces:
         own = model.advance(piece.inputs, model.rest, True, piece.instants, asked.hindsight, threshold)[0]
         assessed.append((piece, own))
-        found.append(new_watch(channel_names(piece)).episodes(own, piece.inputs))
+        found.append(_watch(model, piece, asked).episodes(own, piece.inputs))
         rows += [_row(piece.name, _times(piece), run) for run in found[-1]]
     steps, first, is_named = sum(len(piece.inputs) for piece in pieces), pieces[0], len(pieces) > 1
 
@@ -58,24 +58,33 @@ def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answ
     return Answer([_table(EPISODE_COLUMNS, rows, is_named)], facts, curves=curves)
 
 
-def _followed(model: AnomalyModel, pieces: Iterable[Piece], new_watch: Any, per_step: bool) -> Iterator[Part]:
+def _followed(model: AnomalyModel, pieces: Iterable[Piece], state: StateFile, asked: Asked) -> Iterator[Part]:
     """A row for each step, or else for each episode as it opens and as it closes."""
-    series: dict[str, tuple[Memory, Watch, dict[int, str]]] = {}
 
-    def table(name: str, events: Iterable[tuple[str, Episode]]) -> Part:
-        rows = [[event, *_row(name, series[name][2], run)] for event, run in events]
+    def table(name: str, watch: Watch, events: Iterable[tuple[str, Episode]]) -> Part:
+        rows = [[event, *_row(name, watch.times, run)] for event, run in events]
         return _table(["event", *EPISODE_COLUMNS], rows, is_named)
 
-    for piece in pieces:
-        memory, watch, times = series.get(piece.name) or (model.rest, new_watch(channel_names(piece)), {})
-        instants = _instants(piece) if model.step else None
+    for piece in state.saving(pieces):
+        (memory, before), name = state.of(piece), series_name(piece)
+        watch, is_named = _watch(model, piece, asked), bool(piece.schema.names("id"))
+        if before:
+            watch.steps, watch.run, watch.blame = before.steps, before.run, before.blame
+            if run := before.run:
+                watch.times = {step: before.times[step] for step in (run.start, run.peak, run.end)}
+        instants, done = _instants(piece) if model.step else None, watch.steps
         found, memory = model.advance(piece.inputs, memory, True, instants, False, watch.threshold)
-        run, done, is_named = watch.run, watch.steps, bool(piece.schema.names("id"))
-        times = {step: times[step] for step in (run.start, run.peak, run.end)} if run else {}
-        series[piece.name] = memory, watch, times | dict(enumerate(_times(piece, done), done))
-        events = table(piece.name, watch.events(found, piece.inputs))
-        yield _steps(piece, found, done, is_named) if per_step else events
-    yield from (table(name, watch.close()) for name, (_, watch, _) in series.items() if not per_step)
+        watch.times |= enumerate(_times(piece, done), done)
+        events = table(name, watch, watch.events(found, piece.inputs))
+        state.series[name] = memory, watch
+        yield events if asked.episodes else _steps(piece, found, done, is_named)
+    if asked.episodes and asked.state is None:  # With a saved state, an open episode goes on in the next run.
+        yield from (table(name, watch, watch.close()) for name, (_, watch) in state.series.items())
+
+
+def _watch(model: AnomalyModel, piece: Piece, asked: Asked) -> Watch:
+    threshold = model.threshold if asked.threshold is None else asked.threshold
+    return Watch(threshold, asked.min_steps or 1, channel_names(piece))
 
 
 def _instants(piece: Piece) -> Any:

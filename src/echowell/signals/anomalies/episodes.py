@@ -39,8 +39,10 @@ class Watch:
     names: Sequence[str] | None
     steps: int = 0
     run: Episode | None = None
-    blame: Floats = field(init=False)
+    blame: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     """(2, channels): the run's blame, and the part of it that fell on missing readings."""
+    times: dict[int, str] = field(default_factory=dict)
+    """The times of the run's steps, as a file that is followed wrote them."""
 
     def events(self, found: Assessment, readings: Floats) -> Iterator[tuple[str, Episode]]:
         """The episodes that "open" or "close" during the next steps."""
@@ -52,7 +54,7 @@ class Watch:
             self.run = replace(run, end=step, peak=step if score > run.score else run.peak)
             self.run = replace(self.run, score=max(score, run.score))
             blame = (score - self.threshold) ** 2 * found.blame[at]
-            self.blame += blame, blame * np.isnan(readings[at])
+            self.blame = self.blame + np.array([blame, blame * np.isnan(readings[at])])
             if run.end < run.start + self.min_steps - 1 <= step:
                 yield "open", self._blamed(self.run)
         self.steps += len(readings)

@@ -160,8 +160,8 @@ class AnomalyModel:
         self,
         readings: Floats,
         memory: Memory,
-        blames: bool,
-        times: Array | None,
+        blames: bool = False,
+        times: Array | None = None,
         hindsight: bool = False,
         threshold: float | None = None,
     ) -> tuple[Assessment, Memory]:

@@ -1,0 +1,89 @@
+"""What a stream remembers of each series, and the file that keeps it across a restart."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+import echowell
+from echowell import modelfile
+from echowell.data.examples import Piece
+from echowell.data.schema import Schema
+from echowell.errors import EchowellError
+from echowell.modelfile.parts import KINDS, SavedEstimator, SavedStream
+from echowell.runtime.files import check_writable
+
+SAVE_SECONDS = 60
+
+
+def bare(model: Any, schema: Schema) -> SavedEstimator:
+    """A frozen model, without the settings that fitted it."""
+    return SavedEstimator(KINDS[schema.kind], {}, model, schema, None, {}, echowell.__version__)
+
+
+def memories_of(saved: SavedStream) -> dict[str, Any]:
+    """The memory of each series. The kernels check no bounds, so it must be laid out as the model's own."""
+    model = saved.estimator.model
+    layouts = _layout(model.rest), _layout(model.advance(np.zeros((1, model.schema.channels)), model.rest)[1])
+    if any(_layout(memory) not in layouts for memory in saved.memories.values()):
+        raise ValueError("the stream's memory does not fit its model")
+    make: Any = getattr(model.rest, "_make", tuple)
+    return {name: make(memory) for name, memory in saved.memories.items()}
+
+
+def _layout(memory: Any) -> Any:
+    if isinstance(memory, tuple):
+        return list(map(_layout, memory))
+    return np.shape(memory), np.asarray(memory).dtype.kind
+
+
+def series_name(piece: Piece) -> str:
+    return piece.name if piece.schema.names("id") else ""
+
+
+class StateFile:
+    """The memory of each series that is followed, and a detector's `Watch` of it. `path` may be None."""
+
+    def __init__(self, path: str | os.PathLike[str] | None, model: Any, schema: Schema) -> None:
+        self._path, self._estimator, self._is_saved = path, bare(model, schema), True
+        # One assignment moves a series on, so a signal finds it before a step or after it.
+        self.series: dict[str, tuple[Any, Any]] = {}
+        if path is None:
+            return
+        check_writable(path, "stream")
+        if Path(path).is_file() and Path(path).stat().st_size:
+            saved = modelfile.read(path)
+            if not isinstance(saved, SavedStream) or not modelfile.are_alike(saved.estimator.model, model):
+                raise EchowellError(
+                    f"{path} is the state of another model: choose another name, or delete it"
+                )
+            with modelfile.refusing_faults(path):
+                self.series = {
+                    name: (own, saved.watches.get(name)) for name, own in memories_of(saved).items()
+                }
+            self._estimator = replace(saved.estimator, written_by=echowell.__version__)
+
+    def of(self, piece: Piece) -> tuple[Any, Any]:
+        return self.series.get(series_name(piece)) or (self._estimator.model.rest, None)
+
+    def saving(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        """The `pieces`, with a save between them at intervals, and after the last."""
+        due = monotonic()
+        for piece in pieces:
+            self._is_saved = False
+            yield piece
+            if monotonic() >= due:
+                self.save()
+                due = monotonic() + SAVE_SECONDS
+        self.save()
+
+    def save(self) -> None:
+        if self._path is not None and not self._is_saved:
+            memories = {name: memory for name, (memory, _) in self.series.items()}
+            watches = {name: watch for name, (_, watch) in self.series.items() if watch}
+            modelfile.write(self._path, SavedStream(self._estimator, memories, watches))
+            self._is_saved = True
