@@ -24,6 +24,7 @@ for command in (
     labelling.suggest,
     models.info,
     models.merge,
+    models.export,
     series.forecast,
     series.detect,
     tune.tune,

@@ -1,4 +1,4 @@
-"""The commands that read only saved models: `echowell info`, with its model card, and `echowell merge`."""
+"""The commands that read only saved models: `info`, with its model card, `merge` and `export`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -76,6 +76,19 @@ def merge(
     summary: dict[str, Any] = {"model": str(output), "train_rows": merged.n_samples_seen_}
     summary |= {"classes": merged.classes_.tolist()} | estimates(merged)
     (print_json if as_json else print_facts)(summary)
+
+
+def export(
+    model_path: ModelPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="NAME.h", help="The header to write.")],
+) -> None:
+    """Write a model of steps, or a detector, as one C header for a microcontroller."""
+    if not hasattr(model := load_model(model_path), "export"):
+        raise EchowellError(
+            f"{model_path} holds a {model.schema_.kind}: only an ESNRegressor, an ESNClassifier or an "
+            "AnomalyDetector can be exported"
+        )
+    model.export(output)
 
 
 def _card(name: str, facts: dict[str, Any], report: dict[str, Any], notes: dict[str, Any]) -> str:

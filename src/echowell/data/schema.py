@@ -144,9 +144,14 @@ class Schema:
     def learns_numbers(self) -> bool:
         return self.kind.endswith("Regressor")
 
+    @property
+    def numeric_codes(self) -> list[float]:
+        """The codes for missing that are numbers."""
+        return [float(code.replace(",", ".")) for code in self.missing if NUMERIC_CODE.fullmatch(code)]
+
     def masked(self, values: Floats) -> Floats:
         """The values, with NaN in place of the codes for missing."""
-        codes = [float(code.replace(",", ".")) for code in self.missing if NUMERIC_CODE.fullmatch(code)]
+        codes = self.numeric_codes
         return np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values) if codes else values
 
     def check_step(self, step: Step | None, name: str) -> None:

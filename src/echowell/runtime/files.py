@@ -15,11 +15,12 @@ from typing import BinaryIO, Literal
 
 from echowell.errors import EchowellError
 
-Kind = Literal["model", "stream", "picture", "workbook", "labelling sheet", "text file"]
+Kind = Literal["model", "stream", "model in C", "picture", "workbook", "labelling sheet", "text file"]
 # How a file of each kind begins. The first match counts.
 BEGINNINGS: dict[Kind, bytes] = {
     "stream": rb'.{4}\0{4}\{.*"format":"echowell","model":"\{\\"part\\": \\"stream',
     "model": rb'.{4}\0{4}\{.*"format": ?"echowell"',
+    "model in C": rb"/\* \w+\.h: an echowell ",
     "picture": rb"\x89PNG|%PDF|<\?xml|<svg",
     "workbook": rb"PK\x03\x04",
     "labelling sheet": rb"(\{\s*\"\w+\":)?\W*row[\W\d_]+(best_guess|suggested)",

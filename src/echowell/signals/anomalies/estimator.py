@@ -16,12 +16,13 @@ from echowell.signals.anomalies.episodes import Episode, Watch
 from echowell.signals.anomalies.fit import UNITS, fit_detector
 from echowell.signals.anomalies.model import SIGNALS, AnomalyModel, Assessment
 from echowell.signals.cross_fitting import GRAM_MATRICES
+from echowell.signals.export.header import Exporting
 from echowell.signals.sensors import as_readings, each_series, recordings_of
 from echowell.signals.stream import AnomalyStream
 
 
 @dataclass(eq=False, repr=False)
-class AnomalyDetector(SeriesEstimator[AnomalyModel]):
+class AnomalyDetector(Exporting, SeriesEstimator[AnomalyModel]):
     """Learns how a signal behaves in normal running, and scores each later step by how unusual it is.
 
     It finds shifts, spikes, stuck values, odd shapes, broken relations and silent sensors. An array

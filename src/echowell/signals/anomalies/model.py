@@ -57,11 +57,11 @@ class Distance:
 
     def blame(self, rows: Floats) -> Floats:
         """(rows, channels): how far the squared distance would fall if that channel alone were put right."""
-        parts = ((rows - self.mean) @ self._to_blame).reshape(len(rows), self.channels, -1)
+        parts = ((rows - self.mean) @ self.to_blame).reshape(len(rows), self.channels, -1)
         return np.asarray(np.square(parts).sum(axis=2))
 
     @cached_property
-    def _to_blame(self) -> Floats:
+    def to_blame(self) -> Floats:
         precision, slices = self.precision, [slice(at, None, self.channels) for at in range(self.channels)]
         blocks = [np.linalg.solve(np.linalg.cholesky(precision[own, own]), precision[own]) for own in slices]
         return np.hstack([block.T for block in blocks])

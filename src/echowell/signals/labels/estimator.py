@@ -24,6 +24,7 @@ from echowell.readout.linear import Linear
 from echowell.readout.voting import vote
 from echowell.runtime import devices
 from echowell.signals.cross_fitting import FOLDS, UNUSED, CrossFit, cross_fit, stretches
+from echowell.signals.export.header import Exporting
 from echowell.signals.labels.fit import StepLabels, fit_smoothing
 from echowell.signals.labels.model import StepClassModel, drive
 from echowell.signals.sensors import as_readings, each_series, fit_sensors, held
@@ -39,7 +40,7 @@ LOGISTIC_STEPS = 50_000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ESNClassifier(BaseClassifier[StepClassModel], SeriesEstimator[StepClassModel]):
+class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[StepClassModel]):
     """Gives a label to every step of a series, from that step and earlier ones.
 
     A reservoir and a linear classifier of the current inputs vote, by how well each does on held-out

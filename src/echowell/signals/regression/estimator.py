@@ -23,6 +23,7 @@ from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
 from echowell.readout.split_statistics import SplitStatistics
 from echowell.runtime import devices, limits
+from echowell.signals.export.header import Exporting
 from echowell.signals.regression.fit import UNITS, RegimeSearch, accumulate, after_washout
 from echowell.signals.regression.model import StepFeatures, StepModel
 from echowell.signals.sensors import laid_out_like, takes_tables
@@ -35,7 +36,7 @@ GRAM_MATRICES = 5
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ESNRegressor(RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Evaluated):  # type: ignore[misc]
+class ESNRegressor(Exporting, RegressorMixin, PublicReadout, SeriesEstimator[StepModel], Evaluated):  # type: ignore[misc]
     """Maps a series of inputs to an output at every step. An array is one series; a list of arrays is many.
 
     Args:

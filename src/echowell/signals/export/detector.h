@@ -1,0 +1,182 @@
+/* What is forgotten after an outage. */
+typedef struct {
+    long steps;
+    model_reservoir predictor;
+    model_real values[MODEL_CHANNELS], expected[MODEL_CHANNELS], signals[4 * MODEL_CHANNELS];
+    model_averages averages;
+#if MODEL_WIDTHS
+    model_shapes shapes[MODEL_WIDTHS];
+#endif
+} model_series;
+
+typedef struct {
+    model_real blame[MODEL_CHANNELS]; /* Each channel's share of what was unusual at the last step. */
+    model_real gaps[MODEL_CHANNELS];  /* For how many steps each channel has been missing. */
+    model_real drift[MODEL_CHANNELS][4];
+    model_real equations[MODEL_CHANNELS][MODEL_CHANNELS + 1];
+    model_series series;
+    double time;
+    int is_timed, was_timed, has_leapt, slot;
+} model_state;
+
+/* The levels of drifting channels stay. */
+static inline void model_start_afresh(model_state *state) {
+    model_clear(&state->series, sizeof state->series);
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++)
+        for (int at = 1; at < 4; at++) state->drift[channel][at] = model_drift_at_rest[channel][at];
+}
+
+/* Starts a new series. */
+static inline void model_reset(model_state *state) {
+    model_clear(state, sizeof *state);
+    model_start_afresh(state);
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++) state->drift[channel][0] = model_drift_at_rest[channel][0];
+}
+
+/* Gives the next step its time: local seconds since 1970, or a number if the training times were numbers. */
+static inline void model_set_time(model_state *state, double time) {
+    state->is_timed = isfinite(time);
+    state->has_leapt = state->was_timed && time - state->time > (double)MODEL_LEAP;
+    state->time = time;
+#if MODEL_SLOTS
+    if (state->is_timed) state->slot = (int)(fmod(fmod(time, MODEL_WEEK) + MODEL_WEEK, MODEL_WEEK) * MODEL_SLOTS / MODEL_WEEK);
+#endif
+}
+
+/* The value, less how far its level has drifted out of the usual range. The level does not follow a jump. */
+static inline model_real model_without_drift(model_real value, const model_real *limits, model_real *drift) {
+    enum { low, high, reach, pace, timescale };
+    enum { level, slack, recent, count };
+    drift[slack] += limits[pace];
+    if (isnan(value)) return value;
+    model_average(&drift[recent], value, fminf(drift[count] + 1, MODEL_RECENT));
+    if (fabsf(drift[recent] - drift[level]) < limits[reach] + drift[slack]) {
+        drift[count] = fminf(drift[count] + 1, limits[timescale]);
+        model_average(&drift[level], value, drift[count]);
+        model_average(&drift[slack], 0, drift[count]);
+    }
+    return value - (drift[level] - fminf(fmaxf(drift[level], limits[low]), limits[high]));
+}
+
+/* Gives each unknown channel its likeliest change, from its prediction and the other channels' errors. */
+static inline void model_bridge(model_state *state, const int *is_unknown, model_real *changes) {
+    enum { last = MODEL_CHANNELS };
+    model_real(*rows)[last + 1] = state->equations;
+    const model_real *expected = state->series.expected;
+    for (int row = 0; row < last; row++) {
+        for (int at = 0; at < last; at++) rows[row][at] = is_unknown[row] ? model_error_precision[row][at] : at == row;
+        rows[row][last] = is_unknown[row] ? 0 : changes[row] - expected[row];
+    }
+    for (int pivot = 0; pivot < last; pivot++) /* Gauss-Jordan elimination. */
+        for (int row = 0; row < last; row++) {
+            if (row == pivot || !is_unknown[row]) continue;
+            model_real factor = rows[row][pivot] / rows[pivot][pivot];
+            for (int at = 0; at <= last; at++) rows[row][at] -= factor * rows[pivot][at];
+        }
+    for (int row = 0; row < last; row++)
+        if (is_unknown[row]) changes[row] = model_clip(expected[row] + rows[row][last] / rows[row][row], MODEL_LARGEST_GUESS);
+}
+
+/* A Mahalanobis distance, by the root of its precision. It adds to each channel's blame. */
+static inline model_real model_distance(const model_real *values, const model_real *mean, const model_real *root,
+                                        const model_real *to_blame, int size, model_real *blame) {
+    model_real centred[4 * MODEL_CHANNELS], squares = 0;
+    for (int at = 0; at < size; at++) centred[at] = values[at] - mean[at];
+    for (int row = 0; row < size; row++) {
+        model_real part = model_dot(root + (long)row * size, centred, size);
+        model_real own = model_dot(to_blame + (long)row * size, centred, size);
+        squares += part * part;
+        blame[row / (size / MODEL_CHANNELS)] += own * own;
+    }
+    return sqrtf(squares);
+}
+
+/* Averages a channel's four signals: its value, its change, and the sizes of that change and of its error. */
+static inline void model_watch(model_series *series, int channel, model_real change, model_real error, int is_unknown) {
+    const model_real signals[4] = {series->values[channel], change, logf(fabsf(change) + MODEL_SMALLEST_SIZE),
+                                   logf(fabsf(error) + MODEL_SMALLEST_SIZE)};
+    int known = series->steps < MODEL_WASHOUT ? 1 : is_unknown ? 2 : 4; /* The others count as usual. */
+    for (int kind = 0; kind < 4; kind++) {
+        int at = kind * MODEL_CHANNELS + channel;
+        model_real signal = kind < known ? model_scale(signals[kind], model_signal_scalers[at]) : 0;
+        if (kind < 2) signal = asinhf(2 * signal) + 0.15f * signal;
+        model_average(&series->signals[at], model_clip(signal, MODEL_LARGEST_SIGNAL), MODEL_STATE_TIMESCALE);
+    }
+}
+
+/* The score of standardised values, which may be NAN. Channels that have just come back are unknown too. */
+static inline model_real model_judge(model_state *state, const model_real *values, const int *is_unknown) {
+    model_series *series = &state->series;
+    model_real moves[MODEL_CHANNELS], changes[MODEL_CHANNELS], errors[MODEL_CHANNELS], levels[MODEL_CHANNELS];
+    model_real signs[MODEL_SIGNS], *blame = state->blame;
+    int unknowns = 0;
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
+        changes[channel] = series->steps ? (values[channel] - series->values[channel]) / model_usual_changes[channel] : 0;
+        unknowns += is_unknown[channel];
+    }
+    if (unknowns && series->steps) model_bridge(state, is_unknown, changes);
+
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
+        model_real before = series->values[channel], value = values[channel];
+        if (isnan(value)) value = before + changes[channel] * model_usual_changes[channel];
+        moves[channel] = series->steps ? value - before : 0;
+        levels[channel] = series->values[channel] = value;
+        errors[channel] = changes[channel] - series->expected[channel];
+        model_watch(series, channel, changes[channel], errors[channel], is_unknown[channel]);
+        if (series->steps < MODEL_WASHOUT) errors[channel] = model_error_mean[channel];
+#if MODEL_SLOTS
+        levels[channel] = state->is_timed ? value - model_usual_week[state->slot][channel] : model_level_mean[channel];
+#endif
+        blame[channel] = 1e-30f;
+    }
+    model_read_out(&series->predictor, changes, series->expected);
+
+    model_real by_error = model_distance(errors, model_error_mean, model_error_root, model_error_blame, MODEL_CHANNELS, blame);
+    model_real by_state = model_distance(series->signals, model_signal_mean, model_signal_root, model_signal_blame, 4 * MODEL_CHANNELS, blame);
+    model_real by_level = model_distance(levels, model_level_mean, model_level_root, model_level_blame, MODEL_CHANNELS, blame);
+#if MODEL_WIDTHS
+    for (int width = 0; width < MODEL_WIDTHS; width++)
+        model_judge_shapes(&series->shapes[width], width, series->steps, moves, signs + 2 + 2 * width, blame);
+#else
+    (void)moves;
+#endif
+    if (++series->steps == 2 * MODEL_CYCLE) series->steps = MODEL_CYCLE; /* So the count never overflows. */
+    return model_score(&series->averages, by_error, fmaxf(by_state, by_level), signs);
+}
+
+/* Takes a reading of each channel, and gives one score. A score above MODEL_THRESHOLD is an alarm. */
+static inline void model_step(model_state *state, const float *readings, float *outputs) {
+    model_real values[MODEL_CHANNELS], silence = 0, total = 0;
+    int is_unknown[MODEL_CHANNELS], resumes = state->has_leapt;
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
+        model_real value = model_standardise(readings[channel], channel), *gap = &state->gaps[channel];
+        values[channel] = isnan(value) ? value : model_clip(value, MODEL_LARGEST_READING);
+        is_unknown[channel] = isnan(value) || *gap > 0;
+        resumes |= !isnan(value) && *gap > model_outages[channel];
+        *gap = isnan(value) ? *gap + 1 : 0;
+        silence = fmaxf(silence, *gap / (MODEL_SILENCE * model_outages[channel]));
+    }
+    if (resumes) model_start_afresh(state);
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++)
+        values[channel] = model_without_drift(values[channel], model_drift_limits[channel], state->drift[channel]);
+    model_real score = model_judge(state, values, is_unknown);
+
+    /* A channel that has been silent for too long raises an alarm by itself. */
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
+        if (state->gaps[channel] > MODEL_SILENCE * model_outages[channel]) state->blame[channel] = 1;
+        else if (silence > 1 && score <= MODEL_THRESHOLD) state->blame[channel] = 0;
+        total += state->blame[channel];
+    }
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++) state->blame[channel] /= total;
+    outputs[0] = (float)(silence > 1 ? fmaxf(score, silence * MODEL_THRESHOLD) : score);
+    state->was_timed = state->is_timed;
+    state->is_timed = state->has_leapt = 0;
+}
+
+/* The channel that is most to blame for the last step's score. */
+static inline int model_blamed(const model_state *state) {
+    int worst = 0;
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++)
+        if (state->blame[channel] > state->blame[worst]) worst = channel;
+    return worst;
+}
