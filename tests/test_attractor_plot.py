@@ -2,7 +2,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
 
-from echowell.attractor_plot import attractor
+from echowell.plots import attractor
 
 
 def test_the_forecast_is_drawn_beside_the_series():

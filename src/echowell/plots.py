@@ -29,7 +29,7 @@ from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
 from echowell.runtime.files import write_atomically
 
-__all__ = ["answer", "confusion", "coverage", "explanation", "forecast", "spectrum", "states"]
+__all__ = ["answer", "attractor", "confusion", "coverage", "explanation", "forecast", "spectrum", "states"]
 
 # The margin above a forecast, as a share of its range, in which the legend hides no data.
 LEGEND_ROOM = 0.18
@@ -75,6 +75,26 @@ def spectrum(reservoir: Reservoir, *, axes: Axes | None = None) -> Axes:
     axes.scatter(values.real, values.imag, s=8)
     axes.set(aspect="equal", xlabel="real part", ylabel="imaginary part")
     axes.set_title(f"spectral radius {np.abs(values).max():.4g}")
+    return axes
+
+
+def attractor(actual: ArrayLike, forecast: ArrayLike, *, axes: Any = None) -> Any:
+    """A (time, channels) series beside its forecast, on two axes: the last channel against the first.
+
+    A single channel is drawn against its own earlier value, about a quarter of a cycle before.
+    """
+    from matplotlib import pyplot
+
+    truth = as_sequence("actual", actual)
+    crossings = int(np.diff(truth[:, 0] > truth[:, 0].mean()).sum())
+    delay = max(1, len(truth) // (2 * crossings + 2)) if truth.shape[1] == 1 else 0
+    labels = (f"{delay} step(s) before", "value") if delay else ("first channel", "last channel")
+    is_smooth = np.diff(truth[:, 0]).var() < truth[:, 0].var()  # Lines between a map's points would hide it.
+    axes = pyplot.subplots(1, 2, sharex=True, sharey=True, layout="constrained")[1] if axes is None else axes
+    runs = {"actual": truth, "forecast": as_sequence("forecast", forecast, truth.shape[1])}
+    for own, (title, run), colour in zip(axes, runs.items(), ("0.25", "tab:blue"), strict=True):
+        own.plot(run[: -delay or None, 0], run[delay:, -1], "-" if is_smooth else ".", c=colour, lw=0.5, ms=2)
+        own.set(title=title, xlabel=labels[0], ylabel=labels[1])
     return axes
 
 

@@ -119,6 +119,7 @@ def _conditions(part: Any) -> Conditions:
             yield inputs.channels and outputs and part.ridge >= 0 and 0 <= part.washout < MOST_ROWS
             yield features.stack.channels == inputs.channels + features.feedback * outputs
             yield part.linear.weights.shape == (features.size, outputs)
+            yield features.settled is None or features.settled.shape == (features.stack.units,)
             yield part.extremes.shape == (2, outputs)
         case "sensors":
             yield part.scaler.channels and _are_vectors(part.usual_change, part.scaler.mean)

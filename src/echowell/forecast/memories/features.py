@@ -239,7 +239,9 @@ class Memories:
         for values in self._others:
             usual = fade(values, max(self.recipe.cycle, 8))
             size = now(fade(np.abs(values - usual), self.recipe.slow))
-            departures = (np.arcsinh((now(fade(values, each)) - now(usual)) / (size + 1e-3)) for each in (1, 3))
+            departures = (
+                np.arcsinh((now(fade(values, each)) - now(usual)) / (size + 1e-3)) for each in (1, 3)
+            )
             context += [now(usual) * (size < 1e-6), *(each / np.sqrt(places.ahead) for each in departures)]
         return context
 
