@@ -6,8 +6,8 @@ DATA ?= $(SETS)/series
 TEXTS ?= $(SETS)/text
 TREC ?= $(TEXTS)/trec
 
-.PHONY: demo test test-lowest lint docs pictures gpu
-.PHONY: bench bench-classify bench-series bench-panels bench-forecasts bench-text bench-few bench-labelling bench-scaling bench-deploying
+.PHONY: demo test test-lowest lint docs pictures gpu qemu
+.PHONY: bench bench-classify bench-series bench-panels bench-forecasts bench-text bench-few bench-labelling bench-scaling bench-deploying bench-export
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo.py
@@ -37,6 +37,13 @@ pictures: $(VENV)/.installed
 gpu: $(VENV)/.installed-dev
 	ECHOWELL_REQUIRE_GPU=1 $(VENV)/bin/python -m pytest tests/gpu
 	$(VENV)/bin/python benchmarks/gpu.py $(TREC) $(ARGS)
+
+# Needs gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm.
+qemu: $(VENV)/.installed
+	$(VENV)/bin/python benchmarks/export.py $(DATA) --qemu
+
+bench-export: $(VENV)/.installed
+	$(VENV)/bin/python benchmarks/export.py $(DATA)
 
 bench: .venv-speed/.installed
 	.venv-speed/bin/python benchmarks/speed $(ARGS)

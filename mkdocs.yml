@@ -58,6 +58,7 @@ nav:
       - forecasting.md
       - chaos.md
       - sensors.md
+      - export.md
       - reservoirs.md
       - tuning.md
       - deploying.md

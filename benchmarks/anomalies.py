@@ -58,12 +58,12 @@ def load(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
         return arrays["x"].astype(float).reshape(len(arrays["label"]), -1), arrays["label"].astype(bool)
 
 
-def tsb(folder: Path, split: str) -> pd.DataFrame:
+def tsb(folder: Path, split: str, preset: str) -> pd.DataFrame:
     """Each detector learns from the file's first `train_length` steps, and scores all of its steps."""
     index, rows = pd.read_csv(folder / "anomalies" / "index.csv"), []
     for file in index[(index.split == split) & index.group.str.startswith("tsb")].itertuples():
         series, truth = load(folder, file.name)
-        detector = AnomalyDetector(random_state=0).fit(series[: file.train_length])
+        detector = AnomalyDetector(preset=preset, random_state=0).fit(series[: file.train_length])
         scores, is_later = detector.anomaly_score(series), np.arange(len(truth)) >= file.train_length
         alarms, faults = scores > detector.threshold_, number_runs(truth)[0]
         later_faults = np.setdiff1d(faults[truth], faults[~is_later])
@@ -79,21 +79,21 @@ def tsb(folder: Path, split: str) -> pd.DataFrame:
     return groups.mean().assign(files=groups.size())
 
 
-def tennessee_eastman(folder: Path) -> dict[str, float]:
+def tennessee_eastman(folder: Path, preset: str) -> dict[str, float]:
     """The threshold is the tenth highest score of the normal test file."""
-    detector = AnomalyDetector(random_state=0).fit(load(folder, "tep_train")[0])
+    detector = AnomalyDetector(preset=preset, random_state=0).fit(load(folder, "tep_train")[0])
     normal, *faulty = (detector.anomaly_score(load(folder, f"tep_{at:02}")[0]) for at in range(22))
     return {
         "Tennessee Eastman, missed": np.mean(np.array(faulty)[:, TEP_FAULT_START:] <= np.sort(normal)[-10])
     }
 
 
-def skab(folder: Path) -> dict[str, float]:
+def skab(folder: Path, preset: str) -> dict[str, float]:
     areas, before, during = [], [], []
     for path in sorted(folder.glob("series/skab/*/*.csv.gz")):
         table = pd.read_csv(path, sep=";", index_col="datetime")
         values, truth = table.drop(columns=["anomaly", "changepoint"]), table.anomaly[SKAB_NORMAL_STEPS:] > 0
-        detector = AnomalyDetector(random_state=0).fit(values[:SKAB_NORMAL_STEPS])
+        detector = AnomalyDetector(preset=preset, random_state=0).fit(values[:SKAB_NORMAL_STEPS])
         scores = detector.anomaly_score(values[SKAB_NORMAL_STEPS:])
         areas.append(roc_auc_score(truth, scores))
         before.extend(scores[: truth.argmax()] > detector.threshold_)
@@ -122,7 +122,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--split", choices=["eval", "tuning"], default="eval")
+    parser.add_argument("--preset", choices=["default", "small"], default="default")
     arguments = parser.parse_args()
-    print(tsb(arguments.folder, arguments.split).round(3).to_string(), end="\n\n")
-    others = tennessee_eastman(arguments.folder) | skab(arguments.folder) | speed()
+    folder, preset = arguments.folder, arguments.preset
+    print(tsb(folder, arguments.split, preset).round(3).to_string(), end="\n\n")
+    others = tennessee_eastman(folder, preset) | skab(folder, preset) | speed()
     print(pd.Series(others).to_string(float_format="{:,.3f}".format))

@@ -5,6 +5,7 @@ The folder holds `occupancy/data{training,test,test2}.txt.gz` and `BasicMotions/
 
 import argparse
 from functools import partial
+from itertools import product
 from pathlib import Path
 from timeit import repeat
 
@@ -44,6 +45,7 @@ def step_labels(folder: Path) -> pd.DataFrame:
     rows = []
     for training, tests in tasks:
         models = [("echowell", ESNClassifier(random_state=seed)) for seed in SEEDS]
+        models += [("echowell, small", ESNClassifier(preset="small", random_state=seed)) for seed in SEEDS]
         for name, model in [*models, ("logistic", make_pipeline(StandardScaler(), LogisticRegression()))]:
             model.fit(*training)
             for test, (X, y) in tests.items():
@@ -52,6 +54,17 @@ def step_labels(folder: Path) -> pd.DataFrame:
                 rows.append((test, name, np.mean(predicted == y), *switches))
     table = pd.DataFrame(rows, columns=["test", "model", "accuracy", "switches", "true switches"])
     return table.groupby(["test", "model"]).median()
+
+
+def humidity(folder: Path) -> pd.Series:
+    """The root mean square error of the room's humidity, from its other channels, in standard deviations."""
+    training, test = (occupancy(folder, name)[0] for name in ("training", "test2"))
+    scores = {}
+    for preset, seed in product(("default", "small"), SEEDS):
+        model = ESNRegressor(preset=preset, random_state=seed)
+        model.fit(training.drop(columns="Humidity"), training.Humidity)
+        scores[preset, seed] = model.score(test.drop(columns="Humidity"), test.Humidity)
+    return (1 - pd.Series(scores).groupby(level=0).median()) ** 0.5
 
 
 def stream_microseconds() -> pd.Series:
@@ -69,4 +82,5 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     data = parser.parse_args().folder
     print(step_labels(data).round(4).to_string())
-    print("\nMicroseconds for one sample", stream_microseconds().round().to_string(), sep="\n")
+    print("\nError of the humidity", humidity(data).round(4).to_string(), sep="\n")
+    print("\nMicroseconds for one sample", stream_microseconds().round(1).to_string(), sep="\n")

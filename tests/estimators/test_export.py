@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from c_programs import WARNINGS, build, outputs, run, with_gaps
+from c_programs import MAIN, WARNINGS, build, outputs, run, with_gaps
 from numpy.testing import assert_allclose
 
 from echowell import AnomalyDetector, EchowellError, ESNClassifier, ESNRegressor, Reservoir, load
@@ -129,6 +129,36 @@ def test_what_cannot_be_exported_is_refused(tmp_path):
     path.write_text("/* My own driver. */")
     with pytest.raises(EchowellError, match="would be lost"):
         model.export(path)
+
+
+@pytest.mark.parametrize("noise", [0.1, 0])
+def test_small_models_of_eight_channels_fit_a_small_chip(noise, tmp_path):
+    """Four weeks of quarter hours give a detector all its heads."""
+    times, random = pd.date_range("2024-01-01", periods=2688, freq="15min"), np.random.default_rng(0)
+    values = random.normal(np.sin(np.arange(2688)[:, None] * np.pi / 48 * np.arange(1, 9)), noise)
+    frame, small = pd.DataFrame(values, times), {"preset": "small", "random_state": 0}
+    for model in (
+        ESNRegressor(**small).fit(frame[:300], frame[:300] ** 2),
+        ESNClassifier(**small).fit(frame[:300], np.arange(300) // 20 % 5),
+        AnomalyDetector(**small).fit(frame),
+    ):
+        model.export(tmp_path / "pump.h")
+        (tmp_path / "main.c").write_text(MAIN)
+        run(tmp_path, "gcc", "-O1", "-c", "main.c")
+        sections = dict(re.findall(r"^\.(\w+) +(\d+)", run(tmp_path, "size", "-A", "main.o"), re.MULTILINE))
+        assert int(sections["rodata"]) <= 64_000
+        assert int(sections["bss"]) <= 16_000
+
+
+def test_the_tutorial_ends_with_a_program_that_prints_what_it_says(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/tutorials/machine.md").read_text()
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    python = [code for language, code in blocks if language == "python"]
+    monkeypatch.chdir(tmp_path)
+    exec(python[0] + python[-1], {})
+    Path("watch.c").write_text(dict(blocks)["c"])
+    command, _, printed = dict(blocks)["console"].removeprefix("$ ").partition("\n")
+    assert run(tmp_path, "sh", "-c", command) == printed
 
 
 def test_the_command_writes_the_same_header(cli):

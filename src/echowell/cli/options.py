@@ -22,7 +22,9 @@ EmbeddingCopy = Annotated[
     Path | None,
     Option("--embedding", metavar="PATH", help="A copy of the model's encoder or vectors, to read instead."),
 ]
-Preset = Annotated[str | None, Option(help="fast, default or, for texts, accurate or multilingual.")]
+Preset = Annotated[
+    str | None, Option(help="default or fast; for texts, accurate or multilingual; for steps, small.")
+]
 Embedding = Annotated[
     str | None,
     Option(

@@ -166,6 +166,7 @@ def detect(
     ] = False,
     state: options.State = None,
     plot: Annotated[Path | None, options.picture("the episodes")] = None,
+    preset: Annotated[str | None, Option(help="default, or small for a microcontroller.")] = None,
     units: Units = None,
     seed: Seed = 0,
     as_json: AsJson = False,
@@ -184,10 +185,9 @@ def detect(
     options.check_picture("--plot", plot, *data, *normal, model_path)
 
     checked: Any = read(data) if data else None
+    settings: dict[str, Any] = {"false_alarm_rate": false_alarm_rate, "preset": preset, "units": units}
     if model_path:
-        options.refuse(
-            f"is settled by {model_path}", false_alarm_rate=false_alarm_rate, units=units, seed=seed or None
-        )
+        options.refuse(f"is settled by {model_path}", **settings, seed=seed or None)
         model = _load(model_path, "AnomalyDetector")
     else:
         usual = (read(normal) if normal else checked).read("AnomalyDetector").stored()
@@ -196,7 +196,7 @@ def detect(
         at_the_start = " at the start, taken to be normal: --normal or --normal-steps gives others"
         print_message(f"Learning from {usual.rows:,} steps{'' if normal else at_the_start}")
         model = echowell.AnomalyDetector(**{} if normal or normal_steps else GUESSED)
-        options.apply_settings(model, false_alarm_rate=false_alarm_rate, units=units, seed=seed)
+        options.apply_settings(model, **settings, seed=seed)
         with stage("Learning"):
             model.fit(usual)
     if save:

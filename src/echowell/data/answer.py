@@ -84,7 +84,7 @@ class Answer:
     curves: Callable[[], list[Curve]] = field(default=list)
     _is_sheet: bool = False
     """Whether a person is to fill it in."""
-    _finish: Callable[[], None] = lambda: None
+    _finish: Callable[[], None] | None = None
     """Is called when printing ends, even by an error or a signal."""
 
     def frame(self) -> "pd.DataFrame":
@@ -129,7 +129,8 @@ class Answer:
                 for text in self._texts(suffix):
                     print(no_sequences(text), end="", flush=True)
             finally:
-                self._finish()
+                if self._finish:
+                    self._finish()
             return
         kind: Kind = "workbook" if suffix == ".xlsx" else "text file"
         kind = "labelling sheet" if self._is_sheet else kind

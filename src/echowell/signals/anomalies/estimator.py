@@ -13,7 +13,7 @@ from echowell.data.schema import Schema
 from echowell.errors import EchowellError
 from echowell.runtime import devices, limits
 from echowell.signals.anomalies.episodes import Episode, Watch
-from echowell.signals.anomalies.fit import UNITS, fit_detector
+from echowell.signals.anomalies.fit import PRESETS, fit_detector
 from echowell.signals.anomalies.model import SIGNALS, AnomalyModel, Assessment
 from echowell.signals.cross_fitting import GRAM_MATRICES
 from echowell.signals.export.header import Exporting
@@ -32,6 +32,7 @@ class AnomalyDetector(Exporting, SeriesEstimator[AnomalyModel]):
         false_alarm_rate: The share of normal steps that may raise an alarm.
         incident_share: At most this share of a channel's training readings is left out, as glitches or one
             incident, if they are far from all the others. 0 learns every reading.
+        preset: "small" keeps a model of 8 channels within 64 KB when it is exported to C.
         reservoir: The one that predicts the next step: "auto", a `Reservoir`, a list of them for a deep
             stack, or "passthrough" for none.
         ridge: The penalty on its readout's weights. "auto" chooses it on held-out stretches.
@@ -47,6 +48,7 @@ class AnomalyDetector(Exporting, SeriesEstimator[AnomalyModel]):
     false_alarm_rate: float = 0.01
     _: KW_ONLY
     incident_share: float = 0.1
+    preset: str = "default"
     reservoir: ReservoirSetting = "auto"
     ridge: float | str = "auto"
     device: str = "cpu"
@@ -64,11 +66,12 @@ class AnomalyDetector(Exporting, SeriesEstimator[AnomalyModel]):
         data = read(X, schema, labelled=False).stored() if is_table(X, schema) else X
         X, _, found = labelled_series(data, None, schema)
         times = [piece.instants for piece in recordings_of(data, found or schema)]
-        readings, units = as_readings(X), planned_units(self.reservoir, UNITS)
+        sizes = PRESETS[checks.choice("preset", self.preset, PRESETS)]
+        readings, units = as_readings(X), planned_units(self.reservoir, sizes.units)
         limits.require_statistics_memory(SIGNALS * readings.channels, 1, GRAM_MATRICES, "use fewer channels")
         limits.require_statistics_memory(units + readings.channels, readings.channels, GRAM_MATRICES)
         with devices.using(self.device):
-            self._model = fit_detector(X, readings, times, rate, share, (self.reservoir, ridge, seed))
+            self._model = fit_detector(X, readings, times, rate, share, (self.reservoir, ridge, seed), sizes)
         self._schema = found or with_frames(self._model.schema, X)
         return self
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -21,8 +21,8 @@ from echowell.signals.anomalies.shapes import ORDER, Shapes, nearest, rates, vie
 from echowell.signals.cross_fitting import FOLDS, UNUSED, cross_fit, stretches
 from echowell.signals.sensors import fit_sensors, gap_lengths, seconds
 
-UNITS, INPUT_SCALING = 100, 0.3
-RESERVOIR = {"units": UNITS, "spectral_radius": 0.7, "bias_scaling": 0.3}
+INPUT_SCALING = 0.3
+RESERVOIR = {"spectral_radius": 0.7, "bias_scaling": 0.3}
 LONGEST_WASHOUT, FEWEST_STEPS = 30, 20
 # Nothing is taken to vary by less than this share of its usual size, even in a recording without noise.
 LEAST_SPREAD = 0.01
@@ -32,16 +32,37 @@ Kind = tuple[float, float, float | None]
 ERRORS, STATES, LEVELS = (0.98, LEAST_SPREAD, None), (0.98, 0.6, 1), (0.9999, LEAST_SPREAD, 1.8)
 # The share of normal steps at which a head is 1.
 RARE = 0.01
-# The shapes are those of the smoothest channels, and each width keeps at most this many windows of each.
-MOST_SOURCES, NORMAL_WINDOWS = 16, 1024
+# Each width of the shapes learns its usual distance from about this many windows.
+JUDGED_WINDOWS = 4096
 # A channel needs about this many steps to show half of what is normal for it.
 STEPS_PER_CHANNEL = 70
 Predictor = tuple[ReservoirSetting, float | None, int]
 """The reservoir, the ridge and the seed."""
 
 
+class Sizes(NamedTuple):
+    units: int
+    sources: int
+    """The shapes are those of this many channels, the smoothest."""
+    windows: int
+    """Each width keeps at most this many windows of a source."""
+    all_windows: int
+    """And at most this many of all sources together."""
+    slot: int
+    """The seconds in the shortest slot of the usual week."""
+
+
+PRESETS = {"default": Sizes(100, 16, 1024, 16 * 1024, 900), "small": Sizes(50, 8, 128, 128, 3600)}
+
+
 def fit_detector(
-    X: Any, readings: Batch, times: list[Array | None], rate: float, share: float, predictor: Predictor
+    X: Any,
+    readings: Batch,
+    times: list[Array | None],
+    rate: float,
+    share: float,
+    predictor: Predictor,
+    sizes: Sizes,
 ) -> model.AnomalyModel:
     """A detector for the normal `readings` of `X`, less incidents of up to this `share` of the steps."""
     channels, gaps = readings.channels, gap_lengths(np.isnan(readings.values), 0)
@@ -65,7 +86,7 @@ def fit_detector(
 
     changes, (reservoir, ridge, seed) = _each(values, lambda own: sensors.changes(own, None)), predictor
     scaling, following = per_channel(INPUT_SCALING, changes.values), np.roll(changes.values, -1, axis=0)
-    stack = draw_stack(reservoir, changes, seed, **RESERVOIR, input_scaling=scaling)
+    stack = draw_stack(reservoir, changes, seed, **RESERVOIR, units=sizes.units, input_scaling=scaling)
     fitted = cross_fit(stack, changes, following, np.ones(values.steps), np.roll(folds, -1), ridge)
     errors = changes.values - np.roll(fitted.held_out, 1, axis=0)
     error_distance, by_error = _fit_distance(errors, folds, channels, ERRORS)
@@ -81,15 +102,15 @@ def fit_detector(
     step = Step.shared(map(Step.of, times))
     clock = np.concatenate(list(map(seconds, times, [step] * len(times), values.lengths)))
     step_seconds = step.size if step and step.is_dated else np.inf
-    week, levels = normal_fitting.fit_week(values.values, clock, step_seconds, counted)
+    week, levels = normal_fitting.fit_week(values.values, clock, step_seconds, sizes.slot, counted)
     level_distance, by_level = _fit_distance(levels, folds, channels, LEVELS)
     if (incident := normal_fitting.incident(np.hstack([by_state, by_level]), share)).any():
         without = replace(readings, values=np.where(incident[:, None], np.nan, readings.values))
-        return fit_detector(X, without, times, rate, 0, predictor)
+        return fit_detector(X, without, times, rate, 0, predictor, sizes)
 
-    smoothest = np.array(sources[:MOST_SOURCES])
+    smoothest = np.array(sources[: sizes.sources])
     widths = [width for width in scores.WIDTHS if (values.times[counted] >= width).sum() > 2 * width]
-    by_shape = [_fit_shapes(values, smoothest, width, counted) for width in widths if sources]
+    by_shape = [_fit_shapes(values, smoothest, width, counted, sizes) for width in widths if sources]
     heads = replace(values, values=np.hstack([by_error, by_state, by_level, *(own for _, own in by_shape)]))
     live = _each(heads, lambda own: scores.live_signs(own, np.zeros(2))[0]).values[counted]
     centred = _each(heads, lambda own: scores.centred_signs(own)[0]).values[counted]
@@ -153,11 +174,13 @@ def _fit_distance(rows: Floats, folds: Integers, channels: int, kind: Kind) -> t
     return model.Distance(mean, root @ root.T, channels), distances / unit
 
 
-def _fit_shapes(values: Batch, sources: Integers, width: int, counted: Booleans) -> tuple[Shapes, Floats]:
+def _fit_shapes(
+    values: Batch, sources: Integers, width: int, counted: Booleans, most: Sizes
+) -> tuple[Shapes, Floats]:
     """The head, and each step's distances from the normal windows that do not overlap its own."""
     steps, rest = np.flatnonzero(counted & (values.times >= width)), np.zeros((1, ORDER))
-    steps = steps[:: 1 + len(steps) * len(sources) // (4 * NORMAL_WINDOWS)]
-    kept = slice(None, None, 1 + len(steps) // NORMAL_WINDOWS)
+    steps = steps[:: 1 + len(steps) * len(sources) // JUDGED_WINDOWS]
+    kept = slice(None, None, 1 + len(steps) // min(most.windows, most.all_windows // len(sources)))
     memories = np.hstack([remember(values.values[:, [at]], rates(width), rest)[steps] for at in sources])
     sizes = np.linalg.norm(views(memories, np.ones(1))[0], axis=2)
     windows = views(memories, least_sizes := 0.3 * np.median(sizes, axis=1) + 1e-6)

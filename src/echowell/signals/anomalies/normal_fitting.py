@@ -11,8 +11,8 @@ from echowell.signals.anomalies.model import WEEK, slots
 from echowell.signals.sensors import gap_lengths
 
 STRETCHES = 10
-# The weeks that it takes to learn a usual week, and the seconds in its shortest slot.
-FEWEST_WEEKS, SHORTEST_SLOT = 3, 900
+# The weeks that it takes to learn a usual week.
+FEWEST_WEEKS = 3
 
 
 def without_glitches(values: Floats, share: float) -> Floats:
@@ -53,11 +53,13 @@ def fit_drift(values: Floats) -> Floats:
     return np.where(wanders, np.broadcast_arrays(*limits, middle, 3 * span, 0, 0), 0).T.copy()
 
 
-def fit_week(values: Floats, clock: Floats, step: float, counted: Booleans) -> tuple[Floats | None, Floats]:
+def fit_week(
+    values: Floats, clock: Floats, step: float, shortest_slot: int, counted: Booleans
+) -> tuple[Floats | None, Floats]:
     """The usual week, if it explains a channel; and the values less what is usual in the other weeks."""
     if not (step < WEEK / 6 and np.ptp(clock) + step >= FEWEST_WEEKS * WEEK):
         return None, values
-    count = round(WEEK / max(step, SHORTEST_SLOT))
+    count = round(WEEK / max(step, shortest_slot))
     slot, folds = slots(clock, count), ((clock - clock.min()) // WEEK % 5).astype(int)
 
     def usual(chosen: Booleans) -> Floats:

@@ -19,7 +19,8 @@ static inline void model_softmax(const model_real *scores, model_real sharpness,
     for (int label = 0; label < MODEL_OUTPUTS; label++) shares[label] /= total;
 }
 
-/* Takes a reading of each channel, and gives each label's probability. A missing reading repeats the last one. */
+/* Takes a reading of each channel, and gives each label's probability. A missing reading repeats the last
+ * one. */
 static inline void model_step(model_state *state, const float *readings, float *outputs) {
     model_real scores[MODEL_OUTPUTS], probabilities[MODEL_OUTPUTS];
     for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
@@ -35,7 +36,8 @@ static inline void model_step(model_state *state, const float *readings, float *
     /* Smoothing: a label is likelier if it tends to follow those believed at the step before. */
     for (int label = 0; label < MODEL_OUTPUTS; label++) {
         model_real expected = model_dot(model_arrivals[label], state->belief, MODEL_OUTPUTS);
-        scores[label] += MODEL_STICKINESS * logf(expected) + (1 - MODEL_STICKINESS) * logf(model_prior[label]);
+        scores[label] +=
+            MODEL_STICKINESS * logf(expected) + (1 - MODEL_STICKINESS) * logf(model_prior[label]);
     }
     model_softmax(scores, 1, state->belief);
     model_softmax(scores, MODEL_SHARPNESS, probabilities);

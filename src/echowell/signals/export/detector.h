@@ -30,7 +30,8 @@ static inline void model_start_afresh(model_state *state) {
 static inline void model_reset(model_state *state) {
     model_clear(state, sizeof *state);
     model_start_afresh(state);
-    for (int channel = 0; channel < MODEL_CHANNELS; channel++) state->drift[channel][0] = model_drift_at_rest[channel][0];
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++)
+        state->drift[channel][0] = model_drift_at_rest[channel][0];
 }
 
 /* Gives the next step its time: local seconds since 1970, or a number if the training times were numbers. */
@@ -39,7 +40,8 @@ static inline void model_set_time(model_state *state, double time) {
     state->has_leapt = state->was_timed && time - state->time > (double)MODEL_LEAP;
     state->time = time;
 #if MODEL_SLOTS
-    if (state->is_timed) state->slot = (int)(fmod(fmod(time, MODEL_WEEK) + MODEL_WEEK, MODEL_WEEK) * MODEL_SLOTS / MODEL_WEEK);
+    if (state->is_timed)
+        state->slot = (int)(fmod(fmod(time, MODEL_WEEK) + MODEL_WEEK, MODEL_WEEK) * MODEL_SLOTS / MODEL_WEEK);
 #endif
 }
 
@@ -64,7 +66,8 @@ static inline void model_bridge(model_state *state, const int *is_unknown, model
     model_real(*rows)[last + 1] = state->equations;
     const model_real *expected = state->series.expected;
     for (int row = 0; row < last; row++) {
-        for (int at = 0; at < last; at++) rows[row][at] = is_unknown[row] ? model_error_precision[row][at] : at == row;
+        for (int at = 0; at < last; at++)
+            rows[row][at] = is_unknown[row] ? model_error_precision[row][at] : at == row;
         rows[row][last] = is_unknown[row] ? 0 : changes[row] - expected[row];
     }
     for (int pivot = 0; pivot < last; pivot++) /* Gauss-Jordan elimination. */
@@ -74,12 +77,14 @@ static inline void model_bridge(model_state *state, const int *is_unknown, model
             for (int at = 0; at <= last; at++) rows[row][at] -= factor * rows[pivot][at];
         }
     for (int row = 0; row < last; row++)
-        if (is_unknown[row]) changes[row] = model_clip(expected[row] + rows[row][last] / rows[row][row], MODEL_LARGEST_GUESS);
+        if (is_unknown[row])
+            changes[row] = model_clip(expected[row] + rows[row][last] / rows[row][row], MODEL_LARGEST_GUESS);
 }
 
 /* A Mahalanobis distance, by the root of its precision. It adds to each channel's blame. */
-static inline model_real model_distance(const model_real *values, const model_real *mean, const model_real *root,
-                                        const model_real *to_blame, int size, model_real *blame) {
+static inline model_real model_distance(const model_real *values, const model_real *mean,
+                                        const model_real *root, const model_real *to_blame, int size,
+                                        model_real *blame) {
     model_real centred[4 * MODEL_CHANNELS], squares = 0;
     for (int at = 0; at < size; at++) centred[at] = values[at] - mean[at];
     for (int row = 0; row < size; row++) {
@@ -92,7 +97,8 @@ static inline model_real model_distance(const model_real *values, const model_re
 }
 
 /* Averages a channel's four signals: its value, its change, and the sizes of that change and of its error. */
-static inline void model_watch(model_series *series, int channel, model_real change, model_real error, int is_unknown) {
+static inline void model_watch(model_series *series, int channel, model_real change, model_real error,
+                               int is_unknown) {
     const model_real signals[4] = {series->values[channel], change, logf(fabsf(change) + MODEL_SMALLEST_SIZE),
                                    logf(fabsf(error) + MODEL_SMALLEST_SIZE)};
     int known = series->steps < MODEL_WASHOUT ? 1 : is_unknown ? 2 : 4; /* The others count as usual. */
@@ -111,7 +117,8 @@ static inline model_real model_judge(model_state *state, const model_real *value
     model_real signs[MODEL_SIGNS], *blame = state->blame;
     int unknowns = 0;
     for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
-        changes[channel] = series->steps ? (values[channel] - series->values[channel]) / model_usual_changes[channel] : 0;
+        changes[channel] =
+            series->steps ? (values[channel] - series->values[channel]) / model_usual_changes[channel] : 0;
         unknowns += is_unknown[channel];
     }
     if (unknowns && series->steps) model_bridge(state, is_unknown, changes);
@@ -125,15 +132,19 @@ static inline model_real model_judge(model_state *state, const model_real *value
         model_watch(series, channel, changes[channel], errors[channel], is_unknown[channel]);
         if (series->steps < MODEL_WASHOUT) errors[channel] = model_error_mean[channel];
 #if MODEL_SLOTS
-        levels[channel] = state->is_timed ? value - model_usual_week[state->slot][channel] : model_level_mean[channel];
+        levels[channel] =
+            state->is_timed ? value - model_usual_week[state->slot][channel] : model_level_mean[channel];
 #endif
         blame[channel] = 1e-30f;
     }
     model_read_out(&series->predictor, changes, series->expected);
 
-    model_real by_error = model_distance(errors, model_error_mean, model_error_root, model_error_blame, MODEL_CHANNELS, blame);
-    model_real by_state = model_distance(series->signals, model_signal_mean, model_signal_root, model_signal_blame, 4 * MODEL_CHANNELS, blame);
-    model_real by_level = model_distance(levels, model_level_mean, model_level_root, model_level_blame, MODEL_CHANNELS, blame);
+    model_real by_error =
+        model_distance(errors, model_error_mean, model_error_root, model_error_blame, MODEL_CHANNELS, blame);
+    model_real by_state = model_distance(series->signals, model_signal_mean, model_signal_root,
+                                         model_signal_blame, 4 * MODEL_CHANNELS, blame);
+    model_real by_level =
+        model_distance(levels, model_level_mean, model_level_root, model_level_blame, MODEL_CHANNELS, blame);
 #if MODEL_WIDTHS
     for (int width = 0; width < MODEL_WIDTHS; width++)
         model_judge_shapes(&series->shapes[width], width, series->steps, moves, signs + 2 + 2 * width, blame);
@@ -158,7 +169,8 @@ static inline void model_step(model_state *state, const float *readings, float *
     }
     if (resumes) model_start_afresh(state);
     for (int channel = 0; channel < MODEL_CHANNELS; channel++)
-        values[channel] = model_without_drift(values[channel], model_drift_limits[channel], state->drift[channel]);
+        values[channel] =
+            model_without_drift(values[channel], model_drift_limits[channel], state->drift[channel]);
     model_real score = model_judge(state, values, is_unknown);
 
     /* A channel that has been silent for too long raises an alarm by itself. */

@@ -107,7 +107,7 @@ def _stored(value: Any, real: np.dtype[Any]) -> Any:
 def _table(name: str, array: Any) -> str:
     array = array if array.size else np.zeros(1, array.dtype)  # C has no empty arrays.
     shape = "".join(f"[{size}]" for size in array.shape)
-    return f"static const {C_TYPES[array.dtype.name]} {name}{shape} = {_literal(array)};"
+    return f"static const {C_TYPES[array.dtype.name]} {name}{shape} =\n{_literal(array)};"
 
 
 def _literal(array: Any) -> str:

@@ -25,7 +25,8 @@ static inline model_real model_score(model_averages *averages, model_real by_err
     model_real plain = signs[0] / MODEL_THRESHOLD, evidence = 0;
     int is_odd = plain > 1;
     for (int sign = 0; sign < MODEL_SIGNS; sign++) {
-        evidence += model_sign_weights[sign] * asinhf(fmaxf(model_scale(signs[sign], model_sign_scalers[sign]), 0));
+        evidence +=
+            model_sign_weights[sign] * asinhf(fmaxf(model_scale(signs[sign], model_sign_scalers[sign]), 0));
         if (sign == 2 || sign == 3) is_odd |= signs[sign] > 1;
     }
     evidence /= 1 + 5 * model_average(&averages->fatigue, evidence > 1, MODEL_FATIGUE_TIMESCALE);

@@ -8,7 +8,8 @@ typedef struct {
 static inline void model_remember(model_real *memory, int width, model_real move) {
     model_real changes[MODEL_ORDER];
     memory[0] -= move;
-    for (int row = 0; row < MODEL_ORDER; row++) changes[row] = model_dot(model_rates[width][row], memory, MODEL_ORDER);
+    for (int row = 0; row < MODEL_ORDER; row++)
+        changes[row] = model_dot(model_rates[width][row], memory, MODEL_ORDER);
     for (int row = 0; row < MODEL_ORDER; row++) memory[row] += changes[row];
 }
 
@@ -27,7 +28,8 @@ static inline model_real model_nearest(const model_real *window, int width, int 
 
 static inline void model_compare(model_shapes *shapes, int width, int source) {
     model_real window[MODEL_ORDER - 1];
-    for (int at = 1; at < MODEL_ORDER; at++) window[at - 1] = shapes->memories[source][at] / sqrtf(2.0f * at + 1);
+    for (int at = 1; at < MODEL_ORDER; at++)
+        window[at - 1] = shapes->memories[source][at] / sqrtf(2.0f * at + 1);
     shapes->distances[0][source] = model_nearest(window, width, 0, source);
     model_real size = sqrtf(model_dot(window, window, MODEL_ORDER - 1)) + model_least_sizes[width][source];
     for (int at = 0; at < MODEL_ORDER - 1; at++) window[at] /= size;

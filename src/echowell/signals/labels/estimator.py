@@ -30,7 +30,8 @@ from echowell.signals.labels.model import StepClassModel, drive
 from echowell.signals.sensors import as_readings, each_series, fit_sensors, held
 from echowell.signals.stream import ClassifierStream
 
-UNITS, SEARCH_UNITS = 1000, 500
+# For each preset: the units, and those of the search.
+UNITS = {"default": (1000, 500), "small": (200, 200)}
 RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 1.0}
 USUAL = Dynamics(leak_rate=0.3, input_scaling=2.0)
 OPTIONS = {"leak_rate": (1.0, 0.1, 0.03), "input_scaling": (0.5, 5.0)}
@@ -48,6 +49,7 @@ class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[S
     (time, channels), and a list of arrays is many. Where a reading is NaN, the last one stands in.
 
     Args:
+        preset: "small" keeps a model of 8 channels within 64 KB when it is exported to C.
         reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" for none. A leak
             and an input scaling left at "auto" are chosen on held-out stretches.
         class_weight: A weight for each label, or "balanced" to weigh every class alike.
@@ -58,6 +60,7 @@ class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[S
 
     _stack_path = "stack"
 
+    preset: str = "default"
     reservoir: ReservoirSetting = "auto"
     class_weight: dict[Any, float] | str | None = None
     ridge: float | str = "auto"
@@ -129,6 +132,7 @@ class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[S
 
     def _choose_stack(self, inputs: Batch, labels: StepLabels, ridge: float | None, seed: int) -> Stack:
         sample, own = inputs, labels
+        final_units, search_units = UNITS[checks.choice("preset", self.preset, UNITS)]
         if inputs.steps > SEARCH_STRETCHES * SEARCH_LENGTH:
             ends = 1 + np.quantile(labels.steps, np.linspace(0, 1, SEARCH_STRETCHES + 1)[1:]).astype(int)
             starts = np.maximum(ends - SEARCH_LENGTH, [0, *ends[:-1]])
@@ -139,11 +143,11 @@ class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[S
             return dynamics.draw(self.reservoir, sample, seed, units=units, **RESERVOIR)
 
         def loss(dynamics: Dynamics) -> float:
-            stack = draw(dynamics, SEARCH_UNITS)
+            stack = draw(dynamics, search_units)
             fitted = cross_fit(stack, sample, own.targets, own.weights, own.folds, ridge)
             return own.loss(fitted.held_out[own.steps])
 
-        return draw(USUAL.tuned(self.reservoir, OPTIONS if own.weights.any() else {}, loss), UNITS)
+        return draw(USUAL.tuned(self.reservoir, OPTIONS if own.weights.any() else {}, loss), final_units)
 
 
 def _labelled_steps(X: Any, y: Any, readings: Batch) -> tuple[Integers, list[Any]]:

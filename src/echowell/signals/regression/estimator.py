@@ -40,6 +40,7 @@ class ESNRegressor(Exporting, RegressorMixin, PublicReadout, SeriesEstimator[Ste
     """Maps a series of inputs to an output at every step. An array is one series; a list of arrays is many.
 
     Args:
+        preset: "small" keeps a model of 8 channels within 64 KB when it is exported to C.
         reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" for a readout
             alone, as for states measured on a physical reservoir. A leak and an input scaling left at
             "auto" are chosen on held-out stretches. On many series of rare events, oscillators are tried
@@ -56,6 +57,7 @@ class ESNRegressor(Exporting, RegressorMixin, PublicReadout, SeriesEstimator[Ste
         random_state: The seed, for a reservoir that has none.
     """
 
+    preset: str = "default"
     reservoir: ReservoirSetting = "auto"
     washout: int | str = "auto"
     feedback: bool = False
@@ -168,13 +170,16 @@ class ESNRegressor(Exporting, RegressorMixin, PublicReadout, SeriesEstimator[Ste
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
         standardize = checks.flag("standardize", self.standardize)
         feedback = checks.flag("feedback", self.feedback)
-        size = planned_units(self.reservoir, UNITS) + inputs.channels
+        units = UNITS[checks.choice("preset", self.preset, UNITS)]
+        size = planned_units(self.reservoir, units[0]) + inputs.channels
         limits.require_statistics_memory(size + feedback * outputs.channels, outputs.channels, GRAM_MATRICES)
         scalers = fit_scaler(inputs.values, standardize), fit_scaler(outputs.values, standardize)
         names = series_names("X", X), series_names("y", y)
         unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels), *names)
         given = None if is_auto(self.washout) else checks.whole("washout", self.washout, least=0)
-        search = RegimeSearch(inputs, outputs, unfinished, self.reservoir, standardize, given, ridge, seed)
+        search = RegimeSearch(
+            inputs, outputs, unfinished, self.reservoir, standardize, given, ridge, seed, units
+        )
         features, washout, statistics = search.best()
         extremes = extremes_of(features.outputs.apply(outputs.values))
         return StepModel(features, *_solved(statistics, ridge), washout, is_flat(y), extremes), statistics

@@ -33,15 +33,15 @@ from echowell.readout.split_statistics import SplitStatistics, selection
 from echowell.runtime import progress
 from echowell.signals.regression.model import StepFeatures
 
-UNITS = 500
-FADING = {"units": UNITS, "spectral_radius": 0.9, "bias_scaling": 0.3}
+# For each preset: the units. Replaying tries the later ones too.
+UNITS = {"default": (500, 1000, 2000), "small": (200,)}
+FADING = {"spectral_radius": 0.9, "bias_scaling": 0.3}
 USUAL = Dynamics(leak_rate=1.0, input_scaling=0.3)
 OPTIONS = {"input_scaling": (0.1, 0.02, 1.0), "leak_rate": (0.6, 0.3, 0.1)}
 SEARCH_STEPS = 10_000
 LONGEST_WASHOUT, SETTLING_STEPS = 100, 1000
 
 REPLAYING = {"topology": "oscillator", "spectral_radius": 1.0, "leak_rate": 1.0, "bias_scaling": 0.0}
-REPLAYING_UNITS = (UNITS, 2 * UNITS, 4 * UNITS)
 UNITS_PER_OSCILLATOR = 20
 # The pattern's input scaling, times the square root of a series' length.
 PATTERN_SCALING = 0.03
@@ -74,6 +74,7 @@ class RegimeSearch:
     washout: int | None
     ridge: float | None
     seed: int
+    units: tuple[int, ...]
 
     def best(self) -> Regime:
         features, washout = self._fading()
@@ -111,7 +112,7 @@ class RegimeSearch:
 
         @cache
         def draw(dynamics: Dynamics) -> StepFeatures:
-            stack = dynamics.draw(self.reservoir, drive, self.seed, **FADING)
+            stack = dynamics.draw(self.reservoir, drive, self.seed, units=self.units[0], **FADING)
             settled = _settled(stack) if self.washout is None else None
             return replace(self.unfinished, stack=stack, settled=settled)
 
@@ -128,7 +129,7 @@ class RegimeSearch:
         is_open = is_auto(layers[0].topology) and all(
             leaves_open(self.reservoir, name) for name in ("spectral_radius", "leak_rate", "input_scaling")
         )
-        is_drawn = layers[0].recurrent_weights is None and planned_units(self.reservoir, UNITS) > 2
+        is_drawn = layers[0].recurrent_weights is None and planned_units(self.reservoir, self.units[0]) > 2
         return is_drawn and (is_open or layers[0].topology == "oscillator") and bool(self._scalings().any())
 
     def _scalings(self) -> Floats:
@@ -153,7 +154,7 @@ class RegimeSearch:
             spread = np.abs(self.inputs.values - rest).max(axis=0)
             features = replace(features, inputs=Scaler(rest, np.where(spread > 0, spread, 1.0)))
         drive = features.drive(self.inputs.head(SEARCH_STEPS), None)
-        for units in sorted({planned_units(self.reservoir, each) for each in REPLAYING_UNITS}):
+        for units in sorted({planned_units(self.reservoir, each) for each in self.units}):
             sizes = {"units": units, "oscillators": max(1, units // UNITS_PER_OSCILLATOR)}
             stack = draw_stack(self.reservoir, drive, self.seed, input_scaling=scalings, **REPLAYING, **sizes)
             yield replace(features, stack=stack)
