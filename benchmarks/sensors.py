@@ -7,6 +7,7 @@ import argparse
 from functools import partial
 from itertools import product
 from pathlib import Path
+from time import process_time
 from timeit import repeat
 
 import numpy as np
@@ -68,13 +69,15 @@ def humidity(folder: Path) -> pd.Series:
 
 
 def stream_microseconds() -> pd.Series:
-    """The median time to answer one sample of 8 channels, with each estimator's defaults."""
+    """The median CPU time to answer one sample of 8 channels, with each estimator's defaults."""
     X = np.random.default_rng(0).normal(size=(2000, 8))
     models = AnomalyDetector().fit(X), ESNClassifier().fit(X, X[:, 0] > 0), ESNRegressor().fit(X, X[:, 0])
-    calls = {type(model).__name__: partial(model.stream().predict, X[0]) for model in models}
-    return pd.Series(
-        {name: 1e4 * np.median(repeat(call, number=100, repeat=30)) for name, call in calls.items()}
-    )
+    times = {}
+    for model in models:
+        (stream := model.stream()).predict(X[:300])
+        seconds = repeat(partial(stream.predict, X[0]), timer=process_time, number=180, repeat=30)
+        times[type(model).__name__] = 1e6 * np.median(seconds) / 180
+    return pd.Series(times)
 
 
 if __name__ == "__main__":

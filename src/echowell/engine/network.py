@@ -1,12 +1,12 @@
 """The weights that the engine runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse import csr_array
 
 from echowell.arrays import Floats
@@ -64,6 +64,10 @@ class Network:
             and all(array.dtype == self.dtype and np.isfinite(array).all() for array in arrays)
         ):
             raise EchowellError("the reservoir's weights must be finite and agree in shape and type")
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        names = "recurrent", "input_weights", "bias", "leak"
+        return replace(self, **{name: getattr(self, name).astype(dtype) for name in names})
 
     @property
     def units(self) -> int:

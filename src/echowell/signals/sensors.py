@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import cached_property, wraps
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,24 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
 from echowell.reservoir.inputs import as_sequence
 
+Sampler = Callable[..., Any]
+"""A model's `advance` for one sample, in one compiled call. It gives None to leave a sample to `advance`."""
+
+
+class Sampling:
+    """Gives a frozen model the `sampler` of the module `sample` that lies beside it."""
+
+    @cached_property
+    def sampler(self: Any) -> Sampler:
+        stack = getattr(self, "features", self).stack
+        if not (stack.layers and stack.network.has_kernel):
+            return lambda *_: None
+        sampler: Sampler = import_module("..sample", type(self).__module__).sampler(self)
+        return sampler
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "sampler"}
+
 
 @dataclass(frozen=True)
 class Sensors:
@@ -33,6 +52,11 @@ class Sensors:
     usual_change: Floats
     """(channels,): the root mean square of the change in one step, in standardised units."""
     names: tuple[str, ...] | None
+
+    @property
+    def scales(self) -> Floats:
+        """(channels, 3): the mean, the spread and the usual change."""
+        return np.column_stack([self.scaler.mean, self.scaler.spread, self.usual_change])
 
     def changes(self, values: Floats, before: Floats | None) -> Floats:
         """The change in standardised `values` at each step, as a multiple of the usual one.
@@ -96,6 +120,17 @@ def as_chunk(chunk: Any, schema: Schema) -> tuple[Floats, bool]:
     elif not isinstance(chunk, np.ndarray):
         agreed_names("chunk", [chunk], names or None)
     return as_sequence("chunk", values, channels, gaps=True), single
+
+
+def as_sample(chunk: Any, schema: Schema) -> Floats | None:
+    """A copy of the chunk, if it is one sample. A plain array is not searched for infinity."""
+    is_plain = type(chunk) is np.ndarray and chunk.dtype.kind == "f" and not schema.missing
+    if is_plain and chunk.shape == (schema.channels,) != (1,):
+        return np.array(chunk, float)
+    if getattr(chunk, "ndim", 1) > 1:
+        return None
+    readings, single = as_chunk(chunk, schema)
+    return readings[0].astype(float) if single else None
 
 
 def as_readings(X: Any, sensors: Sensors | None = None) -> Batch:

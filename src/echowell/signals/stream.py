@@ -7,6 +7,7 @@ sample may also be a dictionary by channel name. NaN is a missing reading. A cal
 import os
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -28,7 +29,7 @@ from echowell.reservoir.inputs import as_sequence
 from echowell.signals.anomalies.model import AnomalyModel, Assessment
 from echowell.signals.labels.model import StepClassModel
 from echowell.signals.regression.model import Memory, StepModel
-from echowell.signals.sensors import as_chunk, times_of
+from echowell.signals.sensors import as_chunk, as_sample, times_of
 from echowell.signals.state_file import bare, memories_of
 
 Model = TypeVar("Model", StepClassModel, AnomalyModel)
@@ -70,6 +71,10 @@ class Stream:
         regressor = replace(as_saved(self._regressor, self._regressor.notes_), model=self._model)
         modelfile.write(path, SavedStream(regressor, {"": self._memory}, {}, self._forgetting, self._readout))
 
+    @cached_property
+    def _schema(self) -> Schema:
+        return self._regressor.schema_
+
     @property
     def _memory(self) -> Memory:
         return self._state, self._last_input, self._last_output, self._steps
@@ -84,11 +89,14 @@ class Stream:
         With `advance=False` the stream stays where it is, so that the same chunk can go to `learn` once its
         true outputs are known.
         """
-        readings, single = as_chunk(chunk, self._regressor.schema_)
-        predicted, memory = self._model.advance(readings, self._memory)
+        reading, memory = as_sample(chunk, self._schema), self._memory
+        if reading is None or not (answered := self._model.sampler(reading, memory)):
+            readings, single = as_chunk(chunk, self._schema)
+            predicted, memory = self._model.advance(readings, memory)
+            answered = predicted[0] if single else predicted, memory
         if advance:
-            self._memory = memory
-        return predicted[0] if single else predicted
+            self._memory = answered[1]
+        return answered[0]
 
     def learn(self, chunk: ArrayLike, outputs: ArrayLike) -> Any:
         """Take the next steps and update the readout by recursive least squares, once the washout is over.
@@ -96,7 +104,7 @@ class Stream:
         Returns what was predicted for each step just before learning from it. No value may be missing.
         """
         model, features = self._model, self._model.features
-        readings, single = as_chunk(chunk, self._regressor.schema_)
+        readings, single = as_chunk(chunk, self._schema)
         inputs, wanted = Batch.of([checks.finite("chunk", readings)]), checks.finite("outputs", outputs)
         wanted = wanted.reshape(1, -1) if single else wanted
         targets = features.outputs.apply(as_sequence("outputs", wanted, features.outputs.channels))
@@ -153,10 +161,14 @@ class _FixedStream(Generic[Model]):
 
     def _next(self, chunk: ArrayLike, advance: bool, *options: Any) -> tuple[Any, bool]:
         """The model's answer for each step, and whether the chunk was one sample."""
-        readings, single = as_chunk(chunk, self._schema or self._model.schema)
-        answer, memory = self._model.advance(readings, self._memory, *options)
-        self._memory = memory if advance else self._memory
-        return answer, single
+        model, single = self._model, True
+        reading = as_sample(chunk, schema := self._schema or model.schema)
+        if reading is None or not (answered := model.sampler(reading, self._memory, *options)):
+            readings, single = as_chunk(chunk, schema)
+            answered = model.advance(readings, self._memory, *options)
+        if advance:
+            self._memory = answered[1]
+        return answered[0], single
 
 
 class ClassifierStream(_FixedStream[StepClassModel]):
@@ -198,4 +210,5 @@ class AnomalyStream(_FixedStream[AnomalyModel]):
 
     def _assess(self, chunk: ArrayLike, advance: bool, times: Any, blames: bool) -> Assessment:
         assessment, single = self._next(chunk, advance, blames, times_of(chunk, times))
-        return Assessment(*(part[0] for part in assessment)) if single else assessment
+        has_axis = single and assessment.scores.ndim  # The compiled step gives none.
+        return Assessment(*(part[0] for part in assessment)) if has_axis else assessment

@@ -21,7 +21,7 @@ from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
 from echowell.signals.anomalies.scores import SCORE_TIMESCALE, Evidence, average, combined
 from echowell.signals.anomalies.shapes import Shapes
-from echowell.signals.sensors import Sensors, gap_lengths, seconds
+from echowell.signals.sensors import Sampling, Sensors, gap_lengths, seconds
 
 SIGNALS = 4
 # In steps: how long the leaky units remember.
@@ -79,7 +79,8 @@ class Memory(NamedTuple):
     averages: Floats
     """The moving averages of `Evidence.live`."""
     drift: Floats | None = None
-    windows: tuple[Any, ...] = ()
+    windows: Any = ()
+    """For each width, the state of its `Shapes`."""
     gaps: Integers | int = 0
     """For how many steps each channel has been missing."""
     time: float = np.nan
@@ -120,7 +121,7 @@ def slots(times: Floats, count: int) -> Integers:
 
 
 @dataclass(frozen=True)
-class AnomalyModel:
+class AnomalyModel(Sampling):
     """Detectors of formats 1 to 3 have only errors and states, and none of the fields that have defaults."""
 
     sensors: Sensors
@@ -227,7 +228,7 @@ class AnomalyModel:
             measured.append((self.level_distance, levels))
         heads = [distance(rows) for distance, rows in measured]
         blame: Any = sum(each.blame(rows) for each, rows in measured) + TINY if blames else values[:, :0]
-        for shapes, window in zip(self.shapes, memory.windows, strict=True):
+        for shapes, window in zip(self.shapes, memory.windows, strict=False):
             distances, window = shapes.advance(values, memory.steps, window)
             by_shape, shares = shapes.scaled(distances)
             heads, windows = [*heads, by_shape], [*windows, window]
@@ -238,7 +239,8 @@ class AnomalyModel:
         else:
             by_state = average(heads[1][:, 0], SCORE_TIMESCALE, memory.averages[0])
             scores, averages = combined(heads[0][:, 0], by_state), by_state[-1:]
-        carried = values[-1], predicted[-1], predictor, states[-1], averages, drift, tuple(windows)
+        stacked = np.array(windows, ndmin=3)
+        carried = values[-1], predicted[-1], predictor, states[-1], averages, drift, stacked
         return scores, np.hstack(heads), blame, Memory(memory.steps + len(values), *carried)
 
     def _bridge(self, values: Floats, unknown: Booleans, memory: Memory) -> Floats | None:

@@ -61,15 +61,19 @@ class Shapes:
         squares = np.square(self.scaler.apply(distances).clip(0)).reshape(len(distances), 2, -1)
         return np.sqrt(squares.mean(axis=2)), squares.mean(axis=1)
 
-    def advance(
-        self, values: Floats, steps: int, state: tuple[Floats, Floats] | None
-    ) -> tuple[Floats, tuple[Floats, Floats]]:
-        """The distances of the next `values`, after `steps` earlier steps; and the next `state`."""
+    def advance(self, values: Floats, steps: int, state: Floats | None) -> tuple[Floats, Floats]:
+        """The distances of the next `values`, after `steps` earlier steps; and the next `state`.
+
+        A state has a row for each source: its memory, and then its latest distance in each view.
+        """
         from echowell.engine.filters import remember  # Numba is slow to import.
 
         values, times = values[:, self.sources], steps + np.arange(len(values))
-        memory, latest = state or (np.outer(values[0], np.eye(ORDER)[0]), np.zeros((1, self.scaler.channels)))
-        memories = remember(values, rates(self.width), memory)
+        state = np.outer(values[0], np.eye(ORDER + 2)[0]) if state is None else state
+        memories, latest = (
+            remember(values, rates(self.width), state[:, :ORDER]),
+            state[:, ORDER:].T.reshape(1, -1),
+        )
         if (is_due := (times % (self.width // ORDER) == 0) & (times >= self.width)).any():
             latest = np.vstack([latest, nearest(views(memories[is_due], self.least_sizes), self.normal)])
-        return latest[is_due.cumsum()], (memories[-1].copy(), latest[-1:])
+        return latest[is_due.cumsum()], np.hstack([memories[-1], latest[-1].reshape(2, -1).T])

@@ -92,13 +92,11 @@ def _require_floats(scaler: Scaler, names: list[str]) -> None:
 def _float_error(stack: Stack, weights: Floats) -> float:
     inputs, outputs = np.random.default_rng(0).normal(size=(PROBE_STEPS, stack.channels)), []
     for dtype in np.float32, np.float64:
-        names = "recurrent", "input_weights", "bias", "leak"
-        network = replace(
-            stack.network, **{name: getattr(stack.network, name).astype(dtype) for name in names}
-        )
         request = Request(keep=np.ones(PROBE_STEPS, bool), readout=weights.astype(dtype))
         with np.errstate(all="ignore"):
-            outputs.append(reference.run(network, Batch.of([inputs.astype(dtype)]), request).kept)
+            outputs.append(
+                reference.run(stack.network.astype(dtype), Batch.of([inputs.astype(dtype)]), request).kept
+            )
     return float(np.abs(outputs[0] - outputs[1]).max())
 
 

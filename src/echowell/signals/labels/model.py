@@ -11,7 +11,7 @@ from echowell.core.outputs import Classes
 from echowell.core.stack import Stack
 from echowell.data.schema import Schema
 from echowell.readout.linear import Linear
-from echowell.signals.sensors import Sensors, held
+from echowell.signals.sensors import Sampling, Sensors, held
 
 # The size of a change counts in proportion up to about this share of the usual one, and then by its log.
 SMALL_CHANGE = 1 / 3
@@ -37,12 +37,12 @@ class LabelFilter:
         from echowell.engine.filters import filter_labels  # Numba is slow to import.
 
         belief = np.array(self.prior if belief is None else belief, float)
-        scores = np.ascontiguousarray(evidence + self._prior_term, float)
+        scores = np.ascontiguousarray(evidence + self.prior_term, float)
         filter_labels(scores, np.array(self.transitions, float, order="C"), float(self.stickiness), belief)
         return scores, belief
 
     @cached_property
-    def _prior_term(self) -> Floats:
+    def prior_term(self) -> Floats:
         return (1 - self.stickiness) * np.log(self.prior)
 
 
@@ -62,7 +62,7 @@ def drive(sensors: Sensors, values: Floats, before: Floats | None, with_changes:
 
 
 @dataclass(frozen=True)
-class StepClassModel:
+class StepClassModel(Sampling):
     sensors: Sensors
     stack: Stack
     linear: Linear

@@ -11,7 +11,7 @@ from echowell.core.stack import Stack, require_finite_outputs, warn_if_clipped, 
 from echowell.data.schema import Schema
 from echowell.engine import Batch, Loop, Origins, Request
 from echowell.readout.linear import Linear
-from echowell.signals.sensors import held
+from echowell.signals.sensors import Sampling, held
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ Memory = tuple[Floats, Floats, Floats, int]
 
 
 @dataclass(frozen=True)
-class StepModel:
+class StepModel(Sampling):
     features: StepFeatures
     linear: Linear
     """Maps the features to the standardised outputs."""
