@@ -19,7 +19,8 @@ SWITCHES = "ignore-dates|skip-unlabelled"
 OF_CELLS = "date-order|decimal|missing|absent|repeats|literal|label-separator"
 OF_DATA = rf"(?:\w+-)?column|encoding|header-row|sheet|{OF_CELLS}|{SWITCHES}"
 OF_FORECASTS = "horizon|coverage|quantiles|totals|holidays|past-inputs"
-OF_ANSWERS = f"top|threshold|max-novelty|probabilities|explain|keep-columns|per-step|hindsight|min-steps|{OF_FORECASTS}"
+OF_ALARMS = "per-step|hindsight|min-steps"
+OF_ANSWERS = f"top|threshold|max-novelty|probabilities|explain|keep-columns|{OF_ALARMS}|{OF_FORECASTS}"
 SETTING = re.compile(
     rf"(?<!\w)'[^']*'|--(?P<name>{OF_DATA}|{OF_ANSWERS})\b(?: (?P<value>'[^']*'|-?\d[\d.]*\b))?"
 )

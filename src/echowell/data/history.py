@@ -314,7 +314,7 @@ def _announce(summary: dict[str, Any], dates: str) -> None:
     when = f"{summary['frequency']}, dated by {dates}" if summary["frequency"] else "with no dates"
     tell(f"Forecasting {count}{some(summary['columns'])} from {summary['steps']:,} steps, {when}")
     if summary["input_columns"]:
-        tell(f"Known in advance: {some(summary['input_columns'])}")
+        tell(f"Inputs: {some(summary['input_columns'])}")
     if left_out := summary["columns_left_out"]:
         tell(f"Columns left out: {some(f'{name} ({why})' for name, why in left_out.items())}")
     if summary["rows_skipped"]:

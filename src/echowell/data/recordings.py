@@ -142,13 +142,16 @@ def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterat
     if schema.kind == "AnomalyDetector" and options.schema.channels is None and is_dated:
         schema = replace(schema, date_order=read_dates(source, "", times or [], table.lines)[1])
 
+    local = (
+        _on_the_wall(table, times) if times and is_dated and schema.kind == "AnomalyDetector" else instants
+    )
     check_ids(table, ids)
     for found in pd.Series(table.lines).groupby(group_numbers(table, ids)).indices.values():
         rows = _in_order(table, found, instants)
         name = " ".join(table.columns[at][rows[0]] for at in ids)
         if not is_alone and ids:
             name = f"{source.name}: {name}"
-        own = None if instants is None else instants[rows]
+        own = None if local is None else local[rows]
         options.schema.check_step(step := Step.of(own), source.name)
         yield Piece(
             replace(schema, step=step),
@@ -206,6 +209,13 @@ def instants_of(table: Table, times: Sequence[str]) -> Array | None:
         local = dates.tz_localize(None)
         return np.asarray(local if local.is_monotonic_increasing else dates.values)
     return None
+
+
+def _on_the_wall(table: Table, times: Sequence[str]) -> Array | None:
+    """Dates as the local clock showed them, in summer time too."""
+    if (dates := array_of(times, "M")) is not None:
+        return np.asarray(dates.tz_localize(None))
+    return instants_of(table, [re.sub(r"(:\d\d(\.\d+)?) ?[+-]\d\d:?\d\d$", r"\1", time) for time in times])
 
 
 def _in_order(table: Table, rows: Array, instants: Array | None) -> Array:

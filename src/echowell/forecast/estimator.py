@@ -289,7 +289,7 @@ class Forecaster(Estimator[ForecastModel]):
             if checks.is_auto(self.absent)
             else checks.choice("absent", self.absent, ("auto", "zero", "unknown"))
         )
-        past = [self.past_inputs] if isinstance(self.past_inputs, str | int) else list(self.past_inputs)
+        past = [self.past_inputs] if isinstance(self.past_inputs, str | int) else list(self.past_inputs or ())
         return read_panel("series", series, inputs, horizon, None, Schema("Forecaster", absent=absent), past)
 
     def _forecasts(self, question: Question) -> Forecasts:

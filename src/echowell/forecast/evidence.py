@@ -11,7 +11,7 @@ import pandas as pd
 
 from echowell.arrays import Floats
 from echowell.engine import Batch
-from echowell.forecast.inputs import Inputs
+from echowell.forecast.inputs import LEAST_RANGE, Inputs
 from echowell.forecast.marks import AROUND_HOLIDAYS, marks_of, with_marks
 from echowell.forecast.smoothers.effects import Effects, own_scale, surprises
 from echowell.forecast.smoothers.families import counts
@@ -24,6 +24,8 @@ FOR_INPUT, FOR_MARK = 4.0, 18.0
 # For a mark, a surprise counts as at most this many median surprises, so that one odd day is no evidence.
 MOST_SURPRISE, FEWEST_DATES = 5.0, 12
 MOST_INPUTS, MOST_MARKS, MOST_OTHERS = 24, 12, 32
+# An input that has moved little must have moved this often, or it would get the credit for a shift of level.
+FEWEST_CHANGES = 20
 # The panel's usual effect of an input counts as at least this many steps of a series' own.
 PRIOR_STEPS = 8
 # An input means zero if chance would give its zeros less often than this.
@@ -37,7 +39,9 @@ def fit_inputs(
     known, period = timeline.known, min(seasons, default=1)
     least, most = (each.reduceat(known.values, known.offsets[:-1]) for each in (np.fmin, np.fmax))
     fixed = np.flatnonzero((least == most).all(axis=0) & (np.ptp(least, axis=0) > 0)).tolist()
-    ahead = [at for at in range(known.channels) if at not in (*past, *fixed)]
+    changes = (np.abs(np.diff(known.values, axis=0)) > 0)[known.times[1:] > 0].sum(axis=0)
+    has_moved = (most - least > LEAST_RANGE * np.fmax(-least, most)).any(axis=0) | (changes >= FEWEST_CHANGES)
+    ahead = [at for at in np.flatnonzero(has_moved).tolist() if at not in (*past, *fixed)]
     others, marks = (
         tuple(dict.fromkeys([*past, *fixed]))[:MOST_OTHERS],
         tuple(AROUND_HOLIDAYS) if holidays else (),

@@ -11,8 +11,10 @@ from echowell.forecast.layout import WORD_MARK
 from echowell.forecast.marks import with_marks
 from echowell.forecast.model import ForecastModel, Starts
 from echowell.forecast.timeline import Timeline, filled, runs
+from echowell.runtime import progress
 
 
+@progress.stage("Explaining")
 def explain(model: ForecastModel, starts: Starts, horizon: int) -> dict[str, Floats]:
     """The (series, horizon, channels) parts, for starts at the series' ends.
 

@@ -158,6 +158,11 @@ class Form:
         for name, column in frame.items():
             zone = getattr(column.dtype, "tz", None)
             cells = (column.dt.tz_convert(None) if zone else column).to_numpy()
+            cells = (
+                cells.astype(str).astype(object)
+                if column.dtype == object and str in map(type, cells)
+                else cells
+            )
             cells = cells.astype("M8[D]") if self.whole_days and cells.dtype.kind == "M" else cells
             own = narwhals.new_series(
                 name, cells.tolist() if cells.dtype == object else cells, backend=self.library
@@ -205,6 +210,13 @@ class Layout:
     def label(self, series: int) -> str:
         """What follows an argument's name to name one of its series."""
         return "" if self.container == "one" else f"[{self.key(series)!r}]"
+
+    def as_wide(self, columns: list[Any]) -> "Layout":
+        """This layout of one series, with each of its columns as a series."""
+        same = np.zeros(len(columns), int)
+        return Layout(
+            "wide", columns, self.forms, self.form_of[same], self.axes, self.axis_of[same], self.nexts[same]
+        )
 
     def latest(self, steps: int) -> Self:
         """Without the dates that lie long before the series' last `steps` steps."""

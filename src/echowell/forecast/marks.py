@@ -12,7 +12,7 @@ from echowell.forecast.timeline import Timeline
 
 # The marks that all holidays share, and the days from a holiday to each.
 AROUND_HOLIDAYS = {"holiday": 0, "holiday -1": -1, "holiday +1": 1, "holiday -2": -2, "holiday +2": 2}
-SPARE_DAYS = 2
+SPARE_DAYS, SHORTEST_MONTH = 2, 28
 
 
 def holidays_of(place: str, years: Sequence[int] = ()) -> Any:
@@ -34,13 +34,19 @@ def marks_of(days: Floats, holidays: str | None) -> dict[str, Floats]:
     if not (is_dated := np.isfinite(days)).any():
         return {}
     starts = np.where(is_dated, days, days[is_dated][0]).astype("m8[D]").astype(int)
-    first, stops = (
-        starts.min() - SPARE_DAYS,
-        np.maximum(np.append(starts[1:], 0) * np.roll(is_dated, -1), starts + 1),
+    step = (
+        np.median(np.diff(days)[is_dated[1:] & is_dated[:-1]]) if (is_dated[1:] & is_dated[:-1]).any() else 1
     )
+    # A business day does not stand for the weekend that follows it.
+    stops = np.where(
+        np.roll(is_dated, -1) & (step > 1.5), np.maximum(np.roll(starts, -1), starts), starts + 1
+    )
+    first = starts.min() - SPARE_DAYS
     dates = np.arange(first, stops.max() + SPARE_DAYS).astype("M8[D]")
     day, last = ((each - each.astype("M8[M]")).astype(int) + 1 for each in (dates, dates + 1))
-    found = {"days": day > 0, "last day": last == 1} | {f"day {each}": day == each for each in range(1, 32)}
+    found = {"days": day > 0}
+    if step < SHORTEST_MONTH:
+        found |= {"last day": last == 1} | {f"day {each}": day == each for each in range(1, 32)}
     if holidays:
         known = holidays_of(holidays, sorted({each.year for each in dates[::SPARE_DAYS].tolist()}))
         names = [known.get_list(each) for each in dates.tolist()]

@@ -28,7 +28,7 @@ from echowell.runtime import limits
 STEPS_FOR_CONSTANT = 8
 # The least that is kept of each series. A backtest recognises the training series by it.
 KEPT_STEPS = 32
-# A series of sales may have this share of lone steps below zero, which are returns.
+# Sales may have this share of lone steps below zero, or four times as many within this share of their peak.
 RETURNS = 0.03
 # Where a series is mostly zeros and no step stands out, the quantiles up to this level are zero.
 LOW_LEVEL, STANDS_OUT = 0.25, 2.0
@@ -111,7 +111,8 @@ class ForecastModel:
 
     @property
     def past_inputs(self) -> tuple[int, ...]:
-        return self.inputs.past if self.inputs else ()
+        """The inputs whose coming values are not needed."""
+        return tuple({*self.inputs.past, *self.inputs.others}) if self.inputs else ()
 
     @property
     def window(self) -> int:
@@ -194,11 +195,13 @@ def _input_field(name: str) -> Field:
 
 
 def _are_nonnegative(batch: Batch, *, but_for_returns: bool) -> Booleans:
-    """(series, channels). Returns are a few steps below zero, of which none follows another."""
-    below, starts = batch.values < 0, batch.offsets[:-1]
-    allowed = np.maximum(RETURNS * batch.lengths, batch.lengths > STEPS_FOR_CONSTANT) * but_for_returns
+    """(series, channels). Returns are a few steps below zero, which stand alone or are tiny."""
+    below, starts, lengths = batch.values < 0, batch.offsets[:-1], batch.lengths[:, None]
+    counts = np.add.reduceat(below, starts, dtype=int)
     stays = np.logical_or.reduceat(below & np.roll(below, 1, axis=0) & (batch.times > 0)[:, None], starts)
-    return np.asarray((np.add.reduceat(below, starts, dtype=int) <= allowed[:, None]) & ~stays)
+    are_tiny = -np.fmin.reduceat(batch.values, starts) <= RETURNS * np.fmax.reduceat(batch.values, starts)
+    are_few = np.where(are_tiny, counts <= 4 * RETURNS * lengths, ~stays & (counts <= RETURNS * lengths + 1))
+    return np.asarray((counts == 0) | (are_few & (lengths > STEPS_FOR_CONSTANT) & but_for_returns))
 
 
 def _apply_rules(parts: Floats, inputs: Inputs, levels: Floats, starts: Starts) -> None:

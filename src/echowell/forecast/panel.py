@@ -177,7 +177,7 @@ def _panel(
     if layout.container == "one" and values.channels > 1:
         columns = list(layout.forms[0].names or range(values.channels))
         if like.layout.container == "wide" if like else _is_ragged(values) or _are_wide(inputs, columns):
-            layout = _as_wide(layout, columns)
+            layout = layout.as_wide(columns)
             values = Batch.of_lengths(values.values.T.reshape(-1, 1), [values.steps] * len(columns))
     if like and values.channels != len(like.shares):
         raise wrong_channels(name + layout.label(0), values.sequences()[0], len(like.shares))
@@ -229,9 +229,14 @@ def read_inputs(
         raise wrong_channels("inputs", rows.values, expected)
     sources = places_in("inputs", rows.layout, layout)
     counts = rows.counts[sources]
-    # Spare series are fine, unless they have no more rows than there are steps to come.
-    for new in np.setdiff1d(np.flatnonzero(rows.counts <= (counts + firsts).max()), sources)[:1]:
+    # Inputs may cover more series than were asked for, but a series with few rows is a new one.
+    spare = np.setdiff1d(np.arange(len(rows.counts)), sources)
+    for new in spare[rows.counts[spare] <= max((counts + firsts).max(), np.median(counts) / 2)][:1]:
         raise EchowellError(f"inputs has the series {rows.layout.key(new)!r}, which {NO_HISTORY}")
+    if len(spare) and not like:
+        warn(
+            f"{len(spare):,} series, such as {rows.layout.key(spare[0])!r}, have only inputs and are left out"
+        )
     taken, places = rows.of(sources), runs(np.zeros_like(counts), counts)
     starts, by_date = np.cumsum(counts) - counts, np.zeros(len(counts), bool)
     for block in rows.blocks:
@@ -292,12 +297,6 @@ def _is_ragged(values: Batch) -> bool:
     """Whether the columns start at different rows, or one is empty."""
     missing = np.isnan(values.values)
     return bool(np.ptp(missing.argmin(axis=0)) > 0 or missing.all(axis=0).any())
-
-
-def _as_wide(one: Layout, columns: list[Any]) -> Layout:
-    """The layout of one series, with each of its columns as a series."""
-    same = np.zeros(len(columns), int)
-    return Layout("wide", columns, one.forms, one.form_of[same], one.axes, one.axis_of[same], one.nexts[same])
 
 
 def _are_wide(inputs: Any, columns: list[Any]) -> bool:

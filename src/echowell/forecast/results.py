@@ -69,6 +69,9 @@ def forecasts(model: ForecastModel, schema: Schema, question: Question) -> Forec
     values = model.predict(starts, horizon, question.levels)
     parts = explaining.explain(model, starts, horizon) if question.explain else {}
     if checks.flag("totals", question.totals):
+        if layout.container == "one" and (channels := values.shape[3]) > 1:
+            layout, past = layout.as_wide(list(layout.forms[0].names or range(channels))), past.by_channel()
+            values, parts = values.swapaxes(1, 3), {name: each.swapaxes(0, 2) for name, each in parts.items()}
         layout, adding = totals.groups_of(layout)
         sums = totals.added(adding, values[0])[None]
         if len(levels := np.array(question.levels)):

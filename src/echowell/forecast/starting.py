@@ -8,15 +8,15 @@ import numpy as np
 from echowell.arrays import Integers
 from echowell.data.schema import Schema
 from echowell.engine import Batch
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, tell
 from echowell.forecast.layout import Layout
 from echowell.forecast.model import ForecastModel, Starts
 from echowell.forecast.panel import Panel, check_inputs, read_inputs, read_panel, while_known
 from echowell.forecast.timeline import Timeline, runs
 
-# A history is of another series if it is this many times larger or smaller than the stored one, or if the two
-# disagree on more than this share of the steps that they share.
-OTHER_SIZE, MOST_REVISED = 10, 0.5
+# A history is of another series if its steps, at least so many, are all this many times larger or smaller
+# than the stored ones; or if the two disagree on more than this share of the steps that they share.
+FEWEST_STEPS, OTHER_SIZE, MOST_REVISED = 3, 2, 0.5
 
 
 def forecast_starts(
@@ -93,6 +93,7 @@ def _continued(model: ForecastModel, panel: Panel) -> tuple[Timeline, Layout]:
             axes.append(axis)
     if not counts.any():
         return given, layout
+    tell(f"The history of {np.count_nonzero(counts):,} series was appended to the training data")
     values, known = (
         _joined(getattr(stored, name), counts, getattr(given, name), sources) for name in ("values", "known")
     )
@@ -104,5 +105,7 @@ def _is_same(stored: Batch, start: int, given: Batch) -> bool:
     before, after = stored.values[start : start + given.steps], given.values[: max(stored.steps - start, 0)]
     if len(before) > 1:
         return bool((np.abs(before - after) > 1e-6 * np.abs(before)).mean() <= MOST_REVISED)
-    sizes = np.nanmean(np.abs(stored.values)), np.nanmean(np.abs(given.values))
-    return bool(max(sizes) <= OTHER_SIZE * min(sizes) or given.steps < OTHER_SIZE or not min(sizes))
+    lower, higher = sorted(
+        (np.abs(each[np.isfinite(each)]) for each in (stored.values, given.values)), key=np.mean
+    )
+    return bool(given.steps < FEWEST_STEPS or not 0 < OTHER_SIZE * lower.max() < higher.min())

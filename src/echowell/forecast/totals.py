@@ -15,6 +15,7 @@ from echowell.arrays import Floats
 from echowell.errors import EchowellError
 from echowell.forecast.layout import Layout
 from echowell.forecast.model import ForecastModel, Starts
+from echowell.runtime import progress
 
 TOTAL = "total"
 # The quantiles whose distance is a forecast's width.
@@ -50,10 +51,12 @@ def groups_of(layout: Layout) -> tuple[Layout, csr_array]:
 
 
 def added(adding: csr_array, values: Floats) -> Floats:
-    """The totals of (series, ...) values."""
+    """The totals of (series, ..., channels) values. The channels of one series count as series."""
+    values = values if len(values) == adding.shape[1] else values.swapaxes(0, -1)
     return np.asarray(adding @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
 
+@progress.stage("Adding up")
 def total_quantiles(
     model: ForecastModel, starts: Starts, horizon: int, levels: Floats, adding: csr_array
 ) -> Floats:

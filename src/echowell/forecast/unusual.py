@@ -11,12 +11,18 @@ from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
 from echowell.forecast.timeline import Timeline
 
-LATEST_STEPS, FEWEST_STEPS, WIDEST_MEDIAN = 2200, 4, 61
-# Only a series whose largest jump is this many times its mean jump is looked at.
-SUSPECT = 6.0
+LATEST_STEPS, FEWEST_STEPS, WIDEST_MEDIAN = 2200, 3, 61
+# Only a series whose largest jump is so many times its mean jump is looked at: for a short and a long one.
+SHORT_AND_LONG, SUSPECT = (8, 200), (1.5, 6.0)
 # An unusual step is off by this many standard deviations, by this share of its size, and by this share of
-# the largest departure. More episodes than these few are the way of the series.
-DEVIATIONS, OF_SIZE, OF_LARGEST, MOST_EPISODES = 4.5, 0.4, 0.2, 3
+# the largest departure.
+DEVIATIONS, OF_SIZE, OF_LARGEST = 4.5, 0.4, 0.2
+# More episodes than these few, and than one in so many steps, are the way of the series.
+MOST_EPISODES, STEPS_PER_EPISODE = 3, 120
+# A launch is zeros, and then up to so many steps that are under this share of each of the next few.
+LAUNCH_STEPS, LAUNCH_SHARE, AFTER_LAUNCH = 3, 0.3, 12
+# A slow seller with this many sales has a spike where one is this many times the third largest.
+FEWEST_SALES, LARGE_SALE = 8, 4
 # A season that is longer than this may return a step early or late, as a year does.
 LONG_SEASON = 31
 OFTEN = 0.1
@@ -28,7 +34,14 @@ def unusual_steps(timeline: Timeline, seasons: tuple[int, ...], lengths: Integer
     for series, channel in np.argwhere(_are_suspect(batch, min(seasons, default=1))):
         own = np.arange(lengths[series])[-LATEST_STEPS:]
         with np.errstate(all="ignore"):
-            is_unusual = _unusual(batch.values[batch.offsets[series] + own, channel], seasons)
+            is_unusual = _launch(values := batch.values[batch.offsets[series] + own, channel])
+            start = int(is_unusual.sum())
+            for _ in range(2):  # One huge spike may hide the others.
+                is_unusual[start:] |= (
+                    more := _unusual(np.where(is_unusual, np.nan, values)[start:], seasons)
+                )
+                if not more.any():
+                    break
         if is_unusual.any():
             marks = timeline.dated(np.array([series]), own[None])[0, :, 1:]
             causes = np.c_[marks, timeline.known.values[timeline.known.offsets[series] + own]]
@@ -48,22 +61,40 @@ def _are_suspect(batch: Batch, period: int) -> Booleans:
     largest = np.fmax.reduceat(jumps * (jumps > OF_SIZE / 2 * np.abs(batch.values)), starts)
     counts = np.add.reduceat(np.isfinite(jumps), starts, dtype=int)
     others = np.add.reduceat(np.nan_to_num(jumps, copy=False), starts) - largest
-    return np.asarray((largest * (counts - 1) > SUSPECT * others) & (counts >= FEWEST_STEPS - 1))
+    return np.asarray(
+        (largest * (counts - 1) > np.interp(counts, SHORT_AND_LONG, SUSPECT) * others)
+        & (counts >= FEWEST_STEPS - 1)
+    )
+
+
+def _launch(values: Floats) -> Booleans:
+    steps, first = np.arange(len(values)), int((values > 0).argmax())
+    for end in reversed(range(max(first, 1), min(first + LAUNCH_STEPS + 1, len(values) - 1))):
+        if (
+            0
+            <= np.fmin.reduce(values[:end])
+            <= np.fmax.reduce(values[:end])
+            < LAUNCH_SHARE * np.fmin.reduce(values[end:][:AFTER_LAUNCH])
+        ):
+            return steps < end
+    return steps < 0
 
 
 def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
-    if len(ordered := np.sort(values[np.isfinite(values)])) < FEWEST_STEPS:
+    if len(ordered := np.sort(values[np.isfinite(values)])) <= FEWEST_STEPS:
         return np.zeros(len(values), bool)
     low, middle, high = ordered[len(ordered) * np.array([1, 5, 9]) // 10]
+    if middle == 0:
+        return np.asarray((values > LARGE_SALE * ordered[-3]) & ((ordered > 0).sum() >= FEWEST_SALES))
     values = values - (2 * low - high) * (low < 0)  # The season is a factor, so the series must be positive.
     expected = _expected(values, min(seasons, default=1))
     departures = np.where(np.isfinite(values - expected), values - expected, 0)
     sizes, noise = np.abs(departures), 1.48 * np.median(np.abs(departures[np.isfinite(values)]))
     is_far = sizes > max(DEVIATIONS * noise, OF_LARGEST * sizes.max())
     episodes, count = label(binary_dilation(is_far))
-    if count > MOST_EPISODES or middle == 0:
+    if count > max(MOST_EPISODES, len(values) / STEPS_PER_EPISODE):
         return np.zeros(len(values), bool)
-    if (is_far & (episodes == episodes[-1])).sum() > 1:
+    if sizes[-1] > OF_SIZE / 2 * abs(expected[-1]) and is_far[episodes == episodes[-1]].sum() > 1:
         is_far[episodes == episodes[-1]] = False
     for lag in (each + shift for each in seasons if each > LONG_SEASON for shift in (-1, 0, 1)):
         returns = (departures[lag:] / departures[:-lag] > 1 / 3) & (

@@ -273,3 +273,55 @@ def test_a_backtest_does_not_know_that_a_closure_will_end(random):
     sales[110:122] = 0
     model = fitted(3, sales[:100], season=7)
     assert_allclose(model.backtest(sales).forecasts[18], model.forecast(sales[:118]), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "shape", "changes"),
+    [
+        ("QS", [800, 1000, 900, 1300] * 6, {-1: 150}),
+        ("MS", [1000] * 40, {-3: 0, -2: 0}),
+        ("MS", [1000] * 48, {-25: 9000, -1: 60}),
+        ("MS", [0] * 30 + [100] * 14, {-1: 10}),
+        ("MS", [400] * 3, {0: 30}),
+        ("MS", [400] * 6, {0: 5, 1: 40}),
+        ("W-MON", [300] * 30, {-1: 40}),
+    ],
+)
+def test_other_odd_periods_do_not_rule_either(random, frequency, shape, changes):
+    sales = shape * random.normal(1, 0.04, len(shape))
+    sales[list(changes)] = list(changes.values())
+    assert_allclose(fitted(4, dated(sales, frequency)).forecast(), np.resize(shape[-4:], 4), rtol=0.3)
+
+
+def test_a_rare_seller_keeps_its_rate_even_after_a_spike(random):
+    sold = (random.random(300) < 0.08) * random.integers(1, 4, 300)
+    assert_allclose(fitted(14, dated(np.r_[sold, 60.0])).forecast(), sold.mean(), rtol=0.5)
+
+
+def test_two_returns_do_not_let_sales_go_below_zero():
+    sales = np.linspace(200, 3, 36)
+    sales[[31, 33]] = -1
+    assert fitted(12, monthly(sales)).forecast().min() == 0
+
+
+def test_a_shift_of_level_is_not_put_down_to_a_tiny_change_of_price(random):
+    is_later = np.arange(207)[None] > 100
+    sales, inputs = split(long(random.poisson(100 + 60 * is_later), price=2 + 0.02 * is_later), 7)
+    assert_allclose(fitted(7, sales, inputs).forecast(inputs=inputs[-7:].assign(price=1.6)).y, 160, rtol=0.1)
+
+
+def test_a_series_of_another_size_is_not_appended(random):
+    sales = monthly(np.r_[random.normal(150_000, 3000, 40), random.normal(130, 3, 8)])
+    assert_allclose(fitted(3, sales[:40]).forecast(sales[40:]), 130, rtol=0.1)
+
+
+def test_totals_of_a_wide_table_and_of_polars_ids(random):
+    import polars
+
+    sales = random.normal(100, 5, (3, 40))
+    wide = pd.DataFrame(sales.T, monthly(sales[0]).index, list("abc"))
+    for table in wide, polars.from_pandas(long(sales, "MS").assign(unique_id=np.repeat([1, 2, 3], 40))):
+        found = fitted(2, table).forecast_quantiles([0.9], totals=True)
+        assert list(found["unique_id"])[-3:] == [list(found["unique_id"])[4], "total", "total"]
+        assert sum(found["mean"][-2:]) == pytest.approx(sum(found["mean"][:-2]))
+        assert 303 < min(found["0.9"][-2:]) < 325

@@ -22,6 +22,8 @@ from echowell.runtime import cluster, progress
 
 # The layer's size follows the data.
 FEWEST_ROWS, ROWS_PER_UNIT, MOST_UNITS = 2400, 32, 768
+# A panel that is mostly zeros needs this many other values.
+FEWEST_SALES = 1000
 FOLDS, STRETCHES = 4, 24
 MOST_SKEW = 1.25
 RIDGES = 1e5, 2e4, 4e3, 800, 160, 32, 6
@@ -41,6 +43,8 @@ def fit_memories(
     The timeline has one channel and NaN in its gaps, and only its first `inputs` are known in advance.
     `asked` is (2, rows): origins, and steps ahead. A quantile is NaN where the head could not learn the row.
     """
+    if np.count_nonzero(timeline.values.values) < min(FEWEST_SALES, timeline.values.steps / 2):
+        return None
     recipe, random = _recipe(timeline, inputs, seasons, reach), np.random.default_rng(seed)
     if (drawn := draw_steps(timeline, recipe, asked, random)).shape[1] < FEWEST_ROWS:
         return None
@@ -86,9 +90,9 @@ def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: in
     span = np.ptp(days, axis=1).max() if np.isfinite(step) else 0
     clocks = tuple(clock for clock, (least, longest) in CLOCKS.items() if span > least and step < longest)
     # A longer season that is nearly a whole number of the shortest keeps its weekdays: 364 days, not 365.
-    whole = (round(each / seasons[0]) * seasons[0] for each in seasons)
+    nearest = (round(each / seasons[0]) * seasons[0] for each in seasons)
     seasons = tuple(
-        near if abs(near - each) < 0.01 * each else each for each, near in zip(seasons, whole, strict=True)
+        near if abs(near - each) < 0.01 * each else each for each, near in zip(seasons, nearest, strict=True)
     )
     known = np.ma.masked_invalid(known)
     whole, ahead = known.std(axis=(0, 1)).filled(0), slice(marks + inputs)

@@ -41,6 +41,8 @@ WINDOW_STEPS, SHORTEST_CYCLES, LONGEST_CYCLES = 200, 20, 5
 # A series comes to count as a slow seller between these shares of zeros, if they are scattered: if it
 # switches to and from zero at between these shares of the rate that chance would give.
 INTERMITTENT, SCATTERED = (0.1, 0.3), (0.2, 0.4)
+# Between these shares of zeros even a slow level is too quick, and a mean that fades by the sale is used.
+RARE, HALF_LIFE_SALES = (0.6, 0.85), 12
 # Which of the disagreements is that of the slow levels.
 SLOW_LEVELS = 3 + len(TRENDS)
 # A window with fewer steps leans on the panel for the size of its errors.
@@ -168,6 +170,9 @@ class SmootherHead:
         zeros, switches = (
             each.sum(axis=1, keepdims=True) / outlook.steps for each in (is_zero, np.diff(is_zero))
         )
+        weights = 0.5 ** (np.cumsum(shard.windows[:, ::-1] > 0, axis=1)[:, ::-1] / HALF_LIFE_SALES)
+        rates = np.nansum(weights * shard.windows, axis=1) / np.nansum(weights + 0 * shard.windows, axis=1)
+        slow += np.interp(zeros, RARE, (0, 1)) * (rates[:, None] - slow)
         scatter = switches / (2 * zeros * (1 - zeros) + 1e-9)
         means += (
             np.interp(zeros, INTERMITTENT, (0, 1)) * np.interp(scatter, SCATTERED, (0, 1)) * (slow - means)
