@@ -197,8 +197,8 @@ def _classes(counts: Counts, start: Start, settings: TextSettings) -> tuple[Arra
 def _features(
     settings: TextSettings, start: Start, batches: Shards[TextBatch], rows: int, classes: int
 ) -> TextFeatures:
-    sample, rows = fair_sample(batches), start.rows + rows
-    texts = [written(text)[:SAMPLE_CHARACTERS] for text in dict.fromkeys(sample.texts)][:LANGUAGE_TEXTS]
+    sample, rows = fair_sample(batches, LANGUAGE_TEXTS).texts, start.rows + rows
+    texts = [written(text)[:SAMPLE_CHARACTERS] for text in sample]
     if start.model:
         features = start.model.features
     else:  # Refuse what cannot fit before drawing it.
@@ -208,8 +208,8 @@ def _features(
             tell(f"Many of the texts are not in English, so --embedding is {settings.foreign}")
             embedding = replace(settings, embedding=settings.foreign, layer=None).open_embedding()
         features = settings.draw_features(texts[:PLASTICITY_TEXTS], embedding)
-        if isinstance(sample.texts[0], Row):
-            features = with_columns(features, sample)
+        if isinstance(sample[0], Row):
+            features = with_columns(features, fair_sample(batches))
     require_solving_memory(rows, features.size, classes, settings.ridge)
     if not start.forgets and _are_foreign(features.embedding, texts):
         advice = "For another language, fit with preset='multilingual' (--preset multilingual)"

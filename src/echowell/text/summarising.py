@@ -123,15 +123,15 @@ def _plus(first: Summaries, second: Summaries) -> Summaries:
     return tuple(map(Summary.plus, first, second))
 
 
-def fair_sample(batches: Shards[TextBatch]) -> TextBatch:
-    """Some thousands of the rows, which are the same however the data is split."""
-    return batches.total(_first_by_hash, _first_of_both)
+def fair_sample(batches: Shards[TextBatch], texts: int | None = None) -> TextBatch:
+    """Some thousands of the rows, or so many different `texts`: the same however the data is split."""
 
+    def first(batch: TextBatch) -> TextBatch:
+        order = np.unique(batch.keys, return_index=True)[1] if texts else batch.keys.argsort(kind="stable")
+        return batch.select(order[: texts or VALIDATION_ROWS])
 
-def _first_by_hash(batch: TextBatch) -> TextBatch:
-    return batch.select(np.argsort(batch.keys, kind="stable")[:VALIDATION_ROWS])
+    def first_of_both(old: TextBatch, new: TextBatch) -> TextBatch:
+        weights = np.append(old.weights, new.weights)
+        return first(TextBatch(old.texts + new.texts, old.labels + new.labels, weights, None))
 
-
-def _first_of_both(first: TextBatch, second: TextBatch) -> TextBatch:
-    weights = np.append(first.weights, second.weights)
-    return _first_by_hash(TextBatch(first.texts + second.texts, first.labels + second.labels, weights, None))
+    return batches.total(first, first_of_both)
