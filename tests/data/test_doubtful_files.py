@@ -330,3 +330,13 @@ def test_a_sign_after_a_semicolon_or_tab_is_inert_and_is_read_back():
 def test_a_setting_names_its_choices():
     with pytest.raises(EchowellError, match=r"--absent is 'none'\. Pass 'zero' or 'unknown'"):
         Data(b"", absent="none")
+
+
+def test_grades_with_signs_are_not_joined_labels():
+    grades = ["A", "A+", "A++", "A+++", "B"]
+    assert labels(table("text,label", [("a fridge", grade) for grade in grades])) == grades
+
+
+def test_a_whole_number_is_one_class_with_or_without_its_point():
+    content = table("text,label", [("hello", cell) for cell in ("1", "1", "1.0", "10", "1.5")])
+    assert labels(content) == ["1", "1", "1", "10", "1.5"]

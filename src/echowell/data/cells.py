@@ -103,7 +103,8 @@ def differ_in_spelling(names: tuple[Any, ...]) -> bool:
 
 
 def spelling_key(name: str) -> str:
-    """The same for names that differ only in letter case, spaces, brackets or a final point."""
+    """The same for names that differ only in letter case, spaces, brackets, or a final "." or ".0"."""
+    name = re.sub(r"^(-?\d+)\.0$", r"\1", name)
     words = unicodedata.normalize("NFKC", name).casefold().rstrip(".").strip("[]").split()
     return (" " if sum(map(str.isdigit, words)) > 1 else "").join(words) or name
 

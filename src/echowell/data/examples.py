@@ -268,5 +268,5 @@ def _joined_sets(classes: Counter[str]) -> Iterator[tuple[str, str]]:
         parts = {name: frozenset(map(str.strip, name.split(mark))) for name in classes if mark in name}
         spellings = Counter(parts.values())
         for name, own in parts.items():
-            if len(own) > 1 and (own <= classes.keys() or spellings[own] > 1):
+            if len(own - {""}) > 1 and (own <= classes.keys() or spellings[own] > 1):
                 yield name, mark
