@@ -340,3 +340,34 @@ def test_grades_with_signs_are_not_joined_labels():
 def test_a_whole_number_is_one_class_with_or_without_its_point():
     content = table("text,label", [("hello", cell) for cell in ("1", "1", "1.0", "10", "1.5")])
     assert labels(content) == ["1", "1", "1", "10", "1.5"]
+
+
+@pytest.mark.parametrize("code", ["-32768", "65535", "-888", "-999.25", "1e+20", "9.96921e+36"])
+def test_the_codes_of_loggers_and_scientific_formats(code):
+    content = daily([20.5, code, 21, 19.5])
+    with pytest.raises(EchowellError, match=f"looks like a code .*--missing {re.escape(code)} "):
+        history(content)
+    assert_array_equal(history(content, missing=code).sales, [20.5, nan, 21, 19.5])
+
+
+@pytest.mark.parametrize("values", [[499, 999, 999, 399], [60000, 65535, 300], [2e20, 3e20, 9e20, 2e20]])
+def test_prices_and_large_values_are_no_codes(values):
+    assert history(daily(values)).sales.tolist() == values
+
+
+def test_a_forecaster_refuses_a_code_in_an_array():
+    values = np.random.default_rng(0).normal(20, 1, 60)
+    model = Forecaster(horizon=1).fit(values)
+    values[30] = -999
+    for call in model.forecast, clone(model).fit:
+        with pytest.raises(EchowellError, match=r"-999 in channel 0 looks like a code"):
+            call(values)
+
+
+@pytest.mark.parametrize("dash", ["-", "\N{EN DASH}", "\N{EM DASH}"])
+def test_any_dash_may_be_zero_even_beside_a_refund(dash):
+    content = daily([7, dash, -2, 9])
+    with pytest.raises(EchowellError, match=r"dashes .*--absent 'zero'"):
+        history(content)
+    assert history(content, absent="zero").sales.tolist() == [7, 0, -2, 9]
+    assert_array_equal(history(daily([-7, dash, -2, -1, 9])).sales, [-7, nan, -2, -1, 9])

@@ -19,7 +19,8 @@ from echowell.data.table import Table
 
 # A model takes differences, and those must be finite too.
 LARGEST = sys.float_info.max / 2
-MISSING = {"", "?", "-", "--", ".", "..", "***", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"}
+DASHES = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}"}
+MISSING = DASHES | {"", "?", ".", "..", "***", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"}
 DRESSED_NUMBER = re.compile(
     r"(?:[<>≤≥]=?)?(?P<before>[-+($€£¥₹ ]*+)(?P<digits>[\d.,](?:[\d.,' ]*[\d.,])?+(?:[eE][-+]?\d+)?)"
     r"(?P<after> ?[-)]?(?: ?(?:[^\W\d_]|[$€£¥₹%°])[^\d\s)]*)?\)?)"
@@ -35,7 +36,9 @@ TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".'
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 BOUND = re.compile(r"[<>≤≥][^>]*$")
-NINES = re.compile(r"(?:-99|-?999)9*(?:\.9+)?|99\.9+")
+NINES = r"(?:-99|-?999)9*(?:\.9+)?|99\.9+|-999\.25"
+# Also runs of other digits, the limits of 16 and 32 bits, and the huge fills of scientific formats.
+CODE = re.compile(rf"{NINES}|-([678])\1\1+|-?3276[78]|65535|-?214748364[78]|4294967295|-?[\d.]+e\+[23]\d")
 # How a spreadsheet's accounting format writes zero.
 ACCOUNTING_ZERO = re.compile(r"(?<=[$€£¥₹]) *-$|^- *(?=[$€£¥₹]$)")
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)?"
@@ -99,10 +102,12 @@ def are_many(count: Any, total: Any) -> Any:
 
 
 def likely_codes(values: NDArray[Any]) -> list[float]:
-    """The values made of nines, such as -999, that are far from the others or the only negative ones."""
+    """The usual codes for missing, such as -999, that are far from the others or the only negative ones."""
     ends = np.fmin.reduce(values), np.fmax.reduce(values)
-    codes = [end for end in ends if NINES.fullmatch(f"{end:.15g}")]
+    codes = [end for end in ends if CODE.fullmatch(f"{end:.15g}")]
     if not codes or len(rest := values[~np.isin(values, codes) & ~np.isnan(values)]) < 2:
+        return []
+    if min(codes) > 0 and all(f"{price:.15g}".endswith("9") for price in np.unique(rest)):  # 499 and 999.
         return []
     gaps = {code: np.abs(rest - code).min() for code in codes}
     return [code for code in codes if code < 0 <= rest.min() or gaps[code] > max(np.ptp(rest), abs(code) / 2)]
@@ -118,10 +123,10 @@ def check_codes(source: Source, values: Numbers, lines: ArrayLike, name: str) ->
 def _settle_dashes(table: Table, column: int, values: Numbers) -> None:
     """Set dashes to zero if the settings say so. Among amounts that are never 0, they may mean either."""
     cells, absent = table.columns[column], table.options.absent
-    dashes = [row for row in np.flatnonzero(np.isnan(values)).tolist() if cells[row] in ("-", "--")]
+    dashes = [row for row in np.flatnonzero(np.isnan(values)).tolist() if cells[row] in DASHES]
     if absent == "zero":
         values[dashes] = 0
-    elif dashes and not absent and np.fmin.reduce(values) > 0:
+    elif dashes and not absent and values.all() and not are_many(np.sum(values < 0), len(values)):
         problem = f"{table.cite(column)} has dashes and no zeros, and spreadsheets write zero as a dash"
         raise table.source.refuse(problem, [table.lines[row] for row in dashes], ZERO_OR_UNKNOWN)
 
