@@ -371,3 +371,21 @@ def test_any_dash_may_be_zero_even_beside_a_refund(dash):
         history(content)
     assert history(content, absent="zero").sales.tolist() == [7, 0, -2, 9]
     assert_array_equal(history(daily([-7, dash, -2, -1, 9])).sales, [-7, nan, -2, -1, 9])
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "next_year"), [("year", "{}-{}", "2024-25"), ("Fiscal year", "{}", "2024")]
+)
+def test_fiscal_years_are_forecast_in_their_own_form(cli, header, form, next_year):
+    rows = [(form.format(2000 + year, year + 1), 10 * year) for year in range(23, 9, -1)]
+    printed = cli("forecast - --horizon 1", stdin=table(f"{header},sales", rows)).out
+    date, sales, *_ = printed.splitlines()[1].split(",")
+    assert (date, round(float(sales))) == (next_year, 240)
+
+
+@pytest.mark.parametrize("form", ["FY{}", "{}/{}", "FY 20{}-{}", "Week {}", "{}"])
+def test_periods_that_count_down_are_not_taken_in_order(form):
+    rows = [(form.format(year, year + 1), 10 * year) for year in range(13, 24)]
+    assert history(table("period,sales", rows)).sales.iloc[-1] == 230
+    with pytest.raises(EchowellError, match=r"column 'period' .*no known form of date.*--ignore-dates"):
+        history(table("period,sales", rows[::-1]))

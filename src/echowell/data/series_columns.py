@@ -27,6 +27,7 @@ GROUPS = [("year", "month", "day"), ("year", "month"), ("date", "time"), *(("yea
 DISTINCT_SHARE = 0.75
 # The columns that tell series apart are sought among this many.
 MOST_KEYS = 10
+COUNTING_SHARE = 0.7  # Quarters start again in a fourth of the rows.
 COUNTER, TRUE_OR_FALSE, UNREAD_DATES = "counts the rows", "true or false", "no known form of date"
 
 
@@ -90,6 +91,8 @@ def why_left_out(table: Table, column: int, ids: list[int]) -> str | None:
     cells, key = table.columns[column], name_key(table.names[column])
     if not mostly(is_number, cells):
         return _why_no_numbers(key, cells)
+    if key in STEP_NAMES and _counts_by(-1, cells):
+        return UNREAD_DATES
     if key not in STEP_NAMES | COUNTER_NAMES:
         if any(all(cell == str(row) for row, cell in enumerate(cells, first)) for first in (0, 1)):
             return COUNTER
@@ -111,13 +114,19 @@ def type_of_input(table: Table, column: int) -> str:
 def _why_no_numbers(key: str, cells: Sequence[str]) -> str:
     if mostly(is_written_date, cells):
         return "other dates"
-    if mostly(YEARLESS.fullmatch, cells) or (key in DATE_NAMES and mostly(HAS_DIGIT, cells)):
-        return UNREAD_DATES
+    if mostly(HAS_DIGIT if key in DATE_NAMES else YEARLESS.fullmatch, cells) or _counts_by(-1, cells):
+        return UNREAD_DATES  # Periods that count down, as FY23 and FY22 do, cannot be taken in order.
     if not (filled := [cell for cell in set(cells) if not is_missing(cell)]):
         return "no values"
     if all(map(is_truth, filled)):
         return TRUE_OR_FALSE
     return "more text than numbers" if any(map(is_number, filled)) else "text"
+
+
+def _counts_by(step: int, cells: Sequence[str]) -> bool:
+    """Whether the first number in each cell is mostly this far from the one above."""
+    firsts = pd.Series(list(cells[:SAMPLE_ROWS]), dtype=object).str.extract(r"([0-9]+)")[0].astype(float)
+    return bool((firsts.diff() == step).sum() > max(2, COUNTING_SHARE * len(firsts)))
 
 
 def plain_numbers(cells: Sequence[str]) -> pd.Series:
@@ -129,6 +138,7 @@ def _holds_dates(key: str, cells: Sequence[str]) -> bool:
     if key in DATE_NAMES or not mostly(is_number, cells):
         return mostly(is_date, cells)
     may_be_years = PARTS.get(key) == "year" or key in ("time", "period", "time period")
+    may_be_years |= key.endswith(("year", "fy", "season")) and (_counts_by(1, cells) or _counts_by(-1, cells))
     patterns = (COMPACT, YEAR) if may_be_years else (COMPACT,)
     return any(mostly(each.fullmatch, _whole(cells), 0.9) for each in patterns) and len(set(cells)) > 1
 
