@@ -17,9 +17,18 @@ def nonsense(count, seed):
     return [" ".join(f"w{each}" for each in rng.integers(300, size=7)) for _ in range(count)]
 
 
-def test_replies_and_forwards_are_held_out_with_their_originals():
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ("Re: {}", "FWD: RE: {}!"),
+        ("[EXTERNAL] {}", "RE: [Ticket #123] {}"),
+        ("Any news?\n> {}", "Thanks.\n\nOn Monday, Bob wrote:\n> Any news?\n> Ann wrote:\n> > {}"),
+        ("See below\n--- Forwarded message ---\nFrom: Ann\nTo: Bob\n\n{}", "{}\n\nSent from my phone"),
+    ],
+)
+def test_replies_and_forwards_are_held_out_with_their_originals(forms):
     texts, labels = nonsense(200, 0), np.random.default_rng(1).integers(2, size=200)
-    copies = [*texts, *(f"Re: {each}" for each in texts), *(f"FWD: RE: {each}!" for each in texts)]
+    copies = [form.format(each) for form in ("{}", *forms) for each in texts]
     model = hashed().fit(copies, np.tile(labels, 3))
     assert model.held_out_accuracy_ < 0.7
     assert model.predict_proba(nonsense(100, 2)).max(axis=1).mean() < 0.7

@@ -15,8 +15,11 @@ import numpy as np
 BATCH_ROWS = 4096
 # Beyond this a float's digits are not all its own.
 LARGEST_WHOLE_FLOAT = 2**53
-# The marks of replies and forwards in several languages, and whatever is no part of a word.
-DRESSING = re.compile(r"\b(?:re|fwd?|aw|wg|tr|rv|sv|enc)(?:\[\d+\])? ?:|\W+")
+# What replies and forwards put around a text, in several languages, and whatever is no part of a word.
+DRESSING = re.compile(
+    r"\A(?s:.*)(?:wrote:|(?:forwarded|original) message)\W*(?:(?:from|to|cc|sent|date|subject):.*\W*)*"
+    r"|\A(?:(?!>).*\n)+(?=>)|\b(?:re|fwd?|aw|wg|tr|rv|sv|enc)(?:\[\d+])? ?:|\[[^]]{,30}]|\nsent from my.*|\W"
+)
 
 
 class Typed(str):
