@@ -39,6 +39,7 @@ def files(cli):
         ("predict m.esn tickets.csv -o", "copy"),
         ("predict m.esn tickets.csv -o", "letter.docx"),
         ("predict m.esn tickets.csv -o", "sheet.csv"),
+        ("predict m.esn tickets.csv -o", "march.csv"),
         ("suggest m.esn tickets.csv -o", "sheet.csv"),
         (f"audit tickets.csv {SMALL} -o", "march.csv"),
         ("info m.esn --coverage", "notes.svg"),
@@ -72,7 +73,7 @@ def test_a_picture_replaces_a_picture(cli, files, suffix):
 
 def test_python_keeps_the_same_rule(files):
     model = load("m.esn")
-    with pytest.raises(EchowellError, match=r"march\.csv is a text file, not a model"):
+    with pytest.raises(EchowellError, match=r"march\.csv is a labelled table, not a model"):
         model.save("march.csv")
     with pytest.raises(EchowellError, match="may hold labels"):
         labelling.suggested_rows(model, [{"text": "refund"}]).write("march.csv")

@@ -15,13 +15,14 @@ from typing import BinaryIO, Literal
 
 from echowell.errors import EchowellError
 
-Kind = Literal["model", "picture", "workbook", "labelling sheet", "text file"]
+Kind = Literal["model", "picture", "workbook", "labelling sheet", "labelled table", "text file"]
 # How a file of each kind begins. The first match counts.
 BEGINNINGS: dict[Kind, bytes] = {
     "model": rb'.{4}\0{4}\{.*"format": ?"echowell"',
     "picture": rb"\x89PNG|%PDF|<\?xml|<svg",
     "workbook": rb"PK\x03\x04",
     "labelling sheet": rb"(\{\s*\"\w+\":)?\W*row[\W\d_]+(best_guess|suggested)",
+    "labelled table": rb"(?i)(?![^\n]*(predict|score))[^\n{]*([,;\t]\W*labels?\b|labels?\W?[,;\t])[^\n]*\n",
     "text file": rb"\xff\xfe|\xfe\xff|[^\0]*\Z",
 }
 SHEET_IN_WORKBOOK = rb">row(<[^>]*>)+(best_guess|suggested)"
