@@ -59,6 +59,11 @@ def shop(**days):
     return table("date,product,sold", rows)
 
 
+def next_day(content, **settings):
+    data = Data(content, id_column="product", **settings)
+    return Forecaster(horizon=1).fit(data).answer(data).frame().set_index("product")
+
+
 def test_the_only_negative_value_is_a_code_however_wide_the_spread():
     with pytest.raises(EchowellError, match=r"-999 in column 'sales' .*\(lines 3, 5\)"):
         history(daily([10, -999, 5000, -999, 2000]))
@@ -196,21 +201,22 @@ def test_the_accounting_zero(cells):
     assert history(daily(cells)).sales.tolist() == [7, 0, 9]
 
 
+@pytest.mark.filterwarnings("ignore:missing values or dates were taken as unknown")
 @pytest.mark.parametrize(("days", "absent"), [([0, 1, 5, 12, 20, 27], 22), (range(10), 18)])
 def test_absent_rows_are_zero_or_unknown(days, absent):
     content = shop(bread=range(28), milk=range(28), kite=days)
-    with pytest.raises(EchowellError, match=f"'kite' has no row for {absent} of its dates.*--absent 'zero'"):
-        history(content, id_column="product")
-    kites = history(content, id_column="product", absent="zero").sold["kite"]
-    assert kites.index.strftime("%Y-%m-%d").tolist() == DAYS
-    assert kites.tolist() == [5 + day % 3 if day in days else 0 for day in range(28)]
-    assert len(history(content, id_column="product", absent="unknown").sold["kite"]) == len(days)
+    with pytest.raises(EchowellError, match=f"'kite' has no row for {absent} of its dates.*absent.*'zero'"):
+        next_day(content)
+    zero, unknown = (next_day(content, absent=each).loc["kite"] for each in ("zero", "unknown"))
+    assert str(zero.date)[:10] == "2024-01-29"
+    assert zero.sold < 3 < 4 < unknown.sold
 
 
 def test_a_holiday_an_outage_and_a_shorter_batch_are_not_questioned():
     holiday, outage = [*range(9), *range(10, 28)], [*range(5), *range(20, 28)]
-    history(shop(bread=holiday, milk=outage), id_column="product")
-    history(shop(**dict.fromkeys("abcd", range(28)), **dict.fromkeys("xyz", range(9))), id_column="product")
+    with pytest.warns(EchowellWarning, match="taken as unknown"):
+        next_day(shop(bread=holiday, milk=outage))
+    next_day(shop(**dict.fromkeys("abcd", range(28)), **dict.fromkeys("xyz", range(9))))
 
 
 def test_a_saved_model_remembers_what_absent_rows_are(tmp_path):
