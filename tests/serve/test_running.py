@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import tomllib
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from copy import copy
 from itertools import islice
@@ -213,3 +214,9 @@ def test_a_moved_bundle_is_served_from_an_empty_home_until_sigterm(minilm, tmp_p
             process.kill()
     assert_allclose(answer["probabilities"], model.predict_proba(texts), atol=1e-6)
     assert not list(home.glob("echowell-*"))
+
+
+def test_the_extra_asks_for_a_pydantic_whose_validators_take_a_schema():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    (wanted,) = (each for each in project["optional-dependencies"]["serve"] if each.startswith("pydantic"))
+    assert tuple(map(int, wanted.removeprefix("pydantic>=").split("."))) >= (2, 9)
