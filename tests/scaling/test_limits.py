@@ -1,3 +1,6 @@
+import ctypes
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -78,6 +81,18 @@ def test_a_container_has_less_memory_than_its_machine(monkeypatch, tmp_path):
     (tmp_path / "none").write_text("max\n")
     (tmp_path / "some").write_text("123456\n")
     monkeypatch.setattr(limits, "CONTAINER_LIMITS", [tmp_path / name for name in ("none", "some", "gone")])
+    assert limits.total_memory() == 123456
+
+
+def test_the_memory_of_windows_is_known(monkeypatch):
+    def fill(status):
+        assert status[0] == ctypes.sizeof(status) == 64
+        status[1] = 123456
+        return 1
+
+    windll = SimpleNamespace(kernel32=SimpleNamespace(GlobalMemoryStatusEx=fill))
+    monkeypatch.setattr(ctypes, "windll", windll, raising=False)
+    monkeypatch.delattr("os.sysconf", raising=False)
     assert limits.total_memory() == 123456
 
 

@@ -1,5 +1,6 @@
 """Refusing at once what cannot fit in memory, rather than being killed an hour later."""
 
+import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,9 +33,8 @@ def limit_work(*, unpacked: int, forecast: int, explained: int, text: int | None
         explained: The characters of text that `answer` may explain.
         text: The characters of one text to predict for.
     """
-    with holding(
-        _allowed, {"unpacked": unpacked, "forecast": forecast, "explained": explained, "text": text}
-    ):
+    limits = {"unpacked": unpacked, "forecast": forecast, "explained": explained, "text": text}
+    with holding(_allowed, limits):
         yield
 
 
@@ -51,9 +51,12 @@ def require_allowed(work: str, amount: int, name: str = "") -> None:
 
 def total_memory() -> float:
     """The machine's or container's memory in bytes, or infinity where the system does not say."""
-    sizes = [float("inf")]
+    sizes, status = [float("inf")], (ctypes.c_uint64 * 8)(64)
     with suppress(AttributeError, OSError, ValueError):
         sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    # Windows fills a MEMORYSTATUSEX, which begins with its own size and has the total in its second word.
+    if (windll := getattr(ctypes, "windll", None)) and windll.kernel32.GlobalMemoryStatusEx(status):
+        sizes.append(status[1])
     for path in CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             sizes.append(int(Path(path).read_text()))
