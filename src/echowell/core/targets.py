@@ -32,9 +32,8 @@ def is_column(values: Any) -> bool:
 
 def taken(column: Any, rows: Integers) -> Any:
     """These rows of a list, an array or a frame."""
-    return (
-        [column[row] for row in rows] if isinstance(column, list) else getattr(column, "iloc", column)[rows]
-    )
+    by_place = getattr(column, "iloc", column)
+    return [column[row] for row in rows] if isinstance(column, list) else by_place[rows]
 
 
 def as_labels(labels: Any, rows: int) -> list[Any]:

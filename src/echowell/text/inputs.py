@@ -82,9 +82,8 @@ def checked_rows(
         sample_weight = checks.sample_weight(sample_weight, len(X))
     if groups is not None and not is_column(groups):
         raise checks.refuse("groups", groups, "a list with one value for each row")
-    rows = (
-        ((*row, 1.0) for row in pairs) if sample_weight is None else _beside(pairs, sample_weight, "weight")
-    )
+    unweighted = ((*row, 1.0) for row in pairs)
+    rows = unweighted if sample_weight is None else _beside(pairs, sample_weight, "weight")
     return ((*row, None) for row in rows) if groups is None else _beside(rows, map(str, groups), "group")
 
 

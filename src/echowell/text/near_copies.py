@@ -20,9 +20,8 @@ def grouped(batch: TextBatch) -> TextBatch:
 
 def groups_and_keys(batch: TextBatch) -> Array:
     """(rows, 2): the hashes of each row's group, or else of its near copies, and of its text."""
-    return np.column_stack(
-        [np.asarray((grouped(batch) if batch.groups is None else batch).groups), batch.keys]
-    )
+    groups = grouped(batch).groups if batch.groups is None else batch.groups
+    return np.column_stack([np.asarray(groups), batch.keys])
 
 
 def are_many(groups: int, texts: int) -> bool:
