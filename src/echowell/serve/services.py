@@ -74,7 +74,7 @@ class Service:
         return answers
 
     def answer(self, content: bytes, as_csv: bool, view: bool, **settings: Any) -> Json | str:
-        options = {name: settings.pop(name) for name in self.model.answer_options()}
+        options = {key: own for key in self.model.answer_options() if (own := settings.pop(key)) is not None}
         with collect_notes() as notes:
             found = self.model.answer(Data(content, **settings), **options)
             if as_csv:
