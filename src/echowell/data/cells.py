@@ -15,8 +15,11 @@ import numpy as np
 BATCH_ROWS = 4096
 # Beyond this a float's digits are not all its own.
 LARGEST_WHOLE_FLOAT = 2**53
-# The marks of replies and forwards in several languages, and whatever is no part of a word.
-DRESSING = re.compile(r"\b(?:re|fwd?|aw|wg|tr|rv|sv|enc)(?:\[\d+\])? ?:|\W+")
+# What replies and forwards put around a text, in several languages, and whatever is no part of a word.
+DRESSING = re.compile(
+    r"\A(?s:.*)(?:wrote:|(?:forwarded|original) message)\W*(?:(?:from|to|cc|sent|date|subject):.*\W*)*"
+    r"|\A(?:(?!>).*\n)+(?=>)|\b(?:re|fwd?|aw|wg|tr|rv|sv|enc)(?:\[\d+])? ?:|\[[^]]{,30}]|\nsent from my.*|\W"
+)
 
 
 class Typed(str):
@@ -103,7 +106,8 @@ def differ_in_spelling(names: tuple[Any, ...]) -> bool:
 
 
 def spelling_key(name: str) -> str:
-    """The same for names that differ only in letter case, spaces, brackets or a final point."""
+    """The same for names that differ only in letter case, spaces, brackets, or a final "." or ".0"."""
+    name = re.sub(r"^(-?\d+)\.0$", r"\1", name)
     words = unicodedata.normalize("NFKC", name).casefold().rstrip(".").strip("[]").split()
     return (" " if sum(map(str.isdigit, words)) > 1 else "").join(words) or name
 
