@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from echowell import (
+    AnomalyDetector,
     EchowellError,
+    ESNClassifier,
     ESNRegressor,
     Forecaster,
     Reservoir,
@@ -25,6 +27,8 @@ FITS = {
     "sequence_regressor": lambda given: SequenceRegressor(reservoir=given).fit(CASES, LABELS),
     "regressor": lambda given: ESNRegressor(reservoir=given).fit(SERIES, SERIES),
     "partial_fit": lambda given: ESNRegressor(reservoir=given).partial_fit(SERIES, SERIES),
+    "step_classifier": lambda given: ESNClassifier(reservoir=given).fit(SERIES, SERIES > 0),
+    "detector": lambda given: AnomalyDetector(reservoir=given).fit(SERIES),
     "forecaster": lambda given: Forecaster(reservoir=given).fit(SERIES),
 }
 REFUSAL = r"needs about [\d,.]+ GiB of memory, and this machine has 1\.0 GiB"

@@ -7,10 +7,14 @@ import pandas as pd
 
 from echowell.arrays import Integers
 from echowell.data.cells import as_cell
-from echowell.data.numbers import FEW, ZERO_OR_UNKNOWN, are_many
+from echowell.data.numbers import FEW, SMALL_SHARE, ZERO_OR_UNKNOWN, are_many
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.forecast.layout import Layout
+from echowell.forecast.timeline import means_of
+
+# This many series that end together were collected together, and have not stopped.
+BATCH = 20
 
 
 class AbsentError(EchowellError):
@@ -36,7 +40,7 @@ def settle_absent(
         zeros.values[moved] = values.values[given]
         return zeros, replace(layout, nexts=layout.nexts + later)
     lacking = (values.lengths + later - counts) * is_dated
-    if absent or not are_many(lacking, counts).any() or not np.nanmin(values.values) > 0:
+    if absent or lacking.max() < FEW:
         return values, layout
 
     # A table that leaves out its zeros has several gaps in a series, or one that ends before most others.
@@ -44,10 +48,11 @@ def settle_absent(
     strides = -pd.Series(places).groupby(series).diff(-1)
     is_doubtful = (strides > 1.5 * strides.groupby(series).transform("min")).to_numpy(copy=True)
     is_doubtful &= ((np.bincount(series, is_doubtful) >= FEW) & are_many(lacking, counts))[series]
-    ends_alone = ~are_many(np.bincount(later)[later], len(counts))
-    is_doubtful[lasts] = (
-        are_many(later, counts) & ends_alone & (np.median(later) == 0) & (layout.container == "long")
-    )
+    has_stopped = (later >= FEW) & (np.bincount(later)[later] < BATCH) & (np.mean(later == 0) >= 0.5)
+    is_doubtful[lasts] = has_stopped & (layout.container == "long")
+    # A series that has zeros of its own, or is often negative, has not left them out.
+    zeros, below = (means_of(values, each).max(axis=1) for each in (values.values == 0, values.values < 0))
+    is_doubtful &= ((zeros == 0) & (below < SMALL_SHARE))[series]
     for row in np.flatnonzero(is_doubtful)[:1]:
         first = layout.times(own := series[[row]], places[row] + 1 - values.lengths[own])[0]
         name = "" if layout.container == "one" else f" {layout.key(own[0])!r}"

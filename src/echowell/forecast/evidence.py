@@ -36,7 +36,8 @@ def fit_inputs(
     timeline: Timeline, seasons: tuple[int, ...], past: tuple[int, ...], holidays: str | None
 ) -> tuple[Inputs, Timeline]:
     """The inputs, and the observed timeline as they prepare it. `past` are not known in advance."""
-    known, period = timeline.known, min(seasons, default=1)
+    starts, period = timeline.known.offsets[:-1], min(seasons, default=1)
+    known = timeline.known.spans(starts, starts + timeline.values.lengths)
     least, most = (each.reduceat(known.values, known.offsets[:-1]) for each in (np.fmin, np.fmax))
     fixed = np.flatnonzero((least == most).all(axis=0) & (np.ptp(least, axis=0) > 0)).tolist()
     changes = (np.abs(np.diff(known.values, axis=0)) > 0)[known.times[1:] > 0].sum(axis=0)
@@ -49,7 +50,7 @@ def fit_inputs(
     inputs = Inputs(past, (), others, _closing(timeline, ahead), holidays, marks)
     cleaned = with_marks(inputs.cleaned(timeline, seasons, timeline.values.lengths), (), None)
 
-    tried = cleaned.with_known(known.values[:, ahead]).by_channel()
+    tried = cleaned.with_known(timeline.known.values[:, ahead]).by_channel()
     telling = _strongest(_Sample.of(tried).evidence(period), FOR_INPUT, MOST_INPUTS) if ahead else []
     if tried.dates is not None:
         marks = tuple(dict.fromkeys([*marks, *_telling_marks(tried, period, holidays)]))

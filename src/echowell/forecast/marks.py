@@ -43,10 +43,12 @@ def marks_of(days: Floats, holidays: str | None) -> dict[str, Floats]:
     )
     first = starts.min() - SPARE_DAYS
     dates = np.arange(first, stops.max() + SPARE_DAYS).astype("M8[D]")
-    day, last = ((each - each.astype("M8[M]")).astype(int) + 1 for each in (dates, dates + 1))
-    found = {"days": day > 0}
+    months, found = dates.astype("M8[M]"), {"days": np.ones(len(dates), bool)}
     if step < SHORTEST_MONTH:
-        found |= {"last day": last == 1} | {f"day {each}": day == each for each in range(1, 32)}
+        week = np.isin(np.arange(7), (starts + 3) % 7) | (step > 1.5)  # The weekdays that have steps.
+        found["first day"] = dates == np.busday_offset(months.astype("M8[D]"), 0, "forward", week)
+        found["last day"] = dates == np.busday_offset((months + 1).astype("M8[D]"), -1, "forward", week)
+        found |= {f"day {each}": (dates - months).astype(int) == each - 1 for each in range(2, 32)}
     if holidays:
         known = holidays_of(holidays, sorted({each.year for each in dates[::SPARE_DAYS].tolist()}))
         names = [known.get_list(each) for each in dates.tolist()]

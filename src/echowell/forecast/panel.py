@@ -140,7 +140,8 @@ def _past_inputs(
     """Those that are named so, and those that are blank at every future step where other inputs are not."""
     is_blank = np.isnan(known.values[known.times >= np.repeat(lengths, known.lengths)]).all(axis=0)
     past = set(np.flatnonzero(is_blank & ~is_blank.all()).tolist())
-    groups = [name_key(name.partition(WORD_MARK)[0]) for name in names or ()] or list(range(known.channels))
+    groups: list[Any] = [name_key(name.partition(WORD_MARK)[0]) for name in names or ()]
+    groups = groups or list(range(known.channels))
     for name in named:
         if not (own := {at for at, each in enumerate(groups) if each in (name, name_key(str(name)))}):
             raise checks.refuse("past_inputs", name, f"among the inputs, which are {names or groups}")

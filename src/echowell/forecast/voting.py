@@ -38,7 +38,7 @@ class Ballot(NamedTuple):
         is_known = np.isfinite(timeline.targets(steps, trials[0].head.reach)[..., 0])
         is_known &= np.isin(series, distinct[evenly(len(distinct), most)])[:, None]
         origins, ahead = np.random.default_rng(0).permutation(np.argwhere(is_known))[:VOTING_ROWS].T
-        quantiles = [
+        quantiles: list[Floats] = [
             medians[origins, ahead, None] + errors[origins, ahead, None] * head.factors(LEARNT)
             for head, _, medians, errors in trials
         ]

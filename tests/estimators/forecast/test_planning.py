@@ -307,7 +307,8 @@ def test_two_returns_do_not_let_sales_go_below_zero():
 def test_a_shift_of_level_is_not_put_down_to_a_tiny_change_of_price(random):
     is_later = np.arange(207)[None] > 100
     sales, inputs = split(long(random.poisson(100 + 60 * is_later), price=2 + 0.02 * is_later), 7)
-    assert_allclose(fitted(7, sales, inputs).forecast(inputs=inputs[-7:].assign(price=1.6)).y, 160, rtol=0.1)
+    inputs.loc[200:, "price"] = 1.6
+    assert_allclose(fitted(7, sales, inputs).forecast().y, 160, rtol=0.1)
 
 
 def test_a_series_of_another_size_is_not_appended(random):
@@ -325,3 +326,20 @@ def test_totals_of_a_wide_table_and_of_polars_ids(random):
         assert list(found["unique_id"])[-3:] == [list(found["unique_id"])[4], "total", "total"]
         assert sum(found["mean"][-2:]) == pytest.approx(sum(found["mean"][:-2]))
         assert 303 < min(found["0.9"][-2:]) < 325
+
+
+@pytest.mark.parametrize("kept", [slice(None, None, 6), slice(30), slice(-6)])
+def test_a_series_that_may_lack_its_zeros_is_refused_whatever_the_others_hold(kept):
+    table = long(np.full((2, 84), 9.0))
+    table.loc[[3, 5], "y"] = 0, -2
+    rows = table[84:].iloc[np.union1d(np.arange(84)[kept], [1])]
+    with pytest.raises(EchowellError, match="series 'p1' has no row for"):
+        fitted(1, pd.concat([table[:84], rows]))
+
+
+def test_a_peak_on_the_first_business_day_is_expected(random):
+    days = pd.bdate_range("2022-01-01", "2023-06-28")
+    calls = pd.Series(
+        random.normal(200, 10, len(days)) * np.where(days.month != np.roll(days.month, 1), 3, 1), days
+    )
+    assert_allclose(fitted(5, calls).forecast(), [200, 200, 600, 200, 200], rtol=0.2)
