@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from echowell import EchowellWarning, Forecaster
+from echowell import Forecaster
 from echowell.console import print_table
 from echowell.forecast.memories import fit as memories
 
@@ -138,7 +138,8 @@ def planner(tasks: pd.DataFrame, folder: Path, earlier: bool) -> None:
     """Both are fitted anew for every window, and timed from the frames to the forecast."""
 
     def ours(task: Any, window: Window) -> np.ndarray:
-        return Forecaster(task.horizon, random_state=0).fit(*window[:2]).forecast().y.to_numpy()
+        model = Forecaster(task.horizon, random_state=0).fit(*window[:2])
+        return model.forecast_quantiles([0.5])[["mean", "0.5"]].to_numpy().T
 
     rows = []
     for name, task in tasks[tasks.index.isin(PLANNERS)].iterrows():
@@ -146,9 +147,14 @@ def planner(tasks: pd.DataFrame, folder: Path, earlier: bool) -> None:
         truth = np.concatenate([each.future.y.to_numpy(float) for each in windows])
         for title, method in ("echowell", ours), ("LightGBM", lightgbm):
             found, seconds = zip(*(timed(method, task, each) for each in windows), strict=True)
-            errors, sold = np.concatenate(found) - truth, np.nansum(np.abs(truth))
-            figures = np.nansum(np.abs(errors)) / sold, np.nansum(errors) / sold
-            rows.append([name, title, f"{figures[0]:.1%}", f"{figures[1]:+.1%}", f"{np.median(seconds):.1f}"])
+            errors = np.atleast_2d(np.hstack(found) - truth) / np.nansum(np.abs(truth))
+            for own, kind in zip(errors, ("", "'s median"), strict=False):
+                figures = (
+                    f"{np.nansum(np.abs(own)):.2%}",
+                    f"{np.nansum(own):+.1%}",
+                    f"{np.median(seconds):.1f}",
+                )
+                rows.append([name, title + kind, *figures])
     print_table(["", "", "WAPE", "bias", "seconds a window"], rows)
 
 
@@ -193,7 +199,7 @@ def main() -> None:
     tasks = pd.read_csv(folder / "tasks.csv", keep_default_na=False, index_col="name")
     if arguments.no_layer:
         memories.LAYER_GAIN = 0.0
-    warnings.simplefilter("ignore", EchowellWarning)
+    warnings.simplefilter("ignore", UserWarning)  # Of gaps, from echowell and from mlforecast.
     for part in arguments.parts:
         PARTS[part](tasks.loc[arguments.tasks or tasks.index], folder, arguments.earlier)
 

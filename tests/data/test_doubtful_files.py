@@ -216,7 +216,7 @@ def test_a_holiday_an_outage_and_a_shorter_batch_are_not_questioned():
     holiday, outage = [*range(9), *range(10, 28)], [*range(5), *range(20, 28)]
     with pytest.warns(EchowellWarning, match="taken as unknown"):
         next_day(shop(bread=holiday, milk=outage))
-    next_day(shop(**dict.fromkeys("abcd", range(28)), **dict.fromkeys("xyz", range(9))))
+    next_day(shop(**{f"p{at}": range(28 if at < 25 else 9) for at in range(45)}))
 
 
 def test_a_saved_model_remembers_what_absent_rows_are(tmp_path):

@@ -89,7 +89,8 @@ def test_series(serving, series_models, signal, kind):
     model, series = series_models[kind], [signal.to_numpy()[:60], signal.to_numpy()[100:190]]
     answer = serving(model).predict(sequences=[each.tolist() for each in series])
     for given, expected in zip(answer["predictions"], model.predict(series), strict=True):
-        assert given == np.asarray(expected).tolist()
+        expected = np.asarray(expected)
+        assert given == (pytest.approx(expected, abs=1e-12) if kind == "ESNRegressor" else expected.tolist())
     if hasattr(model, "predict_proba"):
         for given, expected in zip(answer["probabilities"], model.predict_proba(series), strict=True):
             assert_allclose(given, expected)

@@ -14,7 +14,7 @@ from echowell.core.classifier import BaseClassifier
 from echowell.core.estimator import SeriesEstimator, given_ridge, learnt
 from echowell.core.evaluation import like_classes
 from echowell.core.series_input import holds_many, labelled_series, with_frames
-from echowell.core.settings import Dynamics, ReservoirSetting, first_layer
+from echowell.core.settings import Dynamics, ReservoirSetting, first_layer, planned_units
 from echowell.core.stack import Stack
 from echowell.core.targets import as_labels, class_weights, indicators, is_column, training_classes
 from echowell.data.schema import Schema
@@ -22,8 +22,8 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
 from echowell.readout.voting import vote
-from echowell.runtime import devices
-from echowell.signals.cross_fitting import FOLDS, UNUSED, CrossFit, cross_fit, stretches
+from echowell.runtime import devices, limits
+from echowell.signals.cross_fitting import FOLDS, GRAM_MATRICES, UNUSED, CrossFit, cross_fit, stretches
 from echowell.signals.labels.fit import StepLabels, fit_smoothing
 from echowell.signals.labels.model import StepClassModel, drive
 from echowell.signals.sensors import as_readings, each_series, fit_sensors, held
@@ -135,6 +135,7 @@ class ESNClassifier(BaseClassifier[StepClassModel], SeriesEstimator[StepClassMod
             sample, own = inputs.spans(starts, ends), labels.spans(starts, ends)
 
         def draw(dynamics: Dynamics, units: int) -> Stack:
+            limits.require_statistics_memory(planned_units(self.reservoir, units), 1, GRAM_MATRICES)
             return dynamics.draw(self.reservoir, sample, seed, units=units, **RESERVOIR)
 
         def loss(dynamics: Dynamics) -> float:
