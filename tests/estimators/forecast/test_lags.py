@@ -68,12 +68,27 @@ def test_runs_of_one_system_share_a_loop_and_a_constant_channel_stays_out():
         STEPS / 10,
         1.0 * (NOISE[:, 0] > 1.5),
         list(NOISE.reshape(30, 60).cumsum(axis=1)),
+        np.concatenate([np.arange(full, 0, -1.0) for full in np.random.default_rng(0).integers(20, 60, 15)]),
+        np.maximum(np.sin(STEPS * np.pi / 48), 0) * (3 + NOISE[STEPS // 96, 0]),
     ],
-    ids=["season", "random walks", "sine", "trend", "rare sales", "panel"],
+    ids=["season", "random walks", "sine", "trend", "rare sales", "panel", "refilled stock", "sunlight"],
 )
 def test_the_lags_are_not_searched_where_nothing_is_chaotic(series, monkeypatch):
     monkeypatch.delattr(choice, "fit_head")
     assert fitted(series, 12).lags_ == 0
+
+
+@pytest.mark.parametrize("noisy", [1, 3])
+def test_columns_of_noise_do_not_hide_the_chaos_beside_them(noisy):
+    past, future = np.split(datasets.henon(630, random_state=0), [600])
+    model = fitted(np.c_[NOISE[:, :noisy], past], 30)
+    assert_array_equal(model.shares_["lags"], [0] * noisy + [1, 1])
+    assert valid_time(model.forecast()[:, noisy:], future) >= 27
+
+
+def test_steady_growth_is_not_held_within_a_loops_bounds():
+    past, future = np.split(100 * 1.005 ** np.arange(900), [600])
+    assert_allclose(fitted(past, 300).forecast(), future, rtol=1e-6)
 
 
 def test_a_smooth_random_series_is_left_to_the_other_heads():
