@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.metrics import make_scorer, max_error, mean_absolute_error
 
 import echowell
 from echowell import (
@@ -269,3 +270,21 @@ def test_a_scorer_gets_the_model_and_the_held_out_rows(tmp_path):
         tune(small(SequenceRegressor), CASES, FIRSTS, scoring="r2", **options)
     with pytest.raises(EchowellError, match="scoring must be"):
         tune(small(SequenceRegressor), CASES, FIRSTS, scoring="best")
+
+
+def test_a_checkpoint_tells_two_made_scorers_apart(tmp_path):
+    def search_by(metric):
+        scoring, path = make_scorer(metric, greater_is_better=False), tmp_path / "search.json"
+        return tune(small(ESNRegressor), NOISE, DELAYED, trials=2, scoring=scoring, checkpoint=path).tuning_
+
+    assert search_by(max_error) == search_by(max_error)
+    with pytest.raises(EchowellError, match="other settings"):
+        search_by(mean_absolute_error)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "message"), [(max_error, "max_error in make_scorer"), (lambda *_: np.nan, "scoring gave nan")]
+)
+def test_a_mistaken_scoring_is_refused(scoring, message):
+    with pytest.raises(EchowellError, match=message):
+        tune(small(ESNRegressor), NOISE, DELAYED, trials=1, scoring=scoring)

@@ -41,12 +41,15 @@ class Scoring(NamedTuple):
 
     @classmethod
     def of(cls, given: Any) -> Self:
+        if inspect.isfunction(given) and given.__module__.startswith("sklearn.metrics."):
+            raise EchowellError(f"scoring is a metric, not a scorer: wrap {given.__name__} in make_scorer")
         if callable(given):
-            return cls(getattr(given, "__name__", "score"), given)
+            return cls(getattr(given, "__name__", repr(given)), given)
         return cls(checks.choice("scoring", given, get_scorer_names()), get_scorer(given))
 
     def score(self, model: Any, X: Any, y: Any, **weights: Floats) -> "Score":
-        value = float(self.scorer(model, X, y, **weights))
+        if not np.isfinite(value := float(self.scorer(model, X, y, **weights))):
+            raise EchowellError(f"scoring gave {value} on the held-out data: it must give a finite number")
         return Score(self.name, value, -value)
 
 
