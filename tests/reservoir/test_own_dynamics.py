@@ -1,4 +1,5 @@
 import pickle
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from echowell import (
     SequenceClassifier,
     diagnostics,
 )
+from echowell.core.fingerprint import fingerprint
 
 NOISE = np.random.default_rng(0).uniform(-1, 1, 400)
 
@@ -66,8 +68,21 @@ def test_the_diagnostics_measure_it():
 
 
 def test_it_cannot_be_saved(tmp_path):
-    with pytest.raises(EchowellError, match=r"cannot save the function .*shift.* holds no code"):
+    with pytest.raises(EchowellError, match=r"cannot save the function shift: .* holds no code"):
         ESNRegressor(reservoir=delay_line()).fit(NOISE, NOISE).save(tmp_path / "own.esn")
+
+
+def test_a_checkpoint_knows_a_function_by_its_name_and_closures_apart():
+    def fading(rate):
+        return lambda state, inputs: rate * state + inputs
+
+    def digest(step):
+        return fingerprint(Reservoir.from_function(step, 1))
+
+    in_another_process = FunctionType(shift.__code__, globals())
+    assert digest(shift) == digest(in_another_process)
+    fast, slow = fading(0.1), fading(0.9)
+    assert digest(fast) != digest(slow)
 
 
 def test_mistakes_are_refused():

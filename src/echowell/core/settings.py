@@ -105,9 +105,7 @@ def templates(setting: ReservoirSetting) -> list[Reservoir]:
     if not listed or not all(isinstance(template, Reservoir) for template in listed):
         raise checks.refuse("reservoir", setting, f"'auto', {PASSTHROUGH!r}, a Reservoir or a list of them")
     if any(type(template).run is not Reservoir.run for template in listed):
-        raise EchowellError(
-            "estimators never call a subclass's run: use Reservoir.from_function(step, units)"
-        )
+        raise EchowellError("estimators never call a subclass's run: use Reservoir.from_function")
     return listed
 
 

@@ -63,10 +63,8 @@ def lorenz96(
     steps: int, channels: int = 10, forcing: float = 8.0, time_step: float = 0.05, random_state: Any = None
 ) -> Floats:
     """(steps, channels) of the ring dx[i]/dt = (x[i+1] - x[i-2]) x[i-1] - x[i] + forcing."""
-    channels, forcing = (
-        checks.whole("channels", channels, least=4, most=MOST_ORDER),
-        checks.number("forcing", forcing, most=100),
-    )
+    channels = checks.whole("channels", channels, least=4, most=MOST_ORDER)
+    forcing = checks.number("forcing", forcing, most=100)
 
     def velocity(*x: float) -> ArrayLike:
         return np.asarray((np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + forcing)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import ismethod
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,11 @@ class OwnStep:
     """In place of an activation: a user's function from a layer's state and inputs to its next state."""
 
     function: Callable[[Floats, Floats], ArrayLike]
+
+    def __repr__(self) -> str:
+        """A checkpoint knows the function by this, so it has no address if a name can tell it."""
+        name = getattr(self.function, "__qualname__", "<")
+        return repr(self.function) if "<" in name or ismethod(self.function) else name
 
     def __call__(self, state: Floats, inputs: Floats) -> Floats:
         following = np.asarray(self.function(state.copy(), inputs.copy()), state.dtype)
