@@ -41,10 +41,8 @@ def remove_drift(values: Floats, limits: Floats, state: Floats) -> None:
     at the channel's usual `pace`. A jump therefore stays until ordinary drift could have gone as far.
     """
     for channel in range(values.shape[1]):
-        (low, high, reach, pace, timescale), (level, slack, recent, count) = (
-            limits[channel, :5],
-            state[channel],
-        )
+        low, high, reach, pace, timescale = limits[channel, :5]
+        level, slack, recent, count = state[channel]
         for step in range(len(values)):
             value, slack = values[step, channel], slack + pace
             if not np.isnan(value):

@@ -36,15 +36,11 @@ def answer(model: ForecastModel, schema: Schema, data: Any, asked: Asked) -> Ans
         Question(history, None, asked.horizon, list(levels.values()), asked.explain, asked.totals),
     )
 
-    layout, parts, horizon = (
-        found.layout,
-        np.array([*found.values, *found.parts.values()]),
-        found.values.shape[2],
-    )
-    table, titles = (
-        parts.transpose(0, 3, 2, 1) if layout.container == "wide" else parts,
-        distinct(["forecast", *levels, *found.parts]),
-    )
+    layout = found.layout
+    parts = np.array([*found.values, *found.parts.values()])
+    horizon = found.values.shape[2]
+    table = parts.transpose(0, 3, 2, 1) if layout.container == "wide" else parts
+    titles = distinct(["forecast", *levels, *found.parts])
     series, steps = np.divmod(np.arange(table.shape[1] * horizon), horizon)
     columns = {
         name: dict(zip(titles, table[..., at].reshape(len(parts), -1), strict=True))
@@ -111,12 +107,10 @@ def _times(layout: Layout, series: Any, steps: Any) -> Any:
 
 def _curves(found: Forecasts, levels: list[float]) -> list[Curve]:
     """Each series' end and its forecast, between its outer quantiles. Totals are not drawn."""
-    layout, past, (_, _, horizon, channels), count = (
-        found.layout,
-        found.past,
-        found.values.shape,
-        len(found.past.values),
-    )
+    layout = found.layout
+    past = found.past
+    _, _, horizon, channels = found.values.shape
+    count = len(found.past.values)
     parts = found.values[[0, 1 + levels.index(min(levels)), 1 + levels.index(max(levels))] if levels else [0]]
     names, curves, histories = _names(layout, channels), [], past.values.sequences()
     for series, channel in (divmod(place, channels) for place in range(min(count * channels, MOST_CURVES))):

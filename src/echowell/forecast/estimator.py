@@ -284,13 +284,10 @@ class Forecaster(Estimator[ForecastModel]):
         return ForecastSettings(lags, season, "auto" if nonnegative is None else nonnegative, self.holidays)
 
     def _panel(self, series: Any, inputs: Any, horizon: int) -> Panel:
-        absent = (
-            None
-            if checks.is_auto(self.absent)
-            else checks.choice("absent", self.absent, ("auto", "zero", "unknown"))
-        )
+        absent = checks.choice("absent", self.absent, ("auto", "zero", "unknown"))
         past = [self.past_inputs] if isinstance(self.past_inputs, str | int) else list(self.past_inputs or ())
-        return read_panel("series", series, inputs, horizon, None, Schema("Forecaster", absent=absent), past)
+        schema = Schema("Forecaster", absent=None if absent == "auto" else absent)
+        return read_panel("series", series, inputs, horizon, None, schema, past)
 
     def _forecasts(self, question: Question) -> Forecasts:
         with devices.using(self.device):

@@ -43,10 +43,8 @@ def fit_inputs(
     changes = (np.abs(np.diff(known.values, axis=0)) > 0)[known.times[1:] > 0].sum(axis=0)
     has_moved = (most - least > LEAST_RANGE * np.fmax(-least, most)).any(axis=0) | (changes >= FEWEST_CHANGES)
     ahead = [at for at in np.flatnonzero(has_moved).tolist() if at not in (*past, *fixed)]
-    others, marks = (
-        tuple(dict.fromkeys([*past, *fixed]))[:MOST_OTHERS],
-        tuple(AROUND_HOLIDAYS) if holidays else (),
-    )
+    others = tuple(dict.fromkeys([*past, *fixed]))[:MOST_OTHERS]
+    marks = tuple(AROUND_HOLIDAYS) if holidays else ()
     inputs = Inputs(past, (), others, _closing(timeline, ahead), holidays, marks)
     cleaned = with_marks(inputs.cleaned(timeline, seasons, timeline.values.lengths), (), None)
 

@@ -158,11 +158,8 @@ class Form:
         for name, column in frame.items():
             zone = getattr(column.dtype, "tz", None)
             cells = (column.dt.tz_convert(None) if zone else column).to_numpy()
-            cells = (
-                cells.astype(str).astype(object)
-                if column.dtype == object and str in map(type, cells)
-                else cells
-            )
+            if column.dtype == object and str in map(type, cells):  # Ids that are numbers, and "total".
+                cells = cells.astype(str).astype(object)
             cells = cells.astype("M8[D]") if self.whole_days and cells.dtype.kind == "M" else cells
             own = narwhals.new_series(
                 name, cells.tolist() if cells.dtype == object else cells, backend=self.library

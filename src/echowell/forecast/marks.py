@@ -34,13 +34,10 @@ def marks_of(days: Floats, holidays: str | None) -> dict[str, Floats]:
     if not (is_dated := np.isfinite(days)).any():
         return {}
     starts = np.where(is_dated, days, days[is_dated][0]).astype("m8[D]").astype(int)
-    step = (
-        np.median(np.diff(days)[is_dated[1:] & is_dated[:-1]]) if (is_dated[1:] & is_dated[:-1]).any() else 1
-    )
+    is_followed = is_dated & np.roll(is_dated, -1)
+    step = np.median(np.diff(days, append=0)[is_followed]) if is_followed.any() else 1
     # A business day does not stand for the weekend that follows it.
-    stops = np.where(
-        np.roll(is_dated, -1) & (step > 1.5), np.maximum(np.roll(starts, -1), starts), starts + 1
-    )
+    stops = np.where(is_followed & (step > 1.5), np.roll(starts, -1), starts + 1)
     first = starts.min() - SPARE_DAYS
     dates = np.arange(first, stops.max() + SPARE_DAYS).astype("M8[D]")
     months, found = dates.astype("M8[M]"), {"days": np.ones(len(dates), bool)}

@@ -50,11 +50,9 @@ class Starts:
         """Each series up to its first origin, which is what every forecast of it may know."""
         (series, times), lengths = self.timeline.locate(self.steps), self.timeline.values.lengths
         np.minimum.at(stops := lengths.copy(), series, times + 1)
-        return (
-            self.timeline.spans(np.arange(len(stops)), 0 * stops, stops)
-            if (stops < lengths).any()
-            else self.timeline
-        )
+        if (stops == lengths).all():
+            return self.timeline
+        return self.timeline.spans(np.arange(len(stops)), 0 * stops, stops)
 
 
 @dataclass(frozen=True)
@@ -213,10 +211,8 @@ def _apply_rules(parts: Floats, inputs: Inputs, levels: Floats, starts: Starts) 
     zeros, means = (
         means_of(batch, each)[series, None] for each in (batch.values == 0, np.nan_to_num(batch.values))
     )
-    low, may_be_zero = (
-        1 + np.flatnonzero(levels <= LOW_LEVEL),
-        (zeros > 0.5) & (parts[0] < STANDS_OUT * means),
-    )
+    low = 1 + np.flatnonzero(levels <= LOW_LEVEL)
+    may_be_zero = (zeros > 0.5) & (parts[0] < STANDS_OUT * means)
     parts[low] = np.minimum(parts[low], np.where(may_be_zero, 0, np.inf))
     parts[:, inputs.closed(coming)] = 0
 

@@ -42,11 +42,9 @@ def forecast_starts(
             f"--horizon is {horizon}: pass inputs for the next {horizon} steps. In a table, add rows that "
             "have only the date and the inputs. Name an input that is not known in advance by --past-inputs"
         )
-    return (
-        replace(starts, timeline=layout.dated(starts.timeline, horizon)) if model.inputs else starts,
-        layout,
-        past,
-    )
+    if model.inputs:
+        starts = replace(starts, timeline=layout.dated(starts.timeline, horizon))
+    return starts, layout, past
 
 
 def _joined(earlier: Batch, counts: Integers, later: Batch, sources: Integers | slice = slice(None)) -> Batch:
@@ -65,12 +63,10 @@ def _continued(model: ForecastModel, panel: Panel) -> tuple[Timeline, Layout]:
     stored, own, layout, given = model.ending.timeline, model.layout, panel.layout, panel.timeline
     place = {key: at for at, key in enumerate(own.keys)} or dict.fromkeys(range(len(own) == 1), 0)
     sources = np.array([place.get(key, -1) for key in layout.keys or range(len(layout))])
-    counts, axes, axis_of, nexts = (
-        np.zeros(len(layout), int),
-        list(layout.axes),
-        layout.axis_of.copy(),
-        layout.nexts.copy(),
-    )
+    counts = np.zeros(len(layout), int)
+    axes = list(layout.axes)
+    axis_of = layout.axis_of.copy()
+    nexts = layout.nexts.copy()
     for number, axis in enumerate(own.axes if layout.axes and bool(own.keys) == bool(layout.keys) else ()):
         if not len(
             series := np.flatnonzero((sources >= 0) & (own.axis_of[sources] == number) & (axis_of >= 0))

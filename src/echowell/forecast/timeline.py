@@ -166,11 +166,9 @@ def _bridged(batch: Batch) -> Floats:
     """The values with straight lines across their gaps, and flat beyond each series' first and last."""
     if not len(gappy := np.flatnonzero(np.isnan(batch.values).any(axis=0))):
         return batch.values
-    values, steps, (starts, stops) = (
-        batch.values.copy(),
-        np.arange(batch.steps),
-        (batch.offsets[:-1], batch.offsets[1:]),
-    )
+    values = batch.values.copy()
+    steps = np.arange(batch.steps)
+    starts, stops = batch.offsets[:-1], batch.offsets[1:]
     for column in (values[:, at] for at in gappy):
         seen = np.append(np.flatnonzero(~np.isnan(column)), batch.steps - 1)
         first, last = seen[np.searchsorted(seen, starts)], seen[np.searchsorted(seen[:-1], stops) - 1]

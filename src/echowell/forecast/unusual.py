@@ -37,9 +37,8 @@ def unusual_steps(timeline: Timeline, seasons: tuple[int, ...], lengths: Integer
             is_unusual = _launch(values := batch.values[batch.offsets[series] + own, channel])
             start = int(is_unusual.sum())
             for _ in range(2):  # One huge spike may hide the others.
-                is_unusual[start:] |= (
-                    more := _unusual(np.where(is_unusual, np.nan, values)[start:], seasons)
-                )
+                more = _unusual(np.where(is_unusual, np.nan, values)[start:], seasons)
+                is_unusual[start:] |= more
                 if not more.any():
                     break
         if is_unusual.any():

@@ -48,10 +48,8 @@ class Ballot(NamedTuple):
         """`ForecastModel.votes`, given the memories' quantiles, which are NaN where they have none."""
         heads, quantiles, shares = list(range(len(self.quantiles))), self.quantiles, np.zeros(3)
         if memories is not None:
-            heads, quantiles = (
-                [*heads, 2],
-                [*quantiles, np.where(np.isnan(memories), quantiles[-1], memories)],
-            )
+            heads = [*heads, 2]
+            quantiles = [*quantiles, np.where(np.isnan(memories), quantiles[-1], memories)]
         shares[heads] = self._shares(timeline, period, quantiles, USUAL_VOTE[heads])
         plain, with_inputs, by_memories = shares * [1, 1, HANDICAP]
         votes = np.array(
@@ -66,10 +64,8 @@ class Ballot(NamedTuple):
             return np.exp(usual)
         batch, series, targets = timeline.values, timeline.locate(self.rows[0])[0], self.rows.sum(axis=0)
         floors = np.where(np.fmin.reduceat(batch.values, batch.offsets[:-1]) >= 0, 0, -np.inf)[series]
-        errors, scales = (
-            batch.values[targets] - np.maximum(quantiles, floors),
-            naive_errors(batch, period)[series],
-        )
+        errors = batch.values[targets] - np.maximum(quantiles, floors)
+        scales = naive_errors(batch, period)[series]
         errors = np.nan_to_num(errors / scales + errors / (np.nan_to_num(scales).mean() or 1))
         # Forecasts that overlap share their errors, so only the stretches that they cover count as evidence.
         stretches = len(np.unique(targets)) / np.sqrt(self.rows[1].max())

@@ -29,10 +29,8 @@ def shard_of(timeline: Timeline, steps: Integers, width: int, horizon: int) -> S
     wanted = times[:, None] + np.arange(1 - width, horizon + 1)
     windows = np.where(wanted[:, :width] >= 0, timeline.behind(steps, width)[..., 0], np.nan)
     starts, ends = timeline.known.offsets[series, None], timeline.known.offsets[series + 1, None]
-    known, dates = (
-        timeline.known.values[np.clip(starts + wanted, starts, ends - 1)],
-        timeline.dated(series, wanted),
-    )
+    known = timeline.known.values[np.clip(starts + wanted, starts, ends - 1)]
+    dates = timeline.dated(series, wanted)
     return Shard(windows, np.dstack([dates[..., 1:], known]), dates[..., 0])
 
 

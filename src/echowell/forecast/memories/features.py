@@ -155,10 +155,8 @@ class Memories:
         zero = (-self.centres / self.sizes).astype(np.float32)[windows]
         main, guesses, surprises = [recent[0], level], recent[1:], list[Floats]()
         for period, own in zip(recipe.seasons, self._seasons, strict=True):
-            (last, usual, steady), off = (
-                (like(each, period) for each in own["means"]),
-                list(map(now, own["surprises"])),
-            )
+            last, usual, steady = (like(each, period) for each in own["means"])
+            off = list(map(now, own["surprises"]))
             main += [usual, last, level + like(own["shape"][0], period), usual + off[0]]
             in_proportion = zero + (usual - zero) * np.clip((level - zero) / (level - zero - off[2]), 0.5, 2)
             beside = [like(own["means"][1], period, shift) for shift in (-1, 1)]
@@ -208,12 +206,11 @@ class Memories:
         now, then, like = places.at_origin, places.at_target, places.last_like
         for column, values in enumerate(self._inputs):
             surprise, level, shape = self._unexpected(values)
-            products = (
-                fade(surprise * each, 4 * recipe.slow)
-                for each in (self._surprise, surprise + 0 * self.values)
+            together = now(fade(surprise * self._surprise, 4 * recipe.slow))
+            alone = now(fade(np.where(np.isnan(self.values), np.nan, surprise**2), 4 * recipe.slow))
+            effects.append(
+                together / (alone + 0.05) * (then(values) - now(level) - like(shape, recipe.cycle))
             )
-            coming = then(values) - now(level) - like(shape, recipe.cycle)
-            effects.append(now(next(products)) / (now(next(products)) + 0.05) * coming)
             context.append(then(values) * recipe.within[column])
             if column >= recipe.marks:
                 usual, following = now(fade(values, recipe.slow)), np.c_[values[:, 1:], values[:, -1:]]

@@ -55,10 +55,8 @@ def fit_memories(
         is_known = np.concatenate(
             [np.isfinite(each.rows.scales.sum(axis=1) + each.targets) for each in parts]
         )
-        usable, folds = (
-            np.flatnonzero(is_known & (timeline.locate(steps[0])[1] >= least_steps)),
-            _folds(timeline, steps, reach),
-        )
+        usable = np.flatnonzero(is_known & (timeline.locate(steps[0])[1] >= least_steps))
+        folds = _folds(timeline, steps, reach)
         if len(usable) < FEWEST_ROWS / 2 or not np.ptp(folds[usable]):
             return None
         usable = usable[np.argsort(folds[usable], kind="stable")]
@@ -108,15 +106,11 @@ def _fit_network(
 ) -> tuple[Network, Floats]:
     """A network, and its held-out quantiles at `KNOTS`."""
     rows, outcomes = examples.rows, np.c_[examples.targets, examples.floors].astype(np.float32)
-    (narrow, linear, rough), (targets, floors) = (
-        head.features_of(rows, kind, reach),
-        head.squashed(outcomes, rows, kind).T,
-    )
+    narrow, linear, rough = head.features_of(rows, kind, reach)
+    targets, floors = head.squashed(outcomes, rows, kind).T
     size, size_limits = _fit_size(linear, rough, targets, folds)
-    sizes, random = (
-        np.exp(np.clip(size(rough), *size_limits), dtype=np.float32),
-        np.random.default_rng([seed, kind]),
-    )
+    sizes = np.exp(np.clip(size(rough), *size_limits), dtype=np.float32)
+    random = np.random.default_rng([seed, kind])
     targets, floors = targets / sizes[:, 0], floors / sizes[:, 0]
 
     def widened(layer: Linear, every: int) -> Floats:

@@ -33,10 +33,8 @@ class Effects:
         """The (windows, steps + horizon) effect of the (windows, steps + horizon, inputs) `known` inputs."""
         if not len(self.sizes):
             return np.zeros(known.shape[:2])
-        inputs, usual = (
-            own_scale(known[..., : len(self.sizes)], windows, self.sizes, self.reaches),
-            self.usual[int(logged)],
-        )
+        inputs = own_scale(known[..., : len(self.sizes)], windows, self.sizes, self.reaches)
+        usual = self.usual[int(logged)]
         rows, targets = surprises(windows, inputs, period)
         gram = rows.transpose(0, 2, 1) @ rows + np.diag(self.stiffness)
         own = np.linalg.solve(gram, rows.transpose(0, 2, 1) @ (targets - rows @ usual)[..., None])

@@ -161,23 +161,23 @@ class SmootherHead:
         )
 
     def _predicted(self, levels: Floats, shard: Shard) -> Floats:
-        """The median of a slow seller says little of its mean, which the bank's slow levels follow."""
         outlook, features = self.look(shard)
         medians, errors = self.finish(outlook, features)
         means = medians + errors * (self.quantiles.mean() - np.median(self.quantiles))
-        slow = outlook.forecasts + outlook.scales * outlook.disagreements[..., SLOW_LEVELS]
-        is_zero = shard.windows == 0
-        zeros, switches = (
-            each.sum(axis=1, keepdims=True) / outlook.steps for each in (is_zero, np.diff(is_zero))
-        )
-        weights = 0.5 ** (np.cumsum(shard.windows[:, ::-1] > 0, axis=1)[:, ::-1] / HALF_LIFE_SALES)
-        rates = np.nansum(weights * shard.windows, axis=1) / np.nansum(weights + 0 * shard.windows, axis=1)
-        slow += np.interp(zeros, RARE, (0, 1)) * (rates[:, None] - slow)
-        scatter = switches / (2 * zeros * (1 - zeros) + 1e-9)
-        means += (
-            np.interp(zeros, INTERMITTENT, (0, 1)) * np.interp(scatter, SCATTERED, (0, 1)) * (slow - means)
-        )
-        return np.concatenate([means[None], medians + np.multiply.outer(self.factors(levels), errors)])
+        quantiles = medians + np.multiply.outer(self.factors(levels), errors)
+        return np.concatenate([_for_slow_sellers(means, shard.windows, outlook)[None], quantiles])
+
+
+def _for_slow_sellers(means: Floats, windows: Floats, outlook: Outlook) -> Floats:
+    """A slow seller's median says little of its mean, which slow levels and its rate of sales follow."""
+    zeros = (windows == 0).sum(axis=1, keepdims=True) / outlook.steps
+    switches = np.diff(windows == 0).sum(axis=1, keepdims=True) / outlook.steps
+    scatter = np.interp(switches / (2 * zeros * (1 - zeros) + 1e-9), SCATTERED, (0, 1))
+    weights = 0.5 ** (np.cumsum(windows[:, ::-1] > 0, axis=1)[:, ::-1] / HALF_LIFE_SALES)
+    rates = np.nansum(weights * windows, axis=1) / np.nansum(weights + 0 * windows, axis=1)
+    slow = outlook.forecasts + outlook.scales * outlook.disagreements[..., SLOW_LEVELS]
+    slow += np.interp(zeros, RARE, (0, 1)) * (rates[:, None] - slow)
+    return np.asarray(means + np.interp(zeros, INTERMITTENT, (0, 1)) * scatter * (slow - means))
 
 
 def _outlook(shard: Shard, head: SmootherHead) -> Outlook:
@@ -249,10 +249,8 @@ def _families(
     prices = np.log(ranges[:, 0]) + logged * (mean_logs + LOG_PRICE / steps)
     adjusted, profile, firsts = plain.copy(), np.zeros((len(values), sum(seasons))), width - steps
     for count, period in enumerate((0, *seasons)):
-        held, end = (
-            np.flatnonzero(steps >= max(head.fewest_cycles * period, period + 2 * bool(period))),
-            sum(seasons[:count]),
-        )
+        held = np.flatnonzero(steps >= max(head.fewest_cycles * period, period + 2 * bool(period)))
+        end = sum(seasons[:count])
         if not len(held):
             return
         if period:
