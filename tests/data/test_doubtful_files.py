@@ -59,6 +59,11 @@ def shop(**days):
     return table("date,product,sold", rows)
 
 
+def next_day(content, **settings):
+    data = Data(content, id_column="product", **settings)
+    return Forecaster(horizon=1).fit(data).answer(data).frame().set_index("product")
+
+
 def test_the_only_negative_value_is_a_code_however_wide_the_spread():
     with pytest.raises(EchowellError, match=r"-999 in column 'sales' .*\(lines 3, 5\)"):
         history(daily([10, -999, 5000, -999, 2000]))
@@ -196,21 +201,22 @@ def test_the_accounting_zero(cells):
     assert history(daily(cells)).sales.tolist() == [7, 0, 9]
 
 
+@pytest.mark.filterwarnings("ignore:missing values or dates were taken as unknown")
 @pytest.mark.parametrize(("days", "absent"), [([0, 1, 5, 12, 20, 27], 22), (range(10), 18)])
 def test_absent_rows_are_zero_or_unknown(days, absent):
     content = shop(bread=range(28), milk=range(28), kite=days)
-    with pytest.raises(EchowellError, match=f"'kite' has no row for {absent} of its dates.*--absent 'zero'"):
-        history(content, id_column="product")
-    kites = history(content, id_column="product", absent="zero").sold["kite"]
-    assert kites.index.strftime("%Y-%m-%d").tolist() == DAYS
-    assert kites.tolist() == [5 + day % 3 if day in days else 0 for day in range(28)]
-    assert len(history(content, id_column="product", absent="unknown").sold["kite"]) == len(days)
+    with pytest.raises(EchowellError, match=f"'kite' has no row for {absent} of its dates.*absent.*'zero'"):
+        next_day(content)
+    zero, unknown = (next_day(content, absent=each).loc["kite"] for each in ("zero", "unknown"))
+    assert str(zero.date)[:10] == "2024-01-29"
+    assert zero.sold < 3 < 4 < unknown.sold
 
 
 def test_a_holiday_an_outage_and_a_shorter_batch_are_not_questioned():
     holiday, outage = [*range(9), *range(10, 28)], [*range(5), *range(20, 28)]
-    history(shop(bread=holiday, milk=outage), id_column="product")
-    history(shop(**dict.fromkeys("abcd", range(28)), **dict.fromkeys("xyz", range(9))), id_column="product")
+    with pytest.warns(EchowellWarning, match="taken as unknown"):
+        next_day(shop(bread=holiday, milk=outage))
+    next_day(shop(**{f"p{at}": range(28 if at < 25 else 9) for at in range(45)}))
 
 
 def test_a_saved_model_remembers_what_absent_rows_are(tmp_path):
@@ -330,3 +336,62 @@ def test_a_sign_after_a_semicolon_or_tab_is_inert_and_is_read_back():
 def test_a_setting_names_its_choices():
     with pytest.raises(EchowellError, match=r"--absent is 'none'\. Pass 'zero' or 'unknown'"):
         Data(b"", absent="none")
+
+
+def test_grades_with_signs_are_not_joined_labels():
+    grades = ["A", "A+", "A++", "A+++", "B"]
+    assert labels(table("text,label", [("a fridge", grade) for grade in grades])) == grades
+
+
+def test_a_whole_number_is_one_class_with_or_without_its_point():
+    content = table("text,label", [("hello", cell) for cell in ("1", "1", "1.0", "10", "1.5")])
+    assert labels(content) == ["1", "1", "1", "10", "1.5"]
+
+
+@pytest.mark.parametrize("code", ["-32768", "65535", "-888", "-999.25", "1e+20", "9.96921e+36"])
+def test_the_codes_of_loggers_and_scientific_formats(code):
+    content = daily([20.5, code, 21, 19.5])
+    with pytest.raises(EchowellError, match=f"looks like a code .*--missing {re.escape(code)} "):
+        history(content)
+    assert_array_equal(history(content, missing=code).sales, [20.5, nan, 21, 19.5])
+
+
+@pytest.mark.parametrize("values", [[499, 999, 999, 399], [60000, 65535, 300], [2e20, 3e20, 9e20, 2e20]])
+def test_prices_and_large_values_are_no_codes(values):
+    assert history(daily(values)).sales.tolist() == values
+
+
+def test_a_forecaster_refuses_a_code_in_an_array():
+    values = np.random.default_rng(0).normal(20, 1, 60)
+    model = Forecaster(horizon=1).fit(values)
+    values[30] = -999
+    for call in model.forecast, clone(model).fit:
+        with pytest.raises(EchowellError, match=r"-999 in channel 0 looks like a code"):
+            call(values)
+
+
+@pytest.mark.parametrize("dash", ["-", "\N{EN DASH}", "\N{EM DASH}"])
+def test_any_dash_may_be_zero_even_beside_a_refund(dash):
+    content = daily([7, dash, -2, 9])
+    with pytest.raises(EchowellError, match=r"dashes .*--absent 'zero'"):
+        history(content)
+    assert history(content, absent="zero").sales.tolist() == [7, 0, -2, 9]
+    assert_array_equal(history(daily([-7, dash, -2, -1, 9])).sales, [-7, nan, -2, -1, 9])
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "next_year"), [("year", "{}-{}", "2024-25"), ("Fiscal year", "{}", "2024")]
+)
+def test_fiscal_years_are_forecast_in_their_own_form(cli, header, form, next_year):
+    rows = [(form.format(2000 + year, year + 1), 10 * year) for year in range(23, 9, -1)]
+    printed = cli("forecast - --horizon 1", stdin=table(f"{header},sales", rows)).out
+    date, sales, *_ = printed.splitlines()[1].split(",")
+    assert (date, round(float(sales))) == (next_year, 240)
+
+
+@pytest.mark.parametrize("form", ["FY{}", "{}/{}", "FY 20{}-{}", "Week {}", "{}"])
+def test_periods_that_count_down_are_not_taken_in_order(form):
+    rows = [(form.format(year, year + 1), 10 * year) for year in range(13, 24)]
+    assert history(table("period,sales", rows)).sales.iloc[-1] == 230
+    with pytest.raises(EchowellError, match=r"column 'period' .*no known form of date.*--ignore-dates"):
+        history(table("period,sales", rows[::-1]))

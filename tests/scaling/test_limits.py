@@ -1,8 +1,13 @@
+import ctypes
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from echowell import (
+    AnomalyDetector,
     EchowellError,
+    ESNClassifier,
     ESNRegressor,
     Forecaster,
     Reservoir,
@@ -22,6 +27,8 @@ FITS = {
     "sequence_regressor": lambda given: SequenceRegressor(reservoir=given).fit(CASES, LABELS),
     "regressor": lambda given: ESNRegressor(reservoir=given).fit(SERIES, SERIES),
     "partial_fit": lambda given: ESNRegressor(reservoir=given).partial_fit(SERIES, SERIES),
+    "step_classifier": lambda given: ESNClassifier(reservoir=given).fit(SERIES, SERIES > 0),
+    "detector": lambda given: AnomalyDetector(reservoir=given).fit(SERIES),
     "forecaster": lambda given: Forecaster(reservoir=given).fit(SERIES),
 }
 REFUSAL = r"needs about [\d,.]+ GiB of memory, and this machine has 1\.0 GiB"
@@ -78,6 +85,18 @@ def test_a_container_has_less_memory_than_its_machine(monkeypatch, tmp_path):
     (tmp_path / "none").write_text("max\n")
     (tmp_path / "some").write_text("123456\n")
     monkeypatch.setattr(limits, "CONTAINER_LIMITS", [tmp_path / name for name in ("none", "some", "gone")])
+    assert limits.total_memory() == 123456
+
+
+def test_the_memory_of_windows_is_known(monkeypatch):
+    def fill(status):
+        assert status[0] == ctypes.sizeof(status) == 64
+        status[1] = 123456
+        return 1
+
+    windll = SimpleNamespace(kernel32=SimpleNamespace(GlobalMemoryStatusEx=fill))
+    monkeypatch.setattr(ctypes, "windll", windll, raising=False)
+    monkeypatch.delattr("os.sysconf", raising=False)
     assert limits.total_memory() == 123456
 
 

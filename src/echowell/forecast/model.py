@@ -28,7 +28,7 @@ from echowell.runtime import limits
 STEPS_FOR_CONSTANT = 8
 # The least that is kept of each series. A backtest recognises the training series by it.
 KEPT_STEPS = 32
-# A series of sales may have this share of lone steps below zero, which are returns.
+# Sales may have this share of lone steps below zero, or four times as many within this share of their peak.
 RETURNS = 0.03
 # Where a series is mostly zeros and no step stands out, the quantiles up to this level are zero.
 LOW_LEVEL, STANDS_OUT = 0.25, 2.0
@@ -50,11 +50,9 @@ class Starts:
         """Each series up to its first origin, which is what every forecast of it may know."""
         (series, times), lengths = self.timeline.locate(self.steps), self.timeline.values.lengths
         np.minimum.at(stops := lengths.copy(), series, times + 1)
-        return (
-            self.timeline.spans(np.arange(len(stops)), 0 * stops, stops)
-            if (stops < lengths).any()
-            else self.timeline
-        )
+        if (stops == lengths).all():
+            return self.timeline
+        return self.timeline.spans(np.arange(len(stops)), 0 * stops, stops)
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,8 @@ class ForecastModel:
 
     @property
     def past_inputs(self) -> tuple[int, ...]:
-        return self.inputs.past if self.inputs else ()
+        """The inputs whose coming values are not needed."""
+        return tuple({*self.inputs.past, *self.inputs.others}) if self.inputs else ()
 
     @property
     def window(self) -> int:
@@ -194,11 +193,13 @@ def _input_field(name: str) -> Field:
 
 
 def _are_nonnegative(batch: Batch, *, but_for_returns: bool) -> Booleans:
-    """(series, channels). Returns are a few steps below zero, of which none follows another."""
-    below, starts = batch.values < 0, batch.offsets[:-1]
-    allowed = np.maximum(RETURNS * batch.lengths, batch.lengths > STEPS_FOR_CONSTANT) * but_for_returns
+    """(series, channels). Returns are a few steps below zero, which stand alone or are tiny."""
+    below, starts, lengths = batch.values < 0, batch.offsets[:-1], batch.lengths[:, None]
+    counts = np.add.reduceat(below, starts, dtype=int)
     stays = np.logical_or.reduceat(below & np.roll(below, 1, axis=0) & (batch.times > 0)[:, None], starts)
-    return np.asarray((np.add.reduceat(below, starts, dtype=int) <= allowed[:, None]) & ~stays)
+    are_tiny = -np.fmin.reduceat(batch.values, starts) <= RETURNS * np.fmax.reduceat(batch.values, starts)
+    are_few = np.where(are_tiny, counts <= 4 * RETURNS * lengths, ~stays & (counts <= RETURNS * lengths + 1))
+    return np.asarray((counts == 0) | (are_few & (lengths > STEPS_FOR_CONSTANT) & but_for_returns))
 
 
 def _apply_rules(parts: Floats, inputs: Inputs, levels: Floats, starts: Starts) -> None:
@@ -210,10 +211,8 @@ def _apply_rules(parts: Floats, inputs: Inputs, levels: Floats, starts: Starts) 
     zeros, means = (
         means_of(batch, each)[series, None] for each in (batch.values == 0, np.nan_to_num(batch.values))
     )
-    low, may_be_zero = (
-        1 + np.flatnonzero(levels <= LOW_LEVEL),
-        (zeros > 0.5) & (parts[0] < STANDS_OUT * means),
-    )
+    low = 1 + np.flatnonzero(levels <= LOW_LEVEL)
+    may_be_zero = (zeros > 0.5) & (parts[0] < STANDS_OUT * means)
     parts[low] = np.minimum(parts[low], np.where(may_be_zero, 0, np.inf))
     parts[:, inputs.closed(coming)] = 0
 

@@ -22,6 +22,8 @@ from echowell.runtime import cluster, progress
 
 # The layer's size follows the data.
 FEWEST_ROWS, ROWS_PER_UNIT, MOST_UNITS = 2400, 32, 768
+# A panel that is mostly zeros needs this many other values.
+FEWEST_SALES = 1000
 FOLDS, STRETCHES = 4, 24
 MOST_SKEW = 1.25
 RIDGES = 1e5, 2e4, 4e3, 800, 160, 32, 6
@@ -41,6 +43,8 @@ def fit_memories(
     The timeline has one channel and NaN in its gaps, and only its first `inputs` are known in advance.
     `asked` is (2, rows): origins, and steps ahead. A quantile is NaN where the head could not learn the row.
     """
+    if np.count_nonzero(timeline.values.values) < min(FEWEST_SALES, timeline.values.steps / 2):
+        return None
     recipe, random = _recipe(timeline, inputs, seasons, reach), np.random.default_rng(seed)
     if (drawn := draw_steps(timeline, recipe, asked, random)).shape[1] < FEWEST_ROWS:
         return None
@@ -51,10 +55,8 @@ def fit_memories(
         is_known = np.concatenate(
             [np.isfinite(each.rows.scales.sum(axis=1) + each.targets) for each in parts]
         )
-        usable, folds = (
-            np.flatnonzero(is_known & (timeline.locate(steps[0])[1] >= least_steps)),
-            _folds(timeline, steps, reach),
-        )
+        usable = np.flatnonzero(is_known & (timeline.locate(steps[0])[1] >= least_steps))
+        folds = _folds(timeline, steps, reach)
         if len(usable) < FEWEST_ROWS / 2 or not np.ptp(folds[usable]):
             return None
         usable = usable[np.argsort(folds[usable], kind="stable")]
@@ -86,9 +88,9 @@ def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: in
     span = np.ptp(days, axis=1).max() if np.isfinite(step) else 0
     clocks = tuple(clock for clock, (least, longest) in CLOCKS.items() if span > least and step < longest)
     # A longer season that is nearly a whole number of the shortest keeps its weekdays: 364 days, not 365.
-    whole = (round(each / seasons[0]) * seasons[0] for each in seasons)
+    nearest = (round(each / seasons[0]) * seasons[0] for each in seasons)
     seasons = tuple(
-        near if abs(near - each) < 0.01 * each else each for each, near in zip(seasons, whole, strict=True)
+        near if abs(near - each) < 0.01 * each else each for each, near in zip(seasons, nearest, strict=True)
     )
     known = np.ma.masked_invalid(known)
     whole, ahead = known.std(axis=(0, 1)).filled(0), slice(marks + inputs)
@@ -104,15 +106,11 @@ def _fit_network(
 ) -> tuple[Network, Floats]:
     """A network, and its held-out quantiles at `KNOTS`."""
     rows, outcomes = examples.rows, np.c_[examples.targets, examples.floors].astype(np.float32)
-    (narrow, linear, rough), (targets, floors) = (
-        head.features_of(rows, kind, reach),
-        head.squashed(outcomes, rows, kind).T,
-    )
+    narrow, linear, rough = head.features_of(rows, kind, reach)
+    targets, floors = head.squashed(outcomes, rows, kind).T
     size, size_limits = _fit_size(linear, rough, targets, folds)
-    sizes, random = (
-        np.exp(np.clip(size(rough), *size_limits), dtype=np.float32),
-        np.random.default_rng([seed, kind]),
-    )
+    sizes = np.exp(np.clip(size(rough), *size_limits), dtype=np.float32)
+    random = np.random.default_rng([seed, kind])
     targets, floors = targets / sizes[:, 0], floors / sizes[:, 0]
 
     def widened(layer: Linear, every: int) -> Floats:
