@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from echowell.arrays import Floats
+from echowell.arrays import Array, Floats
 from echowell.engine.cpu import simd
 from echowell.engine.cpu.kernel import RUNNING, read_out, step
 from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros
@@ -29,8 +29,8 @@ class Stepper(NamedTuple):
     def of(cls, network: Network, weights: Floats, intercept: Floats) -> Self:
         laid_out = Weights.of(network.astype(np.float64), 1, True)
         on_state, on_inputs = np.split(weights.astype(float), [network.units])
-        laid_out = laid_out._replace(inputs=aligned(laid_out.inputs))
-        return cls(laid_out, laid_out.placed(on_state.T), np.array([*on_inputs, intercept]))
+        laid_out = Weights._make([1, *map(aligned, laid_out[1:])])
+        return cls(laid_out, aligned(laid_out.placed(on_state.T)), np.array([*on_inputs, intercept]))
 
     @property
     def room(self) -> tuple[int, int]:
@@ -38,7 +38,7 @@ class Stepper(NamedTuple):
         return 2 * len(self.weights.leak) + sum(self.on_inputs.shape) + CACHE_LINE, 1
 
 
-def aligned(array: Floats) -> Floats:
+def aligned(array: Array) -> Array:
     copy = aligned_zeros(array.dtype, *array.shape)
     copy[:] = array
     return copy
@@ -58,9 +58,9 @@ def take_step(stepper: Stepper, room: Floats, inputs: Floats, state: Floats, out
     )
     for channel in range(channels):
         put(given, channel, inputs[channel])
-    for place in range(places):
-        put(placed, place, 0.0)
     for layer in weights.layers:
+        for place in range(layer[2] + layer[1], min(places, layer[2] + layer[1] + simd.width(placed))):
+            put(placed, place, 0.0)  # The padding of its last vector.
         for unit in range(layer[1]):
             put(placed, layer[2] + unit, item(state, layer[0] + unit))
     step(weights, Memory(given, drive, placed, drive, read, drive), NO_POOLS)

@@ -17,15 +17,15 @@ def sampler(model: StepClassModel) -> Sampler:
     stepper = Stepper.of(model.stack.network, linear.weights, linear.intercept + smoothing.prior_term)
     transitions, stickiness = np.array(smoothing.transitions, float, order="C"), float(smoothing.stickiness)
     constants = stepper, scales, transitions, stickiness
-    room, shape, size, run = stepper.room, (1, len(transitions)), 2 * len(scales), pinned(_step)
+    room, shape, run = (2 * len(scales) + stepper.room[0], 1), (1, len(transitions)), pinned(_step)
 
     def step(reading: Floats, memory: Memory) -> tuple[Floats, Memory] | None:
         before, state, belief = memory
         if before is None or state is None or belief is None:
             return None
         state, belief, scores = state.astype(float), belief.astype(float), np.empty(shape)
-        values, drive = before.astype(float), np.empty(size)
-        if run(constants, np.empty(room), drive, reading, values, state, belief, scores):
+        values = before.astype(float)
+        if run(constants, np.empty(room), reading, values, state, belief, scores):
             return scores, Memory(values, state, belief)
         return None
 
@@ -36,7 +36,6 @@ def sampler(model: StepClassModel) -> Sampler:
 def _step(
     constants: tuple[Stepper, Floats, Floats, float],
     room: Floats,
-    drive: Floats,
     reading: Floats,
     values: Floats,
     state: Floats,
@@ -44,6 +43,7 @@ def _step(
     scores: Floats,
 ) -> bool:
     stepper, scales, transitions, stickiness = constants
+    drive, room = room[: 2 * len(scales), 0], room[2 * len(scales) :]
     for at in range(len(scales)):
         mean, spread, usual_change = scales[at]
         before, values[at] = values[at], (reading[at] - mean) / spread
