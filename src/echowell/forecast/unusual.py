@@ -17,8 +17,8 @@ SHORT_AND_LONG, SUSPECT = (8, 200), (1.5, 6.0)
 # An unusual step is off by this many standard deviations, by this share of its size, and by this share of
 # the largest departure.
 DEVIATIONS, OF_SIZE, OF_LARGEST = 4.5, 0.4, 0.2
-# More episodes than these few, and than one in so many steps, are the way of the series.
-MOST_EPISODES, STEPS_PER_EPISODE = 3, 120
+# More episodes than these few are the way of the series.
+MOST_EPISODES = 3
 # A launch is zeros, and then up to so many steps that are under this share of each of the next few.
 LAUNCH_STEPS, LAUNCH_SHARE, AFTER_LAUNCH = 3, 0.3, 12
 # A slow seller with this many sales has a spike where one is this many times the third largest.
@@ -91,7 +91,7 @@ def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
     sizes, noise = np.abs(departures), 1.48 * np.median(np.abs(departures[np.isfinite(values)]))
     is_far = sizes > max(DEVIATIONS * noise, OF_LARGEST * sizes.max())
     episodes, count = label(binary_dilation(is_far))
-    if count > max(MOST_EPISODES, len(values) / STEPS_PER_EPISODE):
+    if count > MOST_EPISODES:
         return np.zeros(len(values), bool)
     if sizes[-1] > OF_SIZE / 2 * abs(expected[-1]) and is_far[episodes == episodes[-1]].sum() > 1:
         is_far[episodes == episodes[-1]] = False
