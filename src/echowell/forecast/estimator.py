@@ -235,8 +235,12 @@ class Forecaster(Estimator[ForecastModel]):
 
     def describe(self) -> dict[str, Any]:
         """The settings in use, with what each "auto" came to, and each head's mean share."""
-        facts = super().describe()
-        facts["nonnegative"] = bool((self._fitted.ending.limits[0] >= 0).all())
+        facts, model = super().describe(), self._fitted
+        facts["nonnegative"] = bool((model.ending.limits[0] >= 0).all())
+        facts["absent"] = self.schema_.absent or "unknown"
+        facts["past_inputs"] = (
+            [(model.input_names or range(at + 1))[at] for at in model.inputs.past] if model.inputs else []
+        )
         return facts | {f"share_of_{head}": float(each.mean()) for head, each in self.shares_.items()}
 
     @property
