@@ -167,7 +167,7 @@ def test_a_stream_tells_of_each_episode_as_it_opens_and_closes(cli, watched, ste
     assert events[1::2] == whole
     assert [row["start"] for row in events[::2]] == [row["start"] for row in whole]
     assert max(int(row["steps"]) for row in events[::2]) < 13
-    assert "give --episodes" in cli("detect - --model pump.esn --min-steps 3", stdin=content, fails=True).err
+    assert "add --episodes" in cli("detect - --model pump.esn --min-steps 3", stdin=content, fails=True).err
 
 
 def test_an_episode_says_that_a_sensor_is_silent(cli, watched):

@@ -246,6 +246,84 @@ def test_the_rows_after_a_leap_in_time_raise_no_alarm():
     assert detector.predict(later.to_numpy())[105]
 
 
+@pytest.mark.filterwarnings("ignore:.*are missing")
+def test_a_flaky_channel_does_not_blind_the_others(detector):
+    series = faulty("stuck")
+    series.loc[series.index % 30 < 6, "speed"] = np.nan
+    alarms = detector.predict(series)
+    assert alarms[320:400].mean() > 0.9
+    assert alarms[:300].mean() < 0.03
+
+
+@pytest.mark.filterwarnings("ignore:.*are missing")
+def test_hindsight_sees_a_fault_during_the_outage_of_another_channel(detector):
+    series = machine(600, 1)
+    series.loc[300:309, "hum"] += 30
+    series.loc[297:314, "speed"] = np.nan
+    assert any(run.start <= 305 <= run.end for run in detector.episodes(series, hindsight=True))
+
+
+@pytest.mark.filterwarnings("ignore:.*are missing")
+def test_an_outage_allows_for_drift_but_does_not_excuse_a_jump():
+    values = np.random.default_rng(0).normal(np.arange(3000)[:, None] * [0.001, 0], [0.1, 1])
+    series = pd.DataFrame(values, pd.date_range("2024-01-01", periods=3000, freq="s"))
+    detector, later = AnomalyDetector(random_state=0).fit(series[:1000]), series[1000:].copy()
+    assert detector.predict(later.iloc[np.r_[:200, 1700:2000]])[200:].mean() < 0.05
+    later.iloc[200:, 0] += 2
+    assert detector.predict(later.iloc[np.r_[:300, 310:700]])[330:].all()
+    later.iloc[300:306, 1] = np.nan
+    assert detector.predict(later)[330:700].all()
+
+
+def test_a_stream_on_a_slower_clock_is_not_blind():
+    detector = AnomalyDetector(random_state=0).fit(
+        machine(1500, 0).set_index(pd.date_range("2024-01-01", periods=1500, freq="s"))
+    )
+    series = faulty("stuck").set_index(pd.date_range("2024-01-02", periods=600, freq="10s"))
+    alarms, stream = detector.stream().predict(series), detector.stream()
+    assert alarms[320:400].mean() > 0.9
+    assert [stream.predict(row) for _, row in series.iterrows()] == alarms.tolist()
+
+
+def office(start, zone=None):
+    """Ten weeks of requests, by the quarter of an hour."""
+    times = pd.date_range(start, periods=10 * 672, freq="15min", tz=zone, name="time")
+    is_busy = (times.day_of_week < 5) & (times.hour >= 8) & (times.hour < 17)
+    return pd.DataFrame(
+        np.random.default_rng(0).normal(100 + np.outer(is_busy, [400, 0]), 8), times, ["web", "cpu"]
+    )
+
+
+def test_a_file_keeps_to_local_time_when_the_clocks_change(tmp_path):
+    series = office("2024-09-02", "Europe/Berlin")
+    series[: 6 * 672].to_csv(tmp_path / "normal.csv")
+    (later := series[6 * 672 :]).to_csv(tmp_path / "later.csv")
+    detector = AnomalyDetector(random_state=0).fit(tmp_path / "normal.csv")
+    assert_allclose(detector.anomaly_score(tmp_path / "later.csv"), detector.anomaly_score(later), atol=1e-6)
+    assert detector.predict(later).mean() < 0.03
+
+
+def test_a_stream_reads_its_dates_wherever_they_are(tmp_path):
+    series, written = office("2024-01-01"), "%d/%m/%Y %H:%M"
+    series[: 5 * 672].to_csv(tmp_path / "normal.csv", date_format=written)
+    detector, later = AnomalyDetector(random_state=0).fit(tmp_path / "normal.csv"), series[5 * 672 :][:60]
+    expected, table = detector.anomaly_score(later), later.reset_index()
+    assert_allclose(detector.stream().anomaly_score(table), expected)
+    texts = [table.assign(time=later.index.strftime(form)) for form in (written, "%Y-%m-%d %H:%M")]
+    for rows in [row for _, row in later.iterrows()], *(own.to_dict("records") for own in (table, *texts)):
+        stream = detector.stream()
+        assert_allclose([stream.anomaly_score(row) for row in rows], expected)
+    for times in 1.7e9, "junk", object():
+        with pytest.raises(EchowellError, match="give dates"):
+            stream.predict([100, 5], times=times)
+    assert np.isfinite([stream.anomaly_score([100, 5], times=time) for time in (pd.NaT, np.nan)]).all()
+
+
+def test_a_shortest_episode_on_a_stream_says_what_it_needs(detector):
+    with pytest.raises(EchowellError, match="on a stream, add --episodes"):
+        detector.answer(machine(50, 1), follow=True, min_steps=3)
+
+
 def test_normal_depends_on_the_hour_and_the_weekday(tmp_path):
     hours = pd.date_range("2024-01-01", periods=7 * 168, freq="h", tz="Europe/Oslo")
     is_busy = (

@@ -16,6 +16,7 @@ STEPS = np.arange(1500)[:, None]
 NOISE = np.random.default_rng(0).normal(0, 0.1, (1500, 3))
 X = 50 + 4 * (np.sin(STEPS / [3, 7, 20]) + NOISE) + STEPS / 60 * [0, 0, 1]
 LATER = with_gaps(X[900:] + 9 * (np.abs(STEPS[900:] - 1300) < 20) * [0, 1, 0])
+LATER[250:258, 0] = LATER[500:507] = np.nan
 X, Y = X[:900], np.column_stack([np.roll(X[:900, 0], 2), X[:900, 1] ** 2])
 LABELS = np.digitize(Y[:, 0], [48, 52])
 FIXED = {"leak_rate": 0.6, "input_scaling": 0.3}
@@ -75,11 +76,13 @@ def test_a_detector_gives_what_its_stream_gives(steps, channels, tmp_path):
 
 def test_a_detector_knows_the_week_and_leaps_in_time(tmp_path):
     times = pd.date_range("2024-01-01", periods=1500, freq="h")
-    values = NOISE + 3 * ((times.hour > 8) & (times.dayofweek < 5))[:, None]
+    values = (
+        NOISE + 3 * ((times.hour > 8) & (times.day_of_week < 5))[:, None] * [1, 1, 0] + STEPS * [0, 0, 0.01]
+    )
     model = fitted(AnomalyDetector, pd.DataFrame(values, times)[:900])
     assert model._fitted.week is not None
     build(model, tmp_path)
-    kept = np.r_[900:1200, 1230:1500]
+    kept = np.r_[900:1100, 1150:1250:10, 1250:1500]
     later, times = with_gaps(values[kept]), times[kept]
     seconds = (times - pd.Timestamp(0)).total_seconds()
     assert_allclose(

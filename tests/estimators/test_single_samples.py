@@ -15,7 +15,7 @@ WORKING = ((TIMES.hour > 8) & (TIMES.dayofweek < 5))[:, None]
 X = np.random.default_rng(0).normal(3 * WORKING + np.arange(1400)[:, None] * [0, 0, 0.01], 0.2)
 X, LATER = X[:900], np.asfortranarray(X[900:])
 LATER[300:330, 1] += 4
-LATER[[0, 100, 101]] = LATER[150:180, 0] = np.nan
+LATER[[0, 100, 101]] = LATER[150:180, 0] = LATER[230:238, 1] = LATER[350:357] = np.nan
 FIXED = {"leak_rate": 0.6, "input_scaling": 0.3}
 RESERVOIRS = [
     Reservoir(40, **FIXED),

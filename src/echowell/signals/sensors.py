@@ -1,7 +1,9 @@
 """The channels of a live signal: their names and scales, and the checks of their readings."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property, wraps
 from importlib import import_module
 from typing import Any
@@ -83,17 +85,30 @@ def gap_lengths(missing: Booleans, before: Integers | int) -> Integers:
     return counts
 
 
-def times_of(series: Any, given: Any = None) -> Array | None:
-    """The `given` dates or numbers, or else the dates that index a frame. Dates are in local time."""
+def times_of(series: Any) -> Array | None:
+    """The dates that index a frame, in local time."""
     index: Any = getattr(series, "index", None)
-    if given is not None:
-        import pandas as pd
-
-        index = pd.Index(given if np.ndim(given) else [given])
-        if index.dtype.kind in "iuf":
-            return np.asarray(index, float)
-        index = pd.DatetimeIndex(index)
     return index.tz_localize(None).values if hasattr(index, "tz_localize") else None
+
+
+def stream_times(chunk: Any, given: Any, step: Step, schema: Schema) -> Array | None:
+    """The `given` times, or else the chunk's column of times, its index, or the date of a frame's row."""
+    if given is None and hasattr(chunk, "keys"):
+        own = name if isinstance(name := getattr(chunk, "name", None), datetime) else None
+        given = next((chunk[column] for column in schema.names("time") if column in chunk), own)
+    if given is None:
+        return times_of(chunk)
+    import pandas as pd
+
+    with suppress(TypeError, ValueError, OverflowError, IndexError):
+        index = pd.Index(given if np.ndim(given) else [given])
+        if index.dtype.kind in "iuf" and (not step.is_dated or index.isna().all()):
+            return np.asarray(index, float)
+        if index.dtype.kind not in "iuf" and step.is_dated:
+            is_day_first = schema.date_order == "dmy" and not str(index[0])[:4].isdigit()
+            return np.asarray(pd.DatetimeIndex(index, dayfirst=is_day_first).tz_localize(None))
+    kind = "dates, such as '2024-01-31 12:00'" if step.is_dated else "numbers"
+    raise EchowellError(f"cannot read the times {repr(given)[:60]}: as in training, give {kind}")
 
 
 def seconds(times: Array | None, step: Step | None, count: int) -> Floats:

@@ -29,7 +29,7 @@ from echowell.reservoir.inputs import as_sequence
 from echowell.signals.anomalies.model import AnomalyModel, Assessment
 from echowell.signals.labels.model import StepClassModel
 from echowell.signals.regression.model import Memory, StepModel
-from echowell.signals.sensors import as_chunk, as_sample, times_of
+from echowell.signals.sensors import as_chunk, as_sample, stream_times
 from echowell.signals.state_file import bare, memories_of
 
 Model = TypeVar("Model", StepClassModel, AnomalyModel)
@@ -193,7 +193,7 @@ class AnomalyStream(_FixedStream[AnomalyModel]):
     """Made by `AnomalyDetector.stream`. A chunk is (time, channels), or one sample of shape (channels,).
 
     Each call moves the stream on, unless it says `advance=False`. `times` are the steps' dates, for a
-    detector that learnt from dated rows. By default they are a frame's index.
+    detector that learnt from dated rows. By default they are the chunk's column of dates, or a frame's index.
     """
 
     def assess(self, chunk: ArrayLike, *, advance: bool = True, times: Any = None) -> Assessment:
@@ -209,6 +209,8 @@ class AnomalyStream(_FixedStream[AnomalyModel]):
         return self._assess(chunk, advance, times, blames=False).alarms
 
     def _assess(self, chunk: ArrayLike, advance: bool, times: Any, blames: bool) -> Assessment:
-        assessment, single = self._next(chunk, advance, blames, times_of(chunk, times))
+        step, schema = self._model.step, self._schema
+        times = stream_times(chunk, times, step, schema) if step and schema else None
+        assessment, single = self._next(chunk, advance, blames, times)
         has_axis = single and assessment.scores.ndim  # The compiled step gives none.
         return Assessment(*(part[0] for part in assessment)) if has_axis else assessment

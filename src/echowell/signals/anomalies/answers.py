@@ -27,7 +27,8 @@ def answer(model: AnomalyModel, schema: Schema, data: Any, asked: Asked) -> Answ
     follow, state = asked.follow and not asked.hindsight, StateFile(asked.state, model, schema)
     per_step = asked.per_step or (follow and not asked.episodes)
     if per_step and (asked.episodes or asked.min_steps):
-        raise EchowellError("--min-steps and --episodes are not for single steps: give --episodes alone")
+        fix = "leave out --per-step" if asked.per_step else "on a stream, add --episodes"
+        raise EchowellError(f"--min-steps and --episodes are not for single steps: {fix}")
     if not isinstance(pieces := recordings_of(data, schema, follow), list) or asked.state is not None:
         return Answer(_followed(model, pieces, state, asked), _finish=state.save)
     assessed, found, rows = [], [], []

@@ -36,6 +36,8 @@ LARGEST_READING = 1e3
 LARGEST_SIGNAL = 8
 # A gap of more steps than this is an outage, and after this many times as long the channel is silent.
 OUTAGE, SILENCE = 5, 4
+# Times that are more than this many steps apart have leapt an outage.
+LEAP = OUTAGE + 1.5
 WEEK = 7 * 24 * 3600
 BLOCK_STEPS = 2**12
 TINY = np.finfo(float).tiny
@@ -84,6 +86,10 @@ class Memory(NamedTuple):
     gaps: Integers | int = 0
     """For how many steps each channel has been missing."""
     time: float = np.nan
+    has_leapt: bool = False
+    """Whether that time followed a leap."""
+    windows_from: int = 0
+    """The step at which the windows began."""
 
 
 class Assessment(NamedTuple):
@@ -172,24 +178,33 @@ class AnomalyModel(Sampling):
         values = self.sensors.scaler.apply(readings).clip(-LARGEST_READING, LARGEST_READING)
         clock, missing = seconds(times, self.step, len(values)), np.isnan(values)
         gaps, outage = gap_lengths(missing, memory.gaps), np.inf if self.outage is None else self.outage
-        resumes = ((gaps[:-1] > outage) & ~missing).any(axis=1)
-        if self.step:
-            resumes |= np.diff(clock, prepend=memory.time) > (OUTAGE + 1.5) * self.step.size
+        is_back = (gaps[:-1] > outage) & ~missing
+        resumes = is_back.any(axis=1) & (gaps[:-1] > OUTAGE).all(axis=1)
+        resumes |= (is_back & (gaps[:-1] > SILENCE * outage)).any(axis=1)
+        elapsed = np.diff(clock, prepend=memory.time) / self.step.size if self.step else clock
+        leaps = np.append(memory.has_leapt, elapsed > LEAP)
+        resumes |= leaps[1:] & ~leaps[:-1]  # Leap after leap is a slower clock.
         starts, parts = resumes | missing.any(axis=1) | gaps[:-1].any(axis=1), []
         starts[::BLOCK_STEPS] = True
         for start, stop in pairwise([*starts.nonzero()[0], len(values)]):
-            if resumes[start]:  # As a new series. The levels stay, with the slack that they have at rest.
-                rest: Any = self.rest
-                memory = rest._replace(drift=np.where([1, 0, 0, 0], memory.drift, rest.drift))
+            if resumes[start] and self.drift is not None:  # As a new series, but for the drift.
+                drift, skipped = np.array(memory.drift), elapsed[start] - 1 if leaps[1 + start] else 0
+                drift[:, 1] += skipped * self.drift[:, 3]
+                # The slack has grown meanwhile, and the level rests on fewer readings.
+                drift[:, 3] = np.maximum(drift[:, 3] - skipped - gaps[start], 0)
+                memory = self.rest._replace(drift=drift)
+            elif is_back[start].any():  # The other channels go on. Only the windows hold guesses for long.
+                memory = memory._replace(windows=self.rest.windows, windows_from=memory.steps)
             unknown = missing[start] | (gaps[start] > 0) & bool(self.live)
             *part, memory = self._judge(values[start:stop], clock[start:stop], unknown, memory, blames)
             parts.append(part)
         scores, heads, blame = map(np.concatenate, zip(*parts, strict=True))
-        memory, gaps = memory._replace(gaps=gaps[-1], time=clock[-1]), gaps[1:]
+        memory, gaps = memory._replace(gaps=gaps[-1], time=clock[-1], has_leapt=leaps[-1]), gaps[1:]
         is_placed: Any = True
         if hindsight and self.centred:
             gaps = gaps + gap_lengths(missing[::-1], 0)[:0:-1] - missing
-            heads[(gaps > outage).any(axis=1)] = 0
+            is_out = gaps > outage
+            heads[is_out.all(axis=1)] = heads[is_out.any(axis=1), 3:] = 0
             scores, is_placed = self.centred.hindsight(heads, self.threshold)
         if (silent := gaps > SILENCE * outage).any():
             has_cause = (scores > self.threshold) | ~silent.any(axis=1)
@@ -229,7 +244,7 @@ class AnomalyModel(Sampling):
         heads = [distance(rows) for distance, rows in measured]
         blame: Any = sum(each.blame(rows) for each, rows in measured) + TINY if blames else values[:, :0]
         for shapes, window in zip(self.shapes, memory.windows, strict=False):
-            distances, window = shapes.advance(values, memory.steps, window)
+            distances, window = shapes.advance(values, memory.steps - memory.windows_from, window)
             by_shape, shares = shapes.scaled(distances)
             heads, windows = [*heads, by_shape], [*windows, window]
             if blames:
@@ -241,7 +256,8 @@ class AnomalyModel(Sampling):
             scores, averages = combined(heads[0][:, 0], by_state), by_state[-1:]
         stacked = np.array(windows, ndmin=3)
         carried = values[-1], predicted[-1], predictor, states[-1], averages, drift, stacked
-        return scores, np.hstack(heads), blame, Memory(memory.steps + len(values), *carried)
+        after = Memory(memory.steps + len(values), *carried, windows_from=memory.windows_from)
+        return scores, np.hstack(heads), blame, after
 
     def _bridge(self, values: Floats, unknown: Booleans, memory: Memory) -> Floats | None:
         """Fill one step's missing values in place, from its prediction and its other channels.

@@ -9,15 +9,7 @@ from echowell.engine import filters
 from echowell.engine.cpu.sample import LANES, Stepper, as_columns, nearest_column, take_step
 from echowell.runtime.compiling import as_part, kernel, part, pinned
 from echowell.signals.anomalies import model as limits
-from echowell.signals.anomalies.model import (
-    OUTAGE,
-    SIGNALS,
-    AnomalyModel,
-    Assessment,
-    Distance,
-    Memory,
-    slots,
-)
+from echowell.signals.anomalies.model import LEAP, SIGNALS, AnomalyModel, Assessment, Distance, Memory, slots
 from echowell.signals.anomalies.scores import FATIGUE_TIMESCALE, LARGE, SCORE_TIMESCALE, SLOW_TIMESCALE
 from echowell.signals.anomalies.shapes import ORDER, Shapes, rates
 from echowell.signals.sensors import Sampler, seconds
@@ -74,13 +66,13 @@ def sampler(model: AnomalyModel) -> Sampler:
     constants, run = (stepper, tables, shapes, float(model.threshold)), pinned(_step)
     channels, week = model.sensors.scaler.channels, model.week
     room, rows, no_week = stepper.room, (ROWS, max(SIGNALS * channels, ORDER)), np.zeros(channels)
-    searched, leap = ORDER + shapes.columns.shape[-1], (OUTAGE + 1.5) * model.step.size if model.step else 0
+    searched, interval = ORDER + shapes.columns.shape[-1], model.step.size if model.step else 1
 
     def step(
         reading: Floats, memory: Any, blames: bool, times: Array | None
     ) -> tuple[Assessment, Memory] | None:
         time = np.nan if times is None else seconds(times, model.step, 1)[0]
-        if memory.steps < max(1, model.washout) or time - memory.time > leap:
+        if memory.steps < max(1, model.washout) or (time - memory.time) / interval > LEAP:
             return None
         usual = no_week if week is None else week[slots(np.array([time]), len(week))[0]] + 0 * time
         carried: Any = tuple(map(np.ndarray.copy, memory[1:8]))
@@ -88,11 +80,12 @@ def sampler(model: AnomalyModel) -> Sampler:
             np.empty(channels if blames else 0),
             (np.empty(room), np.empty(rows), np.empty(searched, "f")),
         )
-        score = run(constants, work, memory.steps, memory.gaps, reading, usual, carried, blame)
+        start = memory.windows_from
+        score = run(constants, work, memory.steps - start, memory.gaps, reading, usual, carried, blame)
         if not score >= 0:
             return None
         found: Any = np.float64(score), np.bool_(score > model.threshold), blame
-        return Assessment(*found), Memory._make((memory.steps + 1, *carried, memory.gaps, time))
+        return Assessment(*found), Memory._make((memory.steps + 1, *carried, memory.gaps, time, False, start))
 
     return step
 
@@ -101,7 +94,7 @@ def sampler(model: AnomalyModel) -> Sampler:
 def _step(
     constants: Any,
     rooms: Any,
-    steps: int,
+    window_steps: int,
     gaps: Integers,
     reading: Floats,
     usual: Floats,
@@ -137,7 +130,7 @@ def _step(
     by_error = _distance(work[ERRORS], of_errors, work, blame)
     by_state = max(_distance(states, of_states, work, blame), _distance(work[LEVELS], of_levels, work, blame))
     for width in range(len(shapes.widths)):
-        _judge_shapes(shapes, width, steps, values, windows[width], work, search, blame)
+        _judge_shapes(shapes, width, window_steps, values, windows[width], work, search, blame)
     total = blame.sum()
     for at in range(len(blame)):
         blame[at] /= total

@@ -157,18 +157,19 @@ def _detector(model: anomalies.AnomalyModel, schema: Schema) -> Program:
         "LARGEST_SIGNAL",
         "SMALLEST_SIZE",
         "STATE_TIMESCALE",
-        "SILENCE",
     )
     timescales = "SCORE_TIMESCALE", "SLOW_TIMESCALE", "FATIGUE_TIMESCALE", "LARGE"
-    constants: Constants = {name: getattr(anomalies, name) for name in (*limits, "WEEK")}
+    constants: Constants = {
+        name: getattr(anomalies, name) for name in (*limits, "OUTAGE", "SILENCE", "LEAP", "WEEK")
+    }
     constants |= {name: getattr(scores, name) for name in timescales}
     constants |= {
         "threshold": float(model.threshold),
         "washout": model.washout,
-        "cycle": (1 + model.washout) * math.lcm(*(each.width for each in model.shapes)),
+        "cycle": math.lcm(*(each.width for each in model.shapes)),
         "usual_changes": model.sensors.usual_change,
         "outages": model.outage,
-        "leap": (anomalies.OUTAGE + 1.5) * model.step.size if model.step else np.inf,
+        "interval": float(model.step.size) if model.step else np.inf,
         "recent": RECENT,
         "drift_limits": model.drift[:, :-4],
         "drift_at_rest": model.drift[:, -4:],
@@ -187,7 +188,7 @@ def _detector(model: anomalies.AnomalyModel, schema: Schema) -> Program:
         constants[f"{name}_blame"] = distance.to_blame.T.ravel()
     base = _reservoir(schema, model.sensors.scaler, model.stack, model.linear)
     channels, sources = len(base.channels), sum(len(each.sources) for each in model.shapes)
-    numbers = channels * (channels + 13) + sources * (shapes.ORDER + 2) + 12
+    numbers = channels * (channels + 13) + sources * (shapes.ORDER + 2) + 14
     return _extended(
         *(base, ("scores", "shapes", "detector"), constants | _shapes(model.shapes), numbers),
         outputs=["score"],

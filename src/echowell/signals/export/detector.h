@@ -1,6 +1,6 @@
 /* What is forgotten after an outage. */
 typedef struct {
-    long steps;
+    long steps, window_steps;
     model_reservoir predictor;
     model_real values[MODEL_CHANNELS], expected[MODEL_CHANNELS], signals[4 * MODEL_CHANNELS];
     model_averages averages;
@@ -16,28 +16,22 @@ typedef struct {
     model_real equations[MODEL_CHANNELS][MODEL_CHANNELS + 1];
     model_series series;
     double time;
-    int is_timed, was_timed, has_leapt, slot;
+    model_real skipped; /* The steps that the time has just leapt. */
+    int is_timed, was_timed, had_leapt, slot;
 } model_state;
-
-/* The levels of drifting channels stay. */
-static inline void model_start_afresh(model_state *state) {
-    model_clear(&state->series, sizeof state->series);
-    for (int channel = 0; channel < MODEL_CHANNELS; channel++)
-        for (int at = 1; at < 4; at++) state->drift[channel][at] = model_drift_at_rest[channel][at];
-}
 
 /* Starts a new series. */
 static inline void model_reset(model_state *state) {
     model_clear(state, sizeof *state);
-    model_start_afresh(state);
     for (int channel = 0; channel < MODEL_CHANNELS; channel++)
-        state->drift[channel][0] = model_drift_at_rest[channel][0];
+        for (int at = 0; at < 4; at++) state->drift[channel][at] = model_drift_at_rest[channel][at];
 }
 
 /* Gives the next step its time: local seconds since 1970, or a number if the training times were numbers. */
 static inline void model_set_time(model_state *state, double time) {
     state->is_timed = isfinite(time);
-    state->has_leapt = state->was_timed && time - state->time > (double)MODEL_LEAP;
+    double elapsed = state->was_timed && state->is_timed ? (time - state->time) / (double)MODEL_INTERVAL : 0;
+    state->skipped = (model_real)(elapsed > (double)MODEL_LEAP ? elapsed - 1 : 0);
     state->time = time;
 #if MODEL_SLOTS
     if (state->is_timed)
@@ -126,7 +120,7 @@ static inline model_real model_judge(model_state *state, const model_real *value
     for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
         model_real before = series->values[channel], value = values[channel];
         if (isnan(value)) value = before + changes[channel] * model_usual_changes[channel];
-        moves[channel] = series->steps ? value - before : 0;
+        moves[channel] = series->window_steps ? value - before : 0;
         levels[channel] = series->values[channel] = value;
         errors[channel] = changes[channel] - series->expected[channel];
         model_watch(series, channel, changes[channel], errors[channel], is_unknown[channel]);
@@ -147,27 +141,44 @@ static inline model_real model_judge(model_state *state, const model_real *value
         model_distance(levels, model_level_mean, model_level_root, model_level_blame, MODEL_CHANNELS, blame);
 #if MODEL_WIDTHS
     for (int width = 0; width < MODEL_WIDTHS; width++)
-        model_judge_shapes(&series->shapes[width], width, series->steps, moves, signs + 2 + 2 * width, blame);
+        model_judge_shapes(&series->shapes[width], width, series->window_steps, moves, signs + 2 + 2 * width,
+                           blame);
 #else
     (void)moves;
 #endif
-    if (++series->steps == 2 * MODEL_CYCLE) series->steps = MODEL_CYCLE; /* So the count never overflows. */
+    series->steps += series->steps <= MODEL_WASHOUT; /* Neither count ever overflows. */
+    if (++series->window_steps == 2 * MODEL_CYCLE) series->window_steps = MODEL_CYCLE;
     return model_score(&series->averages, by_error, fmaxf(by_state, by_level), signs);
 }
 
 /* Takes a reading of each channel, and gives one score. A score above MODEL_THRESHOLD is an alarm. */
 static inline void model_step(model_state *state, const float *readings, float *outputs) {
-    model_real values[MODEL_CHANNELS], silence = 0, total = 0;
-    int is_unknown[MODEL_CHANNELS], resumes = state->has_leapt;
+    model_real values[MODEL_CHANNELS], missed[MODEL_CHANNELS], silence = 0, total = 0;
+    int resumes = state->skipped > 0 && !state->had_leapt; /* Leap after leap is a slower clock. */
+    int is_unknown[MODEL_CHANNELS], is_back = 0, were_all_out = 1;
     for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
         model_real value = model_standardise(readings[channel], channel), *gap = &state->gaps[channel];
         values[channel] = isnan(value) ? value : model_clip(value, MODEL_LARGEST_READING);
         is_unknown[channel] = isnan(value) || *gap > 0;
-        resumes |= !isnan(value) && *gap > model_outages[channel];
+        is_back |= !isnan(value) && *gap > model_outages[channel];
+        missed[channel] = state->skipped + *gap;
+        were_all_out &= *gap > MODEL_OUTAGE;
+        resumes |= !isnan(value) && *gap > MODEL_SILENCE * model_outages[channel];
         *gap = isnan(value) ? *gap + 1 : 0;
         silence = fmaxf(silence, *gap / (MODEL_SILENCE * model_outages[channel]));
     }
-    if (resumes) model_start_afresh(state);
+    if (resumes || (is_back && were_all_out)) {
+        model_clear(&state->series, sizeof state->series);
+        /* The slack of the drift has grown meanwhile, and its level rests on fewer readings. */
+        for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
+            state->drift[channel][1] += state->skipped * model_drift_limits[channel][3];
+            state->drift[channel][3] = fmaxf(state->drift[channel][3] - missed[channel], 0);
+        }
+    }
+    if (is_back) state->series.window_steps = 0; /* The windows hold guesses for long. */
+#if MODEL_WIDTHS
+    if (is_back) model_clear(state->series.shapes, sizeof state->series.shapes);
+#endif
     for (int channel = 0; channel < MODEL_CHANNELS; channel++)
         values[channel] =
             model_without_drift(values[channel], model_drift_limits[channel], state->drift[channel]);
@@ -182,7 +193,9 @@ static inline void model_step(model_state *state, const float *readings, float *
     for (int channel = 0; channel < MODEL_CHANNELS; channel++) state->blame[channel] /= total;
     outputs[0] = (float)(silence > 1 ? fmaxf(score, silence * MODEL_THRESHOLD) : score);
     state->was_timed = state->is_timed;
-    state->is_timed = state->has_leapt = 0;
+    state->had_leapt = state->skipped > 0;
+    state->skipped = 0;
+    state->is_timed = 0;
 }
 
 /* The channel that is most to blame for the last step's score. */
