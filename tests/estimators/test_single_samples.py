@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from echowell import AnomalyDetector, EchowellError, ESNClassifier, ESNRegressor, Reservoir, load
 
 TIMES = pd.date_range("2024-01-01", periods=1400, freq="h")
-WORKING = ((TIMES.hour > 8) & (TIMES.dayofweek < 5))[:, None]
+WORKING = ((TIMES.hour > 8) & (TIMES.day_of_week < 5))[:, None]
 X = np.random.default_rng(0).normal(3 * WORKING + np.arange(1400)[:, None] * [0, 0, 0.01], 0.2)
 X, LATER = X[:900], np.asfortranarray(X[900:])
 LATER[300:330, 1] += 4
@@ -81,6 +81,16 @@ def test_samples_mix_with_chunks_mistakes_and_restarts(model, method, tmp_path):
     for twin in twins:
         assert_array_equal(getattr(twin, method)(LATER[51]), expected)
     assert_allclose(call(LATER[52:60]), getattr(model.stream(), method)(LATER[:60])[52:], atol=1e-3)
+
+
+def test_named_readings_go_to_their_channels():
+    model = ESNRegressor(reservoir=RESERVOIRS[0], random_state=0).fit(pd.DataFrame(X, columns=[*"abc"]), X)
+    rows, expected = pd.DataFrame(LATER[:3], columns=[*"abc"]), model.stream().predict(LATER[:3])
+    assert_allclose(model.stream().predict(rows[[*"cab"]].to_dict("list")), expected)
+    nullable = [row for _, row in rows[[*"cab"]].astype("Float64").iterrows()]
+    assert_allclose(one_by_one(model, "predict", nullable), expected)
+    with pytest.raises(EchowellError, match="the sample has no 'a'"):
+        model.stream().predict(pd.Series(X[0], [*"xyz"]))
 
 
 def test_a_detector_of_an_earlier_release_streams_and_is_saved(tmp_path):

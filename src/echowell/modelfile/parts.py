@@ -45,7 +45,7 @@ class SavedStream:
     """A model at work. `memories` and a detector's `watches` are by the name of the series."""
 
     estimator: SavedEstimator
-    memories: dict[str, object]
+    memories: dict[str, Any]
     watches: dict[str, object] = field(default_factory=dict)
     forgetting: float = 1.0
     readout: Any = None

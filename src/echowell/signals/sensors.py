@@ -105,8 +105,9 @@ def stream_times(chunk: Any, given: Any, step: Step, schema: Schema) -> Array | 
         if index.dtype.kind in "iuf" and (not step.is_dated or index.isna().all()):
             return np.asarray(index, float)
         if index.dtype.kind not in "iuf" and step.is_dated:
-            is_day_first = schema.date_order == "dmy" and not str(index[0])[:4].isdigit()
-            return np.asarray(pd.DatetimeIndex(index, dayfirst=is_day_first).tz_localize(None))
+            if schema.date_order == "dmy" and not str(index[0])[:4].isdigit():
+                index = pd.to_datetime(index, dayfirst=True)
+            return np.asarray(pd.DatetimeIndex(index).tz_localize(None))
     kind = "dates, such as '2024-01-31 12:00'" if step.is_dated else "numbers"
     raise EchowellError(f"cannot read the times {repr(given)[:60]}: as in training, give {kind}")
 
@@ -123,10 +124,12 @@ def seconds(times: Array | None, step: Step | None, count: int) -> Floats:
 def as_chunk(chunk: Any, schema: Schema) -> tuple[Floats, bool]:
     """A stream's next (steps, channels), and whether they came as one sample, without an axis for time."""
     channels, names = schema.channels or 0, () if type(chunk) is np.ndarray else tuple(schema.names("value"))
-    if names and hasattr(chunk, "keys") and getattr(chunk, "ndim", 1) == 1 and set(names) & set(chunk.keys()):
+    keys = list(chunk.keys()) if names and hasattr(chunk, "keys") and getattr(chunk, "ndim", 1) == 1 else []
+    if set(names) & set(keys) or (len(keys) == channels > 1 and isinstance(keys[0], str)):
         if absent := [name for name in names if name not in chunk]:
             raise EchowellError(f"the sample has no {absent[0]!r}: give NaN for a reading that is missing")
-        chunk = [chunk[name] for name in names]
+        cells = [None if type(cell := chunk[name]).__name__ == "NAType" else cell for name in names]
+        chunk = checks.numeric("chunk", cells).T  # A dictionary may hold a list for each channel.
     elif names and set(names) <= set(checks.column_names(chunk)):
         chunk = checks.plain(chunk)[list(names)]
     values = schema.masked(checks.numeric("chunk", chunk))

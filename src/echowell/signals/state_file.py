@@ -32,7 +32,16 @@ def memories_of(saved: SavedStream) -> dict[str, Any]:
     if any(_layout(memory) not in layouts for memory in saved.memories.values()):
         raise ValueError("the stream's memory does not fit its model")
     make: Any = getattr(model.rest, "_make", tuple)
-    return {name: make(memory) for name, memory in saved.memories.items()}
+    return {name: make(map(_widened, memory)) for name, memory in saved.memories.items()}
+
+
+def _widened(part: Any) -> Any:
+    """An array in the one type that the kernels take for its kind."""
+    if not isinstance(part, np.ndarray) or part.dtype.kind not in "if":
+        return part
+    if not np.isfinite(part).all():
+        raise ValueError("the stream's memory is not finite")
+    return np.array(part, f"{part.dtype.kind}8", order="C")
 
 
 def _layout(memory: Any) -> Any:

@@ -1,7 +1,7 @@
 """Models at work on one series that arrives in pieces. The answers are those for the whole series.
 
 A chunk is (time, channels), or one sample of shape (channels,), whose answer then has no axis for time. A
-sample may also be a dictionary by channel name. NaN is a missing reading. A call that fails changes nothing.
+dictionary by channel name may hold either. NaN is a missing reading. A call that fails changes nothing.
 """
 
 import os

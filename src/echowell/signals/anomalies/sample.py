@@ -64,7 +64,7 @@ def sampler(model: AnomalyModel) -> Sampler:
     )
     shapes = _windows(model.shapes)
     constants, run = (stepper, tables, shapes, float(model.threshold)), pinned(_step)
-    channels, week = model.sensors.scaler.channels, model.week
+    channels, week = model.sensors.scaler.channels, None if model.week is None else model.week.astype(float)
     room, rows, no_week = stepper.room, (ROWS, max(SIGNALS * channels, ORDER)), np.zeros(channels)
     searched, interval = ORDER + shapes.columns.shape[-1], model.step.size if model.step else 1
 
