@@ -29,7 +29,7 @@ def written(method, **options):
 def test_every_setting_and_option_is_a_parameter(texts, detector):
     for server, options in (
         (texts, {"keep_columns", "top", "threshold", "probabilities", "max_novelty", "explain"}),
-        (detector, {"per_step"}),
+        (detector, {"per_step", "threshold", "hindsight", "min_steps", "episodes"}),
     ):
         route = server("/openapi.json")[1]["paths"]["/answer"]["post"]
         assert {each["name"] for each in route["parameters"]} == {"name", "view", *Data.SETTINGS, *options}

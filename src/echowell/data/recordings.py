@@ -207,7 +207,7 @@ def instants_of(table: Table, times: Sequence[str]) -> Array | None:
         dates = pd.DatetimeIndex(read_dates(table.source, "", times, table.lines)[0])
         # Where the clocks go back in autumn, only universal time keeps the rows in order.
         local = dates.tz_localize(None)
-        return np.asarray(local if local.is_monotonic_increasing else dates.values)
+        return np.asarray(local if local.is_monotonic_increasing or not dates.tz else dates.tz_convert(None))
     return None
 
 

@@ -31,7 +31,9 @@ OFTEN = 0.1
 def unusual_steps(timeline: Timeline, seasons: tuple[int, ...], lengths: Integers) -> Booleans:
     """(steps, channels), judged on the first `lengths` steps. One with a known cause is spared."""
     batch, found = timeline.values, np.zeros(timeline.values.values.shape, bool)
-    for series, channel in np.argwhere(_are_suspect(batch, min(seasons, default=1))):
+    for series, channel in np.argwhere(
+        _are_suspect(batch.spans(batch.offsets[:-1], batch.offsets[:-1] + lengths), min(seasons, default=1))
+    ):
         own = np.arange(lengths[series])[-LATEST_STEPS:]
         with np.errstate(all="ignore"):
             is_unusual = _launch(values := batch.values[batch.offsets[series] + own, channel])
@@ -44,9 +46,8 @@ def unusual_steps(timeline: Timeline, seasons: tuple[int, ...], lengths: Integer
         if is_unusual.any():
             marks = timeline.dated(np.array([series]), own[None])[0, :, 1:]
             causes = np.c_[marks, timeline.known.values[timeline.known.offsets[series] + own]]
-            found[batch.offsets[series] + own, channel] = is_unusual & ~_has_cause(
-                is_unusual, np.nan_to_num(causes)
-            )
+            is_unusual &= ~_has_cause(is_unusual, values, np.nan_to_num(causes))
+            found[batch.offsets[series] + own, channel] = is_unusual
     return found
 
 
@@ -125,9 +126,16 @@ def _expected(values: Floats, period: int) -> Floats:
     return np.asarray(season * level(values / season, width))
 
 
-def _has_cause(is_unusual: Booleans, columns: Floats) -> Booleans:
-    """The steps at which a column stands out, if the series is often unusual when that column does."""
+def _has_cause(is_unusual: Booleans, values: Floats, columns: Floats) -> Booleans:
+    """The steps at which a column stands out, if the series is often unusual when that column does.
+
+    An input that is on half of the time never stands out. So with any input, common values have a cause too.
+    """
+    low, high = np.nanquantile(values, [OFTEN, 1 - OFTEN])
+    is_common = (
+        (values > (1 - OF_SIZE) * low) & (values * (1 - OF_SIZE) < high) & np.ptp(columns, axis=0).any()
+    )
     departures = np.abs(columns - np.median(columns, axis=0))
     stands_out = departures > DEVIATIONS * 1.48 * np.median(departures, axis=0)
     is_cause = stands_out[is_unusual].sum(axis=0) >= OFTEN * stands_out.sum(axis=0)
-    return np.asarray(stands_out[:, is_cause].any(axis=1))
+    return np.asarray(stands_out[:, is_cause].any(axis=1) | is_common)

@@ -168,6 +168,7 @@ def _conditions(part: Any) -> Conditions:
             )
         case "memory_head":
             yield len(part.networks) == 2 and part.limits.ndim == 2 and len(part.limits) == 2
+            yield part.fits_its_recipe()
         case "lag_head":
             yield from _of_lags(part)
         case "layout":
@@ -268,6 +269,13 @@ def _of_forecasts(model: Any) -> Conditions:
         )
         yield not model.with_inputs or len(model.with_inputs.effects.sizes) == len(
             inputs.marks + inputs.telling
+        )
+    if recipe := model.memories and model.memories.recipe:
+        read = imported("forecast.inputs", "with_channels_as_inputs")(inputs.chosen(ending.timeline))
+        yield (recipe.marks, recipe.inputs, recipe.columns.channels) == (
+            read.marks,
+            len(inputs.telling),
+            read.columns,
         )
     yield not model.smoothers or len(model.smoothers.effects.sizes) == known.channels * (not inputs)
     width = series if model.layout.container == "wide" else values.channels

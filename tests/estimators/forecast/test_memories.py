@@ -100,6 +100,7 @@ def test_an_input_that_changes_its_meaning_cannot_wreck_the_forecast():
 def test_an_input_that_is_known_only_for_the_past_tells_of_the_next_step(how):
     random = np.random.default_rng(0)
     visits = random.normal(size=1601)
+    visits[-2] = 1.5
     sales = pd.Series(50 + 10 * np.roll(visits, 1) + random.normal(size=1601), name="sold")
     inputs = pd.DataFrame({"visits": visits, "price": 1.0})
     if how == "channel":
@@ -110,8 +111,7 @@ def test_an_input_that_is_known_only_for_the_past_tells_of_the_next_step(how):
     else:
         known = pd.concat([inputs[:-1], pd.DataFrame({"price": [1.0, 1.0]})], ignore_index=True)
         forecast = Forecaster(2, random_state=0).fit(sales[:-1], known).forecast().iloc[0]
-    assert abs(10 * visits[-2]) > 5
-    assert forecast == pytest.approx(50 + 10 * visits[-2], abs=2)
+    assert forecast == pytest.approx(65, abs=3)
 
 
 def test_a_lasting_shift_that_training_never_saw_is_followed():

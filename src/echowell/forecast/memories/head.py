@@ -104,6 +104,11 @@ class MemoryHead:
         shape = self.recipe.window, horizon
         return forecast_windows(partial(self._predicted, levels), timeline, steps, shape, 200 * horizon)
 
+    def fits_its_recipe(self) -> bool:
+        """Whether the weights suit the features. It may also raise `ValueError` if they do not."""
+        shard = Shard(np.arange(2.0)[None], np.zeros((1, 3, self.recipe.columns.channels)), np.zeros((1, 3)))
+        return self._predicted(LEARNT, shard).shape == (1 + len(LEARNT), 1, 1)
+
     def _predicted(self, levels: Floats, shard: Shard) -> Floats:
         count, width = shard.windows.shape
         windows, ahead = np.divmod(
