@@ -15,7 +15,7 @@ from echowell.forecast.inputs import LEAST_RANGE, Inputs
 from echowell.forecast.marks import AROUND_HOLIDAYS, marks_of, with_marks
 from echowell.forecast.smoothers.effects import Effects, own_scale, surprises
 from echowell.forecast.smoothers.families import counts
-from echowell.forecast.timeline import Timeline, evenly, filled, means_of, runs
+from echowell.forecast.timeline import Timeline, evenly, filled, means_of
 from echowell.forecast.windows import shard_of
 
 SAMPLED_VALUES, SAMPLED_STEPS = 2_000_000, 2200
@@ -36,8 +36,7 @@ def fit_inputs(
     timeline: Timeline, seasons: tuple[int, ...], past: tuple[int, ...], holidays: str | None
 ) -> tuple[Inputs, Timeline]:
     """The inputs, and the observed timeline as they prepare it. `past` are not known in advance."""
-    starts, period = timeline.known.offsets[:-1], min(seasons, default=1)
-    known = timeline.known.spans(starts, starts + timeline.values.lengths)
+    known, period = timeline.known_so_far(), min(seasons, default=1)
     least, most = (each.reduceat(known.values, known.offsets[:-1]) for each in (np.fmin, np.fmax))
     fixed = np.flatnonzero((least == most).all(axis=0) & (np.ptp(least, axis=0) > 0)).tolist()
     changes = (np.abs(np.diff(known.values, axis=0)) > 0)[known.times[1:] > 0].sum(axis=0)
@@ -147,10 +146,10 @@ def _telling_marks(timeline: Timeline, period: int, holidays: str | None) -> lis
 
 def _closing(timeline: Timeline, columns: list[int]) -> tuple[tuple[int, float], ...]:
     """Each input's least or greatest value, if every channel of every series was zero whenever it had it."""
-    batch, known, found = timeline.values, timeline.known, []
+    batch, known, found = timeline.values, timeline.known_so_far(), []
     is_zero, is_seen = (batch.values == 0).all(axis=1), np.isfinite(batch.values).all(axis=1)
     for column in columns if is_zero.any() else ():
-        values = known.values[runs(known.offsets[:-1], batch.lengths), column]
+        values = known.values[:, column]
         for value in np.nanmin(values), np.nanmax(values):
             if is_zero[has_it := (values == value) & is_seen].all():
                 zeros, rest = (

@@ -15,24 +15,24 @@ from echowell.runtime import progress
 
 
 @progress.stage("Explaining")
-def explain(model: ForecastModel, starts: Starts, horizon: int) -> dict[str, Floats]:
-    """The (series, horizon, channels) parts, for starts at the series' ends.
+def explain(model: ForecastModel, starts: Starts, forecast: Floats) -> dict[str, Floats]:
+    """The parts of a (series, horizon, channels) forecast, for starts at the series' ends.
 
     Each input in turn is set to its median in the series' past, and its part is what that takes from the
     forecast. Then the same is done for the marks of the calendar. The rest is the level and the season.
     """
-    timeline, parts = starts.timeline, list[Floats]()
+    timeline, horizon, rest, parts = starts.timeline, forecast.shape[1], forecast, list[Floats]()
     names = model.input_names or [f"input {at + 1}" for at in range(timeline.known.channels)]
     groups = np.array([name.partition(WORD_MARK)[0] for name in names])
-    rest, past = model.predict(starts, horizon)[0], model.past_inputs
-    for group in [*dict.fromkeys(groups), None]:
-        if group is not None:
-            timeline = _with_usual_inputs(timeline, np.flatnonzero(groups == group).tolist(), past)
-        elif model.inputs and model.inputs.marks:
-            timeline = _with_usual_marks(
-                with_marks(timeline, model.inputs.marks, model.inputs.holidays), horizon
-            )
-        parts.append(rest - (rest := model.predict(replace(starts, timeline=timeline), horizon)[0]))
+    for group in dict.fromkeys(groups):
+        timeline = _with_usual_inputs(timeline, np.flatnonzero(groups == group).tolist(), model.past_inputs)
+        without = model.predict(replace(starts, timeline=timeline), horizon)[0]
+        parts.append(rest - without)
+        rest = without
+    before_marks = rest
+    if model.inputs and model.inputs.marks:
+        marked = with_marks(timeline, model.inputs.marks, model.inputs.holidays)
+        rest = model.predict(replace(starts, timeline=_with_usual_marks(marked, horizon)), horizon)[0]
 
     level = rest
     if model.smoothers and model.seasons:
@@ -41,7 +41,7 @@ def explain(model: ForecastModel, starts: Starts, horizon: int) -> dict[str, Flo
         # The other heads' seasons differ a little from the smoothers', and that must not ripple the level.
         level = uniform_filter1d(level, min(horizon, *model.seasons), axis=1)
     titles = distinct(["level", "season", "calendar", *map(str, dict.fromkeys(groups))])
-    return dict(zip(titles, [level, rest - level, parts[-1], *parts[:-1]], strict=True))
+    return dict(zip(titles, [level, rest - level, before_marks - rest, *parts], strict=True))
 
 
 def _with_usual_inputs(timeline: Timeline, columns: list[int], past: tuple[int, ...]) -> Timeline:

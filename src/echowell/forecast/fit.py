@@ -58,12 +58,12 @@ def fit_forecaster(settings: ForecastSettings, panel: Panel) -> ForecastModel:
     if trials and (shares < 1).any():
         timeline = with_channels_as_inputs(prepared).by_channel()
         ballot, reach = Ballot.of(timeline, trials), min(horizon, int(lengths.max()) // 2, LONGEST_REACH)
-        memories, quantiles, shape = None, None, (len(inputs.telling), seasons, reach)
+        memories, quantiles = None, None
         if ballot.rows.size and not asked:
-            memories, quantiles = fit_memories(timeline, *shape, ballot.rows, settings.lags.seed) or (
-                None,
-                None,
+            fitted = fit_memories(
+                timeline, len(inputs.telling), seasons, reach, ballot.rows, settings.lags.seed
             )
+            memories, quantiles = fitted or (None, None)
         votes = ballot.votes(timeline, min(seasons, default=1), quantiles)
         with_inputs, memories = trials[-1].head if votes[0] else None, memories if votes[1] else None
         model = replace(model, with_inputs=with_inputs, memories=memories, votes=votes)

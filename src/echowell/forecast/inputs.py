@@ -39,7 +39,7 @@ class Inputs:
         """With NaN at closed steps, and at the unusual steps among the first `lengths` of each series."""
         timeline, values = with_marks(timeline, self.marks, self.holidays), timeline.values
         if self.closing:
-            is_closed = self.closed(timeline.known.values[runs(timeline.known.offsets[:-1], values.lengths)])
+            is_closed = self.closed(timeline.known_so_far().values)
             is_closed &= np.repeat(np.logical_or.reduceat(~is_closed, values.offsets[:-1]), values.lengths)
             timeline = timeline.with_values(np.where(is_closed[:, None], np.nan, values.values))
         if (is_unusual := unusual_steps(timeline, seasons, lengths)).any():
@@ -60,8 +60,7 @@ class Inputs:
 
     def widening(self, timeline: Timeline, series: Integers, coming: Floats) -> Floats:
         """(series, horizon): the share by which intervals widen where an input is far outside its range."""
-        known = timeline.known
-        past = known.spans(known.offsets[:-1], known.offsets[:-1] + timeline.values.lengths)
+        past = timeline.known_so_far()
         least, most = (
             each.reduceat(past.values, past.offsets[:-1])[series, None] for each in (np.fmin, np.fmax)
         )

@@ -329,11 +329,7 @@ def _stacked(inputs: Any, layout: Layout) -> Rows:
 def warn_of_gaps(name: str, timeline: Timeline, layout: Layout) -> None:
     """One warning for all that is missing, in the series and in their inputs."""
     found = []
-    starts = timeline.known.offsets[:-1]
-    for label, batch in (
-        (name, timeline.values),
-        ("inputs", timeline.known.spans(starts, starts + timeline.values.lengths)),
-    ):
+    for label, batch in (name, timeline.values), ("inputs", timeline.known_so_far()):
         if len(gaps := np.flatnonzero(np.isnan(batch.values).any(axis=1))):
             series = np.searchsorted(batch.offsets, gaps[:1], side="right") - 1
             when = layout.times(series, gaps[:1] - batch.offsets[series] - timeline.values.lengths[series])[0]

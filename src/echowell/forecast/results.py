@@ -67,7 +67,7 @@ def forecasts(model: ForecastModel, schema: Schema, question: Question) -> Forec
             "forecast", horizon * len(layout) * len(model.shares) * (1 + len(question.levels) // 3)
         )
     values = model.predict(starts, horizon, question.levels)
-    parts = explaining.explain(model, starts, horizon) if question.explain else {}
+    parts = explaining.explain(model, starts, values[0]) if question.explain else {}
     if checks.flag("totals", question.totals):
         if layout.container == "one" and (channels := values.shape[3]) > 1:
             layout, past = layout.as_wide(list(layout.forms[0].names or range(channels))), past.by_channel()

@@ -38,6 +38,11 @@ class Timeline:
         """The marks and the inputs."""
         return self.marks + self.known.channels
 
+    def known_so_far(self) -> Batch:
+        """The inputs at the steps of `values`, without those that run on into the future."""
+        starts = self.known.offsets[:-1]
+        return self.known.spans(starts, starts + self.values.lengths)
+
     def dated(self, series: Integers, times: Integers) -> Floats:
         """(series, times, 1 + marks): the rows of `dates`."""
         rows = 0 * times if self.firsts is None else self.firsts[series, None] + np.maximum(times, 0)

@@ -15,8 +15,6 @@ from echowell.modelfile.parts import ESTIMATORS, imported, tag_of
 
 # Counts are added to arrays of int64.
 MOST_ROWS = 2**62
-# No season or reach of a forecaster is longer.
-MOST_PERIOD = 100_000
 # A constant channel has an infinite spread, and the errors of huge targets may overflow when squared.
 # A forecast may have no limits.
 MAY_BE_INFINITE = ("limits", "spread", "tolerances", "held_out_rmse")
@@ -150,7 +148,8 @@ def _conditions(part: Any) -> Conditions:
         case "forecast_model":
             yield from _of_forecasts(part)
         case "smoother_head":
-            yield all(1 < season <= MOST_PERIOD for season in part.seasons) and 0 < part.reach < MOST_ROWS
+            longest = imported("forecast.smoothers.head", "LONGEST_SEASON")
+            yield all(1 < season <= longest for season in part.seasons) and 0 < part.reach < MOST_ROWS
             yield part.weights.shape == (part.feature_count,)
             yield part.quantiles.ndim == 1 and len(part.quantiles)
         case "effects":
@@ -159,8 +158,9 @@ def _conditions(part: Any) -> Conditions:
             yield (part.sizes > 0).all() and (part.stiffness > 0).all()
             yield part.reaches is None or part.reaches.shape == part.sizes.shape
         case "recipe":
+            longest = imported("forecast.smoothers.head", "LONGEST_SEASON")
             yield (
-                all(1 < each <= MOST_PERIOD for each in (*part.seasons, 1 + part.reach))
+                all(1 < each <= longest for each in (*part.seasons, 1 + part.reach))
                 and min(part.marks, part.inputs) >= 0
             )
             yield (
