@@ -97,6 +97,13 @@ def test_the_weight_lands_on_the_planted_shape(model):
         model.explain(case, label="0")
 
 
+@pytest.mark.parametrize("settings", [{"pooling": "change"}, {"bidirectional": True}])
+def test_a_recurrent_head_alone_is_explained(settings):
+    model = SequenceClassifier(reservoir=Reservoir(200), random_state=0, **settings).fit(X, Y)
+    for case, start in list(zip(NEW_X, STARTS, strict=True))[1:8:2]:
+        assert start <= model.explain(case, label=1).argmax() < start + len(SHAPE)
+
+
 def test_a_regressor_explains_each_output_and_not_its_padding():
     regressor, padded = fast(SequenceRegressor).fit(X, np.c_[Y, -2 * Y]), np.r_[NEW_X[1][:, 0], np.nan]
     weights = regressor.explain(padded)

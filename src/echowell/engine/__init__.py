@@ -8,7 +8,7 @@ weights and b the bias. `reference` is the specification of `run` and `generate`
 """
 
 from echowell.engine.batch import Batch
-from echowell.engine.dispatch import generate, memories_at, pool_windows, run
+from echowell.engine.dispatch import generate, memories_at, pool_stretches, pool_windows, run
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.poolings import POOLINGS
 from echowell.engine.request import Generated, Loop, Noise, Origins, Request, Result
@@ -28,6 +28,7 @@ __all__ = [
     "Windows",
     "generate",
     "memories_at",
+    "pool_stretches",
     "pool_windows",
     "run",
 ]

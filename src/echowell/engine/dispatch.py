@@ -16,7 +16,7 @@ from echowell.engine.batch import Batch
 from echowell.engine.network import Network
 from echowell.engine.poolings import IN_RECURRENCE, Tally
 from echowell.engine.request import Generated, Loop, Origins, Request, Result
-from echowell.engine.windows import Windows, reference_pool_windows
+from echowell.engine.windows import Windows, pooled_steps, reference_pool_windows
 from echowell.errors import EchowellError, require
 from echowell.runtime import devices, holding
 
@@ -84,7 +84,23 @@ def pool_windows(windows: Windows, batch: Batch) -> Floats:
             return reference_pool_windows(windows, batch).astype(np.float32)
     from echowell.engine.cpu import windows as compiled
 
-    return compiled.pool_windows(windows, batch)
+    steps = pooled_steps(windows, batch.lengths[None])
+    return compiled.pool_windows(windows, batch, np.arange(len(batch)), *steps)
+
+
+def pool_stretches(windows: Windows, sequence: Batch, cuts: Integers) -> tuple[Floats, Integers]:
+    """`pool_windows` for each stretch between the `cuts` of one sequence, and its (stretches, banks) windows.
+
+    A window belongs to the stretch that holds its middle. The poolings of a stretch with none are NaN.
+    """
+    from echowell.engine.cpu import windows as compiled
+
+    starts, stops = pooled_steps(windows, sequence.lengths[None])
+    bounds = np.hstack([starts, np.clip(cuts[1:] + windows.widths[:, None] // 2, starts, stops)])
+    pooled = compiled.pool_windows(
+        windows, sequence, np.zeros(len(cuts) - 1, int), bounds[:, :-1], bounds[:, 1:]
+    )
+    return pooled, np.diff(bounds).T
 
 
 def memories_at(windows: Windows, batch: Batch, sequences: Integers, times: Integers) -> Floats:

@@ -207,7 +207,7 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
     def explain(self, sequence: Any, label: Any = None) -> Floats:
         """A weight for each step of one sequence: how much it speaks for `label`, or for the predicted one.
 
-        It is what the label's score loses when the steps around that one are smoothed away.
+        It is what the label's score loses when the stretch around that step is left out.
         `plots.explanation` draws it. Raises `EchowellError` for a label that is not in `classes_`.
         """
         labels = self.classes_.tolist()
@@ -250,7 +250,7 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator, Evaluated):  # type: 
     def explain(self, sequence: Any) -> Floats:
         """How much each step of one sequence raises the prediction: (steps,), or (steps, outputs).
 
-        It is what the prediction loses when the steps around that one are smoothed away.
+        It is what the prediction loses when the stretch around that step is left out.
         """
         weights = self._explain(sequence, lambda scores: np.eye(len(scores)))
         return weights[:, 0] if self._numbers.flat else weights

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from echowell import engine
 from echowell.arrays import Floats, Integers
 from echowell.core.scaler import Scaler, by_channel
 from echowell.core.stack import Stack
-from echowell.engine import Batch, Windows
+from echowell.engine import Batch, Request, Windows
 from echowell.engine.windows import WINDOW_POOLINGS
 from echowell.runtime import devices
 
@@ -36,6 +37,16 @@ class Features(ABC):
     @abstractmethod
     def rows(self, batch: Batch, salt: int | None = None) -> Floats:
         """(sequences, size). `salt` is None except in training: see `Stack.noise`."""
+
+    def without_stretches(self, sequence: Floats, cuts: Integers) -> Floats:
+        """The row of one sequence, and then a row for each stretch between the `cuts`, with that left out.
+
+        Here the stretch is set to the sequence's median. Features that pool over time have a quicker way.
+        """
+        copies = [sequence.astype(float) for _ in cuts]
+        for copy, (start, stop) in zip(copies[1:], pairwise(cuts), strict=True):
+            copy[start:stop] = np.median(sequence, axis=0)
+        return self.rows(Batch.of(copies))
 
     @property
     def size(self) -> int:
@@ -72,6 +83,24 @@ class RecurrentFeatures(Features):
         inputs = replace(batch, values=self.scaler.apply(input_values(batch, self.differences)))
         return self.stack.pooled(inputs, self.pooling, self.bidirectional, salt)
 
+    def without_stretches(self, sequence: Floats, cuts: Integers) -> Floats:
+        if "last" in self.pooling:
+            return super().without_stretches(sequence, cuts)
+        values = self.scaler.apply(input_values(Batch.of([sequence]), self.differences))
+        pooled = self._pool_stretches(Batch(values, cuts))
+        if self.bidirectional:
+            backwards = self._pool_stretches(Batch(values[::-1], len(values) - cuts[::-1]))
+            pooled = np.hstack([pooled, backwards[::-1]])
+        return _each_left_out(pooled, np.diff(cuts)[:, None])
+
+    def _pool_stretches(self, stretches: Batch) -> Floats:
+        """The poolings of consecutive stretches, each run from the state in which the one before ends."""
+        network, is_last = self.stack.network, np.isin(np.arange(stretches.steps) + 1, stretches.offsets)
+        ends = engine.run(network, Batch.of([stretches.values]), Request(keep=is_last)).kept
+        return engine.run(
+            network, stretches, Request(self.pooling, state=np.pad(ends[:-1], ((1, 0), (0, 0))))
+        ).pooled
+
 
 @dataclass(frozen=True)
 class WindowFeatures(Features):
@@ -103,13 +132,37 @@ class WindowFeatures(Features):
         for index, windows in enumerate(self.windows):
             pooled = engine.pool_windows(windows, window_input(windows.memory, inputs))
             rows[:, index] = pooled.reshape(rows[:, index].shape)
-        with np.errstate(invalid="ignore"):
-            for name in *AMPLITUDES, COUNT_OF_WINS:
-                pooled = rows[:, :, WINDOW_POOLINGS.index(name)]
-                np.sqrt(pooled, out=pooled)
-                if name in AMPLITUDES:
-                    np.log(np.add(pooled, 1, out=pooled), out=pooled)
-        return rows.reshape(len(batch), -1)
+        return _compressed(rows)
+
+    def without_stretches(self, sequence: Floats, cuts: Integers) -> Floats:
+        inputs, parts = Batch.of([self.scaler.apply(input_values(Batch.of([sequence]), True))]), []
+        for windows in self.windows:
+            pooled, counts = engine.pool_stretches(windows, window_input(windows.memory, inputs), cuts)
+            pooled.swapaxes(1, 2)[counts == 0] = 0
+            parts.append(_each_left_out(pooled, counts[:, None, :, None]))
+        return _compressed(np.stack(parts, axis=1))
+
+
+def _compressed(rows: Floats) -> Floats:
+    """Flat rows from (rows, sets of windows, poolings, ...), with large values drawn in, in place."""
+    with np.errstate(invalid="ignore"):
+        for name in *AMPLITUDES, COUNT_OF_WINS:
+            pooled = rows[:, :, WINDOW_POOLINGS.index(name)]
+            np.sqrt(pooled, out=pooled)
+            if name in AMPLITUDES:
+                np.log(np.add(pooled, 1, out=pooled), out=pooled)
+    return rows.reshape(len(rows), -1)
+
+
+def _each_left_out(pooled: Floats, counts: Integers) -> Floats:
+    """The mean of the stretches' poolings, and then that mean with each stretch in turn made average."""
+    shares = (counts / counts.sum(axis=0)).astype(pooled.dtype)
+    rows = np.empty((1 + len(pooled), *pooled.shape[1:]), pooled.dtype)
+    whole, others = np.einsum("s...,s...->...", pooled, shares, out=rows[0]), rows[1:]
+    np.subtract(whole, pooled, out=others)
+    others *= shares
+    others += whole
+    return rows
 
 
 @dataclass(frozen=True)

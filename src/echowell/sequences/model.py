@@ -14,8 +14,8 @@ from echowell.readout.linear import Linear
 from echowell.runtime import limits, progress, threads
 from echowell.sequences.features import Features, blocks
 
-# An explanation fades stretches of these parts of the sequence: a quarter, an eighth, and so on.
-EXPLAINED_PARTS, NARROWEST = (4, 8, 16, 32), 4
+# An explanation weighs at most this many stretches, of at least this many steps.
+MOST_STRETCHES, NARROWEST = 32, 6
 
 
 @dataclass(frozen=True)
@@ -79,34 +79,21 @@ class SequenceModel:
     def explain(self, sequence: Floats, direction: Floats) -> Floats:
         """(steps, directions): what each step adds to the scores, weighed by (outputs, directions).
 
-        Stretches of several widths are faded, one at a time, into the moving average. What the scores lose,
-        beyond the median for that width, is shared among the stretch's steps. The widths are averaged.
+        The sequence is cut into stretches, and each is left out of the features in turn. What the scores
+        lose, beyond the usual loss and its usual scatter, is shared among the stretch's steps.
         """
-        steps, whole = len(sequence), self.scores(Batch.of([sequence]))
-        widths = sorted({max(NARROWEST, steps // parts) for parts in EXPLAINED_PARTS})
-        weights = np.zeros((steps, direction.shape[1]))
-        with progress.stage("Explaining", len(widths)) as advance:
-            for width in widths:
-                # Bells that overlap by half, and so add up to 1 at every step.
-                centres = np.arange(0, steps + width / 2, width / 2)
-                distances = np.abs(np.arange(steps) - centres[:, None]) / width
-                bells = np.where(distances < 0.5, np.square(np.cos(np.pi * distances)), 0)
-                detail = sequence - _background(sequence, width)
-                faded = Batch.of([sequence - bell[:, None] * detail for bell in bells])
-                losses = (whole - self.scores(faded)) @ direction
-                # A smooth stretch is odd wherever it lies, and that alone moves the scores.
-                weights += bells.T @ (losses - np.median(losses, axis=0)) / (width / 2 * len(widths))
-                advance(1)
-        return weights
-
-
-def _background(sequence: Floats, reach: int) -> Floats:
-    """The mean of the steps within `reach` of each; or, for a channel of rare events, where it rests."""
-    totals = np.cumsum(np.pad(sequence, ((1, 0), (0, 0))), axis=0, dtype=float)
-    steps = np.arange(len(sequence))
-    starts, stops = np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(sequence))
-    rests, means = np.median(sequence, axis=0), (totals[stops] - totals[starts]) / (stops - starts)[:, None]
-    return np.where((sequence == rests).mean(axis=0) > 0.9, rests, means)
+        steps = len(sequence)
+        cuts = np.linspace(0, steps, 1 + np.clip(steps // NARROWEST, 1, MOST_STRETCHES)).astype(np.int64)
+        with threads.serial_blas():
+            scores = np.sum(
+                [head.vote(head.features.without_stretches(sequence, cuts)) for head in self.heads], axis=0
+            )
+        losses = (scores[0] - scores[1:]) @ direction
+        losses -= np.median(losses, axis=0)
+        noise = np.median(np.abs(losses), axis=0)
+        by_step = (losses - losses.clip(-noise, noise)) / np.diff(cuts)[:, None]
+        middles = (cuts[:-1] + cuts[1:] - 1) / 2
+        return np.column_stack([np.interp(np.arange(steps), middles, each) for each in by_step.T])
 
 
 def _by_blocks(batch: Batch, rows_of: Callable[[Batch], Floats]) -> Floats:

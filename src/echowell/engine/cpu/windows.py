@@ -5,7 +5,7 @@ of rivals. The states of a tile of steps are pooled while they are in the cache,
 """
 
 from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import pairwise, product, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,6 @@ from echowell.engine.windows import (
     ORDER,
     WINDOW_POOLINGS,
     Windows,
-    pooled_steps,
 )
 from echowell.errors import EchowellError
 from echowell.runtime import threads
@@ -77,29 +76,35 @@ class Scratch(NamedTuple):
     """(poolings + 1, BANK): the running totals, and the length of each unit's present run."""
 
 
-def pool_windows(windows: Windows, batch: Batch) -> Floats:
-    banks, values, offsets = _banks(windows), _by_channel(windows, batch), np.array(batch.offsets, np.int64)
-    starts, stops = pooled_steps(windows, np.diff(offsets)[None])
-    pooled = np.empty((len(batch), len(WINDOW_POOLINGS), *windows.thresholds.shape), np.float32)
+def pool_windows(
+    windows: Windows, batch: Batch, sequences: Integers, starts: Integers, stops: Integers
+) -> Floats:
+    """Row i pools the steps `starts[bank, i]` to `stops[bank, i]` of sequence `sequences[i]`."""
+    banks, values, spans = _banks(windows), _by_channel(windows, batch), _spans(batch, sequences)
+    pooled = np.empty((len(spans), len(WINDOW_POOLINGS), *windows.thresholds.shape), np.float32)
 
-    def work(job: tuple[tuple[int, int], int]) -> Iterator[None]:
-        (first, last), bank = job
-        steps = offsets[first:], starts[bank, first:last], stops[bank, first:last]
-        pool_bank(banks, bank, values, *steps, _scratch(windows), pooled[first:last])
+    def work(job: tuple[slice, int]) -> Iterator[None]:
+        rows, bank = job
+        steps = spans[rows], starts[bank, rows], stops[bank, rows]
+        pool_bank(banks, bank, values, *steps, _scratch(windows), pooled[rows])
         yield
 
-    cuts = np.unique(np.searchsorted(offsets, np.r_[0 : batch.steps : JOB_STEPS, batch.steps]))
-    jobs = list(product(pairwise(cuts.tolist()), range(len(starts))))
+    cuts = np.unique(np.searchsorted(spans[:, 0], np.r_[0 : batch.steps : JOB_STEPS, batch.steps]))
+    jobs = list(product(starmap(slice, pairwise(cuts)), range(len(starts))))
     threads.work_through(jobs, work, parallel=batch.steps * len(starts) >= LEAST_FOR_THREADS)
     return pooled
 
 
 def memories_at(windows: Windows, batch: Batch, sequences: Integers, times: Integers) -> Floats:
-    spans = np.ascontiguousarray(batch.offsets[np.stack([sequences, sequences + 1], axis=-1)], np.int64)
     memories = np.empty((*times.shape, windows.sources.shape[1], ORDER), np.float32)
-    times = np.array(times, np.int64, order="C")
+    spans, times = _spans(batch, sequences), np.array(times, np.int64, order="C")
     recall(_banks(windows), _by_channel(windows, batch), spans, times, _scratch(windows), memories)
     return memories
+
+
+def _spans(batch: Batch, sequences: Integers) -> Integers:
+    """Where each of these sequences starts and stops in the batch, along a new last axis."""
+    return np.ascontiguousarray(batch.offsets[np.stack([sequences, sequences + 1], axis=-1)], np.int64)
 
 
 def _by_channel(windows: Windows, batch: Batch) -> Floats:
@@ -156,6 +161,12 @@ def _remember(
 
 
 @part
+def _reach(banks: Banks, bank: int) -> int:
+    """How many steps a memory must run before a step, to be right at that step."""
+    return 0 if banks.memory == DELAY else FORGETTING_WIDTHS * int(banks.widths[bank])
+
+
+@part
 def _input(inputs: Floats, time: int) -> np.float32:
     return item(inputs, time) if 0 <= time < len(inputs) else np.float32(0)
 
@@ -181,7 +192,7 @@ def pool_bank(
     banks: Banks,
     bank: int,
     values: Floats,
-    offsets: Integers,
+    spans: Integers,
     starts: Integers,
     stops: Integers,
     scratch: Scratch,
@@ -193,12 +204,12 @@ def pool_bank(
         start, stop = item(starts, sequence), item(stops, sequence)
         _clear(scratch.carried)
         _clear(scratch.totals)
-        begin = start if banks.memory == DELAY else 0
+        begin = max(0, start - _reach(banks, bank))
         while begin < stop:
             end = min(begin + TILE, start if begin < start else stop)
             for source in range(sources):
                 channel = values[item(banks.sources, bank * sources + source)]
-                inputs = channel[item(offsets, sequence) : item(offsets, sequence + 1)]
+                inputs = channel[item(spans, 2 * sequence) : item(spans, 2 * sequence + 1)]
                 _remember(banks, bank, source, inputs, begin, end, scratch)
                 if begin >= start:
                     _mix(banks, bank * sources + source, source == 0, end - begin, scratch)
@@ -221,7 +232,7 @@ def recall(
     mode, samples, sources = simd.start_flushing(), times.shape[1], banks.sources.shape[1]
     for sample in range(times.size):
         bank, stop = sample // samples, item(times, sample) + 1
-        reach = 1 if banks.memory == DELAY else FORGETTING_WIDTHS * item(banks.widths, bank)
+        reach = max(1, _reach(banks, bank))
         _clear(scratch.carried)
         for source in range(sources):
             channel = values[item(banks.sources, bank * sources + source)]
