@@ -153,8 +153,8 @@ class GramAccumulator(Accumulator):
         return float(scatter + self.weight * np.square(self.mean @ to_residual + linear.intercept).sum())
 
     def normal_equations(self) -> tuple[Floats, Floats]:
-        """Copies of the upper triangle of XᵀX, and of XᵀY."""
-        rows = self.triangle[: self.features].copy(order="F")
+        """Views of the upper triangle of XᵀX, and of XᵀY."""
+        rows = self.triangle[: self.features]
         return rows[:, : self.features], rows[:, self.features :]
 
     def solve(self, ridge: float) -> Linear:

@@ -115,11 +115,11 @@ def add_gram_on_device(
 
 
 def solve_shifted(upper: Floats, right: Floats, ridge: float) -> Floats:
-    """Solve (A + ridge I) x = right. A may be overwritten."""
+    """Solve (A + ridge I) x = right."""
     if (factor := Cholesky.of(upper, ridge)) is not None:
         return factor.solve(right)
     # Rounding outweighs the ridge, and Cholesky met a negative pivot.
-    upper[np.diag_indices(len(upper))] += ridge
+    upper = upper + ridge * np.eye(len(upper))
     work, _ = scipy.linalg.lapack.dsysv_lwork(len(upper))
     *_, solution, failed = scipy.linalg.lapack.dsysv(upper, right, int(work), overwrite_a=True)
     if failed:

@@ -64,7 +64,7 @@ class RidgePath:
             left, singular, right = scipy.linalg.svd(factor, lapack_driver="gesvd")
             return cls(np.square(singular), right.T, singular[:, None] * (left.T @ right_side))
         gram, cross = statistics.normal_equations()
-        values, vectors = eigendecomposition(gram)
+        values, vectors = eigendecomposition(gram.copy(order="F"))
         return cls(values, vectors, vectors.T @ cross)
 
     @property

@@ -4,7 +4,7 @@ Neighbouring steps are nearly alike, so each fold is made of long stretches.
 """
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +14,14 @@ from echowell.core.stack import Stack
 from echowell.engine import Batch
 from echowell.readout.accumulators import GramAccumulator
 from echowell.readout.linear import Linear
-from echowell.readout.ridge import RidgePath, candidates, choose_ridge
-from echowell.runtime import limits, progress, threads
+from echowell.readout.ridge import candidates, choose_ridge
+from echowell.runtime import limits, progress
 
 FOLDS = 5
 UNUSED = -1
-DECADES = (-7, 3)
-# With more outputs, a ridge is slow to try, so a few are tried on a coarser grid.
-MANY_OUTPUTS = 100
-# Each fold's statistics and eigenvectors, and a few more while one is decomposed.
+# The ridges to try, around the mean eigenvalue, and where the search starts.
+DECADES, PER_DECADE, FIRST_DECADE = (-7, 3), 1, 0
+# The statistics of each fold and of all but that fold, and a few more while one is solved.
 GRAM_MATRICES = 2 * FOLDS + 4
 
 
@@ -75,19 +74,18 @@ def cross_fit(
             parts[fold].add(states, np.hstack([drive.values[steps], targets[steps]]), weights[steps])
 
     kept = [_all_but(parts, fold) for fold in range(FOLDS)]
-    paths = [RidgePath.of(each) for each in kept]
+    scale = max(float(each.squares()[:size].mean()) for each in kept) or 1.0
 
+    @cache
     def without(fold: int, ridge: float) -> Linear:
-        return kept[fold].linear(paths[fold].weights(ridge))
+        return kept[fold].solve(ridge)
 
-    is_slow = outputs > MANY_OUTPUTS
-    ridges = candidates(max(path.scale for path in paths), DECADES, 1 if is_slow else 3)
-    with threads.serial_blas():
-        chosen = choose_ridge(
-            ridges if ridge is None else [max(ridge, ridges[-1])],
-            lambda ridge: sum(part.squared_error(without(fold, ridge)) for fold, part in enumerate(parts)),
-            start=2 if is_slow and ridge is None else None,
-        ).ridge
+    def error(ridge: float) -> float:
+        return sum(part.squared_error(without(fold, ridge)) for fold, part in enumerate(parts))
+
+    ridges = candidates(scale, DECADES, PER_DECADE)
+    start = (DECADES[1] - FIRST_DECADE) * PER_DECADE
+    chosen = choose_ridge(ridges, error, start).ridge if ridge is None else max(ridge, ridges[-1])
     ridge = chosen if ridge is None else ridge
     linears = {fold: without(fold, chosen) for fold in range(FOLDS)}
     linears[UNUSED] = _all_but(parts, UNUSED).solve(ridge)

@@ -31,7 +31,7 @@ from echowell.signals.sensors import as_readings, each_series, fit_sensors, held
 from echowell.signals.stream import ClassifierStream
 
 # For each preset: the units, and those of the search.
-UNITS = {"default": (1000, 500), "small": (200, 200)}
+UNITS = {"default": (1000, 256), "small": (200, 200)}
 RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 1.0}
 USUAL = Dynamics(leak_rate=0.3, input_scaling=2.0)
 OPTIONS = {"leak_rate": (1.0, 0.1, 0.03), "input_scaling": (0.5, 5.0)}
