@@ -41,14 +41,14 @@ def main() -> None:
     import limits
     import report
     import start_up
-    from jobs import JOBS, cells
+    from jobs import JOBS, UNITS, cells
     from timing import OURS, measure
     from worker import Worker
 
     every_job = [*JOBS, "start-up"]
     parser = argparse.ArgumentParser("benchmarks/speed", description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=every_job, default=every_job)
-    parser.add_argument("--units", nargs="+", type=int, choices=(100, 1000, 5000), default=(100, 1000, 5000))
+    parser.add_argument("--units", nargs="+", type=int, choices=UNITS, default=UNITS)
     parser.add_argument("--peers", nargs="*", choices=list(LIBRARIES)[1:], default=list(LIBRARIES)[1:])
     parser.add_argument(
         "--out", type=Path, default=Path("results/speed"), help="for speed.json, .md and .png"

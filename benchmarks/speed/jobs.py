@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+UNITS = 100, 1000, 5000
 CONNECTIONS, CHANNELS, CLASSES = 10, 2, 4
 LEAK, RIDGE, WASHOUT = 0.5, 1e-3, 100
 FORGETTING_RADIUS, CHAOTIC_RADIUS = 0.9, 4.0
@@ -50,12 +51,13 @@ class Cell:
     count: int
     steps: int
     dtype: str = "float64"
+    topology: str = "runs"
     tenfold: bool = False
     """Whether this is another cell with ten times the data."""
 
     @property
     def name(self) -> str:
-        return f"{self.job} {self.units} x {self.count} x {self.steps} {self.dtype}"
+        return f"{self.job} {self.units} x {self.count} x {self.steps} {self.dtype} {self.topology}"
 
     @property
     def lengths(self) -> Any:
@@ -70,6 +72,8 @@ class Cell:
 def cells(job: str) -> list[Cell]:
     sizes = JOBS[job].sizes
     listed, (units, count, steps) = [Cell(job, *size) for size in sizes], sizes[1]
+    if not JOBS[job].method.startswith("fit"):
+        listed += [Cell(job, *size, topology="random") for size in sizes]
     if job == "sequences":
         listed += [Cell(job, *size, "float32") for size in sizes]
         listed.append(Cell(job, units, 10 * count, steps, tenfold=True))
@@ -99,7 +103,7 @@ class Problem:
             leak_rate=LEAK,
             input_scaling=1.0,
             bias_scaling=0.0,
-            topology="random",
+            topology=cell.topology,
             dtype=cell.dtype,
             random_state=0,
         )

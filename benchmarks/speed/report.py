@@ -1,11 +1,12 @@
 """The results as Markdown tables and a chart."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jobs import JOBS, Cell, Job, cells
+from jobs import JOBS, UNITS, Cell, Job, cells
 from limits import multiplications
 from timing import OURS
 
@@ -22,9 +23,10 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def _measured(
-    results: Results, job: str, dtype: str = "float64", tenfold: bool = False
+    results: Results, job: str, dtype: str = "float64", topology: str = "runs", tenfold: bool = False
 ) -> list[tuple[Cell, Any]]:
-    wanted = (cell for cell in cells(job) if (cell.dtype, cell.tenfold) == (dtype, tenfold))
+    kind = dtype, topology, tenfold
+    wanted = (cell for cell in cells(job) if (cell.dtype, cell.topology, cell.tenfold) == kind)
     return [(cell, results["cells"][cell.name]) for cell in wanted if cell.name in results["cells"]]
 
 
@@ -57,10 +59,20 @@ def _times(results: Results) -> Rows:
     names = list(results["versions"])
     yield ["Job", SIZE, *names, "Fastest peer ÷ echowell"]
     for job, cell, entries in _every_cell(results):
-        peers = [entry["seconds"] for name, entry in entries.items() if name != OURS and "seconds" in entry]
-        ratio = min(peers, default=np.nan) / _seconds(entries[OURS])
         shown = (_shown(entries.get(name), "seconds", 1000) for name in names)
-        yield [job.title, _size(cell), *shown, _ratio(ratio)]
+        yield [job.title, _size(cell), *shown, _lead(entries)]
+
+
+def _lead(entries: dict[str, Any]) -> str:
+    peers = [entry["seconds"] for name, entry in entries.items() if name != OURS and "seconds" in entry]
+    return _ratio(min(peers, default=np.nan) / _seconds(entries[OURS]))
+
+
+def _leads(results: Results) -> Rows:
+    yield ["Job", "Topology", *(f"{units:,} units" for units in UNITS)]
+    for (key, job), topology in product(JOBS.items(), ("runs", "random")):
+        if leads := {cell.units: _lead(each) for cell, each in _measured(results, key, topology=topology)}:
+            yield [job.title, topology, *(leads.get(units, "") for units in UNITS)]
 
 
 def _ragged(results: Results) -> Rows:
@@ -100,6 +112,7 @@ def tables(results: Results) -> str:
     versions = ", ".join(f"{name} {number}" for name, number in results["versions"].items())
     parts = [f"{results['machine']}. {versions}."]
     for title, section in (
+        ("The fastest peer's time ÷ echowell's", _leads),
         ("Time, in milliseconds", _times),
         ("Ragged sequences", _ragged),
         ("Peak memory, in MiB", _memory),

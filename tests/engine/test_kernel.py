@@ -5,11 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
-from echowell import engine
+from echowell import Reservoir, engine
+from echowell.core.settings import draw_stack
 from echowell.engine import ACTIVATIONS, Batch, Network, Noise, Request, reference
 from echowell.engine.cpu import groups
 from echowell.engine.cpu.groups import form_groups
-from echowell.engine.cpu.layout import full_lanes
+from echowell.engine.cpu.layout import Weights
 from echowell.engine.cpu.simd import X86
 from echowell.engine.poolings import IN_RECURRENCE
 from echowell.errors import EchowellError
@@ -17,7 +18,7 @@ from echowell.runtime import threads
 
 TOLERANCE = {np.float64: 1e-12, np.float32: 1e-5}
 # One sequence that runs alone, then full groups of lanes, and one that is only partly filled.
-LENGTHS = np.random.default_rng(0).permutation([250, 1, *range(2, 12), *[5, 6, 7] * 21])
+LENGTHS = np.random.default_rng(0).permutation([250, 1, *range(2, 12), *[5, 6, 7] * 37])
 # Channels, and the rows of a table of tokens.
 INPUTS = {
     "one channel": (1, None),
@@ -84,8 +85,8 @@ def two_cores_for_any_size(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
-def test_the_lengths_used_here_reach_every_kind_of_group(dtype):
-    groups = form_groups(LENGTHS, full_lanes(np.dtype(dtype)))
+def test_the_lengths_used_here_reach_every_kind_of_group(make_network, dtype):
+    groups = form_groups(LENGTHS, make_network(1, dtype))
     assert sorted(np.concatenate([group.sequences for group in groups])) == list(range(len(LENGTHS)))
     assert any(group.lanes == 1 for group in groups)
     assert any(1 < len(group.sequences) == group.lanes for group in groups)
@@ -101,9 +102,26 @@ def test_the_lengths_used_here_reach_every_kind_of_group(dtype):
         ([900, 800, *[5] * 16], 1, [1, 1, 16]),
     ],
 )
-def test_sequences_run_alone_where_lanes_or_cores_would_idle(monkeypatch, lengths, cores, lanes):
+def test_sequences_run_alone_where_lanes_or_cores_would_idle(
+    make_network, monkeypatch, lengths, cores, lanes
+):
     monkeypatch.setattr(threads, "available", lambda: cores)
-    assert [group.lanes for group in form_groups(np.array(lengths), 16)] == lanes
+    monkeypatch.setattr(groups, "full_lanes", lambda _: 16)
+    assert [group.lanes for group in form_groups(np.array(lengths), make_network(1))] == lanes
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("units", [[100], [513], [128, 70]])
+@pytest.mark.parametrize("topology", ["runs", "cycle", "delay"])
+def test_sources_that_form_runs_are_loaded_whole(topology, units, dtype):
+    batch = make_batch(2)
+    layers = [Reservoir(each, topology=topology, spectral_radius=0.5, dtype=dtype) for each in units[:1]]
+    layers += [Reservoir(each, spectral_radius=0.5, dtype=dtype) for each in units[1:]]
+    network = draw_stack(layers, batch, 0).network
+    assert_matches_reference(network, batch, everything(network, batch))
+    if topology == "runs" and units == [513]:
+        assert network.has_runs
+        assert (Weights.of(network, 1, True).runs >= 0).all()
 
 
 @pytest.mark.parametrize("table_rows", [0, 4, 1000])

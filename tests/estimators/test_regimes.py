@@ -33,7 +33,7 @@ def test_the_manuals_recipe_needs_no_other_setting_than_its_ridge():
 def test_events_with_a_short_memory_keep_the_fading_reservoir():
     events = list((np.random.default_rng(0).random((10, 200, 1)) < 0.05).astype(float))
     model = ESNRegressor(random_state=0).fit(events, [np.tanh(np.roll(each, 2)) for each in events])
-    assert model.reservoir_.topology == "random"
+    assert model.reservoir_.topology == "runs"
 
 
 def test_a_tuned_model_works_from_rest():

@@ -53,7 +53,7 @@ def test_the_radius_is_exact_however_sparse(connections):
 
 
 @pytest.mark.parametrize("wanted", [0, 0.5, 12])
-@pytest.mark.parametrize("topology", ["random", "oscillator", "cycle", "orthogonal", "multiscale"])
+@pytest.mark.parametrize("topology", ["runs", "random", "oscillator", "cycle", "orthogonal", "multiscale"])
 def test_every_topology_has_the_radius_asked_for(topology, wanted):
     assert radius(recurrent(47, topology=topology, spectral_radius=wanted)) == pytest.approx(wanted, rel=1e-8)
 
@@ -80,7 +80,7 @@ def test_five_units_with_few_connections_work_or_say_what_to_change():
 
 
 @pytest.mark.parametrize("units", [1, 2, 5])
-@pytest.mark.parametrize("topology", ["random", "cycle", "orthogonal", "multiscale"])
+@pytest.mark.parametrize("topology", ["runs", "random", "cycle", "orthogonal", "multiscale"])
 def test_tiny_reservoirs_work_by_default(topology, units):
     assert radius(recurrent(units, topology=topology)) == pytest.approx(0.9)
 
@@ -105,6 +105,41 @@ def test_the_seed_fixes_the_weights_in_either_precision():
     assert_array_equal(recurrent(200, dtype="float32"), recurrent(200).astype(np.float32), strict=True)
     assert not np.array_equal(recurrent(random_state=1), recurrent())
     assert not np.array_equal(recurrent(random_state=None), recurrent(random_state=None))
+
+
+@pytest.mark.parametrize("units", [63, 100, 511, 777])
+@pytest.mark.parametrize("seed", range(3))
+def test_runs_give_each_unit_its_own_ten_sources_and_the_exact_radius(units, seed):
+    weights = recurrent(units, topology="runs", random_state=seed)
+    assert set(np.count_nonzero(weights, axis=1)) == {10}
+    assert radius(weights) == pytest.approx(0.9, abs=1e-8)
+    sources = weights.nonzero()[1].reshape(units, 10)
+    within_blocks = np.arange(1, units) % 32 > 0
+    assert (np.diff(sources, axis=0)[within_blocks] == 1).all()
+
+
+def test_runs_reach_the_first_and_the_last_units():
+    readers = [np.count_nonzero(recurrent(200, random_state=seed), axis=0) for seed in range(20)]
+    assert np.mean(readers, axis=0).min() > 3
+
+
+@pytest.mark.parametrize(
+    "settings", [{"units": 40}, {"connections": 2}, {"connections": 4.5}, {"density": 1}]
+)
+def test_a_reservoir_that_cannot_have_runs_is_random(settings):
+    settings = {"units": 100} | settings
+    assert_array_equal(recurrent(**settings), recurrent(topology="random", **settings))
+
+
+def test_a_seed_keeps_its_weights():
+    """Values from a run of this test, so that another processor or a later change cannot move them."""
+    for topology, columns, first in (
+        ("runs", [6, 27, 151], -0.403750489207),
+        ("random", [0, 72, 76], -0.399328353258),
+    ):
+        row = drawn(600, topology=topology).recurrent_weights_[[70]]
+        assert row.indices[:3].tolist() == columns
+        assert row.data[0] == pytest.approx(first, rel=1e-8)
 
 
 def test_cycle():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from inspect import ismethod
 from itertools import accumulate
 from typing import TYPE_CHECKING, Self
@@ -90,6 +91,12 @@ class Network:
     @property
     def has_kernel(self) -> bool:
         return not any(map(callable, self.activations))
+
+    @cached_property
+    def has_runs(self) -> bool:
+        """Whether most units read their first source from just after the place where their neighbour does."""
+        firsts = np.append(self.recurrent.indices, 0)[self.recurrent.indptr[:-1]]
+        return bool(np.count_nonzero(np.diff(firsts) == 1) > 0.9 * self.units)
 
     @property
     def layer_bounds(self) -> list[int]:

@@ -18,7 +18,7 @@ from echowell.reservoir import topologies
 from echowell.runtime import limits
 
 WINDOWS = ("legendre", "delay")
-TOPOLOGIES = ("random", "oscillator", "cycle", "orthogonal", "multiscale", *WINDOWS)
+TOPOLOGIES = ("runs", "random", "oscillator", "cycle", "orthogonal", "multiscale", *WINDOWS)
 PLAIN_CONNECTIONS = 10
 UNITS_PER_OSCILLATOR = 10
 
@@ -140,6 +140,8 @@ def _recurrent(given: Any, units: int, generator: Generator) -> csr_array:
     if topology == "oscillator":
         periods, bulk_radius = _periods(given, units, generator), float(given.bulk_radius)
         return radius * topologies.oscillator(generator, units, connections, periods, bulk_radius)
+    if topology == "runs":
+        return radius * topologies.runs(generator, units, connections)
     return radius * topologies.random(generator, units, connections)
 
 

@@ -31,7 +31,7 @@ PLAIN_VALUES = {
     "timescale": 100.0,
     "input_scaling": 1.0,
     "bias_scaling": 0.0,
-    "topology": "random",
+    "topology": "runs",
     "dtype": "float64",
 }
 # Supplied weights are used as they are, unless their scale is set to a number.
@@ -53,8 +53,10 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         leak_rate: Above 0 and at most 1, for all units or for each [1].
         input_scaling: W_in is uniform between minus and plus this, for all channels or for each [1].
         bias_scaling: b is uniform between minus and plus this [0].
-        topology: "random", "oscillator", "cycle", "orthogonal" or "multiscale" ["random"]. "multiscale"
-            is separate blocks of `connections` units, each with its own input gain and, by default, leak.
+        topology: Which units are connected ["runs"]. "random" draws each unit's sources separately. "runs"
+            is as accurate and runs one sequence twice as fast: neighbouring units read neighbouring sources.
+            There are also "oscillator", "cycle", "orthogonal" and "multiscale", which is separate blocks
+            of `connections` units, each with its own input gain and, by default, leak.
             "legendre" and "delay" are windows on the latest inputs. They fix W and W_in, ignore
             `connections` and `spectral_radius`, and are linear where `activation` is left at "tanh".
         timescale: In steps: the slowest time constant of "multiscale", or the widest "legendre" window [100].

@@ -3,8 +3,8 @@
 Memory peaks sharply at radius 1, so the radius is computed, and not estimated.
 """
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import scipy.linalg
@@ -23,6 +23,10 @@ from echowell.runtime import limits, progress, threads
 GAIN_SPREAD = 7.0
 # Up to this many, all rows are drawn at once, at a cost that grows with its square.
 FEW_CONNECTIONS = 50
+# The widest vector of any processor holds this many numbers in float32, and half as many in float64.
+LONG_RUN = 64
+# With fewer connections, the blocks would hardly mix.
+FEWEST_RUNS = 3
 # Up to this many units, all the eigenvalues are computed.
 DENSE_UNITS = 150
 # A random matrix has many eigenvalues close to its rim, and a power of it spreads them apart. The best
@@ -75,6 +79,27 @@ def nonzero_radius(matrix: csr_array) -> float:
 def random(generator: Generator, units: int, connections: float) -> csr_array:
     matrix = sparse_uniform(generator, units, units, connections)
     return matrix / nonzero_radius(matrix)
+
+
+def runs(generator: Generator, units: int, connections: float) -> csr_array:
+    """As `random`, but each block of neighbouring units reads runs of neighbouring units.
+
+    A unit still has its own weights and scattered sources, and the kernel loads a whole run at once.
+    A reservoir that is too small or too dense for runs, or has a fraction of a connection, is `random`.
+    """
+    length = LONG_RUN if units >= 8 * LONG_RUN else LONG_RUN // 2
+    places, count = units - length + 1, round(connections)
+    if places < max(length, 2 * count) or round(units * connections) != units * count or count < FEWEST_RUNS:
+        return random(generator, units, connections)
+    # Starts are drawn past both ends and moved back, or few runs would reach the first and the last units.
+    starts = _choose_columns(generator, places + length, np.full(-(-units // length), count)) - length // 2
+    starts = starts.reshape(-1, count).clip(np.arange(count), np.arange(places - count, places))
+    blocks, within = np.divmod(np.arange(units), length)
+    columns, weights = starts[blocks] + within[:, None], generator.uniform(-1, 1, units * count)
+    matrix = csr_array((weights, columns.ravel(), np.arange(units + 1) * count), shape=(units, units))
+    with _finding_radius(units):  # Taken whole, since a part of the matrix would not be in runs.
+        radius = _by_arnoldi(matrix)
+    return matrix / (radius or nonzero_radius(matrix))
 
 
 def cycle(units: int) -> csr_array:
@@ -180,13 +205,19 @@ def spectral_radius(matrix: csr_array) -> float:
     _, parts = connected_components(matrix, connection="strong")
     sizes = np.bincount(parts)
     radius = float(np.abs(matrix.diagonal()[sizes[parts] == 1]).max(initial=0))
-    title = f"Finding the spectral radius of {len(parts):,} units"
-    # BLAS's products here are too small to share, and so round alike on any cores.
-    with threads.serial_blas(), progress.stage(title) if len(parts) >= SLOW_UNITS else nullcontext():
+    with _finding_radius(len(parts)):
         for part in np.flatnonzero(sizes > 1):
             members = np.flatnonzero(parts == part)
             radius = max(radius, _connected_radius(matrix[members][:, members]))
     return radius
+
+
+@contextmanager
+def _finding_radius(units: int) -> Iterator[None]:
+    title = f"Finding the spectral radius of {units:,} units"
+    # BLAS's products here are too small to share, and so round alike on any cores.
+    with threads.serial_blas(), progress.stage(title) if units >= SLOW_UNITS else nullcontext():
+        yield
 
 
 def _connected_radius(matrix: csr_array) -> float:

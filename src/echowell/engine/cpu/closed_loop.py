@@ -9,7 +9,7 @@ from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine.cpu import simd
 from echowell.engine.cpu.groups import CHUNK_SIZE, Group, form_groups, lay_out, run_groups
 from echowell.engine.cpu.kernel import RUNNING, read_out, step
-from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros, full_lanes, plain, room_for
+from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros, plain, room_for
 from echowell.engine.cpu.simd import (
     broadcast,
     constant,
@@ -52,7 +52,7 @@ def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
     ):
         raise EchowellError("the loop or its origins do not fit the reservoir")
 
-    groups = form_groups(np.full(runs, steps), full_lanes(dtype))
+    groups = form_groups(np.full(runs, steps), network)
     layouts = lay_out(network, groups, fuse_inputs=True)
     readouts = {lanes: _readout(loop, weights, units) for lanes, weights in layouts.items()}
     generated, clipped = np.empty((runs, steps, outputs), dtype), np.zeros((runs, steps), bool)

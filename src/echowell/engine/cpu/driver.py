@@ -66,7 +66,7 @@ def _plan(network: Network, batch: Batch, request: Request) -> tuple[Integers, i
     if counts.max() == 1:
         return counts, 0
     uncut, cut, warm_up_step = (
-        duration(form_groups(each, lanes))
+        duration(form_groups(each, network))
         for each in (lengths, np.diff(_cuts(batch, counts)), np.ones(counts.sum() - len(batch), np.int64))
     )
     # One more for the trial that finds the overlap.

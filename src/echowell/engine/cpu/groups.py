@@ -10,13 +10,16 @@ from echowell.arrays import Floats, Integers
 from echowell.engine.batch import Batch
 from echowell.engine.cpu.kernel import FEED, LENGTH, ROW, RUNNING, SEQUENCE, START, Feed, Sink, advance
 from echowell.engine.cpu.layout import Memory, Weights, full_lanes, plain
+from echowell.engine.cpu.simd import VECTOR_BYTES
 from echowell.engine.network import Network
 from echowell.engine.poolings import POOLINGS
 from echowell.engine.request import Noise, Request, Result
 from echowell.runtime import threads
 
-# A step of a whole group takes about as long as this many steps of a sequence on its own.
-GROUP_STEP_COST = 7
+# A group's step takes as long as a step of this share of its sequences would on their own; more with runs.
+GROUP_SHARE, GROUP_SHARE_WITH_RUNS = 0.35, 0.7
+# A group whose state is larger than this outgrows the cache, and with runs it then gains nothing.
+CACHED_BYTES = 2**19
 # Fewer units times steps than this are done before threads could be started.
 THREADED_SIZE = 2**17
 # Up to this many channels, multiplying by the input weights inside the kernel beats BLAS.
@@ -35,14 +38,16 @@ class Group(NamedTuple):
     """The time that the group takes, in steps of a sequence on its own."""
 
 
-def form_groups(lengths: Integers, lanes: int) -> list[Group]:
+def form_groups(lengths: Integers, network: Network) -> list[Group]:
     """Group sequences of like length, costliest first. Each runs alone if lanes or cores would idle."""
-    order = np.argsort(-lengths, kind="stable")
+    order, lanes = np.argsort(-lengths, kind="stable"), full_lanes(network.dtype)
+    share = GROUP_SHARE_WITH_RUNS if network.units * VECTOR_BYTES <= CACHED_BYTES else 1
+    step_cost = round(lanes * (share if network.has_runs else GROUP_SHARE))
     groups, rest = [], order
     while len(rest):
         longest = int(lengths[rest[0]])
-        together = lengths[rest[:lanes]].sum() > GROUP_STEP_COST * longest
-        size, cost = (lanes, GROUP_STEP_COST * longest) if together else (1, longest)
+        together = lengths[rest[:lanes]].sum() > step_cost * longest
+        size, cost = (lanes, step_cost * longest) if together else (1, longest)
         groups.append(Group(rest[:size], size, cost))
         rest = rest[size:]
     if len(groups) < len(order) and duration(groups) > lengths.sum() / threads.available() + lengths.max():
@@ -139,7 +144,7 @@ def _commonest(ids: Integers, vocabulary: int, most: int) -> tuple[Integers, Int
 
 def run_uncut(network: Network, batch: Batch, request: Request) -> Result:
     dtype, units, lengths = network.dtype, network.units, batch.lengths
-    groups, feeder = form_groups(lengths, full_lanes(dtype)), Feeder(network, batch, request.noise)
+    groups, feeder = form_groups(lengths, network), Feeder(network, batch, request.noise)
     running = [name for name in RUNNING if name in request.pooling]
     sink = _sink(network, len(batch), request, running)
     layouts = lay_out(network, groups, feeder.narrow)

@@ -13,16 +13,7 @@ from scipy.sparse import csr_array
 from echowell.arrays import Floats, Integers
 from echowell.engine.cpu import simd
 from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros
-from echowell.engine.cpu.simd import (
-    broadcast,
-    constant,
-    item,
-    load,
-    multiply_add,
-    put,
-    store,
-    width,
-)
+from echowell.engine.cpu.simd import Vector, broadcast, constant, item, load, multiply_add, put, store, width
 from echowell.engine.cpu.tanh import tanh
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.runtime.compiling import kernel, part
@@ -129,17 +120,21 @@ def step(weights: Weights, memory: Memory, slots: Integers) -> None:
         place = weights.layers[layer, 2]
         first, end = place * lanes // size, ((place + weights.layers[layer, 1]) * lanes + size - 1) // size
         if lanes == 1:
-            _sum_slices(weights, memory.inputs, memory.state, memory.drive, first, end)
+            _drive_slices(weights, weights.layers[layer, 3], memory, first, end)
         else:
-            _sum_units(weights, memory.inputs, memory.state, memory.drive, first, end)
-        _update(weights.leak, weights.layers[layer, 3], memory, slots, first, end)
+            _drive_units(weights, weights.layers[layer, 3], memory, first, end)
+        _update(weights.leak, memory, slots, first, end)
 
 
 @part
-def _sum_units(weights: Weights, inputs: Floats, state: Floats, drive: Floats, first: int, end: int) -> None:
-    _, row_starts, columns, recurrent, input_weights, bias, _, _ = weights
+def _drive_units(weights: Weights, activation: int, memory: Memory, first: int, end: int) -> None:
+    _, row_starts, columns, _, recurrent, input_weights, bias, _, _ = weights
+    inputs, drive, state, _, _, _ = memory
     channels, size = input_weights.shape[1], width(state)
-    for unit in range(first, end):
+    earlier = constant(0, drive)
+    # Each turn sums one unit and activates the unit before, so that neither waits for the other.
+    for turn in range(first, end + 1):
+        unit = min(turn, end - 1)
         total = broadcast(bias, unit)
         if channels == 0:
             total = total + load(drive, unit * size)
@@ -148,12 +143,14 @@ def _sum_units(weights: Weights, inputs: Floats, state: Floats, drive: Floats, f
             total = multiply_add(weight, load(inputs, channel * size), total)
         for entry in range(item(row_starts, unit), item(row_starts, unit + 1)):
             total = multiply_add(broadcast(recurrent, entry), load(state, item(columns, entry) * size), total)
-        store(drive, unit * size, total)
+        store(drive, max(first, turn - 1) * size, _activate(activation, earlier, drive))
+        earlier = total
 
 
 @part
-def _sum_slices(weights: Weights, inputs: Floats, state: Floats, drive: Floats, first: int, end: int) -> None:
-    _, row_starts, columns, recurrent, input_weights, bias, _, _ = weights
+def _drive_slices(weights: Weights, activation: int, memory: Memory, first: int, end: int) -> None:
+    _, row_starts, _, _, recurrent, input_weights, bias, _, _ = weights
+    inputs, drive, state, _, _, _ = memory
     channels, size = input_weights.shape[1], width(state)
     for vector in range(first, end):
         total = load(bias, vector * size)
@@ -162,31 +159,38 @@ def _sum_slices(weights: Weights, inputs: Floats, state: Floats, drive: Floats, 
         for channel in range(channels):
             weight = load(input_weights, (vector * channels + channel) * size)
             total = multiply_add(weight, broadcast(inputs, channel), total)
-        entry = item(row_starts, vector)
-        while entry < item(row_starts, vector + 1):
-            total = multiply_add(load(recurrent, entry), simd.gather(state, columns, entry), total)
-            entry += size
-        store(drive, vector * size, total)
+        for slot in range(item(row_starts, vector), item(row_starts, vector + 1)):
+            total = multiply_add(load(recurrent, slot * size), _sources(weights, state, slot), total)
+        store(drive, vector * size, _activate(activation, total, drive))
 
 
 @part
-def _update(leak: Floats, activation: int, memory: Memory, slots: Integers, first: int, end: int) -> None:
+def _sources(weights: Weights, state: Floats, slot: int) -> Vector:
+    """The states that one vector of a slice's weights multiplies."""
+    start = item(weights.runs, slot)
+    return load(state, start) if start >= 0 else simd.gather(state, weights.columns, slot * width(state))
+
+
+@part
+def _activate(activation: int, total: Vector, like: Floats) -> Vector:
+    if activation == TANH:
+        return tanh(total)
+    if activation == SIGMOID:
+        half = constant(0.5, like)
+        return multiply_add(half, tanh(half * total), half)
+    return simd.maximum(constant(0, like), total) if activation == RELU else total
+
+
+@part
+def _update(leak: Floats, memory: Memory, slots: Integers, first: int, end: int) -> None:
     _, drive, state, pools, _, _ = memory
     size, alone = width(state), state.shape[1] == 1
     mean, largest = item(slots, MEAN) * state.size, item(slots, MAX) * state.size
     positive, change = item(slots, POSITIVE) * state.size, item(slots, CHANGE) * state.size
     for vector in range(first, end):
         at = vector * size
-        target = load(drive, at)
-        if activation == TANH:
-            target = tanh(target)
-        elif activation == SIGMOID:
-            half = constant(0.5, leak)
-            target = multiply_add(half, tanh(half * target), half)
-        elif activation == RELU:
-            target = simd.maximum(constant(0, leak), target)
         rate, old = load(leak, at) if alone else broadcast(leak, vector), load(state, at)
-        new = multiply_add(rate, target, (constant(1, leak) - rate) * old)
+        new = multiply_add(rate, load(drive, at), (constant(1, leak) - rate) * old)
         store(state, at, new)
         if mean >= 0:
             store(pools, mean + at, load(pools, mean + at) + new)
@@ -283,9 +287,8 @@ def _multiply_in_turns(weights: Weights, vectors: Floats, turns: int) -> None:
     for turn in range(turns):
         source, target = vectors[turn % 2], vectors[1 - turn % 2]
         for vector in range(len(source) // size):
-            total, entry = constant(0, source), item(weights.row_starts, vector)
-            while entry < item(weights.row_starts, vector + 1):
+            total = constant(0, source)
+            for slot in range(item(weights.row_starts, vector), item(weights.row_starts, vector + 1)):
                 # Not fused, so that it rounds alike on every CPU, and as SciPy does.
-                total = total + load(weights.recurrent, entry) * simd.gather(source, weights.columns, entry)
-                entry += size
+                total = total + load(weights.recurrent, slot * size) * _sources(weights, source, slot)
             store(target, vector * size, total)

@@ -6,6 +6,7 @@ Memory is (places, lanes), and is worked through in vectors. There are two layou
   multiply-add, with no gather.
 - A sequence on its own has one lane, so a vector is a slice of neighbouring units. Each layer is padded
   to whole slices, and each slice's rows to the same number of weights (the sliced ELLPACK format).
+  The sources of a vector of weights are gathered one by one, or loaded at once if they form a run.
 """
 
 import math
@@ -45,8 +46,10 @@ def room_for(count: int, lanes: int, dtype: np.dtype[np.floating]) -> int:
 class Weights(NamedTuple):
     lanes: int
     row_starts: Integers
-    """For each vector of the state, where its weights start."""
+    """For each vector of the state, where its weights start, counted in vectors."""
     columns: Integers
+    runs: Integers
+    """With one lane, for each vector of weights: where its sources start if they are neighbours, or -1."""
     recurrent: Floats
     inputs: Floats
     """(vectors, channels, units in a vector), with no channels if the inputs come already multiplied."""
@@ -66,6 +69,7 @@ class Weights(NamedTuple):
             lanes,
             plain(matrix.indptr, np.int64),
             plain(matrix.indices, np.uint32),
+            np.empty(0, np.int32),
             plain(matrix.data, dtype),
             plain(inputs[:, :, None], dtype),
             plain(network.bias, dtype),
@@ -80,21 +84,22 @@ class Weights(NamedTuple):
         units = full_lanes(dtype)
         counts, starts = np.zeros(size, np.int64), np.zeros(size // units + 1, np.int64)
         counts[places] = self.row_starts[1:] - self.row_starts[:-1]
-        np.cumsum(units * counts.reshape(-1, units).max(axis=1), out=starts[1:])
+        np.cumsum(counts.reshape(-1, units).max(axis=1), out=starts[1:])
         sliced = self._replace(
             row_starts=starts,
-            columns=np.zeros(starts[-1], np.uint32),
-            recurrent=aligned_zeros(dtype, starts[-1]),
-            inputs=np.zeros((size // units, channels, units), dtype),
-            bias=np.zeros(size, dtype),
-            leak=np.zeros(size, dtype),
+            columns=np.zeros(starts[-1] * units, np.uint32),
+            runs=np.empty(starts[-1], np.int32),
+            recurrent=aligned_zeros(dtype, starts[-1] * units),
+            inputs=aligned_zeros(dtype, size // units, channels, units),
+            bias=aligned_zeros(dtype, size),
+            leak=aligned_zeros(dtype, size),
         )
         _fill_slices(self, sliced, places)
         return sliced
 
     def placed(self, rows: Floats) -> Floats:
         """Move the columns of `rows` from the order of the units to their places in memory."""
-        placed = np.zeros((len(rows), len(self.leak)), self.leak.dtype)
+        placed = aligned_zeros(self.leak.dtype, len(rows), len(self.leak))
         for unit, size, place, _ in self.layers.tolist():
             placed[:, place : place + size] = rows[:, unit : unit + size]
         return placed
@@ -112,11 +117,18 @@ def _fill_slices(source: Weights, target: Weights, places: Integers) -> None:
         target.bias[place], target.leak[place] = source.bias[unit], source.leak[unit]
         for channel in range(source.inputs.shape[1]):
             target.inputs[vector, channel, lane] = source.inputs[unit, channel, 0]
-        slot = target.row_starts[vector] + lane
+        slot = target.row_starts[vector] * units + lane
         for entry in range(source.row_starts[unit], source.row_starts[unit + 1]):
             put(target.columns, slot, item(places, item(source.columns, entry)))
             put(target.recurrent, slot, item(source.recurrent, entry))
             slot += units
+    for vector in range(len(target.runs)):
+        start = np.int64(item(target.columns, vector * units))
+        is_run = start + units <= len(target.leak)
+        for lane in range(units):
+            slot = vector * units + lane
+            is_run &= (item(target.columns, slot) == start + lane) | (item(target.recurrent, slot) == 0)
+        target.runs[vector] = start if is_run else -1
 
 
 class Memory(NamedTuple):

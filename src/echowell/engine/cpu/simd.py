@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+Vector = Any
+"""A value of the type `Lanes`, which exists only inside a kernel."""
 Typed = tuple[Any, Callable[..., Any]]
 """What an intrinsic returns: its signature, and the function that emits its code."""
 INT32, INT64, VOID = ir.IntType(32), ir.IntType(64), ir.VoidType()
