@@ -79,20 +79,20 @@ def spectrum(reservoir: Reservoir, *, axes: Axes | None = None) -> Axes:
 
 
 def attractor(actual: ArrayLike, forecast: ArrayLike, *, axes: Any = None) -> Any:
-    """A (time, channels) series beside its forecast, on two axes: the last channel against the first.
+    """A (time, channels) series beside its forecast, on a pair of axes: the last channel against the first.
 
     A single channel is drawn against its own earlier value, about a quarter of a cycle before.
     """
-    from matplotlib import pyplot
-
+    if axes is not None and np.size(axes) != 2:
+        raise checks.refuse("axes", axes, "a pair, such as figure.subplots(1, 2)")
     truth = as_sequence("actual", actual)
     crossings = int(np.diff(truth[:, 0] > truth[:, 0].mean()).sum())
     delay = max(1, len(truth) // (2 * crossings + 2)) if truth.shape[1] == 1 else 0
     labels = (f"{delay} step(s) before", "value") if delay else ("first channel", "last channel")
     is_smooth = np.diff(truth[:, 0]).var() < truth[:, 0].var()  # Lines between a map's points would hide it.
-    axes = pyplot.subplots(1, 2, sharex=True, sharey=True, layout="constrained")[1] if axes is None else axes
     runs = {"actual": truth, "forecast": as_sequence("forecast", forecast, truth.shape[1])}
-    for own, (title, run), colour in zip(axes, runs.items(), ("0.25", "tab:blue"), strict=True):
+    axes = _new_axes(ncols=2, sharex=True, sharey=True) if axes is None else axes
+    for own, (title, run), colour in zip(np.ravel(axes), runs.items(), ("0.25", "tab:blue"), strict=True):
         own.plot(run[: -delay or None, 0], run[delay:, -1], "-" if is_smooth else ".", c=colour, lw=0.5, ms=2)
         own.set(title=title, xlabel=labels[0], ylabel=labels[1])
     return axes
@@ -323,7 +323,7 @@ def _limits(interval: Any, steps: int) -> Floats:
     return limits.reshape(2, steps)
 
 
-def _new_axes(size: tuple[float, float] | None = None, rows: int = 1) -> Any:
+def _new_axes(size: tuple[float, float] | None = None, rows: int = 1, **grid: Any) -> Any:
     from matplotlib import pyplot
 
-    return pyplot.subplots(rows, figsize=size, layout="constrained")[1]
+    return pyplot.subplots(rows, figsize=size, layout="constrained", **grid)[1]
