@@ -6,19 +6,19 @@ worker dies its tasks are simply run again, and no shard can be counted twice.
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
 from operator import add
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 from echowell.errors import EchowellError, require
 from echowell.runtime import holding, threads
-from echowell.runtime.shards import Add, InMemory, Result, Shard, Shards
+from echowell.runtime.shards import Add, Result, Shard, Shards
 
 CONNECT_SECONDS = 10
 # Each node of the tree holds this many results at once, and a result may be hundreds of megabytes.
@@ -61,11 +61,8 @@ def large_graphs() -> AbstractContextManager[Any]:
     """
     import dask
 
-    # There is no cluster, and setting this before `distributed` is imported would wipe its defaults.
-    if "distributed" not in sys.modules:
-        return nullcontext()
-    setting: AbstractContextManager[Any] = dask.config.set(LARGE_GRAPHS)
-    return setting
+    # Setting this before `distributed` is imported would wipe its defaults.
+    return dask.config.set(LARGE_GRAPHS) if "distributed" in sys.modules else nullcontext()
 
 
 def is_collection(value: Any) -> bool:
@@ -99,10 +96,10 @@ def waves(shards: Any, skip: int) -> Iterator[tuple[int, Shards[Any]]]:
 
     Inside `connect`, the shards of this process are sent to the cluster.
     """
-    if isinstance(shards, OnCluster):
-        return _in_waves(iter(shards.partitions[skip:]))
     rest = islice(shards, skip, None)
-    return _in_waves(map(constant, rest)) if _client.get() else ((1, InMemory([shard])) for shard in rest)
+    if isinstance(shards, OnCluster):
+        return _in_waves(rest)
+    return _in_waves(map(constant, rest)) if _client.get() else ((1, Shards([shard])) for shard in rest)
 
 
 def in_order(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
@@ -115,10 +112,24 @@ def in_order(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> It
             yield from wave.total(lambda shard: [function(shard)], add)
 
 
-@dataclass
+def as_finished(
+    client: Any, work: Callable[..., Result], jobs: Iterable[Any], *shared: Any, at_once: int = 0
+) -> Iterator[Result]:
+    """Each `work(job, *shared)` as it finishes on the cluster, by default with one job on each worker.
+
+    The next job is taken only after the caller has had a result, so it may depend on that result.
+    """
+    from distributed import as_completed
+
+    futures = (client.submit(work, job, *shared, pure=False) for job in jobs)
+    running = as_completed(list(islice(futures, at_once or len(client.nthreads()) or 1)))
+    for future in running:
+        yield future.result()
+        running.update(islice(futures, 1))
+
+
 class OnCluster(Shards[Shard]):
-    partitions: Sequence[Any]
-    """`dask.delayed` objects."""
+    """Shards on the workers. Each is given, and iterated over, as a `dask.delayed` object."""
 
     def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
         return persisted(self._applied(function))
@@ -130,14 +141,13 @@ class OnCluster(Shards[Shard]):
         while len(level) > 1:
             level = [join(add, *level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
         with large_graphs():
-            result: Result = level[0].compute()
-        return result
+            return cast(Result, level[0].compute())
 
     def _applied(self, function: Callable[[Shard], Any]) -> list[Any]:
         import dask
 
         shared, call = constant(function), dask.delayed(_called)
-        return [call(shared, partition) for partition in self.partitions]
+        return [call(shared, partition) for partition in self]
 
 
 def persisted(partitions: Iterable[Any]) -> Shards[Any]:
@@ -152,14 +162,8 @@ def constant(value: Any) -> Any:
     """One node of a graph that holds `value`, however many tasks use it."""
     import dask
 
-    return dask.delayed(_Box(value), traverse=False).value
-
-
-class _Box:
-    """Hides a value from Dask, which would take a dataclass apart, or call a function."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    # The namespace hides the value from Dask, which would take a dataclass apart, or call a function.
+    return dask.delayed(SimpleNamespace(value=value), traverse=False).value
 
 
 def _called(function: Callable[[Any], Any], shard: Any) -> Any:
@@ -174,17 +178,12 @@ def _joined(add: Callable[[Any, Any], Any], first: Any, *rest: Any) -> Any:
 
 
 def _in_waves(partitions: Iterator[Any]) -> Iterator[tuple[int, Shards[Any]]]:
-    while wave := list(islice(partitions, _wave_size())):
+    while wave := list(islice(partitions, TASKS_PER_THREAD * max(1, _threads()))):
         yield len(wave), OnCluster(wave)
 
 
-def _wave_size() -> int:
-    import dask.system
-
+def _threads() -> int:
     try:
-        from distributed import default_client
-
-        threads = sum(default_client().nthreads().values())
-    except (ImportError, ValueError):  # Dask's own threads, with no cluster.
-        threads = dask.system.CPU_COUNT
-    return TASKS_PER_THREAD * max(1, int(threads))
+        return sum(sys.modules["distributed"].default_client().nthreads().values())
+    except (KeyError, ValueError):  # Dask's own threads, with no cluster.
+        return threads.quota()

@@ -3,7 +3,6 @@
 import pickle
 import tempfile
 import weakref
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Generic, TypeVar
@@ -16,22 +15,9 @@ Result = TypeVar("Result")
 Add = Callable[[Result, Result], Result]
 
 
-class Shards(ABC, Generic[Shard]):
-    """A sequence of pieces of data, with the same operations wherever the pieces are kept."""
+class Shards(Generic[Shard]):
+    """A sequence of pieces of data, held in memory. Subclasses keep them on disk or on a cluster."""
 
-    @abstractmethod
-    def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
-        """The function's result for each shard, computed on several cores and stored as the shards are."""
-
-    @abstractmethod
-    def total(self, function: Callable[[Shard], Result], add: Add[Result], threaded: bool = False) -> Result:
-        """The function's results, added up in order. `add` may change its first argument.
-
-        `threaded` is for a function that releases the GIL: it works on several shards at once.
-        """
-
-
-class InMemory(Shards[Shard]):
     def __init__(self, shards: Iterable[Shard]) -> None:
         self._shards = list(shards)
 
@@ -39,13 +25,18 @@ class InMemory(Shards[Shard]):
         return iter(self._shards)
 
     def map(self, function: Callable[[Shard], Result]) -> "Shards[Result]":
+        """The function's result for each shard, computed on several cores and stored as the shards are."""
         return type(self)(threads.in_order(function, self))  # type: ignore[arg-type,return-value]
 
     def total(self, function: Callable[[Shard], Result], add: Add[Result], threaded: bool = False) -> Result:
+        """The function's results, added up in order. `add` may change its first argument.
+
+        `threaded` is for a function that releases the GIL: it works on several shards at once.
+        """
         return reduce(add, threads.in_order(function, self) if threaded else map(function, self))
 
 
-class OnDisk(InMemory[Shard]):
+class OnDisk(Shards[Shard]):
     """Shards in a temporary file. It has no name, so nothing else reads it and no kill leaves it behind."""
 
     def __init__(self, shards: Iterable[Shard]) -> None:

@@ -17,7 +17,7 @@ from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import Schema
 from echowell.errors import EchowellError
 from echowell.runtime import cluster
-from echowell.runtime.shards import InMemory, OnDisk, Shards
+from echowell.runtime.shards import OnDisk, Shards
 from echowell.text.batch import TextBatch, bounded, hashes
 from echowell.text.tables import row_of, rows_of
 
@@ -155,7 +155,7 @@ def open_batches(
     if cluster.is_collection(X):
         return _on_cluster(X, y, sample_weight, groups)
     shards = _shards(checked_rows(X, y, sample_weight, groups, schema))
-    return InMemory(shards) if isinstance(X, Sized) else OnDisk(shards)
+    return Shards(shards) if isinstance(X, Sized) else OnDisk(shards)
 
 
 def table_batches(pieces: Iterable[Piece], classes: Array | None, *columns: Any) -> Shards[TextBatch]:
