@@ -1,8 +1,7 @@
 """Where the work is done. An estimator sets the device, and the encoder, engine and readout follow it."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
@@ -18,11 +17,9 @@ def current() -> Any:
     return _device.get()
 
 
-@contextmanager
-def using(device: Any) -> Iterator[None]:
+def using(device: Any) -> AbstractContextManager[None]:
     """Work on "cpu", "cuda" or "cuda:N". `torch.device("cpu")` runs the GPU's code without a GPU."""
-    with holding(_device, _resolve(device)):
-        yield
+    return holding(_device, _resolve(device))
 
 
 def _resolve(device: Any) -> Any:

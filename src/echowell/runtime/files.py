@@ -124,25 +124,16 @@ def filling(folder: Path) -> Iterator[Path]:
     Files put beside the yielded folder are deleted. If another process fills `folder` first, its files stay.
     Raises an `EchowellError` if the cache cannot be written.
     """
+    staged = None
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".", dir=folder.parent)
-    except OSError as error:
-        raise _unwritable(folder, error) from error
-    with scratch:
-        try:
-            (staged := Path(scratch.name, folder.name)).mkdir()
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+            (staged := Path(scratch, folder.name)).mkdir()
             yield staged
             staged.rename(folder)
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise _unwritable(folder, error) from error
-            if not folder.is_dir():
-                raise
-
-
-def _unwritable(folder: Path, error: OSError) -> EchowellError:
-    return EchowellError(
-        f"cannot write to the cache {folder.parent} ({error.strerror}): "
-        "set ECHOWELL_CACHE to a folder that can be written"
-    )
+    except OSError as error:
+        if staged is None or error.errno in (errno.ENOSPC, errno.EDQUOT):
+            fault = f"cannot write to the cache {folder.parent} ({error.strerror})"
+            raise EchowellError(f"{fault}: set ECHOWELL_CACHE to a folder that can be written") from error
+        if not folder.is_dir():
+            raise

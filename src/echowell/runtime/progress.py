@@ -16,21 +16,13 @@ _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 @contextmanager
 def show_progress() -> Iterator[None]:
     """Draw progress bars on standard error for the work done inside the `with` block."""
-    from rich import progress
     from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
 
-    console = Console(stderr=True)
-    display = progress.Progress(
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not (console.is_terminal or console.is_jupyter),
-    )
+    console, columns = Console(stderr=True), [*Progress.get_default_columns()]
+    columns.insert(-1, TimeElapsedColumn())  # Before the time that remains.
+    is_log = not (console.is_terminal or console.is_jupyter)
+    display = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=is_log)
     with holding(_display, display):
         yield
 

@@ -31,7 +31,12 @@ def unpacked(files: Mapping[str, memoryview]) -> str:
     with _lock:
         if not (key in _folders and all(Path(_folders[key], name).exists() for name in files)):
             try:
-                _folders[key] = _written(files)
+                folder = Path(tempfile.mkdtemp(prefix="echowell-")).resolve()
+                _owners[folder] = os.getpid()
+                for name, content in files.items():
+                    (folder / name).parent.mkdir(exist_ok=True)
+                    (folder / name).write_bytes(content)
+                _folders[key] = str(folder)
             except OSError as error:
                 raise EchowellError(
                     f"cannot unpack the model's embedding into a temporary folder ({error.strerror}): "
@@ -42,15 +47,6 @@ def unpacked(files: Mapping[str, memoryview]) -> str:
 
 def is_unpacked(path: str) -> bool:
     return path in _folders.values()
-
-
-def _written(files: Mapping[str, memoryview]) -> str:
-    folder = Path(tempfile.mkdtemp(prefix="echowell-")).resolve()
-    _owners[folder] = os.getpid()
-    for name, content in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_bytes(content)
-    return str(folder)
 
 
 @atexit.register
