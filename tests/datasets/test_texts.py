@@ -11,7 +11,6 @@ import pytest
 
 from echowell import EchowellError
 from echowell.datasets import load_texts, text_benchmarks
-from echowell.datasets.text_benchmarks import Source
 
 QUESTIONS = "LOC:city Where is São Paulo ?\nHUM:ind Who won ?\n".encode("latin-1")
 
@@ -36,14 +35,15 @@ def server(monkeypatch, tmp_path):
 
     def publish(corpus, files):
         host.files |= {f"/{name}": content for name, content in files.items()}
-        text_benchmarks.SOURCES[corpus] = [
-            Source(f"http://127.0.0.1:{host.server_port}/{name}", hashlib.sha256(content).hexdigest())
-            for name, content in files.items()
-        ]
+        text_benchmarks.SITES[corpus] = f"http://127.0.0.1:{host.server_port}"
+        text_benchmarks.DIGESTS[corpus] = {
+            name: hashlib.sha256(own).hexdigest() for name, own in files.items()
+        }
 
     monkeypatch.setenv("ECHOWELL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(text_benchmarks, "SOURCES", {})
+    monkeypatch.setattr(text_benchmarks, "SITES", {})
+    monkeypatch.setattr(text_benchmarks, "DIGESTS", {})
     with HTTPServer(("127.0.0.1", 0), Handler) as host:
         host.files, host.asked, host.missing_bytes, host.publish = {}, [], 0, publish
         threading.Thread(target=host.serve_forever, args=(0.01,), daemon=True).start()

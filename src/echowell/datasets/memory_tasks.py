@@ -30,6 +30,7 @@ BLOCK_RUNS = 32
 ORDER_DISTRACTORS, PERMUTATION_SYMBOLS = 4, 100
 
 Run = tuple[Array, Floats]
+Runs = tuple[Batch, Floats]
 
 
 def _between(generator: Generator, low_tenths: int, high_tenths: int) -> int:
@@ -150,8 +151,7 @@ class MemoryTask:
         if block_runs is None:
             block_runs = max(1, BLOCK_STEPS // (self.length * self.channels))
         runs, block_runs = checks.whole("runs", runs), checks.whole("block_runs", block_runs)
-        self._require_memory(min(runs, block_runs), self.channels)
-        batches = self._batches(runs, checks.seed(random_state), block_runs)
+        batches = self._batches(runs, checks.seed(random_state), block_runs, self.channels)
         return ((batch.sequences(), targets) for batch, targets in batches)
 
     def successes(self, outputs: ArrayLike, targets: ArrayLike, criterion: str = "threshold") -> Booleans:
@@ -178,19 +178,15 @@ class MemoryTask:
             right = within(np.abs(given - wanted), self.tolerance)
         return np.asarray(right.reshape(len(wanted), -1).all(axis=1))
 
-    def _batches(self, runs: int, seed: int, block_runs: int | None = None) -> Iterator[tuple[Batch, Floats]]:
-        """Blocks as the engine takes them, with symbols as ids rather than spelled out."""
-        block_runs = block_runs or BLOCK_RUNS * max(1, BLOCK_STEPS // (self.length * BLOCK_RUNS))
-        self._require_memory(min(runs, block_runs), channels=1)
-        for start in range(0, runs, block_runs):
-            yield self._batch(range(start, min(start + block_runs, runs)), seed)
+    def _batches(self, runs: int, seed: int, block: int = 0, width: int = 1) -> Iterator[Runs]:
+        """Blocks as the engine takes them, with symbols as ids. The caller keeps `width` values a step."""
+        block = min(runs, block or BLOCK_RUNS * max(1, BLOCK_STEPS // (self.length * BLOCK_RUNS)))
+        size = 8 * block * self.length * (1 + width)  # A step is held as it is drawn, and in the block.
+        purpose = f"a block of {block:,} run(s) of length {self.length:,}"
+        limits.require_memory(size, purpose, "lower the length, or use smaller blocks")
+        return (self._batch(range(runs)[start : start + block], seed) for start in range(0, runs, block))
 
-    def _require_memory(self, runs: int, channels: int) -> None:
-        # Each step is held once as it is drawn, and once in the block.
-        size, purpose = 8 * runs * self.length * (1 + channels), f"{runs:,} run(s) of length {self.length:,}"
-        limits.require_memory(size, f"a block of {purpose}", "lower the length, or use smaller blocks")
-
-    def _batch(self, indices: Iterable[int], seed: int) -> tuple[Batch, Floats]:
+    def _batch(self, indices: Iterable[int], seed: int) -> Runs:
         # A generator for each run, so that the size of the blocks makes no difference.
         make = _DEFINITIONS[self.name].make
         runs = [make(np.random.default_rng([seed, index]), self.length, index) for index in indices]

@@ -9,7 +9,7 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
@@ -33,11 +33,6 @@ class TextDataset(NamedTuple):
     test: Split | None
 
 
-class Source(NamedTuple):
-    url: str
-    sha256: str
-
-
 CORPORA = {"trec6": "trec", "trec50": "trec", "sst2": "sst2", "imdb": "imdb", "ag_news": "ag_news"}
 # For each split, the names that its file may have, gzipped or not.
 FILES: dict[str, dict[str, tuple[str, ...]]] = {
@@ -48,32 +43,25 @@ FILES: dict[str, dict[str, tuple[str, ...]]] = {
 }
 HEADERS = (["text", "label"], ["sentence", "label"])
 WITHHELD_HEADER = ["index", "sentence"]
-_TREC = "https://cogcomp.seas.upenn.edu/Data/QA/QC"
-_AG_NEWS = "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/data/ag_news_csv"
-# fmt: off
-SOURCES = {
-    "trec": (
-        Source(f"{_TREC}/train_5500.label",
-               "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3"),
-        Source(f"{_TREC}/TREC_10.label",
-               "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e"),
-    ),
-    "sst2": (
-        Source("https://dl.fbaipublicfiles.com/glue/data/SST-2.zip",
-               "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa"),
-    ),
-    "imdb": (
-        Source("https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
-               "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe"),
-    ),
-    "ag_news": (
-        Source(f"{_AG_NEWS}/train.csv",
-               "76a0a2d2f92b286371fe4d4044640910a04a803fdd2538e0f3f29a5c6f6b672e"),
-        Source(f"{_AG_NEWS}/test.csv",
-               "521465c2428ed7f02f8d6db6ffdd4b5447c1c701962353eb2c40d548c3c85699"),
-    ),
+# Where each corpus is downloaded from, and the SHA-256 of each of its files there.
+SITES = {
+    "trec": "https://cogcomp.seas.upenn.edu/Data/QA/QC",
+    "sst2": "https://dl.fbaipublicfiles.com/glue/data",
+    "imdb": "https://ai.stanford.edu/~amaas/data/sentiment",
+    "ag_news": "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/data/ag_news_csv",
 }
-# fmt: on
+DIGESTS = {
+    "trec": {
+        "train_5500.label": "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3",
+        "TREC_10.label": "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e",
+    },
+    "sst2": {"SST-2.zip": "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa"},
+    "imdb": {"aclImdb_v1.tar.gz": "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe"},
+    "ag_news": {
+        "train.csv": "76a0a2d2f92b286371fe4d4044640910a04a803fdd2538e0f3f29a5c6f6b672e",
+        "test.csv": "521465c2428ed7f02f8d6db6ffdd4b5447c1c701962353eb2c40d548c3c85699",
+    },
+}
 AG_NEWS_TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
 IMDB_REVIEW = re.compile(r"aclImdb/(train|test)/(neg|pos)/(\d+)_\d+\.txt")
 TIMEOUT_SECONDS, BLOCK_BYTES = 60, 2**18
@@ -114,7 +102,7 @@ def _read(path: Path, fine: bool) -> Split | None:
     try:
         with opened(path, "rt", encoding="latin-1" if is_trec else "utf-8-sig", newline="") as file:
             if is_trec:
-                rows = list(_questions(file, fine))
+                rows = [_question(line, fine) for line in file if line.strip()]
             else:
                 reader = csv.reader(file, "excel-tab", quoting=csv.QUOTE_NONE) if is_tsv else csv.reader(file)
                 header, *rows = [row for row in reader if row] or [[]]
@@ -132,10 +120,9 @@ def _read(path: Path, fine: bool) -> Split | None:
     return Split([text.rstrip(" ") if is_tsv else text for text, _ in rows], [label for _, label in rows])
 
 
-def _questions(lines: Iterator[str], fine: bool) -> Iterator[list[str]]:
-    for line in filter(str.strip, lines):
-        label, _, question = line.rstrip("\r\n").partition(" ")
-        yield [question, label if fine else label.partition(":")[0]] if ":" in label else []
+def _question(line: str, fine: bool) -> list[str]:
+    label, _, question = line.rstrip("\r\n").partition(" ")
+    return [question, label if fine else label.partition(":")[0]] if ":" in label else []
 
 
 def _downloaded(corpus: str) -> Path:
@@ -144,8 +131,12 @@ def _downloaded(corpus: str) -> Path:
     unpack = {"sst2": _unpack_sst2, "imdb": _unpack_imdb, "ag_news": _unpack_ag_news}.get(corpus, shutil.move)
     if not is_filled(folder):
         with filling(folder) as staged:
-            for source in SOURCES[corpus]:
-                unpack(_download(source, staged.parent), staged)
+            for name, digest in DIGESTS[corpus].items():
+                url, file = f"{SITES[corpus]}/{name}", staged.parent / name
+                if fault := _download(url, file, digest):
+                    otherwise = "put the files in a folder and give that as data_dir (--data-dir)"
+                    raise EchowellError(f"cannot download {url}: {fault}. Try again, or {otherwise}")
+                unpack(file, staged)
     return folder
 
 
@@ -174,35 +165,23 @@ def _unpack_ag_news(table: Path, folder: Path) -> None:
 
 def _write(path: Path, rows: Iterable[Sequence[str]]) -> None:
     with gzip.open(path, "wt", compresslevel=1, encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(("text", "label"))
-        writer.writerows(rows)
+        csv.writer(file).writerows([("text", "label"), *rows])
 
 
-def _download(source: Source, folder: Path) -> Path:
-    """Fetch the file into `folder` and check its hash. The caller discards the folder if this fails."""
-    target, digest = folder / source.url.rpartition("/")[2], hashlib.sha256()
-    request = Request(source.url, headers={"User-Agent": f"echowell/{__version__}"})
+def _download(url: str, target: Path, sha256: str) -> str | None:
+    """Fetch a file and check its hash. Returns what went wrong, if anything did."""
+    request, digest = Request(url, headers={"User-Agent": f"echowell/{__version__}"}), hashlib.sha256()
     try:
         with urlopen(request, timeout=TIMEOUT_SECONDS) as answer, target.open("wb") as file:
-            size = answer.length
-            with progress.stage(f"Downloading {source.url}", size) as advance:
+            with progress.stage(f"Downloading {url}", answer.length) as advance:
                 while block := answer.read(BLOCK_BYTES):
-                    file.write(block)
                     digest.update(block)
-                    advance(len(block))
+                    advance(file.write(block))
+            if answer.length:  # It counts down as bytes are read.
+                return f"the connection broke after {file.tell():,} of {file.tell() + answer.length:,} bytes"
     except HTTPError as error:
         error.close()
-        raise _failure(source, f"the server answered {error.code}") from error
+        return f"the server answered {error.code}"
     except (URLError, HTTPException, ConnectionError, TimeoutError) as error:
-        raise _failure(source, f"the connection failed ({getattr(error, 'reason', error)})") from error
-    if size is not None and (received := target.stat().st_size) < size:
-        raise _failure(source, f"the connection broke after {received:,} of {size:,} bytes")
-    if digest.hexdigest() != source.sha256:
-        raise _failure(source, f"its SHA-256 is {digest.hexdigest()}, and should be {source.sha256}")
-    return target
-
-
-def _failure(source: Source, cause: str) -> EchowellError:
-    otherwise = "put the files in a folder and give that as data_dir (--data-dir)"
-    return EchowellError(f"cannot download {source.url}: {cause}. Try again, or {otherwise}")
+        return f"the connection failed ({getattr(error, 'reason', error)})"
+    return None if digest.hexdigest() == sha256 else f"its SHA-256 is {digest.hexdigest()}, not {sha256}"
