@@ -1,18 +1,21 @@
-"""How fast nearby runs of a reservoir or a loop part, and how long a forecast of chaos stays right."""
+"""Measures of a reservoir or of a trained loop, apart from any task: its memory, and its chaos."""
 
+import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from echowell import checks, engine
 from echowell.arrays import Floats
-from echowell.diagnostics.memory import channels_of, fitted_on
 from echowell.engine import Batch, Loop, Network, Origins, Request
 from echowell.errors import EchowellError
 from echowell.forecast.estimator import Forecaster
+from echowell.readout.accumulators import QRAccumulator
 from echowell.readout.linear import Linear
 from echowell.reservoir.inputs import as_sequence
 from echowell.reservoir.reservoir import Reservoir
@@ -20,11 +23,142 @@ from echowell.runtime import progress
 from echowell.signals.regression.estimator import ESNRegressor
 from echowell.signals.regression.model import StepModel
 
+__all__ = [
+    "EchoStateCheck",
+    "MemoryCapacity",
+    "echo_state_check",
+    "lyapunov_spectrum",
+    "memory_capacity",
+    "valid_time",
+]
+sys.modules[f"{__name__}.memory"] = sys.modules[__name__]  # Released pickles of the results name it.
+
+WASHOUT = 200
+LONGEST_DEFAULT_DELAY = 1000
+STARTING_STATES = 8
+# The noise that an unfitted reservoir is fitted to, which only plasticity makes use of.
+SAMPLE_STEPS = 1000
 USUAL_COUNT = 10
 # The distance of the neighbouring runs. Rounding spoils a smaller distance, and curvature a larger.
 NUDGE = 1e-7
 # This share of the steps lets the directions settle, and is not counted.
 SETTLING = 0.1
+
+
+@dataclass(frozen=True)
+class MemoryCapacity:
+    by_delay: Floats
+    """For delays of 1, 2, ...: the squared correlation of the recalled input with the true input."""
+
+    @property
+    def total(self) -> float:
+        return float(self.by_delay.sum())
+
+
+@dataclass(frozen=True)
+class EchoStateCheck:
+    distances: Floats
+    """After each step, the largest difference in any unit between runs that started apart."""
+    forgotten_after: int | None
+    """The steps after which the distance stays within the tolerance, or None if it never does."""
+
+    @property
+    def holds(self) -> bool:
+        return self.forgotten_after is not None
+
+
+def memory_capacity(
+    reservoir: Reservoir | ArrayLike,
+    delays: int | None = None,
+    steps: int | None = None,
+    random_state: Any = 0,
+    *,
+    inputs: ArrayLike | None = None,
+) -> MemoryCapacity:
+    """How well readouts recall white noise, uniform in [-1, 1], from each number of steps ago.
+
+    Readouts are fitted on `steps` steps and scored on as many others. The defaults are twice as many delays
+    as units, up to 1,000, and ten times as many steps, at least 5,000. The noise goes into the first channel.
+
+    For a reservoir that runs elsewhere, pass its (time, units) states in its place, with the `inputs` that
+    drove it, one for each step. They should be independent of each other. The first half is fitted on.
+    """
+    if inputs is not None:
+        states = as_sequence("states", reservoir)
+        return _from_states(states, as_sequence("inputs", inputs, 1)[:, 0], delays, steps)
+    if not isinstance(reservoir, Reservoir):
+        raise checks.refuse("reservoir", reservoir, "a Reservoir, or states with inputs= beside them")
+    seed, sample = checks.seed(random_state), np.zeros((SAMPLE_STEPS, _channels_of(reservoir) or 1))
+    sample[:, 0] = np.random.default_rng(0).uniform(-1, 1, SAMPLE_STEPS)
+    reservoir = _fitted_on(reservoir, sample, seed)
+    units, channels = reservoir.input_weights_.shape
+    delays = min(2 * units, LONGEST_DEFAULT_DELAY) if delays is None else checks.whole("delays", delays)
+    steps = max(10 * units, 5000) if steps is None else checks.whole("steps", steps, least=2)
+    noise = np.zeros((WASHOUT + delays + 2 * steps, channels))
+    noise[:, 0] = np.random.default_rng(seed).uniform(-1, 1, len(noise))
+    return _from_states(reservoir.run([noise])[0], noise[:, 0], delays, steps)
+
+
+def _from_states(states: Floats, inputs: Floats, delays: int | None, steps: int | None) -> MemoryCapacity:
+    """Readouts are scored on the last `steps` steps, and fitted on as many earlier steps."""
+    if len(inputs) != len(states):
+        raise EchowellError(f"states has {len(states)} steps and inputs has {len(inputs)}: give one for each")
+    units = states.shape[1]
+    usual = max(1, min(2 * units, LONGEST_DEFAULT_DELAY, len(states) // 10))
+    delays = usual if delays is None else checks.whole("delays", delays)
+    if (most := (len(states) - delays) // 2) < 2:
+        raise EchowellError(f"{len(states)} steps are too few to measure {delays} delays: give more")
+    steps = most if steps is None else checks.whole("steps", steps, least=2, most=most)
+    states, past = states[-2 * steps :], sliding_window_view(inputs[:-1], delays)[-2 * steps :, ::-1]
+    readout = QRAccumulator.empty(units, delays, intercept=True).add(states[:steps], past[:steps]).solve(0)
+    recalled, true = (values - values.mean(axis=0) for values in (readout(states[steps:]), past[steps:]))
+    products = np.square(recalled).sum(axis=0) * np.square(true).sum(axis=0)
+    covariances = (recalled * true).sum(axis=0)
+    return MemoryCapacity(np.square(covariances) / np.maximum(products, np.finfo(float).tiny))
+
+
+def echo_state_check(
+    reservoir: Reservoir, series: ArrayLike, tolerance: float = 1e-6, random_state: Any = 0
+) -> EchoStateCheck:
+    """Whether, driven by this series, the reservoir forgets the state that it started from.
+
+    The answer depends on the input as well as on the radius: a strong input makes a radius above 1 forget.
+    """
+    inputs = as_sequence("series", series, _channels_of(reservoir))
+    seed, tolerance = checks.seed(random_state), checks.number("tolerance", tolerance, above=True)
+    fitted = _fitted_on(reservoir, inputs, seed)
+    weights = fitted.recurrent_weights_.astype(float), fitted.input_weights_, fitted.bias_, fitted.leak_rate_
+    quiet = Reservoir.from_weights(*weights, activation=fitted.activation)
+    state = np.random.default_rng(seed).uniform(-1, 1, (STARTING_STATES, len(quiet.bias_)))
+    pieces = []
+    for piece in np.array_split(inputs, -(-len(inputs) // WASHOUT)):
+        states, state = quiet.run(np.stack([piece] * STARTING_STATES), state=state, return_state=True)
+        pieces.append(np.ptp(states, axis=0).max(axis=1))
+    apart = np.flatnonzero((distances := np.concatenate(pieces)) > tolerance)
+    forgotten_after = int(apart[-1]) + 2 if len(apart) else 1
+    return EchoStateCheck(distances, forgotten_after if forgotten_after <= len(inputs) else None)
+
+
+def _channels_of(reservoir: Reservoir) -> int | None:
+    """How many channels the reservoir takes, unless that is still open."""
+    if not isinstance(reservoir, Reservoir):
+        raise checks.refuse("reservoir", reservoir, "a Reservoir, such as a fitted estimator's reservoir_")
+    if reservoir.__sklearn_is_fitted__():
+        return int(reservoir.input_weights_.shape[1])
+    if reservoir.input_weights is not None:
+        return int(as_sequence("input_weights", reservoir.input_weights).shape[1])
+    scaling = reservoir.input_scaling
+    return checks.numeric("input_scaling", scaling).size if reservoir._is_per_channel else None
+
+
+def _fitted_on(reservoir: Reservoir, series: Floats, seed: int) -> Reservoir:
+    """The reservoir itself if it is fitted, or else a fitted copy, with `seed` if it has no seed."""
+    if reservoir.__sklearn_is_fitted__():
+        return reservoir
+    copy: Reservoir = clone(reservoir)
+    if copy.random_state is None:
+        copy.random_state = seed
+    return copy.fit([series])
 
 
 class _System(NamedTuple):
@@ -43,7 +177,7 @@ def lyapunov_spectrum(
     time_step: float = 1.0,
     random_state: Any = 0,
 ) -> Floats:
-    """The largest Lyapunov exponents, largest first: how fast nearby runs part, or meet if negative.
+    """The largest Lyapunov exponents, in falling order: how fast nearby runs diverge (converge if negative).
 
     The exponents are exact for a linear reservoir. Otherwise they are measured on runs side by side, by
     Benettin's method, and an exponent below about -20 a step is lost in rounding.
@@ -58,9 +192,11 @@ def lyapunov_spectrum(
     """
     seed, time_step = checks.seed(random_state), checks.number("time_step", time_step, above=True)
     steps = checks.whole("steps", steps, most=10**7)
+    if series is None and isinstance(system, Reservoir | ESNRegressor):
+        raise EchowellError("the exponents depend on the input: give the series that drives the system")
     if isinstance(system, Reservoir):
-        inputs = as_sequence("series", _required(series), channels_of(system))
-        network = _in_float64(fitted_on(system, inputs, seed)._fitted_network())
+        inputs = as_sequence("series", series, _channels_of(system))
+        network = _in_float64(_fitted_on(system, inputs, seed)._fitted_network())
         if network.activations == ("identity",):
             return _linear_spectrum(network)[: _count(count, network.units)] / time_step
         dynamics = _driven(network, inputs)
@@ -69,8 +205,7 @@ def lyapunov_spectrum(
             raise EchowellError("a forecaster's loop goes on from its training series: leave series out")
         dynamics = _of_forecaster(system, steps)
     elif isinstance(system, ESNRegressor):
-        model, inputs = system._fitted, as_sequence("series", _required(series), system.n_features_in_)
-        dynamics = _of_regressor(model, inputs, steps)
+        dynamics = _of_regressor(system._fitted, as_sequence("series", series, system.n_features_in_), steps)
     else:
         raise checks.refuse("system", system, "a Reservoir, a Forecaster or an ESNRegressor")
     return _measured(dynamics, _count(count, len(dynamics.start)), seed) / time_step
@@ -94,12 +229,6 @@ def valid_time(
         errors = np.linalg.norm(predicted.reshape(truth.shape) - truth, axis=1) / size
     right = np.append(errors <= checks.number("threshold", threshold, above=True), False)
     return int(right.argmin()) * checks.number("time_step", time_step, above=True)
-
-
-def _required(series: Any) -> Any:
-    if series is None:
-        raise EchowellError("the exponents depend on the input: give the series that drives the system")
-    return series
 
 
 def _count(count: int | None, dimensions: int) -> int:
