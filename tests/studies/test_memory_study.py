@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from echowell.datasets import MEMORY_TASKS, MemoryTask
 from echowell.engine import Batch, Request, reference
+from echowell.reservoir.reservoir import PLAIN_VALUES
 from echowell.studies.memory.experiments import BY_NAME, GROUPS, SOLVERS, Experiment, select
 from echowell.studies.memory.trials import Seeds, Trial, draw, kept_steps, run_trial, summarise
 
@@ -165,6 +166,13 @@ def test_the_solvers_differ_where_the_weights_are_huge():
 def test_the_task_is_solved(name):
     (experiment,) = select([name], {"test_runs": 32})
     assert run_trial(experiment, seed=0, index=0).failed_runs == 0
+
+
+def test_the_reports_topology_is_drawn_whatever_auto_means(monkeypatch):
+    experiment, seeds = BY_NAME["xor-blind-1000"], Seeds.of(0, 0)
+    before = draw(experiment, seeds).recurrent
+    monkeypatch.setitem(PLAIN_VALUES, "topology", "cycle")
+    assert (draw(experiment, seeds).recurrent != before).nnz == 0
 
 
 def test_no_two_draws_share_a_seed():

@@ -9,7 +9,7 @@ from echowell import EchowellError
 from echowell.cli import main
 from echowell.studies.memory import trials as runner
 from echowell.studies.memory.experiments import BY_NAME
-from echowell.studies.memory.figures import save_figures
+from echowell.studies.memory.figures import save_trials_figure
 from echowell.studies.memory.trials import Trial
 
 TINY = "xor-blind-1000 --length 20 --units 15 --train-runs 40 --test-runs 32 --no-figures"
@@ -68,19 +68,24 @@ def test_the_table_has_the_reports_row_and_the_figure_is_drawn(reproduce, tmp_pa
     assert imread(tmp_path / "out" / "memory5-smart-200.png")[..., :3].std() > 0.05
 
 
-def test_a_failing_run_is_drawn_beside_a_successful_one_only_while_there_is_one(tmp_path):
+def test_a_failing_run_is_drawn_beside_a_successful_one(tmp_path, monkeypatch):
     experiment = replace(BY_NAME["memory5-basic-200-k200"], units=5, variant="")
     # The second has the weights of a reservoir with no input, whose logarithm must not be taken.
     trials = [Trial(0, 32, 0, 0, 0, 0, 0, 1e5, 1), Trial(1, 32, 9, 9, 0.1, 0.1, 0.9, 0, 1)]
     (notes := tmp_path / f"{experiment.name}.png").write_text("my notes")
     with pytest.raises(EchowellError, match="not a picture"):
-        save_figures(experiment, trials, 0, tmp_path)
+        save_trials_figure(experiment, trials, 0, tmp_path)
     assert notes.read_text() == "my notes"
     notes.unlink()
-    save_figures(experiment, trials, 0, tmp_path)
-    assert (tmp_path / "memory5-basic-200-failing-and-successful.png").is_file()
-    save_figures(experiment, trials[:1], 0, tmp_path)
+    save_trials_figure(experiment, trials, 0, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["memory5-basic-200.png"]
+    drawn = []
+    monkeypatch.setattr("echowell.studies.memory.figures.save_figure", lambda figure, _: drawn.append(figure))
+    save_trials_figure(experiment, trials, 0, tmp_path)
+    median, worst = drawn[0].axes[2:]
+    assert "succeeded" in median.get_title()
+    assert "failed" in worst.get_title()
+    assert len(median.lines) == len(worst.lines) == 5
 
 
 def test_overrides_reach_the_settings(results):

@@ -8,7 +8,7 @@ from matplotlib.image import imread
 
 from echowell.datasets import load_texts
 from echowell.studies.text import bench, esn, runner, slides
-from echowell.studies.text.bench import Corpus, Records
+from echowell.studies.text.bench import Corpus
 from echowell.studies.text.esn import Setup, distortion
 from echowell.studies.text.plan import Plan
 from echowell.studies.text.report import tables
@@ -45,10 +45,10 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def plan(data, toy_bert, monkeypatch):
+def plan(data, toy_bert, monkeypatch, tmp_path):
     monkeypatch.setattr(bench, "BLOCK_CHARACTERS", 1000)
-    small = {"units": (20,), "small_units": 10, "seeds": 2, "trials": 1}
-    return Plan(("trec6",), ("esn",), data_dir=data, encoder=str(toy_bert), **small)
+    small = {"units": "20", "small_units": 10, "seeds": 2, "trials": 1}
+    return Plan(["trec6"], parts="esn", data_dir=data, out=tmp_path, encoder=str(toy_bert), **small)
 
 
 @pytest.fixture
@@ -68,21 +68,35 @@ def test_the_whole_study_gives_tables_json_and_figures(cli, data, toy_bert, tmp_
     study = cli(command, "--json").json
     assert study == json.loads((tmp_path / "out/results.json").read_text())
     assert len(study["results"]) == 13
-    assert [each["model"] for each in study["time_ratios"]] == ["lstm", "fine-tuned"]
     assert {each["test_rows"] for each in study["results"]} == {50}
     for name in "accuracy-by-size", "accuracy-by-time", "embeddings", "distortion":
         assert imread(tmp_path / f"out/{name}.png").std() > 0
 
     printed = cli(command, "--recorded", "--no-figures").out
     markdown = (tmp_path / "out/tables.md").read_text()
-    for words in "(88.46)", "no recurrence", "has 3 dimensions", "cut at 9 tokens", "tested on 50 rows":
+    for words in (
+        "(88.46)",
+        "no recurrence",
+        "ESN-20 on GloVe",
+        "has 3 dimensions",
+        "cut at 9 tokens",
+        "tested on 50 rows",
+    ):
         assert words in printed
         assert words in markdown
+    ratios = markdown.partition("Training time over ESN-20's")[2].partition("###")[0]
+    seconds = {
+        each["model"]: each["seconds"]
+        for each in study["results"]
+        if each["embedding"] == "bert" and each["units"] != 10
+    }
+    for name, model in ("Bi-LSTM", "lstm"), ("BERT, fine-tuned", "fine-tuned"):
+        assert f"| {name} | {seconds[model] / seconds['esn']:.1f} [" in ratios
 
 
 def test_one_encoder_pass_serves_everything_and_counts_in_every_time(plan, tmp_path, encoded):
-    plan = replace(plan, datasets=("trec6", "trec50"), parts=("ridge", "esn", "distortion", "lstm"), epochs=1)
-    results = runner.run(plan, Records(tmp_path))["results"]
+    plan = replace(plan, datasets=["trec6", "trec50"], parts="ridge,esn,distortion,lstm", epochs=1)
+    results = runner.run(plan)["results"]
     assert len(encoded) == 200
     (seconds,) = {each["encoder_seconds"] for each in results}
     assert all(each["seconds"] > seconds > 0 for each in results)
@@ -97,31 +111,31 @@ def test_an_interrupted_run_resumes(plan, tmp_path, encoded, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(runner, "train_and_test", interrupted)
         with pytest.raises(KeyboardInterrupt):
-            runner.run(plan, Records(tmp_path))
-    (partial,) = runner.run(plan, Records(tmp_path, read_only=True))["results"]
+            runner.run(plan)
+    (partial,) = runner.run(replace(plan, recorded=True))["results"]
     assert "From 1 seed(s); the slides average 5." in partial["caveats"]
     before = len(list(tmp_path.glob("records/*")))
-    whole = runner.run(plan, Records(tmp_path))
+    whole = runner.run(plan)
     assert (len(list(tmp_path.glob("records/*"))), len(encoded)) == (before + 1, 200)
     shutil.rmtree(tmp_path / "vectors")
-    assert runner.run(plan, Records(tmp_path)) == whole
+    assert runner.run(plan) == whole
     assert len(encoded) == 200
 
 
 @pytest.mark.parametrize("dataset", ["imdb", "sst2"])
 def test_keeping_features_gives_the_same_from_one_pass_and_resumes(plan, tmp_path, encoded, dataset):
-    plan = replace(plan, datasets=(dataset,), parts=("ridge", "esn"), trials=0)
-    expected = runner.run(plan, Records(tmp_path / "vectors"))["results"]
+    plan = replace(plan, datasets=[dataset], parts="ridge,esn", trials=0)
+    expected = runner.run(replace(plan, out=tmp_path / "vectors"))["results"]
     plan, folder = replace(plan, keep="features"), tmp_path / "features"
     encoded.clear()
-    results = runner.run(plan, Records(folder))["results"]
+    results = runner.run(replace(plan, out=folder))["results"]
     assert [each["accuracies"] for each in results] == [each["accuracies"] for each in expected]
     assert len(encoded) == 200
     assert not list(folder.glob("vectors/*"))
 
     shutil.rmtree(folder / "records")
     min(folder.glob("features/*.json")).unlink()
-    again = runner.run(plan, Records(folder))["results"]
+    again = runner.run(replace(plan, out=folder))["results"]
     assert [each["accuracies"] for each in again] == [each["accuracies"] for each in expected]
     assert 200 < len(encoded) < 250
 
@@ -132,7 +146,7 @@ def test_keeping_features_refuses_a_search(cli):
 
 @pytest.mark.parametrize("model", ["ridge", "esn", "bidirectional", "last"])
 def test_a_result_is_what_the_text_classifier_gives(plan, tmp_path, model):
-    its_bench = bench.Bench(Corpus.load("trec50", plan), "bert", plan, Records(tmp_path))
+    its_bench = bench.Bench(Corpus("trec50", plan), "bert", plan)
     setup = Setup(model, 20, None if model == "ridge" else slides.Dynamics(0.5, 0.9, 0.3, 0.2))
     train, _, test = load_texts("trec50", plan.data_dir)
     classifier = setup.classifier(its_bench, seed=3).set_params(ridge=0.1).fit(*train)
@@ -140,26 +154,27 @@ def test_a_result_is_what_the_text_classifier_gives(plan, tmp_path, model):
 
 
 def test_test_rows_choose_nothing(plan, tmp_path):
-    plan = replace(plan, parts=("no-recurrence",), seeds=1, trials=2)
-    whole = runner.run(plan, Records(tmp_path))["results"]
-    cut = runner.run(replace(plan, test_rows={"trec6": 7}), Records(tmp_path))["results"]
+    plan = replace(plan, parts="no-recurrence", seeds=1, trials=2)
+    whole = runner.run(plan)["results"]
+    cut = runner.run(replace(plan, test_rows="trec6=7"))["results"]
     assert [each["settings"] for each in whole] == [each["settings"] for each in cut]
     assert (whole[1]["settings"]["spectral_radius"], whole[1]["settings"]["leak_rate"]) == (0, 1)
 
 
 def test_without_test_labels_sst2_is_scored_on_half_of_its_dev_set(plan):
-    corpus = Corpus.load("sst2", plan)
-    assert (len(corpus.validation.texts) + len(corpus.test.texts), corpus.training) == (100, [corpus.fit])
-    assert not set(corpus.validation.texts) & set(corpus.test.texts)
+    corpus = Corpus("sst2", plan)
+    validation, test = (
+        [text for block in own for text in block.texts] for own in (corpus.validation, corpus.test)
+    )
+    assert (len(validation) + len(test), corpus.training) == (100, corpus.fit)
+    assert not set(validation) & set(test)
     assert "no test labels" in corpus.caveats[0]
 
 
 def test_the_real_sets_are_comparable_but_for_ag_news(shared_data):
     plan = Plan(data_dir=shared_data / "text")
-    assert not Corpus.load("trec6", plan).caveats
-    assert Corpus.load("ag_news", plan).caveats == (
-        "AG News was trained on 20,000 rows; the slides used 120,000.",
-    )
+    assert not Corpus("trec6", plan).caveats
+    assert Corpus("ag_news", plan).caveats == ["AG News was trained on 20,000 rows; the slides used 120,000."]
 
 
 def test_the_slides_times_give_the_slides_ratios():
@@ -185,9 +200,9 @@ def test_distortion_by_hand():
 def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, model):
     from echowell.studies.text import baselines
 
-    monkeypatch.setitem(baselines.RECIPES, model, baselines.Recipe(6, 1e-2))
+    monkeypatch.setitem(baselines.RECIPES, model, (6, 1e-2))
     monkeypatch.setattr(baselines, "BATCH_ROWS", 16)
-    plan, epochs, weights = replace(plan, parts=(model,)), [], []
+    plan, epochs, weights = replace(plan, parts=model), [], []
     shuffled, accuracy = baselines._shuffled_batches, baselines.accuracy
 
     def batches(lengths, epoch):
@@ -196,20 +211,20 @@ def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, mod
             raise KeyboardInterrupt
         return shuffled(lengths, epoch)
 
-    def tested(network, rows):
-        weights.append(list(network.parameters())[-2].tolist())
-        return accuracy(network, rows)
+    def tested(model, *rows):
+        weights.append(list(model.network.parameters())[-2].tolist())
+        return accuracy(model, *rows)
 
     monkeypatch.setattr(baselines, "_shuffled_batches", batches)
     monkeypatch.setattr(baselines, "accuracy", tested)
     with pytest.raises(KeyboardInterrupt):
-        runner.run(plan, Records(tmp_path / "broken"))
-    study = runner.run(plan, Records(tmp_path / "broken"))
+        runner.run(replace(plan, out=tmp_path / "broken"))
+    study = runner.run(replace(plan, out=tmp_path / "broken"))
     assert epochs == [0, 1, 2, 2, 3, 4, 5]
     assert study["results"][0]["accuracy"] > 0.8
     assert not list(tmp_path.glob("broken/checkpoints/*"))
-    assert len(tables(study)) == 2
-    runner.run(plan, Records(tmp_path / "whole"))
+    assert len(tables(plan, study)) == 2
+    runner.run(replace(plan, out=tmp_path / "whole"))
     assert weights[0] == weights[1]
 
 

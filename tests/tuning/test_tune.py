@@ -16,7 +16,7 @@ from echowell import (
     tune,
 )
 from echowell.tuning import search
-from echowell.tuning.space import configured
+from echowell.tuning.spaces import configured
 from echowell.tuning.validation import RowTask, StretchTask, hold_out
 
 pytest.importorskip("optuna")
@@ -43,7 +43,7 @@ def fitted(monkeypatch):
     """The model of each trial after the defaults."""
     models, attempt = [], search.attempt
     monkeypatch.setattr(
-        search, "attempt", lambda task, trial: models.append(trial[-1]) or attempt(task, trial)
+        search, "attempt", lambda trial, judge: models.append(trial[-1]) or attempt(trial, judge)
     )
     return models
 
@@ -162,10 +162,10 @@ def test_validation_data_is_scored_and_never_trained_on():
 
 def test_groups_and_repeated_texts_stay_on_one_side():
     estimator, groups = TextClassifier(), [row // 6 for row in range(30)]
-    task = RowTask.split(estimator, TEXTS, LABELS, {"groups": groups}, 0)
+    task = RowTask(estimator, TEXTS, LABELS, {"groups": groups}, 0)
     assert len(task.validation[0]) == 6
     assert len({groups[TEXTS.index(text)] for text in task.validation[0]}) == 1
-    task = RowTask.split(estimator, TEXTS * 2, LABELS * 2, {}, 0)
+    task = RowTask(estimator, TEXTS * 2, LABELS * 2, {}, 0)
     assert sorted(task.validation[1]) == ["no"] * 6 + ["yes"] * 6
     assert not set(task.train[0]) & set(task.validation[0])
 
@@ -177,13 +177,11 @@ def test_a_class_of_one_row_is_kept_for_training():
 
 def test_series_hold_out_their_ends_or_what_follows():
     steps = np.arange(100.0)
-    task = StretchTask.split(Forecaster(5), steps, np.arange(105.0), {}, 0)
+    task = StretchTask(Forecaster(5), steps, np.arange(105.0), {}, 0)
     assert (task.train[0].X[-1], task.train[0].y[-1], task.validation[0].start) == (79, 79, 80)
-    (whole,) = StretchTask.split(
-        Forecaster(5), steps, None, {"validation_data": (steps + 100, None)}, 0
-    ).validation
+    (whole,) = StretchTask(Forecaster(5), steps, None, {"validation_data": (steps + 100, None)}, 0).validation
     assert (whole.X.ravel().tolist(), whole.start) == (list(range(200)), 100)
-    task = StretchTask.split(ESNRegressor(), [steps] * 4, [steps] * 4, {"groups": list("aabb")}, 0)
+    task = StretchTask(ESNRegressor(), [steps] * 4, [steps] * 4, {"groups": list("aabb")}, 0)
     assert [len(each.X) for each in task.train] == [len(each.X) for each in task.validation] == [100, 100]
 
 

@@ -1,7 +1,8 @@
 """`echowell reproduce`: the papers' experiments."""
 
 import json
-from collections.abc import Collection
+from dataclasses import fields
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,11 +13,7 @@ from echowell.console import AsJson, plain, print_json, print_table
 from echowell.errors import EchowellError, warn
 from echowell.runtime import progress
 from echowell.runtime.files import check_writable, write_atomically
-from echowell.studies.text import slides
-from echowell.studies.text.plan import PARTS, Plan
-
-Out = Annotated[Path, Option(help="The folder for results and figures. A run resumes from it.")]
-
+from echowell.studies.text.plan import Out, Plan
 
 COLUMNS = {
     "trials": "trials",
@@ -31,13 +28,13 @@ COLUMNS = {
 }
 REPORT_TRIALS = 100
 LISTED_SETTINGS = "name units spectral_radius leak_rate input_scaling oscillators train_runs solver"
-LIMIT = "N, or DATASET=N with commas between."
 
 app = typer.Typer(no_args_is_help=True, help="Run the experiments of a paper.", rich_markup_mode=None)
 
 
 @app.command()
 def memory(
+    context: typer.Context,
     names: Annotated[
         list[str] | None,
         Argument(
@@ -49,12 +46,8 @@ def memory(
     trials: Annotated[int, Option(min=1, help="Trials of each experiment. The report ran 100.")] = 3,
     seed: Annotated[int, Option(min=0, help="Each trial's seed follows from this and its number.")] = 0,
     out: Out = Path("results/memory"),
-    workers: Annotated[
-        int | None, Option(min=1, help="Trials at a time. [default: one for each core]")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
-    ] = None,
+    workers: Annotated[int | None, Option(min=1, help="Trials at a time. [default: all cores]")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     solver: Annotated[str | None, Option(help="pinv (the report's Eq. 3), eq4 or qr.")] = None,
     length: Annotated[int | None, Option(help="Override the length, T or T0.")] = None,
     units: Annotated[int | None, Option(help="Override the number of units.")] = None,
@@ -65,29 +58,18 @@ def memory(
     train_runs: Annotated[int | None, Option(help="Override the number of training runs.")] = None,
     test_runs: Annotated[int | None, Option(help="Override the number of test runs.")] = None,
     figures: Annotated[bool, Option(help="Draw the figures.")] = True,
-    list_only: Annotated[
-        bool, Option("--list", help="List the experiments and their settings, and stop.")
-    ] = False,
+    list_only: Annotated[bool, Option("--list", help="Only list the experiments and settings.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Jaeger's long short-term memory benchmarks (2012), beside the report's figures."""
-    from echowell.studies.memory.experiments import GROUPS, select
-    from echowell.studies.memory.figures import save_figures
+    from echowell.studies.memory.experiments import GROUPS, Experiment, select
+    from echowell.studies.memory.figures import save_trials_figure
     from echowell.studies.memory.trials import run_experiments, summarise
 
-    changes = {
-        "solver": solver,
-        "length": length,
-        "units": units,
-        "spectral_radius": spectral_radius,
-        "leak_rate": leak_rate,
-        "input_scaling": _numbers(input_scaling),
-        "oscillators": oscillators,
-        "train_runs": train_runs,
-        "test_runs": test_runs,
-    }
-    names = names or (list(GROUPS) if list_only else ["quick"])
-    experiments = select(names, {name: value for name, value in changes.items() if value is not None})
+    # A flag that is named after a setting overrides it.
+    flags = context.params | {"input_scaling": _numbers(input_scaling)}
+    changes = {each.name: flags[each.name] for each in fields(Experiment) if flags.get(each.name) is not None}
+    experiments = select(names or (list(GROUPS) if list_only else ["quick"]), changes)
     if list_only:
         _print_settings(experiments, as_json)
         return
@@ -95,14 +77,14 @@ def memory(
     if workers is not None and scheduler is not None:
         raise EchowellError("give --workers or --scheduler, not both: a scheduler has its own workers")
     _prepare(out)
-    outcomes = run_experiments(experiments, trials, seed, out, workers, scheduler)
+    outcomes = run_experiments(experiments, trials, seed, out, scheduler or workers)
     summaries = list(map(summarise, experiments, outcomes))
     result = {"seed": seed, "experiments": summaries}
     write_atomically(out / "results.json", json.dumps(result, indent=2).encode())
     if figures:
         with progress.stage("Drawing figures", len(outcomes)) as advance:
             for experiment, its_trials in zip(experiments, outcomes, strict=True):
-                save_figures(experiment, its_trials, seed, out)
+                save_trials_figure(experiment, its_trials, seed, out)
                 advance(1)
     if as_json:
         print_json(result)
@@ -144,117 +126,30 @@ def _print_settings(experiments: list[Any], as_json: bool) -> None:
 
 
 @app.command()
-def text(
-    datasets: Annotated[
-        list[str] | None,
-        Argument(metavar="[DATASET]...", help=f"{', '.join(slides.TITLES)}. [default: all]"),
-    ] = None,
-    data_dir: Annotated[
-        Path | None, Option(help="A folder with trec, sst2, imdb and ag_news in it. [default: download]")
-    ] = None,
-    seeds: Annotated[int, Option(min=1, help="Reservoirs to average over.")] = slides.SEEDS,
-    out: Out = Path("results/text"),
-    parts: Annotated[
-        str | None, Option(help=f"What to run, with commas between: {', '.join(PARTS)}. [default: all]")
-    ] = None,
-    units: Annotated[str, Option(help="The sizes, with commas between.")] = ",".join(map(str, slides.UNITS)),
-    small_units: Annotated[
-        int, Option(min=1, help="The size for the search, and for embeddings, bidirectional and last.")
-    ] = slides.SMALL_UNITS,
-    trials: Annotated[
-        int, Option(min=0, help="Trials of each search. With 0, the authors' settings are used.")
-    ] = Plan.trials,
-    train_rows: Annotated[str | None, Option(help=f"Train on a sample: {LIMIT}")] = None,
-    test_rows: Annotated[str | None, Option(help=f"Test on a sample: {LIMIT}")] = None,
-    max_tokens: Annotated[
-        str | None, Option(help=f"Cut each text: {LIMIT} [default: 510 for encoders]")
-    ] = None,
-    epochs: Annotated[int | None, Option(min=1, help="Override both baselines' epochs.")] = None,
-    encoder: Annotated[str, Option(help="A Hugging Face id or folder to use as BERT.")] = slides.ENCODER,
-    small_encoder: Annotated[str, Option(help="Likewise for MiniLM.")] = Plan.small_encoder,
-    glove: Annotated[
-        Path | None, Option(metavar="FILE", help="Word vectors. [default: DATA_DIR/../vectors/glove*]")
-    ] = None,
-    precision: Annotated[str, Option(help="BERT's: float32 or bfloat16.")] = Plan.precision,
-    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = Plan.device,
-    keep: Annotated[
-        str, Option(help="What to resume from: every token's vectors, or only each text's features.")
-    ] = Plan.keep,
-    recorded: Annotated[
-        bool, Option("--recorded", help="Run nothing: report what --out already holds for these options.")
-    ] = False,
-    figures: Annotated[bool, Option(help="Draw the figures.")] = True,
-    as_json: AsJson = False,
-) -> None:
+@wraps(Plan, assigned=(), updated=())  # Typer takes the flags from the fields of `Plan`.
+def text(**flags: Any) -> None:
     """Cabessa's text classification study (2021), beside the slides' figures."""
-    from echowell.studies.text import runner
-    from echowell.studies.text.bench import Records
-    from echowell.studies.text.report import save_figures, tables
+    from echowell.studies.text import report, runner
 
-    if glove is None and data_dir is not None:
-        glove = min(data_dir.resolve().parent.glob("vectors/glove*"), default=None)
-    plan = Plan(
-        datasets=_names("data set", datasets or slides.TITLES, slides.TITLES),
-        parts=_names("part", PARTS if parts is None else parts.split(","), PARTS),
-        units=tuple(dict.fromkeys(_count("--units", each) for each in units.split(","))),
-        small_units=small_units,
-        seeds=seeds,
-        trials=trials,
-        train_rows=_limits("--train-rows", train_rows),
-        test_rows=_limits("--test-rows", test_rows),
-        max_tokens=_limits("--max-tokens", max_tokens),
-        epochs=epochs,
-        data_dir=data_dir,
-        encoder=encoder,
-        small_encoder=small_encoder,
-        glove=glove,
-        precision=precision,
-        device=device,
-        keep=keep,
-    )
-    if glove is None and {"glove", "embeddings"} & {*plan.parts}:
+    plan = Plan(**flags)
+    if plan.glove is None and {"glove", "embeddings"} & {*plan.part_names}:
         warn("GloVe is left out: give its vectors with --glove FILE")
-    _prepare(out)
-
-    study = runner.run(plan, Records(out, read_only=recorded))
-    if not (made := tables(study)):
-        raise EchowellError(f"{out} holds no result for these options: run it without --recorded")
-    write_atomically(out / "results.json", json.dumps(study, indent=2).encode())
-    write_atomically(out / "tables.md", "\n".join(table.markdown() for table in made).encode())
-    if figures:
-        save_figures(study, out)
-    if as_json:
+    _prepare(plan.out)
+    study = runner.run(plan)
+    if not (tables := report.tables(plan, study)):
+        raise EchowellError(f"{plan.out} holds no result for these options: run it without --recorded")
+    write_atomically(plan.out / "results.json", json.dumps(study, indent=2).encode())
+    write_atomically(plan.out / "tables.md", "\n".join(table.markdown() for table in tables).encode())
+    if plan.figures:
+        report.save_figures(plan, study)
+    if plan.as_json:
         print_json(study)
         return
-    for table in made:
+    for table in tables:
         print(table.title, end="\n\n")
         print_table(table.header, table.rows)
         print(*table.notes, "", sep="\n")
-    print(f"Written to {out}.")
-
-
-def _names(kind: str, given: Collection[str], known: Collection[str]) -> tuple[str, ...]:
-    for name in given:
-        if name.strip() not in known:
-            raise EchowellError(f"there is no {kind} {name!r}: choose from {', '.join(known)}")
-    return tuple(dict.fromkeys(name.strip() for name in given))
-
-
-def _count(flag: str, text: str) -> int:
-    if not (text.strip().isdecimal() and int(text) > 0):
-        raise EchowellError(f"{flag} takes whole numbers above 0; got {text!r}")
-    return int(text)
-
-
-def _limits(flag: str, text: str | None) -> dict[str, int]:
-    general, named = {}, {}
-    for item in text.split(",") if text is not None else ():
-        dataset, is_named, count = item.rpartition("=")
-        if is_named:
-            named[_names("data set", [dataset], slides.TITLES)[0]] = _count(flag, count)
-        else:
-            general = dict.fromkeys(slides.TITLES, _count(flag, count))
-    return general | named
+    print(f"Written to {plan.out}.")
 
 
 def _prepare(out: Path) -> None:

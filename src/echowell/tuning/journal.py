@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import pandas as pd
 
+from echowell import checks
 from echowell.core.fingerprint import fingerprint, other_settings, setting_digests
 from echowell.errors import EchowellError
 from echowell.modelfile import AnyPath
 from echowell.runtime.files import check_writable, write_atomically
-from echowell.tuning.proposals import Point, Space
+from echowell.tuning.spaces import Point, Space
 
 # The first format had one digest for all the settings.
 FIRST_FORMAT, FORMAT = "echowell search 1", "echowell search 2"
@@ -44,8 +45,9 @@ class Journal:
     entries: list[Entry] = field(default_factory=list)
 
     @classmethod
-    def open(cls, path: AnyPath | None, data: list[Any], estimator: Any, space: Space, seed: int) -> Self:
+    def open(cls, path: AnyPath | None, data: list[Any], estimator: Any, space: Space) -> Self:
         """The journal at `path`, or a new one if there is none. Raises if it is of another search."""
+        seed = checks.seed(estimator.random_state)
         if path is None:
             return cls("", {}, seed)
         check_writable(path)

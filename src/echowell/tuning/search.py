@@ -1,6 +1,5 @@
 """`echowell.tune`: the search, and its trials, which run here or on Dask's workers."""
 
-import itertools
 import math
 import os
 import pickle
@@ -11,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import add
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ from echowell.data.schema import Schema
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.forecast.estimator import Forecaster
 from echowell.runtime import holding, progress
-from echowell.runtime.cluster import connect, large_graphs, own_core
+from echowell.runtime.cluster import as_finished, connect, large_graphs, own_core
 from echowell.signals.anomalies.estimator import AnomalyDetector
 from echowell.signals.labels.estimator import ESNClassifier
 from echowell.signals.regression.estimator import ESNRegressor
@@ -37,14 +37,14 @@ from echowell.text.classifier import TextClassifier
 from echowell.text.embeddings import cache
 from echowell.text.inputs import is_files, labelled_table, open_batches
 from echowell.text.regressor import TextRegressor
+from echowell.tuning import spaces
 from echowell.tuning.journal import Entry, Journal
-from echowell.tuning.proposals import Options, Point, Space, propose, require_optuna, values_at
-from echowell.tuning.space import anchors_of, configured, given_space, open_space
-from echowell.tuning.validation import RowTask, Score, Scoring, StretchTask, accepted
+from echowell.tuning.validation import RowTask, Score, Scoring, StretchTask, accepted, as_scoring
 
 Tuned = TypeVar("Tuned", bound=Estimator[Any])
-Task = RowTask | StretchTask
-Candidate = tuple[int, Point, Any]
+Judge = Callable[[Any], Score]
+"""Fits an estimator, and scores it on the held-out data."""
+Candidate = tuple[int, spaces.Point, Any]
 """A trial's number, its point in the space, and its unfitted estimator."""
 
 
@@ -104,46 +104,38 @@ def tune(
     if not isinstance(estimator, Estimator):
         raise checks.refuse("estimator", estimator, "one of echowell's, such as TextClassifier()")
     if isinstance(estimator, ESNClassifier | AnomalyDetector):
-        raise EchowellError(
-            f"tune does not take an {type(estimator).__name__}, whose fit already chooses its settings"
-        )
+        raise EchowellError(f"tune does not take an {type(estimator).__name__}: its fit chooses the settings")
     if trials is None and seconds is None:
         raise EchowellError("the search would never end: give trials or seconds")
     most_trials = math.inf if trials is None else checks.whole("trials", trials)
     most_seconds = math.inf if seconds is None else checks.number("seconds", seconds, above=True)
     table, (X, y), schema = _table(estimator, X, y)
-    if schema and validation_data is not None:
-        pair = (
-            (validation_data, None)
-            if is_path(validation_data) or is_rows(validation_data)
-            else validation_data
-        )
-        validation_data = _table(estimator, *_pair(pair), schema)[1]
-    options = _options(validation_data=validation_data, groups=groups, sample_weight=sample_weight)
-    given, scorer = given_space(estimator, space), None if scoring is None else Scoring.of(scoring)
-    require_optuna()
+    options = {"validation_data": validation_data, "groups": groups, "sample_weight": sample_weight}
+    options = {name: value for name, value in options.items() if value is not None}
+    if validation_data is not None:
+        if groups is not None:
+            raise EchowellError("give validation_data or groups, not both")
+        options["validation_data"] = _validation_pair(estimator, validation_data, schema)
+    given, scorer = spaces.given_space(estimator, space), None if scoring is None else as_scoring(scoring)
+    spaces.require_optuna()
     X, y = _in_memory(X, y)
-    searched = given if scorer is None else {**given, "scoring": Options([scorer.name])}
-    seed = checks.seed(estimator.random_state)
-    journal = Journal.open(checkpoint, [X, y, options], estimator, searched, seed)
+    searched = given if scorer is None else {**given, "scoring": spaces.Options(scorer[:1])}
+    journal = Journal.open(checkpoint, [X, y, options], estimator, searched)
     # Trials differ in their settings alone, and the final model has the weights that were scored.
     estimator = clone(estimator).set_params(random_state=journal.seed)
-    if isinstance(estimator, Forecaster):
-        checks.whole("horizon", estimator.horizon)
     kind = StretchTask if isinstance(estimator, ESNRegressor | Forecaster) else RowTask
-    task = kind.split(estimator, X, y, _with_near_copies(estimator, X, y, options), journal.seed)
-    task = replace(task, scoring=scorer)
+    task = kind(estimator, X, y, _with_near_copies(estimator, X, y, options), journal.seed)
+    search = _Search(estimator, given, journal, partial(_scored, task, scorer), most_trials, most_seconds)
+    if scheduler is not None:
+        with connect(scheduler):  # Fail now, and not after the first trial.
+            pass
 
     with ExitStack() as stack:
-        if scheduler is not None:
-            with connect(scheduler):  # Fail now, and not after the first trial.
-                pass
         if isinstance(estimator, TextClassifier | TextRegressor) and cache.current() is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="echowell-"))
             stack.enter_context(cache.embedding_cache(folder))
-        search = _Search(estimator, task, given, journal, checkpoint, most_trials, most_seconds)
-        tuning = search.run(scheduler)
-        model: Tuned = configured(estimator, tuning.best.settings, given)
+        tuning = search.run(checkpoint, scheduler)
+        model: Tuned = spaces.configured(estimator, tuning.best.settings, given)
         model.fit(*(table or (X, y)), **accepted(model, options))
     model.tuning_ = tuning
     return model
@@ -152,61 +144,52 @@ def tune(
 @dataclass
 class _Search:
     estimator: Any
-    task: Task
-    given: Space
+    given: spaces.Space
     journal: Journal
-    checkpoint: str | os.PathLike[str] | None
+    judge: Judge
     most_trials: float
     most_seconds: float
 
-    def run(self, scheduler: str | None) -> Tuning:
+    def run(self, checkpoint: str | os.PathLike[str] | None, scheduler: str | None) -> Tuning:
         journal = self.journal
         started, shown = time.perf_counter() - journal.seconds, 0.0
         with progress.stage("Tuning", 1) as advance:
-
-            def done(entry: Entry) -> None:
-                nonlocal shown
+            for entry in self._new_entries(scheduler):
                 journal.entries.append(entry)
                 journal.seconds = time.perf_counter() - started
-                journal.save(self.checkpoint)
+                journal.save(checkpoint)
                 spent = max(len(journal.entries) / self.most_trials, journal.seconds / self.most_seconds)
-                advance(min(1, spent) - shown)
-                shown = min(1, spent)
-
-            if not journal.entries:
-                done(self._try_defaults())
-            space = open_space(self.estimator, journal.anchors, self.given)
-            candidates = self._candidates(space)
-            if scheduler is None:
-                for candidate in candidates:
-                    done(attempt(self.task, candidate))
-            else:
-                with connect(scheduler) as client:
-                    on_workers(client, self.task, candidates, done)
-
-        def trial(entry: Entry) -> Trial:
-            return Trial(entry.number, values_at(space, entry.point), entry.score, entry.seconds, entry.error)
-
-        trials = {each.number: trial(each) for each in sorted(journal.entries, key=lambda each: each.number)}
+                advance(spent - shown)
+                shown = spent
+        space = spaces.open_space(self.estimator, journal.anchors, self.given)
+        trials = {}
+        for entry in sorted(journal.entries, key=lambda each: each.number):
+            settings = spaces.values_at(space, entry.point)
+            trials[entry.number] = Trial(entry.number, settings, entry.score, entry.seconds, entry.error)
         best = min(journal.entries, key=lambda each: each.rank)
         return Tuning(journal.metric, list(trials.values()), trials[best.number])
 
-    def _try_defaults(self) -> Entry:
-        """Run trial 0, which also fills the encoder's cache. An error here goes to the caller."""
-        started, model = time.perf_counter(), clone(self.estimator)
-        score = fit_and_score(self.task, model)
-        self.journal.metric, self.journal.anchors = score.metric, anchors_of(model)
-        return Entry(0, {}, time.perf_counter() - started, score.value, score.loss)
+    def _new_entries(self, scheduler: str | None) -> Iterator[Entry]:
+        if not self.journal.entries:  # Trial 0 fills the encoder's cache. An error in it goes to the caller.
+            started, model = time.perf_counter(), clone(self.estimator)
+            score = self.judge(model)
+            self.journal.metric, self.journal.anchors = score.metric, spaces.anchors_of(model)
+            yield Entry(0, {}, time.perf_counter() - started, score.value, score.loss)
+        if scheduler is None:
+            yield from (attempt(candidate, self.judge) for candidate in self._candidates())
+        else:
+            yield from _on_workers(scheduler, self._candidates(), self.judge)
 
-    def _candidates(self, space: Space) -> Iterator[Candidate]:
-        entries = self.journal.entries
-        numbers = itertools.count(max(entry.number for entry in entries) + 1)
-        for count, number in zip(itertools.count(len(entries)), numbers):
-            if count >= self.most_trials or self.journal.seconds >= self.most_seconds:
-                return
-            history = [(entry.point, entry.rank[0]) for entry in entries]
-            point = propose(space, history, self.journal.seed, number)
-            yield number, point, configured(self.estimator, values_at(space, point), self.given)
+    def _candidates(self) -> Iterator[Candidate]:
+        """Each is proposed only when it is asked for, to learn from the trials that have ended by then."""
+        journal, space = self.journal, spaces.open_space(self.estimator, self.journal.anchors, self.given)
+        number = max(entry.number for entry in journal.entries) + 1
+        end = number + self.most_trials - len(journal.entries)
+        while number < end and journal.seconds < self.most_seconds:
+            history = [(entry.point, entry.rank[0]) for entry in journal.entries]
+            point = spaces.propose(space, history, journal.seed, number)
+            yield number, point, spaces.configured(self.estimator, spaces.values_at(space, point), self.given)
+            number += 1
 
 
 def _table(estimator: Any, X: Any, y: Any, schema: Schema | None = None) -> tuple[Any, Any, Schema | None]:
@@ -244,75 +227,50 @@ def _in_memory(X: Any, y: Any) -> tuple[Any, ...]:
     return tuple(list(each) if isinstance(each, Iterator) else each for each in (X, y))
 
 
-def _pair(validation: Any) -> tuple[Any, Any]:
-    if not (isinstance(validation, tuple | list) and len(validation) == 2):
-        raise checks.refuse("validation_data", validation, "a pair (X, y)")
-    return validation[0], validation[1]
+def _validation_pair(estimator: Any, given: Any, schema: Schema | None) -> tuple[Any, ...]:
+    if schema and (is_path(given) or is_rows(given)):
+        given = given, None
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise checks.refuse("validation_data", given, "a pair (X, y)")
+    X, y = _table(estimator, given[0], given[1], schema)[1] if schema else given
+    return _in_memory(X, y)
 
 
-def _options(**options: Any) -> dict[str, Any]:
-    given = {name: value for name, value in options.items() if value is not None}
-    if "validation_data" in given:
-        if "groups" in given:
-            raise EchowellError("give validation_data or groups, not both")
-        given["validation_data"] = _in_memory(*_pair(given["validation_data"]))
-    return given
-
-
-def fit_and_score(task: Task, model: Any) -> Score:
+def _scored(task: RowTask | StretchTask, scoring: Scoring | None, model: Any) -> Score:
     # The final fit gives the warnings that matter, once, and `_table` has checked the codes for missing.
     with warnings.catch_warnings(action="ignore", category=EchowellWarning), holding(ARE_CODES_SETTLED, True):
-        score = task.score(task.fit(model))
-    if not math.isfinite(score.loss):
-        raise EchowellError("the validation error overflowed: scale the data down")
-    return score
+        return task.run(model, scoring)
 
 
-def attempt(task: Task, candidate: Candidate) -> Entry:
+def attempt(candidate: Candidate, judge: Judge) -> Entry:
     """Run a trial. If the model cannot be fitted, as when its states blow up, the entry has the error."""
     (number, point, model), started = candidate, time.perf_counter()
     try:
-        score = fit_and_score(task, model)
+        score = judge(model)
     except EchowellError as error:
         return Entry(number, point, time.perf_counter() - started, error=str(error))
     return Entry(number, point, time.perf_counter() - started, score.value, score.loss)
 
 
-def on_workers(
-    client: Any, task: Task, candidates: Iterator[Candidate], done: Callable[[Entry], None]
-) -> None:
-    """Run one trial on each worker. A new trial is proposed only when a result is in, to learn from it."""
-    from distributed import as_completed
-
-    with large_graphs():
-        sent = client.submit(pickle.loads, pickle.dumps(task), pure=False)
-    kept, own_cache = cache.current(), f"embeddings-{sent.key}"
-
-    def submit(count: int) -> list[Any]:
-        return [
-            client.submit(_attempt_there, sent, candidate, kept, own_cache, pure=False)
-            for candidate in itertools.islice(candidates, count)
-        ]
-
-    running = as_completed(submit(max(1, len(client.nthreads()))))
-    try:
-        for future in running:
-            done(future.result())
-            running.update(submit(1))
-    finally:
-        client.cancel(list(running.futures))
-        if kept is not None:
+def _on_workers(scheduler: str, candidates: Iterator[Candidate], judge: Judge) -> Iterator[Entry]:
+    with connect(scheduler) as client:
+        with large_graphs():
+            sent = client.submit(pickle.loads, pickle.dumps(judge), pure=False)
+        own_cache = f"embeddings-{sent.key}"
+        try:
+            yield from as_finished(client, _attempt_there, candidates, sent, cache.current(), own_cache)
+        finally:
             client.run(_remove, own_cache, on_error="ignore")
 
 
-def _attempt_there(task: Task, candidate: Candidate, kept: cache.Cache | None, own_cache: str) -> Entry:
+def _attempt_there(candidate: Candidate, judge: Judge, kept: cache.Cache | None, own_cache: str) -> Entry:
     from distributed import get_worker
 
     if kept is not None and not kept.path.parent.is_dir():  # This worker does not see the caller's disk.
         kept = replace(kept, path=Path(get_worker().local_directory, own_cache, kept.path.name))
         kept.path.parent.mkdir(exist_ok=True)
     with cache.using(kept), own_core():
-        return attempt(task, candidate)
+        return attempt(candidate, judge)
 
 
 def _remove(own_cache: str, dask_worker: Any) -> None:

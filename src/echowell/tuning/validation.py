@@ -6,10 +6,9 @@ work step by step hold out the end of each series, or whole series.
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -33,24 +32,63 @@ MOST_ORIGINS = 500
 RESTARTS = 8
 
 
-class Scoring(NamedTuple):
-    """A scorer in scikit-learn's form, whose score is better the higher it is."""
+class Score(NamedTuple):
+    metric: str
+    value: float
+    loss: float
+    """What the search lowers."""
 
-    name: str
-    scorer: Callable[..., float]
 
-    @classmethod
-    def of(cls, given: Any) -> Self:
-        if inspect.isfunction(given) and given.__module__.startswith("sklearn.metrics."):
-            raise EchowellError(f"scoring is a metric, not a scorer: wrap {given.__name__} in make_scorer")
-        if callable(given):
-            return cls(getattr(given, "__name__", repr(given)), given)
-        return cls(checks.choice("scoring", given, get_scorer_names()), get_scorer(given))
+Scoring = tuple[str, Callable[..., float]]
+"""The name of a scorer in scikit-learn's form, and the scorer. Its score is better the higher it is."""
 
-    def score(self, model: Any, X: Any, y: Any, **weights: Floats) -> "Score":
-        if not np.isfinite(value := float(self.scorer(model, X, y, **weights))):
-            raise EchowellError(f"scoring gave {value} on the held-out data: it must give a finite number")
-        return Score(self.name, value, -value)
+
+def as_scoring(given: Any) -> Scoring:
+    if inspect.isfunction(given) and given.__module__.startswith("sklearn.metrics."):
+        raise EchowellError(f"scoring is a metric, not a scorer: wrap {given.__name__} in make_scorer")
+    if callable(given):
+        return getattr(given, "__name__", repr(given)), given
+    return checks.choice("scoring", given, get_scorer_names()), get_scorer(given)
+
+
+def score(scoring: Scoring | None, model: Any, X: Any, y: Any, weights: Floats) -> Score:
+    """By `scoring`, or else by accuracy, micro F1 or NRMSE."""
+    if scoring is None:
+        return _of_classifier(model, X, y, weights) if is_classifier(model) else _nrmse(model, X, y, weights)
+    name, scorer = scoring
+    value = float(scorer(model, X, y, sample_weight=weights) if np.ptp(weights) else scorer(model, X, y))
+    if not np.isfinite(value):
+        raise EchowellError(f"scoring gave {value} on the held-out data: it must give a finite number")
+    return Score(name, value, -value)
+
+
+def _of_classifier(model: Any, X: Any, y: Any, weights: Floats) -> Score:
+    probabilities, multilabel = model.predict_proba(X), getattr(model, "multilabel_", False)
+    labels = list(labels_of(y)) if multilabel else as_labels(y, len(X))
+    decided = metrics.decide(probabilities, multilabel, usual=getattr(model, "threshold_", 0.5))
+    truth, chosen, _ = truth_table(labels, model.classes_, decided)
+    known = truth[:, : len(model.classes_)]
+    if multilabel:
+        metric, value = "micro_f1", metrics.f1(metrics.label_counts(truth, chosen, weights))
+    elif known.any():
+        metric, value = "accuracy", metrics.accuracy(truth, chosen, weights)
+    else:
+        raise EchowellError("no label of the validation rows occurs in training: check the labels and groups")
+    # Counts tie often. The Brier score, scaled to less than one row, breaks the ties.
+    brier = metrics.mean_squared_error(probabilities, known, weights)
+    return Score(metric, value, 1 - value + brier / (known.size + 1))
+
+
+def _nrmse(model: Any, X: Any, y: Any, weights: Floats) -> Score:
+    """The root mean squared error, with each output in units of its standard deviation."""
+    predicted, actual = model.predict(X).reshape(len(X), -1), checks.finite("y", y).reshape(len(X), -1)
+    if (trained := predicted.shape[1]) != (given := actual.shape[1]):
+        raise EchowellError(f"the validation data has {given} output(s), and the training data {trained}")
+    spread = np.where(actual.std(axis=0) > 0, actual.std(axis=0), 1)
+    error = metrics.mean_squared_error(predicted / spread, actual / spread, weights) ** 0.5
+    if not np.isfinite(error):
+        raise EchowellError("the validation error overflowed: scale the data down")
+    return Score("nrmse", error, error)
 
 
 class _Predictions(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -60,152 +98,99 @@ class _Predictions(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return X
 
 
-class Score(NamedTuple):
-    metric: str
-    value: float
-    loss: float
-    """What the search lowers."""
-
-
-@dataclass(frozen=True)
 class RowTask:
-    train: tuple[Any, Any]
-    options: dict[str, Any]
-    """The further arguments of `fit`."""
-    validation: tuple[Any, Any]
-    weights: Floats
-    scoring: Scoring | None = None
+    """Rows to train on, and rows to score. `options` may hold validation_data, groups and sample_weight."""
 
-    @classmethod
-    def split(cls, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> Self:
-        """`options` are those of validation_data, groups and sample_weight that were given."""
-        X, y = _paired("X", X, y)
+    def __init__(self, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> None:
+        self.train = X, y = _paired("X", X, y)
+        self.options = accepted(estimator, options)
         if "validation_data" in options:
-            validation = _paired("validation_data", *options["validation_data"])
-            return cls((X, y), accepted(estimator, options), validation, np.ones(len(validation[0])))
+            X, y = _paired("validation_data", *options["validation_data"])
+            self.validation: tuple[Any, Any, Floats] = X, y, np.ones(len(X))
+            return
         weights = checks.sample_weight(options.get("sample_weight"), len(X))
-        groups = as_groups(options["groups"], len(X), "row") if "groups" in options else None
-        if groups is None:
-            # A text on both sides would reward learning it by heart.
-            keys = [own if isinstance(own, str) else row for row, own in enumerate(X)]
-            kept, held = hold_out(keys, _strata(y) if is_classifier(estimator) else None, seed)
-        else:
-            kept, held = hold_out(groups, None, seed)
+        if "groups" in options:
+            groups, strata = as_groups(options["groups"], len(X), "row"), None
+        else:  # A text on both sides would reward learning it by heart.
+            groups = [own if isinstance(own, str) else row for row, own in enumerate(X)]
+            strata = _strata(y) if is_classifier(estimator) else None
+        kept, held = hold_out(groups, strata, seed)
         if not weights[held].any():
             raise EchowellError("every held-out row has a sample_weight of 0: give validation_data")
-        columns = {"groups": groups, "sample_weight": weights}
-        options = {name: taken(columns[name], kept) for name in accepted(estimator, options)}
-        return cls((taken(X, kept), taken(y, kept)), options, (taken(X, held), taken(y, held)), weights[held])
+        self.train = taken(X, kept), taken(y, kept)
+        self.options = {name: taken(groups if name == "groups" else weights, kept) for name in self.options}
+        self.validation = taken(X, held), taken(y, held), weights[held]
 
-    def fit(self, model: Any) -> Any:
-        return model.fit(*self.train, **self.options)
-
-    def score(self, model: Any) -> Score:
-        X, y = self.validation
-        if self.scoring:
-            weights = {"sample_weight": self.weights} if np.ptp(self.weights) else {}
-            return self.scoring.score(model, X, y, **weights)
-        if not is_classifier(model):
-            predicted = model.predict(X).reshape(len(X), -1)
-            return relative_error(predicted, checks.finite("y", y).reshape(len(X), -1), self.weights)
-        probabilities, multilabel = model.predict_proba(X), getattr(model, "multilabel_", False)
-        labels = list(labels_of(y)) if multilabel else as_labels(y, len(X))
-        decided = metrics.decide(probabilities, multilabel, usual=getattr(model, "threshold_", 0.5))
-        truth, chosen, _ = truth_table(labels, model.classes_, decided)
-        known = truth[:, : len(model.classes_)]
-        if multilabel:
-            metric, value = "micro_f1", metrics.f1(metrics.label_counts(truth, chosen, self.weights))
-        elif known.any():
-            metric, value = "accuracy", metrics.accuracy(truth, chosen, self.weights)
-        else:
-            raise EchowellError(
-                "no label of the validation rows occurs in training: check the labels, and the groups"
-            )
-        # Counts tie often. The Brier score, scaled to less than one row, breaks the ties.
-        brier = metrics.mean_squared_error(probabilities, known, self.weights)
-        return Score(metric, value, 1 - value + brier / (known.size + 1))
+    def run(self, model: Any, scoring: Scoring | None) -> Score:
+        return score(scoring, model.fit(*self.train, **self.options), *self.validation)
 
 
 class Series(NamedTuple):
     """The two arguments of `fit`: inputs and outputs, or a forecaster's series and its inputs."""
 
     X: Floats
-    y: Floats | None
+    y: Any
     start: int | None = None
     """The first step to score, if training has seen the steps before it."""
 
-    def head(self, steps: int) -> "Series":
-        return Series(self.X[:steps], None if self.y is None else self.y[:steps])
 
-    def followed_by(self, later: "Series") -> "Series":
-        y = None if self.y is None or later.y is None else np.concatenate([self.y, later.y])
-        return Series(np.concatenate([self.X, later.X]), y, len(self.X))
-
-
-@dataclass(frozen=True)
 class StretchTask:
-    train: list[Series]
-    validation: list[Series]
-    scoring: Scoring | None = None
+    """As `RowTask`, for series. The held-out steps are predicted here, and the predictions are scored."""
 
-    @classmethod
-    def split(cls, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> Self:
+    def __init__(self, estimator: Any, X: Any, y: Any, options: dict[str, Any], seed: int) -> None:
         if "sample_weight" in options:
             raise EchowellError(f"{type(estimator).__name__} takes no sample_weight: leave it out")
-        series = _series(estimator, X, y)
-        if "validation_data" in options:
-            later_X, later_y = options["validation_data"]
-            others = _series(estimator, later_X, later_y, len(series))
-            return cls(series, _continued(series, others) if isinstance(estimator, Forecaster) else others)
-        groups = options.get("groups")
-        if groups is None and len(series) >= FEWEST_SERIES and not isinstance(estimator, Forecaster):
+        self.train = series = _series(estimator, X, y)
+        is_forecaster, groups = isinstance(estimator, Forecaster), options.get("groups")
+        if groups is None and len(series) >= FEWEST_SERIES and not is_forecaster:
             # Hold out whole series: the end of one may be the only place where something happens.
             groups = np.arange(len(series))
-        if groups is not None:
-            kept, held = hold_out(as_groups(groups, len(series), "series"), None, seed)
-            return cls([series[index] for index in kept], [series[index] for index in held])
-        least = estimator.horizon if isinstance(estimator, Forecaster) else 1
-        starts = [len(each.X) - max(least, round(HELD_OUT * len(each.X))) for each in series]
-        # A series too short to cut still serves for training.
-        cuts = [(each, at if at > least else len(each.X)) for each, at in zip(series, starts, strict=True)]
-        validation = [each._replace(start=start) for each, start in cuts if start < len(each.X)]
-        if not validation:
-            raise EchowellError("the series is too short to hold out its end: give more, or validation_data")
-        return cls([each.head(start) for each, start in cuts], validation)
+        if "validation_data" in options:
+            X, y = options["validation_data"]
+            others = _series(estimator, X, y, len(series))
+            self.validation = _continued(series, others) if is_forecaster else others
+        elif groups is not None:
+            sides = hold_out(as_groups(groups, len(series), "series"), None, seed)
+            self.train, self.validation = (taken(series, side) for side in sides)
+        else:
+            least = checks.whole("horizon", estimator.horizon) if is_forecaster else 1
+            self.train, self.validation = _cut_off_ends(series, least)
 
-    def fit(self, model: Any) -> Any:
-        y = None if self.train[0].y is None else [each.y for each in self.train]
-        return model.fit([each.X for each in self.train], y)
+    def run(self, model: Any, scoring: Scoring | None) -> Score:
+        seconds = None if self.train[0].y is None else [each.y for each in self.train]
+        model.fit([each.X for each in self.train], seconds)
+        pairs = [pair for series in self.validation for pair in self._predicted(model, *series)]
+        predicted, actual = map(np.concatenate, zip(*pairs, strict=True))
+        return score(scoring, _Predictions(), predicted, actual, np.ones(len(actual)))
 
-    def score(self, model: Any) -> Score:
-        predicted, actual = [], []
-        for X, y, start in self.validation:
-            if isinstance(model, Forecaster):
-                start = start or len(X) // 2
-                stride = -(-(len(X) - start) * len(self.validation) // MOST_ORIGINS)
-                backtest = model.backtest(X, y, start=start, stride=stride)
-                predicted.append(backtest.forecasts.reshape(-1, X.shape[1]))
-                actual.append(backtest.actuals.reshape(-1, X.shape[1]))
-            else:
-                assert y is not None
-                washout = min(model.washout_, len(X) // 2)
-                runs = [(0, washout, len(X))] if start is None else _from_rest(start, len(X), washout)
-                for first, scored, stop in runs:
-                    predicted.append(model.predict(X[first:stop])[scored - first :])
-                    actual.append(y[scored:stop])
-        pair = np.concatenate(predicted), np.concatenate(actual)
-        return self.scoring.score(_Predictions(), *pair) if self.scoring else relative_error(*pair)
+    def _predicted(self, model: Any, X: Floats, y: Any, start: int | None) -> Iterator[tuple[Floats, Floats]]:
+        """Predictions for stretches of one series, each with its actual values."""
+        if isinstance(model, Forecaster):
+            start = start or len(X) // 2
+            stride = -(-(len(X) - start) * len(self.validation) // MOST_ORIGINS)
+            backtest = model.backtest(X, y, start=start, stride=stride)
+            yield backtest.forecasts.reshape(-1, X.shape[1]), backtest.actuals.reshape(-1, X.shape[1])
+            return
+        # Each stretch is run from rest. A reservoir that does not forget can do well from the state that
+        # training left, and fail from any other.
+        washout = min(model.washout_, len(X) // 2)
+        cuts = [washout, len(X)] if start is None else np.linspace(start, len(X), RESTARTS + 1, dtype=int)
+        for first, stop in pairwise(np.unique(cuts)):
+            yield model.predict(X[max(0, first - washout) : stop])[first - stop :], y[first:stop]
 
 
-def relative_error(predicted: Floats, actual: Floats, weights: Floats | None = None) -> Score:
-    """The root mean squared error, with each output in units of its standard deviation."""
-    if predicted.shape != actual.shape:
-        raise EchowellError(
-            f"the validation data has {actual.shape[1]} output(s), and the training data {predicted.shape[1]}"
-        )
-    spread = np.where(actual.std(axis=0) > 0, actual.std(axis=0), 1)
-    error = metrics.mean_squared_error(predicted / spread, actual / spread, weights) ** 0.5
-    return Score("nrmse", error, error)
+def _cut_off_ends(series: list[Series], least: int) -> tuple[list[Series], list[Series]]:
+    """The series without their last fifth, of at least `least` steps; and the series, to score that end."""
+    train, validation = [], []
+    for X, y, _ in series:
+        if (start := len(X) - max(least, round(HELD_OUT * len(X)))) > least:
+            train.append(Series(X[:start], None if y is None else y[:start]))
+            validation.append(Series(X, y, start))
+        else:  # A series too short to cut still serves for training.
+            train.append(Series(X, y))
+    if not validation:
+        raise EchowellError("the series is too short to hold out its end: give more, or validation_data")
+    return train, validation
 
 
 def hold_out(groups: Sequence[Hashable], strata: Sequence[Hashable] | None, seed: int) -> list[Integers]:
@@ -262,15 +247,6 @@ def _strata(y: Any) -> list[Hashable] | None:
     return as_labels(y, len(y))
 
 
-def _from_rest(start: int, stop: int, washout: int) -> list[tuple[int, int, int]]:
-    """Runs that together score these steps: where each leaves rest, where its scoring starts, and its end.
-
-    A reservoir that does not forget can do well from the state that training left, and fail from any other.
-    """
-    cuts = np.unique(np.linspace(start, stop, RESTARTS + 1).astype(int)).tolist()
-    return [(max(0, first - washout), first, last) for first, last in pairwise(cuts)]
-
-
 def _series(estimator: Any, X: Any, y: Any, count: int = 0) -> list[Series]:
     """The series, with a forecaster's gaps filled. `count` is how many its training data came to."""
     if not isinstance(estimator, Forecaster):
@@ -292,6 +268,8 @@ def _series(estimator: Any, X: Any, y: Any, count: int = 0) -> list[Series]:
 
 
 def _continued(series: list[Series], later: list[Series]) -> list[Series]:
+    """Each training series with the steps that follow it, which are the steps to score."""
+
     def widths(each: Series) -> tuple[int, int]:
         return each.X.shape[1], 0 if each.y is None else each.y.shape[1]
 
@@ -300,4 +278,7 @@ def _continued(series: list[Series], later: list[Series]) -> list[Series]:
             "a forecaster's validation_data must hold the steps that follow each training series, "
             "with the same channels and inputs"
         )
-    return list(map(Series.followed_by, series, later))
+    return [
+        Series(np.vstack([X, next_X]), None if y is None else np.vstack([y, next_y]), len(X))
+        for (X, y, _), (next_X, next_y, _) in zip(series, later, strict=True)
+    ]

@@ -22,24 +22,13 @@ from echowell.errors import EchowellError
 # the same problem as Eq. 4 without forming them.
 SOLVERS = ("pinv", "eq4", "qr")
 PATTERNS_OF_5_BITS = 32
-
-
-class Task(NamedTuple):
-    groups: tuple[int, ...]
-    """How many channels share each input scaling."""
-    long_units: int
-    long_train_runs: int
-
-
-TASKS = {
-    "addition": Task((1, 1), 40, 200),
-    "multiplication": Task((1, 1), 300, 600),
-    "xor": Task((1, 1), 100, 300),
-    "order2": Task((4, 2), 50, 200),
-    "order3": Task((4, 2), 100, 300),
-    "permutation": Task((2, 98), 150, 300),
-    "memory5": Task((2, 1, 1), 200, PATTERNS_OF_5_BITS),
-    "memory20": Task((5, 1, 1), 1000, 400),
+# How many channels share each input scaling. The other tasks have two channels, with a scaling for each.
+CHANNEL_GROUPS = {
+    "order2": (4, 2),
+    "order3": (4, 2),
+    "permutation": (2, 98),
+    "memory5": (2, 1, 1),
+    "memory20": (5, 1, 1),
 }
 # The steps of the wait that a long experiment trains on, over all runs.
 WAITING_STEPS = 4000
@@ -88,8 +77,7 @@ class Experiment:
         checks.choice("solver", self.solver, SOLVERS)
         for name in "units", "train_runs", "test_runs":
             checks.whole(name, getattr(self, name))
-        for name in "oscillators", "kept_waiting_steps", "kept_settling_steps":
-            checks.whole(name, getattr(self, name), least=0)
+        checks.whole("oscillators", self.oscillators, least=0)
         # The reservoir checks these too, but only when its turn comes, which may be hours into a run.
         checks.number("spectral_radius", self.spectral_radius)
         checks.number("leak_rate", self.leak_rate, most=1, above=True)
@@ -100,9 +88,8 @@ class Experiment:
                 f"{self.name} has {self.oscillators} oscillators of two units each, but only {self.units} "
                 "units: raise units, or lower oscillators"
             )
-        if len(self.input_scaling) not in (1, groups := len(TASKS[self.task].groups)):
+        if len(self.input_scaling) not in (1, groups := len(CHANNEL_GROUPS.get(self.task, (1, 1)))):
             raise checks.refuse("input_scaling", self.input_scaling, f"1 or {groups} numbers for {self.task}")
-        checks.number_for_each("period_range", self.period_range, 2, "ends of the range", above=True)
 
     @property
     def name(self) -> str:
@@ -114,7 +101,7 @@ class Experiment:
 
     @property
     def channel_scalings(self) -> list[float]:
-        groups = TASKS[self.task].groups
+        groups = CHANNEL_GROUPS.get(self.task, (1, 1))
         return list(np.repeat(np.broadcast_to(self.input_scaling, len(groups)), groups).tolist())
 
 
@@ -175,32 +162,32 @@ def long_experiment(task: str, length: int) -> Experiment:
     To replay a pattern, oscillate: tanh damps an amplitude A by A²/3 a step, so A must fall as 1/√T.
     """
     MemoryTask(task, length)
-    _, units, train_runs = TASKS[task]
-    experiment = partial(Experiment, task, "long", length, units, train_runs=train_runs, solver="qr")
-    if task in ("addition", "multiplication"):
-        return experiment(spectral_radius=12, leak_rate=0.03 / length, input_scaling=(0.1, 1))
-    if task == "xor":
-        return experiment(spectral_radius=2, leak_rate=0.03 / length, input_scaling=(3,))
-    if task in ("order2", "order3"):
-        return experiment(spectral_radius=0.8, leak_rate=1 / length, input_scaling=(0.01 / length, 1))
-    if task == "permutation":
-        return experiment(spectral_radius=0, leak_rate=0.001 / length, input_scaling=(1,))
     amplitude = 2e-4 / math.sqrt(length)
-    return experiment(
-        spectral_radius=1,
-        leak_rate=1,
-        input_scaling=(amplitude, amplitude / 10, 1),
-        oscillators=units // 20 if task == "memory20" else units // 10,
+    # units, spectral radius, input scaling, leak rate, training runs
+    settings: tuple[int, float, tuple[float, ...], float, int] = {
+        "addition": (40, 12, (0.1, 1), 0.03 / length, 200),
+        "multiplication": (300, 12, (0.1, 1), 0.03 / length, 600),
+        "xor": (100, 2, (3,), 0.03 / length, 300),
+        "order2": (50, 0.8, (0.01 / length, 1), 1 / length, 200),
+        "order3": (100, 0.8, (0.01 / length, 1), 1 / length, 300),
+        "permutation": (150, 0, (1,), 0.001 / length, 300),
+        "memory5": (200, 1, (amplitude, amplitude / 10, 1), 1, PATTERNS_OF_5_BITS),
+        "memory20": (1000, 1, (amplitude, amplitude / 10, 1), 1, 400),
+    }[task]
+    experiment = Experiment(task, "long", length, *settings, solver="qr")
+    if not experiment.memory_task.pattern_steps:
+        return experiment
+    return replace(
+        experiment,
+        oscillators=20 if task == "memory5" else 50,
         bulk_radius=0.5,
-        kept_waiting_steps=WAITING_STEPS // train_runs,
+        kept_waiting_steps=WAITING_STEPS // experiment.train_runs,
         kept_settling_steps=15,
         test_runs=PATTERNS_OF_5_BITS if task == "memory5" else 1000,
     )
 
 
-LONG_LENGTHS = dict.fromkeys(TASKS, 10_000) | {"addition": 100_000, "memory20": 3000}
-
-
+LONG_LENGTHS = dict.fromkeys(MEMORY_TASKS, 10_000) | {"addition": 100_000, "memory20": 3000}
 _by_name = {experiment.name: experiment for experiment in REPORT}
 _basic = partial(replace, _by_name["memory5-basic-200-k200"], published=None)
 _smart = partial(replace, _by_name["memory5-smart-200"], published=None)

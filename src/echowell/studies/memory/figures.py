@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from echowell import engine
 from echowell.engine import Request
-from echowell.plots import save_figure
-from echowell.runtime.files import remove_picture
+from echowell.plots import new_figure, save_figure
 from echowell.studies.memory.experiments import Experiment
 from echowell.studies.memory.trials import Seeds, Trial, draw
 
@@ -20,35 +18,28 @@ MOST_TRACED_STEPS = 4000
 SHOWN_RUN = 11
 
 
-def save_figures(experiment: Experiment, trials: Sequence[Trial], seed: int, folder: Path) -> None:
+def save_trials_figure(experiment: Experiment, trials: Sequence[Trial], seed: int, folder: Path) -> None:
+    """The trials' errors by rank and by weight, and a few units' states in the median and worst trial."""
     ranked = sorted(trials, key=lambda trial: trial.max_abs_test_error)
     sizes = [(trial.max_abs_test_error, trial.mean_abs_output_weight) for trial in ranked]
     errors, weights = np.log2(np.maximum(sizes, np.finfo(float).tiny)).T
-    colours = ["tab:red" if trial.failed else "tab:blue" for trial in ranked]
+    colours = ["tab:red" if trial.failed() else "tab:blue" for trial in ranked]
 
-    figure = Figure(figsize=(13, 3.6), layout="constrained")
-    failures = sum(trial.failed for trial in trials)
+    figure = new_figure((11, 7))
+    failures = sum(trial.failed() for trial in trials)
     figure.suptitle(f"{experiment.name}: {failures} of {len(trials)} trials failed")
-    by_rank, by_weight, traces = figure.subplots(1, 3, width_ratios=(1, 1, 1.6))
+    (by_rank, by_weight), traces = figure.subplots(2, 2)
     by_rank.scatter(np.arange(1, len(ranked) + 1), errors, s=12, c=colours)
     by_rank.set(xlabel="trial, sorted (red: failed)", ylabel="log2 maximum test error")
     by_rank.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     by_weight.scatter(weights, errors, s=12, c=colours)
     by_weight.set(xlabel="log2 mean absolute output weight", ylabel="log2 maximum test error")
-    _trace(traces, experiment, seed, ranked[len(ranked) // 2])
-    traces.set_title(f"{TRACED_UNITS} units in the median trial", fontsize="medium")
+    median = ranked[(len(ranked) - 1) // 2]
+    for axes, rank, trial in zip(traces, ("median", "worst"), (median, ranked[-1]), strict=True):
+        _trace(axes, experiment, seed, trial)
+        outcome = f"{'failed' if trial.failed() else 'succeeded'}, max error {trial.max_abs_test_error:.2g}"
+        axes.set_title(f"{TRACED_UNITS} units in the {rank} trial ({outcome})", fontsize="medium")
     save_figure(figure, folder / f"{experiment.name}.png")
-
-    contrast = folder / f"{experiment.name}-failing-and-successful.png"
-    remove_picture(contrast)
-    if experiment.memory_task.pattern_steps and ranked[-1].failed and not ranked[0].failed:
-        figure = Figure(figsize=(13, 3.6), layout="constrained")
-        figure.suptitle(f"{experiment.name}: {TRACED_UNITS} units in the worst and the best trial")
-        for axes, trial in zip(figure.subplots(1, 2), (ranked[-1], ranked[0]), strict=True):
-            _trace(axes, experiment, seed, trial)
-            outcome = "failing" if trial.failed else "successful"
-            axes.set_title(f"{outcome}: maximum error {trial.max_abs_test_error:.2g}", fontsize="medium")
-        save_figure(figure, contrast)
 
 
 def _trace(axes: Axes, experiment: Experiment, seed: int, trial: Trial) -> None:

@@ -7,12 +7,11 @@ import hashlib
 import json
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, Self
-from uuid import uuid4
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -26,7 +25,7 @@ from echowell.readout.linear import Linear
 from echowell.reservoir.reservoir import Reservoir
 from echowell.reservoir.topologies import stratified
 from echowell.runtime import progress, threads
-from echowell.runtime.cluster import connect, own_core
+from echowell.runtime.cluster import as_finished, connect, own_core
 from echowell.runtime.files import write_atomically
 from echowell.studies.memory.experiments import Experiment
 
@@ -62,13 +61,9 @@ class Trial:
     mean_abs_output_weight: float
     seconds: float
 
-    @property
-    def failed(self) -> bool:
-        return self.failed_runs > ALLOWED_FAILURES * self.test_runs
-
-    @property
-    def failed_argmax(self) -> bool:
-        return self.failed_runs_argmax > ALLOWED_FAILURES * self.test_runs
+    def failed(self, by_argmax: bool = False) -> bool:
+        runs = self.failed_runs_argmax if by_argmax else self.failed_runs
+        return runs > ALLOWED_FAILURES * self.test_runs
 
 
 def run_trial(experiment: Experiment, seed: int, index: int) -> Trial:
@@ -110,6 +105,7 @@ def draw(experiment: Experiment, seeds: Seeds) -> Network:
         spectral_radius=experiment.spectral_radius,
         leak_rate=experiment.leak_rate,
         input_scaling=experiment.channel_scalings,
+        topology="random",
         activation=experiment.activation,
         random_state=seeds.reservoir,
     )
@@ -162,27 +158,12 @@ class _Job(NamedTuple):
     number: int
     record: Path
 
-    @property
-    def alone(self) -> bool:
-        return self.experiment.units > ALONE_ABOVE_UNITS
-
-    @property
-    def cost(self) -> float:
-        """Roughly the trial's time, in steps of one unit: the recurrence, and then the factorisation."""
-        units, runs = self.experiment.units, self.experiment.train_runs + self.experiment.test_runs
-        return units * self.experiment.length * runs + units**3 / 3
-
-    def run(self) -> Trial:
-        if self.alone:
-            return run_trial(self.experiment, self.seed, self.number)
+    def run(self) -> tuple[Self, Trial]:
+        if self.experiment.units > ALONE_ABOVE_UNITS:
+            return self, run_trial(self.experiment, self.seed, self.number)
         # BLAS rounds differently with each number of threads, and readout weights of 1e11 make that visible.
         with threads.serial_blas(), own_core():
-            return run_trial(self.experiment, self.seed, self.number)
-
-    def save(self, trial: Trial) -> Self:
-        self.record.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.record, json.dumps(asdict(trial)).encode())
-        return self
+            return self, run_trial(self.experiment, self.seed, self.number)
 
     def load(self) -> Trial | None:
         with suppress(OSError, ValueError, TypeError):
@@ -191,53 +172,34 @@ class _Job(NamedTuple):
 
 
 def run_experiments(
-    experiments: Sequence[Experiment],
-    trials: int,
-    seed: int,
-    folder: Path,
-    workers: int | None,
-    scheduler: str | None,
+    experiments: Sequence[Experiment], trials: int, seed: int, folder: Path, workers: int | str | None
 ) -> list[list[Trial]]:
-    """The trials of each experiment. A trial that is recorded in `folder` is not run again."""
+    """The trials of each experiment. `workers` is a number of processes, or a Dask scheduler's address."""
     jobs = [
         [_Job(each, seed, index, _records(each, folder) / f"{seed}-{index}.json") for index in range(trials)]
         for each in experiments
     ]
-    # The slowest first, so that no worker is left with a slow trial at the end.
-    missing = sorted((job for row in jobs for job in row if not job.load()), key=lambda job: -job.cost)
-    together, alone = [job for job in missing if not job.alone], [job for job in missing if job.alone]
-    with (
-        nullcontext() if scheduler is None else connect(scheduler) as client,
-        progress.stage("Running trials", sum(job.cost for job in missing)) as advance,
-    ):
-        for job in _run_on(client, together, alone) if client else _run_here(together, alone, workers):
-            advance(job.cost)
+    missing = [job for row in jobs for job in row if not job.load()]
+    with progress.stage("Running trials", len(missing)) as advance:
+        for job, trial in _finished(missing, workers):
+            job.record.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(job.record, json.dumps(asdict(trial)).encode())
+            advance(1)
     return [list(filter(None, map(_Job.load, row))) for row in jobs]
 
 
-def _run_here(together: list[_Job], alone: list[_Job], workers: int | None) -> Iterator[_Job]:
-    count = max(1, min(workers or threads.available(), len(together)))
-    parallel = Parallel(count, batch_size=1, return_as="generator_unordered")
-    yield from parallel(delayed(lambda job: job.save(job.run()))(job) for job in together)
-    yield from (job.save(job.run()) for job in alone)
-
-
-def _run_on(client: Any, together: list[_Job], alone: list[_Job]) -> Iterator[_Job]:
-    """The records are written by this process, so the cluster's workers need not see its disk."""
-    from distributed import as_completed
-
-    def submit(job: _Job, worker: str | None = None) -> Any:
-        key = f"trial-{uuid4().hex}"
-        return client.submit(job.run, key=key, workers=worker, allow_other_workers=bool(worker))
-
-    def finish(futures: dict[Any, _Job]) -> Iterator[_Job]:
-        return (futures[future].save(future.result()) for future in as_completed(futures))
-
-    yield from finish({submit(job): job for job in together})
-    while alone:
-        workers = list(client.nthreads()) or [None]
-        yield from finish({submit(job, worker): job for job, worker in zip(alone, workers, strict=False)})
-        alone = alone[len(workers) :]
+def _finished(jobs: list[_Job], workers: int | str | None) -> Iterator[tuple[_Job, Trial]]:
+    together = [job for job in jobs if job.experiment.units <= ALONE_ABOVE_UNITS]
+    alone = [job for job in jobs if job.experiment.units > ALONE_ABOVE_UNITS]
+    if isinstance(workers, str):
+        with connect(workers) as client:
+            yield from as_finished(client, _Job.run, together, at_once=len(together))
+            yield from as_finished(client, _Job.run, alone)
+    else:
+        count = min(workers or threads.available(), len(together)) or 1
+        parallel = Parallel(count, batch_size=1, return_as="generator_unordered")
+        yield from parallel(map(delayed(_Job.run), together))
+        yield from map(_Job.run, alone)
 
 
 def _records(experiment: Experiment, folder: Path) -> Path:
@@ -257,8 +219,8 @@ def summarise(experiment: Experiment, trials: Sequence[Trial]) -> dict[str, Any]
     return {
         "name": experiment.name,
         "trials": len(trials),
-        "failed_trials": sum(trial.failed for trial in trials),
-        "failed_trials_argmax": sum(trial.failed_argmax for trial in trials),
+        "failed_trials": sum(trial.failed() for trial in trials),
+        "failed_trials_argmax": sum(trial.failed(by_argmax=True) for trial in trials),
         "mean_abs_train_error": fmean(trial.mean_abs_train_error for trial in trials),
         "mean_abs_test_error": fmean(trial.mean_abs_test_error for trial in trials),
         "max_abs_test_error": max(trial.max_abs_test_error for trial in trials),

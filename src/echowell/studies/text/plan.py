@@ -1,10 +1,16 @@
 """What to run: the study's options, and the experiments that follow from them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from typer import Argument, Option
+
+from echowell import checks
+from echowell.console import AsJson
 from echowell.errors import EchowellError
 from echowell.studies.text import slides
 
@@ -12,66 +18,110 @@ VARIANTS, BASELINES = ("no-recurrence", "bidirectional", "last"), ("lstm", "fine
 PARTS = ("ridge", "esn", *VARIANTS, "embeddings", "glove", "distortion", *BASELINES)
 EMBEDDINGS = {"hash": "hash", "glove": "GloVe", "static": "static table", "minilm": "MiniLM", "bert": "BERT"}
 EMBEDDINGS_DATASET, GLOVE_DATASETS = "imdb", ("trec6", "trec50", "imdb")
+LIMIT = "N, or DATASET=N with commas between."
+
+Out = Annotated[Path, Option(help="The folder for results and figures. A run resumes from it.")]
 
 
 class Experiment(NamedTuple):
+    dataset: str
     model: str
     embedding: str = "bert"
     units: int = 0
 
 
-@dataclass(frozen=True)
+def _names(kind: str, given: Collection[str], known: Collection[str]) -> list[str]:
+    for name in given:
+        if name.strip() not in known:
+            raise EchowellError(f"there is no {kind} {name!r}: choose from {', '.join(known)}")
+    return list(dict.fromkeys(name.strip() for name in given))
+
+
+def _count(flag: str, text: str) -> int:
+    if not (text.strip().isdecimal() and int(text) > 0):
+        raise EchowellError(f"{flag} takes whole numbers above 0; got {text!r}")
+    return int(text)
+
+
+def _limits(flag: str, text: str | None) -> dict[str, int]:
+    general, named = {}, {}
+    for item in text.split(",") if text is not None else ():
+        dataset, is_named, count = item.rpartition("=")
+        if is_named:
+            named[_names("data set", [dataset], slides.TITLES)[0]] = _count(flag, count)
+        else:
+            general = dict.fromkeys(slides.TITLES, _count(flag, count))
+    return general | named
+
+
+@dataclass
 class Plan:
-    datasets: tuple[str, ...] = tuple(slides.TITLES)
-    parts: tuple[str, ...] = PARTS
-    units: tuple[int, ...] = slides.UNITS
-    small_units: int = slides.SMALL_UNITS
-    """The size for the search, and for comparing embeddings, directions and poolings."""
-    seeds: int = slides.SEEDS
-    trials: int = 20
-    train_rows: Mapping[str, int] = field(default_factory=dict)
-    test_rows: Mapping[str, int] = field(default_factory=dict)
-    max_tokens: Mapping[str, int] = field(default_factory=dict)
-    epochs: int | None = None
-    data_dir: Path | None = None
-    encoder: str = slides.ENCODER
-    small_encoder: str = "auto"
-    glove: Path | None = None
-    precision: str = "float32"
-    device: str = "cpu"
-    keep: str = "vectors"
-    """What is kept on disk to resume from: every token's "vectors", or only each text's "features"."""
+    """The flags of `echowell reproduce text`, and the lists that are parsed from them."""
+
+    datasets: Annotated[
+        list[str] | None, Argument(metavar="[DATASET]...", help=f"{', '.join(slides.TITLES)}. [default: all]")
+    ] = None
+    data_dir: Annotated[
+        Path | None, Option(help="A folder with trec, sst2, imdb and ag_news in it. [default: download]")
+    ] = None
+    seeds: Annotated[int, Option(min=1, help="Reservoirs to average over.")] = slides.SEEDS
+    out: Out = Path("results/text")
+    parts: Annotated[str, Option(help="What to run, with commas between.")] = ", ".join(PARTS)
+    units: Annotated[str, Option(help="The sizes, with commas between.")] = ",".join(map(str, slides.UNITS))
+    small_units: Annotated[
+        int, Option(min=1, help="The size for the search, and for embeddings, bidirectional and last.")
+    ] = slides.SMALL_UNITS
+    trials: Annotated[int, Option(min=0, help="Trials of each search; 0 takes the authors' settings.")] = 20
+    train_rows: Annotated[str | None, Option(help=f"Train on a sample: {LIMIT}")] = None
+    test_rows: Annotated[str | None, Option(help=f"Test on a sample: {LIMIT}")] = None
+    max_tokens: Annotated[str | None, Option(help=f"Cut each text (an encoder's at 510): {LIMIT}")] = None
+    epochs: Annotated[int | None, Option(min=1, help="Override both baselines' epochs.")] = None
+    encoder: Annotated[str, Option(help="A Hugging Face id or folder to use as BERT.")] = slides.ENCODER
+    small_encoder: Annotated[str, Option(help="A Hugging Face id or folder to use as MiniLM.")] = "auto"
+    glove: Annotated[Path | None, Option(help="Word vectors. [default: DATA_DIR/../vectors/glove*]")] = None
+    precision: Annotated[str, Option(help="BERT's precision: float32 or bfloat16.")] = "float32"
+    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu"
+    keep: Annotated[str, Option(help="What to resume from: vectors, or the smaller features.")] = "vectors"
+    recorded: Annotated[bool, Option("--recorded", help="Run nothing: report what --out holds.")] = False
+    figures: Annotated[bool, Option(help="Draw the figures.")] = True
+    as_json: AsJson = False
 
     def __post_init__(self) -> None:
-        if self.keep not in ("vectors", "features"):
-            raise EchowellError(f"--keep takes vectors or features; got {self.keep!r}")
-        if self.keep == "features" and (self.trials or not {*self.parts} <= {"ridge", "esn"}):
+        self.dataset_names = _names("data set", self.datasets or slides.TITLES, slides.TITLES)
+        self.part_names = _names("part", self.parts.split(","), PARTS)
+        self.sizes = list(dict.fromkeys(_count("--units", each) for each in self.units.split(",")))
+        self.most_train_rows = _limits("--train-rows", self.train_rows)
+        self.most_test_rows = _limits("--test-rows", self.test_rows)
+        self.most_tokens = _limits("--max-tokens", self.max_tokens)
+        if self.glove is None and self.data_dir is not None:
+            self.glove = min(self.data_dir.resolve().parent.glob("vectors/glove*"), default=None)
+        keep = checks.choice("--keep", self.keep, ("vectors", "features"))
+        if keep == "features" and (self.trials or not {*self.part_names} <= {"ridge", "esn"}):
             raise EchowellError(
                 "--keep features must know every reservoir beforehand: add --trials 0 and --parts ridge,esn"
             )
 
-    def experiments(self, dataset: str) -> list[Experiment]:
-        return list(dict.fromkeys(each for part in self.parts for each in self._of(part, dataset)))
+    def experiments(self) -> list[Experiment]:
+        pairs = product(self.dataset_names, self.part_names)
+        return list(dict.fromkeys(each for dataset, part in pairs for each in self._of(dataset, part)))
 
-    def _of(self, part: str, dataset: str) -> Iterator[Experiment]:
-        match part:
-            case "ridge" | "lstm" | "fine-tuned":
-                yield Experiment(part)
-            case "esn":
-                yield from (Experiment(part, units=units) for units in self.units)
-            case "no-recurrence":
-                yield from (Experiment(model, units=max(self.units)) for model in ("esn", part))
-            case "bidirectional" | "last":
-                yield from (Experiment(model, units=self.small_units) for model in ("esn", part))
-            case "embeddings" if dataset == EMBEDDINGS_DATASET:
-                names = (name for name in EMBEDDINGS if name != "glove" or self.glove)
-                yield from (Experiment("esn", name, self.small_units) for name in names)
-            case "glove" if dataset in GLOVE_DATASETS and self.glove:
-                yield Experiment("esn", "glove", max(self.units))
+    def _of(self, dataset: str, part: str) -> list[Experiment]:
+        experiment = partial(Experiment, dataset)
+        distorted = EMBEDDINGS_DATASET if EMBEDDINGS_DATASET in self.dataset_names else self.dataset_names[0]
+        if part in ("ridge", *BASELINES):
+            return [experiment(part)]
+        if part == "esn" or (part == "distortion" and dataset == distorted):
+            return [experiment(part, units=units) for units in self.sizes]
+        if part in VARIANTS:
+            units = max(self.sizes) if part == "no-recurrence" else self.small_units
+            return [experiment("esn", units=units), experiment(part, units=units)]
+        if part == "embeddings" and dataset == EMBEDDINGS_DATASET:
+            return [experiment("esn", each, self.small_units) for each in EMBEDDINGS if self.embedding(each)]
+        if part == "glove" and dataset in GLOVE_DATASETS and self.glove:
+            return [experiment("esn", "glove", max(self.sizes))]
+        return []
 
-    def embedding_settings(self, embedding: str) -> dict[str, str]:
-        """The settings that give `TextClassifier` this embedding."""
-        if embedding == "bert":
-            return {"embedding": self.encoder, "precision": self.precision}
-        names = {"glove": str(self.glove), "static": f"static:{self.encoder}", "minilm": self.small_encoder}
-        return {"embedding": names.get(embedding, embedding), "precision": "float32"}
+    def embedding(self, label: str) -> str:
+        """The `embedding` setting of `TextClassifier` for a key of `EMBEDDINGS`. GloVe's may be empty."""
+        encoders = {"bert": self.encoder, "static": f"static:{self.encoder}", "minilm": self.small_encoder}
+        return (encoders | {"hash": "hash", "glove": str(self.glove or "")})[label]

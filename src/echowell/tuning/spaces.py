@@ -1,9 +1,13 @@
-"""Which settings are searched, and over what: those left at "auto", around what the defaults came to."""
+"""Which settings are searched, over what ranges, and which point Optuna would try next.
+
+The settings left at "auto" are searched, around what they came to in the default fit.
+"""
 
 import math
 import numbers
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -12,10 +16,44 @@ from echowell import checks
 from echowell.checks import is_auto
 from echowell.core.estimator import NESTED
 from echowell.core.settings import first_layer, templates
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, require
 from echowell.reservoir.reservoir import SCALES, Reservoir
 from echowell.sequences.estimator import SequenceEstimator
-from echowell.tuning.proposals import Options, Range, Space
+
+Point = dict[str, float]
+"""For each dimension, a number in its range or the index of one of its options."""
+
+
+class Range(NamedTuple):
+    """Whole numbers if both ends are. A point below `least` means `instead`: one exact value to try too."""
+
+    low: float
+    high: float
+    log: bool = False
+    least: float = -math.inf
+    instead: Any = 0.0
+
+    def value(self, point: float) -> Any:
+        if point < self.least:
+            return self.instead
+        return point if isinstance(point, int) else min(max(float(f"{point:.3g}"), self.low), self.high)
+
+    def distribution(self, kinds: Any) -> Any:
+        kind = kinds.IntDistribution if isinstance(self.low, int) else kinds.FloatDistribution
+        return kind(self.low, self.high, log=self.log)
+
+
+class Options(NamedTuple):
+    values: Sequence[Any]
+
+    def value(self, point: float) -> Any:
+        return self.values[int(point)]
+
+    def distribution(self, kinds: Any) -> Any:
+        return kinds.CategoricalDistribution(list(range(len(self.values))))
+
+
+Space = Mapping[str, Range | Options]
 
 DYNAMICS = {
     "spectral_radius": Range(0.05, 1.7),
@@ -28,7 +66,35 @@ FACTORS = {"input_scaling": 10.0, "timescale": 10.0, "ridge": 1000.0}
 INPUT_SCALING = 0.3
 POOLINGS = ("auto", "mean", "max", "last")
 LOG_ABOVE_RATIO = 10
+RANDOM_TRIALS = 6
 COUNTS = ("units", "lags", "degree", "washout", "layer", "max_tokens", "oscillators")
+
+
+def require_optuna() -> Any:
+    return require("optuna", extra="tune", purpose="tuning")
+
+
+def propose(space: Space, history: Sequence[tuple[Point, float]], seed: int, number: int) -> Point:
+    """The next point, by a tree-structured Parzen estimator, given earlier points and their losses.
+
+    No state is kept between calls, so a resumed search goes the same way as an unbroken search.
+    """
+    optuna = require_optuna()
+    distributions = {name: each.distribution(optuna.distributions) for name, each in space.items()}
+    own_seed = int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
+    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=own_seed)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would announce each new study.
+    study = optuna.create_study(sampler=sampler)
+    optuna.logging.set_verbosity(verbosity)
+    for point, loss in history:
+        with suppress(ValueError):  # The defaults, or a starting point outside the ranges.
+            study.add_trial(optuna.trial.create_trial(params=point, distributions=distributions, value=loss))
+    return dict(study.ask(distributions).params)
+
+
+def values_at(space: Space, point: Point) -> dict[str, Any]:
+    return {name: space[name].value(place) for name, place in point.items()}
 
 
 def anchors_of(model: Any) -> dict[str, float]:
@@ -46,8 +112,9 @@ def anchors_of(model: Any) -> dict[str, float]:
 
 def open_space(estimator: Any, anchors: Mapping[str, float], given: Space) -> Space:
     space: dict[str, Range | Options] = {}
-    around = {name: _around(anchors[name], FACTORS[name]) for name in anchors if name in FACTORS}
-    dimensions = DYNAMICS | around
+    dimensions = DYNAMICS.copy()
+    for name in filter(FACTORS.get, anchors):
+        dimensions[name] = Range(anchors[name] / FACTORS[name], anchors[name] * FACTORS[name], log=True)
     ridges = dimensions.pop("ridge")
     if units := int(anchors.get("replaying_units", 0)):  # Any other dynamics would lose the pattern.
         oscillators = Range(max(1, units // 40), max(2, units // 5), log=True)
@@ -60,15 +127,11 @@ def open_space(estimator: Any, anchors: Mapping[str, float], given: Space) -> Sp
             space[NESTED + name] = dimension
     if isinstance(estimator, SequenceEstimator) and is_auto(estimator.pooling):
         space["pooling"] = Options(POOLINGS)
-    # Otherwise each fit picks its own ridge, from all candidates at once.
-    if not space and not given and is_auto(estimator.ridge):
-        space["ridge"] = ridges
-    if not space and not given:
-        raise EchowellError(
-            "there is nothing to tune: leave the ridge or some of the reservoir's settings at 'auto', "
-            "or name settings in space"
-        )
-    return {**space, **given}
+    if space or given:  # Then each fit picks its own ridge, from all candidates at once.
+        return {**space, **given}
+    if is_auto(estimator.ridge):
+        return {"ridge": ridges}
+    raise EchowellError("there is nothing to tune: leave a setting at 'auto', or name settings in space")
 
 
 def given_space(estimator: Any, space: Any) -> Space:
@@ -106,10 +169,6 @@ def _open_layers(layers: list[Reservoir], name: str) -> list[Reservoir]:
         for layer in (layers[:1] if name == "input_scaling" else layers)
         if is_auto(getattr(layer, name)) and all(getattr(layer, weights) is None for weights in supplied)
     ]
-
-
-def _around(centre: float, factor: float) -> Range:
-    return Range(centre / factor, centre * factor, log=True)
 
 
 def _dimension(name: str, values: Any) -> Range | Options:
