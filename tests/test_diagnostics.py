@@ -1,3 +1,7 @@
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -64,3 +68,11 @@ def test_a_large_radius_forgets_only_under_strong_input():
 def test_mistakes(call, message):
     with pytest.raises(EchowellError, match=message):
         call()
+
+
+def test_a_result_that_the_release_pickled_opens_in_a_new_process():
+    result = memory_capacity(Reservoir(3, random_state=0), delays=2, steps=50)
+    released = pickle.dumps(result, protocol=0).replace(b"diagnostics\n", b"diagnostics.memory\n")
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).total)"
+    run = subprocess.run([sys.executable, "-c", code], input=released, capture_output=True, check=True)
+    assert float(run.stdout) == result.total

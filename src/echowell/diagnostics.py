@@ -77,11 +77,11 @@ def memory_capacity(
 ) -> MemoryCapacity:
     """How well readouts recall white noise, uniform in [-1, 1], from each number of steps ago.
 
-    Readouts are fitted on `steps` steps and scored on as many others. The defaults are twice as many delays
-    as units, up to 1,000, and ten times as many steps, at least 5,000. The noise goes into the first channel.
+    Readouts are fitted on `steps` steps, and scored on as many more. By default `delays` is twice the units,
+    up to 1,000, and `steps` is ten times the units, at least 5,000. The noise goes into the first channel.
 
-    For a reservoir that runs elsewhere, pass its (time, units) states in its place, with the `inputs` that
-    drove it, one for each step. They should be independent of each other. The first half is fitted on.
+    For a reservoir that runs elsewhere, pass its (time, units) states as `reservoir`, and the random `inputs`
+    that drove it, one for each step. Readouts are fitted on the first half, and scored on the second.
     """
     if inputs is not None:
         states = as_sequence("states", reservoir)
@@ -183,9 +183,9 @@ def lyapunov_spectrum(
     Benettin's method, and an exponent below about -20 a step is lost in rounding.
 
     Args:
-        system: A `Reservoir`, or an `ESNRegressor` with feedback, which `series` drives. Or a loop that runs
-            freely: a `Forecaster` with `mode="closed_loop"`, from the end of its training series; or an
-            `ESNRegressor` that predicts its next input, from the end of `series`.
+        system: A `Reservoir`, or an `ESNRegressor` with feedback: `series` drives it. Or an `ESNRegressor`
+            that predicts its next input: it runs freely from the end of `series`. Or a `Forecaster` with
+            `mode="closed_loop"`: it runs freely from the end of its training series.
         count: How many exponents to give. The default is 10, or all if there are fewer.
         steps: How long a loop runs freely.
         time_step: The time from one step to the next. The exponents are per unit of that time.

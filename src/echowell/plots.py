@@ -108,9 +108,9 @@ def forecast(
 ) -> Any:
     """A series' history and forecast, with the interval shaded.
 
-    Each series of a panel, and each channel, gets axes of its own, up to twelve or as many as are given in
-    `axes`. Then an array of them is returned. `times` are those of the history and then the forecast. By
-    default they are the series' own dates, or steps.
+    Each series and channel gets its own axes: up to twelve, or as many as are given in `axes`. Several axes
+    are returned as an array. `times` has a time for each step of the history and then of the forecast. The
+    default is the series' own dates, or else step numbers.
     """
     from echowell.forecast.frames import read_rows
 
@@ -153,9 +153,8 @@ def _draw_forecast(curve: Curve, axes: Axes, has_legend: bool) -> None:
         axes.fill_between(after, *limits, color="tab:blue", alpha=0.2, linewidth=outline, label="interval")
     for colour, (name, part) in enumerate(curve.parts.items(), 1):
         if part.any():
-            axes.plot(
-                after, part, color=f"C{colour}", linewidth=0.9, label=printable(name).replace("$", r"\$")
-            )
+            label = printable(name).replace("$", r"\$")
+            axes.plot(after, part, color=f"C{colour}", linewidth=0.9, label=label)
     if isinstance(first := curve.times[0], date | np.datetime64):
         zone = getattr(first, "tzinfo", None)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), zone))  # type: ignore[no-untyped-call]
@@ -169,8 +168,8 @@ def _draw_forecast(curve: Curve, axes: Axes, has_legend: bool) -> None:
 def answer(answer: Answer) -> Figure:
     """A new figure of the series in a model's answer, each on its own scale. Returns the figure.
 
-    A forecast has its interval, and a detector's episodes are red on the channels that are to blame. Of
-    many series the first twelve are drawn, and of many channels those that are most to blame.
+    A forecast is drawn with its interval. A detector's episodes are red on the channels that are to blame.
+    At most twelve are drawn: a forecast's first series, or the channels with the most episodes.
     """
     if not (curves := answer.curves()):
         raise EchowellError("this answer has no series to draw")
@@ -211,7 +210,7 @@ def confusion(
 ) -> Axes:
     """How often each true class was taken for each other, shaded by the share of the true class's rows.
 
-    `counts` are the rows that each pair of labels stands for. Only the 200 most mistaken classes are drawn.
+    `counts` says how many rows have each pair of labels. Only the 200 most mistaken classes are drawn.
     """
     true, predicted = ([str(label) for label in labels] for labels in (true, predicted))
     if not true or len(true) != len(predicted):

@@ -9,8 +9,7 @@ from echowell import EchowellError
 from echowell.cli import main
 from echowell.studies.memory import trials as runner
 from echowell.studies.memory.experiments import BY_NAME
-from echowell.studies.memory.figures import save_trials_figure
-from echowell.studies.memory.trials import Trial
+from echowell.studies.memory.trials import Trial, plot
 
 TINY = "xor-blind-1000 --length 20 --units 15 --train-runs 40 --test-runs 32 --no-figures"
 
@@ -74,18 +73,18 @@ def test_a_failing_run_is_drawn_beside_a_successful_one(tmp_path, monkeypatch):
     trials = [Trial(0, 32, 0, 0, 0, 0, 0, 1e5, 1), Trial(1, 32, 9, 9, 0.1, 0.1, 0.9, 0, 1)]
     (notes := tmp_path / f"{experiment.name}.png").write_text("my notes")
     with pytest.raises(EchowellError, match="not a picture"):
-        save_trials_figure(experiment, trials, 0, tmp_path)
+        plot(experiment, trials, 0, tmp_path)
     assert notes.read_text() == "my notes"
     notes.unlink()
-    save_trials_figure(experiment, trials, 0, tmp_path)
+    plot(experiment, trials, 0, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["memory5-basic-200.png"]
     drawn = []
-    monkeypatch.setattr("echowell.studies.memory.figures.save_figure", lambda figure, _: drawn.append(figure))
-    save_trials_figure(experiment, trials, 0, tmp_path)
-    median, worst = drawn[0].axes[2:]
-    assert "succeeded" in median.get_title()
+    monkeypatch.setattr(runner, "save_figure", lambda figure, _: drawn.append(figure))
+    plot(experiment, trials, 0, tmp_path)
+    typical, worst = drawn[0].axes[2:]
+    assert "succeeded" in typical.get_title()
     assert "failed" in worst.get_title()
-    assert len(median.lines) == len(worst.lines) == 5
+    assert len(typical.lines) == len(worst.lines) == 5
 
 
 def test_overrides_reach_the_settings(results):

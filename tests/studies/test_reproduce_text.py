@@ -134,7 +134,9 @@ def test_keeping_features_gives_the_same_from_one_pass_and_resumes(plan, tmp_pat
     assert not list(folder.glob("vectors/*"))
 
     shutil.rmtree(folder / "records")
-    min(folder.glob("features/*.json")).unlink()
+    its_bench = bench.Bench(Corpus(dataset, plan), "bert", replace(plan, out=folder))
+    block, ridge = its_bench.corpus.test[0], (Setup("ridge", 0, None), 0)
+    its_bench.path("features", its_bench.identity, block.texts, ridge).unlink()
     again = runner.run(replace(plan, out=folder))["results"]
     assert [each["accuracies"] for each in again] == [each["accuracies"] for each in expected]
     assert 200 < len(encoded) < 250
@@ -151,6 +153,12 @@ def test_a_result_is_what_the_text_classifier_gives(plan, tmp_path, model):
     train, _, test = load_texts("trec50", plan.data_dir)
     classifier = setup.classifier(its_bench, seed=3).set_params(ridge=0.1).fit(*train)
     assert esn.train_and_test(its_bench, setup, 0.1, seed=3)["accuracy"] == classifier.score(*test)
+
+
+def test_the_slides_topology_is_drawn_whatever_auto_means(plan):
+    its_bench = bench.Bench(Corpus("trec6", plan), "bert", plan)
+    classifier = Setup("esn", 20, slides.STARTS["trec6"][0]).classifier(its_bench, seed=0)
+    assert classifier.reservoir.topology == "random"
 
 
 def test_test_rows_choose_nothing(plan, tmp_path):
@@ -231,10 +239,10 @@ def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, mod
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("trec", "there is no data set 'trec'"),
-        ("--parts esn,gru", "there is no part 'gru'"),
+        ("trec", "a data set must be one of 'trec6', 'trec50', 'sst2', 'imdb', 'ag_news'; got 'trec'"),
+        ("--parts esn,gru", "'lstm', 'fine-tuned'; got 'gru'"),
         ("--units 5k", "--units takes whole numbers"),
-        ("--train-rows imbd=5", "there is no data set 'imbd'"),
+        ("--train-rows imbd=5", "'imdb', 'ag_news'; got 'imbd'"),
         ("trec6 --train-rows 1", "too few to validate on"),
         ("sst2 --parts embeddings", "nothing to run"),
         ("ag_news", "there is no folder"),

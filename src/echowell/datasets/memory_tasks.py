@@ -107,6 +107,10 @@ _DEFINITIONS = {
 MEMORY_TASKS = tuple(_DEFINITIONS)
 
 
+def _defined(field: str) -> Any:
+    return property(lambda task: getattr(_DEFINITIONS[task.name], field))
+
+
 @dataclass(frozen=True)
 class MemoryTask:
     """One of `MEMORY_TASKS` at a length, which is the report's T0 or T.
@@ -118,27 +122,16 @@ class MemoryTask:
     name: str
     length: int
 
+    channels = _defined("channels")
+    outputs = _defined("outputs")
+    tolerance = _defined("tolerance")
+    """The absolute error at which a run fails."""
+    pattern_steps = _defined("pattern_steps")
+    """The length of the pattern to recall; 0 if the task has a target only at the last step."""
+
     def __post_init__(self) -> None:
         checks.choice("name", self.name, MEMORY_TASKS)
         checks.whole("length", self.length, least=SHORTEST, most=LONGEST)
-
-    @property
-    def channels(self) -> int:
-        return _DEFINITIONS[self.name].channels
-
-    @property
-    def outputs(self) -> int:
-        return _DEFINITIONS[self.name].outputs
-
-    @property
-    def tolerance(self) -> float:
-        """The absolute error at which a run fails."""
-        return _DEFINITIONS[self.name].tolerance
-
-    @property
-    def pattern_steps(self) -> int:
-        """The length of the pattern to recall; 0 if the task has a target only at the last step."""
-        return _DEFINITIONS[self.name].pattern_steps
 
     def generate(self, runs: int, random_state: Any = None) -> tuple[list[Floats], Floats]:
         """A list of inputs, and their targets in one array."""

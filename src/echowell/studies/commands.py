@@ -63,8 +63,7 @@ def memory(
 ) -> None:
     """Jaeger's long short-term memory benchmarks (2012), beside the report's figures."""
     from echowell.studies.memory.experiments import GROUPS, Experiment, select
-    from echowell.studies.memory.figures import save_trials_figure
-    from echowell.studies.memory.trials import run_experiments, summarise
+    from echowell.studies.memory.trials import plot, run_experiments, summarise
 
     # A flag that is named after a setting overrides it.
     flags = context.params | {"input_scaling": _numbers(input_scaling)}
@@ -84,7 +83,7 @@ def memory(
     if figures:
         with progress.stage("Drawing figures", len(outcomes)) as advance:
             for experiment, its_trials in zip(experiments, outcomes, strict=True):
-                save_trials_figure(experiment, its_trials, seed, out)
+                plot(experiment, its_trials, seed, out)
                 advance(1)
     if as_json:
         print_json(result)

@@ -1,7 +1,7 @@
-"""`echowell.tune`: the search, and its trials, which run here or on Dask's workers."""
+"""`echowell.tune`: the search, the journal that it resumes from, and its trials, here or on a cluster."""
 
+import json
 import math
-import os
 import pickle
 import shutil
 import tempfile
@@ -9,17 +9,19 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from operator import add
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from echowell import checks
 from echowell.core.estimator import Estimator
+from echowell.core.fingerprint import fingerprint, other_settings, setting_digests
 from echowell.core.saving import kind_of
 from echowell.core.series_input import ARE_CODES_SETTLED, labelled_series
 from echowell.data.history import History
@@ -27,8 +29,10 @@ from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import Schema
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.forecast.estimator import Forecaster
+from echowell.modelfile import AnyPath
 from echowell.runtime import holding, progress
 from echowell.runtime.cluster import as_finished, connect, large_graphs, own_core
+from echowell.runtime.files import check_writable, write_atomically
 from echowell.signals.anomalies.estimator import AnomalyDetector
 from echowell.signals.labels.estimator import ESNClassifier
 from echowell.signals.regression.estimator import ESNRegressor
@@ -38,8 +42,10 @@ from echowell.text.embeddings import cache
 from echowell.text.inputs import is_files, labelled_table, open_batches
 from echowell.text.regressor import TextRegressor
 from echowell.tuning import spaces
-from echowell.tuning.journal import Entry, Journal
 from echowell.tuning.validation import RowTask, Score, Scoring, StretchTask, accepted, as_scoring
+
+# The first format of a journal had one digest for all the settings.
+FIRST_FORMAT, FORMAT = "echowell search 1", "echowell search 2"
 
 Tuned = TypeVar("Tuned", bound=Estimator[Any])
 Judge = Callable[[Any], Score]
@@ -62,7 +68,7 @@ class Trial:
 @dataclass(frozen=True)
 class Tuning:
     metric: str
-    """"accuracy", "micro_f1" or the name of the `scoring`, the higher the better; or "nrmse", the lower."""
+    """The name of the `scoring`, or "accuracy", "micro_f1" or "nrmse". Only for "nrmse" is lower better."""
     trials: list[Trial]
     best: Trial
 
@@ -79,7 +85,7 @@ def tune(
     sample_weight: Any = None,
     space: Mapping[str, Any] | None = None,
     scoring: str | Callable[..., float] | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: AnyPath | None = None,
     scheduler: str | None = None,
 ) -> Tuned:
     """Search the settings left at "auto", and return a copy of the estimator fitted with the best.
@@ -88,11 +94,11 @@ def tune(
 
     Args:
         X, y: Inputs and their answers, in memory. For a `Forecaster`, the series and its inputs, if any.
-            `X` alone may be a `Path` or a `Data`, and then so may `validation_data`.
+            Or give a `Path` or a `Data` as `X`, with no `y`. Then `validation_data` may be a file too.
         trials: How many to run in all, or None to go on until `seconds` have passed.
         seconds: No trial starts after this much searching.
         validation_data: A pair like `X, y` to score on, which is never trained on; for a `Forecaster`,
-            the steps that follow. Without it a fifth is held out, and rejoins for the final fit.
+            the steps that follow. By default a fifth of `X` is held out until the final fit.
         groups: One value for each row, or for each of many series. A group is held out whole.
         sample_weight: One for each row, for training and for held-out rows.
         space: Further settings to search, or other ranges: `{"reservoir__units": (100, 2000)}`. A tuple
@@ -141,6 +147,72 @@ def tune(
     return model
 
 
+@dataclass(frozen=True)
+class Entry:
+    number: int
+    point: spaces.Point
+    """Empty for the defaults."""
+    seconds: float
+    score: float | None = None
+    loss: float | None = None
+    error: str | None = None
+
+    @property
+    def rank(self) -> tuple[float, int]:
+        return math.inf if self.loss is None else self.loss, self.number
+
+
+@dataclass
+class Journal:
+    """The trials so far, kept in a JSON file so that a search can resume."""
+
+    data: str
+    settings: dict[str, str]
+    seed: int
+    metric: str = ""
+    seconds: float = 0.0
+    anchors: dict[str, float] = field(default_factory=dict)
+    entries: list[Entry] = field(default_factory=list)
+
+    @classmethod
+    def open(cls, path: AnyPath | None, data: list[Any], estimator: Any, space: spaces.Space) -> Self:
+        """The journal at `path`, or a new one if there is none. Raises if it is of another search."""
+        seed = checks.seed(estimator.random_state)
+        if path is None:
+            return cls("", {}, seed)
+        check_writable(path)
+        others = {"estimator": type(estimator).__name__, "space": space}
+        new = cls(fingerprint(data), setting_digests(estimator, others), seed)
+        if not Path(path).exists():
+            return new
+        try:
+            fields = json.loads(Path(path).read_bytes())
+            if (version := fields.pop("format")) == FIRST_FORMAT:
+                if fields["settings"] == fingerprint([estimator, space]):
+                    fields["settings"] = new.settings
+                if any(fields["data"] == fingerprint(_as_arrays(data, fills)) for fills in (True, False)):
+                    fields["data"] = new.data
+            elif version != FORMAT:
+                raise ValueError
+            old = cls(**fields | {"entries": [Entry(**entry) for entry in fields["entries"]]})
+            other = "data" if old.data != new.data else other_settings(old.settings, new.settings, estimator)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise EchowellError(f"{path} is not the checkpoint of a search: choose another name") from None
+        if other:
+            raise EchowellError(f"{path} holds a search with other {other}: repeat it, or give another name")
+        return old
+
+
+def _as_arrays(data: Any, fills: bool) -> Any:
+    """Frames as `echowell tune` gave them to the first format: numbers, with one series' gaps filled."""
+    if isinstance(data, pd.DataFrame):
+        numbers = data.select_dtypes("number").astype(float)
+        return numbers.interpolate(limit_direction="both") if fills and numbers.size else numbers
+    if isinstance(data, dict):
+        return {name: _as_arrays(value, fills) for name, value in data.items()}
+    return [_as_arrays(item, fills) for item in data] if isinstance(data, list | tuple) else data
+
+
 @dataclass
 class _Search:
     estimator: Any
@@ -150,14 +222,16 @@ class _Search:
     most_trials: float
     most_seconds: float
 
-    def run(self, checkpoint: str | os.PathLike[str] | None, scheduler: str | None) -> Tuning:
+    def run(self, checkpoint: AnyPath | None, scheduler: str | None) -> Tuning:
         journal = self.journal
         started, shown = time.perf_counter() - journal.seconds, 0.0
         with progress.stage("Tuning", 1) as advance:
             for entry in self._new_entries(scheduler):
                 journal.entries.append(entry)
                 journal.seconds = time.perf_counter() - started
-                journal.save(checkpoint)
+                if checkpoint is not None:
+                    fields = {"format": FORMAT} | asdict(journal)
+                    write_atomically(checkpoint, json.dumps(fields, indent=1).encode())
                 spent = max(len(journal.entries) / self.most_trials, journal.seconds / self.most_seconds)
                 advance(spent - shown)
                 shown = spent

@@ -17,7 +17,7 @@ from torch.nn.utils import rnn
 from echowell.arrays import Integers
 from echowell.runtime import progress
 from echowell.studies.text import slides
-from echowell.studies.text.bench import Bench, Block, Record, Times, timing
+from echowell.studies.text.bench import Bench, Block, Record, Times, timing, with_encoder
 from echowell.text.embeddings import hub
 from echowell.text.embeddings.torch_encoder import TorchEncoder, load_tokenizer, multiply_by_onednn, quiet
 
@@ -54,8 +54,8 @@ def _train_and_test(name: str, checkpoint: Path, bench: Bench, recipe: tuple[int
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(0)
         model = bi_lstm(bench, device) if name == "lstm" else pretrained(bench, device)
-        inputs, labels, times = _read(model, bench.corpus.training, title)
-        times.update(train(model, inputs, labels, recipe, checkpoint, title))
+        inputs, labels, encoder = _read(model, bench.corpus.training, title)
+        times = with_encoder(encoder, train(model, inputs, labels, recipe, checkpoint, title))
     inputs, labels, _ = _read(model, bench.corpus.test, title)
     settings = {"epochs": recipe[0], "learning_rate": recipe[1]}
     return {"accuracy": accuracy(model, inputs, labels), "settings": settings, **times}

@@ -131,42 +131,43 @@ class Bench:
         """A real pass of the encoder, and its time."""
         with cache.using(None):
             self.embedding.embed(["warm"])  # Loading the encoder is no part of its pass.
-            with timing(times := Times()), timing(times, "encoder_"):
+            with timing(times := Times()):
                 batch = self.embedding.embed(texts, self.max_tokens)
                 return replace(batch, values=in_memory(batch.values)), times
 
     def vectors(self, texts: list[str]) -> tuple[Batch, Times]:
         """As `embed`, but only the first call runs the encoder. The vectors may be float16."""
-        path = self.path("vectors", self.identity, texts, "block")
+        path = self.path("vectors", self.identity, texts)
         if not path.exists():
             batch, times = self.embed(texts)
-            values, facts = batch.values, {"lengths": batch.lengths.tolist(), "times": times}
+            values = batch.values
             if batch.ids is not None:  # Of a table of vectors, keep the rows in use.
                 used, places = np.unique(batch.ids, return_inverse=True)
-                values, facts["ids"] = values[used], places.tolist()
+                values = values[used]
+                np.save(path.with_suffix(".ids.npy"), places)
             # float16 has three more bits than the encoder had, and halves the disk.
             if self.precision == "bfloat16" and np.abs(values).max() < np.finfo(np.float16).max:
                 values = values.astype(np.float16)
-            save_array(path, values, facts)
-        values, facts = load_array(path)
-        ids = np.array(facts["ids"], np.int64) if "ids" in facts else None
-        return Batch.of_lengths(values, facts["lengths"], ids), Times(facts["times"])
+            save_array(path, values, {"lengths": batch.lengths.tolist(), "clock": times})
+        facts, values = json.loads(path.read_bytes()), np.load(path.with_suffix(".npy"), mmap_mode="r")
+        ids = np.load(path.with_suffix(".ids.npy")) if path.with_suffix(".ids.npy").exists() else None
+        return Batch.of_lengths(values, facts["lengths"], ids), Times(facts["clock"])
 
 
 @contextmanager
-def timing(times: Times, prefix: str = "") -> Iterator[None]:
+def timing(times: Times) -> Iterator[None]:
     """Add the time that the block takes. Other work on the machine disturbs the CPU seconds less."""
     wall, cpu = time.perf_counter(), time.process_time()
     yield
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    times.update({f"{prefix}seconds": wall, f"{prefix}cpu_seconds": cpu})
+    times.update({"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu})
 
 
-def save_array(path: Path, values: Floats, facts: Record) -> None:
+def with_encoder(encoder: Times, rest: Times) -> Times:
+    """The sum of the two, with the encoder's part beside it."""
+    return encoder + rest + Times({f"encoder_{name}": seconds for name, seconds in encoder.items()})
+
+
+def save_array(path: Path, values: Floats, facts: Any) -> None:
     """The facts are written last, so the array is whole if `path` exists."""
     np.save(path.with_suffix(".npy"), values)
     write_atomically(path, json.dumps(facts).encode())
-
-
-def load_array(path: Path) -> tuple[Floats, Record]:
-    return np.load(path.with_suffix(".npy"), mmap_mode="r"), json.loads(path.read_bytes())

@@ -3,6 +3,7 @@
 The features are `TextClassifier`'s. They stream into a Gram matrix, so memory does not grow with the rows.
 """
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -12,7 +13,6 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from echowell.arrays import Floats
-from echowell.engine import Batch
 from echowell.readout.accumulators import GramAccumulator
 from echowell.readout.calibration import CrossEntropy
 from echowell.readout.leave_one_out import DECADES
@@ -20,7 +20,7 @@ from echowell.readout.ridge import RidgePath, candidates, choose_ridge
 from echowell.reservoir.reservoir import Reservoir
 from echowell.runtime import progress
 from echowell.studies.text import slides
-from echowell.studies.text.bench import Bench, Block, Record, Times, load_array, save_array, timing
+from echowell.studies.text.bench import Bench, Block, Record, Times, save_array, timing, with_encoder
 from echowell.studies.text.slides import Dynamics
 from echowell.text.classifier import TextClassifier
 from echowell.text.features import TextFeatures
@@ -77,11 +77,6 @@ def _foreseen(bench: Bench) -> dict[tuple[Setup, int], TextFeatures]:
     return {key: _features(bench, *key) for key in keys}
 
 
-def _pool(features: TextFeatures, batch: Batch, encoder: Times) -> tuple[Floats, Times]:
-    with timing(times := encoder.copy()):
-        return features.pooled(batch), times
-
-
 def _pooled(bench: Bench, setup: Setup, seed: int, texts: list[str]) -> tuple[Floats, Times]:
     """A block's features, and the time that the encoder and the reservoir took for them.
 
@@ -89,17 +84,21 @@ def _pooled(bench: Bench, setup: Setup, seed: int, texts: list[str]) -> tuple[Fl
     pass of the encoder feeds all the reservoirs, and only each text's pooled states are kept.
     """
     if bench.plan.keep == "vectors":
-        batch, times = bench.vectors(texts)
+        batch, encoder = bench.vectors(texts)
         batch = replace(batch, values=np.array(batch.values, np.float32))  # Reading the disk is not timed.
-        return _pool(_features(bench, setup, seed), batch, times)
-    path = bench.path("features", bench.identity, texts, setup, seed)
+        features = _features(bench, setup, seed)
+        with timing(times := Times()):
+            table = features.pooled(batch)
+        return table, with_encoder(encoder, times)
+    path = bench.path("features", bench.identity, texts, (setup, seed))
     if not path.exists():
-        batch, times = bench.embed(texts)
+        batch, encoder = bench.embed(texts)
         for key, features in _foreseen(bench).items():
-            if not (own := bench.path("features", bench.identity, texts, *key)).exists():
-                save_array(own, *_pool(features, batch, times))
-    table, facts = load_array(path)
-    return np.array(table), Times(facts)
+            if not (own := bench.path("features", bench.identity, texts, key)).exists():
+                with timing(times := Times()):
+                    table = features.pooled(batch)
+                save_array(own, table, [encoder, times])
+    return np.load(path.with_suffix(".npy")), with_encoder(*map(Times, json.loads(path.read_bytes())))
 
 
 def _tables(

@@ -1,6 +1,5 @@
 """What to run: the study's options, and the experiments that follow from them."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -30,13 +29,6 @@ class Experiment(NamedTuple):
     units: int = 0
 
 
-def _names(kind: str, given: Collection[str], known: Collection[str]) -> list[str]:
-    for name in given:
-        if name.strip() not in known:
-            raise EchowellError(f"there is no {kind} {name!r}: choose from {', '.join(known)}")
-    return list(dict.fromkeys(name.strip() for name in given))
-
-
 def _count(flag: str, text: str) -> int:
     if not (text.strip().isdecimal() and int(text) > 0):
         raise EchowellError(f"{flag} takes whole numbers above 0; got {text!r}")
@@ -48,7 +40,7 @@ def _limits(flag: str, text: str | None) -> dict[str, int]:
     for item in text.split(",") if text is not None else ():
         dataset, is_named, count = item.rpartition("=")
         if is_named:
-            named[_names("data set", [dataset], slides.TITLES)[0]] = _count(flag, count)
+            named[checks.choice("a data set", dataset.strip(), slides.TITLES)] = _count(flag, count)
         else:
             general = dict.fromkeys(slides.TITLES, _count(flag, count))
     return general | named
@@ -87,9 +79,9 @@ class Plan:
     as_json: AsJson = False
 
     def __post_init__(self) -> None:
-        self.dataset_names = _names("data set", self.datasets or slides.TITLES, slides.TITLES)
-        self.part_names = _names("part", self.parts.split(","), PARTS)
-        self.sizes = list(dict.fromkeys(_count("--units", each) for each in self.units.split(",")))
+        self.dataset_names = checks.choices("a data set", self.datasets or [*slides.TITLES], slides.TITLES)
+        self.part_names = checks.choices("a part", [each.strip() for each in self.parts.split(",")], PARTS)
+        self.sizes = [_count("--units", each) for each in self.units.split(",")]
         self.most_train_rows = _limits("--train-rows", self.train_rows)
         self.most_test_rows = _limits("--test-rows", self.test_rows)
         self.most_tokens = _limits("--max-tokens", self.max_tokens)
