@@ -178,12 +178,13 @@ def _joined(add: Callable[[Any, Any], Any], first: Any, *rest: Any) -> Any:
 
 
 def _in_waves(partitions: Iterator[Any]) -> Iterator[tuple[int, Shards[Any]]]:
-    while wave := list(islice(partitions, TASKS_PER_THREAD * max(1, _threads()))):
+    while wave := list(islice(partitions, _wave_size())):
         yield len(wave), OnCluster(wave)
 
 
-def _threads() -> int:
+def _wave_size() -> int:
     try:
-        return sum(sys.modules["distributed"].default_client().nthreads().values())
+        count = sum(sys.modules["distributed"].default_client().nthreads().values())
     except (KeyError, ValueError):  # Dask's own threads, with no cluster.
-        return threads.quota()
+        count = threads.quota()
+    return TASKS_PER_THREAD * max(1, int(count))
