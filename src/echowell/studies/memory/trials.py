@@ -1,32 +1,34 @@
 """Trials: each draws fresh data and a fresh reservoir, trains a readout and tests it.
 
 Trials run in parallel, and each is kept on disk as soon as it is done, so that a run can resume.
+An experiment's trials are then summarised and plotted as in the report.
 """
 
 import hashlib
 import json
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, Self
-from uuid import uuid4
 
 import numpy as np
 from joblib import Parallel, delayed
+from matplotlib.axes import Axes
 
 from echowell import engine
 from echowell.arrays import Booleans, Floats
 from echowell.datasets.memory_tasks import ALLOWED_FAILURES
 from echowell.engine import Network, Request
+from echowell.plots import new_figure, save_figure
 from echowell.readout.accumulators import GramAccumulator, QRAccumulator
 from echowell.readout.linear import Linear
 from echowell.reservoir.reservoir import Reservoir
 from echowell.reservoir.topologies import stratified
 from echowell.runtime import progress, threads
-from echowell.runtime.cluster import connect, own_core
+from echowell.runtime.cluster import as_finished, connect, own_core
 from echowell.runtime.files import write_atomically
 from echowell.studies.memory.experiments import Experiment
 
@@ -37,6 +39,10 @@ QR_REGULARISER = 1e-15
 RECORD_VERSION = 1
 # A trial with more units than this takes gigabytes, so it runs on its own, with every core.
 ALONE_ABOVE_UNITS = 4000
+TRACED_UNITS = 8
+MOST_TRACED_STEPS = 4000
+# One of the 5-bit patterns that uses both symbols.
+SHOWN_RUN = 11
 
 
 class Seeds(NamedTuple):
@@ -62,13 +68,9 @@ class Trial:
     mean_abs_output_weight: float
     seconds: float
 
-    @property
-    def failed(self) -> bool:
-        return self.failed_runs > ALLOWED_FAILURES * self.test_runs
-
-    @property
-    def failed_argmax(self) -> bool:
-        return self.failed_runs_argmax > ALLOWED_FAILURES * self.test_runs
+    def failed(self, by_argmax: bool = False) -> bool:
+        runs = self.failed_runs_argmax if by_argmax else self.failed_runs
+        return runs > ALLOWED_FAILURES * self.test_runs
 
 
 def run_trial(experiment: Experiment, seed: int, index: int) -> Trial:
@@ -110,6 +112,7 @@ def draw(experiment: Experiment, seeds: Seeds) -> Network:
         spectral_radius=experiment.spectral_radius,
         leak_rate=experiment.leak_rate,
         input_scaling=experiment.channel_scalings,
+        topology="random",
         activation=experiment.activation,
         random_state=seeds.reservoir,
     )
@@ -162,27 +165,12 @@ class _Job(NamedTuple):
     number: int
     record: Path
 
-    @property
-    def alone(self) -> bool:
-        return self.experiment.units > ALONE_ABOVE_UNITS
-
-    @property
-    def cost(self) -> float:
-        """Roughly the trial's time, in steps of one unit: the recurrence, and then the factorisation."""
-        units, runs = self.experiment.units, self.experiment.train_runs + self.experiment.test_runs
-        return units * self.experiment.length * runs + units**3 / 3
-
-    def run(self) -> Trial:
-        if self.alone:
-            return run_trial(self.experiment, self.seed, self.number)
+    def run(self) -> tuple[Self, Trial]:
+        if self.experiment.units > ALONE_ABOVE_UNITS:
+            return self, run_trial(self.experiment, self.seed, self.number)
         # BLAS rounds differently with each number of threads, and readout weights of 1e11 make that visible.
         with threads.serial_blas(), own_core():
-            return run_trial(self.experiment, self.seed, self.number)
-
-    def save(self, trial: Trial) -> Self:
-        self.record.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.record, json.dumps(asdict(trial)).encode())
-        return self
+            return self, run_trial(self.experiment, self.seed, self.number)
 
     def load(self) -> Trial | None:
         with suppress(OSError, ValueError, TypeError):
@@ -191,53 +179,34 @@ class _Job(NamedTuple):
 
 
 def run_experiments(
-    experiments: Sequence[Experiment],
-    trials: int,
-    seed: int,
-    folder: Path,
-    workers: int | None,
-    scheduler: str | None,
+    experiments: Sequence[Experiment], trials: int, seed: int, folder: Path, workers: int | str | None
 ) -> list[list[Trial]]:
-    """The trials of each experiment. A trial that is recorded in `folder` is not run again."""
+    """The trials of each experiment. `workers` is a number of processes, or a Dask scheduler's address."""
     jobs = [
         [_Job(each, seed, index, _records(each, folder) / f"{seed}-{index}.json") for index in range(trials)]
         for each in experiments
     ]
-    # The slowest first, so that no worker is left with a slow trial at the end.
-    missing = sorted((job for row in jobs for job in row if not job.load()), key=lambda job: -job.cost)
-    together, alone = [job for job in missing if not job.alone], [job for job in missing if job.alone]
-    with (
-        nullcontext() if scheduler is None else connect(scheduler) as client,
-        progress.stage("Running trials", sum(job.cost for job in missing)) as advance,
-    ):
-        for job in _run_on(client, together, alone) if client else _run_here(together, alone, workers):
-            advance(job.cost)
+    missing = [job for row in jobs for job in row if not job.load()]
+    with progress.stage("Running trials", len(missing)) as advance:
+        for job, trial in _finished(missing, workers):
+            job.record.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(job.record, json.dumps(asdict(trial)).encode())
+            advance(1)
     return [list(filter(None, map(_Job.load, row))) for row in jobs]
 
 
-def _run_here(together: list[_Job], alone: list[_Job], workers: int | None) -> Iterator[_Job]:
-    count = max(1, min(workers or threads.available(), len(together)))
-    parallel = Parallel(count, batch_size=1, return_as="generator_unordered")
-    yield from parallel(delayed(lambda job: job.save(job.run()))(job) for job in together)
-    yield from (job.save(job.run()) for job in alone)
-
-
-def _run_on(client: Any, together: list[_Job], alone: list[_Job]) -> Iterator[_Job]:
-    """The records are written by this process, so the cluster's workers need not see its disk."""
-    from distributed import as_completed
-
-    def submit(job: _Job, worker: str | None = None) -> Any:
-        key = f"trial-{uuid4().hex}"
-        return client.submit(job.run, key=key, workers=worker, allow_other_workers=bool(worker))
-
-    def finish(futures: dict[Any, _Job]) -> Iterator[_Job]:
-        return (futures[future].save(future.result()) for future in as_completed(futures))
-
-    yield from finish({submit(job): job for job in together})
-    while alone:
-        workers = list(client.nthreads()) or [None]
-        yield from finish({submit(job, worker): job for job, worker in zip(alone, workers, strict=False)})
-        alone = alone[len(workers) :]
+def _finished(jobs: list[_Job], workers: int | str | None) -> Iterator[tuple[_Job, Trial]]:
+    together = [job for job in jobs if job.experiment.units <= ALONE_ABOVE_UNITS]
+    alone = [job for job in jobs if job.experiment.units > ALONE_ABOVE_UNITS]
+    if isinstance(workers, str):
+        with connect(workers) as client:
+            yield from as_finished(client, _Job.run, together, at_once=len(together))
+            yield from as_finished(client, _Job.run, alone)
+    else:
+        count = min(workers or threads.available(), len(together)) or 1
+        parallel = Parallel(count, batch_size=1, return_as="generator_unordered")
+        yield from parallel(map(delayed(_Job.run), together))
+        yield from map(_Job.run, alone)
 
 
 def _records(experiment: Experiment, folder: Path) -> Path:
@@ -257,8 +226,8 @@ def summarise(experiment: Experiment, trials: Sequence[Trial]) -> dict[str, Any]
     return {
         "name": experiment.name,
         "trials": len(trials),
-        "failed_trials": sum(trial.failed for trial in trials),
-        "failed_trials_argmax": sum(trial.failed_argmax for trial in trials),
+        "failed_trials": sum(trial.failed() for trial in trials),
+        "failed_trials_argmax": sum(trial.failed(by_argmax=True) for trial in trials),
         "mean_abs_train_error": fmean(trial.mean_abs_train_error for trial in trials),
         "mean_abs_test_error": fmean(trial.mean_abs_test_error for trial in trials),
         "max_abs_test_error": max(trial.max_abs_test_error for trial in trials),
@@ -268,3 +237,44 @@ def summarise(experiment: Experiment, trials: Sequence[Trial]) -> dict[str, Any]
         "settings": settings,
         "report": experiment.published._asdict() if experiment.published else None,
     }
+
+
+def plot(experiment: Experiment, trials: Sequence[Trial], seed: int, folder: Path) -> None:
+    """The trials' errors by rank and by weight, and some states of a typical and the worst trial."""
+    ranked = sorted(trials, key=lambda trial: trial.max_abs_test_error)
+    sizes = [(trial.max_abs_test_error, trial.mean_abs_output_weight) for trial in ranked]
+    errors, weights = np.log2(np.maximum(sizes, np.finfo(float).tiny)).T
+    colours = ["tab:red" if trial.failed() else "tab:blue" for trial in ranked]
+
+    figure = new_figure((11, 7))
+    failures = sum(trial.failed() for trial in trials)
+    figure.suptitle(f"{experiment.name}: {failures} of {len(trials)} trials failed")
+    (by_rank, by_weight), traces = figure.subplots(2, 2)
+    by_rank.scatter(np.arange(1, len(ranked) + 1), errors, s=12, c=colours)
+    by_rank.set(xlabel="trial, sorted (red: failed)", ylabel="log2 maximum test error")
+    by_rank.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    by_weight.scatter(weights, errors, s=12, c=colours)
+    by_weight.set(xlabel="log2 mean absolute output weight", ylabel="log2 maximum test error")
+    typical = [trial for trial in ranked if not trial.failed()] or ranked
+    shown = {"a typical": typical[(len(typical) - 1) // 2], "the worst": ranked[-1]}
+    for axes, (rank, trial) in zip(traces, shown.items(), strict=True):
+        _trace(axes, experiment, seed, trial)
+        outcome = f"{'failed' if trial.failed() else 'succeeded'}, max error {trial.max_abs_test_error:.2g}"
+        axes.set_title(f"{TRACED_UNITS} units in {rank} trial ({outcome})", fontsize="medium")
+    save_figure(figure, folder / f"{experiment.name}.png")
+
+
+def _trace(axes: Axes, experiment: Experiment, seed: int, trial: Trial) -> None:
+    """The last units, which are the bulk's if there are oscillators, over one test run."""
+    task, seeds = experiment.memory_task, Seeds.of(seed, trial.index)
+    network = draw(experiment, seeds)
+    batch, _ = task._batch([SHOWN_RUN], seeds.test)
+    # The cue is thousands of times larger than what is remembered, and would flatten the picture.
+    end = batch.steps - task.pattern_steps - 1 if task.pattern_steps else batch.steps
+    steps = np.arange(0, end, -(-end // MOST_TRACED_STEPS))
+    keep = np.isin(np.arange(batch.steps), steps)
+    chosen_units = np.eye(network.units, min(TRACED_UNITS, network.units))[::-1]
+    states = engine.run(network, batch, Request(keep=keep, readout=chosen_units)).kept
+    axes.plot(steps + 1, states, linewidth=0.7)
+    axes.set(xlabel="step, up to the cue" if task.pattern_steps else "step", ylabel="state")
+    axes.ticklabel_format(axis="y", scilimits=(-2, 3))
