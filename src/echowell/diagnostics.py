@@ -306,6 +306,6 @@ def _of_regressor(model: StepModel, series: Floats, steps: int) -> _System:
     feedback = np.vstack([np.diag(outputs.spread / inputs.spread), inputs.apply(outputs.mean)])
     on_state, on_inputs = np.split(model.loop.weights, [stack.network.units])
     weights = np.vstack([on_state, feedback @ on_inputs])
-    loop = replace(model.loop, feedback=feedback, level=np.zeros_like(feedback), weights=weights)
+    loop = model.loop._replace(feedback=feedback, level=np.zeros_like(feedback), weights=weights)
     predicted, state = model.run(Batch.of([series]))
     return _looped(stack.network, loop, stack.padded(state)[0], predicted[-1:], np.ones((steps, 1)))

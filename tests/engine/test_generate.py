@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -55,4 +53,4 @@ def test_fibonacci_numbers_until_their_growth_is_clipped(make_network, generate)
 def test_nothing_out_of_bounds_reaches_the_loop(make_network, change):
     loop, origins = make_loop(runs=1, lags=2, outputs=1, known=0, products=1)
     with pytest.raises(EchowellError, match="do not fit"):
-        engine.generate(make_network(CHANNELS), replace(loop, **change), origins)
+        engine.generate(make_network(CHANNELS), loop._replace(**change), origins)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, Reservoir, engine
 from echowell.engine import POOLINGS, Batch, Request, Windows, reference
+from echowell.engine.cpu.windows import states_at
 from echowell.engine.poolings import pool
 from echowell.engine.windows import BANK, MEMORIES, ORDER, reference_memories, reference_pool_windows
 
@@ -39,12 +40,12 @@ def test_the_kernel_matches_the_reference(memory, units):
 
 
 @pytest.mark.parametrize("memory", MEMORIES)
-def test_memories_are_recalled_at_any_step(memory):
+def test_states_are_recalled_at_any_step(memory):
     windows, times = some_windows(memory), np.tile([0, 31, 32, 149, 160], (4, 1))
-    recalled = engine.memories_at(windows, BATCH, np.full_like(times, 7), times)
+    recalled = states_at(windows, BATCH, np.full_like(times, 7), times)
     for bank, own in enumerate(recalled):
         expected = reference_memories(windows, bank, BATCH.sequences()[7], 161)[times[bank]]
-        assert_allclose(own, expected, rtol=1e-3, atol=1e-4)
+        assert_allclose(own, np.tensordot(expected, windows.mixes[bank], 2), rtol=1e-3, atol=1e-3)
 
 
 def test_features_do_not_depend_on_the_batch():

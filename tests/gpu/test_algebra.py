@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError
-from echowell.readout import algebra
+from echowell.readout import accumulators, algebra
 from echowell.readout.accumulators import GramAccumulator
 from echowell.runtime import devices
 
@@ -67,7 +67,7 @@ def test_eigendecomposition(both):
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("weights", [None, np.arange(20) % 3 / 2], ids=["plain", "weighted"])
 def test_statistics_in_blocks_and_in_turns(both, intercept, weights, monkeypatch):
-    monkeypatch.setattr(algebra, "DEVICE_ROWS", 6)
+    monkeypatch.setattr(accumulators, "DEVICE_ROWS", 6)
 
     def statistics():
         total = GramAccumulator.empty(5, 2, intercept=intercept)

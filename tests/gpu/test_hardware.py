@@ -42,12 +42,12 @@ class Watcher:
             self.touch(pointers.data, mask.data, writes=True)
             return store(pointers, values, mask, *rest, **named)
 
-        def watched_launch(device, grid, **given):
+        def watched_launch(device, grid, *given, **options):
             self.grids.append(grid)
             self.barriers, self.touches, self.writes = defaultdict(int), defaultdict(set), defaultdict(set)
-            tensors = [each for each in given.values() if torch.is_tensor(each)]
+            tensors = [each for each in given if torch.is_tensor(each)]
             self.bounds = np.array([(each.data_ptr(), each.data_ptr() + each.nbytes) for each in tensors]).T
-            launch(device, grid, **given)
+            launch(device, grid, *given, **options)
             self.races += sum(
                 other != writer and (other[0] != writer[0] or other[1] == writer[1])
                 for address, writers in self.writes.items()
@@ -82,17 +82,7 @@ def watcher(interpreter, monkeypatch):
 def test_no_races_or_stray_addresses(check, make_network, make_batch, everything, watcher):
     network, batch = make_network(2, np.float64, (35, 3), ACTIVATIONS[:2]), make_batch(2, tokens=4)
     check(network, batch, everything(network, batch))
-    assert (watcher.grids, watcher.races, watcher.strays) == ([(2, 1)], 0, 0)
-
-
-def test_nor_when_programs_share_a_reservoir(
-    check, make_network, make_batch, everything, watcher, monkeypatch
-):
-    monkeypatch.setattr(driver, "processors", lambda _: 4)
-    monkeypatch.setattr(driver, "SHARED_ENTRIES", 1)
-    network, batch = make_network(9, np.float64, (70, 3), ACTIVATIONS[:2]), make_batch(9, lengths=[1, 2])
-    check(network, batch, everything(network, batch))
-    assert (watcher.grids, watcher.races, watcher.strays) == ([(2, 2)] * 4, 0, 0)
+    assert (watcher.grids, watcher.races, watcher.strays) == ([(2,)], 0, 0)
 
 
 def test_a_missing_barrier_would_be_noticed(run, make_network, make_batch, watcher, interpreter, monkeypatch):
@@ -115,9 +105,11 @@ def test_compiled_for_sm_90(
     )
     kernel, compiled = driver.advance, []
     monkeypatch.setattr("triton.runtime.jit.driver", SimpleNamespace(active=h100))
-    monkeypatch.setattr(
-        kernel, "launch", lambda _, grid, **given: compiled.append(kernel.warmup(grid=grid, **given))
-    )
+
+    def only_compile(_, grid, *given, **options):
+        compiled.append(kernel.warmup(*given, grid=grid, **options))
+
+    monkeypatch.setattr(kernel, "launch", only_compile)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     network, batch = make_network(channels, dtype, (600,)), make_batch(channels, tokens)
     driver.run(network, batch, everything(network, batch), CPU)

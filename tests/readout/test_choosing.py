@@ -36,7 +36,6 @@ def test_a_given_ridge(make_rows, lstsq_ridge, shape, ridge):
 def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
     result = readout.leave_one_out(Rows(x, y, weights), readout.Search(3.0))
-    assert result.rows.tolist() == np.flatnonzero(weights).tolist()
     expected = left_out(x, y, weights, 3.0)
     assert_allclose(result.predictions, expected, rtol=0, atol=1e-10)
 
@@ -44,7 +43,7 @@ def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, sh
 @primal_and_dual
 def test_the_automatic_ridge_is_the_best_by_brute_force(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
-    chosen, kept = readout.leave_one_out(Rows(x, y, weights)).ridge, weights > 0
+    chosen, kept = readout.leave_one_out(Rows(x, y, weights), readout.Search()).ridge, weights > 0
     ridges = chosen * np.logspace(-2, 2, 13)
     losses = [weights[kept] @ ((left_out(x, y, weights, ridge) - y[kept]) ** 2).sum(1) for ridge in ridges]
     assert ridges[np.argmin(losses)] == pytest.approx(chosen)
@@ -55,21 +54,22 @@ def test_the_choice_follows_the_loss_given(make_rows):
     flattest = readout.leave_one_out(
         rows, readout.Search(loss=lambda *_: lambda predicted: predicted.var(0).sum())
     )
-    assert flattest.ridge > 100 * readout.leave_one_out(rows).ridge
+    assert flattest.ridge > 100 * readout.leave_one_out(rows, readout.Search()).ridge
 
 
 def test_many_rows_are_scored_on_a_sample_but_all_fitted(make_rows, left_out, monkeypatch):
     monkeypatch.setattr(readout, "SCORED_ROWS", 10)
     x, y, _ = make_rows(30, 4)
     result = readout.leave_one_out(Rows(x, y, np.ones(30)), readout.Search(3.0))
-    assert len(set(result.rows)) == 10
-    assert_allclose(result.predictions, left_out(x, y, np.ones(30), 3.0)[result.rows], rtol=0, atol=1e-10)
+    rows = readout.scored_rows(np.ones(30))
+    assert len(set(rows)) == 10
+    assert_allclose(result.predictions, left_out(x, y, np.ones(30), 3.0)[rows], rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("shape", [(1, 3), (5, 2), (3, 9)])
 def test_constant_features_give_the_mean(shape):
     y = np.arange(shape[0], dtype=float)[:, None]
-    result = readout.leave_one_out(Rows(np.full(shape, 0.1), y, np.ones(len(y))))
+    result = readout.leave_one_out(Rows(np.full(shape, 0.1), y, np.ones(len(y))), readout.Search())
     assert_allclose(result.linear(np.full(shape, 0.2)), y.mean(), atol=1e-10)
     assert np.isfinite(result.predictions).all()
 

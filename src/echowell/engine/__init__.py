@@ -8,26 +8,23 @@ weights and b the bias. `reference` is the specification of `run` and `generate`
 """
 
 from echowell.engine.batch import Batch
-from echowell.engine.dispatch import generate, memories_at, pool_stretches, pool_windows, run
+from echowell.engine.dispatch import generate, pool_stretches, pool_windows, run
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.poolings import POOLINGS
-from echowell.engine.request import Generated, Loop, Noise, Origins, Request, Result
+from echowell.engine.request import Loop, Noise, Origins, Request
 from echowell.engine.windows import Windows
 
 __all__ = [
     "ACTIVATIONS",
     "POOLINGS",
     "Batch",
-    "Generated",
     "Loop",
     "Network",
     "Noise",
     "Origins",
     "Request",
-    "Result",
     "Windows",
     "generate",
-    "memories_at",
     "pool_stretches",
     "pool_windows",
     "run",

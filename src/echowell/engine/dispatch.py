@@ -4,9 +4,12 @@ The kernels are imported on first use, since Numba takes longer to load than a f
 """
 
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from echowell.arrays import Floats, Integers
 from echowell.engine import reference
 from echowell.engine.batch import Batch
 from echowell.engine.network import Network
-from echowell.engine.poolings import IN_RECURRENCE, Tally
+from echowell.engine.poolings import IN_RECURRENCE, pool_in_stretches
 from echowell.engine.request import Generated, Loop, Origins, Request, Result
 from echowell.engine.windows import Windows, pooled_steps, reference_pool_windows
 from echowell.errors import EchowellError, require
@@ -24,8 +27,8 @@ from echowell.runtime import devices, holding
 SMALL_RUN, STEP_UNITS = 5_000_000, 1_000
 # In that time it runs this many steps times banks of windows. Starting a sequence costs as much as 50 steps.
 SMALL_WINDOW_RUN, WINDOW_START_STEPS = 8_000, 50
-# For poolings that the kernels lack, states are held for this many units times steps, and sequences.
-BLOCK_SIZE, BLOCK_SEQUENCES = 2**19, 64
+# For poolings that the kernels lack, states are held for this many units times steps.
+BLOCK_SIZE = 2**19
 
 _quick_start = ContextVar("quick_start", default=False)
 
@@ -38,6 +41,8 @@ def quick_start() -> AbstractContextManager[None]:
 def run(network: Network, batch: Batch, request: Request) -> Result:
     """Run every sequence of the batch. `reference.run` says what that means."""
     _check_shapes(network, batch, request)
+    is_small = batch.steps * (network.units + STEP_UNITS) <= SMALL_RUN
+    spares_numba = _quick_start.get() and is_small and "echowell.engine.cpu.driver" not in sys.modules
     if not set(request.pooling) <= set(IN_RECURRENCE):
         result = _run_in_blocks(network, batch, request)
     elif network.has_kernel and (device := devices.current()) is not None:
@@ -45,7 +50,7 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
         from echowell.engine.gpu import driver as gpu_driver
 
         result = gpu_driver.run(network, batch, request, device)
-    elif not network.has_kernel or (_quick_start.get() and _is_quicker_without_kernel(network, batch)):
+    elif not network.has_kernel or spares_numba:
         with np.errstate(over="ignore", invalid="ignore"):
             result = reference.run(network, batch, request)
     else:
@@ -103,18 +108,6 @@ def pool_stretches(windows: Windows, sequence: Batch, cuts: Integers) -> tuple[F
     return pooled, np.diff(bounds).T
 
 
-def memories_at(windows: Windows, batch: Batch, sequences: Integers, times: Integers) -> Floats:
-    """(banks, samples, sources, ORDER): the memories at these (banks, samples) times of these sequences."""
-    from echowell.engine.cpu import windows as compiled
-
-    return compiled.memories_at(windows, batch, sequences, times)
-
-
-def _is_quicker_without_kernel(network: Network, batch: Batch) -> bool:
-    is_small = batch.steps * (network.units + STEP_UNITS) <= SMALL_RUN
-    return is_small and "echowell.engine.cpu.driver" not in sys.modules
-
-
 def _check_shapes(network: Network, batch: Batch, request: Request) -> None:
     """The kernel checks no bounds. Users' mistakes get better messages from the layers above."""
     ids, rows, steps = batch.ids, len(batch.values), batch.steps
@@ -134,25 +127,22 @@ def _run_in_blocks(network: Network, batch: Batch, request: Request) -> Result:
     """`run`, for poolings that the kernels lack. They are taken from a bounded block of states at a time."""
     shape = len(batch), network.units
     states = np.array(np.zeros(shape) if request.state is None else request.state, network.dtype)
+    stride, noise, lengths = max(1, BLOCK_SIZE // network.units), request.noise, batch.lengths
+
+    def stretches() -> Iterator[tuple[int, Floats]]:
+        for begin in range(0, batch.steps, stride):
+            cuts = batch.offsets.clip(begin, begin + stride)
+            rows = np.flatnonzero(np.diff(cuts))
+            block, before = batch.spans(cuts[rows], cuts[rows + 1]), states[rows]
+            own_noise = replace(noise, seed=(*noise.seed, begin)) if noise and begin else noise
+            result = run(network, block, Request((), np.ones(block.steps, bool), None, before, own_noise))
+            states[rows] = result.state
+            for row, first, later in zip(rows.tolist(), before, block.split(result.kept), strict=True):
+                yield row, np.vstack([first, later])
+
     pooled = np.empty((len(batch), len(request.pooling) * network.units), network.dtype)
-    for first in range(0, len(batch), BLOCK_SEQUENCES):
-        members: Integers = np.arange(first, min(first + BLOCK_SEQUENCES, len(batch)))
-        starts, ends = batch.offsets[members], batch.offsets[members + 1]
-        lengths = dict(zip(members, ends - starts, strict=True))
-        tallies = {row: Tally(request.pooling, length, states[row]) for row, length in lengths.items()}
-        while len(members):
-            stops = np.minimum(ends, starts + max(1, BLOCK_SIZE // (network.units * len(members))))
-            piece, noise = batch.spans(starts, stops), request.noise
-            if noise is not None and starts[0]:  # Or every piece would meet the same noise.
-                noise = replace(noise, seed=(*noise.seed, int(starts[0])))
-            result = run(
-                network, piece, Request((), np.ones(piece.steps, bool), None, states[members], noise)
-            )
-            for row, own in zip(members, piece.split(result.kept), strict=True):
-                tallies[row].add(own)
-            states[members] = result.state
-            members, starts, ends = (each[stops < ends] for each in (members, stops, ends))
-        pooled[list(tallies)] = [tally.pooled() for tally in tallies.values()]
+    for row, own in groupby(stretches(), itemgetter(0)):
+        pooled[row] = pool_in_stretches(request.pooling, lengths[row], map(itemgetter(1), own))
     if request.keep is not None:
         return replace(run(network, batch, replace(request, pooling=())), pooled=pooled)
     outputs = network.units if request.readout is None else request.readout.shape[1]

@@ -1,6 +1,6 @@
 """The table of poolings: the ways to turn a unit's states over a sequence into one feature."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -84,8 +84,9 @@ POOLINGS = {
     "highest": Pooling(lambda each: _wins(each.after) * each.after, "mean"),
     "lowest": Pooling(lambda each: _wins(-each.after).astype(float), "mean"),
 }
-IN_RECURRENCE = ("last", "mean", "max", "positive", "change")
-"""The poolings that the recurrent kernels take as they go. `Tally` takes the others from the states."""
+RUNNING = ("mean", "max", "positive", "change")
+IN_RECURRENCE = ("last", *RUNNING)
+"""The poolings that the recurrent kernels take as they go. The others are taken from the states."""
 
 
 def pool(name: str, states: Floats) -> Floats:
@@ -97,33 +98,23 @@ def pool(name: str, states: Floats) -> Floats:
     return np.asarray(values[-1] if reduction == "last" else getattr(values, reduction)(axis=0))
 
 
-class Tally:
-    """The poolings of one sequence, whose states come a stretch at a time."""
-
-    def __init__(self, names: tuple[str, ...], length: int, state: Floats) -> None:
-        self._state, self._length, self._start = state, length, 0
-        self._poolings = [POOLINGS[name] for name in names]
-        starts = [-np.inf if each.reduction == "max" else 0.0 for each in self._poolings]
-        self._totals = [np.full(len(state), start) for start in starts]
-        self._above = np.zeros(len(state))
-        self._run: Integers | int = 0
-
-    def add(self, states: Floats) -> None:
-        stretch = Stretch(np.vstack([self._state, states]), self._length, self._start, self._run)
-        for (value, reduction), total in zip(self._poolings, self._totals, strict=True):
-            values = value(stretch)
+def pool_in_stretches(names: tuple[str, ...], length: int, stretches: Iterable[Floats]) -> Floats:
+    """`pool` for each name, side by side, for states that come a `Stretch` at a time."""
+    poolings, above = [POOLINGS[name] for name in names], 0
+    stretch: Stretch | None = None
+    totals: list[Floats] = [np.array(-np.inf if each.reduction == "max" else 0.0) for each in poolings]
+    for states in stretches:
+        start, run = (stretch.start + len(stretch.after), stretch.runs[-1]) if stretch else (0, 0)
+        stretch = Stretch(states, length, start, run)
+        above += stretch.above.sum(axis=0)
+        for index, (value, reduction) in enumerate(poolings):
+            values, total = value(stretch), totals[index]
             if reduction == "max":
-                np.maximum(total, values.max(axis=0), out=total)
+                totals[index] = np.maximum(total, values.max(axis=0))
             else:
-                total[:] = values[-1] if reduction == "last" else total + values.sum(axis=0)
-        self._above += stretch.above.sum(axis=0)
-        self._start += len(states)
-        self._state, self._run = states[-1].copy(), stretch.runs[-1].copy()
-
-    def pooled(self) -> Floats:
-        divisors = {"last": 1, "max": 1, "mean": self._length, "mean_above": np.maximum(self._above, 1)}
-        pairs = zip(self._poolings, self._totals, strict=True)
-        return np.concatenate([total / divisors[each.reduction] for each, total in pairs])
+                totals[index] = values[-1] if reduction == "last" else total + values.sum(axis=0)
+    divisors = {"last": 1, "max": 1, "mean": length, "mean_above": np.maximum(above, 1)}
+    return np.hstack([total / divisors[each.reduction] for each, total in zip(poolings, totals, strict=True)])
 
 
 def shares_by_step(name: str, states: Floats, leak: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """What a caller asks of a run or of a closed loop, and what comes back."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,8 +51,7 @@ class Result:
     """(kept steps, units or outputs), in the order of the batch."""
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(NamedTuple):
     """A closed loop, in which the readout's outputs are fed back. At each step:
 
         z = [the latest outputs, oldest first; the known inputs]

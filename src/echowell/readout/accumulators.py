@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from copy import deepcopy
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -18,7 +17,8 @@ from echowell.runtime import devices
 
 # Forming XᵀX squares the condition number, so a ridge below this is lost in its rounding.
 SMALLEST_GRAM_RIDGE = 1e-6
-BLOCK_ROWS = 2048
+# Rows are added this many at a time; more on a GPU, which sends back a whole matrix for each block.
+BLOCK_ROWS, DEVICE_ROWS = 2048, 8192
 
 
 class Accumulator(ABC):
@@ -51,10 +51,11 @@ class Accumulator(ABC):
 
     def add(self, features: Floats, targets: Floats, weights: Floats | None = None) -> Self:
         """Add the rows [features targets]. The first columns of `targets` may hold more features."""
+        stride = BLOCK_ROWS if devices.current() is None else DEVICE_ROWS
         # One spare row, for the shift of the mean.
-        room, split = np.empty((min(len(features), BLOCK_ROWS) + 1, len(self.mean))), features.shape[1]
-        for start in range(0, len(features), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
+        room, split = np.empty((min(len(features), stride) + 1, len(self.mean))), features.shape[1]
+        for start in range(0, len(features), stride):
+            block = slice(start, start + stride)
             count = len(features[block])
             row_weights = np.ones(count) if weights is None else weights[block]
             if not row_weights.any():
@@ -68,15 +69,15 @@ class Accumulator(ABC):
             if weights is not None:
                 rows[:-1] *= np.sqrt(row_weights)[:, None]
             rows[-1] = self._shift_mean(weight, mean)
-            self._add_rows(rows)
+            self._add(rows)
         return self
 
     def merged(self, other: Self) -> Self:
         """The statistics of these rows and of `other`'s together."""
         result = deepcopy(self)
         if other.weight:
-            result._add_triangle(other.triangle)
-            result._add_rows(result._shift_mean(other.weight, other.mean)[None])
+            result._add(other.triangle, is_triangle=True)
+            result._add(result._shift_mean(other.weight, other.mean)[None])
         return result
 
     def widened(self, columns: Integers, outputs: int) -> Self:
@@ -91,6 +92,18 @@ class Accumulator(ABC):
         """Make these the statistics of rows whose features had been divided by `spread`."""
         self.mean[: self.features] /= spread
         self.triangle[:, : self.features] /= spread
+
+    def gram(self) -> Floats:
+        """The upper triangle of [X Y]ᵀ [X Y], which must not be changed."""
+        if isinstance(self, GramAccumulator):
+            return self.triangle
+        return add_gram(np.zeros_like(self.triangle), np.triu(self.triangle))
+
+    def with_gram(self, weight: float, mean: Floats, upper: Floats) -> Self:
+        """Statistics of this kind, for other rows that have this weight, mean and `gram`."""
+        if not isinstance(self, GramAccumulator):
+            upper = GramAccumulator(self.features, self.centred, weight, mean, upper).root()
+        return type(self)(self.features, self.centred, weight, mean, upper)
 
     def _shift_mean(self, weight: float, mean: Floats) -> Floats:
         """Take in the mean of more rows, and return the row whose square corrects for the change of mean."""
@@ -114,23 +127,12 @@ class Accumulator(ABC):
     def solve(self, ridge: float) -> Linear: ...
 
     @abstractmethod
-    def _add_rows(self, rows: Floats) -> None: ...
-
-    @abstractmethod
-    def _add_triangle(self, triangle: Floats) -> None: ...
+    def _add(self, rows: Floats, *, is_triangle: bool = False) -> None:
+        """Take in centred rows, or the `triangle` of more rows."""
 
 
 class GramAccumulator(Accumulator):
     """Keeps [X Y]ᵀ [X Y]: the fast way, for an ordinary ridge."""
-
-    def add(self, features: Floats, targets: Floats, weights: Floats | None = None) -> Self:
-        if devices.current() is None:
-            return super().add(features, targets, weights)
-        weights = np.ones(len(features)) if weights is None else weights
-        if weights.any():
-            shift = partial(self._shift_mean, float(weights.sum()))
-            algebra.add_gram_on_device(self.triangle, [features, targets], weights, self.centred, shift)
-        return self
 
     def divide_features(self, spread: Floats) -> None:
         super().divide_features(spread)
@@ -152,19 +154,15 @@ class GramAccumulator(Accumulator):
         scatter = abs(2 * upper - self.squares() @ np.square(to_residual).sum(axis=1))
         return float(scatter + self.weight * np.square(self.mean @ to_residual + linear.intercept).sum())
 
-    def normal_equations(self) -> tuple[Floats, Floats]:
-        """Views of the upper triangle of XᵀX, and of XᵀY."""
-        rows = self.triangle[: self.features]
-        return rows[:, : self.features], rows[:, self.features :]
-
     def solve(self, ridge: float) -> Linear:
-        return self.linear(solve_shifted(*self.normal_equations(), ridge))
+        gram, cross = np.hsplit(self.triangle[: self.features], [self.features])
+        return self.linear(solve_shifted(gram, cross, ridge))
 
-    def _add_rows(self, rows: Floats) -> None:
-        self.triangle = add_gram(self.triangle, rows)
-
-    def _add_triangle(self, triangle: Floats) -> None:
-        self.triangle += triangle
+    def _add(self, rows: Floats, *, is_triangle: bool = False) -> None:
+        if is_triangle:
+            self.triangle += rows
+        else:
+            self.triangle = add_gram(self.triangle, rows)
 
 
 class QRAccumulator(Accumulator):
@@ -188,11 +186,8 @@ class QRAccumulator(Accumulator):
         top = stack_triangle(penalty, self.triangle, triangular=True)[:count]
         return self.linear(scipy.linalg.solve_triangular(top[:, :count], top[:, count:], check_finite=False))
 
-    def _add_rows(self, rows: Floats) -> None:
-        self.triangle = stack_triangle(self.triangle, rows, triangular=False)
-
-    def _add_triangle(self, triangle: Floats) -> None:
-        self.triangle = stack_triangle(self.triangle, triangle, triangular=True)
+    def _add(self, rows: Floats, *, is_triangle: bool = False) -> None:
+        self.triangle = stack_triangle(self.triangle, rows, triangular=is_triangle)
 
 
 def accumulator_for(ridge: float | None) -> type[Accumulator]:

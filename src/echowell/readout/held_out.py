@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Floats
-from echowell.readout.accumulators import Accumulator, GramAccumulator
-from echowell.readout.algebra import Cholesky, add_gram
+from echowell.readout.accumulators import Accumulator
+from echowell.readout.algebra import Cholesky
 from echowell.readout.ridge import candidates, choose_ridge
 from echowell.readout.row_readout import Dual, Rows
 
@@ -44,9 +44,7 @@ class HeldOut(NamedTuple):
 
 def from_statistics(statistics: Accumulator, scored: Rows, *, included: bool) -> HeldOut:
     """If the `scored` rows are `included` in the statistics, each is left out in turn."""
-    count, upper = statistics.features, statistics.triangle
-    if not isinstance(statistics, GramAccumulator):
-        upper = add_gram(np.zeros_like(upper), np.triu(upper))
+    count, upper = statistics.features, statistics.gram()
     scale = float(upper.diagonal()[:count].mean()) or 1.0
     gram = np.empty((count, count), np.float32, order="F")
     np.divide(upper[:count, :count], scale, out=gram, casting="same_kind")
@@ -68,7 +66,7 @@ def from_statistics(statistics: Accumulator, scored: Rows, *, included: bool) ->
 
 def from_rows(rows: Rows, scored: Rows, *, included: bool) -> HeldOut:
     """`from_statistics` by the dual, for fewer rows than features. `included` rows must come first."""
-    dual, own = Dual(*rows), scored.weights
+    dual, own = Dual(rows), scored.weights
     kernel = dual.kernel()
 
     @cache

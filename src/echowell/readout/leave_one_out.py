@@ -13,7 +13,7 @@ from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumu
 from echowell.readout.algebra import eigendecomposition, product
 from echowell.readout.linear import Linear
 from echowell.readout.ridge import RidgePath, candidates, choose_ridge
-from echowell.readout.row_readout import Dual, Rows, SingleDual
+from echowell.readout.row_readout import Dual, Rows
 from echowell.readout.voting import Loss, SquaredError
 
 # Leave-one-out is scored on at most this many rows. More would not change the choice.
@@ -26,10 +26,8 @@ MANY_SCORES, FIRST_DECADE = 2**16, -1
 class LeftOut(NamedTuple):
     linear: Linear
     ridge: float
-    rows: Integers
-    """The rows that were scored."""
     predictions: Floats
-    """For each of `rows`, what a readout fitted without it predicts."""
+    """For each of the `scored_rows`, what a readout fitted without it predicts."""
 
 
 class Search(NamedTuple):
@@ -40,6 +38,8 @@ class Search(NamedTuple):
     """Makes the loss from targets and weights."""
     decades: tuple[int, int] = DECADES
     """The span of the candidates, around the mean eigenvalue."""
+    single: bool = False
+    """Whether wide rows come in float32, to stay in it and be overwritten: see `Dual`."""
 
 
 def scored_rows(weights: Floats) -> Integers:
@@ -49,17 +49,14 @@ def scored_rows(weights: Floats) -> Integers:
     return rows
 
 
-def leave_one_out(given: Rows, search: Search = Search(), *, single: bool = False) -> LeftOut:  # noqa: B008
-    """Fit with the ridge given, or with the ridge that has the least leave-one-out loss.
-
-    With `single`, wide rows in float32 stay in it, and are overwritten: see `SingleDual`.
-    """
-    rows = scored_rows(given.weights)
+def leave_one_out(given: Rows, search: Search) -> LeftOut:
+    """Fit with the ridge given, or with the ridge that has the least leave-one-out loss."""
+    rows, single = scored_rows(given.weights), search.single
     if not given.is_wide:
         statistics = given.accumulated(accumulator_for(search.ridge))
-        return from_statistics(statistics, Rows(*(each[rows] for each in given)), rows, search)
+        return from_statistics(statistics, Rows(*(each[rows] for each in given)), search)
 
-    dual = SingleDual(*given, in_place=True) if single else Dual(*given)
+    dual = Dual(given, single=single)
     values, vectors = eigendecomposition(dual.kernel())
     path = RidgePath(values, vectors, vectors.T @ dual.targets)
     rotated = vectors[rows] * np.sqrt(values) / np.sqrt(given.weights[rows])[:, None]
@@ -71,11 +68,11 @@ def leave_one_out(given: Rows, search: Search = Search(), *, single: bool = Fals
         linear = dual.linear(path.weights(max(ridge, single * path.scale * 10.0 ** DECADES[0])))
     else:
         linear = given.solve(ridge)
-    return LeftOut(linear, ridge, rows, predictions)
+    return LeftOut(linear, ridge, predictions)
 
 
-def from_statistics(statistics: Accumulator, scored: Rows, rows: Integers, search: Search) -> LeftOut:
-    """`leave_one_out` for rows that have streamed into `statistics`. `scored` are the rows numbered `rows`.
+def from_statistics(statistics: Accumulator, scored: Rows, search: Search) -> LeftOut:
+    """`leave_one_out` for rows that have streamed into `statistics`, of which some are `scored`.
 
     With a `QRAccumulator`, the candidates may go down to 1e-26 of the mean eigenvalue.
     """
@@ -85,7 +82,7 @@ def from_statistics(statistics: Accumulator, scored: Rows, rows: Integers, searc
     ridge, predictions = _search(path, scored, statistics.mean[count:], statistics.weight, search, least)
     is_exact = isinstance(statistics, QRAccumulator)
     linear = statistics.solve(ridge) if is_exact else statistics.linear(path.weights(ridge))
-    return LeftOut(linear, ridge, rows, predictions)
+    return LeftOut(linear, ridge, predictions)
 
 
 def _search(

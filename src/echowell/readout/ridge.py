@@ -58,14 +58,13 @@ class RidgePath:
 
     @classmethod
     def of(cls, statistics: Accumulator) -> Self:
-        if not isinstance(statistics, GramAccumulator):
-            # The singular values of R keep the small eigenvalues, which XᵀX would lose in rounding.
-            factor, right_side = np.hsplit(statistics.root()[: statistics.features], [statistics.features])
-            left, singular, right = scipy.linalg.svd(factor, lapack_driver="gesvd")
-            return cls(np.square(singular), right.T, singular[:, None] * (left.T @ right_side))
-        gram, cross = statistics.normal_equations()
-        values, vectors = eigendecomposition(gram.copy(order="F"))
-        return cls(values, vectors, vectors.T @ cross)
+        square, right_side = np.hsplit(statistics.triangle[: statistics.features], [statistics.features])
+        if isinstance(statistics, GramAccumulator):
+            values, vectors = eigendecomposition(square.copy(order="F"))
+            return cls(values, vectors, vectors.T @ right_side)
+        # The singular values of R keep the small eigenvalues, which XᵀX would lose in rounding.
+        left, singular, right = scipy.linalg.svd(square, lapack_driver="gesvd")
+        return cls(np.square(singular), right.T, singular[:, None] * (left.T @ right_side))
 
     @property
     def scale(self) -> float:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Floats
-from echowell.readout import algebra
 from echowell.readout.accumulators import Accumulator, GramAccumulator, accumulator_for
 from echowell.readout.algebra import add_gram, solve_shifted
 from echowell.readout.linear import Linear
@@ -30,42 +29,31 @@ class Rows(NamedTuple):
 
     def solve(self, ridge: float) -> Linear:
         if (kind := accumulator_for(ridge)) is GramAccumulator and self.is_wide:
-            dual = Dual(*self)
+            dual = Dual(self)
             return dual.linear(solve_shifted(dual.kernel(), dual.targets, ridge))
         return self.accumulated(kind).solve(ridge)
 
 
 class Dual:
-    """Centred and weighted rows, with the way back from dual coefficients to a readout."""
+    """Centred and weighted rows, with the way back from dual coefficients to a readout.
 
-    def __init__(self, features: Floats, targets: Floats, weights: Floats, *, in_place: bool = False) -> None:
-        self.features = features = features if in_place else features.astype(float)
-        shares, self._roots = weights / weights.sum(), np.sqrt(weights)
+    With `single`, the features must be standardised and in float32, and are overwritten. That takes half the
+    time and a quarter of the memory, but ridges below 1e-4 of the mean eigenvalue are lost in rounding.
+    """
+
+    def __init__(self, rows: Rows, *, single: bool = False) -> None:
+        self.features = features = rows.features if single else rows.features.astype(float)
+        shares, self._roots = rows.weights / rows.weights.sum(), np.sqrt(rows.weights)
         self.feature_mean = np.einsum("i,ij->j", shares.astype(features.dtype), features)
-        self.target_mean = shares @ targets
-        self.targets = (targets - self.target_mean) * self._roots[:, None]
+        self.target_mean = shares @ rows.targets
+        self.targets = (rows.targets - self.target_mean) * self._roots[:, None]
         features -= self.feature_mean
         features *= self._roots.astype(features.dtype)[:, None]
 
     def kernel(self) -> Floats:
-        return add_gram(np.zeros((len(self.features),) * 2, order="F"), self.features.T)
-
-    def linear(self, coefficients: Floats) -> Linear:
-        weights = self.features.T @ coefficients
-        return Linear(weights, self.target_mean - self.feature_mean @ weights)
-
-
-class SingleDual(Dual):
-    """`Dual` for standardised rows in float32, `in_place`: half the time, and a quarter of the memory.
-
-    Ridges below 1e-4 of the mean eigenvalue are lost in rounding.
-    """
-
-    def kernel(self) -> Floats:
-        (count, size), one = self.features.shape, np.ones(1, np.float32)
-        upper = np.zeros((count, count), np.float32, "F")
-        columns = algebra.operand(self.features.T, np.float32)
-        algebra.call("ssyrk", "U", "T", count, size, one, columns, size, one, upper, count)
+        upper = add_gram(np.zeros((len(self.features),) * 2, self.features.dtype, "F"), self.features.T)
+        if upper.dtype == float:
+            return upper
         # Centred once more, in float64: leave-one-out would magnify what rounding left of the mean.
         kernel, along = upper.astype(float), self._roots / np.linalg.norm(self._roots)
         kernel += np.triu(kernel, 1).T
@@ -76,5 +64,5 @@ class SingleDual(Dual):
 
     def linear(self, coefficients: Floats) -> Linear:
         size = np.abs(coefficients).max() or 1.0  # Targets may be beyond the range of float32.
-        weights = (self.features.T @ (coefficients / size).astype(np.float32)).astype(float) * size
+        weights = (self.features.T @ (coefficients / size).astype(self.features.dtype)).astype(float) * size
         return Linear(weights, self.target_mean - self.feature_mean @ weights)

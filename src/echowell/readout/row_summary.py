@@ -230,9 +230,9 @@ def narrowed(summary: Summary, kept: Booleans) -> Summary:
     """The summary of only the `kept` classes. The others must have no rows."""
     statistics, counts = summary.statistics, summary.counts
     if statistics:
-        gram, columns = _as_gram(statistics), np.append(np.ones(statistics.features, bool), kept)
-        gram.mean, gram.triangle = gram.mean[columns], np.asfortranarray(gram.triangle[columns][:, columns])
-        statistics = _like(statistics, gram)
+        columns = np.append(np.ones(statistics.features, bool), kept)
+        upper = statistics.gram()[np.ix_(columns, columns)]
+        statistics = statistics.with_gram(statistics.weight, statistics.mean[columns], upper)
     return replace(
         summary,
         sample=replace(summary.sample, targets=summary.sample.targets[:, kept]),
@@ -277,27 +277,12 @@ def _statistics_minus(statistics: Accumulator, part: Accumulator) -> Accumulator
 
     Here w is the weight, and d the difference of the two means.
     """
-    rest, weight, labels = _as_gram(statistics), statistics.weight - part.weight, slice(part.features, None)
+    weight, labels = statistics.weight - part.weight, slice(part.features, None)
     sums = statistics.weight * statistics.mean - part.weight * part.mean
     # Here rounding is that of float64, and one row may be all that is left of a million.
     sums[labels] *= np.abs(sums[labels]) > ROUNDING**2 * statistics.weight * statistics.mean[labels]
     if weight <= 0 or (sums[labels] < 0).any():
         raise NeverAddedError
-    rest.weight, rest.mean = weight, sums / weight
-    shift = (part.mean - rest.mean) * np.sqrt(weight * part.weight / statistics.weight)
-    rest.triangle -= add_gram(_as_gram(part).triangle, shift[None])
-    return _like(statistics, rest)
-
-
-def _as_gram(statistics: Accumulator) -> GramAccumulator:
-    """A copy that can be subtracted from, which a QR factor cannot."""
-    if isinstance(statistics, GramAccumulator):
-        return deepcopy(statistics)
-    upper = add_gram(np.zeros_like(statistics.triangle), np.triu(statistics.triangle))
-    return GramAccumulator(statistics.features, True, statistics.weight, statistics.mean, upper)
-
-
-def _like(statistics: Accumulator, gram: GramAccumulator) -> Accumulator:
-    if isinstance(statistics, GramAccumulator):
-        return gram
-    return QRAccumulator(gram.features, True, gram.weight, gram.mean, gram.root())
+    shift = (part.mean - sums / weight) * np.sqrt(weight * part.weight / statistics.weight)
+    upper = statistics.gram() - add_gram(part.gram().copy(order="F"), shift[None])
+    return statistics.with_gram(weight, sums / weight, upper)

@@ -133,16 +133,10 @@ def _recurrent(given: Any, units: int, generator: Generator) -> csr_array:
         return csr_array((units, units))
     if topology == "cycle":
         return radius * topologies.cycle(units)
-    if topology == "orthogonal":
-        return radius * topologies.orthogonal(generator, units, connections)
-    if topology == "multiscale":
-        return radius * topologies.blocks(generator, units, connections)
     if topology == "oscillator":
         periods, bulk_radius = _periods(given, units, generator), float(given.bulk_radius)
         return radius * topologies.oscillator(generator, units, connections, periods, bulk_radius)
-    if topology == "runs":
-        return radius * topologies.runs(generator, units, connections)
-    return radius * topologies.random(generator, units, connections)
+    return radius * getattr(topologies, topology)(generator, units, connections)
 
 
 def _supplied_recurrent(value: Any, units: int, spectral_radius: Any) -> csr_array:

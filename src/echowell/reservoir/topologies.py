@@ -131,7 +131,7 @@ def orthogonal(generator: Generator, units: int, connections: float) -> csr_arra
     return _block_diagonal(units, connections, draw)[generator.permutation(units)]
 
 
-def blocks(generator: Generator, units: int, connections: float) -> csr_array:
+def multiscale(generator: Generator, units: int, connections: float) -> csr_array:
     """Small separate reservoirs, each of radius 1."""
 
     def draw(count: int, size: int) -> Floats:

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from echowell import checks
+from echowell.arrays import Array
 from echowell.errors import EchowellError, require
 from echowell.runtime import holding
 
@@ -20,6 +21,14 @@ def current() -> Any:
 def using(device: Any) -> AbstractContextManager[None]:
     """Work on "cpu", "cuda" or "cuda:N". `torch.device("cpu")` runs the GPU's code without a GPU."""
     return holding(_device, _resolve(device))
+
+
+def send(array: Array, device: Any) -> Any:
+    """The array as a tensor that is only to be read: on the CPU it may share the array's memory."""
+    import torch
+
+    plain = array.flags.c_contiguous and array.flags.writeable and min(array.strides) >= 0
+    return torch.from_numpy(array if plain else array.copy()).to(device)
 
 
 def _resolve(device: Any) -> Any:

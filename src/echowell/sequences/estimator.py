@@ -29,13 +29,13 @@ from echowell.data.schema import Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.readout.calibration import CrossEntropy
-from echowell.readout.leave_one_out import Search
+from echowell.readout.leave_one_out import Search, scored_rows
 from echowell.readout.voting import Loss, SquaredError
 from echowell.reservoir.inputs import as_batch, as_sequence, note_columns, without_gaps
 from echowell.runtime import devices, threads
-from echowell.sequences.fit import PRESETS, Training, Voted, fit_alone, fit_preset
+from echowell.sequences.drawing import WINDOW_HEADS, RecurrentSettings
+from echowell.sequences.fit import Fitted, Training, fit_alone, fit_preset
 from echowell.sequences.model import Head, SequenceModel
-from echowell.sequences.recurrent_head import RecurrentSettings
 
 # Up to here, BLAS's threads gain less on a readout than their spinning costs the next head's kernel.
 SMALL_SET = 700
@@ -143,10 +143,10 @@ class SequenceEstimator(PublicReadout, SeriesEstimator[SequenceModel]):
 
     def _fit_heads(
         self, training: Training, loss: Callable[[Floats, Floats], Loss], few: bool = False
-    ) -> Voted:
+    ) -> Fitted:
         """`loss` chooses the ridge of a reservoir that the user describes."""
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
-        preset = checks.choice("preset", self.preset, PRESETS)
+        preset = checks.choice("preset", self.preset, WINDOW_HEADS)
         with devices.using(self.device):
             if self._recurrent.are_given:
                 return fit_alone(self._recurrent, training, Search(ridge, loss), few, seed)
@@ -189,11 +189,12 @@ class SequenceClassifier(SequenceEstimator, Classifier[SequenceModel]):
         few = targets[weights > 0].sum(axis=0).max() <= FEW_EXAMPLES
         voted = self._fit_heads(Training(batch, targets, weights), CrossEntropy, few)
 
-        targets, weights = targets[voted.rows], weights[voted.rows]
+        rows = scored_rows(weights)
+        targets, weights = targets[rows], weights[rows]
         calibration = CrossEntropy(targets, weights).calibrate(voted.left_out)
         view = standardised_view(spaced_columns(voted.heads[0].features.size), voted.values)
         novelty = partial(fit_novelty, view, voted.values, None)
-        held = LeftOutRows(voted.rows, targets, voted.left_out)
+        held = LeftOutRows(rows, targets, voted.left_out)
         return voted.heads, fitted_classes(classes, "single", calibration, held, weights, novelty)[0]
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
@@ -235,7 +236,8 @@ class SequenceRegressor(RegressorMixin, SequenceEstimator, Evaluated):  # type: 
             )
         targets, weights = given.reshape(len(batch), -1), checks.sample_weight(sample_weight, len(batch))
         voted = self._fit_heads(Training(batch, targets, weights), SquaredError)
-        rmse = metrics.mean_squared_error(voted.left_out, targets[voted.rows], weights[voted.rows]) ** 0.5
+        rows = scored_rows(weights)
+        rmse = metrics.mean_squared_error(voted.left_out, targets[rows], weights[rows]) ** 0.5
         return voted.heads, Numbers(given.ndim == 1, rmse)
 
     def predict(self, X: Any) -> Floats:

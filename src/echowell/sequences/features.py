@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -43,10 +42,9 @@ class Features(ABC):
 
         Here the stretch is set to the sequence's median. Features that pool over time have a quicker way.
         """
-        copies = [sequence.astype(float) for _ in cuts]
-        for copy, (start, stop) in zip(copies[1:], pairwise(cuts), strict=True):
-            copy[start:stop] = np.median(sequence, axis=0)
-        return self.rows(Batch.of(copies))
+        copies = np.tile(sequence.astype(float), (len(cuts), 1, 1))
+        copies[np.repeat(np.arange(1, len(cuts)), np.diff(cuts)), range(cuts[-1])] = np.median(sequence, 0)
+        return self.rows(Batch.of(list(copies)))
 
     @property
     def size(self) -> int:
@@ -97,9 +95,8 @@ class RecurrentFeatures(Features):
         """The poolings of consecutive stretches, each run from the state in which the one before ends."""
         network, is_last = self.stack.network, np.isin(np.arange(stretches.steps) + 1, stretches.offsets)
         ends = engine.run(network, Batch.of([stretches.values]), Request(keep=is_last)).kept
-        return engine.run(
-            network, stretches, Request(self.pooling, state=np.pad(ends[:-1], ((1, 0), (0, 0))))
-        ).pooled
+        starts = np.pad(ends[:-1], ((1, 0), (0, 0)))
+        return engine.run(network, stretches, Request(self.pooling, state=starts)).pooled
 
 
 @dataclass(frozen=True)
@@ -191,12 +188,8 @@ class EventFeatures(Features):
     def rows(self, batch: Batch, salt: int | None = None) -> Floats:
         departures = np.abs(batch.values[:, self.sources] - self.scaler.mean[self.sources])
         steps = np.flatnonzero((departures > self.tolerances[self.sources]).any(axis=1))
-        return integrate(self.stack, events(batch, steps, self.scaler, self.sources))
-
-
-def integrate(stack: Stack, batch: Batch) -> Floats:
-    with devices.using("cpu"):  # A few steps, in float64, would gain nothing from a GPU.
-        return stack.pooled(batch, ("last",), False, None)
+        with devices.using("cpu"):  # A few steps, in float64, would gain nothing from a GPU.
+            return self.stack.pooled(events(batch, steps, self.scaler, self.sources), ("last",), False, None)
 
 
 def events(batch: Batch, steps: Integers, scaler: Scaler, sources: Integers) -> Batch:
@@ -220,13 +213,13 @@ def window_input(memory: str, batch: Batch) -> Batch:
     """A contrast memory reads each sequence standardised by itself, to see shapes at any amplitude."""
     if memory != "contrast":
         return batch
-    means, spreads = sequence_moments(batch)
+    means, spreads = moments(batch)
     spreads[spreads <= FLAT * np.abs(means)] = np.inf
     values = batch.values - means.repeat(batch.lengths, axis=0)
     return replace(batch, values=values / spreads.repeat(batch.lengths, axis=0))
 
 
-def sequence_moments(batch: Batch) -> tuple[Floats, Floats]:
+def moments(batch: Batch) -> tuple[Floats, Floats]:
     """The mean and the standard deviation of each sequence and channel."""
     starts, lengths = batch.offsets[:-1], batch.lengths
     means = np.add.reduceat(batch.values, starts, dtype=float) / lengths[:, None]

@@ -1,38 +1,21 @@
 """The closed loop, compiled, with one run in each lane."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine.cpu import simd
-from echowell.engine.cpu.groups import CHUNK_SIZE, Group, form_groups, lay_out, run_groups
+from echowell.engine.cpu.groups import CHUNK_SIZE, run_in_groups
 from echowell.engine.cpu.kernel import RUNNING, read_out, step
 from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros, plain, room_for
-from echowell.engine.cpu.simd import (
-    broadcast,
-    constant,
-    item,
-    load,
-    put,
-    store,
-)
+from echowell.engine.cpu.simd import broadcast, constant, item, load, put, store
 from echowell.engine.network import Network
 from echowell.engine.request import Generated, Loop, Origins
 from echowell.errors import EchowellError
 from echowell.runtime.compiling import kernel, part
 
-
-class _Readout(NamedTuple):
-    """A `Loop`, with each matrix as (outputs, places)."""
-
-    feedback: Floats
-    level: Floats
-    weights: Floats
-    intercept: Floats
-    products: Integers
-    bounds: Floats
+NO_POOLS = np.full(len(RUNNING), -1)
 
 
 def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
@@ -52,17 +35,14 @@ def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
     ):
         raise EchowellError("the loop or its origins do not fit the reservoir")
 
-    groups = form_groups(np.full(runs, steps), network)
-    layouts = lay_out(network, groups, fuse_inputs=True)
-    readouts = {lanes: _readout(loop, weights, units) for lanes, weights in layouts.items()}
     generated, clipped = np.empty((runs, steps, outputs), dtype), np.zeros((runs, steps), bool)
     states = np.empty((runs, units))
-    known_inputs, no_pools = plain(origins.known, dtype), np.full(len(RUNNING), -1)
+    known_inputs = plain(origins.known, dtype)
 
-    def run_group(group: Group) -> Iterator[None]:
-        members, weights, readout = group.sequences, layouts[group.lanes], readouts[group.lanes]
+    def run_group(members: Integers, weights: Weights) -> Iterator[None]:
+        readout = _laid_out(loop, weights, units)
         # The state is the head of the features, so that one product reads them all out.
-        features, places = aligned_zeros(dtype, readout.weights.shape[1], group.lanes), len(weights.leak)
+        features, places = aligned_zeros(dtype, readout.weights.shape[1], weights.lanes), len(weights.leak)
         recent = origins.recent[members].reshape(len(members), -1)
         start = np.hstack([weights.placed(origins.state[members]), recent])
         features[: start.shape[1], : len(members)] = start.T
@@ -71,15 +51,16 @@ def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
         for begin in range(0, steps, stride):
             times = begin, min(begin + stride, steps)
             data = members, known_inputs, generated, clipped
-            _advance(weights, readout, memory, features, no_pools, lags, times, *data)
+            _advance(weights, readout, memory, features, lags, times, *data)
             yield
         states[members] = weights.unplaced(memory.state[:, : len(members)].T)
 
-    run_groups(groups, len(loop.weights), run_group)
+    run_in_groups(network, np.full(runs, steps), run_group, len(loop.weights), fuse_inputs=True)
     return Generated(generated, clipped, states)
 
 
-def _readout(loop: Loop, weights: Weights, units: int) -> _Readout:
+def _laid_out(loop: Loop, weights: Weights, units: int) -> Loop:
+    """The loop as the kernel reads it, with each matrix as (outputs, places)."""
     dtype, entries = weights.leak.dtype, len(loop.level)
 
     def padded(matrix: Floats) -> Floats:
@@ -88,7 +69,7 @@ def _readout(loop: Loop, weights: Weights, units: int) -> _Readout:
         return rows
 
     of_state, of_z, of_products = np.split(loop.weights, [units, units + entries])
-    return _Readout(
+    return Loop(
         padded(loop.feedback),
         padded(loop.level),
         plain(np.hstack([weights.placed(of_state.T), padded(of_z), padded(of_products)]), dtype),
@@ -101,10 +82,9 @@ def _readout(loop: Loop, weights: Weights, units: int) -> _Readout:
 @kernel
 def _advance(
     weights: Weights,
-    readout: _Readout,
+    readout: Loop,
     memory: Memory,
     features: Floats,
-    no_pools: Integers,
     lags: int,
     times: tuple[int, int],
     members: Integers,
@@ -121,7 +101,7 @@ def _advance(
             for index in range(known.shape[2]):
                 z[first_known + index, lane] = known[members[lane], time, index]
         read_out(readout.feedback, z, memory.inputs)
-        step(weights, memory, no_pools)
+        step(weights, memory, NO_POOLS)
         _multiply(readout.products, z, products)
         read_out(readout.level, z, levels)
         read_out(readout.weights, features, changes)

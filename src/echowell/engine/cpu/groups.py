@@ -29,6 +29,8 @@ TABLE_BYTES = 2**28
 # Units times lanes times steps in a chunk. It bounds the drives in memory and the wait after Ctrl-C.
 CHUNK_SIZE = 2**22
 
+Work = Callable[[Integers, Weights], Iterator[None]]
+
 
 class Group(NamedTuple):
     sequences: Integers
@@ -61,13 +63,12 @@ def duration(groups: list[Group]) -> float:
     return max(max(costs), sum(costs) / threads.available())
 
 
-def lay_out(network: Network, groups: list[Group], fuse_inputs: bool) -> dict[int, Weights]:
-    """The weights, for each number of lanes that a group has."""
-    return {lanes: Weights.of(network, lanes, fuse_inputs) for lanes in {group.lanes for group in groups}}
-
-
-def run_groups(groups: list[Group], units: int, work: Callable[[Group], Iterator[None]]) -> None:
-    threads.work_through(groups, work, parallel=units * sum(group.cost for group in groups) >= THREADED_SIZE)
+def run_in_groups(network: Network, lengths: Integers, work: Work, size: int, *, fuse_inputs: bool) -> None:
+    """Call `work` with each group's sequences and the weights in its layout. A step has `size` numbers."""
+    groups = form_groups(lengths, network)
+    layouts = {lanes: Weights.of(network, lanes, fuse_inputs) for lanes in {group.lanes for group in groups}}
+    parallel = size * sum(group.cost for group in groups) >= THREADED_SIZE
+    threads.work_through(groups, lambda group: work(group.sequences, layouts[group.lanes]), parallel=parallel)
 
 
 class Feeder:
@@ -144,49 +145,36 @@ def _commonest(ids: Integers, vocabulary: int, most: int) -> tuple[Integers, Int
 
 def run_uncut(network: Network, batch: Batch, request: Request) -> Result:
     dtype, units, lengths = network.dtype, network.units, batch.lengths
-    groups, feeder = form_groups(lengths, network), Feeder(network, batch, request.noise)
-    running = [name for name in RUNNING if name in request.pooling]
-    sink = _sink(network, len(batch), request, running)
-    layouts = lay_out(network, groups, feeder.narrow)
+    feeder = Feeder(network, batch, request.noise)
     by_unit = np.empty((0, units)) if request.readout is None else request.readout.T
-    readouts = {lanes: weights.placed(by_unit) for lanes, weights in layouts.items()}
+    keep = np.empty(0, bool) if request.keep is None else request.keep
+    slots = {name: slot for slot, name in enumerate(set(RUNNING) & set(request.pooling))}
+    sink = Sink(
+        state=np.empty((len(batch), units), dtype),
+        pooled=np.empty((len(batch) * len(request.pooling), units), dtype),
+        pool_slots=np.array([slots.get(name, -1) for name in RUNNING], np.int64),
+        pool_sources=np.array([slots.get(name, -1) for name in request.pooling], np.int64),
+        kept=np.empty((keep.sum(), units if request.readout is None else len(by_unit)), dtype),
+        destinations=np.where(keep, np.cumsum(keep) - 1, -1),
+    )
 
-    def advance_group(group: Group) -> Iterator[None]:
-        sequences, weights, count = group.sequences, layouts[group.lanes], len(group.sequences)
-        memory = Memory.of(weights, len(running), len(by_unit))
+    def advance_group(sequences: Integers, weights: Weights) -> Iterator[None]:
+        count, readout = len(sequences), weights.placed(by_unit)
+        memory = Memory.of(weights, len(slots), len(by_unit))
         if request.state is not None:
             memory.state[:, :count] = weights.placed(request.state[sequences]).T
-        if "max" in running:
-            memory.pools.reshape(len(running), -1)[running.index("max")] = -np.inf
-        plan = np.zeros((ROW + 1, group.lanes), np.int64)
+        if "max" in slots:
+            memory.pools.reshape(len(slots), -1)[slots["max"]] = -np.inf
+        plan = np.zeros((ROW + 1, weights.lanes), np.int64)
         plan[SEQUENCE, :count], plan[START, :count] = sequences, batch.offsets[sequences]
         plan[LENGTH, :count] = lengths[sequences]
         for feed, begin, end in feeder.chunks(plan):
-            advance(weights, readouts[group.lanes], memory, plan, feed, sink, begin, end)
+            advance(weights, readout, memory, plan, feed, sink, begin, end)
             yield
 
-    run_groups(groups, units, advance_group)
+    run_in_groups(network, lengths, advance_group, units, fuse_inputs=feeder.narrow)
     pooled = sink.pooled.reshape(len(batch), len(request.pooling) * units)
     for index, name in enumerate(request.pooling):
         if POOLINGS[name].reduction == "mean":
             pooled[:, index * units : (index + 1) * units] /= lengths[:, None].astype(dtype)
     return Result(sink.state, pooled, sink.kept)
-
-
-def _sink(network: Network, sequences: int, request: Request, running: list[str]) -> Sink:
-    dtype, units = network.dtype, network.units
-    destinations, kept = np.empty(0, np.int64), 0
-    if request.keep is not None:
-        destinations, kept = np.where(request.keep, np.cumsum(request.keep) - 1, -1), request.keep.sum()
-
-    def slots(names: tuple[str, ...]) -> np.ndarray:
-        return np.array([running.index(name) if name in running else -1 for name in names], np.int64)
-
-    return Sink(
-        state=np.empty((sequences, units), dtype),
-        pooled=np.empty((sequences * len(request.pooling), units), dtype),
-        pool_slots=slots(RUNNING),
-        pool_sources=slots(request.pooling),
-        kept=np.empty((kept, units if request.readout is None else request.readout.shape[1]), dtype),
-        destinations=destinations,
-    )

@@ -10,38 +10,27 @@ is p / q itself. Going through a series for expm1 instead takes a third more ins
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from echowell.engine.cpu.simd import Lanes, elementwise
 
 SATURATED = 20.0
 HALF_LN2 = math.log(2) / 2
-
-
-class Precision(NamedTuple):
-    mantissa_bits: int
-    exponent_bias: int
-    odd: tuple[float, ...]
-    """p = r (1 + odd[0] r^2 + odd[1] r^4 + ...)"""
-    even: tuple[float, ...]
-    """q = 1 + even[0] r^2 + even[1] r^4 + ..."""
-
-
-PRECISIONS = {
-    64: Precision(52, 1023, odd=(4 / 33, 1 / 495), even=(5 / 11, 2 / 99, 1 / 10395)),
-    32: Precision(23, 127, odd=(1 / 15,), even=(2 / 5,)),
-}
+# By the bits of a number: p = r (1 + ODD[0] r² + ODD[1] r⁴) and q = 1 + EVEN[0] r² + EVEN[1] r⁴ + ...
+ODD = {64: (4 / 33, 1 / 495), 32: (1 / 15,)}
+EVEN = {64: (5 / 11, 2 / 99, 1 / 10395), 32: (2 / 5,)}
 
 
 @elementwise
 def tanh(builder: Any, lanes: Lanes, x: Any) -> Any:
-    precision = PRECISIONS[lanes.element.bitwidth]
-    integers = ir.VectorType(ir.IntType(lanes.element.bitwidth), lanes.count)
+    bits = lanes.element.bitwidth
+    precision, integers = np.finfo(f"float{bits}"), ir.VectorType(ir.IntType(bits), lanes.count)
     constant, multiply_add = lanes.constant, partial(lanes.call, builder, "fmuladd")
     # Adding this rounds to a whole number and leaves it, biased as an exponent, in the low bits.
-    rounder = constant(2.0**precision.mantissa_bits + precision.exponent_bias)
+    rounder = constant(2.0**precision.nmant + (precision.maxexp - 1))
 
     def polynomial(coefficients: tuple[float, ...], at: Any) -> Any:
         total = constant(coefficients[-1])
@@ -54,10 +43,10 @@ def tanh(builder: Any, lanes: Lanes, x: Any) -> Any:
     rounded = multiply_add(x, constant(1 / HALF_LN2), rounder)
     r = multiply_add(builder.fsub(rounded, rounder), constant(-HALF_LN2), x)
     square = builder.fmul(r, r)
-    p = multiply_add(builder.fmul(r, square), polynomial(precision.odd, square), r)
+    p = multiply_add(builder.fmul(r, square), polynomial(ODD[bits], square), r)
     # Rounding q itself would be magnified past 4 ulp where the numerator cancels.
-    q_less_one = builder.fmul(square, polynomial(precision.even, square))
-    shift = ir.Constant(integers, [precision.mantissa_bits] * lanes.count)
+    q_less_one = builder.fmul(square, polynomial(EVEN[bits], square))
+    shift = ir.Constant(integers, [precision.nmant] * lanes.count)
     s = builder.bitcast(builder.shl(builder.bitcast(rounded, integers), shift), lanes.llvm)
     less, more = builder.fsub(s, constant(1)), builder.fadd(s, constant(1))
     numerator = builder.fadd(less, multiply_add(more, p, builder.fmul(less, q_less_one)))

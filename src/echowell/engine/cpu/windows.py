@@ -14,23 +14,9 @@ from echowell.arrays import Floats, Integers
 from echowell.engine.batch import Batch
 from echowell.engine.cpu import simd
 from echowell.engine.cpu.layout import aligned_zeros
-from echowell.engine.cpu.simd import (
-    item,
-    load16,
-    multiply_add,
-    put,
-    repeat16,
-    store,
-)
+from echowell.engine.cpu.simd import extract, item, load16, multiply_add, put, repeat16, store
 from echowell.engine.poolings import LEAST_WIN, RIVALS
-from echowell.engine.windows import (
-    BANK,
-    LEAST_VARIANCE,
-    MEMORIES,
-    ORDER,
-    WINDOW_POOLINGS,
-    Windows,
-)
+from echowell.engine.windows import BANK, LEAST_VARIANCE, MEMORIES, ORDER, WINDOW_POOLINGS, Windows
 from echowell.errors import EchowellError
 from echowell.runtime import threads
 from echowell.runtime.compiling import kernel, part
@@ -80,31 +66,36 @@ def pool_windows(
     windows: Windows, batch: Batch, sequences: Integers, starts: Integers, stops: Integers
 ) -> Floats:
     """Row i pools the steps `starts[bank, i]` to `stops[bank, i]` of sequence `sequences[i]`."""
-    banks, values, spans = _banks(windows), _by_channel(windows, batch), _spans(batch, sequences)
-    pooled = np.empty((len(spans), len(WINDOW_POOLINGS), *windows.thresholds.shape), np.float32)
+    banks, values = _banks(windows), _by_channel(windows, batch)
+    pooled = np.empty((len(sequences), POOLED, *windows.thresholds.shape), np.float32)
+    no_states = np.empty((0, BANK), np.float32)
 
     def work(job: tuple[slice, int]) -> Iterator[None]:
         rows, bank = job
-        steps = spans[rows], starts[bank, rows], stops[bank, rows]
-        pool_bank(banks, bank, values, *steps, _scratch(windows), pooled[rows])
+        spans = _spans(batch, sequences[rows], starts[bank, rows], stops[bank, rows])
+        pool_bank(banks, bank, values, spans, _scratch(windows), pooled[rows], no_states)
         yield
 
-    cuts = np.unique(np.searchsorted(spans[:, 0], np.r_[0 : batch.steps : JOB_STEPS, batch.steps]))
+    cuts = np.unique(batch.offsets[sequences].searchsorted(np.r_[0 : batch.steps : JOB_STEPS, batch.steps]))
     jobs = list(product(starmap(slice, pairwise(cuts)), range(len(starts))))
     threads.work_through(jobs, work, parallel=batch.steps * len(starts) >= LEAST_FOR_THREADS)
     return pooled
 
 
-def memories_at(windows: Windows, batch: Batch, sequences: Integers, times: Integers) -> Floats:
-    memories = np.empty((*times.shape, windows.sources.shape[1], ORDER), np.float32)
-    spans, times = _spans(batch, sequences), np.array(times, np.int64, order="C")
-    recall(_banks(windows), _by_channel(windows, batch), spans, times, _scratch(windows), memories)
-    return memories
+def states_at(windows: Windows, batch: Batch, sequences: Integers, times: Integers) -> Floats:
+    """(banks, samples, BANK): the states at these (banks, samples) times of these sequences."""
+    banks, values, scratch = _banks(windows), _by_channel(windows, batch), _scratch(windows)
+    states, no_units = np.empty((*times.shape, BANK), np.float32), np.empty((0, 0, 0, 0), np.float32)
+    for bank, own in enumerate(times):
+        spans = _spans(batch, sequences[bank], own, own + 1)
+        pool_bank(banks, bank, values, spans, scratch, no_units, states[bank])
+    return states
 
 
-def _spans(batch: Batch, sequences: Integers) -> Integers:
-    """Where each of these sequences starts and stops in the batch, along a new last axis."""
-    return np.ascontiguousarray(batch.offsets[np.stack([sequences, sequences + 1], axis=-1)], np.int64)
+def _spans(batch: Batch, sequences: Integers, starts: Integers, stops: Integers) -> Integers:
+    """A row for each sequence: its bounds in the batch, and the bounds of its steps that are pooled."""
+    bounds = batch.offsets[sequences], batch.offsets[sequences + 1], starts, stops
+    return np.stack(bounds, axis=1, dtype=np.int64)
 
 
 def _by_channel(windows: Windows, batch: Batch) -> Floats:
@@ -128,7 +119,7 @@ def _banks(windows: Windows) -> Banks:
 
 
 def _scratch(windows: Windows) -> Scratch:
-    shapes = (windows.sources.shape[1], LANES), (TILE, LANES), (TILE, BANK), (len(WINDOW_POOLINGS) + 1, BANK)
+    shapes = (windows.sources.shape[1], LANES), (TILE, LANES), (TILE, BANK), (POOLED + 1, BANK)
     return Scratch(*(aligned_zeros(np.float32, *shape) for shape in shapes))
 
 
@@ -148,22 +139,14 @@ def _remember(
         high = memory
         for k in range(3):
             at = first + k * LANES
-            low = multiply_add(load16(steps, at), repeat16(simd.extract(memory, k)), low)
-            middle = multiply_add(
-                load16(steps, at + 3 * LANES), repeat16(simd.extract(memory, k + 3)), middle
-            )
-            high = multiply_add(load16(steps, at + 6 * LANES), repeat16(simd.extract(memory, k + 6)), high)
+            low = multiply_add(load16(steps, at), repeat16(extract(memory, k)), low)
+            middle = multiply_add(load16(steps, at + 3 * LANES), repeat16(extract(memory, k + 3)), middle)
+            high = multiply_add(load16(steps, at + 6 * LANES), repeat16(extract(memory, k + 6)), high)
         memory = low + middle + high
         store(scratch.memory, (time - begin) * LANES, memory)
     store(scratch.carried, source * LANES, memory)
     if banks.memory == CONTRAST:
         _divide_by_spread(scratch.memory, end - begin)
-
-
-@part
-def _reach(banks: Banks, bank: int) -> int:
-    """How many steps a memory must run before a step, to be right at that step."""
-    return 0 if banks.memory == DELAY else FORGETTING_WIDTHS * int(banks.widths[bank])
 
 
 @part
@@ -189,27 +172,19 @@ def _divide_by_spread(memory: Floats, steps: int) -> None:
 
 @kernel
 def pool_bank(
-    banks: Banks,
-    bank: int,
-    values: Floats,
-    spans: Integers,
-    starts: Integers,
-    stops: Integers,
-    scratch: Scratch,
-    pooled: Floats,
+    banks: Banks, bank: int, values: Floats, spans: Integers, scratch: Scratch, pooled: Floats, states: Floats
 ) -> None:
-    """Set pooled[:, :, bank]. `values` are (channels, steps), and `starts` and `stops` the steps to pool."""
+    """Set pooled[:, :, bank] from `values`, (channels, steps). Any `states` are those of one-step spans."""
     mode, sources = simd.start_flushing(), banks.sources.shape[1]
-    for sequence in range(len(starts)):
-        start, stop = item(starts, sequence), item(stops, sequence)
+    for row in range(len(spans)):
+        start, stop = spans[row, 2], spans[row, 3]
         _clear(scratch.carried)
         _clear(scratch.totals)
-        begin = max(0, start - _reach(banks, bank))
+        begin = start if banks.memory == DELAY else max(0, start - FORGETTING_WIDTHS * banks.widths[bank])
         while begin < stop:
             end = min(begin + TILE, start if begin < start else stop)
             for source in range(sources):
-                channel = values[item(banks.sources, bank * sources + source)]
-                inputs = channel[item(spans, 2 * sequence) : item(spans, 2 * sequence + 1)]
+                inputs = values[banks.sources[bank, source]][spans[row, 0] : spans[row, 1]]
                 _remember(banks, bank, source, inputs, begin, end, scratch)
                 if begin >= start:
                     _mix(banks, bank * sources + source, source == 0, end - begin, scratch)
@@ -217,32 +192,9 @@ def pool_bank(
                 _pool_excess(banks.thresholds, bank, end - begin, end - (start + stop - 1) / 2, scratch)
                 _pool_rivals(end - begin, scratch)
             begin = end
-        _hand_out(scratch.totals, stop - start, pooled, sequence, bank)
-    simd.stop_flushing(mode)
-
-
-@kernel
-def recall(
-    banks: Banks, values: Floats, spans: Integers, times: Integers, scratch: Scratch, memories: Floats
-) -> None:
-    """Fill `memories` (banks, samples, sources, ORDER) for the `times` (banks, samples).
-
-    `spans` (banks, samples, 2) are where each sample's sequence starts and stops in `values`.
-    """
-    mode, samples, sources = simd.start_flushing(), times.shape[1], banks.sources.shape[1]
-    for sample in range(times.size):
-        bank, stop = sample // samples, item(times, sample) + 1
-        reach = max(1, _reach(banks, bank))
-        _clear(scratch.carried)
-        for source in range(sources):
-            channel = values[item(banks.sources, bank * sources + source)]
-            inputs = channel[item(spans, 2 * sample) : item(spans, 2 * sample + 1)]
-            begin = 0
-            for begin in range(max(0, stop - reach), stop, TILE):
-                _remember(banks, bank, source, inputs, begin, min(begin + TILE, stop), scratch)
-            for k in range(ORDER):
-                coefficient = item(scratch.memory, (stop - 1 - begin) * LANES + k)
-                put(memories, (sample * sources + source) * ORDER + k, coefficient)
+        _hand_out(scratch.totals, stop - start, pooled, row, bank)
+        for unit in range(BANK if len(states) else 0):
+            states[row, unit] = scratch.states[0, unit]
     simd.stop_flushing(mode)
 
 
@@ -309,14 +261,9 @@ def _pool_rivals(steps: int, scratch: Scratch) -> None:
         for rival in range(RIVALS):
             at = rival * LANES
             state = load16(states, step * BANK + at)
-            store(
-                totals, HIGHEST + at, simd.add_if_equal(load16(totals, HIGHEST + at), state, state, highest)
-            )
-            store(
-                totals,
-                LOWEST + at,
-                simd.add_if_equal(load16(totals, LOWEST + at), repeat16(1), state, lowest),
-            )
+            highs, lows = load16(totals, HIGHEST + at), load16(totals, LOWEST + at)
+            store(totals, HIGHEST + at, simd.add_if_equal(highs, state, state, highest))
+            store(totals, LOWEST + at, simd.add_if_equal(lows, repeat16(1), state, lowest))
 
 
 @part

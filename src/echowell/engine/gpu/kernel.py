@@ -52,13 +52,13 @@ class Kernel(JITFunction):  # type: ignore[misc]
         """Only the interpreter comes here. The compiler reads the source instead."""
         return self._interpreted.rewrite()(*arguments)
 
-    def launch(self, device: Any, grid: tuple[int, ...], **arguments: Any) -> None:
+    def launch(self, device: Any, grid: tuple[int], *arguments: Any, **options: Any) -> None:
         if device.type == "cpu":
             with np.errstate(all="ignore"):  # An overflow is reported once, by `engine.run`.
-                self._interpreted[grid](**arguments)
+                self._interpreted[grid](*arguments, **options)
         else:
             with torch.cuda.device(device):
-                self[grid](**arguments)
+                self[grid](*arguments, **options)
 
 
 @Kernel
@@ -94,19 +94,14 @@ def advance(
     recurrent: tl.tensor,
     bias: tl.tensor,
     leak: tl.tensor,
+    depth: int,
     units: int,
     # For each lane: its sequence, the place of its first step in the chunk, and its steps, longest first.
     sequences: tl.tensor,
     starts: tl.tensor,
     counts: tl.tensor,
-    # A step's input is its row of `source`, or the row that `rows` names. Without weights it is W_in u.
-    source: tl.tensor,
-    rows: tl.tensor,
-    input_weights: tl.tensor,
-    channels: int,
-    # For each step, its row of `kept`, or -1.
-    destinations: tl.tensor,
-    kept: tl.tensor,
+    # (steps, units): W_in u, one sequence after another. With KEEP, each step's state replaces its drive.
+    drives: tl.tensor,
     # Each is (sequences, units). What was not asked for is None, and is compiled away.
     state: tl.tensor,
     mean: tl.tensor,
@@ -114,11 +109,7 @@ def advance(
     positive: tl.tensor,
     change: tl.tensor,
     scratch: tl.tensor,
-    # Programs may share a group's tiles, along the grid's second axis, only for one step of one layer.
-    first_step: int,
-    end_step: int,
-    first_layer: int,
-    end_layer: int,
+    KEEP: tl.constexpr,
     TILE: tl.constexpr,
     LANES: tl.constexpr,
 ) -> None:
@@ -130,29 +121,24 @@ def advance(
     longest = tl.load(counts + group * LANES)
     scratch += group * 2 * units * LANES
 
-    for step in range(first_step, tl.minimum(end_step, longest)):
+    for step in range(longest):
         live = step < count
         before = (step & 1) * units
         after = units - before
-        row = start + step
-        if destinations is not None:
-            destination = tl.load(destinations + row, live, -1)
-        if rows is not None:
-            row = tl.load(rows + row, live, 0)
+        row = (start + step) * units
 
-        for layer in range(first_layer, end_layer):
+        for layer in range(depth):
             first = tl.load(layers + 4 * layer)
             end = tl.load(layers + 4 * layer + 1)
             first_tile = tl.load(layers + 4 * layer + 2)
             activation = tl.load(layers + 4 * layer + 3)
 
-            for tile in range(tl.program_id(1), (end - first + TILE - 1) // TILE, tl.num_programs(1)):
+            for tile in range((end - first + TILE - 1) // TILE):
                 unit = first + tile * TILE + thread
                 real = unit < end
                 wanted = real & live
-                if input_weights is None:
-                    # Fetched now and used late, since it comes from far. It is read once, so skip the cache.
-                    drive = tl.load(source + row * units + unit, wanted, 0, cache_modifier=".cg")
+                # Fetched now and used late, since it comes from far. It is read once, so skip the cache.
+                drive = tl.load(drives + row + unit, wanted, 0, cache_modifier=".cg")
                 rate, offset = tl.load(leak + unit, real, 0), tl.load(bias + unit, real, 0)
                 old = tl.load(scratch + (before + unit) * LANES + lane, real, 0)
 
@@ -168,19 +154,23 @@ def advance(
                         total += tl.load(recurrent + entry + ahead * TILE) * neighbour
                     entry += UNROLL * TILE
 
-                if input_weights is None:
-                    total += drive
-                else:
-                    for channel in range(channels):
-                        weight = tl.load(input_weights + channel * units + unit, real, 0)
-                        total += weight * tl.load(source + row * channels + channel, live, 0)
-                new = (1 - rate) * old + rate * _activate(total + offset, activation)
+                new = (1 - rate) * old + rate * _activate(total + drive + offset, activation)
 
                 tl.store(scratch + (after + unit) * LANES + lane, new, real)
                 tl.store(state + own + unit, new, real & (step == count - 1))
-                if destinations is not None:
-                    tl.store(kept + destination * units + unit, new, real & (destination >= 0))
-                _pool(mean, largest, positive, change, own + unit, wanted, old, new)
+                if KEEP:
+                    tl.store(drives + row + unit, new, wanted)
+                place = own + unit
+                if mean is not None:
+                    tl.store(mean + place, tl.load(mean + place, wanted) + new, wanted)
+                if largest is not None:
+                    tl.store(largest + place, tl.maximum(tl.load(largest + place, wanted), new), wanted)
+                if positive is not None:
+                    # The CPU takes a denormal as zero, so a state that has decayed must not count here.
+                    above = new >= tl.full((), TINY_64 if new.dtype == tl.float64 else TINY_32, new.dtype)
+                    tl.store(positive + place, tl.load(positive + place, wanted) + above, wanted)
+                if change is not None:
+                    tl.store(change + place, tl.load(change + place, wanted) + tl.abs(new - old), wanted)
             tl.debug_barrier()
 
 
@@ -193,26 +183,3 @@ def _activate(total: tl.tensor, activation: tl.tensor) -> tl.tensor:
     elif activation == RELU:
         total = tl.where(total < 0, 0, total)  # Unlike tl.maximum, this keeps a NaN.
     return total
-
-
-@Kernel
-def _pool(
-    mean: tl.tensor,
-    largest: tl.tensor,
-    positive: tl.tensor,
-    change: tl.tensor,
-    place: tl.tensor,
-    wanted: tl.tensor,
-    old: tl.tensor,
-    new: tl.tensor,
-) -> None:
-    if mean is not None:
-        tl.store(mean + place, tl.load(mean + place, wanted) + new, wanted)
-    if largest is not None:
-        tl.store(largest + place, tl.maximum(tl.load(largest + place, wanted), new), wanted)
-    if positive is not None:
-        # The CPU takes a denormal as zero, so a state that has decayed must not count here either.
-        above = new >= tl.full((), TINY_64 if new.dtype == tl.float64 else TINY_32, new.dtype)
-        tl.store(positive + place, tl.load(positive + place, wanted) + above.to(new.dtype), wanted)
-    if change is not None:
-        tl.store(change + place, tl.load(change + place, wanted) + tl.abs(new - old), wanted)

@@ -11,16 +11,17 @@ from functools import cache
 
 import numpy as np
 
+from echowell import engine
 from echowell.arrays import Floats, Integers
 from echowell.core.scaler import Scaler
 from echowell.core.settings import draw_stack
 from echowell.core.stack import Stack
-from echowell.engine import Batch
+from echowell.engine import Batch, Request
 from echowell.readout.accumulators import QRAccumulator
 from echowell.readout.leave_one_out import Search, from_statistics
 from echowell.readout.row_readout import Rows
 from echowell.readout.voting import SquaredError
-from echowell.sequences.features import EventFeatures, events, integrate
+from echowell.sequences.features import EventFeatures, events
 
 RESERVOIR = {"spectral_radius": 12.0, "input_scaling": 1.0, "bias_scaling": 0.3, "dtype": "float64"}
 UNITS, SEQUENCES_PER_UNIT, FEWEST_SEQUENCES = 200, 3, 30
@@ -55,10 +56,25 @@ def draw_integrator(batch: Batch, targets: Floats, weights: Floats, seed: int) -
         steps = np.unique(np.concatenate([marked[each] for each in sources if each in marked]))
         return events(batch, steps, scaler, np.array(sources))
 
-    judge = _Judge(targets[rows], weights[rows], min(units, TRIAL_UNITS), seed)
+    targets, weights = targets[rows], weights[rows]
+    error = SquaredError(targets, weights)
+    of_mean = error(np.average(targets, axis=0, weights=weights)[None])
+    # Drawing takes longer than running does, so every try is given a part of the same weights.
+    trial = _integrator(Batch.of([np.zeros((1, MOST_SOURCES))]), min(units, TRIAL_UNITS), seed).network
+
+    @cache
+    def loss(sources: tuple[int, ...]) -> float:
+        """The log of the trial's left-out error on these channels, relative to predicting the mean."""
+        inputs = read(sources)
+        leak, input_weights = np.full(trial.units, _leak(inputs)), trial.input_weights[:, : len(sources)]
+        states = engine.run(replace(trial, leak=leak, input_weights=input_weights), inputs, Request()).state
+        table = Rows(states, targets, weights)
+        fit = from_statistics(table.accumulated(QRAccumulator), table, Search(decades=TRIAL_RIDGE))
+        return error(np.clip(fit.predictions, *bounds(targets))) - of_mean
+
     rarest = sorted(marked, key=lambda channel: len(marked[channel]))[: max(2, PAIRS // batch.channels)]
     varying = np.flatnonzero(np.isfinite(scaler.spread)).tolist()
-    sources = _choose(rarest, varying, cache(lambda sources: judge(read(sources))))
+    sources = _choose(rarest, varying, loss)
     if not sources:
         return None
     return EventFeatures(scaler, tolerances, np.array(sources), _integrator(read(sources), units, seed))
@@ -104,25 +120,6 @@ def _integrator(inputs: Batch, units: int, seed: int) -> Stack:
 
 def _leak(inputs: Batch) -> float:
     return TOTAL_LEAK / float(inputs.lengths.mean())
-
-
-class _Judge:
-    """The log of a small integrator's left-out error on some events, relative to predicting the mean."""
-
-    def __init__(self, targets: Floats, weights: Floats, units: int, seed: int) -> None:
-        self._targets, self._weights, self._loss = targets, weights, SquaredError(targets, weights)
-        self._of_mean = self._loss(np.average(targets, axis=0, weights=weights)[None])
-        # Drawing takes longer than running does, so every try is given a part of the same weights.
-        self._layer = _integrator(Batch.of([np.zeros((1, MOST_SOURCES))]), units, seed).layers[0]
-
-    def __call__(self, inputs: Batch) -> float:
-        drawn = self._layer.network
-        leak, input_weights = np.full(drawn.units, _leak(inputs)), drawn.input_weights[:, : inputs.channels]
-        layer = replace(self._layer, network=replace(drawn, leak=leak, input_weights=input_weights))
-        rows = Rows(integrate(Stack((layer,), inputs.channels), inputs), self._targets, self._weights)
-        search = Search(decades=TRIAL_RIDGE)
-        fit = from_statistics(rows.accumulated(QRAccumulator), rows, np.arange(len(inputs)), search)
-        return self._loss(np.clip(fit.predictions, *bounds(self._targets))) - self._of_mean
 
 
 def bounds(targets: Floats) -> Floats:
