@@ -97,11 +97,22 @@ def test_the_weight_lands_on_the_planted_shape(model):
         model.explain(case, label="0")
 
 
-@pytest.mark.parametrize("settings", [{"pooling": "change"}, {"bidirectional": True}])
+@pytest.mark.parametrize(
+    "settings", [*({"pooling": name} for name in ("change", "mean", "position")), {"bidirectional": True}]
+)
 def test_a_recurrent_head_alone_is_explained(settings):
     model = SequenceClassifier(reservoir=Reservoir(200), random_state=0, **settings).fit(X, Y)
     for case, start in list(zip(NEW_X, STARTS, strict=True))[1:8:2]:
         assert start <= model.explain(case, label=1).argmax() < start + len(SHAPE)
+
+
+@pytest.mark.parametrize("steps", [7, 16])
+def test_a_short_sequence_is_explained(steps):
+    cases = np.random.default_rng(0).normal(0, 0.3, (20, steps))
+    cases[:, 4] += 3 * Y
+    weights = SequenceClassifier(random_state=0).fit(cases, Y).explain(cases[1])
+    assert abs(weights.argmax() - 4) <= 1
+    assert weights.max() > 0
 
 
 def test_a_regressor_explains_each_output_and_not_its_padding():

@@ -82,7 +82,8 @@ class RecurrentFeatures(Features):
         return self.stack.pooled(inputs, self.pooling, self.bidirectional, salt)
 
     def without_stretches(self, sequence: Floats, cuts: Integers) -> Floats:
-        if "last" in self.pooling:
+        # These depend on the order of the stretches; and a mean alone goes on long after its cause.
+        if {"last", "position", "crossings"} & set(self.pooling) or self.pooling == ("mean",):
             return super().without_stretches(sequence, cuts)
         values = self.scaler.apply(input_values(Batch.of([sequence]), self.differences))
         pooled = self._pool_stretches(Batch(values, cuts))

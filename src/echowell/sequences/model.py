@@ -14,8 +14,9 @@ from echowell.readout.linear import Linear
 from echowell.runtime import limits, progress, threads
 from echowell.sequences.features import Features, blocks
 
-# An explanation weighs at most this many stretches, of at least this many steps.
-MOST_STRETCHES, NARROWEST = 32, 6
+# An explanation weighs stretches of this many steps, but between these numbers of them. With very few
+# stretches, none could stand out from the usual.
+STRETCH_STEPS, FEWEST_STRETCHES, MOST_STRETCHES = 6, 8, 32
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class SequenceModel:
         lose, beyond the usual loss and its usual scatter, is shared among the stretch's steps.
         """
         steps = len(sequence)
-        cuts = np.linspace(0, steps, 1 + np.clip(steps // NARROWEST, 1, MOST_STRETCHES)).astype(np.int64)
+        count = min(steps, np.clip(steps // STRETCH_STEPS, FEWEST_STRETCHES, MOST_STRETCHES))
+        cuts = np.arange(count + 1) * steps // count
         with threads.serial_blas():
             scores = np.sum(
                 [head.vote(head.features.without_stretches(sequence, cuts)) for head in self.heads], axis=0
