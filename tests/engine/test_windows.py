@@ -93,6 +93,12 @@ def test_any_reservoir_has_every_pooling_in_bounded_memory():
     assert peak < 8 * 200 * steps
 
 
+def test_an_overflow_in_a_later_block_names_its_sequence():
+    doubling = Reservoir.from_weights(2 * np.eye(300), np.ones(300), activation="identity")
+    with pytest.raises(EchowellError, match="overflowed on sequence 70"):
+        doubling.run([*np.ones((70, 50)), np.ones(1100)], pooling="crossings")
+
+
 def test_a_legendre_reservoir_holds_its_window():
     series = np.sin(np.arange(600) / 25) + np.cos(np.arange(600) / 40)
     last = Reservoir(18, topology="legendre", timescale=100).fit([series]).run([series], pooling="last")[0]

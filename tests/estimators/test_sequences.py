@@ -160,7 +160,7 @@ def test_a_constant_channel_is_harmless(reservoir):
 def test_a_result_does_not_depend_on_its_batch(monkeypatch):
     model = small(SequenceRegressor, bidirectional=True).fit(X, Y)
     alone = [model.predict([sequence])[0] for sequence in NEW_X]
-    monkeypatch.setattr("echowell.sequences.features.BLOCK_SEQUENCES", 7)
+    monkeypatch.setattr("echowell.sequences.model.BLOCK_SEQUENCES", 7)
     assert_allclose(model.predict(NEW_X), alone, atol=1e-3)
 
 

@@ -13,7 +13,7 @@ import torch
 from echowell.engine import ACTIVATIONS, Request
 
 triton = pytest.importorskip("triton")
-from echowell.engine.gpu import driver  # noqa: E402
+from echowell.engine import gpu  # noqa: E402
 
 CPU, EVERY_THREAD = torch.device("cpu"), -1
 
@@ -31,7 +31,7 @@ class Watcher:
         load, store, launch = (
             interpreter.create_masked_load,
             interpreter.create_masked_store,
-            driver.advance.launch,
+            gpu.advance.launch,
         )
 
         def watched_load(pointers, mask, *rest, **named):
@@ -58,7 +58,7 @@ class Watcher:
         monkeypatch.setattr(interpreter, "create_masked_load", watched_load)
         monkeypatch.setattr(interpreter, "create_masked_store", watched_store)
         monkeypatch.setattr(interpreter, "create_barrier", self.barrier)
-        monkeypatch.setattr(driver.advance, "launch", watched_launch)
+        monkeypatch.setattr(gpu.advance, "launch", watched_launch)
 
     def barrier(self):
         self.barriers[self.interpreter.grid_idx] += 1
@@ -75,7 +75,7 @@ class Watcher:
 
 @pytest.fixture
 def watcher(interpreter, monkeypatch):
-    monkeypatch.setattr(driver, "LARGEST_TILE", 32)
+    monkeypatch.setattr(gpu, "LARGEST_TILE", 32)
     return Watcher(interpreter, monkeypatch)
 
 
@@ -103,7 +103,7 @@ def test_compiled_for_sm_90(
         get_current_stream=lambda _: 0,
         get_current_target=lambda: GPUTarget("cuda", 90, 32),
     )
-    kernel, compiled = driver.advance, []
+    kernel, compiled = gpu.advance, []
     monkeypatch.setattr("triton.runtime.jit.driver", SimpleNamespace(active=h100))
 
     def only_compile(_, grid, *given, **options):
@@ -112,7 +112,7 @@ def test_compiled_for_sm_90(
     monkeypatch.setattr(kernel, "launch", only_compile)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     network, batch = make_network(channels, dtype, (600,)), make_batch(channels, tokens)
-    driver.run(network, batch, everything(network, batch), CPU)
+    gpu.run(network, batch, everything(network, batch), CPU)
 
     [program] = compiled
     (tmp_path / "cubin").write_bytes(program.asm["cubin"])

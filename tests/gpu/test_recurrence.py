@@ -12,7 +12,7 @@ from echowell import EchowellError, engine
 from echowell.engine import ACTIVATIONS, Batch, Network, Noise, Request
 
 pytest.importorskip("triton")
-from echowell.engine.gpu import driver
+from echowell.engine import gpu
 
 WIDE = 9
 
@@ -20,7 +20,7 @@ WIDE = 9
 @pytest.fixture(autouse=True)
 def full_lanes(monkeypatch):
     """So that a few sequences share lanes on a GPU too."""
-    monkeypatch.setattr(driver, "processors", lambda _: 1)
+    monkeypatch.setattr(gpu, "processors", lambda _: 1)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -42,7 +42,7 @@ def test_the_readout(check, make_network, make_batch, keep):
 
 
 def test_layers_of_several_tiles(check, make_network, make_batch, everything, monkeypatch):
-    monkeypatch.setattr(driver, "LARGEST_TILE", 32)
+    monkeypatch.setattr(gpu, "LARGEST_TILE", 32)
     network = make_network(2, np.float64, (3, 35, 1, 2), ACTIVATIONS, connections=4)
     batch = make_batch(2, lengths=[2, 3])
     check(network, batch, everything(network, batch))
@@ -50,7 +50,7 @@ def test_layers_of_several_tiles(check, make_network, make_batch, everything, mo
 
 def test_more_units_than_a_short_integer_counts(check, make_batch, monkeypatch, device):
     if device.type == "cpu":
-        monkeypatch.setattr(driver, "LARGEST_TILE", 2**16)
+        monkeypatch.setattr(gpu, "LARGEST_TILE", 2**16)
     units = np.arange(2**15 + 1)
     ones = np.ones(len(units))
     mirror = csr_array((ones / 2, (units, units[::-1])))
@@ -61,18 +61,16 @@ def test_more_units_than_a_short_integer_counts(check, make_batch, monkeypatch, 
 @pytest.mark.parametrize(("tokens", "noisy"), [(None, False), (4, False), (4, True)])
 def test_parts_and_chunks_join_up(check, make_network, make_batch, everything, monkeypatch, tokens, noisy):
     network, batch = make_network(WIDE, np.float32), make_batch(WIDE, tokens, lengths=[3, 1, 4, 3])
-    monkeypatch.setattr(driver, "CHUNK_STEPS", 2)
-    monkeypatch.setattr(driver, "BUDGET_BYTES", 7000)
+    monkeypatch.setattr(gpu, "CHUNK_STEPS", 2)
+    monkeypatch.setattr(gpu, "BUDGET_BYTES", 7000)
     noise = Noise(np.linspace(0, 0.5, network.units), seed=(4, 5)) if noisy else None
     check(network, batch, replace(everything(network, batch), noise=noise))
 
 
 def test_one_launch_runs_every_step(run, make_network, make_batch, monkeypatch):
     launches = []
-    monkeypatch.setattr(
-        driver.advance, "launch", lambda _, grid, *__, **given: launches.append((grid, given))
-    )
-    monkeypatch.setattr(driver, "processors", lambda _: 132)
+    monkeypatch.setattr(gpu.advance, "launch", lambda _, grid, *__, **given: launches.append((grid, given)))
+    monkeypatch.setattr(gpu, "processors", lambda _: 132)
     run(make_network(WIDE, np.float32), make_batch(WIDE, lengths=[50] * 256), Request(("mean",)))
     [(grid, given)] = launches
     assert (grid, given["LANES"]) == ((128,), 2)
@@ -115,7 +113,7 @@ def test_edited_weights_reach_the_device(check, make_network, make_batch):
 def test_running_out_of_memory_shrinks_the_batch(
     check, make_network, make_batch, everything, monkeypatch, most_steps
 ):
-    run_chunk, sizes = driver.run_chunk, []
+    run_chunk, sizes = gpu.run_chunk, []
 
     def cramped(weights, counts, *rest, keep):
         run_chunk(weights, counts, *rest, keep=keep)  # Work that is half done must not count.
@@ -123,7 +121,7 @@ def test_running_out_of_memory_shrinks_the_batch(
         if sizes[-1] > most_steps:
             raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(driver, "run_chunk", cramped)
+    monkeypatch.setattr(gpu, "run_chunk", cramped)
     network, batch = make_network(1, np.float32), make_batch(1, lengths=[1, 2, 1])
     check(network, batch, replace(everything(network, batch), noise=Noise(np.full(37, 0.1), (0,))))
     assert sizes[0] == batch.steps
@@ -134,7 +132,7 @@ def test_a_sequence_that_cannot_fit(run, make_network, make_batch, monkeypatch, 
     def full(*_, **__):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(driver, failing, full)
+    monkeypatch.setattr(gpu, failing, full)
     with pytest.raises(EchowellError, match=r"too little free memory .* one sequence .* 37 units"):
         run(make_network(1), make_batch(1), Request())
 

@@ -8,10 +8,10 @@ weights and b the bias. `reference` is the specification of `run` and `generate`
 """
 
 from echowell.engine.batch import Batch
-from echowell.engine.dispatch import generate, pool_stretches, pool_windows, run
+from echowell.engine.dispatch import generate, pool_windows, run
 from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.poolings import POOLINGS
-from echowell.engine.request import Loop, Noise, Origins, Request
+from echowell.engine.reference import Loop, Noise, Origins, Request
 from echowell.engine.windows import Windows
 
 __all__ = [
@@ -25,7 +25,6 @@ __all__ = [
     "Request",
     "Windows",
     "generate",
-    "pool_stretches",
     "pool_windows",
     "run",
 ]

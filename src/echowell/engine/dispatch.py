@@ -13,12 +13,12 @@ from operator import itemgetter
 
 import numpy as np
 
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Floats
 from echowell.engine import reference
 from echowell.engine.batch import Batch
 from echowell.engine.network import Network
 from echowell.engine.poolings import IN_RECURRENCE, pool_in_stretches
-from echowell.engine.request import Generated, Loop, Origins, Request, Result
+from echowell.engine.reference import Generated, Loop, Origins, Request, Result
 from echowell.engine.windows import Windows, pooled_steps, reference_pool_windows
 from echowell.errors import EchowellError, require
 from echowell.runtime import devices, holding
@@ -41,22 +41,9 @@ def quick_start() -> AbstractContextManager[None]:
 def run(network: Network, batch: Batch, request: Request) -> Result:
     """Run every sequence of the batch. `reference.run` says what that means."""
     _check_shapes(network, batch, request)
-    is_small = batch.steps * (network.units + STEP_UNITS) <= SMALL_RUN
-    spares_numba = _quick_start.get() and is_small and "echowell.engine.cpu.driver" not in sys.modules
-    if not set(request.pooling) <= set(IN_RECURRENCE):
-        result = _run_in_blocks(network, batch, request)
-    elif network.has_kernel and (device := devices.current()) is not None:
-        require("triton", extra="torch", purpose=f"device={str(device)!r}")
-        from echowell.engine.gpu import driver as gpu_driver
-
-        result = gpu_driver.run(network, batch, request, device)
-    elif not network.has_kernel or spares_numba:
-        with np.errstate(over="ignore", invalid="ignore"):
-            result = reference.run(network, batch, request)
-    else:
-        from echowell.engine.cpu import driver
-
-        result = driver.run(network, batch, request)
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_plain = set(request.pooling) <= set(IN_RECURRENCE)
+        result = (_run_at_once if is_plain else _run_in_blocks)(network, batch, request)
     overflowed = ~np.isfinite(result.state).all(axis=1) | ~np.isfinite(result.pooled).all(axis=1)
     if overflowed.any():
         raise EchowellError(
@@ -93,21 +80,6 @@ def pool_windows(windows: Windows, batch: Batch) -> Floats:
     return compiled.pool_windows(windows, batch, np.arange(len(batch)), *steps)
 
 
-def pool_stretches(windows: Windows, sequence: Batch, cuts: Integers) -> tuple[Floats, Integers]:
-    """`pool_windows` for each stretch between the `cuts` of one sequence, and its (stretches, banks) windows.
-
-    A window belongs to the stretch that holds its middle. The poolings of a stretch with none are NaN.
-    """
-    from echowell.engine.cpu import windows as compiled
-
-    starts, stops = pooled_steps(windows, sequence.lengths[None])
-    bounds = np.hstack([starts, np.clip(cuts[1:] + windows.widths[:, None] // 2, starts, stops)])
-    pooled = compiled.pool_windows(
-        windows, sequence, np.zeros(len(cuts) - 1, int), bounds[:, :-1], bounds[:, 1:]
-    )
-    return pooled, np.diff(bounds).T
-
-
 def _check_shapes(network: Network, batch: Batch, request: Request) -> None:
     """The kernel checks no bounds. Users' mistakes get better messages from the layers above."""
     ids, rows, steps = batch.ids, len(batch.values), batch.steps
@@ -123,6 +95,20 @@ def _check_shapes(network: Network, batch: Batch, request: Request) -> None:
         raise EchowellError("the batch or the request does not fit the reservoir")
 
 
+def _run_at_once(network: Network, batch: Batch, request: Request) -> Result:
+    if network.has_kernel and (device := devices.current()) is not None:
+        require("triton", extra="torch", purpose=f"device={str(device)!r}")
+        from echowell.engine import gpu
+
+        return gpu.run(network, batch, request, device)
+    is_small = _quick_start.get() and batch.steps * (network.units + STEP_UNITS) <= SMALL_RUN
+    if not network.has_kernel or (is_small and "echowell.engine.cpu.driver" not in sys.modules):
+        return reference.run(network, batch, request)
+    from echowell.engine.cpu import driver
+
+    return driver.run(network, batch, request)
+
+
 def _run_in_blocks(network: Network, batch: Batch, request: Request) -> Result:
     """`run`, for poolings that the kernels lack. They are taken from a bounded block of states at a time."""
     shape = len(batch), network.units
@@ -135,7 +121,8 @@ def _run_in_blocks(network: Network, batch: Batch, request: Request) -> Result:
             rows = np.flatnonzero(np.diff(cuts))
             block, before = batch.spans(cuts[rows], cuts[rows + 1]), states[rows]
             own_noise = replace(noise, seed=(*noise.seed, begin)) if noise and begin else noise
-            result = run(network, block, Request((), np.ones(block.steps, bool), None, before, own_noise))
+            keep = np.ones(block.steps, bool)
+            result = _run_at_once(network, block, Request(keep=keep, state=before, noise=own_noise))
             states[rows] = result.state
             for row, first, later in zip(rows.tolist(), before, block.split(result.kept), strict=True):
                 yield row, np.vstack([first, later])

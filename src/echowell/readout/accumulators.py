@@ -1,17 +1,20 @@
 """Statistics of the rows [X Y] from which a readout can be solved. They stream, and they merge exactly."""
 
-from abc import ABC, abstractmethod
 from copy import deepcopy
 from typing import Self
 
 import numpy as np
-import scipy.linalg
-from scipy.linalg import blas
+from scipy.linalg import blas, solve_triangular
 
 from echowell.arrays import Floats, Integers
 from echowell.errors import EchowellError
-from echowell.readout import algebra
-from echowell.readout.algebra import add_gram, eigendecomposition, solve_shifted, stack_triangle
+from echowell.readout.algebra import (
+    add_gram,
+    eigendecomposition,
+    least_squares,
+    solve_shifted,
+    stack_triangle,
+)
 from echowell.readout.linear import Linear
 from echowell.runtime import devices
 
@@ -21,9 +24,13 @@ SMALLEST_GRAM_RIDGE = 1e-6
 BLOCK_ROWS, DEVICE_ROWS = 2048, 8192
 
 
-class Accumulator(ABC):
-    """The statistics of the rows so far. A row has `features` columns, and then its targets."""
+class Accumulator:
+    """The statistics of the rows so far. A row has `features` columns, and then its targets.
 
+    `GramAccumulator` and `QRAccumulator` say in which form the `triangle` holds them.
+    """
+
+    is_factor = False
     features: int
     centred: bool
     """Whether the readout has an intercept, so that the statistics are taken about the mean."""
@@ -92,18 +99,8 @@ class Accumulator(ABC):
         """Make these the statistics of rows whose features had been divided by `spread`."""
         self.mean[: self.features] /= spread
         self.triangle[:, : self.features] /= spread
-
-    def gram(self) -> Floats:
-        """The upper triangle of [X Y]ᵀ [X Y], which must not be changed."""
-        if isinstance(self, GramAccumulator):
-            return self.triangle
-        return add_gram(np.zeros_like(self.triangle), np.triu(self.triangle))
-
-    def with_gram(self, weight: float, mean: Floats, upper: Floats) -> Self:
-        """Statistics of this kind, for other rows that have this weight, mean and `gram`."""
-        if not isinstance(self, GramAccumulator):
-            upper = GramAccumulator(self.features, self.centred, weight, mean, upper).root()
-        return type(self)(self.features, self.centred, weight, mean, upper)
+        if not self.is_factor:
+            self.triangle[: self.features] /= spread[:, None]
 
     def _shift_mean(self, weight: float, mean: Floats) -> Floats:
         """Take in the mean of more rows, and return the row whose square corrects for the change of mean."""
@@ -115,36 +112,50 @@ class Accumulator(ABC):
     def linear(self, weights: Floats) -> Linear:
         return Linear(weights, self.mean[self.features :] - self.mean[: self.features] @ weights)
 
-    @abstractmethod
     def squares(self) -> Floats:
         """The sum of squares of each column."""
+        upper = self.triangle
+        return np.asarray(np.einsum("ij,ij->j", upper, upper)) if self.is_factor else upper.diagonal()
 
-    @abstractmethod
+    def gram(self) -> Floats:
+        """The upper triangle of [X Y]ᵀ [X Y], which must not be changed."""
+        upper = self.triangle
+        return add_gram(np.zeros_like(upper), np.triu(upper)) if self.is_factor else upper
+
     def root(self) -> Floats:
         """A triangular R with RᵀR = [X Y]ᵀ [X Y]."""
+        return self.triangle if self.is_factor else _root(self.triangle)
 
-    @abstractmethod
-    def solve(self, ridge: float) -> Linear: ...
+    def with_gram(self, weight: float, mean: Floats, upper: Floats) -> Self:
+        """Statistics of this kind, for other rows that have this weight, mean and `gram`."""
+        triangle = _root(upper) if self.is_factor else upper
+        return type(self)(self.features, self.centred, weight, mean, triangle)
 
-    @abstractmethod
+    def solve(self, ridge: float) -> Linear:
+        """From a factor, a ridge of 0 gives the pseudo-inverse, with Matlab's cut-off."""
+        count = self.features
+        square, right = np.hsplit(self.triangle[:count], [count])
+        if not self.is_factor:
+            return self.linear(solve_shifted(square, right, ridge))
+        if ridge == 0:
+            return self.linear(least_squares(square, right, max(self.weight, count) * np.finfo(float).eps))
+        penalty = np.zeros_like(self.triangle)
+        penalty[np.diag_indices(count)] = np.sqrt(ridge)
+        top = stack_triangle(penalty, self.triangle, triangular=True)[:count]
+        return self.linear(solve_triangular(top[:, :count], top[:, count:], check_finite=False))
+
     def _add(self, rows: Floats, *, is_triangle: bool = False) -> None:
         """Take in centred rows, or the `triangle` of more rows."""
+        if self.is_factor:
+            self.triangle = stack_triangle(self.triangle, rows, triangular=is_triangle)
+        elif is_triangle:
+            self.triangle += rows
+        else:
+            self.triangle = add_gram(self.triangle, rows)
 
 
 class GramAccumulator(Accumulator):
     """Keeps [X Y]ᵀ [X Y]: the fast way, for an ordinary ridge."""
-
-    def divide_features(self, spread: Floats) -> None:
-        super().divide_features(spread)
-        self.triangle[: self.features] /= spread[:, None]
-
-    def squares(self) -> Floats:
-        return self.triangle.diagonal()
-
-    def root(self) -> Floats:
-        # Not Cholesky, which fails when there are fewer rows than columns.
-        values, vectors = eigendecomposition(self.triangle.copy(order="F"))
-        return np.asarray(np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r"))
 
     def squared_error(self, linear: Linear) -> float:
         """A readout's sum of squared residuals over these rows: the scatter, plus the error at the mean."""
@@ -154,40 +165,17 @@ class GramAccumulator(Accumulator):
         scatter = abs(2 * upper - self.squares() @ np.square(to_residual).sum(axis=1))
         return float(scatter + self.weight * np.square(self.mean @ to_residual + linear.intercept).sum())
 
-    def solve(self, ridge: float) -> Linear:
-        gram, cross = np.hsplit(self.triangle[: self.features], [self.features])
-        return self.linear(solve_shifted(gram, cross, ridge))
-
-    def _add(self, rows: Floats, *, is_triangle: bool = False) -> None:
-        if is_triangle:
-            self.triangle += rows
-        else:
-            self.triangle = add_gram(self.triangle, rows)
-
 
 class QRAccumulator(Accumulator):
     """Keeps R of [X Y] = Q R: twice the work, and accurate down to a ridge of 0."""
 
-    def squares(self) -> Floats:
-        return np.asarray(np.einsum("ij,ij->j", self.triangle, self.triangle))
+    is_factor = True
 
-    def root(self) -> Floats:
-        return self.triangle
 
-    def solve(self, ridge: float) -> Linear:
-        """A ridge of 0 gives the pseudo-inverse, with Matlab's cut-off for small singular values."""
-        count = self.features
-        if ridge == 0:
-            cutoff = max(self.weight, count) * np.finfo(float).eps
-            factor, right = np.hsplit(self.triangle[:count], [count])
-            return self.linear(algebra.least_squares(factor, right, cutoff))
-        penalty = np.zeros_like(self.triangle)
-        penalty[np.diag_indices(count)] = np.sqrt(ridge)
-        top = stack_triangle(penalty, self.triangle, triangular=True)[:count]
-        return self.linear(scipy.linalg.solve_triangular(top[:, :count], top[:, count:], check_finite=False))
-
-    def _add(self, rows: Floats, *, is_triangle: bool = False) -> None:
-        self.triangle = stack_triangle(self.triangle, rows, triangular=is_triangle)
+def _root(upper: Floats) -> Floats:
+    # Not Cholesky, which fails when there are fewer rows than columns.
+    values, vectors = eigendecomposition(upper.copy(order="F"))
+    return np.asarray(np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r"))
 
 
 def accumulator_for(ridge: float | None) -> type[Accumulator]:

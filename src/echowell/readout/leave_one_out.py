@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.readout.accumulators import Accumulator, GramAccumulator, QRAccumulator, accumulator_for
+from echowell.readout.accumulators import Accumulator, GramAccumulator, accumulator_for
 from echowell.readout.algebra import eigendecomposition, product
 from echowell.readout.linear import Linear
 from echowell.readout.ridge import RidgePath, candidates, choose_ridge
@@ -80,8 +80,7 @@ def from_statistics(statistics: Accumulator, scored: Rows, search: Search) -> Le
     scored = scored._replace(features=product(scored.features - statistics.mean[:count], path.directions))
     least = path.scale * 10.0 ** min(DECADES[0], search.decades[0])
     ridge, predictions = _search(path, scored, statistics.mean[count:], statistics.weight, search, least)
-    is_exact = isinstance(statistics, QRAccumulator)
-    linear = statistics.solve(ridge) if is_exact else statistics.linear(path.weights(ridge))
+    linear = statistics.solve(ridge) if statistics.is_factor else statistics.linear(path.weights(ridge))
     return LeftOut(linear, ridge, predictions)
 
 

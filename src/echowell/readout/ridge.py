@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from echowell.arrays import Floats
-from echowell.readout.accumulators import Accumulator, GramAccumulator
+from echowell.readout.accumulators import Accumulator
 from echowell.readout.algebra import eigendecomposition
 
 
@@ -59,7 +59,7 @@ class RidgePath:
     @classmethod
     def of(cls, statistics: Accumulator) -> Self:
         square, right_side = np.hsplit(statistics.triangle[: statistics.features], [statistics.features])
-        if isinstance(statistics, GramAccumulator):
+        if not statistics.is_factor:
             values, vectors = eigendecomposition(square.copy(order="F"))
             return cls(values, vectors, vectors.T @ right_side)
         # The singular values of R keep the small eigenvalues, which XᵀX would lose in rounding.

@@ -3,8 +3,8 @@
 Memory peaks sharply at radius 1, so the radius is computed, and not estimated.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 import scipy.linalg
@@ -97,9 +97,8 @@ def runs(generator: Generator, units: int, connections: float) -> csr_array:
     blocks, within = np.divmod(np.arange(units), length)
     columns, weights = starts[blocks] + within[:, None], generator.uniform(-1, 1, units * count)
     matrix = csr_array((weights, columns.ravel(), np.arange(units + 1) * count), shape=(units, units))
-    with _finding_radius(units):  # Taken whole, since a part of the matrix would not be in runs.
-        radius = _by_arnoldi(matrix)
-    return matrix / (radius or nonzero_radius(matrix))
+    # Taken whole and by iteration, since a part of the matrix would not be in runs.
+    return matrix / _radius(matrix, iterate=True)
 
 
 def cycle(units: int) -> csr_array:
@@ -205,27 +204,21 @@ def spectral_radius(matrix: csr_array) -> float:
     _, parts = connected_components(matrix, connection="strong")
     sizes = np.bincount(parts)
     radius = float(np.abs(matrix.diagonal()[sizes[parts] == 1]).max(initial=0))
-    with _finding_radius(len(parts)):
-        for part in np.flatnonzero(sizes > 1):
-            members = np.flatnonzero(parts == part)
-            radius = max(radius, _connected_radius(matrix[members][:, members]))
+    for part in np.flatnonzero(sizes > 1):
+        members = np.flatnonzero(parts == part)
+        radius = max(radius, _radius(matrix[members][:, members], iterate=len(members) > DENSE_UNITS))
     return radius
 
 
-@contextmanager
-def _finding_radius(units: int) -> Iterator[None]:
-    title = f"Finding the spectral radius of {units:,} units"
-    # BLAS's products here are too small to share, and so round alike on any cores.
-    with threads.serial_blas(), progress.stage(title) if units >= SLOW_UNITS else nullcontext():
-        yield
-
-
-def _connected_radius(matrix: csr_array) -> float:
+def _radius(matrix: csr_array, *, iterate: bool) -> float:
     units = matrix.shape[0]
-    if units > DENSE_UNITS and (radius := _by_arnoldi(matrix)) is not None:
-        return radius
-    limits.require_memory(16 * units**2, f"the spectral radius of {units:,} units")
-    return float(np.abs(scipy.linalg.eigvals(matrix.toarray())).max())
+    subject = f"the spectral radius of {units:,} units"
+    stage = progress.stage(f"Finding {subject}") if units >= SLOW_UNITS else nullcontext()
+    with stage, threads.serial_blas():  # The products are too small to share, and round alike on any cores.
+        if iterate and (radius := _by_arnoldi(matrix)) is not None:
+            return radius
+        limits.require_memory(16 * units**2, subject)
+        return float(np.abs(scipy.linalg.eigvals(matrix.toarray())).max())
 
 
 def _by_arnoldi(matrix: csr_array) -> float | None:

@@ -1,7 +1,6 @@
 """The kinds of features that a head makes of a whole sequence: one row for each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +10,9 @@ from echowell.arrays import Floats, Integers
 from echowell.core.scaler import Scaler, by_channel
 from echowell.core.stack import Stack
 from echowell.engine import Batch, Request, Windows
-from echowell.engine.windows import WINDOW_POOLINGS
+from echowell.engine.windows import WINDOW_POOLINGS, pooled_steps
 from echowell.runtime import devices
 
-BLOCK_SEQUENCES = 512
 # Poolings that grow with a sequence's amplitude get a root and a log. A count of wins gets only a root.
 AMPLITUDES, COUNT_OF_WINS = ("positive_mean", "highest"), "lowest"
 # A channel of a sequence that varies by less than this share of its size is flat.
@@ -22,11 +20,14 @@ FLAT = 1e-12
 
 
 class Features(ABC):
-    """Each kind also has a `stack`, a `pooling` and `differences`, which an estimator shows."""
+    """Each kind also has a `stack` and a `pooling`, which an estimator shows."""
+
+    scaler: Scaler
+    differences: bool
 
     @property
-    @abstractmethod
-    def channels(self) -> int: ...
+    def channels(self) -> int:
+        return self.scaler.channels // (1 + self.differences)
 
     @property
     @abstractmethod
@@ -51,13 +52,6 @@ class Features(ABC):
         return self.shape[0] * self.shape[1]
 
 
-def blocks(batch: Batch) -> Iterator[tuple[slice, Batch]]:
-    """The batch in parts whose rows of features fit in memory, each with its place."""
-    for start in range(0, len(batch), BLOCK_SEQUENCES):
-        block = batch.part(start, start + BLOCK_SEQUENCES)
-        yield slice(start, start + len(block)), block
-
-
 @dataclass(frozen=True)
 class RecurrentFeatures(Features):
     """The pooled states of a reservoir that reads a sequence's standardised values."""
@@ -68,10 +62,6 @@ class RecurrentFeatures(Features):
     stack: Stack
     pooling: tuple[str, ...]
     bidirectional: bool
-
-    @property
-    def channels(self) -> int:
-        return self.scaler.channels // (1 + self.differences)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -117,10 +107,6 @@ class WindowFeatures(Features):
         return Stack((), self.channels)
 
     @property
-    def channels(self) -> int:
-        return self.scaler.channels // 2
-
-    @property
     def shape(self) -> tuple[int, int]:
         return len(self.windows) * len(WINDOW_POOLINGS), self.windows[0].units
 
@@ -133,9 +119,15 @@ class WindowFeatures(Features):
         return _compressed(rows)
 
     def without_stretches(self, sequence: Floats, cuts: Integers) -> Floats:
+        """A window belongs to the stretch that holds its middle. A stretch may have none."""
+        from echowell.engine.cpu.windows import pool_windows  # Numba is slow to import.
+
         inputs, parts = Batch.of([self.scaler.apply(input_values(Batch.of([sequence]), True))]), []
         for windows in self.windows:
-            pooled, counts = engine.pool_stretches(windows, window_input(windows.memory, inputs), cuts)
+            first, last = pooled_steps(windows, inputs.lengths[None])
+            bounds = np.hstack([first, np.clip(cuts[1:] + windows.widths[:, None] // 2, first, last)])
+            counts, own = np.diff(bounds).T, window_input(windows.memory, inputs)
+            pooled = pool_windows(windows, own, np.zeros(len(counts), int), bounds[:, :-1], bounds[:, 1:])
             pooled.swapaxes(1, 2)[counts == 0] = 0
             parts.append(_each_left_out(pooled, counts[:, None, :, None]))
         return _compressed(np.stack(parts, axis=1))
@@ -177,10 +169,6 @@ class EventFeatures(Features):
 
     differences = False
     pooling = ("last",)
-
-    @property
-    def channels(self) -> int:
-        return self.scaler.channels
 
     @property
     def shape(self) -> tuple[int, int]:

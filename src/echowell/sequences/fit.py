@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from echowell.arrays import Floats, Integers
 from echowell.core.novelty import spaced_columns
@@ -13,10 +14,10 @@ from echowell.readout.leave_one_out import Search, from_statistics, leave_one_ou
 from echowell.readout.row_readout import Rows
 from echowell.readout.voting import SquaredError, vote
 from echowell.runtime import devices, limits, progress
-from echowell.sequences import integrator
-from echowell.sequences.drawing import RecurrentSettings, draw_recurrent, draw_windows
-from echowell.sequences.features import EventFeatures, Features, RecurrentFeatures, blocks
-from echowell.sequences.model import Head, require_finite
+from echowell.sequences import drawing
+from echowell.sequences.drawing import RecurrentSettings, draw_integrator, draw_recurrent, draw_windows
+from echowell.sequences.features import EventFeatures, Features, RecurrentFeatures
+from echowell.sequences.model import Head, rows_by_block
 
 # Beside the windows, the recurrent head is as good with half of the units that it has alone.
 RECURRENT_UNITS = 2000
@@ -85,12 +86,12 @@ def fit_preset(preset: str, training: Training, ridge: float | None, few: bool, 
 def _fit_integrator(training: Training, ridge: float | None, seed: int) -> Fitted | None:
     with devices.using("cpu"):
         with progress.stage("Looking for events"):
-            features = integrator.draw_integrator(*training, seed)
+            features = draw_integrator(*training, seed)
         if features is None:
             return None
-        search = Search(ridge, decades=integrator.DECADES)
+        search = Search(ridge, decades=drawing.INTEGRATOR_DECADES)
         [head], left_out, values = fit_head("integrator", features, training, search)
-    bounds = integrator.bounds(training.targets[training.weights > 0])
+    bounds = drawing.integrator_bounds(training.targets[training.weights > 0])
     return Fitted((replace(head, bounds=bounds),), np.clip(left_out, *bounds), values)
 
 
@@ -110,16 +111,14 @@ def fit_head(
         tabled, statistics = scored, kind.empty(size, targets.shape[1], intercept=True)
     table = np.empty((len(tabled), size), np.float32 if search.single and not statistics else float)
     with progress.stage(f"Reading {len(batch):,} sequences for the {name} head", batch.steps) as advance:
-        for place, block in blocks(batch):
-            rows = require_finite(features.rows(block, place.start), place.start, "the others")
+        for place, rows in rows_by_block(batch, features.rows, advance, "the others"):
             if statistics:
                 statistics.add(rows, targets[place], weights[place])
             kept = slice(*np.searchsorted(tabled, [place.start, place.stop]))
             table[kept] = rows[tabled[kept] - place.start]
-            advance(block.steps)
     values = table[np.ix_(np.searchsorted(tabled, scored), spaced_columns(size))].astype(float)
 
-    spread = _spread(features, *_moments(table, weights, statistics)) if standardize else np.ones(size)
+    spread = _spread(features, table, weights, statistics) if standardize else np.ones(size)
     table /= spread
     with progress.stage("Solving the readout"):
         if statistics:
@@ -131,22 +130,18 @@ def fit_head(
     return Fitted((Head(name, features, linear, fit.ridge),), fit.predictions, values)
 
 
-def _moments(table: Floats, weights: Floats, statistics: Accumulator | None) -> tuple[Floats, Floats]:
-    """Each feature's mean and variance over all the rows."""
+def _spread(features: Features, table: Floats, weights: Floats, statistics: Accumulator | None) -> Floats:
+    """What to divide each feature by: about its standard deviation over all the rows."""
     if statistics:
-        size = statistics.features
-        return statistics.mean[:size], statistics.squares()[:size] / statistics.weight
-    shares = (weights / weights.sum()).astype(table.dtype)
-    mean = np.einsum("i,ij->j", shares, table)
-    # A few rows at a time, which stay in the cache.
-    pieces = (slice(start, start + 8) for start in range(0, len(table), 8))
-    variances = sum(np.einsum("i,ij->j", shares[rows], np.square(table[rows] - mean)) for rows in pieces)
-    return mean, np.asarray(variances)
-
-
-def _spread(features: Features, mean: Floats, variances: Floats) -> Floats:
-    """What to divide each feature by."""
-    variances = variances.reshape(features.shape)
+        mean = statistics.mean[: features.size]
+        variances: ArrayLike = statistics.squares()[: features.size] / statistics.weight
+    else:
+        shares = (weights / weights.sum()).astype(table.dtype)
+        mean = np.einsum("i,ij->j", shares, table)
+        # A few rows at a time, which stay in the cache.
+        pieces = (slice(start, start + 8) for start in range(0, len(table), 8))
+        variances = sum(np.einsum("i,ij->j", shares[rows], np.square(table[rows] - mean)) for rows in pieces)
+    variances = np.reshape(variances, features.shape)
     if not isinstance(features, RecurrentFeatures) or features.stack.layers:
         variances = variances + VARIANCE_FLOOR * variances.mean(axis=1, keepdims=True)
     spread = np.sqrt(variances.ravel())

@@ -1,6 +1,6 @@
 """A fitted map from a whole sequence to one row of outputs: a vote of heads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +12,9 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
 from echowell.runtime import limits, progress, threads
-from echowell.sequences.features import Features, blocks
+from echowell.sequences.features import Features
 
+BLOCK_SEQUENCES = 512
 # An explanation weighs stretches of this many steps, but between these numbers of them. With very few
 # stretches, none could stand out from the usual.
 STRETCH_STEPS, FEWEST_STRETCHES, MOST_STRETCHES = 6, 8, 32
@@ -57,7 +58,7 @@ class SequenceModel:
     def scores(self, batch: Batch, beside: Integers = NONE) -> Floats:
         """(sequences, outputs): scores of classes, or predicted numbers; then the `features` at `beside`."""
 
-        def vote(block: Batch) -> Floats:
+        def vote(block: Batch, _: int) -> Floats:
             first, *others = self.heads
             rows = first.features.rows(block)
             scores = sum((head.vote(head.features.rows(block)) for head in others), first.vote(rows))
@@ -75,7 +76,7 @@ class SequenceModel:
         size = sum(head.features.size for head in self.heads)
         purpose = f"a table of {size:,} features for {len(batch):,} sequences"
         limits.require_memory(4 * size * len(batch), purpose, "transform fewer at a time")
-        return _by_blocks(batch, lambda block: np.hstack([head.features.rows(block) for head in self.heads]))
+        return _by_blocks(batch, lambda part, _: np.hstack([own.features.rows(part) for own in self.heads]))
 
     def explain(self, sequence: Floats, direction: Floats) -> Floats:
         """(steps, directions): what each step adds to the scores, weighed by (outputs, directions).
@@ -98,21 +99,25 @@ class SequenceModel:
         return np.column_stack([np.interp(np.arange(steps), middles, each) for each in by_step.T])
 
 
-def _by_blocks(batch: Batch, rows_of: Callable[[Batch], Floats]) -> Floats:
+def _by_blocks(batch: Batch, rows_of: Callable[[Batch, int], Floats]) -> Floats:
     # BLAS's threads spin for a while after a product, and would take the cores from the next head's kernel.
     with progress.stage(f"Reading {len(batch):,} sequences", batch.steps) as advance, threads.serial_blas():
-        for place, block in blocks(batch):
-            with np.errstate(over="ignore", invalid="ignore"):
-                rows = require_finite(rows_of(block), place.start, "those seen in training")
+        for place, rows in rows_by_block(batch, rows_of, advance, "those seen in training"):
             if place.start == 0:
                 table = np.empty((len(batch), rows.shape[1]), rows.dtype)
             table[place] = rows
-            advance(block.steps)
     return table
 
 
-def require_finite(rows: Floats, first: int, others: str) -> Floats:
-    """Refuse a row that overflowed. The rows belong to the sequences from number `first` on."""
-    for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
-        raise EchowellError(f"sequences[{first + row}] is far larger than {others}: scale it down")
-    return rows
+def rows_by_block(
+    batch: Batch, rows_of: Callable[[Batch, int], Floats], advance: Callable[[int], object], others: str
+) -> Iterator[tuple[slice, Floats]]:
+    """Each block's place and rows. `rows_of` takes a block and its start. A row that overflows is refused."""
+    for start in range(0, len(batch), BLOCK_SEQUENCES):
+        block = batch.part(start, start + BLOCK_SEQUENCES)
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows = rows_of(block, start)
+        for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
+            raise EchowellError(f"sequences[{start + row}] is far larger than {others}: scale it down")
+        yield slice(start, start + len(block)), rows
+        advance(block.steps)

@@ -11,7 +11,7 @@ from echowell.engine.cpu.kernel import RUNNING, read_out, step
 from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros, plain, room_for
 from echowell.engine.cpu.simd import broadcast, constant, item, load, put, store
 from echowell.engine.network import Network
-from echowell.engine.request import Generated, Loop, Origins
+from echowell.engine.reference import Generated, Loop, Origins
 from echowell.errors import EchowellError
 from echowell.runtime.compiling import kernel, part
 

@@ -18,7 +18,7 @@ from echowell.engine.cpu.groups import NARROW_CHANNELS, duration, form_groups, r
 from echowell.engine.cpu.layout import full_lanes
 from echowell.engine.network import Network
 from echowell.engine.poolings import POOLINGS
-from echowell.engine.request import Request, Result
+from echowell.engine.reference import Request, Result
 from echowell.runtime import threads
 
 SHORTEST_PIECE = 128
@@ -92,10 +92,8 @@ def _mend(
     kept_before = np.append(0, np.cumsum(np.add.reduceat(keep, pieces.offsets[:-1], dtype=np.int64)))
     for piece in seams.tolist():
         right = result.state[piece - 1]
-        with np.errstate(invalid="ignore", over="ignore"):
-            allowed = tolerance * np.minimum(unit_sizes, np.abs(right).max())
-            if (np.abs(starts[piece] - right) <= allowed).all():
-                continue
+        if (np.abs(starts[piece] - right) <= tolerance * np.minimum(unit_sizes, np.abs(right).max())).all():
+            continue
         asked = replace(request, state=right[None], keep=keep[slice(*pieces.offsets[piece : piece + 2])])
         again = run_uncut(network, pieces.part(piece, piece + 1), asked)
         result.state[piece], result.pooled[piece] = again.state[0], again.pooled[0]
@@ -109,9 +107,8 @@ def _join(pooled: Floats, names: Sequence[str], lengths: Integers, firsts: Integ
     for index, name in enumerate(names):
         parts = pooled[:, index * units : (index + 1) * units]
         if (reduction := POOLINGS[name].reduction) == "mean":
-            with np.errstate(invalid="ignore", over="ignore"):  # `engine.run` reports an overflow.
-                totals = np.add.reduceat(parts * lengths[:, None], firsts)
-                joined[:, index] = totals / np.add.reduceat(lengths, firsts)[:, None]
+            totals = np.add.reduceat(parts * lengths[:, None], firsts)
+            joined[:, index] = totals / np.add.reduceat(lengths, firsts)[:, None]
         else:
             joined[:, index] = last if reduction == "last" else np.maximum.reduceat(parts, firsts)
     return joined.reshape(len(last), len(names) * units)

@@ -13,7 +13,7 @@ from echowell.engine.cpu.layout import Memory, Weights, full_lanes, plain
 from echowell.engine.cpu.simd import VECTOR_BYTES
 from echowell.engine.network import Network
 from echowell.engine.poolings import POOLINGS
-from echowell.engine.request import Noise, Request, Result
+from echowell.engine.reference import Noise, Request, Result
 from echowell.runtime import threads
 
 # A group's step takes as long as a step of this share of its sequences would on their own; more with runs.

@@ -129,7 +129,10 @@ def _remember(
 ) -> None:
     """Fill scratch.memory for steps `begin` to `end` of one channel's `inputs`."""
     if banks.memory == DELAY:
-        _delay(item(banks.widths, bank) // (ORDER - 1), inputs, begin, end, scratch.memory)
+        dilation = item(banks.widths, bank) // (ORDER - 1)
+        for time in range(begin, end):
+            for k in range(ORDER):
+                put(scratch.memory, (time - begin) * LANES + k, _input(inputs, time - k * dilation))
         return
     steps, first = banks.steps, bank * (ORDER + 1) * LANES
     memory = load16(scratch.carried, source * LANES)
@@ -145,29 +148,16 @@ def _remember(
         memory = low + middle + high
         store(scratch.memory, (time - begin) * LANES, memory)
     store(scratch.carried, source * LANES, memory)
-    if banks.memory == CONTRAST:
-        _divide_by_spread(scratch.memory, end - begin)
+    for step in range(end - begin if banks.memory == CONTRAST else 0):
+        at, variance, tile = step * LANES, np.float32(LEAST_VARIANCE), scratch.memory
+        for k in range(1, ORDER):
+            variance += item(tile, at + k) * item(tile, at + k) * np.float32(1 / (2 * k + 1))
+        store(tile, at, load16(tile, at) * repeat16(np.float32(1) / np.sqrt(variance)))
 
 
 @part
 def _input(inputs: Floats, time: int) -> np.float32:
     return item(inputs, time) if 0 <= time < len(inputs) else np.float32(0)
-
-
-@part
-def _delay(dilation: int, inputs: Floats, begin: int, end: int, memory: Floats) -> None:
-    for time in range(begin, end):
-        for k in range(ORDER):
-            put(memory, (time - begin) * LANES + k, _input(inputs, time - k * dilation))
-
-
-@part
-def _divide_by_spread(memory: Floats, steps: int) -> None:
-    for step in range(steps):
-        at, variance = step * LANES, np.float32(LEAST_VARIANCE)
-        for k in range(1, ORDER):
-            variance += item(memory, at + k) * item(memory, at + k) * np.float32(1 / (2 * k + 1))
-        store(memory, at, load16(memory, at) * repeat16(np.float32(1) / np.sqrt(variance)))
 
 
 @kernel

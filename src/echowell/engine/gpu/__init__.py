@@ -1,1 +1,0 @@
-"""The engine on a GPU: a Triton kernel, fed by PyTorch."""
