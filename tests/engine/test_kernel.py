@@ -10,7 +10,7 @@ from echowell.core.settings import draw_stack
 from echowell.engine import ACTIVATIONS, Batch, Network, Noise, Request, reference
 from echowell.engine.cpu import groups
 from echowell.engine.cpu.groups import form_groups
-from echowell.engine.cpu.layout import Weights
+from echowell.engine.cpu.layout import Weights, full_lanes
 from echowell.engine.cpu.simd import X86
 from echowell.engine.poolings import IN_RECURRENCE
 from echowell.errors import EchowellError
@@ -122,6 +122,25 @@ def test_sources_that_form_runs_are_loaded_whole(topology, units, dtype):
     if topology == "runs" and units == [513]:
         assert network.has_runs
         assert (Weights.of(network, 1, True).runs >= 0).all()
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("sizes", [(64,), (65,), (31, 97, 3), (128, 1, 64)])
+@pytest.mark.parametrize("kind", ["plain", "zeros", "unsorted"])
+def test_supplied_runs_never_reach_past_the_state(make_network, kind, sizes, dtype):
+    """The runs wrap round, cross layers and their padding, and repeat a source."""
+    rng, units = np.random.default_rng(0), sum(sizes)
+    columns = (np.arange(units)[:, None] + [0, 5, 5, units // 2, -1, -3]) % units
+    values = rng.uniform(-0.15, 0.15, columns.shape).astype(dtype)
+    if kind == "zeros":
+        values *= rng.random(values.shape) < 0.3
+    if kind == "unsorted":
+        columns[::7] = columns[::7, ::-1]
+    recurrent = csr_array((values.ravel(), columns.ravel(), 6 * np.arange(units + 1)), (units, units))
+    network = replace(make_network(2, dtype, sizes, ("tanh",) * len(sizes)), recurrent=recurrent)
+    weights, batch = Weights.of(network, 1, True), make_batch(2)
+    assert weights.runs.max() + full_lanes(network.dtype) <= len(weights.leak)
+    assert_matches_reference(network, batch, everything(network, batch))
 
 
 @pytest.mark.parametrize("table_rows", [0, 4, 1000])

@@ -3,10 +3,19 @@ import pytest
 from numpy.testing import assert_allclose
 
 from echowell.readout import leave_one_out as readout
+from echowell.readout.accumulators import accumulator_for
 from echowell.readout.row_readout import Rows
 from echowell.readout.split_statistics import SplitStatistics
 
 primal_and_dual = pytest.mark.parametrize("shape", [(25, 12), (14, 20)], ids=["primal", "dual"])
+
+
+def leave_one_out(rows, search):
+    """By the dual or from statistics, as a sequence's head chooses."""
+    if rows.is_wide:
+        return readout.leave_one_out(rows, search)
+    scored = Rows(*(each[readout.scored_rows(rows.weights)] for each in rows))
+    return readout.from_statistics(rows.accumulated(accumulator_for(search.ridge)), scored, search)
 
 
 @pytest.fixture
@@ -26,7 +35,7 @@ def test_a_given_ridge(make_rows, lstsq_ridge, shape, ridge):
     x, y, weights = make_rows(*shape)
     slopes, intercept = lstsq_ridge(x, y, weights, ridge)
     solved = Rows(x, y, weights).solve(ridge)
-    scored = readout.leave_one_out(Rows(x, y, weights), readout.Search(ridge)).linear
+    scored = leave_one_out(Rows(x, y, weights), readout.Search(ridge)).linear
     for linear in solved, scored:
         assert_allclose(linear.weights, slopes, rtol=0, atol=1e-9)
         assert_allclose(linear.intercept, intercept, rtol=0, atol=1e-9)
@@ -35,7 +44,7 @@ def test_a_given_ridge(make_rows, lstsq_ridge, shape, ridge):
 @primal_and_dual
 def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
-    result = readout.leave_one_out(Rows(x, y, weights), readout.Search(3.0))
+    result = leave_one_out(Rows(x, y, weights), readout.Search(3.0))
     expected = left_out(x, y, weights, 3.0)
     assert_allclose(result.predictions, expected, rtol=0, atol=1e-10)
 
@@ -43,7 +52,7 @@ def test_leave_one_out_equals_refitting_without_each_row(make_rows, left_out, sh
 @primal_and_dual
 def test_the_automatic_ridge_is_the_best_by_brute_force(make_rows, left_out, shape):
     x, y, weights = make_rows(*shape)
-    chosen, kept = readout.leave_one_out(Rows(x, y, weights), readout.Search()).ridge, weights > 0
+    chosen, kept = leave_one_out(Rows(x, y, weights), readout.Search()).ridge, weights > 0
     ridges = chosen * np.logspace(-2, 2, 13)
     losses = [weights[kept] @ ((left_out(x, y, weights, ridge) - y[kept]) ** 2).sum(1) for ridge in ridges]
     assert ridges[np.argmin(losses)] == pytest.approx(chosen)
@@ -51,16 +60,14 @@ def test_the_automatic_ridge_is_the_best_by_brute_force(make_rows, left_out, sha
 
 def test_the_choice_follows_the_loss_given(make_rows):
     rows = Rows(*make_rows(25, 12))
-    flattest = readout.leave_one_out(
-        rows, readout.Search(loss=lambda *_: lambda predicted: predicted.var(0).sum())
-    )
-    assert flattest.ridge > 100 * readout.leave_one_out(rows, readout.Search()).ridge
+    flattest = leave_one_out(rows, readout.Search(loss=lambda *_: lambda predicted: predicted.var(0).sum()))
+    assert flattest.ridge > 100 * leave_one_out(rows, readout.Search()).ridge
 
 
 def test_many_rows_are_scored_on_a_sample_but_all_fitted(make_rows, left_out, monkeypatch):
     monkeypatch.setattr(readout, "SCORED_ROWS", 10)
     x, y, _ = make_rows(30, 4)
-    result = readout.leave_one_out(Rows(x, y, np.ones(30)), readout.Search(3.0))
+    result = leave_one_out(Rows(x, y, np.ones(30)), readout.Search(3.0))
     rows = readout.scored_rows(np.ones(30))
     assert len(set(rows)) == 10
     assert_allclose(result.predictions, left_out(x, y, np.ones(30), 3.0)[rows], rtol=0, atol=1e-10)
@@ -69,7 +76,7 @@ def test_many_rows_are_scored_on_a_sample_but_all_fitted(make_rows, left_out, mo
 @pytest.mark.parametrize("shape", [(1, 3), (5, 2), (3, 9)])
 def test_constant_features_give_the_mean(shape):
     y = np.arange(shape[0], dtype=float)[:, None]
-    result = readout.leave_one_out(Rows(np.full(shape, 0.1), y, np.ones(len(y))), readout.Search())
+    result = leave_one_out(Rows(np.full(shape, 0.1), y, np.ones(len(y))), readout.Search())
     assert_allclose(result.linear(np.full(shape, 0.2)), y.mean(), atol=1e-10)
     assert np.isfinite(result.predictions).all()
 

@@ -14,7 +14,6 @@ finished. So the barrier after each layer is the only barrier needed.
 import math
 from collections.abc import Callable
 from functools import cached_property
-from inspect import signature
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -206,8 +205,7 @@ class Kernel(JITFunction):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         # Triton would compile again for every whole number that happens to be 1 or a multiple of 16.
-        numbers = [name for name, given in signature(function).parameters.items() if given.annotation is int]
-        super().__init__(function, do_not_specialize=numbers)
+        super().__init__(function, do_not_specialize=["depth", "units"])
 
     @cached_property
     def _interpreted(self) -> Any:
@@ -238,12 +236,10 @@ def tanh(x: tl.tensor) -> tl.tensor:
     square = r * r
     if x.dtype == tl.float64:
         s = ((k.to(tl.int32) + 1023).to(tl.int64) << 52).to(tl.float64, bitcast=True)
-        p = r + r * square * (square * (1 / 495) + 4 / 33)
-        q_less_one = square * ((square * (1 / 10395) + 2 / 99) * square + 5 / 11)
     else:
         s = ((k.to(tl.int32) + 127) << 23).to(tl.float32, bitcast=True)
-        p = r + r * square * (1 / 15)
-        q_less_one = square * (2 / 5)
+    p = r + r * square * (square * (1 / 495) + 4 / 33)
+    q_less_one = square * ((square * (1 / 10395) + 2 / 99) * square + 5 / 11)
     less, more = s - 1, s + 1
     numerator = less + (more * p + less * q_less_one)
     denominator = more + (less * p + more * q_less_one)

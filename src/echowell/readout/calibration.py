@@ -14,6 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from echowell.arrays import Booleans, Floats
+from echowell.readout.voting import Loss
 
 LOG_SHARPNESS_RANGE = (-2.0, 12.0)
 LOG_TOLERANCE, LONGEST_STEP = 1e-8, 2.0
@@ -30,7 +31,7 @@ class Calibration(NamedTuple):
     """The derivative of the loss by each score."""
 
 
-class CrossEntropy:
+class CrossEntropy(Loss):
     """The loss of held-out scores once they are calibrated. It picks a better ridge than squared error does.
 
     Args:
@@ -51,16 +52,12 @@ class CrossEntropy:
         self._shares = (weights / weights.sum())[:, None] * judged
         self._multilabel = multilabel
 
-    def __call__(self, scores: Floats) -> float:
-        return self.calibrate(scores).loss
-
     def with_slopes(self, scores: Floats) -> tuple[float, Floats]:
         return self.calibrate(scores)[2:]
 
     def calibrate(self, scores: Floats) -> Calibration:
-        return self._for_sigmoid(scores) if self._multilabel else self._for_softmax(scores)
-
-    def _for_softmax(self, scores: Floats) -> Calibration:
+        if self._multilabel:
+            return self._for_sigmoid(scores)
         # Classes come first, for quick sums over them.
         margins = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T, float)
         wanted = (self._targets * self._shares).T

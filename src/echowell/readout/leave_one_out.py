@@ -50,12 +50,8 @@ def scored_rows(weights: Floats) -> Integers:
 
 
 def leave_one_out(given: Rows, search: Search) -> LeftOut:
-    """Fit with the ridge given, or with the ridge that has the least leave-one-out loss."""
+    """Fit fewer rows than features, with the ridge given or that of the least leave-one-out loss."""
     rows, single = scored_rows(given.weights), search.single
-    if not given.is_wide:
-        statistics = given.accumulated(accumulator_for(search.ridge))
-        return from_statistics(statistics, Rows(*(each[rows] for each in given)), search)
-
     dual = Dual(given, single=single)
     values, vectors = eigendecomposition(dual.kernel())
     path = RidgePath(values, vectors, vectors.T @ dual.targets)

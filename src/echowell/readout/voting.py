@@ -25,22 +25,20 @@ class Loss(Protocol):
     ignores_scale: bool
     """Whether multiplying all predictions by one number leaves the loss as it is."""
 
-    def __call__(self, predictions: Floats, /) -> float: ...
+    def __call__(self, predictions: Floats, /) -> float:
+        return self.with_slopes(predictions)[0]
 
     def with_slopes(self, predictions: Floats, /) -> tuple[float, Floats]:
         """The loss, and its derivative by each prediction."""
 
 
-class SquaredError:
+class SquaredError(Loss):
     """The loss for numbers: half the log of the weighted mean squared error, as for Gaussian errors."""
 
     ignores_scale = False
 
     def __init__(self, targets: Floats, weights: Floats) -> None:
         self._targets, self._shares = targets, (weights / weights.sum())[:, None]
-
-    def __call__(self, predictions: Floats) -> float:
-        return self.with_slopes(predictions)[0]
 
     def with_slopes(self, predictions: Floats) -> tuple[float, Floats]:
         errors = predictions - self._targets

@@ -252,7 +252,5 @@ def _by_arnoldi(matrix: csr_array) -> float | None:
             top = np.abs(values).argmax()
             if length * abs(vectors[-1, top]) <= TOLERANCE * abs(values[top]):
                 return float(scale * (growth * abs(values[top]) ** (1 / turns)) ** (1 / TURN))
-        if not length:
-            break
         basis[size] = vector / length
     return None

@@ -136,7 +136,11 @@ def draw_windows(preset: str, batch: Batch, weights: Floats, seed: int) -> dict[
             _mixes(memory, banks, sources.shape[1], generator),
         )
         windows = Windows(memory, widths, centred, sources, mixes, np.zeros((banks, units), np.float32))
-        return _with_thresholds(windows, features.window_input(memory, inputs), generator)
+        # Each unit's threshold is its own state at a random step of a random sequence.
+        sequences = generator.integers(len(inputs), size=(banks, units))
+        times = generator.integers(*pooled_steps(windows, inputs.lengths[sequences]))
+        states = states_at(windows, features.window_input(memory, inputs), sequences, times).diagonal(0, 1, 2)
+        return replace(windows, thresholds=np.nan_to_num(states - MARGIN * np.maximum(1, np.abs(states))))
 
     return {
         name: WindowFeatures(scaler, tuple(draw(index, *kind) for index, kind in enumerate(kinds)))
@@ -190,14 +194,6 @@ def _mixes(memory: str, banks: int, sources: int, generator: Generator) -> Float
     return mixes
 
 
-def _with_thresholds(windows: Windows, inputs: Batch, generator: Generator) -> Windows:
-    """Each unit's threshold is its own state at a random step of a random sequence."""
-    sequences = generator.integers(len(inputs), size=windows.thresholds.shape)
-    times = generator.integers(*pooled_steps(windows, inputs.lengths[sequences]))
-    states = states_at(windows, inputs, sequences, times).diagonal(axis1=1, axis2=2)
-    return replace(windows, thresholds=np.nan_to_num(states - MARGIN * np.maximum(1, np.abs(states))))
-
-
 def draw_integrator(batch: Batch, targets: Floats, weights: Floats, seed: int) -> EventFeatures | None:
     """The integrating reservoir of Jaeger (2012); or None, quickly, if no events bear on the targets.
 
@@ -229,9 +225,9 @@ def draw_integrator(batch: Batch, targets: Floats, weights: Floats, seed: int) -
     def loss(sources: tuple[int, ...]) -> float:
         """The log of the trial's left-out error on these channels, relative to predicting the mean."""
         inputs = read(sources)
-        leak, input_weights = np.full(trial.units, _leak(inputs)), trial.input_weights[:, : len(sources)]
-        states = engine.run(replace(trial, leak=leak, input_weights=input_weights), inputs, Request()).state
-        table = Rows(states, targets, weights)
+        leak = np.full(trial.units, TOTAL_LEAK / inputs.lengths.mean())
+        network = replace(trial, leak=leak, input_weights=trial.input_weights[:, : len(sources)])
+        table = Rows(engine.run(network, inputs, Request()).state, targets, weights)
         fit = from_statistics(table.accumulated(QRAccumulator), table, Search(decades=TRIAL_RIDGE))
         return error(np.clip(fit.predictions, *integrator_bounds(targets))) - of_mean
 
@@ -278,11 +274,8 @@ def _choose_channels(
 
 
 def _integrator(inputs: Batch, units: int, seed: int) -> Stack:
-    return draw_stack("auto", inputs, seed, units=units, leak_rate=_leak(inputs), **INTEGRATOR)
-
-
-def _leak(inputs: Batch) -> float:
-    return TOTAL_LEAK / float(inputs.lengths.mean())
+    leak = TOTAL_LEAK / float(inputs.lengths.mean())
+    return draw_stack("auto", inputs, seed, units=units, leak_rate=leak, **INTEGRATOR)
 
 
 def integrator_bounds(targets: Floats) -> Floats:

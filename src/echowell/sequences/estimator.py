@@ -33,8 +33,8 @@ from echowell.readout.leave_one_out import Search, scored_rows
 from echowell.readout.voting import Loss, SquaredError
 from echowell.reservoir.inputs import as_batch, as_sequence, note_columns, without_gaps
 from echowell.runtime import devices, threads
-from echowell.sequences.drawing import WINDOW_HEADS, RecurrentSettings
-from echowell.sequences.fit import Fitted, Training, fit_alone, fit_preset
+from echowell.sequences.drawing import WINDOW_HEADS, RecurrentSettings, draw_recurrent
+from echowell.sequences.fit import DECADES_FOR_FEW, Fitted, Training, fit_head, fit_preset
 from echowell.sequences.model import Head, SequenceModel
 
 # Up to here, BLAS's threads gain less on a readout than their spinning costs the next head's kernel.
@@ -149,7 +149,9 @@ class SequenceEstimator(PublicReadout, SeriesEstimator[SequenceModel]):
         preset = checks.choice("preset", self.preset, WINDOW_HEADS)
         with devices.using(self.device):
             if self._recurrent.are_given:
-                return fit_alone(self._recurrent, training, Search(ridge, loss), few, seed)
+                features = draw_recurrent(self._recurrent, training.batch, training.weights, seed)
+                search = Search(ridge, loss, DECADES_FOR_FEW) if few else Search(ridge, loss)
+                return fit_head("recurrent", features, training, search, standardize=self.standardize)
             with threads.serial_blas() if len(training.batch) <= SMALL_SET else nullcontext():
                 return fit_preset(preset, training, ridge, few, seed)
 

@@ -51,13 +51,6 @@ class Fitted(NamedTuple):
     """The first head's features of those rows at `spaced_columns`. A classifier learns novelty from them."""
 
 
-def fit_alone(given: RecurrentSettings, training: Training, search: Search, few: bool, seed: int) -> Fitted:
-    """The recurrent head, as the user's settings describe it."""
-    features = draw_recurrent(given, training.batch, training.weights, seed)
-    search = search._replace(decades=DECADES_FOR_FEW) if few else search
-    return fit_head("recurrent", features, training, search, standardize=given.standardize)
-
-
 def fit_preset(preset: str, training: Training, ridge: float | None, few: bool, seed: int) -> Fitted:
     """`few` says that no class has enough sequences for leave-one-out to judge by."""
     batch, targets, weights = training

@@ -53,7 +53,8 @@ def generate(network: Network, loop: Loop, origins: Origins) -> Generated:
             data = members, known_inputs, generated, clipped
             _advance(weights, readout, memory, features, lags, times, *data)
             yield
-        states[members] = weights.unplaced(memory.state[:, : len(members)].T)
+        for unit, size, place, _ in weights.layers:
+            states[members, unit : unit + size] = features[place : place + size, : len(members)].T
 
     run_in_groups(network, np.full(runs, steps), run_group, len(loop.weights), fuse_inputs=True)
     return Generated(generated, clipped, states)

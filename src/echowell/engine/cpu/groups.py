@@ -1,6 +1,7 @@
 """Runs whole sequences on the CPU: in groups across lanes and threads, and in chunks along time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -101,14 +102,14 @@ class Feeder:
     def chunks(self, plan: Integers) -> Iterator[tuple[Feed, int, int]]:
         """A group's feed for each chunk, with its start and stop. It sets the plan's `FEED` row."""
         longest, stride = int(plan[LENGTH, 0]), max(1, CHUNK_SIZE // (self.network.units * plan.shape[1]))
-        sequences = plan[SEQUENCE, plan[LENGTH] > 0].tolist() if self.noise else []
-        generators = [self.noise.generator(sequence) for sequence in sequences if self.noise]
+        noise, sequences = self.noise, plan[SEQUENCE, plan[LENGTH] > 0]
+        draws = [partial(noise.draw, noise.generator(each)) for each in sequences] if noise else []
         plan[FEED] = plan[START]
         for begin in range(0, longest, stride):
             end = min(begin + stride, longest)
-            yield self.feed if self.complete else self._fresh(plan, begin, end, generators), begin, end
+            yield self.feed if self.complete else self._fresh(plan, begin, end, draws), begin, end
 
-    def _fresh(self, plan: Integers, begin: int, end: int, generators: list[np.random.Generator]) -> Feed:
+    def _fresh(self, plan: Integers, begin: int, end: int, draws: Sequence[Callable[[int], Floats]]) -> Feed:
         counts = np.clip(plan[LENGTH] - begin, 0, end - begin)
         firsts = np.cumsum(counts) - counts
         plan[FEED] = firsts - begin
@@ -117,9 +118,8 @@ class Feeder:
         missing = np.flatnonzero(rows < 0)
         rows[missing] = ~np.arange(len(missing))
         fresh = self._drives(self.batch.values[self.batch.rows(steps[missing])])
-        for generator, first, count in zip(generators, firsts, counts, strict=False):
-            assert self.noise is not None
-            fresh[first : first + count] += self.noise.draw(generator, count)
+        for draw, first, count in zip(draws, firsts, counts, strict=False):
+            fresh[first : first + count] += draw(count)
         return Feed(self.feed.table, fresh, rows)
 
     def _drives(self, inputs: Floats) -> Floats:

@@ -61,7 +61,6 @@ class Weights(NamedTuple):
     @classmethod
     def of(cls, network: Network, lanes: int, fuse_inputs: bool) -> Self:
         dtype, matrix, sizes = network.dtype, network.recurrent, network.layer_sizes
-        units = [0, *accumulate(sizes)]
         places = [0, *accumulate(room_for(size, lanes, dtype) for size in sizes)]
         activations = map(ACTIVATIONS.index, network.activations)
         inputs = network.input_weights if fuse_inputs else network.input_weights[:, :0]
@@ -74,7 +73,7 @@ class Weights(NamedTuple):
             plain(inputs[:, :, None], dtype),
             plain(network.bias, dtype),
             plain(network.leak, dtype),
-            np.array([*zip(units, sizes, places, activations, strict=False)], np.int64),
+            np.array([*zip(network.layer_bounds, sizes, places, activations, strict=False)], np.int64),
         )
         return by_unit if lanes > 1 else by_unit._sliced(places[-1])
 
@@ -103,9 +102,6 @@ class Weights(NamedTuple):
         for unit, size, place, _ in self.layers.tolist():
             placed[:, place : place + size] = rows[:, unit : unit + size]
         return placed
-
-    def unplaced(self, rows: Floats) -> Floats:
-        return np.hstack([rows[:, place : place + size] for _, size, place, _ in self.layers])
 
 
 @kernel

@@ -168,8 +168,8 @@ def pool_bank(
     mode, sources = simd.start_flushing(), banks.sources.shape[1]
     for row in range(len(spans)):
         start, stop = spans[row, 2], spans[row, 3]
-        _clear(scratch.carried)
-        _clear(scratch.totals)
+        scratch.carried[:] = 0
+        scratch.totals[:] = 0
         begin = start if banks.memory == DELAY else max(0, start - FORGETTING_WIDTHS * banks.widths[bank])
         while begin < stop:
             end = min(begin + TILE, start if begin < start else stop)
@@ -186,12 +186,6 @@ def pool_bank(
         for unit in range(BANK if len(states) else 0):
             states[row, unit] = scratch.states[0, unit]
     simd.stop_flushing(mode)
-
-
-@part
-def _clear(array: Floats) -> None:
-    for at in range(0, array.size, LANES):
-        store(array, at, repeat16(0))
 
 
 @part
