@@ -13,6 +13,7 @@ from echowell.engine.cpu.simd import X86
 SCRIPT = """
 import numpy as np
 from numpy.testing import assert_allclose
+from echowell import Reservoir
 from echowell.engine import Batch, Request, reference, run
 from echowell.engine.poolings import IN_RECURRENCE
 from echowell.engine.cpu.simd import VECTOR_BYTES
@@ -27,6 +28,9 @@ for channels in 2, 40:
         fast, plain = run(network, batch, request), reference.run(network, batch, request)
         for name in "state", "pooled", "kept":
             assert_allclose(getattr(fast, name), getattr(plain, name), rtol=0, atol={tolerance})
+runs = Reservoir(100, spectral_radius=0.5, dtype="{dtype}", random_state=0).fit([np.ones(2)])._network
+alone = Batch.of([rng.normal(size=(30, 1))])
+assert_allclose(*(each(runs, alone, Request()).state for each in (run, reference.run)), atol={tolerance})
 if "{dtype}" == "float32":
     from test_windows import assert_matches_reference, some_windows
     assert_matches_reference(some_windows("contrast"), Batch.of([rng.normal(size=(70, 3))]))
@@ -108,5 +112,5 @@ def test_the_kernels_compile_to_vector_code_for_arm(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     multiply_adds = dict(map(str.split, done.stdout.splitlines()))
-    assert multiply_adds.keys() >= {"_run", "recall", "_multiply_in_turns", "filter_labels"}
+    assert multiply_adds.keys() >= {"_run", "pool_bank", "_multiply_in_turns", "filter_labels"}
     assert all(int(multiply_adds[name]) for name in ("advance", "_advance", "pool_bank"))
