@@ -4,91 +4,74 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from echowell.core import old_pickles  # noqa: F401  (It lets pickles find the classes that moved.)
-from echowell.errors import EchowellError, EchowellWarning
-from echowell.runtime.limits import limit_work
-from echowell.runtime.progress import show_progress
-
-if TYPE_CHECKING:
-    from echowell import datasets, diagnostics, distributed, labelling, plots
-    from echowell.core.answers import Predictor
-    from echowell.core.saving import load
-    from echowell.data.answer import Answer
-    from echowell.data.reader import Data
-    from echowell.data.schema import Schema
-    from echowell.forecast.estimator import Forecaster
-    from echowell.reservoir.nvar import nvar_features
-    from echowell.reservoir.reservoir import Reservoir
-    from echowell.sequences.estimator import SequenceClassifier, SequenceRegressor
-    from echowell.signals.anomalies.estimator import AnomalyDetector
-    from echowell.signals.labels.estimator import ESNClassifier
-    from echowell.signals.regression.estimator import ESNRegressor
-    from echowell.text.classifier import TextClassifier
-    from echowell.text.embeddings.cache import embedding_cache
-    from echowell.text.merging import merge
-    from echowell.text.regressor import TextRegressor
-    from echowell.tuning.search import tune
 
 __version__ = "0.1.0"
-__all__ = [
-    "AnomalyDetector",
-    "Answer",
-    "Data",
-    "ESNClassifier",
-    "ESNRegressor",
-    "EchowellError",
-    "EchowellWarning",
-    "Forecaster",
-    "Predictor",
-    "Reservoir",
-    "Schema",
-    "SequenceClassifier",
-    "SequenceRegressor",
-    "TextClassifier",
-    "TextRegressor",
-    "datasets",
-    "diagnostics",
-    "distributed",
-    "embedding_cache",
-    "labelling",
-    "limit_work",
-    "load",
-    "merge",
-    "nvar_features",
-    "plots",
-    "show_progress",
-    "tune",
-]
-
-# Imported on first use: scikit-learn and Numba take a second, which `echowell --help` should not wait for.
+# The public names are imported on first use, since scikit-learn and Numba take seconds to load.
+_MODULES = ("datasets", "diagnostics", "distributed", "labelling", "plots")
 _HOMES = {
+    "AnomalyDetector": "signals.anomalies.estimator",
     "Answer": "data.answer",
     "Data": "data.reader",
-    "Predictor": "core.answers",
-    "Schema": "data.schema",
-    "AnomalyDetector": "signals.anomalies.estimator",
     "ESNClassifier": "signals.labels.estimator",
     "ESNRegressor": "signals.regression.estimator",
+    "EchowellError": "errors",
+    "EchowellWarning": "errors",
     "Forecaster": "forecast.estimator",
+    "Predictor": "core.saving",
+    "Reservoir": "reservoir.reservoir",
+    "Schema": "data.schema",
     "SequenceClassifier": "sequences.estimator",
     "SequenceRegressor": "sequences.estimator",
-    "Reservoir": "reservoir.reservoir",
     "TextClassifier": "text.classifier",
     "TextRegressor": "text.regressor",
     "embedding_cache": "text.embeddings.cache",
+    "limit_work": "runtime.limits",
     "load": "core.saving",
     "merge": "text.merging",
     "nvar_features": "reservoir.nvar",
+    "show_progress": "runtime.progress",
     "tune": "tuning.search",
 }
+
+if TYPE_CHECKING:
+    from echowell import datasets as datasets
+    from echowell import diagnostics as diagnostics
+    from echowell import distributed as distributed
+    from echowell import labelling as labelling
+    from echowell import plots as plots
+    from echowell.core.saving import Predictor as Predictor
+    from echowell.core.saving import load as load
+    from echowell.data.answer import Answer as Answer
+    from echowell.data.reader import Data as Data
+    from echowell.data.schema import Schema as Schema
+    from echowell.errors import EchowellError as EchowellError
+    from echowell.errors import EchowellWarning as EchowellWarning
+    from echowell.forecast.estimator import Forecaster as Forecaster
+    from echowell.reservoir.nvar import nvar_features as nvar_features
+    from echowell.reservoir.reservoir import Reservoir as Reservoir
+    from echowell.runtime.limits import limit_work as limit_work
+    from echowell.runtime.progress import show_progress as show_progress
+    from echowell.sequences.estimator import SequenceClassifier as SequenceClassifier
+    from echowell.sequences.estimator import SequenceRegressor as SequenceRegressor
+    from echowell.signals.anomalies.estimator import AnomalyDetector as AnomalyDetector
+    from echowell.signals.labels.estimator import ESNClassifier as ESNClassifier
+    from echowell.signals.regression.estimator import ESNRegressor as ESNRegressor
+    from echowell.text.classifier import TextClassifier as TextClassifier
+    from echowell.text.embeddings.cache import embedding_cache as embedding_cache
+    from echowell.text.merging import merge as merge
+    from echowell.text.regressor import TextRegressor as TextRegressor
+    from echowell.tuning.search import tune as tune
+else:
+    __all__ = sorted([*_HOMES, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"echowell.{_HOMES[name]}"), name)
-    if name in __all__:
+    if name in _MODULES:
         return import_module(f"echowell.{name}")
     raise AttributeError(f"module 'echowell' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted([*_HOMES, *_MODULES])

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TextIO, cast
@@ -77,14 +77,15 @@ def _short(cell: str) -> str:
     return text if len(text) <= CHARACTERS_SHOWN else text[: CHARACTERS_SHOWN - 3] + "..."
 
 
-def run(command: Callable[[], None]) -> None:
-    """Run a command. A user's mistake is one message and a non-zero exit, never a traceback."""
+@contextmanager
+def running() -> Iterator[None]:
+    """While a command runs, a user's mistake is one message and a non-zero exit, not a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe's code page cannot hold every label.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with redirect_stderr(cast(TextIO, _Forgiving(sys.stderr or Path(os.devnull).open("w")))):
         try:
             with _tidy_termination("SIGTERM"), _tidy_termination("SIGHUP"), _messages():
-                command()
+                yield
         except SystemExit as exit_:  # Typer has turned Ctrl-C into this.
             if exit_.code == interrupts.INTERRUPTED:
                 interrupts.leave_if_busy()

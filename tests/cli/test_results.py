@@ -11,8 +11,8 @@ import pytest
 
 from echowell import Schema
 from echowell.console import print_facts
-from echowell.core.evaluation import Evaluated
 from echowell.core.outputs import Classes
+from echowell.modelfile.parts import SavedEstimator
 
 SHARES = {
     "sure a": [0.9, 0.1, 0],
@@ -24,7 +24,7 @@ TABLE = b"id;Review;prediction\n007;sure a;old\n8;maybe b;\n"
 ESCAPE = "\x1b]0;title\x07[red]"
 
 
-class TextClassifier(Evaluated):
+class TextClassifier:
     classes_, multilabel_, schema_ = np.array(["a", "b", "c"]), False, Schema("TextClassifier")
 
     @property
@@ -33,9 +33,6 @@ class TextClassifier(Evaluated):
 
     def _scores(self, texts, **_):
         return np.array([SHARES.get(text, [0, 0, 1.0]) for text in texts])
-
-    def set_params(self, device):
-        return self
 
 
 class KnownClasses(Classes):
@@ -48,16 +45,15 @@ def model(monkeypatch):
     model = TextClassifier()
 
     def read(*_, **__):
-        return SimpleNamespace(
-            model=SimpleNamespace(outputs=model._classes, unreadable=lambda _: None, scores=model._scores),
-            schema=model.schema_,
-        )
+        frozen = SimpleNamespace(outputs=model._classes, unreadable=lambda _: None, scores=model._scores)
+        frozen.features = SimpleNamespace(embedding=None)
+        facts = {"multilabel": model.multilabel_}
+        return SavedEstimator("text_classifier", {}, frozen, model.schema_, None, {}, "", facts)
 
     def explain(_, text, direction):
         return [(f"{model.classes_[direction.argmax()]}{place}", place - 2.0) for place in range(12)]
 
-    monkeypatch.setattr("echowell.core.saving.load", lambda *_, **__: model)
-    monkeypatch.setattr("echowell.modelfile.read_estimator", read)
+    monkeypatch.setattr("echowell.modelfile.read", read)
     monkeypatch.setattr("echowell.text.answers.explain", explain)
     return model
 

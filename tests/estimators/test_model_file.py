@@ -117,8 +117,7 @@ def test_importing_the_models_loads_no_fitting_code():
     ],
 )
 def test_opening_a_model_to_predict_loads_only_its_own_job(name, job):
-    code = f"""from echowell.modelfile import read_estimator
-read_estimator({str(MODELS / f"{name}.esn")!r}, None, to_predict=True).schema"""
+    code = f"from echowell import Predictor; Predictor({str(MODELS / f'{name}.esn')!r})"
     others = "|".join({"text", "forecast", "signals", "sequences"} - {job})
     assert modules_loaded_by(code, rf"sklearn|numba|pandas|echowell\.({others})\b") == []
 

@@ -1,134 +1,102 @@
-"""The commands that read only saved models: `info`, with its model card, `merge` and `export`."""
+"""The commands that take only saved models: `info`, `merge`, `export` and `serve`."""
 
-import re
-from collections.abc import Iterable, Sequence
+import os
+import socket
+import warnings
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Argument, Option
+from typing import Any
 
 import echowell
-from echowell.cli.options import (
-    MODEL_OUTPUT,
-    CoveragePicture,
-    ModelPath,
-    check_files,
-    check_picture,
-    load_model,
-)
-from echowell.cli.report import draw_coverage, estimates, held_out_report, print_held_out
-from echowell.console import AsJson, plain, print_facts, print_json, printable
-from echowell.errors import EchowellError
+from echowell.cli import flags, report
+from echowell.cli.flags import JSON, MODEL, Flag, takes
+from echowell.cli.given import Given
+from echowell.console import print_facts, print_json, print_message, stage
+from echowell.errors import EchowellError, EchowellWarning, require
 
-DOES = {
-    "TextClassifier": "gives labels to texts",
-    "TextRegressor": "gives a number to each text",
-    "SequenceClassifier": "gives a label to each time series",
-    "SequenceRegressor": "gives numbers to each time series",
-    "ESNClassifier": "gives a label to each step of a time series",
-    "ESNRegressor": "gives numbers to each step of a time series",
-    "AnomalyDetector": "scores how unusual each step of a time series is",
-    "Forecaster": "forecasts time series",
-}
-CAVEAT = (
-    "These figures come from parts of the training data that were held out in turn, or from validation data. "
-    "They also chose the model's settings, so they may be a little high, and other data may differ."
-)
+PARTS = Flag("MODELS...", list[Path], "Text models trained with --updatable or --like.", default=...)
+ADDRESS = [
+    Flag("--host ADDRESS", str, "Where to listen. 0.0.0.0 is every network.", default="127.0.0.1"),
+    Flag("--port N", int, "The port, or 0 for any that is free.", 0, 65535, default=8000),
+]
+LIMITS = [
+    Flag("--max-body BYTES", int, "Refuse a larger request.", 1, default=1_000_000),
+    Flag("--max-queue N", int, "Refuse a request while N are waiting.", 1, default=256),
+    Flag("--max-text N", int, "Refuse a text of over N characters.", 1, default=20_000),
+]
 
 
-def info(
-    model_path: ModelPath,
-    card: Annotated[bool, Option("--card", help="Print a model card in Markdown instead.")] = False,
-    coverage: CoveragePicture = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show a saved model's settings, labels, embedding and held-out scores."""
-    if card and as_json:
+@takes(MODEL, Flag("--card", bool, "Print a model card in Markdown instead."), flags.COVERAGE, JSON)
+def info(given: Given) -> None:
+    """Show a saved model's settings, labels and scores."""
+    if given.card and given.json:
         raise EchowellError("--card and --json are two forms of the same facts: drop one")
-    model = load_model(model_path)
+    model = given.saved_model()
+    given.check_files("coverage")
     notes = {name: note for name, note in model.notes_.items() if note is not None}
-    facts, report = model.describe() | {"bytes": model_path.stat().st_size}, held_out_report(model)
-    if coverage is not None:
-        check_picture("--coverage", coverage, model_path)
-        if not report:
-            raise EchowellError(f"{model_path} has no held-out report of classes: use `evaluate --coverage`")
-        draw_coverage(report["held_out_coverage"], coverage)
-    if card:
-        print(_card(model_path.name, facts, report, notes))
-    elif as_json:
-        print_json(facts | report)
+    facts, held_out = model.describe() | {"bytes": given.model.stat().st_size}, model.held_out_scores()
+    if given.coverage:
+        if not held_out:
+            raise EchowellError(f"{given.model} has no held-out report of classes: use `evaluate --coverage`")
+        report.draw_coverage(held_out["held_out_coverage"], given.coverage)
+    if given.card:
+        print(report.card(given.model.name, model.schema_.kind, facts, held_out, notes))
+    elif given.json:
+        print_json(facts | held_out)
     else:
         print_facts(facts | {f"note {name}": note for name, note in notes.items()})
-        print_held_out(report)
+        report.print_held_out(held_out)
 
 
-def merge(
-    models: Annotated[
-        list[Path], Argument(metavar="MODEL...", help="Text models trained with --updatable or --like.")
-    ],
-    output: Annotated[Path, MODEL_OUTPUT],
-    as_json: AsJson = False,
-) -> None:
-    """Combine models of separate shards into the model of all their rows."""
-    check_files([output])
-    merged = echowell.merge(map(load_model, models))
-    merged.save(output)
-    summary: dict[str, Any] = {"model": str(output), "train_rows": merged.n_samples_seen_}
-    summary |= {"classes": merged.classes_.tolist()} | estimates(merged)
-    (print_json if as_json else print_facts)(summary)
+@takes(PARTS, flags.TO_MODEL._replace(default=...), JSON)
+def merge(given: Given) -> None:
+    """Join text models that each learnt a part of the data."""
+    given.check_files("output")
+    merged = echowell.merge(echowell.load(path, allow_stream=False) for path in given.models)
+    merged.save(given.output)
+    summary: dict[str, Any] = {"model": str(given.output), "train_rows": merged.n_samples_seen_}
+    summary |= {"classes": merged.classes_.tolist()} | report.estimates(merged.describe())
+    (print_json if given.json else print_facts)(summary)
 
 
-def export(
-    model_path: ModelPath,
-    output: Annotated[Path, Option("--output", "-o", metavar="NAME.h", help="The header to write.")],
-) -> None:
-    """Write a model of steps, or a detector, as one C header for a microcontroller."""
-    if not hasattr(model := load_model(model_path), "export"):
-        raise EchowellError(
-            f"{model_path} holds a {model.schema_.kind}: only an ESNRegressor, an ESNClassifier or an "
-            "AnomalyDetector can be exported"
-        )
-    model.export(output)
+@takes(MODEL, Flag("--output -o NAME.h", Path, "The header to write.", default=...))
+def export(given: Given) -> None:
+    """Write a detector or a --per-step model as one C header."""
+    given.saved_model().export(given.output)
 
 
-def _card(name: str, facts: dict[str, Any], report: dict[str, Any], notes: dict[str, Any]) -> str:
-    """A model card in Markdown, from the `facts` and the `report` that `info` shows."""
-    kind = facts["estimator"]
-    scores = {key: value for key, value in facts.items() if key.startswith("held_out_")}
-    embedding = {key: value for key, value in facts.items() if key.startswith(("embedding", "bundled"))}
-    settings = {key: value for key, value in facts.items() if key not in {*scores, *embedding, "estimator"}}
-    blocks = [f"# {_text(name)}", f"This echowell `{kind}` {DOES[kind]}. Open it with `echowell.load`."]
-    if notes:
-        blocks += ["## Notes", _pairs(notes)]
-    if scores:
-        blocks += ["## Held-out figures", CAVEAT, _pairs(scores)]
-    if report:
-        rows = (
-            [label, *(f"{own[key]:.3f}" for key in ("precision", "recall", "f1")), own["rows"]]
-            for label, own in report["held_out_per_class"].items()
-        )
-        blocks.append(_table(["Label", "Precision", "Recall", "F1", "Rows"], rows))
-        rows = (
-            [each["threshold"], f"{each['answered']:.1%}", f"{each['accuracy']:.1%}"]
-            for each in report["held_out_coverage"]
-            if each["answered"]
-        )
-        blocks.append(_table(["Least probability", "Rows answered", "Right"], rows))
-    if embedding:
-        blocks += ["## Embedding", _pairs(embedding)]
-    return "\n\n".join([*blocks, "## Settings", _pairs(settings)])
+@takes(MODEL, *ADDRESS, *LIMITS, *flags.OPENING)
+def serve(given: Given) -> None:
+    """Serve a saved model over HTTP, with a page to try it.
+
+    It answers POST /predict and POST /answer. To require a token, set ECHOWELL_TOKEN.
+    """
+    uvicorn = require("uvicorn", extra="serve", purpose="serving a model")
+    from echowell.serve.app import create_app
+    from echowell.serve.guard import LOOPBACK, TOKEN_VARIABLE, server_token
+
+    with _bound(given.host, given.port) as listener:
+        address, port = listener.getsockname()[:2]
+        if not (server_token() or LOOPBACK.fullmatch(address)):
+            raise EchowellError(f"anyone who can reach {given.host} gets answers: set {TOKEN_VARIABLE}")
+        warnings.simplefilter("ignore", EchowellWarning)  # They may quote a request.
+        with stage("Warming up"):
+            app = create_app(given.saved_model(whole=True), **given.of(LIMITS))
+        listener.listen()
+        shown = f"[{address}]" if ":" in address else address
+        print_message(f"Serving {given.model} at http://{shown}:{port}")
+        try:
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+        except KeyboardInterrupt:  # Uvicorn has answered its last request, and passes the signal on.
+            return
 
 
-def _pairs(facts: dict[str, Any]) -> str:
-    return _table(["Name", "Value"], ([str(key).replace("_", " "), value] for key, value in facts.items()))
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    lines = [header, ["---"] * len(header), *([_text(plain(cell)) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _text(text: str) -> str:
-    """The text on one line, with nothing that Markdown would take for markup or HTML."""
-    escaped = re.sub(r"[\\`*_\[\]|~#$]", r"\\\g<0>", printable(text))
-    return escaped.replace("&", "&amp;").replace("<", "&lt;")
+def _bound(host: str, port: int) -> socket.socket:
+    """Taken before the model is loaded, so that a port in use is known at once."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise EchowellError(f"cannot listen on {host}:{port} ({error}): change --host or --port") from error
+    return listener

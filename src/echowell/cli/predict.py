@@ -1,99 +1,103 @@
-"""`echowell predict` and `echowell evaluate`."""
+"""The commands that go through a file row by row: `predict`, `evaluate`, `audit` and `suggest`."""
 
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
+from typing import Any
 
 import echowell
-from echowell.cli import options
-from echowell.cli.options import Device, EmbeddingCopy, Files, ModelPath, Output, Reader, reads
+from echowell.cli import flags
+from echowell.cli.flags import DATA, JSON, LABELLED, LEARNING, MODEL, OPENING, ROWS, TO_TABLE, Flag, takes
+from echowell.cli.given import Given
 from echowell.cli.report import draw_coverage, print_score
-from echowell.console import AsJson, print_json, stage
+from echowell.console import print_json, print_rows, stage
 from echowell.errors import EchowellError
 
+ROWS_LISTED = 20
+PREDICTIONS = [
+    Flag("--keep-columns/--labels-only", bool, "Repeat the input's own columns. [default: with -o]"),
+    Flag("--top K", int, "Add the K likeliest labels and their probabilities.", 1),
+    Flag("--probabilities", bool, "Add every label's probability."),
+    Flag("--explain", bool, "Add how much each word counted."),
+    Flag("--threshold P", float, "Answer 'unsure' below this probability.", 0, 1),
+    Flag("--max-novelty SHARE", float, "Answer 'unsure' if stranger than this share of training rows.", 0, 1),
+    flags.STATE,
+]
+SCORING = [
+    Flag("--mistakes N", int, "Show the N most confident mistakes.", 0, default=5),
+    Flag("--confusion PICTURE", Path, "Draw which labels are confused: a .png, .svg or .pdf file."),
+    flags.COVERAGE,
+    Flag("--trained-on DATA", list[str], "The training data, whose rows are then not scored."),
+]
+SHEET = [TO_TABLE, Flag("--overwrite", bool, "Replace the -o file, even if it holds labels."), JSON]
+SUSPECTS = Flag("--count N", int, "List N rows. [default: 20, or all with -o or --json]", 1)
+PICKS = Flag("--count N", int, "Pick N rows.", 1, default=ROWS_LISTED)
 
-@reads(f"{options.ROWS} label_separator")
-def predict(
-    read: Reader,
-    model_path: ModelPath,
-    data: Files,
-    output: Output = None,
-    keep_columns: Annotated[
-        bool | None,
-        Option("--keep-columns/--labels-only", help="Repeat the input's own columns. [default: with -o]"),
-    ] = None,
-    top: Annotated[
-        int | None, Option(min=1, metavar="K", help="Add the K likeliest labels and their probabilities.")
-    ] = None,
-    threshold: Annotated[
-        float | None, Option(min=0, max=1, metavar="P", help="Answer 'unsure' below this probability.")
-    ] = None,
-    max_novelty: Annotated[
-        float | None,
-        Option(min=0, max=1, metavar="SHARE", help="Answer 'unsure' above this novelty, such as 0.95."),
-    ] = None,
-    probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
-    explain: Annotated[bool, Option("--explain", help="Add what each token gave to the score.")] = False,
-    state: options.State = None,
-    embedding: EmbeddingCopy = None,
-    device: Device = None,
-    as_json: AsJson = False,
-) -> None:
-    """Print a prediction for each row or line. With -o or --keep-columns, add it to the table."""
-    options.check_answer(output, as_json, *data, model_path)
-    model = echowell.Predictor(model_path, embedding=embedding, device=device or "cpu")
-    options.check_predicts_rows(model_path, model.schema_.kind)
+
+@takes(MODEL, DATA, TO_TABLE, *PREDICTIONS, JSON, *OPENING, *ROWS, flags.SEPARATOR)
+def predict(given: Given) -> None:
+    """Print a saved model's prediction for each row."""
+    is_workbook = echowell.Answer.format_of(given.output, given.json) == ".xlsx"
+    given.check_files("output", "workbook" if is_workbook else "text file")
+    model = given.saved_model("predict")
+    asked = ({"keep_columns": True} if given.output else {}) | given.of(PREDICTIONS)
+    follow = given.data == ["-"] and not (given.output or given.json)
     # A bar that stayed on the terminal would be drawn over the results.
-    with stage("Predicting") if output or not sys.stderr.isatty() else nullcontext():
-        answer = model.answer(
-            read(data),
-            top=top,
-            threshold=threshold,
-            max_novelty=max_novelty,
-            probabilities=probabilities,
-            explain=explain,
-            keep_columns=True if output and keep_columns is None else keep_columns,
-            lazy=True,
-            follow=data == ["-"] and not (output or as_json),
-            state=state,
-        )
-        answer.write(output, as_json=as_json)
+    with stage("Predicting") if given.output or not sys.stderr.isatty() else nullcontext():
+        answer = model.answer(given.table(given.data), **asked, lazy=True, follow=follow)
+        answer.write(given.output, as_json=given.json)
 
 
-@reads(options.LABELLED)
-def evaluate(
-    read: Reader,
-    model_path: ModelPath,
-    data: Files,
-    mistakes: Annotated[
-        int, Option(min=0, metavar="N", help="How many of the most confident mistakes to show.")
-    ] = 5,
-    confusion: Annotated[Path | None, options.picture("the confusion matrix")] = None,
-    coverage: options.CoveragePicture = None,
-    trained_on: Annotated[
-        list[str] | None, Option(metavar="DATA", help="The training data, whose rows are not to be scored.")
-    ] = None,
-    embedding: EmbeddingCopy = None,
-    device: Device = None,
-    as_json: AsJson = False,
-) -> None:
-    """Score a model on labelled data, class by class."""
-    model = options.open_model(model_path, device, embedding)
-    options.check_picture("--confusion", confusion, *data)
-    options.check_picture("--coverage", coverage, *data)
-    if confusion and (not hasattr(model, "classes_") or getattr(model, "multilabel_", False)):
-        raise EchowellError("--confusion is for models that predict one label for each row: leave it out")
-    if coverage and not hasattr(model, "classes_"):
-        raise EchowellError(f"--coverage is for classifiers, and {model_path} predicts numbers")
-    result = model.evaluate(read(data), mistakes, trained_on=read(trained_on) if trained_on else None)
-    if confusion:
+@takes(MODEL, DATA, *SCORING, JSON, *OPENING, *LABELLED)
+def evaluate(given: Given) -> None:
+    """Score a saved model on labelled data."""
+    model = given.saved_model("predict")
+    given.check_files("confusion coverage")
+    if given.confusion and (model.schema_.learns_numbers or model.describe().get("multilabel")):
+        given.refuse("confusion", "is for models that predict one label for each row")
+    if model.schema_.learns_numbers:
+        given.refuse("coverage", f"is for classifiers, and {given.model} predicts numbers")
+    training = given.table(given.trained_on) if given.trained_on else None
+    result = model.evaluate(given.table(given.data), given.mistakes, trained_on=training)
+    if given.confusion:
         cells = [(true, *pair) for true, row in result["confusion"].items() for pair in row.items()]
         figure = echowell.plots.new_figure(echowell.plots.confusion_size(len(result["per_class"])))
         echowell.plots.confusion(*zip(*cells, strict=True), axes=figure.subplots())
-        echowell.plots.save_figure(figure, confusion)
-    if coverage:
-        draw_coverage(result["coverage"], coverage)
-    (print_json if as_json else print_score)(result)
+        echowell.plots.save_figure(figure, given.confusion)
+    if given.coverage:
+        draw_coverage(result["coverage"], given.coverage)
+    (print_json if given.json else print_score)(result)
+
+
+@takes(DATA, SUSPECTS, *SHEET, *LEARNING, *LABELLED, flags.FEATURES)
+def audit(given: Given) -> None:
+    """List the rows whose label is probably wrong, worst first."""
+    _check_sheet(given)
+    if (kind := (table := given.table(given.data)).suits()) == "SequenceRegressor":
+        raise EchowellError(f"{given.data[0]} has numeric targets, and `audit` checks the labels of classes")
+    count = given.count or (None if given.output or given.json else ROWS_LISTED)
+    _write_sheet(given, echowell.labelling.suspect_rows(given.new_model(kind, LEARNING), table, count))
+
+
+@takes(MODEL, DATA, PICKS, *SHEET, *OPENING, *ROWS)
+def suggest(given: Given) -> None:
+    """Pick the rows to label next: doubtful, and varied."""
+    _check_sheet(given)
+    model = given.saved_model("predict", whole=True)
+    if model.schema_.learns_numbers:
+        raise EchowellError(f"`suggest` is for classifiers, and {given.model} predicts numbers")
+    if model.schema_.reads_steps:
+        raise EchowellError(f"`suggest` is for texts and whole recordings, and {given.model} labels steps")
+    _write_sheet(given, echowell.labelling.suggested_rows(model, given.table(given.data), given.count))
+
+
+def _check_sheet(given: Given) -> None:
+    echowell.Answer.format_of(given.output, given.json)
+    given.check_files("output", None if given.overwrite else "labelling sheet")
+
+
+def _write_sheet(given: Given, answer: Any) -> None:
+    if given.output or given.json:
+        answer.write(given.output, as_json=given.json, overwrite=given.overwrite)
+    else:
+        print_rows(answer.rows())

@@ -1,26 +1,32 @@
-"""A model's scores, as tables for people and as a picture."""
+"""A model's scores, as tables for people, as a picture and as a model card."""
 
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import echowell
-from echowell.console import plain, print_facts, print_rows, print_table
+from echowell.console import plain, print_facts, print_rows, print_table, printable
+
+DOES = {
+    "TextClassifier": "gives labels to texts",
+    "TextRegressor": "gives a number to each text",
+    "SequenceClassifier": "gives a label to each time series",
+    "SequenceRegressor": "gives numbers to each time series",
+    "ESNClassifier": "gives a label to each step of a time series",
+    "ESNRegressor": "gives numbers to each step of a time series",
+    "AnomalyDetector": "scores how unusual each step of a time series is",
+    "Forecaster": "forecasts time series",
+}
+CAVEAT = (
+    "These figures come from parts of the training data that were held out in turn, or from validation data. "
+    "They also chose the model's settings, so they may be a little high, and other data may differ."
+)
 
 
-def estimates(model: Any) -> dict[str, float]:
-    """How well the model did on rows that it had not learnt from."""
-    return {name: value for name, value in model.describe().items() if name.startswith("held_out_")}
-
-
-def held_out_report(model: Any) -> dict[str, Any]:
-    """`report_` and `coverage_` for JSON, if the model has them."""
-    if (report := getattr(model, "report_", None)) is None:
-        return {}
-    coverage = model.coverage_.reset_index()
-    return {
-        "held_out_per_class": report.rename(index=str).to_dict("index"),
-        "held_out_coverage": coverage.astype(object).where(coverage.notna(), None).to_dict("records"),
-    }
+def estimates(facts: dict[str, Any]) -> dict[str, float]:
+    """Of the facts that `describe` gives, how well the model did on rows that it had not learnt from."""
+    return {name: value for name, value in facts.items() if name.startswith("held_out_")}
 
 
 def print_held_out(report: dict[str, Any], most_labels: int | None = None) -> None:
@@ -33,38 +39,35 @@ def print_held_out(report: dict[str, Any], most_labels: int | None = None) -> No
         weakest = sorted(per_class.items(), key=lambda item: (not item[1]["rows"], item[1]["f1"]))
         per_class = dict(weakest[:most_labels])
     print(f"\n{title}:")
-    print_per_class(per_class)
+    _print_classes(per_class, report["held_out_coverage"])
+
+
+def _print_classes(per_class: dict[str, Any], coverage: list[dict[str, Any]]) -> None:
+    print_table(["class", "precision", "recall", "F1", "rows"], _class_rows(per_class))
     print()
-    print_coverage(report["held_out_coverage"])
+    print_table(["threshold", "answered", "right"], _coverage_rows(coverage))
 
 
-def print_per_class(per_class: dict[str, dict[str, Any]]) -> None:
-    def shown(scores: dict[str, Any], name: str) -> str:
-        return f"{scores[name]:.3f}" if scores["rows"] else "-"
-
-    rows = (
-        [label, *(shown(scores, name) for name in ("precision", "recall", "f1")), scores["rows"]]
-        for label, scores in per_class.items()
-    )
-    print_table(["class", "precision", "recall", "F1", "rows"], rows)
+def _class_rows(per_class: dict[str, Any]) -> Iterable[list[Any]]:
+    for label, own in per_class.items():
+        scores = [f"{own[name]:.3f}" if own["rows"] else "-" for name in ("precision", "recall", "f1")]
+        yield [label, *scores, own["rows"]]
 
 
-def print_coverage(coverage: list[dict[str, Any]]) -> None:
+def _coverage_rows(coverage: list[dict[str, Any]]) -> list[list[str]]:
     """Without the thresholds that answer no row, or the same rows as the one before."""
     rows: dict[tuple[str, str], str] = {}
     for each in coverage:
         if each["answered"]:
             rows.setdefault((f"{each['answered']:.1%}", f"{each['accuracy']:.1%}"), f"{each['threshold']:g}")
-    print_table(["threshold", "answered", "right"], ([threshold, *rest] for rest, threshold in rows.items()))
+    return [[threshold, *rest] for rest, threshold in rows.items()]
 
 
 def print_score(result: dict[str, Any]) -> None:
     if "per_class" not in result:
         print_facts(result)
         return
-    print_per_class(result["per_class"])
-    print()
-    print_coverage(result["coverage"])
+    _print_classes(result["per_class"], result["coverage"])
     if result["mistakes"]:
         print("\nThe most confident mistakes:")
         _print_mistakes(result["mistakes"])
@@ -79,19 +82,51 @@ def print_score(result: dict[str, Any]) -> None:
 
 
 def _print_mistakes(mistakes: list[dict[str, Any]]) -> None:
-    rows = [
-        {"row": str(each["row"])}
-        | {name: plain(each[name]) or "(none)" for name in ("label", "prediction")}
-        | {"confidence": f"{each['confidence']:.3f}"}
-        | ({"text": each["text"]} if "text" in each else {})
-        for each in mistakes
-    ]
+    has_text = "text" in mistakes[0]
     others = list(dict.fromkeys(name for each in mistakes for name in each.get("columns", ())))
-    cells = ([each.get("columns", {}).get(name, "") for name in others] for each in mistakes)
-    print_rows([[*rows[0], *others], *([*row.values(), *own] for row, own in zip(rows, cells, strict=True))])
+    rows = [["row", "label", "prediction", "confidence", *["text"] * has_text, *others]]
+    for each in mistakes:
+        labels = [plain(each[name]) or "(none)" for name in ("label", "prediction")]
+        cells = [each.get("text")] * has_text + [each.get("columns", {}).get(name, "") for name in others]
+        rows.append([str(each["row"]), *labels, f"{each['confidence']:.3f}", *cells])
+    print_rows(rows)
 
 
 def draw_coverage(coverage: list[dict[str, Any]], path: Path) -> None:
     figure = echowell.plots.new_figure()
     echowell.plots.coverage(coverage, axes=figure.subplots())
     echowell.plots.save_figure(figure, path)
+
+
+def card(name: str, kind: str, facts: dict[str, Any], report: dict[str, Any], notes: dict[str, Any]) -> str:
+    """A model card in Markdown, from the `facts` and the `report` that `info` shows."""
+    scores = estimates(facts)
+    embedding = {key: value for key, value in facts.items() if key.startswith(("embedding", "bundled"))}
+    settings = {key: value for key, value in facts.items() if key not in {*scores, *embedding, "estimator"}}
+    blocks = [f"# {_text(name)}", f"This echowell `{kind}` {DOES[kind]}. Open it with `echowell.load`."]
+    if notes:
+        blocks += ["## Notes", _pairs(notes)]
+    if scores:
+        blocks += ["## Held-out figures", CAVEAT, _pairs(scores)]
+    if report:
+        per_class, coverage = report["held_out_per_class"], report["held_out_coverage"]
+        blocks.append(_table(["Label", "Precision", "Recall", "F1", "Rows"], _class_rows(per_class)))
+        blocks.append(_table(["Least probability", "Rows answered", "Right"], _coverage_rows(coverage)))
+    if embedding:
+        blocks += ["## Embedding", _pairs(embedding)]
+    return "\n\n".join([*blocks, "## Settings", _pairs(settings)])
+
+
+def _pairs(facts: dict[str, Any]) -> str:
+    return _table(["Name", "Value"], ([str(key).replace("_", " "), value] for key, value in facts.items()))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    lines = [header, ["---"] * len(header), *([_text(plain(cell)) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _text(text: str) -> str:
+    """The text on one line, with nothing that Markdown would take for markup or HTML."""
+    escaped = re.sub(r"[\\`*_\[\]|~#$]", r"\\\g<0>", printable(text))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;")

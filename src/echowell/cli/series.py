@@ -1,110 +1,98 @@
 """`echowell forecast` and `echowell detect`."""
 
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Argument, Option
+from typing import Any
 
 import echowell
-from echowell.cli import options
-from echowell.cli.options import Device, Reader, Seed, Units, reads
-from echowell.console import AsJson, print_json, print_message, stage
+from echowell.cli import flags
+from echowell.cli.flags import JSON, SERIES, Flag, takes
+from echowell.cli.given import Given
+from echowell.console import print_json, print_message, stage
 from echowell.errors import EchowellError
 
 NORMAL_SHARE = 1 / 3
 WORST_SHOWN = 10
 # Nobody has said that the first third is normal, so it may hold a long fault.
-GUESSED: dict[str, Any] = {"incident_share": 0.45}
+GUESSED = {"incident_share": 0.45}
+
+FILES = [
+    Flag("--plot PICTURE", Path, "Draw the result: a .png, .svg or .pdf file."),
+    Flag("--save MODEL", Path, "Save the fitted model."),
+    Flag("--model MODEL", Path, "Use a saved model, and fit nothing."),
+]
+HISTORY = [
+    Flag("DATA", str, "A table with a row for each date, or - for standard input.", default=...),
+    Flag("--input-column COLUMN", list[str], "An input that is known in advance, such as a price."),
+]
+FORECASTER = [
+    Flag("--holidays PLACE", str, "Learn the public holidays of a country or region: DE, DE-BY."),
+    Flag("--past-inputs COLUMN", list[str], "An input that is not known in advance."),
+    Flag("--season STEPS", list[int], "The length of a season, or 1 for none. Usually found for you.", 1),
+    Flag("--mode MODE", str, "direct or closed_loop, to forecast from lags alone. [default: auto]"),
+    *flags.RESERVOIR,
+]
+FORECASTS = [
+    Flag("--horizon N", int, "The steps to forecast. It is optional with --model.", 1, 10**6),
+    Flag("--coverage SHARE", float, "How often the interval should be right. [default: 0.9]", 0.01, 1),
+    Flag("--quantiles LEVELS", str, "Print these, such as 0.1,0.5,0.9, instead of the interval."),
+    Flag("--explain", bool, "Split each forecast into level, season, calendar and inputs."),
+    Flag("--totals", bool, "Add the totals for each id, and for all series."),
+]
+BACKTEST = Flag("--backtest N", int, "Also measure the errors on the last N horizons, by refitting.", 1)
+RECORDINGS = [
+    Flag("DATA...", list[str], "Recordings to check, or - to follow standard input line by line."),
+    Flag("--normal DATA", list[str], "A recording of normal running, to learn from."),
+    Flag("--normal-steps N", int, "Learn from the first N steps of DATA. [default: a third]", 1),
+]
+DETECTOR = [
+    Flag("--false-alarm-rate SHARE", float, "The share of normal steps that alarm. [default: 0.01]", 0, 0.5),
+    Flag("--preset NAME", str, "default, or small for a microcontroller."),
+    *flags.RESERVOIR,
+]
+ALARMS = [
+    Flag("--per-step", bool, "Print every step's score and alarm, instead of the episodes."),
+    Flag("--hindsight", bool, "Judge each step by later steps too."),
+    Flag("--threshold SCORE", float, "Raise an alarm above this score.", 0),
+    Flag("--min-steps N", int, "Leave out episodes of fewer steps.", 1),
+    Flag("--episodes", bool, "Print each episode as it opens and closes, instead of every step."),
+    flags.STATE,
+]
 
 
-@reads(f"{options.SERIES} input_column absent repeats")
-def forecast(
-    read: Reader,
-    data: Annotated[
-        str, Argument(metavar="DATA", help="A table with a row for each step; - for standard input.")
-    ],
-    horizon: Annotated[
-        int | None, Option(min=1, max=10**6, help="The steps to forecast. [default: that of --model]")
-    ] = None,
-    season: Annotated[
-        list[int] | None,
-        Option(min=1, help="The steps in a season; repeat for more; 1 for none. [default: found]"),
-    ] = None,
-    mode: Annotated[str, Option(help="direct, closed_loop or auto.")] = "auto",
-    coverage: Annotated[
-        float | None,
-        Option(min=0.01, max=1, help="The share of outcomes that the interval should hold. [default: 0.9]"),
-    ] = None,
-    quantiles: Annotated[
-        str | None, Option(metavar="LEVELS", help="Print these in place of the interval, as 0.1,0.5,0.9.")
-    ] = None,
-    holidays: Annotated[
-        str | None,
-        Option(metavar="PLACE", help="Learn the public holidays of a country or region: DE, DE-BY."),
-    ] = None,
-    past_inputs: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="An input that is not known in advance; repeat for more."),
-    ] = None,
-    explain: Annotated[
-        bool, Option("--explain", help="Add each forecast's level, season, calendar and inputs.")
-    ] = False,
-    totals: Annotated[bool, Option("--totals", help="Add the totals of each id column, and of all.")] = False,
-    backtest: Annotated[
-        int | None, Option(min=1, metavar="N", help="Also refit and score on each of the last N horizons.")
-    ] = None,
-    save: Annotated[Path | None, options.SAVE] = None,
-    model: Annotated[
-        Path | None,
-        Option("--model", metavar="MODEL", help="Forecast with this saved model, without fitting."),
-    ] = None,
-    units: Units = None,
-    seed: Seed = 0,
-    device: Device = None,
-    plot: Annotated[Path | None, options.picture("the forecast")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Forecast the columns of a table, or the series of a long one, with intervals, and print them as CSV."""
-    options.check_picture("--plot", plot, data)
-    options.check_files([save, plot], data)
-    if model:
-        for_fits: dict[str, Any] = {
-            "season": season or None,
-            "mode": None if mode == "auto" else mode,
-            "units": units,
-        }
-        for_fits |= {"holidays": holidays, "past_inputs": past_inputs or None}
-        options.refuse(
-            "is for a new fit, and --model is fitted already", **for_fits, save=save, seed=seed or None
-        )
-        forecaster = _load(model, "Forecaster").set_params(device=device or "cpu")
-    elif horizon is None:
+@takes(*HISTORY, *FORECASTS, BACKTEST, *FILES, *FORECASTER, JSON, flags.DEVICE, *SERIES, *flags.DATES)
+def forecast(given: Given) -> None:
+    """Forecast the series in a table, with intervals.
+
+    The table has a column for each series, or an --id-column that tells the series apart.
+    """
+    given.check_files("save plot")
+    if given.model:
+        given.refuse([*FORECASTER, "save"], "is for a new fit, and --model is fitted already")
+        model = given.saved_model("forecast", whole=bool(given.backtest))
+    elif given.horizon is None:
         raise EchowellError("--horizon is missing: give the steps to forecast, or a saved --model")
     else:
-        forecaster = echowell.Forecaster(
-            horizon, mode=mode, holidays=holidays, past_inputs=tuple(past_inputs or ())
-        )
-        if season:
-            forecaster.set_params(season=tuple(season) if season[1:] else season[0])
-        options.apply_settings(forecaster, seed=seed, units=units, device=device)
+        model = given.new_model("Forecaster", [*FORECASTER, "horizon", "device"])
+        model.set_params(past_inputs=tuple(given.past_inputs or ()))
+        if season := given.season:
+            model.set_params(season=tuple(season) if season[1:] else season[0])
 
-    history = read(data, input_column=[*(read.keywords["input_column"] or ()), *(past_inputs or ())]).read(
-        forecaster.schema_ if model else "Forecaster"
-    )
-    if not model:
-        forecaster.fit(history)
+    inputs = [*(given.input_column or ()), *(given.past_inputs or ())]
+    table = given.table(given.data, input_column=inputs)
+    history = table.read(model.schema_ if given.model else "Forecaster")
+    if not given.model:
+        model.fit(history)
     # A model that was fitted here goes on from where it ended, but keeps too little of its past to draw.
-    asked = {"coverage": coverage, "quantiles": quantiles, "explain": explain, "totals": totals}
-    answer = forecaster.answer(history if model or plot else None, horizon=horizon, **asked)
-    if save:
-        forecaster.save(save)
-    facts = {"settings": forecaster.describe(), "data": history.summary}
-    if backtest:
-        forecaster.set_params(horizon=horizon or forecaster.horizon)
-        facts["backtest"] = _backtest(forecaster, history, backtest, coverage or 0.9)
-    print_json(answer.json() | facts) if as_json else answer.write()
-    if plot:  # Last, so that a full disk does not cost the forecast.
-        echowell.plots.save_figure(echowell.plots.answer(answer), plot)
+    answer = model.answer(history if given.model or given.plot else None, **given.of(FORECASTS))
+    if given.save:
+        model.save(given.save)
+    facts = {"settings": model.describe(), "data": history.summary} if given.json else {}
+    if given.backtest:
+        model.set_params(**given.of("horizon"))
+        facts["backtest"] = _backtest(model, history, given.backtest, given.coverage or 0.9)
+    print_json(answer.json() | facts) if given.json else answer.write()
+    if given.plot:  # Last, so that a full disk does not cost the forecast.
+        echowell.plots.save_figure(echowell.plots.answer(answer), given.plot)
 
 
 def _backtest(forecaster: Any, history: Any, windows: int, coverage: float) -> dict[str, Any]:
@@ -122,9 +110,8 @@ def _backtest(forecaster: Any, history: Any, windows: int, coverage: float) -> d
         print_message(f"  {' '.join(str(own[name]) for name in names)}: {_figures(own)}")
     if series[WORST_SHOWN:]:
         print_message(f"  These have the largest errors. --json has all {len(series):,} series.")
-    return (
-        {"windows": windows} | {name: total[name] for name in total if name not in names} | {"series": series}
-    )
+    scores = {name: total[name] for name in total if name not in names}
+    return {"windows": windows, **scores, "series": series}
 
 
 def _figures(scores: dict[str, Any]) -> str:
@@ -132,87 +119,40 @@ def _figures(scores: dict[str, Any]) -> str:
     return f"mean absolute error {scores['mae']:.4g}{shares}"
 
 
-@reads(options.SERIES)
-def detect(
-    read: Reader,
-    data: Annotated[
-        list[str] | None,
-        Argument(metavar="DATA...", help="Recordings to check; - to follow standard input line by line."),
-    ] = None,
-    normal: Annotated[
-        list[str] | None, Option(metavar="DATA", help="Recordings of normal running; repeat for more.")
-    ] = None,
-    normal_steps: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Learn from the first N steps of DATA. [default: a third]"),
-    ] = None,
-    model_path: Annotated[
-        Path | None, Option("--model", metavar="MODEL", help="Use a saved detector, and learn nothing.")
-    ] = None,
-    save: Annotated[Path | None, options.SAVE] = None,
-    false_alarm_rate: Annotated[
-        float | None, Option(min=0, max=0.5, help="The share of normal steps with an alarm. [default: 0.01]")
-    ] = None,
-    per_step: Annotated[
-        bool, Option("--per-step", help="Print every step's score and alarm, instead of the episodes.")
-    ] = False,
-    hindsight: Annotated[bool, Option("--hindsight", help="Judge each step by later steps too.")] = False,
-    threshold: Annotated[
-        float | None, Option(min=0, metavar="X", help="The score above which a step is an alarm.")
-    ] = None,
-    min_steps: Annotated[int | None, Option(min=1, metavar="N", help="Leave out shorter episodes.")] = None,
-    episodes: Annotated[
-        bool, Option("--episodes", help="On standard input, print each episode as it opens and closes.")
-    ] = False,
-    state: options.State = None,
-    plot: Annotated[Path | None, options.picture("the episodes")] = None,
-    preset: Annotated[str | None, Option(help="default, or small for a microcontroller.")] = None,
-    units: Units = None,
-    seed: Seed = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Learn how sensors behave in normal running, and print the episodes in which they do not, as CSV."""
-    data, normal = data or [], normal or []
-    if sum(map(bool, (normal, normal_steps, model_path))) > 1:
+@takes(*RECORDINGS, *FILES, *ALARMS, *DETECTOR, JSON, *SERIES)
+def detect(given: Given) -> None:
+    """Find where sensor readings stop being normal.
+
+    Each run of alarms is an episode, and is printed as a row of CSV.
+    """
+    if len(given.of("normal normal_steps model")) > 1:
         raise EchowellError("--normal, --normal-steps and --model each say what is normal: give one of them")
-    if not data and (plot or not (normal and save)):
-        raise EchowellError("give the DATA to check, or --normal and --save to learn a detector for later")
-    if not data:
-        options.refuse("is not saved: give it with the DATA", threshold=threshold, min_steps=min_steps)
-    if state and not (data and (normal or model_path)):
+    if not given.data:
+        if given.plot or not (given.normal and given.save):
+            raise EchowellError("give the DATA to check, or --normal and --save to learn a detector")
+        given.refuse("threshold min_steps", "is not saved: give it with the DATA")
+    has_detector = bool(given.normal or given.model)
+    if given.state and not (given.data and has_detector):
         raise EchowellError("--state needs - as the DATA, and a detector from --model or --normal")
-    options.check_files([save, plot, state], *data, *normal)
-    options.check_picture("--plot", plot, *data, *normal, model_path)
+    given.check_files("save plot state")
 
-    checked: Any = read(data) if data else None
-    settings: dict[str, Any] = {"false_alarm_rate": false_alarm_rate, "preset": preset, "units": units}
-    if model_path:
-        options.refuse(f"is settled by {model_path}", **settings, seed=seed or None)
-        model = _load(model_path, "AnomalyDetector")
+    checked = given.table(given.data) if given.data else None
+    if given.model:
+        given.refuse(DETECTOR, f"is settled by {given.model}")
+        model = given.saved_model("detect", whole=bool(given.save))
     else:
-        usual = (read(normal) if normal else checked).read("AnomalyDetector").stored()
-        if not normal:
-            checked, usual = usual, usual.beginnings(normal_steps or NORMAL_SHARE).stored()
+        usual = given.table(given.normal or given.data).read("AnomalyDetector").stored()
+        if not given.normal:
+            checked, usual = usual, usual.beginnings(given.normal_steps or NORMAL_SHARE).stored()
         at_the_start = " at the start, taken to be normal: --normal or --normal-steps gives others"
-        print_message(f"Learning from {usual.rows:,} steps{'' if normal else at_the_start}")
-        model = echowell.AnomalyDetector(**{} if normal or normal_steps else GUESSED)
-        options.apply_settings(model, **settings, seed=seed)
+        print_message(f"Learning from {usual.rows:,} steps{'' if given.normal else at_the_start}")
+        model = given.new_model("AnomalyDetector", DETECTOR)
         with stage("Learning"):
-            model.fit(usual)
-    if save:
-        model.save(save)
-    if data:
-        follow = data == ["-"] and bool(normal or model_path) and not (plot or as_json)
-        asked = {"per_step": per_step, "hindsight": hindsight, "threshold": threshold, "min_steps": min_steps}
-        answer = model.answer(checked, **asked, episodes=episodes, follow=follow, state=state)
-        answer.write(as_json=as_json)
-        if plot:
-            echowell.plots.save_figure(echowell.plots.answer(answer), plot)
-
-
-def _load(path: Path, kind: str) -> Any:
-    model = options.load_model(path)
-    if model.schema_.kind != kind:
-        options.check_predicts_rows(path, model.schema_.kind)
-        raise EchowellError(f"{path} holds a {model.schema_.kind}: use `echowell predict` for it")
-    return model
+            model.set_params(**{} if given.normal or given.normal_steps else GUESSED).fit(usual)
+    if given.save:
+        model.save(given.save)
+    if given.data:
+        follow = given.data == ["-"] and has_detector and not (given.plot or given.json)
+        (answer := model.answer(checked, **given.of(ALARMS), follow=follow)).write(as_json=given.json)
+        if given.plot:
+            echowell.plots.save_figure(echowell.plots.answer(answer), given.plot)

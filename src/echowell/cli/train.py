@@ -1,199 +1,209 @@
-"""`echowell train`."""
+"""`echowell train` and `echowell tune`."""
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import BadParameter, Option
+from typer import BadParameter
 
 import echowell
-from echowell.cli import options
-from echowell.cli.options import Reader, reads, refuse
-from echowell.cli.report import estimates, held_out_report, print_held_out, print_score
-from echowell.console import AsJson, print_facts, print_json
+from echowell.cli import flags
+from echowell.cli.flags import FEATURES, JSON, LABELLED, LEARNING, LONG_JOBS, TO_MODEL, Flag, takes
+from echowell.cli.given import Given
+from echowell.cli.report import estimates, print_held_out, print_score
+from echowell.console import plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError
 
-LABELS_SHOWN = 20
-# The flags that an earlier model settles.
-SETTINGS = "preset embedding layer precision max_tokens ngrams units input_scaling balanced seed"
+LABELS_SHOWN, TRIALS, TRIALS_SHOWN = 20, 40, 5
+# An earlier model settles these.
+FIXED = [
+    *(flag for flag in LEARNING if flag is not flags.DEVICE),
+    Flag("--layer N", int, "Which layer of the encoder to read, from 1."),
+    Flag("--precision TYPE", str, "Run the encoder in float32, int8 or bfloat16."),
+    Flag("--max-tokens N", int, "Read only the first N tokens of each text."),
+    Flag("--ngrams/--no-ngrams", bool, "Also learn from words and short phrases. [default: yes]"),
+    Flag("--input-scaling X", float, "How hard the inputs drive the reservoir. [default: automatic]"),
+    Flag("--balanced", bool, "Weigh rare labels as much as common ones."),
+]
+CHANGEABLE = [
+    Flag("--ridge X", float, "The penalty on large weights. [default: automatic]"),
+    Flag("--updatable", bool, "Keep the statistics that --update and `merge` need."),
+    flags.DEVICE,
+]
+TRAINING = [
+    flags.DATA._replace(default=None),
+    TO_MODEL,
+    Flag("--test DATA", list[str], "Labelled data to score the model on."),
+    Flag("--regression", bool, "Learn the labels as numbers, not as classes."),
+    Flag("--per-step", bool, "Label each row of a recording, not the whole recording."),
+    Flag("--validation DATA", list[str], "Texts to choose settings on, instead of held-out rows."),
+    Flag("--labels FILE", str, "A table of labels and what they mean. DATA is then optional."),
+    Flag("--bundle", bool, "Put the encoder or the word vectors inside the model's file."),
+    Flag("--update MODEL", Path, "Add DATA to this model, in place unless -o is given."),
+    Flag("--forget DATA", list[str], "Rows to take out of the --update model."),
+    Flag("--like MODEL", Path, "Copy this model's settings and weights, to `merge` the two."),
+    Flag("--cache FOLDER", Path, "Keep up to 20 GB of the encoder's work for later runs."),
+    Flag("--weight-column COLUMN", str, "How much each text counts."),
+    Flag("--group-column COLUMN", str, "Texts that agree here are held out together."),
+]
+TUNING = [
+    Flag("DATA", str, "Labelled texts or recordings; with --horizon, series to forecast.", default=...),
+    TO_MODEL,
+    Flag("--trials N", int, "Try N settings in all. [default: 40, or no limit with --seconds]", 1),
+    Flag("--seconds S", float, "Start no trial after this much searching."),
+    Flag("--horizon N", int, "Tune a forecaster of N steps ahead.", 1, 10**6),
+    Flag("--validation DATA", str, "A file to score the trials on. [default: a fifth of DATA]"),
+]
 
 
-def _files(meaning: str) -> Any:
-    return Option(metavar="DATA", help=meaning)
+@takes(*LABELLED, FEATURES, *TRAINING, *FIXED, *CHANGEABLE, *LONG_JOBS, JSON)
+def train(given: Given) -> None:
+    """Train a model on labelled texts or recordings.
 
-
-def _model(meaning: str) -> Any:
-    return Option(metavar="MODEL", help=meaning)
-
-
-@dataclass
-class Flags:
-    read: Reader
-    data: Annotated[list[str] | None, options.DATA] = None
-    output: Annotated[Path | None, options.MODEL_OUTPUT] = None
-    test: Annotated[list[str] | None, _files("A file to evaluate on; repeat for more.")] = None
-    validation: Annotated[
-        list[str] | None, _files("Texts to choose and calibrate on, instead of left-out rows.")
-    ] = None
-    preset: options.Preset = None
-    embedding: options.Embedding = None
-    layer: Annotated[int | None, Option(help="The encoder's layer to read, from 1.")] = None
-    precision: Annotated[str | None, Option(help="The encoder's: float32, int8 or bfloat16.")] = None
-    max_tokens: Annotated[int | None, Option(help="Cut each text here. [default: read in full]")] = None
-    ngrams: Annotated[bool | None, Option(help="Add a readout of n-grams. [default: yes]")] = None
-    units: options.Units = None
-    input_scaling: Annotated[float | None, Option(help="Of the reservoir. [default: automatic]")] = None
-    ridge: Annotated[float | None, Option(help="The readout's penalty. [default: automatic]")] = None
-    balanced: Annotated[bool | None, Option("--balanced", help="Weigh every class alike.")] = None
-    seed: Annotated[int | None, Option(min=0, help="The seed of the reservoir. [default: 0]")] = None
-    regression: Annotated[
-        bool, Option("--regression", help="Learn each label as a number, and not as a class.")
-    ] = False
-    labels: Annotated[
-        str | None,
-        Option(metavar="FILE", help="A table of labels and their descriptions. With it, DATA is optional."),
-    ] = None
-    per_step: Annotated[
-        bool, Option("--per-step", help="Learn a label for each row of a recording, and not one for all.")
-    ] = False
-    bundle: Annotated[bool, Option("--bundle", help="Put the encoder or the vectors inside the model.")] = (
-        False
-    )
-    updatable: Annotated[
-        bool | None, Option("--updatable", help="Keep the statistics that --update and `merge` need.")
-    ] = None
-    update: Annotated[Path | None, _model("Add DATA to this model, in place unless -o is given.")] = None
-    forget: Annotated[
-        list[str] | None, _files("With --update: take these rows out of the model, before adding any.")
-    ] = None
-    like: Annotated[Path | None, _model("Use this model's settings and weights, to merge with it.")] = None
-    checkpoint: options.Checkpoint = None
-    cache: Annotated[
-        Path | None,
-        Option(metavar="FOLDER", help="Keep up to 20 GB of the encoder's outputs for later runs."),
-    ] = None
-    scheduler: options.Scheduler = None
-    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu"
-    as_json: AsJson = False
-
-    def values(self, names: str) -> dict[str, Any]:
-        """These flags, which may be those of the reader. One that was not given is None."""
-        every = vars(self) | self.read.keywords
-        return {name: None if every[name] == [] else every[name] for name in names.split()}
-
-
-@reads(f"{options.LABELLED} feature_column weight_column group_column", Flags)
-def train(flags: Flags) -> None:
-    """Train a model on labelled texts or time series. Texts need not fit in memory."""
-    started, output = time.perf_counter(), _checked_output(flags)
-    model, schema, examples = _open(flags)
+    For example: echowell train tickets.csv -o tickets.esn
+    """
+    started = time.perf_counter()
+    _check_flags(given)
+    model, schema, examples = _open(given)
     # The other files are read now, so that a fault in them does not come to light only after the training.
-    forgotten = flags.read(flags.forget).read(schema).stored() if flags.forget else None
+    forgotten = given.table(given.forget).read(schema).stored() if given.forget else None
     testing, validating = (
-        flags.read(paths, weight_column=None, group_column=None).read(schema).stored() if paths else None
-        for paths in (flags.test, flags.validation)
+        given.table(paths, weight_column=None, group_column=None).read(schema).stored() if paths else None
+        for paths in (given.test, given.validation)
     )
     examples = examples.stored() if examples and testing else examples
-    updatable = flags.updatable or bool(flags.update or flags.like) or None
-    options.apply_settings(model, **flags.values(f"{SETTINGS} ridge device"), updatable=updatable)
-    if flags.labels:
-        described = echowell.Data(flags.labels, **flags.values("encoding"))
-        model.set_params(label_descriptions=described.descriptions())
+    if given.labels:
+        model.label_descriptions = echowell.Data(given.labels, encoding=given.encoding).descriptions()
 
     with ExitStack() as stack:
-        if flags.cache is not None:
-            stack.enter_context(echowell.embedding_cache(flags.cache))
-        if flags.scheduler is not None:
-            stack.enter_context(echowell.distributed.connect(flags.scheduler))
-        _learn(flags, model, examples, forgotten, validating)
-        _save(flags, model, output)
-        summary: dict[str, Any] = {"model": str(output), "train_rows": examples.rows if examples else 0}
-        summary |= estimates(model) | ({"forgotten_rows": forgotten.rows} if forgotten else {})
+        if given.cache is not None:
+            stack.enter_context(echowell.embedding_cache(given.cache))
+        if given.scheduler is not None:
+            stack.enter_context(echowell.distributed.connect(given.scheduler))
+        _learn(given, model, examples, forgotten, validating)
+        _save(given, model)
+        summary: dict[str, Any] = {"model": str(given.output), "train_rows": examples.rows if examples else 0}
+        summary |= estimates(model.describe()) | ({"forgotten_rows": forgotten.rows} if forgotten else {})
         summary["seconds"] = time.perf_counter() - started
-        if examples and not (flags.update or validating):  # Otherwise the accuracy is that of other rows.
+        if examples and not (given.update or validating):  # Otherwise the accuracy is that of other rows.
             examples.warn_if_unlearnt(summary.get("held_out_accuracy"))
-        if not flags.as_json:  # The model is saved, even if the test is refused.
+        if not given.json:  # The model is saved, even if the test is refused.
             print_facts(summary)
         result = model.evaluate(testing, trained_on=examples) if testing else {}
 
-    if flags.as_json:
+    if given.json:
         summary["understood"] = examples.summary() if examples else {}
-        print_json(summary | held_out_report(model) | result)
+        print_json(summary | model.held_out_scores() | result)
     elif result:
         print()
         print_score(result)
     else:
-        print_held_out(held_out_report(model), LABELS_SHOWN)
+        print_held_out(model.held_out_scores(), LABELS_SHOWN)
 
 
-def _checked_output(flags: Flags) -> Path:
-    """Where to save the model. Raises for flags that do not go together."""
-    if flags.forget and not flags.update:
+def _check_flags(given: Given) -> None:
+    """Raise for flags that do not go together. Without -o, the output is the model to update."""
+    given.output = given.output or given.update
+    if given.forget and not given.update:
         raise EchowellError("--forget takes rows out of a model: name that model with --update")
-    if not (flags.data or flags.forget or flags.labels):
+    if not (given.data or given.forget or given.labels):
         raise BadParameter("give the files to learn from", param_hint="DATA...")
-    if (output := flags.output or flags.update) is None:
+    if given.output is None:
         raise BadParameter("give the file to save the model in", param_hint="--output")
-    sources = (path for paths in flags.values("data test validation forget").values() for path in paths or ())
-    options.check_files([output, flags.checkpoint], *sources, flags.labels)
-    if (like := flags.like) and like.resolve() == output.resolve():
-        raise EchowellError(
-            f"--like would replace {like} and lose its rows: give another -o, or use --update"
-        )
-    if flags.regression:
-        refuse("does not go with --regression", **flags.values("labels balanced updatable update like"))
-    if flags.scheduler:
-        refuse("is on this machine, and does not go with --scheduler", cache=flags.cache)
-    if flags.update:
-        refuse("does not go with --update", **flags.values("like validation group_column"))
-    if not (flags.data or flags.forget):
-        columns = flags.values("text_column feature_column")
-        refuse("goes with the first rows, which --update adds later, and there is no DATA", **columns)
-    return output
+    given.check_files("output checkpoint")
+    if (like := given.like) and like.resolve() == given.output.resolve():
+        raise EchowellError(f"--like would overwrite {like} and its rows: give another -o, or use --update")
+    if given.regression:
+        given.refuse("labels balanced updatable update like", "does not go with --regression")
+    if given.scheduler:
+        given.refuse("cache", "is on this machine, and does not go with --scheduler")
+    if given.update:
+        given.refuse("like validation group_column", "does not go with --update")
+    if not (given.data or given.forget):
+        given.refuse("text_column feature_column", "goes with the first rows, and there is no DATA")
 
 
-def _open(flags: Flags) -> tuple[Any, Any, Any]:
+def _open(given: Given) -> tuple[Any, Any, Any]:
     """The model to fit, the schema by which to read further files, and the examples if there are any."""
-    table = flags.read(flags.data) if flags.data else None
-    if earlier := flags.update or flags.like:
-        refuse(f"is settled by {earlier}", **flags.values(SETTINGS))
-        if (schema := (model := options.load_model(earlier)).schema_).kind != "TextClassifier":
-            raise EchowellError(
-                f"--update and --like are for texts with labels, and {earlier} reads time series or scores"
-            )
+    table = given.table(given.data) if given.data else None
+    if earlier := given.update or given.like:
+        given.refuse(FIXED, f"is settled by {earlier}")
+        if (schema := (model := echowell.load(earlier, allow_stream=False)).schema_).kind != "TextClassifier":
+            raise EchowellError(f"--update and --like are for texts with labels, not for a {schema.kind}")
+        model.set_params(**given.of("ridge device"), updatable=True)
     else:
-        kind = table.suits(**flags.values("regression per_step")) if table else "TextClassifier"
-        schema, model = echowell.Schema(kind), getattr(echowell, kind)(random_state=0)
+        kind = table.suits(**given.of("regression per_step")) if table else "TextClassifier"
+        schema, model = echowell.Schema(kind), given.new_model(kind, [*FIXED, *CHANGEABLE])
     if not schema.reads_texts:
-        refuse("is for texts", **flags.values("validation labels checkpoint cache scheduler"))
+        given.refuse("validation labels checkpoint cache scheduler", "is for texts")
     examples = table.read(schema) if table else None
     return model, examples.schema if examples else schema, examples
 
 
-def _learn(flags: Flags, model: Any, examples: Any, forgotten: Any, validating: Any) -> None:
+def _learn(given: Given, model: Any, examples: Any, forgotten: Any, validating: Any) -> None:
     # The checkpoint stays until the model is saved.
-    resuming = {"checkpoint": flags.checkpoint, "keep_checkpoint": True} if flags.checkpoint else {}
+    resuming = {"checkpoint": given.checkpoint, "keep_checkpoint": True} if given.checkpoint else {}
     if forgotten:
         model.forget(forgotten)
-    if not flags.update:
-        more = {"validation_data": validating, "like": flags.like and model}
+    if not given.update:
+        more = {"validation_data": validating, "like": given.like and model}
         model.fit(examples or [], **{name: each for name, each in more.items() if each}, **resuming)
     elif examples:
         if model.n_samples_seen_ and set(examples.stored().schema.checksums) & set(model.schema_.checksums):
-            raise EchowellError(f"{flags.update} has already learnt this file: give only new rows")
+            raise EchowellError(f"{given.update} has already learnt this file: give only new rows")
         model.partial_fit(examples, **resuming)
 
 
-def _save(flags: Flags, model: Any, output: Path) -> None:
-    notes: dict[str, Any] | None = None if flags.update else {}
+def _save(given: Given, model: Any) -> None:
+    notes: dict[str, Any] | None = None if given.update else {}
     try:
-        model.save(output, notes=notes, bundle=flags.bundle or None)
+        model.save(given.output, notes=notes, bundle=given.bundle)
     except EchowellError as error:
-        if not flags.bundle:
+        if not given.bundle:
             raise
-        model.save(output, notes=notes)
-        raise EchowellError(f"{error.spelt()}. {output} was saved without its embedding") from error
-    if flags.checkpoint is not None:
-        flags.checkpoint.unlink(missing_ok=True)
+        model.save(given.output, notes=notes)
+        raise EchowellError(f"{error.spelt()}. {given.output} was saved without its embedding") from error
+    if given.checkpoint is not None:
+        given.checkpoint.unlink(missing_ok=True)
+
+
+@takes(*TUNING, *LEARNING, *LONG_JOBS, JSON, *LABELLED, FEATURES, *flags.DATES)
+def tune(given: Given) -> None:
+    """Search for better settings, and train a model with them."""
+    started = time.perf_counter()
+    given.check_files("output checkpoint")
+    table = given.table(given.data)
+    training = table.read("Forecaster" if given.horizon else table.suits())
+    model = echowell.tune(
+        given.new_model(training.schema.kind, [*LEARNING, "horizon"]),
+        training,
+        trials=given.trials or (TRIALS if given.seconds is None else None),
+        validation_data=given.table(given.validation) if given.validation else None,
+        **given.of("seconds checkpoint scheduler"),
+    )
+    if given.output:
+        model.save(given.output)
+    facts = {"model": given.output and str(given.output), "seconds": time.perf_counter() - started}
+    if given.json:
+        print_json(asdict(model.tuning_) | facts | ({"data": training.summary} if given.horizon else {}))
+    else:
+        _print_trials(model.tuning_, facts)
+
+
+def _print_trials(tuning: Any, summary: dict[str, Any]) -> None:
+    defaults, sign = tuning.trials[0], 1 if tuning.metric == "nrmse" else -1
+    scored = [trial for trial in tuning.trials if trial.error is None]
+    shown = sorted(scored, key=lambda trial: (trial is not tuning.best, sign * trial.score))[:TRIALS_SHOWN]
+    names = list(tuning.trials[-1].settings)
+    print_table(
+        ["trial", tuning.metric, *(name.removeprefix("reservoir__").replace("_", " ") for name in names)],
+        (
+            [trial.number, f"{trial.score:.4f}", *(plain(trial.settings.get(name, "auto")) for name in names)]
+            for trial in (shown if defaults in shown else [*shown, defaults])
+        ),
+    )
+    print("\nThe best trial is first, and trial 0 is untuned. The scores are on the validation data.\n")
+    counts = {"trials": len(tuning.trials), "failed_trials": len(tuning.trials) - len(scored)}
+    print_facts(counts | summary | {"model": summary["model"] or "not saved: give -o MODEL"})

@@ -11,17 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from echowell import checks, metrics, modelfile
+from echowell import checks, metrics
 from echowell.arrays import Booleans, Floats
 from echowell.core.outputs import Classes
 from echowell.data.answer import Answer, Curve, Part
 from echowell.data.cells import NULL, rounded, typed
 from echowell.data.examples import Piece
-from echowell.data.schema import Schema
 from echowell.data.table import Table, distinct
-from echowell.engine.dispatch import quick_start
 from echowell.errors import EchowellError
 from echowell.runtime import devices
+
+Lists = dict[str, list[Any]]
+"""An answer's rows as its JSON has them. `Columns` are the same rows as its table has them."""
+Columns = list[tuple[str, Sequence[str]]]
 
 UNSURE, SEPARATOR, TOKENS_SHOWN = "unsure", "|", 10
 FOR_CLASSES = ("keep_columns", "top", "threshold", "probabilities")
@@ -61,30 +63,32 @@ class Asked:
     follow: bool = False
     state: str | os.PathLike[str] | None = None
 
-    def check(self, kind: str) -> None:
-        for each in fields(self):
-            if (value := getattr(self, name := each.name)) is None or value is each.default:
-                continue
-            if name == "state":
-                if not (self.follow and JOBS[kind][0].startswith("signals")) or self.hindsight:
-                    raise EchowellError(
-                        "--state is for a model of steps that answers standard input line by line: give - as "
-                        "the data, without -o, --json, --hindsight or --plot"
-                    )
-                continue
-            if name not in (*JOBS[kind][1], "lazy", "follow"):
-                takers = " and ".join(other for other in JOBS if name in JOBS[other][1])
-                raise EchowellError(
-                    f"--{name.replace('_', '-')} is for {takers}, not for {kind}: leave it out"
-                )
-            if name in ("top", "horizon", "min_steps"):
-                checks.whole(name, value)
-            elif name == "threshold" and kind == "AnomalyDetector":
-                checks.number(name, value)
-            elif name in ("threshold", "max_novelty", "coverage"):
-                checks.number(name, value, most=1, above=name == "coverage")
-            elif name != "quantiles":
-                checks.flag(name, value)
+
+def _checked(kind: str, options: dict[str, Any]) -> Asked:
+    """Raises `EchowellError` for an option that does not suit this kind of model, or for a bad value."""
+    module, suitable = JOBS[kind]
+    for name, value in options.items():
+        if name not in Asked.__annotations__:
+            raise checks.refuse("an option of answer", name, f"one of {', '.join(suitable)}")
+        if value is None or value is getattr(Asked, name):
+            continue
+        if name not in (*suitable, "lazy", "follow", "state"):
+            takers = " and ".join(other for other in JOBS if name in JOBS[other][1])
+            raise EchowellError(f"--{name.replace('_', '-')} is for {takers}, not for {kind}: leave it out")
+        if name in ("top", "horizon", "min_steps"):
+            checks.whole(name, value)
+        elif name in ("threshold", "max_novelty", "coverage"):
+            most = np.inf if kind == "AnomalyDetector" else 1
+            checks.number(name, value, most=most, above=name == "coverage")
+        elif name not in ("quantiles", "state"):
+            checks.flag(name, value)
+    asked = Asked(**options)
+    if asked.state is not None and (asked.hindsight or not (asked.follow and module.startswith("signals"))):
+        raise EchowellError(
+            "--state is for a model of steps that answers standard input line by line: give - as "
+            "the data, without -o, --json, --hindsight or --plot"
+        )
+    return replace(asked, lazy=asked.lazy or asked.follow)
 
 
 class Answering:
@@ -120,45 +124,15 @@ class Answering:
 
         Raises `EchowellError`, with the file and the line, for data that is faulty or contradicts `schema_`.
         """
-        module, suitable = JOBS[self.schema_.kind]
-        for unknown in options.keys() - {each.name for each in fields(Asked)}:
-            raise checks.refuse("an option of answer", unknown, f"one of {', '.join(suitable)}")
-        asked = Asked(**options)
-        asked.check(self.schema_.kind)
-        asked = replace(asked, lazy=asked.lazy or asked.follow)
-        job = import_module(f"echowell.{module}")
+        schema = self.schema_
+        asked, job = _checked(schema.kind, options), import_module(f"echowell.{JOBS[schema.kind][0]}")
         with devices.using(self.device):
-            answer: Answer = job.answer(self._fitted, self.schema_, data, asked)
+            answer: Answer = job.answer(self._fitted, schema, data, asked)
             if not asked.lazy:
                 return replace(answer, _parts=list(answer._parts))
             # A part that is made later is still made on this device.
             next_part = partial(copy_context().run, next, iter(answer._parts), None)
             return replace(answer, _parts=iter(next_part, None))
-
-
-class Predictor(Answering):
-    """A saved model that only gives its `answer`. It opens in far less time than `load` takes.
-
-    Args:
-        path: A file that `save` or a command wrote.
-        embedding: A copy of a text model's embedding, as in `load`.
-        device: "cpu", "cuda" or "cuda:N".
-    """
-
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        embedding: str | os.PathLike[str] | None = None,
-        device: str = "cpu",
-    ) -> None:
-        saved = modelfile.read_estimator(path, embedding, to_predict=True)
-        self._fitted, self.schema_, self.device = saved.model, saved.schema, device
-
-    def answer(self, data: Any = None, **options: Any) -> Answer:
-        """As an estimator's `answer`. Small inputs are run without compiling anything."""
-        with quick_start():
-            return super().answer(data, **options)
 
 
 @dataclass(frozen=True)
@@ -192,8 +166,8 @@ def row_answer(
                 f"{table.source.name if table else 'a later file'} has other columns than the first file: "
                 "predict them one at a time, or pass --labels-only"
             )
-        lists = _label_lists(each, classes, asked) if classes else _number_lists(each)
-        names, added = zip(*_columns(lists, classes, each.piece.schema, asked.top), strict=True)
+        lists, columns = _labels(each, classes, asked) if classes else _numbers(each)
+        names, added = zip(*columns, strict=True)
         return Part(distinct([*kept_names, *names]), [*(table.columns if table else []), *added], lists)
 
     facts = {"classes": classes.labels.tolist()} if classes and asked.probabilities else {}
@@ -202,35 +176,61 @@ def row_answer(
     return Answer(parts, facts.copy, kept.delimiter if kept else None, is_bare, curves)
 
 
-def _number_lists(scored: Scored) -> dict[str, list[Any]]:
-    lists = {"predictions": scored.scores.tolist()}
+def _numbers(scored: Scored) -> tuple[Lists, Columns]:
+    scores = scored.scores.astype(float)
+    lists: Lists = {"predictions": scores.tolist()}
+    cells = rounded(scores, "") if scores.ndim == 1 else [label_cell(row, ",") for row in scores.tolist()]
+    columns: Columns = [("prediction", cells)]
     if scored.explain:
-        lists["explanations"] = [scored.explain(row, np.ones(1)) for row in range(len(scored.scores))]
-    return lists
+        lists["explanations"] = [scored.explain(row, np.ones(1)) for row in range(len(scores))]
+        columns.append(("explanation", list(map(_explanation, lists["explanations"]))))
+    return lists, columns
 
 
-def _label_lists(scored: Scored, classes: Classes, asked: Asked) -> dict[str, list[Any]]:
-    labels, table = classes.labels.tolist(), classes.probabilities(scored.scores)
-    decided = metrics.decide(table, classes.multilabel, asked.threshold, classes.threshold)
+def _labels(scored: Scored, classes: Classes, asked: Asked) -> tuple[Lists, Columns]:
+    labels, table = classes.labels.tolist(), classes.probabilities(scored.scores).astype(float)
     best = table.argmax(axis=1)
+    predictions, cells = _decisions(scored, classes, table, asked)
+    lists: Lists = {"predictions": predictions}
+    columns: Columns = [("prediction", cells)]
+    if asked.top:
+        lists["top"] = top_labels(table, labels, asked.top, asked.threshold or 0)
+        for rank in range(min(asked.top, len(labels))):
+            pairs = [ranked[rank] if rank < len(ranked) else None for ranked in lists["top"]]
+            columns.append((f"top_{rank + 1}", [label_cell(pair[0]) if pair else NULL for pair in pairs]))
+            shares = [typed(f"{pair[1]:.4f}", pair[1]) if pair else NULL for pair in pairs]
+            columns.append((f"probability_{rank + 1}", shares))
+    if asked.probabilities:
+        lists["probabilities"] = table.tolist()
+        columns += [(str(label), rounded(table[:, at], ".4f")) for at, label in enumerate(labels)]
+    if scored.explain:
+        lists["explanations"] = [scored.explain(row, classes.direction(at)) for row, at in enumerate(best)]
+        columns.append(("explanation", list(map(_explanation, lists["explanations"]))))
+    if asked.threshold is not None or scored.novelty is not None:
+        lists["best_guesses"] = classes.labels[best].tolist()
+        columns.append(("best_guess", list(map(label_cell, lists["best_guesses"]))))
+    if scored.novelty is not None:
+        lists["novelty"] = scored.novelty.tolist()
+        columns.append(("novelty", rounded(lists["novelty"], ".4f")))
+    return lists, columns
+
+
+def _decisions(scored: Scored, classes: Classes, table: Floats, asked: Asked) -> tuple[list[Any], list[str]]:
+    """From a table of probabilities: each row's label, list of labels or None, and its cell."""
+    labels, unsure = classes.labels.tolist(), UNSURE
+    decided = metrics.decide(table, classes.multilabel, asked.threshold, classes.threshold)
     if scored.novelty is not None and asked.max_novelty is not None:
         decided[scored.novelty > asked.max_novelty] = False
     if scored.unreadable is not None:
         decided[scored.unreadable] = False
-    chosen = [[labels[at] for at in np.flatnonzero(row)] for row in decided]
-    predictions = chosen if classes.multilabel else [own[0] if own else None for own in chosen]
-    lists: dict[str, list[Any]] = {"predictions": predictions}
-    if asked.top:
-        lists["top"] = top_labels(table, labels, asked.top, asked.threshold or 0)
-    if asked.probabilities:
-        lists["probabilities"] = table.tolist()
-    if scored.explain:
-        lists["explanations"] = [scored.explain(row, classes.direction(at)) for row, at in enumerate(best)]
-    if asked.threshold is not None or scored.novelty is not None:
-        lists["best_guesses"] = [labels[at] for at in best]
-    if scored.novelty is not None:
-        lists["novelty"] = scored.novelty.tolist()
-    return lists
+    if classes.multilabel:
+        sets = [classes.labels[row].tolist() for row in decided]
+        return sets, [label_cell(own, scored.piece.schema.label_separator or SEPARATOR) for own in sets]
+    while unsure in labels:
+        unsure = f"({unsure})"
+    values, cells = [*labels, None], [*map(label_cell, labels), typed(unsure, None)]
+    places = np.where(decided.any(axis=1), decided.argmax(axis=1), len(labels)).tolist()
+    return [values[at] for at in places], [cells[at] for at in places]
 
 
 def top_labels(table: Floats, labels: list[Any], count: int, least: float) -> list[list[tuple[Any, float]]]:
@@ -240,29 +240,6 @@ def top_labels(table: Floats, labels: list[Any], count: int, least: float) -> li
         [(labels[at], float(row[at])) for at in own if row[at] >= least]
         for row, own in zip(table, orders, strict=True)
     ]
-
-
-def _columns(
-    lists: dict[str, list[Any]], classes: Classes | None, schema: Schema, top: int | None
-) -> Iterator[tuple[str, Sequence[str]]]:
-    labels, unsure = classes.labels.tolist() if classes else [], UNSURE
-    while unsure in labels:
-        unsure = f"({unsure})"
-    joiner = (schema.label_separator or SEPARATOR) if classes else ","
-    no_label = typed(unsure, None)
-    yield "prediction", [no_label if own is None else label_cell(own, joiner) for own in lists["predictions"]]
-    for rank in range(1, min(top or 0, len(labels)) + 1):
-        pairs = [ranked[rank - 1] if rank <= len(ranked) else None for ranked in lists["top"]]
-        yield f"top_{rank}", [label_cell(pair[0]) if pair else NULL for pair in pairs]
-        yield f"probability_{rank}", [typed(f"{pair[1]:.4f}", pair[1]) if pair else NULL for pair in pairs]
-    for label, shares in zip(labels, np.transpose(lists.get("probabilities", [])), strict=False):
-        yield str(label), rounded(shares, ".4f")
-    if "explanations" in lists:
-        yield "explanation", list(map(_explanation, lists["explanations"]))
-    if "best_guesses" in lists:
-        yield "best_guess", list(map(label_cell, lists["best_guesses"]))
-    if "novelty" in lists:
-        yield "novelty", rounded(lists["novelty"], ".4f")
 
 
 def label_cell(label: Any, separator: str = SEPARATOR) -> str:

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -11,15 +12,17 @@ import numpy as np
 from echowell import checks, metrics
 from echowell.arrays import Array, Booleans, Floats
 from echowell.core.outputs import Classes
-from echowell.core.series_input import ARE_CODES_SETTLED
 from echowell.core.targets import meaning, truth_table
 from echowell.data.cells import spelling_key
 from echowell.data.delimited import name_key
 from echowell.data.examples import Piece
 from echowell.data.reader import read
+from echowell.data.schema import Schema
 from echowell.data.table import distinct
 from echowell.errors import EchowellError, warn
-from echowell.runtime import holding, progress
+from echowell.modelfile.parts import imported
+from echowell.reservoir.inputs import as_batch
+from echowell.runtime import devices, progress
 
 MISTAKES = 5
 
@@ -36,19 +39,22 @@ class Evaluated:
         Rows that were learnt from are left out, and counted under "learnt_rows". A model knows its training
         file, and if it is updatable each row. Give the table that it was `trained_on` to find any others.
         """
-        as_written = replace(self.schema_, literal=(*self.schema_.literal, "spellings"))  # Classes settle it.
+        model, schema = self._fitted, self.schema_
+        if not schema.kind.endswith(("Classifier", "Regressor")):
+            raise EchowellError(f"evaluate is for classifiers and regressors, not for {schema.kind}")
+        as_written = replace(schema, literal=(*schema.literal, "spellings"))  # The classes settle spellings.
         examples, mistakes = read(data, as_written), checks.whole("mistakes", mistakes, least=0)
-        classes, shared = getattr(self, "_classes", None), set[int]()
-        if trained_on is not None and not as_written.reads_steps:  # Single steps are alike by chance.
+        classes, shared = None if schema.learns_numbers else model.outputs, set[int]()
+        if trained_on is not None and not schema.reads_steps:  # Single steps are alike by chance.
             shared = set(chain.from_iterable(map(Piece.hashes, examples.stored())))
             shared = shared.intersection(chain.from_iterable(map(Piece.hashes, read(trained_on, as_written))))
         every, new = (_Tally(classes, most) if classes else _Errors() for most in (mistakes, 0))
-        with progress.stage("Evaluating"), holding(ARE_CODES_SETTLED, True):
+        washout = getattr(model, "washout", 0)
+        with progress.stage("Evaluating"), devices.using(self.device):
             for piece in examples:
-                washout = getattr(self, "washout_", 0)
                 rows = [row for row, label in enumerate(piece.labels) if label is not None and row >= washout]
                 if rows:
-                    every.add(piece, rows, (scores := self._scores(piece.inputs))[rows])
+                    every.add(piece, rows, (scores := _scores(model, schema, piece.inputs))[rows])
                     is_learnt = self._are_learnt(piece)
                     is_learnt |= [key in shared for key in piece.hashes()] if shared else False
                     if rows := [row for row in rows if not is_learnt[row]]:
@@ -68,9 +74,29 @@ class Evaluated:
         counts = {"learnt_rows": every.rows - new.rows, "new_rows": new.rows}
         return whole | (new.result() if new.rows else {}) | counts | {f"{name}_of_all_rows": whole[name]}
 
+    def held_out_scores(self: Any) -> dict[str, Any]:
+        """A classifier's `report_` and `coverage_`, as `echowell info --json` prints them. Otherwise {}."""
+        classes: Any = getattr(self._fitted, "outputs", None)
+        if not (report := getattr(classes, "report", None)):
+            return {}
+        labels = map(str, classes.labels.tolist())
+        return {
+            "held_out_per_class": dict(zip(labels, map(label_scores, report.labels.T), strict=True)),
+            "held_out_coverage": coverage_scores(report.coverage, report.rows),
+        }
+
     def _are_learnt(self: Any, piece: Piece) -> Booleans:
-        """Which of the rows the model itself knows to have learnt."""
+        """Which of the rows the model itself knows to have learnt. An updatable text model knows each."""
+        if ledger := getattr(self._statistics, "ledger", None):
+            return np.asarray(imported("text.answers", "are_in_ledger")(self._fitted, ledger, piece))
         return np.full(len(piece.inputs), piece.checksum() in self.schema_.checksums)
+
+
+def _scores(model: Any, schema: Schema, inputs: Any) -> Any:
+    """A frozen model's scores for the texts, the recordings or the steps of one piece."""
+    if schema.reads_steps:
+        return model.advance(inputs, model.rest)[0]
+    return model.scores(inputs if schema.reads_texts else as_batch(inputs, schema.channels, gaps=True))
 
 
 def like_classes(label: Any, classes: Array) -> Any:
@@ -112,7 +138,6 @@ class _Tally:
         classes = list(map(str, outputs.labels.tolist()))
         self.classes, self.multilabel, self.most_mistakes = classes, outputs.multilabel, most_mistakes
         self.outputs, self.coverage = outputs, np.zeros((3, len(metrics.THRESHOLDS)))
-        self.spellings = {label: label for label in classes}
         self.by_meaning = {meaning(spelling_key(label)): label for label in classes}
         self.rows = self.wrong_rows = self.unknown_rows = self.decisions = 0
         self.counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(3))
@@ -121,7 +146,8 @@ class _Tally:
         self.mistakes: list[dict[str, Any]] = []
 
     def add(self, piece: Piece, rows: list[int], scores: Floats) -> None:
-        labels, known = [self._matched(piece.labels[row]) for row in rows], len(self.classes)
+        matched, known = cache(self._matched), len(self.classes)
+        labels = [matched(piece.labels[row]) for row in rows]
         probabilities = self.outputs.probabilities(scores)
         decided = metrics.decide(probabilities, self.multilabel, usual=self.outputs.threshold)
         truth, chosen, columns = truth_table(labels, self.classes, decided)
@@ -179,9 +205,10 @@ class _Tally:
     def _matched(self, answer: Any) -> frozenset[str]:
         """A row's labels, spelt as the classes are."""
         given = answer if isinstance(answer, tuple) else [str(answer)]
-        for label in set(given) - self.spellings.keys():
-            self.spellings[label] = self.by_meaning.get(meaning(spelling_key(label)), label)
-        labels = frozenset(map(self.spellings.__getitem__, given))
+        labels = frozenset(
+            label if label in self.classes else self.by_meaning.get(meaning(spelling_key(label)), label)
+            for label in given
+        )
         if len(labels) != 1 and not self.multilabel:
             raise EchowellError(
                 f"a row has the labels {list(given)}, and the model predicts exactly one for each text: "

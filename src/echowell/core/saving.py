@@ -1,11 +1,16 @@
-"""Estimators to model files and to pickles, and back."""
+"""Estimators to model files and to pickles, and back; and a saved model on its own, as a `Predictor`."""
 
-import os
+from dataclasses import replace
 from typing import Any
 
 import echowell
-from echowell import checks, modelfile
+from echowell import modelfile
+from echowell.core.answers import Answering
+from echowell.core.evaluation import MISTAKES, Evaluated
+from echowell.data.answer import Answer
+from echowell.engine.dispatch import quick_start
 from echowell.errors import EchowellError
+from echowell.modelfile import AnyPath
 from echowell.modelfile.migrations import schema_from_notes
 from echowell.modelfile.parts import ESTIMATORS, KINDS, SavedEstimator, SavedStream, imported
 
@@ -13,32 +18,77 @@ from echowell.modelfile.parts import ESTIMATORS, KINDS, SavedEstimator, SavedStr
 ONLY_PICKLED = ("device", "random_state")
 
 
-def load(path: str | os.PathLike[str], *, embedding: str | os.PathLike[str] | None = None) -> Any:
+def load(path: AnyPath, *, embedding: AnyPath | None = None, allow_stream: bool = True) -> Any:
     """Open a model that `save` or `echowell train` wrote, in any release. Loading runs no code from the file.
 
     `embedding` is the folder, or file of vectors, that holds a copy of a text model's embedding. It is not
     needed for a bundle, for a copy that lies beside the model, or where the original is still in reach.
 
-    Returns the fitted estimator, set to work on the CPU, or the stream that was saved. Raises
-    `FileNotFoundError` if there is no such file, and `EchowellError` if it is damaged, is not a model or
-    needs a newer echowell, or if `embedding` is not the one that it was trained with.
+    Returns the fitted estimator, set to work on the CPU, or with `allow_stream` a saved stream. Raises
+    `FileNotFoundError` if there is no such file. Raises `EchowellError` if the file is damaged, is not a
+    model or needs a newer echowell, or if the model was trained with another `embedding`.
     """
-    if not isinstance(embedding, str | os.PathLike | None):
-        raise checks.refuse("embedding", embedding, "the path of a folder or of a file of vectors")
-    saved = modelfile.read(path, embedding)
+    saved = modelfile.read(path, embedding, allow_stream=allow_stream)
     with modelfile.refusing_faults(path):
         if isinstance(saved, SavedStream):
             return imported("signals.stream", "resumed")(_restored(saved.estimator), saved)
         return _restored(saved)
 
 
-def save(estimator: Any, path: str | os.PathLike[str], notes: dict[str, Any], bundle: bool | None) -> None:
-    saved = as_saved(estimator, notes)
+class Predictor(Answering, Evaluated):
+    """A saved model that cannot be fitted again. It opens sooner than by `load`, without scikit-learn.
+
+    Args:
+        path: A file that `save` or a command wrote.
+        embedding: A copy of a text model's embedding, as in `load`.
+        device: "cpu", "cuda" or "cuda:N".
+    """
+
+    def __init__(self, path: AnyPath, *, embedding: AnyPath | None = None, device: str = "cpu") -> None:
+        saved = modelfile.read(path, embedding, allow_stream=False, with_settings=False)
+        self._path, self._embedding, self.device = path, embedding, device
+        self._fitted, self._statistics, self._description = saved.model, saved.statistics, saved.description
+        self.schema_, self.notes_ = saved.schema, saved.notes
+
+    def answer(self, data: Any = None, **options: Any) -> Answer:
+        """As an estimator's `answer`. Small inputs are run without compiling anything."""
+        with quick_start():
+            return super().answer(data, **options)
+
+    def evaluate(self, data: Any, mistakes: int = MISTAKES, *, trained_on: Any = None) -> dict[str, Any]:
+        """As a classifier's or a regressor's `evaluate`."""
+        with quick_start():
+            return super().evaluate(data, mistakes, trained_on=trained_on)
+
+    def describe(self) -> dict[str, Any]:
+        """As an estimator's `describe`. For a file of formats 1 to 3, this takes as long as `load`."""
+        facts: dict[str, Any] = self._description or load(self._path, embedding=self._embedding).describe()
+        return facts | _embedding_facts(self)
+
+    def export(self, path: AnyPath) -> None:
+        """As the `export` of an `ESNRegressor`, an `ESNClassifier` or an `AnomalyDetector`."""
+        if not self.schema_.reads_steps:
+            raise EchowellError(
+                f"{self._path} holds a {self.schema_.kind}: only an ESNRegressor, an ESNClassifier or an "
+                "AnomalyDetector can be exported"
+            )
+        imported("signals.export.header", "Exporting").export(self, path)
+
+
+def _embedding_facts(model: Any) -> dict[str, Any]:
+    """Where a text model's embedding is, and its revision. They are not saved, since a file may be moved."""
+    embedding = model._fitted.features.embedding if model.schema_.reads_texts else None
+    return dict(getattr(embedding, "describe", dict)())
+
+
+def save(estimator: Any, path: AnyPath, notes: dict[str, Any], bundle: bool | None) -> None:
     if (kind := type(estimator)) is not _public_class(estimator):
         raise EchowellError(
             f"cannot save a {kind.__name__}: a model file holds only echowell's own classes. Use pickle"
         )
-    modelfile.write(path, saved, bundle)
+    facts, unsaved = estimator.describe(), _embedding_facts(estimator)
+    description = {name: fact for name, fact in facts.items() if name not in unsaved}
+    modelfile.write(path, replace(as_saved(estimator, notes), description=description), bundle)
 
 
 def pickled(estimator: Any) -> tuple[Any, ...]:
@@ -53,8 +103,7 @@ def pickled(estimator: Any) -> tuple[Any, ...]:
 def unpickled(content: bytes, subclass: type | None) -> Any:
     """Pickles refer to this function by its module and name, so it must never move."""
     estimator = _restored(modelfile.from_bytes(content, "the pickle"))
-    if subclass is not None:
-        estimator.__class__ = subclass
+    estimator.__class__ = subclass or type(estimator)
     return estimator
 
 
@@ -67,14 +116,13 @@ def upgraded_state(estimator: Any, state: dict[str, Any]) -> dict[str, Any]:
 
 
 def kind_of(estimator: Any) -> str:
-    """The name of the estimator, or of the one that it is derived from."""
-    return str(_public_class(estimator).__name__)
+    """The name of echowell's class that the estimator is, or is derived from."""
+    own = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith("echowell."))
+    return next(kind.__name__ for kind in own if kind.__name__ in KINDS)
 
 
 def _public_class(estimator: Any) -> Any:
-    """The class of echowell's that the estimator is, or is derived from."""
-    own = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith("echowell."))
-    return next(kind for kind in own if kind.__name__ in KINDS)
+    return getattr(echowell, kind_of(estimator))
 
 
 def as_saved(estimator: Any, notes: dict[str, Any]) -> SavedEstimator:
@@ -85,7 +133,7 @@ def as_saved(estimator: Any, notes: dict[str, Any]) -> SavedEstimator:
 
 
 def _restored(saved: SavedEstimator) -> Any:
-    estimator = getattr(echowell, ESTIMATORS[saved.kind][0])(**saved.settings)
+    estimator = getattr(echowell, ESTIMATORS[saved.kind])(**saved.settings)
     estimator._model, estimator._schema = saved.model, saved.schema
     estimator._statistics, estimator._notes = saved.statistics, saved.notes
     return estimator

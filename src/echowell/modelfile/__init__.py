@@ -4,14 +4,16 @@ bytes  <-container->  a tree of JSON values and arrays  -migrations->  today's t
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from echowell import checks
 from echowell.errors import EchowellError
 from echowell.modelfile import bundling, codec, container, migrations
-from echowell.modelfile.parts import Saved, SavedCheckpoint, SavedEstimator, SavedStream
+from echowell.modelfile.parts import Saved, SavedCheckpoint, SavedStream
 from echowell.runtime.files import write_atomically
 
 AnyPath = str | os.PathLike[str]
@@ -26,56 +28,46 @@ def to_bytes(saved: Saved, bundle: bool | None = None) -> bytes:
     return container.pack(tree)
 
 
-def from_bytes(content: bytes, name: AnyPath) -> Any:
-    """What was `Saved`. Raises `EchowellError`, naming `name`, for anything else."""
+def from_bytes(
+    content: bytes, name: AnyPath, locate: Callable[[Any], None] = bundling.locate, with_settings: bool = True
+) -> Any:
+    """What was `Saved`. Raises `EchowellError`, naming `name`, for anything else.
+
+    An estimator's settings may hold a `Reservoir`, which needs scikit-learn, so they can be left out.
+    """
     version, tree = container.unpack(content, name)
+    with refusing_faults(name, passing=EchowellError):
+        locate(tree := migrations.upgraded(tree, version))
     with refusing_faults(name):
-        tree = migrations.upgraded(tree, version)
-        bundling.locate(tree, None, None)
-        return _decoded(tree, version)
+        if not with_settings and tree["part"] == "estimator":
+            tree["settings"] = codec.encode({})
+        if not isinstance(saved := codec.decode(migrations.with_schema(tree, version)), Saved):
+            raise TypeError("it holds no fitted estimator")
+    return saved
 
 
 def write(path: AnyPath, saved: Saved, bundle: bool | None = None) -> None:
     write_atomically(path, to_bytes(saved, bundle), "stream" if isinstance(saved, SavedStream) else "model")
 
 
-def are_alike(first: Any, second: Any) -> bool:
-    """Whether two parts would be saved as the same bytes."""
-    return container.pack(codec.encode(first)) == container.pack(codec.encode(second))
-
-
-def read_estimator(path: AnyPath, embedding: AnyPath | None, *, to_predict: bool = False) -> SavedEstimator:
-    if isinstance(saved := read(path, embedding, to_predict), SavedStream):
+def read(
+    path: AnyPath, embedding: AnyPath | None = None, *, allow_stream: bool = True, with_settings: bool = True
+) -> Any:
+    """The `SavedEstimator` or `SavedStream` in a file, whose embedding is at `embedding`, in it or nearby."""
+    if not isinstance(embedding, str | os.PathLike | None):
+        raise checks.refuse("embedding", embedding, "the path of a folder or of a file of vectors")
+    locate = partial(bundling.locate, model_path=Path(path), chosen=embedding)
+    saved = from_bytes(container.content_of(path), path, locate, with_settings)
+    if isinstance(saved, SavedCheckpoint):
+        raise EchowellError(f"{path} is the checkpoint of an unfinished fit: repeat that fit to finish it")
+    if isinstance(saved, SavedStream) and not allow_stream:
         raise EchowellError(f"{path} is the state of a stream: give the model's own file")
     return saved
 
 
-def read(
-    path: AnyPath, embedding: AnyPath | None = None, to_predict: bool = False
-) -> SavedEstimator | SavedStream:
-    """The estimator or stream in a file, with any embedding at `embedding`, in the file, or beside it.
-
-    `to_predict` leaves out the statistics, and the settings, which may need scikit-learn.
-    """
-    version, tree = container.unpack(container.content_of(path), path)
-    with refusing_faults(path):
-        tree = migrations.upgraded(tree, version)
-        if to_predict and tree["part"] == "estimator":
-            tree |= {"settings": codec.encode({}), "statistics": None}
-    with refusing_faults(path, passing=EchowellError):
-        bundling.locate(tree, Path(path), embedding)
-    with refusing_faults(path):
-        saved = _decoded(tree, version)
-    if isinstance(saved, SavedCheckpoint):
-        raise EchowellError(f"{path} is the checkpoint of an unfinished fit: repeat that fit to finish it")
-    return saved
-
-
-def _decoded(tree: Any, version: int) -> Saved:
-    saved = codec.decode(migrations.with_schema(tree, version))
-    if not isinstance(saved, Saved):
-        raise TypeError("it holds no fitted estimator")
-    return saved
+def are_alike(first: Any, second: Any) -> bool:
+    """Whether two parts would be saved as the same bytes."""
+    return container.pack(codec.encode(first)) == container.pack(codec.encode(second))
 
 
 @contextmanager

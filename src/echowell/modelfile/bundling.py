@@ -36,7 +36,7 @@ def pack(tree: Node, bundle: bool | None) -> None:
             node["location"] = None
 
 
-def locate(tree: Node, model_path: Path | None, chosen: str | os.PathLike[str] | None) -> None:
+def locate(tree: Node, model_path: Path | None = None, chosen: str | os.PathLike[str] | None = None) -> None:
     """Take any bundled files out of the tree, and point each embedding to where its files are.
 
     Raises `EchowellError` if a path is `chosen` that is not a copy of the embedding.

@@ -26,6 +26,8 @@ class SavedEstimator:
     """What an updatable estimator learns further from, or None."""
     notes: dict[str, object]
     written_by: str
+    description: dict[str, object] | None = None
+    """What `describe` gave, so that it can be shown without building the estimator."""
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,18 @@ class SavedStream:
 
 
 Saved = SavedEstimator | SavedCheckpoint | SavedStream
-# For each kind of estimator: its name in `echowell`, and the tag of its model.
+# For each kind of estimator, its name in `echowell`.
 ESTIMATORS = {
-    "text_classifier": ("TextClassifier", "text_model"),
-    "text_regressor": ("TextRegressor", "text_model"),
-    "sequence_classifier": ("SequenceClassifier", "sequence_model"),
-    "sequence_regressor": ("SequenceRegressor", "sequence_model"),
-    "step_regressor": ("ESNRegressor", "step_model"),
-    "step_classifier": ("ESNClassifier", "step_class_model"),
-    "anomaly_detector": ("AnomalyDetector", "anomaly_model"),
-    "forecaster": ("Forecaster", "forecast_model"),
+    "text_classifier": "TextClassifier",
+    "text_regressor": "TextRegressor",
+    "sequence_classifier": "SequenceClassifier",
+    "sequence_regressor": "SequenceRegressor",
+    "step_regressor": "ESNRegressor",
+    "step_classifier": "ESNClassifier",
+    "anomaly_detector": "AnomalyDetector",
+    "forecaster": "Forecaster",
 }
-KINDS = {name: kind for kind, (name, _) in ESTIMATORS.items()}
+KINDS = {name: kind for kind, name in ESTIMATORS.items()}
 # For each module: the tags of its parts, and the names of their classes.
 MODULES = {
     "modelfile.parts": {

@@ -39,10 +39,9 @@ def validate(part: Any) -> None:
 def _conditions(part: Any) -> Conditions:
     match tag_of(part):
         case "estimator":
-            (name, model_tag), schema = ESTIMATORS[part.kind], part.schema
-            yield tag_of(part.model) == model_tag
-            own = part.model.schema
-            yield schema.kind == own.kind == name and schema.channels == own.channels
+            yield str(tag_of(part.model)).endswith("_model")
+            schema, own = part.schema, part.model.schema
+            yield schema.kind == own.kind == ESTIMATORS[part.kind] and schema.channels == own.channels
             yield len(schema.names("value")) in (0, own.channels, len(own.names("value")))
             yield part.statistics is None or all(_of_statistics(part.model, part.statistics))
         case "checkpoint":

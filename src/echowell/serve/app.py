@@ -43,7 +43,7 @@ def create_app(
     If the environment has `ECHOWELL_TOKEN`, requests must send that as a bearer token. Otherwise only
     requests to localhost are answered, and none from another site's page.
     """
-    model = load(model) if isinstance(model, str | os.PathLike) else model
+    model = load(model, allow_stream=False) if isinstance(model, str | os.PathLike) else model
     if not (hasattr(model, "answer") and hasattr(model, "describe")):
         raise EchowellError("model must be one of echowell's estimators, or the path of a saved one")
     limits = {"max_body": max_body, "max_queue": max_queue, "max_text": max_text}
