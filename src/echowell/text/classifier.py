@@ -8,13 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Booleans, Floats
+from echowell.arrays import Floats
 from echowell.core.answers import top_labels
 from echowell.core.classifier import Classifier
 from echowell.core.estimator import learnt
-from echowell.core.evaluation import like_classes
 from echowell.core.targets import as_labels
-from echowell.data.examples import Piece
 from echowell.data.reader import is_path
 from echowell.errors import EchowellError
 from echowell.readout.row_summary import KeptRows
@@ -232,12 +230,6 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
 
     def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:
         return self._fit(self._settings(), Start(whole=True), (X, y, None, None))
-
-    def _are_learnt(self, piece: Piece) -> Booleans:
-        if not (ledger := self._statistics and self._statistics.ledger):
-            return super()._are_learnt(piece)
-        labels = [like_classes(label, self.classes_) for label in piece.labels]
-        return np.isin(TextBatch(piece.inputs, labels, np.ones(len(labels)), None).entries, ledger.keys)
 
     def _tally(self, batch: TextBatch) -> Floats:
         right = self._correctness(self._scores(batch.texts), batch.labels)
