@@ -4,7 +4,8 @@ The kernels are imported on first use, since Numba takes longer to load than a f
 """
 
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
@@ -27,12 +28,14 @@ SMALL_WINDOW_RUN, WINDOW_START_STEPS = 8_000, 50
 # For poolings that the kernels lack, states are held for this many units times steps, and sequences.
 BLOCK_SIZE, BLOCK_SEQUENCES = 2**19, 64
 
-_quick_start = ContextVar("quick_start", default=False)
+_spare_work: ContextVar[list[int] | None] = ContextVar("spare_work", default=None)
 
 
-def quick_start() -> AbstractContextManager[None]:
-    """Inside the `with` block, small runs use the reference, so a short-lived process may need no kernel."""
-    return holding(_quick_start, True)
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """In this block the reference runs the first `SMALL_RUN` of work, so a short job may need no kernel."""
+    with holding(_spare_work, [SMALL_RUN]):
+        yield
 
 
 def run(network: Network, batch: Batch, request: Request) -> Result:
@@ -45,7 +48,7 @@ def run(network: Network, batch: Batch, request: Request) -> Result:
         from echowell.engine.gpu import driver as gpu_driver
 
         result = gpu_driver.run(network, batch, request, device)
-    elif not network.has_kernel or (_quick_start.get() and _is_quicker_without_kernel(network, batch)):
+    elif not network.has_kernel or _is_quicker_without_kernel(network, batch):
         with np.errstate(over="ignore", invalid="ignore"):
             result = reference.run(network, batch, request)
     else:
@@ -79,7 +82,7 @@ def pool_windows(windows: Windows, batch: Batch) -> Floats:
     This runs on the CPU, whatever the device.
     """
     work = len(windows.widths) * (batch.steps + WINDOW_START_STEPS * len(batch))
-    if _quick_start.get() and work <= SMALL_WINDOW_RUN and "numba" not in sys.modules:
+    if _spare_work.get() and work <= SMALL_WINDOW_RUN and "numba" not in sys.modules:
         with np.errstate(over="ignore", invalid="ignore"):
             return reference_pool_windows(windows, batch).astype(np.float32)
     from echowell.engine.cpu import windows as compiled
@@ -95,8 +98,10 @@ def memories_at(windows: Windows, batch: Batch, sequences: Integers, times: Inte
 
 
 def _is_quicker_without_kernel(network: Network, batch: Batch) -> bool:
-    is_small = batch.steps * (network.units + STEP_UNITS) <= SMALL_RUN
-    return is_small and "echowell.engine.cpu.driver" not in sys.modules
+    if not (spare := _spare_work.get()):
+        return False
+    spare[0] -= batch.steps * (network.units + STEP_UNITS)
+    return spare[0] >= 0 and "echowell.engine.cpu.driver" not in sys.modules
 
 
 def _check_shapes(network: Network, batch: Batch, request: Request) -> None:
