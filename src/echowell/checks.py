@@ -4,6 +4,7 @@ import math
 import numbers
 import reprlib
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -45,14 +46,10 @@ def number_for_each(
 ) -> Floats:
     """An array of `count` numbers from 0 to `most`. The value is a list of them, or one number for all."""
     expected = f"a number {_range(0, most, above)}, or one for each of the {count} {things}"
-    try:
-        given = list(value) if np.ndim(value) else [value] * count
-        values = [number(name, item, 0, most, above=above) for item in given]
-    except ValueError:
-        raise refuse(name, value, expected) from None
-    if len(values) != count:
-        raise refuse(name, value, expected)
-    return np.array(values)
+    with suppress(ValueError):
+        if len(given := list(value) if np.ndim(value) else [value] * count) == count:
+            return np.array([number(name, item, 0, most, above=above) for item in given])
+    raise refuse(name, value, expected)
 
 
 def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
@@ -133,12 +130,10 @@ def numeric(name: str, value: Any) -> Floats:
     given = plain(value)
     if isinstance(given, list | tuple) and np.ma.MaskedArray in set(map(type, given)):
         given = list(map(plain, given))
-    try:
+    with suppress(TypeError, ValueError):
         array = np.asarray(given.toarray() if issparse(given) else given)
         if array.dtype.kind in "biufO":
             return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
-    except (TypeError, ValueError):
-        pass
     raise refuse(name, value, "an array of real numbers, with rows of equal length")
 
 
@@ -169,9 +164,8 @@ def narrowed(name: str, array: Floats, dtype: DTypeLike) -> Floats:
         with np.errstate(over="raise"):
             return array.astype(dtype, copy=False)
     except FloatingPointError:
-        raise EchowellError(
-            f"{name} are too large for {np.dtype(dtype)}: scale them down, or set dtype='float64'"
-        ) from None
+        fix = "scale them down, or set dtype='float64'"
+        raise EchowellError(f"{name} are too large for {np.dtype(dtype)}: {fix}") from None
 
 
 def sample_weight(value: Any, rows: int) -> Floats:

@@ -102,7 +102,5 @@ def require(module: str, *, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise EchowellError(
-            f"{purpose} needs {module}, which cannot be imported ({error}): install echowell's extra "
-            f"'{extra}', as with `pip install '.[{extra}]'` in its checkout"
-        ) from error
+        fix = f"install echowell's extra '{extra}', as with `pip install '.[{extra}]'` in its checkout"
+        raise EchowellError(f"{purpose} needs {module}, which cannot be imported ({error}): {fix}") from error

@@ -7,7 +7,6 @@ import numpy as np
 
 from echowell.arrays import Array, Booleans, Floats
 
-CALIBRATION_BINS = 15
 # Part of the format: a saved report has a column for each.
 THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -50,15 +49,6 @@ def f1(counts: Floats) -> float:
     """From one column of `label_counts`, or from all of them for the micro average. No labels score 1."""
     true, chosen, both = counts.reshape(3, -1).sum(axis=1)
     return float(2 * both / (true + chosen)) if true + chosen else 1.0
-
-
-def overconfidence(probabilities: Floats, outcomes: Array) -> Floats:
-    """For each bin of probability, the sum of the probabilities less that of the outcomes.
-
-    The sum of its absolute values, divided by the count of outcomes, is the expected calibration error.
-    """
-    bins = np.minimum((probabilities * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    return np.bincount(bins, probabilities - outcomes, CALIBRATION_BINS).astype(float)
 
 
 def mean_squared_error(predicted: Floats, actual: Array, weights: Floats | None = None) -> float:

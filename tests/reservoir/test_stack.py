@@ -3,11 +3,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellError, Reservoir, engine
-from echowell.core.settings import draw_stack, fitted_reservoirs
+from echowell.core.settings import draw_stack
 from echowell.engine import Batch, Request
 
 SEQUENCES = [np.random.default_rng(length).normal(size=(length, 2)) for length in (9, 1, 30)]
 BATCH = Batch.of(SEQUENCES)
+
+
+def fitted_reservoirs(stack):
+    reservoirs = [Reservoir._with_network(layer.settings, layer.network) for layer in stack.layers]
+    return reservoirs if reservoirs[1:] else reservoirs[0]
 
 
 def states(stack, batch=BATCH):

@@ -23,7 +23,7 @@ from echowell.runtime import devices
 
 Lists = dict[str, list[Any]]
 """An answer's rows as its JSON has them. `Columns` are the same rows as its table has them."""
-Columns = list[tuple[str, Sequence[str]]]
+Columns = list[tuple[str, Any]]
 
 UNSURE, SEPARATOR, TOKENS_SHOWN = "unsure", "|", 10
 FOR_CLASSES = ("keep_columns", "top", "threshold", "probabilities")
@@ -84,10 +84,8 @@ def _checked(kind: str, options: dict[str, Any]) -> Asked:
             checks.flag(name, value)
     asked = Asked(**options)
     if asked.state is not None and (asked.hindsight or not (asked.follow and module.startswith("signals"))):
-        raise EchowellError(
-            "--state is for a model of steps that answers standard input line by line: give - as "
-            "the data, without -o, --json, --hindsight or --plot"
-        )
+        fix = "give - as the data, without -o, --json, --hindsight or --plot"
+        raise EchowellError(f"--state is for a model of steps that follows standard input: {fix}")
     return replace(asked, lazy=asked.lazy or asked.follow)
 
 
@@ -162,10 +160,8 @@ def row_answer(
     def part(each: Scored) -> Part:
         table = own_table(each.piece)
         if (table.names if table else []) != kept_names:
-            raise EchowellError(
-                f"{table.source.name if table else 'a later file'} has other columns than the first file: "
-                "predict them one at a time, or pass --labels-only"
-            )
+            fault = f"{table.source.name if table else 'a later file'} has other columns than the first file"
+            raise EchowellError(f"{fault}: predict them one at a time, or pass --labels-only")
         lists, columns = _labels(each, classes, asked) if classes else _numbers(each)
         names, added = zip(*columns, strict=True)
         return Part(distinct([*kept_names, *names]), [*(table.columns if table else []), *added], lists)
@@ -178,9 +174,8 @@ def row_answer(
 
 def _numbers(scored: Scored) -> tuple[Lists, Columns]:
     scores = scored.scores.astype(float)
-    lists: Lists = {"predictions": scores.tolist()}
     cells = rounded(scores, "") if scores.ndim == 1 else [label_cell(row, ",") for row in scores.tolist()]
-    columns: Columns = [("prediction", cells)]
+    lists, columns = {"predictions": scores.tolist()}, [("prediction", cells)]
     if scored.explain:
         lists["explanations"] = [scored.explain(row, np.ones(1)) for row in range(len(scores))]
         columns.append(("explanation", list(map(_explanation, lists["explanations"]))))
@@ -190,9 +185,7 @@ def _numbers(scored: Scored) -> tuple[Lists, Columns]:
 def _labels(scored: Scored, classes: Classes, asked: Asked) -> tuple[Lists, Columns]:
     labels, table = classes.labels.tolist(), classes.probabilities(scored.scores).astype(float)
     best = table.argmax(axis=1)
-    predictions, cells = _decisions(scored, classes, table, asked)
-    lists: Lists = {"predictions": predictions}
-    columns: Columns = [("prediction", cells)]
+    lists, columns = _decisions(scored, classes, table, asked)
     if asked.top:
         lists["top"] = top_labels(table, labels, asked.top, asked.threshold or 0)
         for rank in range(min(asked.top, len(labels))):
@@ -215,8 +208,8 @@ def _labels(scored: Scored, classes: Classes, asked: Asked) -> tuple[Lists, Colu
     return lists, columns
 
 
-def _decisions(scored: Scored, classes: Classes, table: Floats, asked: Asked) -> tuple[list[Any], list[str]]:
-    """From a table of probabilities: each row's label, list of labels or None, and its cell."""
+def _decisions(scored: Scored, classes: Classes, table: Floats, asked: Asked) -> tuple[Lists, Columns]:
+    """From a table of probabilities: each row's label, list of labels, or None if it is unsure."""
     labels, unsure = classes.labels.tolist(), UNSURE
     decided = metrics.decide(table, classes.multilabel, asked.threshold, classes.threshold)
     if scored.novelty is not None and asked.max_novelty is not None:
@@ -225,21 +218,19 @@ def _decisions(scored: Scored, classes: Classes, table: Floats, asked: Asked) ->
         decided[scored.unreadable] = False
     if classes.multilabel:
         sets = [classes.labels[row].tolist() for row in decided]
-        return sets, [label_cell(own, scored.piece.schema.label_separator or SEPARATOR) for own in sets]
+        joiner = scored.piece.schema.label_separator or SEPARATOR
+        return {"predictions": sets}, [("prediction", [label_cell(own, joiner) for own in sets])]
     while unsure in labels:
         unsure = f"({unsure})"
     values, cells = [*labels, None], [*map(label_cell, labels), typed(unsure, None)]
     places = np.where(decided.any(axis=1), decided.argmax(axis=1), len(labels)).tolist()
-    return [values[at] for at in places], [cells[at] for at in places]
+    return {"predictions": [values[at] for at in places]}, [("prediction", [cells[at] for at in places])]
 
 
 def top_labels(table: Floats, labels: list[Any], count: int, least: float) -> list[list[tuple[Any, float]]]:
     """For each row of probabilities, the likeliest labels that reach the `least` probability."""
-    orders = np.argsort(-table, kind="stable")[:, :count]
-    return [
-        [(labels[at], float(row[at])) for at in own if row[at] >= least]
-        for row, own in zip(table, orders, strict=True)
-    ]
+    ranked = zip(table.tolist(), np.argsort(-table, kind="stable")[:, :count].tolist(), strict=True)
+    return [[(labels[at], row[at]) for at in order if row[at] >= least] for row, order in ranked]
 
 
 def label_cell(label: Any, separator: str = SEPARATOR) -> str:
@@ -269,10 +260,8 @@ def channel_curves(
 ) -> list[Curve]:
     """A curve for each channel of a recording. `spans` is given the channel's name."""
     times = np.arange(1, len(piece.inputs) + 1) if piece.instants is None else piece.instants
-    return [
-        Curve(name, times, values, spans=spans(name))
-        for name, values in zip(channel_names(piece), piece.inputs.T, strict=True)
-    ]
+    channels = zip(channel_names(piece), piece.inputs.T, strict=True)
+    return [Curve(name, times, values, spans=spans(name)) for name, values in channels]
 
 
 def channel_names(piece: Piece) -> list[str]:

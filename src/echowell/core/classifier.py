@@ -14,7 +14,7 @@ from sklearn.base import ClassifierMixin
 from echowell import checks, metrics
 from echowell.arrays import NONE, Array, Floats, Integers
 from echowell.core.estimator import Estimator, Model, learnt
-from echowell.core.evaluation import Evaluated, coverage_scores, label_scores
+from echowell.core.evaluation import Evaluated
 from echowell.core.novelty import Novelty
 from echowell.core.outputs import Classes, Labelling, LeftOutRows, Report
 from echowell.core.targets import check_same_kind, each_label, truth_table
@@ -46,15 +46,10 @@ def fitted_classes(
     held = replace(held, scores=held.scores + shift)
     classes = Classes(labels, labelling, sharpness, 0.0, threshold)
     chosen = classes.chosen(held.scores)
-    report = Report(
-        len(weights),
-        metrics.label_counts(held.targets, chosen),
-        metrics.coverage_counts(held.targets, classes.probabilities(held.scores), classes.multilabel),
-    )
-    accuracy = metrics.accuracy(held.targets, chosen, weights)
-    return replace(
-        classes, held_out_accuracy=accuracy, report=report, novelty=novelty_of(held.scores), left_out=held
-    ), shift
+    coverage = metrics.coverage_counts(held.targets, classes.probabilities(held.scores), classes.multilabel)
+    report = Report(len(weights), metrics.label_counts(held.targets, chosen), coverage)
+    classes = replace(classes, held_out_accuracy=metrics.accuracy(held.targets, chosen, weights))
+    return replace(classes, report=report, novelty=novelty_of(held.scores), left_out=held), shift
 
 
 def _tag_threshold(probabilities: Floats, targets: Floats, weights: Floats) -> float:
@@ -64,9 +59,8 @@ def _tag_threshold(probabilities: Floats, targets: Floats, weights: Floats) -> f
     """
     if (tags := targets.sum()) < FEWEST_TAGS:
         return 0.5
-    f1 = np.array(
-        [metrics.f1(metrics.label_counts(targets, probabilities > each, weights)) for each in TAG_THRESHOLDS]
-    )
+    counts = (metrics.label_counts(targets, probabilities > each, weights) for each in TAG_THRESHOLDS)
+    f1 = np.array(list(map(metrics.f1, counts)))
     return float(TAG_THRESHOLDS[np.argmax(f1 >= f1.max() - 1 / tags)])
 
 
@@ -83,16 +77,14 @@ class BaseClassifier(ClassifierMixin, Estimator[Model], Evaluated):  # type: ign
     @property
     def report_(self) -> pd.DataFrame | None:
         """The held-out precision, recall, F1 and rows of each label. None for a file of format 1 or 2."""
-        if (report := self._classes.report) is None:
-            return None
-        return pd.DataFrame(map(label_scores, report.labels.T), pd.Index(self.classes_, name="label"))
+        per_class = self.held_out_scores().get("held_out_per_class")
+        return per_class and pd.DataFrame(per_class.values(), pd.Index(self.classes_, name="label"))
 
     @property
     def coverage_(self) -> pd.DataFrame | None:
         """For each threshold of probability, the share of held-out rows answered, and their accuracy."""
-        if (report := self._classes.report) is None:
-            return None
-        return pd.DataFrame(coverage_scores(report.coverage, report.rows), dtype=float).set_index("threshold")
+        coverage = self.held_out_scores().get("held_out_coverage")
+        return coverage and pd.DataFrame(coverage, dtype=float).set_index("threshold")
 
     def _correctness(self, scores: Floats, labels: Sequence[Any]) -> Floats:
         check_same_kind([self.classes_[0], *(label for own in labels[:1] for label in each_label(own))])

@@ -24,13 +24,13 @@ from echowell.modelfile.parts import imported
 from echowell.reservoir.inputs import as_batch
 from echowell.runtime import devices, progress
 
-MISTAKES = 5
+CALIBRATION_BINS = 15
 
 
 class Evaluated:
     """Gives a classifier or a regressor its `evaluate`."""
 
-    def evaluate(self: Any, data: Any, mistakes: int = MISTAKES, *, trained_on: Any = None) -> dict[str, Any]:
+    def evaluate(self: Any, data: Any, mistakes: int = 5, *, trained_on: Any = None) -> dict[str, Any]:
         """Score the model on a labelled table: a `Path`, a `Data` or a frame.
 
         Returns what `echowell evaluate --json` prints. For a classifier that is the accuracy, F1,
@@ -121,10 +121,8 @@ class _Errors:
 
     def add(self, piece: Piece, rows: list[int], predicted: Floats) -> None:
         if predicted.size != len(predicted):
-            raise EchowellError(
-                f"the model predicts {predicted.shape[1]} numbers for each row, and a table holds one: "
-                "score it on arrays"
-            )
+            fault = f"the model predicts {predicted.shape[1]} numbers for each row, and a table holds one"
+            raise EchowellError(f"{fault}: score it on arrays")
         errors = predicted.ravel() - [piece.labels[row] for row in rows]
         self.rows, self._squares = self.rows + len(errors), self._squares + float(errors @ errors)
         self._sizes += float(np.abs(errors).sum())
@@ -142,7 +140,7 @@ class _Tally:
         self.rows = self.wrong_rows = self.unknown_rows = self.decisions = 0
         self.counts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(3))
         self.confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.overconfidence = np.zeros(metrics.CALIBRATION_BINS)
+        self.overconfidence = np.zeros(CALIBRATION_BINS)  # In each bin: probabilities less outcomes.
         self.mistakes: list[dict[str, Any]] = []
 
     def add(self, piece: Piece, rows: list[int], scores: Floats) -> None:
@@ -166,7 +164,8 @@ class _Tally:
             outcomes = is_right
             for (label,), column in zip(labels, chosen.argmax(axis=1), strict=True):
                 self.confusion[label][columns[column]] += 1
-        self.overconfidence += metrics.overconfidence(judged, outcomes)
+        bins = np.minimum((judged * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+        self.overconfidence += np.bincount(bins, judged - outcomes, CALIBRATION_BINS)
 
         def named(row: Any) -> list[str] | str:
             names = sorted(columns[column] for column in np.flatnonzero(row))
@@ -183,9 +182,7 @@ class _Tally:
         self.decisions += len(judged)
 
     def result(self) -> dict[str, Any]:
-        per_class = {
-            label: label_scores(counts) for label, counts in sorted(self.counts.items()) if counts.any()
-        }
+        per_class = {label: label_scores(own) for label, own in sorted(self.counts.items()) if own.any()}
         result: dict[str, Any] = {
             "rows": self.rows,
             "accuracy": (self.rows - self.wrong_rows) / self.rows,
@@ -197,23 +194,19 @@ class _Tally:
             result["micro_f1"] = metrics.f1(totals)
             result["hamming_loss"] = float(true + chosen - 2 * both) / (self.rows * len(self.counts))
         else:
-            result["confusion"] = {
-                true: dict(sorted(row.items())) for true, row in sorted(self.confusion.items())
-            }
+            confusion = sorted(self.confusion.items())
+            result["confusion"] = {true: dict(sorted(row.items())) for true, row in confusion}
         return result | {"per_class": per_class, "coverage": coverage_scores(self.coverage, self.rows)}
 
     def _matched(self, answer: Any) -> frozenset[str]:
         """A row's labels, spelt as the classes are."""
         given = answer if isinstance(answer, tuple) else [str(answer)]
-        labels = frozenset(
-            label if label in self.classes else self.by_meaning.get(meaning(spelling_key(label)), label)
-            for label in given
-        )
+        unknown = set(given).difference(self.classes)
+        respelt = {label: self.by_meaning.get(meaning(spelling_key(label)), label) for label in unknown}
+        labels = frozenset(respelt.get(label, label) for label in given)
         if len(labels) != 1 and not self.multilabel:
-            raise EchowellError(
-                f"a row has the labels {list(given)}, and the model predicts exactly one for each text: "
-                "give each row one label, or train on multi-label data"
-            )
+            fault = f"a row has the labels {list(given)}, and the model predicts exactly one for each text"
+            raise EchowellError(f"{fault}: give each row one label, or train on multi-label data")
         return labels
 
     def warn_of_unknown_labels(self) -> None:
@@ -239,12 +232,8 @@ def _about_row(piece: Piece, row: int) -> dict[str, Any]:
 def label_scores(counts: Floats) -> dict[str, Any]:
     """From one column of `metrics.label_counts`."""
     true, chosen, both = counts.tolist()
-    return {
-        "precision": both / chosen if chosen else 0.0,
-        "recall": both / true if true else 0.0,
-        "f1": metrics.f1(counts) if true else 0.0,
-        "rows": round(true),
-    }
+    recall, f1 = (both / true, metrics.f1(counts)) if true else (0.0, 0.0)
+    return {"precision": both / chosen if chosen else 0.0, "recall": recall, "f1": f1, "rows": round(true)}
 
 
 def coverage_scores(counts: Floats, rows: int) -> list[dict[str, Any]]:

@@ -67,16 +67,14 @@ class Classes(Outputs):
 
     def probabilities(self, scores: Floats) -> Floats:
         logits = self.sharpness * scores
-        return np.asarray(
-            expit(logits + logit(self.threshold)) if self.multilabel else softmax(logits, axis=1)
-        )
+        if self.multilabel:
+            return np.asarray(expit(logits + logit(self.threshold)))
+        return np.asarray(softmax(logits, axis=1))
 
     def with_novelty(self, score: Callable[[Integers], Floats]) -> tuple[Floats, Floats]:
         """Scores and novelty from one reading. `score` gives scores beside the features at some columns."""
         if self.novelty is None:
-            raise EchowellError(
-                "this model is from a release that did not learn novelty, or had no rows: train it again"
-            )
+            raise EchowellError("this model is too old to know novelty, or learnt no rows: train it again")
         scores, values = np.hsplit(score(self.novelty.view.columns), [len(self.labels)])
         return scores, self.novelty(values, scores)
 

@@ -1,21 +1,15 @@
-"""Estimators to model files and to pickles, and back; and a saved model on its own, as a `Predictor`."""
+"""Estimators as what a model file holds, and back; and a saved model on its own, as a `Predictor`."""
 
-from dataclasses import replace
 from typing import Any
 
 import echowell
 from echowell import modelfile
 from echowell.core.answers import Answering
-from echowell.core.evaluation import MISTAKES, Evaluated
-from echowell.data.answer import Answer
+from echowell.core.evaluation import Evaluated
 from echowell.engine.dispatch import quick_start
 from echowell.errors import EchowellError
 from echowell.modelfile import AnyPath
-from echowell.modelfile.migrations import schema_from_notes
 from echowell.modelfile.parts import ESTIMATORS, KINDS, SavedEstimator, SavedStream, imported
-
-# A model file leaves these out: the machine that loads it may have no GPU, and a generator is used up.
-ONLY_PICKLED = ("device", "random_state")
 
 
 def load(path: AnyPath, *, embedding: AnyPath | None = None, allow_stream: bool = True) -> Any:
@@ -50,54 +44,27 @@ class Predictor(Answering, Evaluated):
         self._fitted, self._statistics, self._description = saved.model, saved.statistics, saved.description
         self.schema_, self.notes_ = saved.schema, saved.notes
 
-    def answer(self, data: Any = None, **options: Any) -> Answer:
-        """As an estimator's `answer`. Small inputs are run without compiling anything."""
-        with quick_start():
-            return super().answer(data, **options)
-
-    def evaluate(self, data: Any, mistakes: int = MISTAKES, *, trained_on: Any = None) -> dict[str, Any]:
-        """As a classifier's or a regressor's `evaluate`."""
-        with quick_start():
-            return super().evaluate(data, mistakes, trained_on=trained_on)
+    # Small inputs are run without compiling anything.
+    answer = quick_start()(Answering.answer)
+    evaluate = quick_start()(Evaluated.evaluate)
 
     def describe(self) -> dict[str, Any]:
         """As an estimator's `describe`. For a file of formats 1 to 3, this takes as long as `load`."""
         facts: dict[str, Any] = self._description or load(self._path, embedding=self._embedding).describe()
-        return facts | _embedding_facts(self)
+        return facts | embedding_facts(self)
 
     def export(self, path: AnyPath) -> None:
         """As the `export` of an `ESNRegressor`, an `ESNClassifier` or an `AnomalyDetector`."""
         if not self.schema_.reads_steps:
-            raise EchowellError(
-                f"{self._path} holds a {self.schema_.kind}: only an ESNRegressor, an ESNClassifier or an "
-                "AnomalyDetector can be exported"
-            )
+            kinds = "only an ESNRegressor, an ESNClassifier or an AnomalyDetector can be exported"
+            raise EchowellError(f"{self._path} holds a {self.schema_.kind}: {kinds}")
         imported("signals.export.header", "Exporting").export(self, path)
 
 
-def _embedding_facts(model: Any) -> dict[str, Any]:
+def embedding_facts(model: Any) -> dict[str, Any]:
     """Where a text model's embedding is, and its revision. They are not saved, since a file may be moved."""
     embedding = model._fitted.features.embedding if model.schema_.reads_texts else None
     return dict(getattr(embedding, "describe", dict)())
-
-
-def save(estimator: Any, path: AnyPath, notes: dict[str, Any], bundle: bool | None) -> None:
-    if (kind := type(estimator)) is not _public_class(estimator):
-        raise EchowellError(
-            f"cannot save a {kind.__name__}: a model file holds only echowell's own classes. Use pickle"
-        )
-    facts, unsaved = estimator.describe(), _embedding_facts(estimator)
-    description = {name: fact for name, fact in facts.items() if name not in unsaved}
-    modelfile.write(path, replace(as_saved(estimator, notes), description=description), bundle)
-
-
-def pickled(estimator: Any) -> tuple[Any, ...]:
-    """For `__reduce_ex__`: the bytes of a model file, beside any attributes that such a file lacks."""
-    saved = as_saved(estimator, estimator.notes_)
-    in_file = {*saved.settings, "_model", "_schema", "_statistics", "_notes"}.difference(ONLY_PICKLED)
-    subclass = None if type(estimator) is _public_class(estimator) else type(estimator)
-    others = {name: value for name, value in vars(estimator).items() if name not in in_file}
-    return unpickled, (modelfile.to_bytes(saved), subclass), others
 
 
 def unpickled(content: bytes, subclass: type | None) -> Any:
@@ -107,26 +74,14 @@ def unpickled(content: bytes, subclass: type | None) -> Any:
     return estimator
 
 
-def upgraded_state(estimator: Any, state: dict[str, Any]) -> dict[str, Any]:
-    """A pickle's attributes, with the defaults of any later settings, and the schema that format 3 lacks."""
-    if "_notes" in state and "_schema" not in state:
-        model, schema, notes = schema_from_notes(state.get("_model") or estimator._model, state["_notes"])
-        state = state | {"_model": model, "_schema": schema, "_notes": notes}
-    return {**vars(_public_class(estimator)()), **vars(estimator), **state}
-
-
 def kind_of(estimator: Any) -> str:
     """The name of echowell's class that the estimator is, or is derived from."""
     own = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith("echowell."))
     return next(kind.__name__ for kind in own if kind.__name__ in KINDS)
 
 
-def _public_class(estimator: Any) -> Any:
-    return getattr(echowell, kind_of(estimator))
-
-
 def as_saved(estimator: Any, notes: dict[str, Any]) -> SavedEstimator:
-    own = _public_class(estimator)
+    own = getattr(echowell, kind_of(estimator))
     settings = {name: getattr(estimator, name) for name in own._get_param_names() if name != "device"}
     learnt = estimator._fitted, estimator.schema_, estimator._statistics
     return SavedEstimator(KINDS[own.__name__], settings, *learnt, notes, echowell.__version__)

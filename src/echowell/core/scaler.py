@@ -50,9 +50,9 @@ def fit_scaler(
     if not standardize:
         checks.squarable("without standardize, the values", values)
         return Scaler(np.zeros(values.shape[1]), np.ones(values.shape[1]))
-    if weights is not None and weights.min() == weights.max():
+    if weights is None or weights.min() == weights.max():
         weights = None
-    if weights is not None:
+    else:
         values, weights = values[weights > 0], weights[weights > 0]
     with np.errstate(over="ignore", invalid="ignore"):
         mean, spread = _moments(values, weights)

@@ -54,11 +54,10 @@ def is_table(X: Any, schema: Schema) -> bool:
     if not (columns := checks.column_names(first)):
         return False
     if (names := schema.names("value")) and all(isinstance(column, str) for column in columns):
-        if _has_a_row_per_step(X, schema):
-            differs = any(own and list(own) != names for own in map(checks.column_names, _listed(X)))
-            if differs or any(_index_matters(each, schema) for each in _listed(X)):
-                return True
-        elif name_keys(*names) <= name_keys(*columns):
+        if not _has_a_row_per_step(X, schema):
+            return name_keys(*names) <= name_keys(*columns) or not is_numeric(checks.plain(first))
+        differs = any(own and list(own) != names for own in map(checks.column_names, _listed(X)))
+        if differs or any(_index_matters(each, schema) for each in _listed(X)):
             return True
     return not is_numeric(checks.plain(first))
 
@@ -201,13 +200,10 @@ def agreed_names(name: str, tables: Iterable[Any], expected: Names = None) -> Na
     """
     for table in tables:
         names = checks.column_names(table)
-        if not names or not all(isinstance(column, str) for column in names):
-            continue
-        expected = expected or names
-        if names != expected:
-            raise EchowellError(
-                f"{name} must have the columns {list(expected)}, in that order; got {list(names)}"
-            )
+        is_named = names and all(isinstance(column, str) for column in names)
+        if is_named and names != (expected := expected or names):
+            fault = f"must have the columns {list(expected or ())}, in that order; got {list(names)}"
+            raise EchowellError(f"{name} {fault}")
     return expected
 
 

@@ -40,24 +40,16 @@ def draw_stack(setting: ReservoirSetting, sample: Batch, seed: int, **defaults: 
         own_seed = reservoir.random_state
         reservoir.random_state = checks.seed(spare_seed if own_seed is None else own_seed)
         if stack.layers:
-            reservoir._fit(_top_states(stack, sample.head(SAMPLE_STEPS)), LAYER_CONNECTIONS)
+            head = sample.head(SAMPLE_STEPS)
+            states = engine.run(stack.network, head, Request(keep=np.ones(head.steps, bool))).kept
+            below = Batch(states[:, -stack.layers[-1].network.units :], head.offsets)
+            reservoir._fit(below, LAYER_CONNECTIONS)
         else:
             reservoir._fit(sample)
         settings = reservoir.get_params(deep=False)
         layer = Layer(reservoir._network, float(reservoir.noise), reservoir.random_state, settings)
         stack = Stack((*stack.layers, layer), sample.channels)
     return stack
-
-
-def _top_states(stack: Stack, batch: Batch) -> Batch:
-    states = engine.run(stack.network, batch, Request(keep=np.ones(batch.steps, bool))).kept
-    return Batch(states[:, -stack.layers[-1].network.units :], batch.offsets)
-
-
-def fitted_reservoirs(stack: Stack) -> ReservoirSetting:
-    """The layers as a `reservoir` setting: a fitted `Reservoir`, a list of them, or "passthrough"."""
-    reservoirs = [Reservoir._with_network(layer.settings, layer.network) for layer in stack.layers]
-    return reservoirs[0] if len(reservoirs) == 1 else reservoirs or PASSTHROUGH
 
 
 def describe_reservoirs(stack: Stack) -> dict[str, Any]:
@@ -89,12 +81,9 @@ def planned_units(setting: ReservoirSetting, default: int) -> int:
 
 def leaves_open(setting: ReservoirSetting, name: str) -> bool:
     """Whether an estimator's choice for this setting of the reservoir would make any difference."""
-    first = first_layer(setting)
-    return (
-        first is not None
-        and checks.is_auto(getattr(first, name))
-        and not (name == "input_scaling" and first.input_weights is not None)
-    )
+    if (first := first_layer(setting)) is None or not checks.is_auto(getattr(first, name)):
+        return False
+    return name != "input_scaling" or first.input_weights is None
 
 
 def templates(setting: ReservoirSetting) -> list[Reservoir]:

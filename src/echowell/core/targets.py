@@ -23,11 +23,8 @@ NOT_IDS = "check that they are not ids or amounts"
 def is_column(values: Any) -> bool:
     """Whether iterating gives one value a row. A dictionary would give its keys, and a set has no order."""
     values = checks.plain(values)
-    return (
-        isinstance(values, Iterable)
-        and not isinstance(values, str | bytes | Mapping | Set)
-        and getattr(values, "ndim", 1) > 0
-    )
+    is_ordered = isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping | Set)
+    return is_ordered and getattr(values, "ndim", 1) > 0
 
 
 def taken(column: Any, rows: Integers) -> Any:
@@ -41,10 +38,10 @@ def as_labels(labels: Any, rows: int) -> list[Any]:
     labels = checks.plain(labels)
     if not is_column(labels):
         raise checks.refuse("labels", labels, "a list with one label for each row")
-    dimensions = getattr(labels, "ndim", 1)
-    if getattr(labels, "shape", ())[1:] == (1,) or (dimensions == 1 and hasattr(labels, "dtype")):
-        labels, dimensions = np.asarray(labels).ravel(), 1
-    given = list(labels if dimensions == 1 else np.asarray(labels))
+    is_flat = getattr(labels, "ndim", 1) == 1
+    if getattr(labels, "shape", ())[1:] == (1,) or (is_flat and hasattr(labels, "dtype")):
+        labels, is_flat = np.asarray(labels).ravel(), True
+    given = list(labels if is_flat else np.asarray(labels))
     if len(given) != rows:
         raise EchowellError(f"there are {len(given)} labels for {rows} rows: give one label for each row")
     check_same_kind([check_label(row, label) for row, label in enumerate(given)])
@@ -79,9 +76,7 @@ def check_class_limit(classes: int) -> None:
 
 def check_several_classes(classes: Array) -> None:
     if len(classes) < 2:
-        raise EchowellError(
-            f"labels has only one class, {classes.tolist()[0]!r}: give examples of at least two"
-        )
+        raise EchowellError(f"labels has only one class, {classes.tolist()[0]!r}: give examples of another")
 
 
 def check_not_ids(classes: int, rows: int) -> None:

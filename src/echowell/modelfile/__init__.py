@@ -4,15 +4,14 @@ bytes  <-container->  a tree of JSON values and arrays  -migrations->  today's t
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from echowell import checks
 from echowell.errors import EchowellError
-from echowell.modelfile import bundling, codec, container, migrations
+from echowell.modelfile import codec, container, migrations
 from echowell.modelfile.parts import Saved, SavedCheckpoint, SavedStream
 from echowell.runtime.files import write_atomically
 
@@ -24,20 +23,19 @@ FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeErro
 def to_bytes(saved: Saved, bundle: bool | None = None) -> bytes:
     """With `bundle`, the embedding's files are included. By default, only if they came from a bundle."""
     tree = codec.encode(saved)
-    bundling.pack(tree, bundle)
+    codec.bundle_files(tree, bundle)
     return container.pack(tree)
 
 
-def from_bytes(
-    content: bytes, name: AnyPath, locate: Callable[[Any], None] = bundling.locate, with_settings: bool = True
-) -> Any:
+def from_bytes(content: bytes, name: AnyPath, *, with_settings: bool = True, **places: Any) -> Any:
     """What was `Saved`. Raises `EchowellError`, naming `name`, for anything else.
 
     An estimator's settings may hold a `Reservoir`, which needs scikit-learn, so they can be left out.
+    The `places` at which to look for an embedding are those of `codec.locate_files`.
     """
     version, tree = container.unpack(content, name)
     with refusing_faults(name, passing=EchowellError):
-        locate(tree := migrations.upgraded(tree, version))
+        codec.locate_files(tree := migrations.upgraded(tree, version), **places)
     with refusing_faults(name):
         if not with_settings and tree["part"] == "estimator":
             tree["settings"] = codec.encode({})
@@ -50,14 +48,11 @@ def write(path: AnyPath, saved: Saved, bundle: bool | None = None) -> None:
     write_atomically(path, to_bytes(saved, bundle), "stream" if isinstance(saved, SavedStream) else "model")
 
 
-def read(
-    path: AnyPath, embedding: AnyPath | None = None, *, allow_stream: bool = True, with_settings: bool = True
-) -> Any:
+def read(path: AnyPath, embedding: AnyPath | None = None, allow_stream: bool = True, **options: bool) -> Any:
     """The `SavedEstimator` or `SavedStream` in a file, whose embedding is at `embedding`, in it or nearby."""
     if not isinstance(embedding, str | os.PathLike | None):
         raise checks.refuse("embedding", embedding, "the path of a folder or of a file of vectors")
-    locate = partial(bundling.locate, model_path=Path(path), chosen=embedding)
-    saved = from_bytes(container.content_of(path), path, locate, with_settings)
+    saved = from_bytes(container.content_of(path), path, model_path=Path(path), chosen=embedding, **options)
     if isinstance(saved, SavedCheckpoint):
         raise EchowellError(f"{path} is the checkpoint of an unfinished fit: repeat that fit to finish it")
     if isinstance(saved, SavedStream) and not allow_stream:

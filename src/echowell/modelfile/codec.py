@@ -1,11 +1,14 @@
 """Objects to trees of JSON values and arrays, and back. Only the classes of `parts` are ever built.
 
 An object becomes {"part": its tag, and its fields}. So does a value that JSON lacks, such as a tuple.
+The node of a text model's embedding also says where its files are, or holds them in a bundle.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
+from pathlib import Path, PureWindowsPath
 from typing import Any, get_type_hints
 
 import msgspec
@@ -16,15 +19,14 @@ from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.errors import EchowellError
 from echowell.modelfile.parts import PARTS, fields_of, imported, tag_of
 from echowell.modelfile.validation import validate
+from echowell.runtime.unpacking import unpacked
 
 # Only settings hold a `Reservoir`. It is imported when one does, since it brings in scikit-learn.
 RESERVOIR = "reservoir.reservoir", "Reservoir"
-ARRAY_TYPES: dict[Any, tuple[type, ...]] = {
-    Array: (np.generic,),
-    Floats: (np.float32, np.float64),
-    Integers: (np.integer,),
-    Booleans: (np.bool_,),
-}
+ARRAY_TYPES = {Array: np.generic, Floats: np.float32 | np.float64, Integers: np.integer, Booleans: np.bool_}
+# The embeddings that are read from files. Each is a `text.embeddings.hub.Pretrained`.
+PRETRAINED = ("onnx_encoder", "torch_encoder", "static_table", "word_vectors")
+Node = dict[str, Any]
 _field_types = cache(get_type_hints)
 
 
@@ -115,3 +117,66 @@ def _sparse(data: Array, indices: Array, indptr: Array, shape: list[int]) -> csr
     matrix = csr_array((data, indices, indptr), tuple(shape))
     matrix.check_format(full_check=True)
     return matrix
+
+
+def bundle_files(tree: Node, bundle: bool | None) -> None:
+    """Put the embeddings' files into the tree. If `bundle` is None, only those that came from a bundle."""
+    packed: dict[Any, Node] = {}
+    for node, embedding in _embeddings(tree):
+        if embedding in packed:  # The files are written once.
+            node.update(packed[embedding])
+        elif embedding.is_bundled if bundle is None else bundle:
+            saved, files = embedding.bundled()
+            packed[embedding] = encode(saved) | {"location": None}
+            listed = [[name, np.frombuffer(content, np.uint8)] for name, content in sorted(files.items())]
+            node.update(packed[embedding], files=listed)
+        elif embedding.is_bundled:
+            node["location"] = None
+
+
+def locate_files(tree: Node, model_path: Path | None = None, chosen: Any = None) -> None:
+    """Take any bundled files out of the tree, and point each embedding to where its files are.
+
+    Raises `EchowellError` if a path is `chosen` that is not a copy of the embedding.
+    """
+    found: dict[Any, str | None] = {}
+    for node, embedding in _embeddings(tree):
+        files = node.pop("files", None)
+        if embedding in found:
+            pass
+        elif chosen is not None:
+            found[embedding] = embedding.at(Path(chosen)).location
+        elif files is not None:
+            found[embedding] = unpacked({name: array.data for name, array in files})
+        else:
+            found[embedding] = (_beside(embedding, model_path) if model_path else embedding).location
+        node["location"] = found[embedding]
+    if chosen is not None and not found:
+        raise EchowellError(f"{model_path} reads no embedding from files, so {chosen} is of no use: drop it")
+
+
+def _beside(embedding: Any, model_path: Path) -> Any:
+    """The embedding at a true copy near the model, if there is one.
+
+    For /old/encoders/mini, that is `mini`, `encoders/mini` and so on, in the model's folder or the one above.
+    """
+    names = filter(None, [embedding.location, embedding.origin[0]])
+    paths = [PureWindowsPath(name) for name in names]  # It splits the paths of every system.
+    tails = [path.parts[start:] for path in paths for start in range(bool(path.anchor), len(path.parts))]
+    for folder in model_path.resolve().parents[:2]:
+        for candidate in (folder.joinpath(*tail) for tail in tails):
+            if str(candidate) == embedding.source[0]:
+                return embedding
+            with suppress(EchowellError, OSError):
+                return embedding.at(candidate)
+    return embedding
+
+
+def _embeddings(node: Any) -> Iterator[tuple[Node, Any]]:
+    """Each embedding that is read from files, beside its node."""
+    if isinstance(node, dict) and node.get("part") in PRETRAINED:
+        yield node, decode({name: value for name, value in node.items() if name != "files"})
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            if isinstance(child, dict | list):
+                yield from _embeddings(child)

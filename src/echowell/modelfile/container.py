@@ -61,14 +61,10 @@ def unpack(content: bytes, path: str | os.PathLike[str]) -> tuple[int, Any]:
         raise damaged(path, "it is cut short, or is not a model file") from None
 
     if metadata.get("format") != "echowell":
-        raise EchowellError(
-            f"{path} is not an echowell model: pass a file written by `save` or `echowell train`"
-        )
-    if metadata.get("version") not in [str(number + 1) for number in range(FORMAT_VERSION)]:
-        raise EchowellError(
-            f"{path} has format version {metadata.get('version')}, and this echowell reads up to "
-            f"{FORMAT_VERSION}: upgrade echowell"
-        )
+        raise EchowellError(f"{path} is not an echowell model: pass a file written by `save` or by a command")
+    if (version := metadata.get("version")) not in [str(number + 1) for number in range(FORMAT_VERSION)]:
+        newer = f"has format version {version}, and this echowell reads up to {FORMAT_VERSION}"
+        raise EchowellError(f"{path} {newer}: upgrade echowell")
     model = metadata.get("model", "")
     if metadata.get("checksum") != _checksum(model, arrays):
         raise damaged(path, "its checksum does not match")

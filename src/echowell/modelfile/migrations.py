@@ -4,6 +4,7 @@ Versions 1 and 2 wrote each object as {"type": the name of its class, "fields": 
 classes, and fields with defaults. Version 3 had no schema: the command line kept the columns in the notes.
 """
 
+import re
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -16,27 +17,9 @@ from echowell.modelfile.parts import KINDS
 
 Node = dict[str, Any]
 
-# The types of version 2 whose fields are as they were.
-SAME_FIELDS = {
-    **{name: name for name in ("tuple", "mapping", "objects", "sparse")},
-    **{name: name.lower() for name in ("Network", "Scaler", "Linear", "Summary", "Sample", "Design")},
-    "Warp": "warp",
-    "Continuation": "time_axis",
-    "TextFeatures": "text_features",
-    "NgramModel": "ngrams",
-    "HashEmbedding": "hash_embedding",
-    "OnnxEncoder": "onnx_encoder",
-    "TorchEncoder": "torch_encoder",
-    "StaticTable": "static_table",
-    "WordVectors": "word_vectors",
-    "SequenceFeatures": "sequence_features",
-    "StepFeatures": "step_features",
-    "StepModel": "step_model",
-    "GramAccumulator": "gram",
-    "QRAccumulator": "qr",
-    "SplitStatistics": "split_statistics",
-    "Progress": "checkpoint",
-}
+# A type of version 2 whose fields are as they were has its own name in snake case as its tag, or else this.
+RENAMED = {"Continuation": "time_axis", "NgramModel": "ngrams", "Progress": "checkpoint"}
+RENAMED |= {"GramAccumulator": "gram", "QRAccumulator": "qr"}
 SEARCH_ONLY = ("has_reservoir", "units", "input_scaling", "leak_rate")
 WARP_OFFSET = 0.05
 Checksums = list[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]]
@@ -52,6 +35,17 @@ class RecordingsNote(msgspec.Struct, forbid_unknown_fields=True):
     left_out: dict[str, str]
     missing: list[str]
     header: list[str]
+
+    def describes(self, schema: Schema) -> bool:
+        """Notes outlasted a new fit in Python, so they may be those of other channels."""
+        return len(self.channels) == schema.channels and schema.names("value") in ([], self.channels)
+
+    def fields(self, label_type: Type) -> tuple[Field, ...]:
+        fields = [Field(name, "value") for name in self.channels]
+        fields += [Field(name, "time", "text") for name in self.times]  # Dates or numbers: it does not say.
+        fields += [Field(self.id, "id", "text")] if self.id else []
+        fields += [Field(self.label, "label", label_type)] if self.label else []
+        return (*fields, *(Field(name, "unused", "text") for name in self.left_out))
 
 
 def upgraded(tree: Node, version: int) -> Node:
@@ -84,13 +78,9 @@ def schema_from_notes(model: Any, notes: Node) -> tuple[Any, Schema, Node]:
             fields = schema.fields or (Field(columns[0], "text", "text"),)
             schema = replace(schema, fields=(*fields, Field(columns[1], "label", label_type)))
         schema = replace(schema, label_separator=_note(notes, "label_separator", str))
-    elif (noted := _note(notes, "recordings", RecordingsNote)) and _describes(noted, schema):
-        schema = replace(
-            schema,
-            fields=_recording_fields(noted, label_type),
-            missing=tuple(noted.missing),
-            header=tuple(noted.header),
-        )
+    elif (noted := _note(notes, "recordings", RecordingsNote)) and noted.describes(schema):
+        fields = noted.fields(label_type)
+        schema = replace(schema, fields=fields, missing=tuple(noted.missing), header=tuple(noted.header))
         used.append("recordings")
     if "columns" in notes and notes.get("recordings") is None:
         used.append("recordings")
@@ -105,22 +95,6 @@ def _note(notes: Node, name: str, shape: Any) -> Any:
         return msgspec.convert(notes.get(name), shape)
     except msgspec.ValidationError:
         return None
-
-
-def _describes(noted: RecordingsNote, schema: Schema) -> bool:
-    """Notes outlasted a new fit in Python, so they may be those of other channels."""
-    return len(noted.channels) == schema.channels and schema.names("value") in ([], noted.channels)
-
-
-def _recording_fields(noted: RecordingsNote, label_type: Type) -> tuple[Field, ...]:
-    # The note does not say whether the times were dates or numbers.
-    return (
-        *(Field(name, "value") for name in noted.channels),
-        *(Field(name, "time", "text") for name in noted.times),
-        *(Field(name, "id", "text") for name in [noted.id] if name),
-        *(Field(name, "label", label_type) for name in [noted.label] if name),
-        *(Field(name, "unused", "text") for name in noted.left_out),
-    )
 
 
 def _with_column_y(model: Any) -> Any:
@@ -154,8 +128,11 @@ def _from_version_2(node: Any) -> Any:
         return node
     kind, fields = node["type"], {name: _from_version_2(value) for name, value in node["fields"].items()}
     match kind:
-        case _ if kind in KINDS:
-            return _estimator(KINDS[kind], fields)
+        case _ if kind in KINDS:  # Statistics move from the model to beside it.
+            model = fields.pop("_model")
+            settings = _mapping({name: fields[name] for name in fields if name != "device"})
+            kept = {"statistics": model.pop("statistics", None)}
+            return {"part": "estimator", "kind": KINDS[kind], "settings": settings, "model": model} | kept
         case "Reservoir":
             return {"part": "reservoir", "network": fields.pop("_network"), "settings": _mapping(fields)}
         case "Stack":
@@ -172,18 +149,9 @@ def _from_version_2(node: Any) -> Any:
             return _sequence_model(fields["features"], _class_readout(fields["readout"], "single"))
         case "SequenceValueModel":
             numbers = {"flat": fields.pop("flat_targets"), "held_out_rmse": fields.pop("held_out_rmse")}
-            return _sequence_model(
-                fields.pop("features"), dict(fields, outputs=dict(numbers, part="numbers"))
-            )
-    return dict(fields, part=SAME_FIELDS[kind])
-
-
-def _estimator(kind: str, settings: Node) -> Node:
-    """Statistics move from the model to beside it."""
-    model = settings.pop("_model")
-    settings.pop("device", None)
-    fields = {"kind": kind, "settings": _mapping(settings), "statistics": model.pop("statistics", None)}
-    return dict(fields, part="estimator", model=model)
+            features = fields.pop("features")
+            return _sequence_model(features, dict(fields, outputs=dict(numbers, part="numbers")))
+    return dict(fields, part=RENAMED.get(kind) or re.sub(r"\B(?=[A-Z])", "_", kind).lower())
 
 
 def _layer(reservoir: Node) -> Node:
@@ -201,9 +169,8 @@ def _class_readout(readout: Node, labelling: str) -> Node:
 def _text_model(fields: Node) -> Node:
     readout = _class_readout(fields.pop("readout"), fields.pop("labelling", "single"))
     kept = {name: fields.pop(name, None) for name in ("summary", "validation")}
-    return dict(
-        fields | readout, part="text_model", statistics=kept["summary"] and dict(kept, part="kept_rows")
-    )
+    statistics = kept["summary"] and dict(kept, part="kept_rows")
+    return dict(fields | readout, part="text_model", statistics=statistics)
 
 
 def _sequence_model(features: Node, readout: Node) -> Node:

@@ -43,11 +43,27 @@ def _conditions(part: Any) -> Conditions:
             schema, own = part.schema, part.model.schema
             yield schema.kind == own.kind == ESTIMATORS[part.kind] and schema.channels == own.channels
             yield len(schema.names("value")) in (0, own.channels, len(own.names("value")))
-            yield part.statistics is None or all(_of_statistics(part.model, part.statistics))
+            if (kept := part.statistics) is not None and tag_of(part.model) == "text_model":
+                yield tag_of(kept) == "kept_rows"
+                for sample in kept.summary.sample, kept.validation or kept.summary.sample:
+                    yield len(sample) and sample.shape == part.model.linear.weights.shape
+                    yield (sample.ngrams is None) == (kept.summary.counts is None)
+            elif kept is not None:
+                yield tag_of(part.model) == "step_model" and tag_of(kept) == "split_statistics"
+                yield kept.kept.shape == (kept.held or kept.kept).shape == part.model.linear.weights.shape
         case "checkpoint":
             yield tag_of(part.features) == "text_features"
         case "stream":
-            yield from _of_streams(part, part.estimator.model)
+            yield hasattr(model := part.estimator.model, "rest") and 0 < part.forgetting <= 1
+            for watch in part.watches.values():
+                yield tag_of(watch) == "watch" and 0 <= watch.steps < MOST_ROWS
+                yield not (run := watch.run) or watch.blame.shape == (2, model.schema.channels)
+                yield not run or {run.start, run.peak, run.end} <= watch.times.keys()
+            if online := part.readout:
+                features, outputs = model.linear.weights.shape
+                yield tag_of(online) == "online_readout" and online.features == features and online.ridge >= 0
+                yield online.centre.shape == (features + outputs,) and online.forgetting == part.forgetting
+                yield online.factor.shape == (1 + features + outputs,) * 2
         case "schema":
             yield part.decimal in (None, ".", ",") and part.date_order in (None, "dmy", "mdy", "ymd")
         case "step":
@@ -158,20 +174,33 @@ def _conditions(part: Any) -> Conditions:
             yield part.reaches is None or part.reaches.shape == part.sizes.shape
         case "recipe":
             longest = imported("forecast.smoothers.head", "LONGEST_SEASON")
-            yield (
-                all(1 < each <= longest for each in (*part.seasons, 1 + part.reach))
-                and min(part.marks, part.inputs) >= 0
-            )
-            yield (
-                part.within.shape == (part.marks + part.inputs,) and len(part.within) <= part.columns.channels
-            )
+            yield all(1 < each <= longest for each in (*part.seasons, 1 + part.reach))
+            yield min(part.marks, part.inputs) >= 0 and part.within.shape == (part.marks + part.inputs,)
+            yield len(part.within) <= part.columns.channels
         case "memory_head":
             yield len(part.networks) == 2 and part.limits.ndim == 2 and len(part.limits) == 2
             yield part.fits_its_recipe()
         case "lag_head":
-            yield from _of_lags(part)
+            design, scaling, channels = part.design, part.scaling, part.scaling.values.channels
+            yield min(design.plan.horizon, design.plan.lags, design.plan.degree, channels) > 0
+            yield design.warp.before.channels == design.warp.after.channels == channels
+            yield design.warp.applies.shape == scaling.columns.shape == (channels,)
+            yield (np.diff(scaling.columns) > 0).all() and scaling.inputs.channels == design.inputs
+            yield design.stack.channels == design.channels + design.inputs
+            yield {linear.weights.shape for linear in part.readouts} == {design.shape}
+            yield part.bounds.shape == (2, design.channels)
+            margins, quantiles = part.margins, imported("forecast.lags.head", "QUANTILES")
+            yield margins is None or (margins.size and margins.shape[::2] == (quantiles, channels))
         case "layout":
-            yield from _of_layout(part)
+            yield part.form_of.shape == part.axis_of.shape == part.nexts.shape == (len(part),)
+            yield len(part.keys) == (0 if part.container in ("one", "list") else len(part))
+            yield set(part.form_of.tolist()) <= set(range(len(part.forms)))
+            yield set(part.axis_of.tolist()) <= set(range(-1, len(part.axes)))
+            for number, axis in enumerate(part.axes):
+                nexts = part.nexts[part.axis_of == number]
+                yield axis.places.ndim == 1
+                yield not axis.follows_calendar or 0 <= nexts.min() <= nexts.max() < len(axis.places)
+                yield len(axis.index(np.arange(len(axis.places))))  # pandas judges its own units and zones.
         case "batch":
             values, offsets = part.values, part.offsets
             yield values.ndim == 2 and offsets.ndim == 1 and len(offsets) > 1 and (part.lengths > 0).all()
@@ -212,32 +241,6 @@ def _outputs_agree(model: Any, count: int) -> bool:
     return len(labels) == count and (not novelty or novelty.view.columns.max() < model.features.size)
 
 
-def _of_statistics(model: Any, statistics: Any) -> Conditions:
-    shape = model.linear.weights.shape
-    if tag_of(model) == "text_model":
-        yield tag_of(statistics) == "kept_rows"
-        for sample in statistics.summary.sample, statistics.validation or statistics.summary.sample:
-            yield len(sample) and sample.shape == shape
-            yield (sample.ngrams is None) == (statistics.summary.counts is None)
-    else:
-        yield tag_of(model) == "step_model" and tag_of(statistics) == "split_statistics"
-        yield all(part.shape == shape for part in (statistics.kept, statistics.held) if part)
-
-
-def _of_streams(stream: Any, model: Any) -> Conditions:
-    yield hasattr(model, "rest") and 0 < stream.forgetting <= 1
-    for watch in stream.watches.values():
-        yield tag_of(watch) == "watch" and 0 <= watch.steps < MOST_ROWS
-        if run := watch.run:
-            yield watch.blame.shape == (2, model.schema.channels)
-            yield {run.start, run.peak, run.end} <= watch.times.keys()
-    if readout := stream.readout:
-        features, outputs = model.linear.weights.shape
-        yield tag_of(readout) == "online_readout" and readout.features == features and readout.ridge >= 0
-        yield readout.centre.shape == (features + outputs,) and readout.forgetting == stream.forgetting
-        yield readout.factor.shape == (1 + features + outputs,) * 2
-
-
 def _of_anomalies(model: Any, channels: int) -> Conditions:
     errors, states, levels = model.error_distance, model.state_distance, model.level_distance
     yield channels == model.stack.channels == errors.channels == states.channels == len(errors.mean)
@@ -263,19 +266,13 @@ def _of_forecasts(model: Any) -> Conditions:
     yield (model.smoothers or (shares == 1).all()) and all(0 <= share <= 1 for share in model.votes)
     yield (bool(model.with_inputs), bool(model.memories)) == tuple(map(bool, model.votes))
     if inputs := model.inputs:
-        yield {*inputs.past, *inputs.telling, *inputs.others, *dict(inputs.closing)} <= set(
-            range(known.channels)
-        )
-        yield not model.with_inputs or len(model.with_inputs.effects.sizes) == len(
-            inputs.marks + inputs.telling
-        )
+        places = {*inputs.past, *inputs.telling, *inputs.others, *dict(inputs.closing)}
+        yield places <= set(range(known.channels))
+        yield not (head := model.with_inputs) or len(head.effects.sizes) == len(inputs.marks + inputs.telling)
     if recipe := model.memories and model.memories.recipe:
         read = imported("forecast.inputs", "with_channels_as_inputs")(inputs.chosen(ending.timeline))
-        yield (recipe.marks, recipe.inputs, recipe.columns.channels) == (
-            read.marks,
-            len(inputs.telling),
-            read.columns,
-        )
+        yield recipe.marks == read.marks and recipe.inputs == len(inputs.telling)
+        yield recipe.columns.channels == read.columns
     yield not model.smoothers or len(model.smoothers.effects.sizes) == known.channels * (not inputs)
     width = series if model.layout.container == "wide" else values.channels
     yield all(form.names is None or len(form.names) == width for form in model.layout.forms)
@@ -289,29 +286,3 @@ def _of_forecasts(model: Any) -> Conditions:
     yield starts.recent.shape == (runs, design.plan.lags, design.channels)
     yield starts.own_scales.shape == (2, series, len(columns) + design.inputs)
     yield (starts.own_scales[1] > 0).all() and starts.margin_scales.shape == (series, 1, len(columns))
-
-
-def _of_lags(head: Any) -> Conditions:
-    design, scaling, channels = head.design, head.scaling, head.scaling.values.channels
-    yield min(design.plan.horizon, design.plan.lags, design.plan.degree, channels) > 0
-    yield design.warp.before.channels == design.warp.after.channels == channels
-    yield design.warp.applies.shape == scaling.columns.shape == (channels,)
-    yield (np.diff(scaling.columns) > 0).all() and scaling.inputs.channels == design.inputs
-    yield design.stack.channels == design.channels + design.inputs
-    yield {linear.weights.shape for linear in head.readouts} == {design.shape}
-    yield head.bounds.shape == (2, design.channels)
-    quantiles = imported("forecast.lags.head", "QUANTILES")
-    yield head.margins is None or (head.margins.size and head.margins.shape[::2] == (quantiles, channels))
-
-
-def _of_layout(layout: Any) -> Conditions:
-    series = len(layout)
-    yield layout.form_of.shape == layout.axis_of.shape == layout.nexts.shape == (series,)
-    yield len(layout.keys) == (0 if layout.container in ("one", "list") else series)
-    yield set(layout.form_of.tolist()) <= set(range(len(layout.forms)))
-    yield set(layout.axis_of.tolist()) <= set(range(-1, len(layout.axes)))
-    for number, axis in enumerate(layout.axes):
-        nexts = layout.nexts[layout.axis_of == number]
-        yield axis.places.ndim == 1
-        yield not axis.follows_calendar or 0 <= nexts.min() <= nexts.max() < len(axis.places)
-        yield len(axis.index(np.arange(len(axis.places))))  # pandas judges its own units and zones.
