@@ -1,4 +1,4 @@
-"""`predict` in a new process loads only what it needs. Import anything else inside a function."""
+"""A command that uses a saved model loads only what it needs. Import anything else inside a function."""
 
 import json
 import subprocess
@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from echowell import Reservoir, SequenceClassifier, TextClassifier, load
+import echowell
+from echowell import Predictor, Reservoir, SequenceClassifier, TextClassifier, load
 
 TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
 HEAVY = (
@@ -60,3 +62,73 @@ def test_sequences(tmp_path):
     assert_allclose(
         predicted(tmp_path / "model.esn", tmp_path / "new.tsv"), model.predict_proba(cases), atol=1e-4
     )
+
+
+# Several commands run in one process, since starting one is what takes time.
+COMMANDS = """
+import sys
+from echowell.cli import app
+
+for command in sys.argv[1:]:
+    app(command.split(), standalone_mode=False)
+    slow = [name for name in sys.modules if name.startswith(("sklearn", "scipy.stats", "scipy.optimize"))]
+    assert not slow, f"{command} imported {slow[0]}"
+"""
+OF_ROWS = ["predict model.esn data.csv", "evaluate model.esn data.csv"]
+EXPORT = "export model.esn -o model.h"
+
+
+def fitted(kind):
+    """A small model, which has learnt from data.csv."""
+    flow = np.sin(np.arange(400) / 3).round(3)
+    table = pd.DataFrame({"flow": flow, "heat": np.roll(flow, 2)})
+    labels = np.where(flow > 0, "up", "down") if kind.endswith("Classifier") else np.roll(flow, 1)
+    settings = {"reservoir": Reservoir(20), "random_state": 0}
+    if kind.startswith("Text"):
+        table = pd.DataFrame({"text": [f"flow of {own:.1f} in hour {at}" for at, own in enumerate(flow)]})
+        settings |= {"embedding": "hash"} | ({"updatable": True} if kind == "TextClassifier" else {})
+    elif kind.startswith("Sequence"):
+        table["id"], labels = np.arange(400) // 10, np.repeat(labels[::10], 10)
+    table = table.assign(label=labels) if kind.endswith(("Classifier", "Regressor")) else table
+    table.to_csv("data.csv", index=False)
+    data = echowell.Data("data.csv", id_column="id" if "id" in table else None)
+    return getattr(echowell, kind)(**{} if kind == "Forecaster" else settings).fit(data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "commands"),
+    [
+        *((f"{job}{role}", OF_ROWS) for job in ("Text", "Sequence") for role in ("Classifier", "Regressor")),
+        ("ESNClassifier", [*OF_ROWS, EXPORT]),
+        ("ESNRegressor", [*OF_ROWS, EXPORT]),
+        ("AnomalyDetector", ["detect data.csv --model model.esn --hindsight", EXPORT]),
+        ("Forecaster", ["forecast data.csv --model model.esn --explain --json"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::echowell.EchowellWarning")
+def test_no_kind_of_saved_model_needs_scikit_learn(kind, commands, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (model := fitted(kind)).save("model.esn")
+    arguments = [sys.executable, "-c", COMMANDS, "info model.esn", "info model.esn --card", *commands]
+    run = subprocess.run(arguments, capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stderr
+
+    predictor = Predictor("model.esn")
+    assert predictor.describe() == model.describe()
+    if hasattr(model, "evaluate"):
+        own, expected = (each.evaluate(Path("data.csv")) for each in (predictor, model))
+        assert own["learnt_rows"] == expected["learnt_rows"] > 0
+        measure = "accuracy" if "accuracy" in own else "rmse"
+        assert own[measure] == pytest.approx(expected[measure], abs=1e-4)
+    else:
+        with pytest.raises(echowell.EchowellError, match="for classifiers and regressors"):
+            predictor.evaluate(Path("data.csv"))
+
+
+def test_many_small_recordings_add_up_to_work_for_the_kernel(monkeypatch):
+    from echowell.engine import dispatch
+
+    monkeypatch.delitem(sys.modules, "echowell.engine.cpu.driver", raising=False)
+    network, batch = Reservoir(10)._draw(1)._network, dispatch.Batch.of([np.zeros((2000, 1))])
+    with dispatch.quick_start():
+        assert [dispatch._is_quicker_without_kernel(network, batch) for _ in range(3)] == [True, True, False]

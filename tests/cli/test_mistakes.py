@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from echowell import ESNRegressor
+
 MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 FILES = {
     "texts.csv": "text,label\ngood,a\nbad,b\nfine,a\n",
@@ -103,3 +105,9 @@ def test_info_describes_every_kind_of_model(cli, path):
     facts = cli("info --json", path).json
     assert "auto" not in facts.values()
     assert cli("info", path).out.split()[:2] == ["estimator", facts["estimator"]]
+
+
+@pytest.mark.parametrize("command", ["serve state --port 0", "merge state -o out.esn", "suggest state -"])
+def test_the_state_of_a_stream_is_no_model(cli, command):
+    ESNRegressor(reservoir="passthrough").fit([1, 2, 3], [2, 4, 6]).stream().save("state")
+    assert "is the state of a stream" in cli(command, fails=True).err

@@ -20,8 +20,7 @@ from servers import Client
 
 from echowell import EchowellError, load
 from echowell.serve import create_app
-from echowell.serve.batching import Batcher
-from echowell.serve.services import Service
+from echowell.serve.services import Batcher, Service
 
 OLD_MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 

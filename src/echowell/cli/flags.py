@@ -1,15 +1,17 @@
-"""How a command declares its flags, the flags that several commands share, and the layout of `--help`."""
+"""The flags that commands share, how a command declares flags and is given them, and its `--help`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from inspect import Parameter, Signature
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from echowell.cli.given import Given
+import echowell
+from echowell.console import Kind, check_writable
 from echowell.errors import EchowellError
 
 
@@ -51,7 +53,7 @@ RESERVOIR = [
     Flag("--seed N", int, "The seed of the random weights. [default: 0]", 0),
 ]
 LEARNING = [
-    Flag("--preset NAME", str, "default or fast; for texts also accurate or multilingual; for steps, small."),
+    Flag("--preset NAME", str, "default or fast. For texts: accurate or multilingual. For steps: small."),
     Flag(
         "--embedding SOURCE",
         str,
@@ -80,13 +82,13 @@ SERIES = [
     Flag("--sheet SHEET", str, "The workbook's sheet, by name or number from 1."),
 ]
 ROWS = [
-    Flag("--text-column COLUMN", list[str], "The texts."),
+    Flag("--text-column COLUMN", list[str], "The texts. Usually found for you."),
     Flag("--header-row LINE", list[int], "For texts: the header's line, or 0 for none."),
     *SERIES,
 ]
 SEPARATOR = Flag("--label-separator MARK", str, "What separates several labels in one cell.")
 LABELLED = [
-    Flag("--label-column COLUMN", str, "The labels. In TREC's format: coarse or fine."),
+    Flag("--label-column COLUMN", str, "The labels. Usually found for you. For TREC: coarse or fine."),
     Flag("--skip-unlabelled", bool, "Skip texts whose list of labels is empty."),
     SEPARATOR,
     *ROWS,
@@ -98,7 +100,7 @@ DATES = [
 ]
 
 # A long command's help has these headings. The flags that most people need are under none, and come first.
-COLUMNS = "Columns, by name or number from 1 (usually found for you)"
+COLUMNS = "Columns, by name or number from 1"
 CELLS = "If a file is misread or refused"
 SECTIONS = {
     COLUMNS: "",
@@ -110,6 +112,68 @@ SECTIONS = {
     "Large jobs": "device checkpoint cache scheduler",
 }
 FEW_FLAGS = 12
+
+# Flags whose settings have other names.
+SETTINGS = {"seed": "random_state", "units": "reservoir__units", "input_scaling": "reservoir__input_scaling"}
+SETTINGS |= {"balanced": "class_weight"}
+COMMANDS = {"AnomalyDetector": "detect", "Forecaster": "forecast"}
+SOURCES = "data test validation forget labels normal trained_on model"
+
+
+class Given(SimpleNamespace):
+    """The value of each of a command's flags, by name. It is None if the flag was not given."""
+
+    def of(self, flags: str | Iterable[Any]) -> dict[str, Any]:
+        """Those of these flags that were given. They are `Flag`s, or names in a list or between spaces."""
+        names = flags.split() if isinstance(flags, str) else [getattr(flag, "name", flag) for flag in flags]
+        return {name: value for name in names if (value := vars(self).get(name)) not in (None, [])}
+
+    def refuse(self, flags: str | Iterable[Any], because: str) -> None:
+        """Raise if one of these flags was given."""
+        for name in self.of(flags):
+            raise EchowellError(f"--{name.replace('_', '-')} {because}: leave it out")
+
+    def table(self, paths: str | list[str], **changes: Any) -> Any:
+        """These files as `Data`, to be read as the flags say."""
+        return echowell.Data(paths, **self.of(echowell.Data.SETTINGS) | changes)
+
+    def new_model(self, kind: str, flags: Iterable[Any]) -> Any:
+        """An estimator, with the settings that these flags stand for."""
+        model = getattr(echowell, kind)(random_state=0)
+        for flag, value in self.of(flags).items():
+            if (name := SETTINGS.get(flag, flag)).partition("__")[0] not in model.get_params():
+                self.refuse(flag, "is for texts, and the data is time series")
+            model.set_params(**{name: "balanced" if flag == "balanced" else value})
+        return model
+
+    def saved_model(self, command: str | None = None, whole: bool = False) -> Any:
+        """MODEL as a `Predictor`, or as the `whole` estimator. It must be one for this `command`, if any."""
+        if whole:
+            model = echowell.load(self.model, **self.of("embedding"), allow_stream=False)
+            model.set_params(**self.of("device"))
+        else:
+            model = echowell.Predictor(self.model, **self.of("embedding device"))
+        if command and (right := COMMANDS.get(kind := model.schema_.kind, "predict")) != command:
+            arguments = f"{self.model} DATA" if right == "predict" else f"DATA --model {self.model}"
+            raise EchowellError(f"{self.model} holds a {kind}: use `echowell {right} {arguments}`")
+        return model
+
+    def check_files(self, flags: str, kind: Kind | None = "model") -> None:
+        """Raise before the work if these flags' files cannot be written. The first is of this `kind`."""
+        outputs, lists = self.of(flags), self.of(SOURCES).values()
+        sources = [path for own in lists for path in (own if isinstance(own, list) else [own]) if path]
+        if sources.count("-") > 1:
+            raise EchowellError("standard input can be read only once: give the other data as files")
+        for at, (flag, output) in enumerate(outputs.items()):
+            if output.resolve() in [path.resolve() for path in outputs.values()][:at]:
+                raise EchowellError(f"{output} is named for two of the files to write: give each its own")
+            is_picture = flag in ("plot", "confusion", "coverage")
+            if is_picture and output.suffix.lower() not in (".png", ".svg", ".pdf"):
+                raise EchowellError(f"--{flag} must name a .png, .svg or .pdf file; got {output}")
+            files = echowell.Data(sources).paths if sources and output.exists() else ()
+            if any(Path(file).exists() and output.samefile(file) for file in files):
+                raise EchowellError(f"{output} is the data itself, and would be lost: choose another name")
+            check_writable(output, "picture" if is_picture else kind if flag == flags.split()[0] else None)
 
 
 def takes(*flags: Flag) -> Callable[[Callable[[Given], None]], Callable[..., None]]:

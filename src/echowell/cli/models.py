@@ -8,17 +8,14 @@ from typing import Any
 
 import echowell
 from echowell.cli import flags, report
-from echowell.cli.flags import JSON, MODEL, Flag, takes
-from echowell.cli.given import Given
+from echowell.cli.flags import JSON, MODEL, Flag, Given, takes
 from echowell.console import print_facts, print_json, print_message, stage
 from echowell.errors import EchowellError, EchowellWarning, require
 
 PARTS = Flag("MODELS...", list[Path], "Text models trained with --updatable or --like.", default=...)
-ADDRESS = [
+SERVER = [
     Flag("--host ADDRESS", str, "Where to listen. 0.0.0.0 is every network.", default="127.0.0.1"),
     Flag("--port N", int, "The port, or 0 for any that is free.", 0, 65535, default=8000),
-]
-LIMITS = [
     Flag("--max-body BYTES", int, "Refuse a larger request.", 1, default=1_000_000),
     Flag("--max-queue N", int, "Refuse a request while N are waiting.", 1, default=256),
     Flag("--max-text N", int, "Refuse a text of over N characters.", 1, default=20_000),
@@ -64,15 +61,14 @@ def export(given: Given) -> None:
     given.saved_model().export(given.output)
 
 
-@takes(MODEL, *ADDRESS, *LIMITS, *flags.OPENING)
+@takes(MODEL, *SERVER, *flags.OPENING)
 def serve(given: Given) -> None:
     """Serve a saved model over HTTP, with a page to try it.
 
     It answers POST /predict and POST /answer. To require a token, set ECHOWELL_TOKEN.
     """
     uvicorn = require("uvicorn", extra="serve", purpose="serving a model")
-    from echowell.serve.app import create_app
-    from echowell.serve.guard import LOOPBACK, TOKEN_VARIABLE, server_token
+    from echowell.serve.app import LOOPBACK, TOKEN_VARIABLE, create_app, server_token
 
     with _bound(given.host, given.port) as listener:
         address, port = listener.getsockname()[:2]
@@ -80,7 +76,7 @@ def serve(given: Given) -> None:
             raise EchowellError(f"anyone who can reach {given.host} gets answers: set {TOKEN_VARIABLE}")
         warnings.simplefilter("ignore", EchowellWarning)  # They may quote a request.
         with stage("Warming up"):
-            app = create_app(given.saved_model(whole=True), **given.of(LIMITS))
+            app = create_app(given.saved_model(whole=True), **given.of("max_body max_queue max_text"))
         listener.listen()
         shown = f"[{address}]" if ":" in address else address
         print_message(f"Serving {given.model} at http://{shown}:{port}")

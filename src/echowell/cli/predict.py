@@ -7,8 +7,7 @@ from typing import Any
 
 import echowell
 from echowell.cli import flags
-from echowell.cli.flags import DATA, JSON, LABELLED, LEARNING, MODEL, OPENING, ROWS, TO_TABLE, Flag, takes
-from echowell.cli.given import Given
+from echowell.cli.flags import DATA, JSON, LABELLED, LEARNING, MODEL, OPENING, TO_TABLE, Flag, Given, takes
 from echowell.cli.report import draw_coverage, print_score
 from echowell.console import print_json, print_rows, stage
 from echowell.errors import EchowellError
@@ -20,7 +19,7 @@ PREDICTIONS = [
     Flag("--probabilities", bool, "Add every label's probability."),
     Flag("--explain", bool, "Add how much each word counted."),
     Flag("--threshold P", float, "Answer 'unsure' below this probability.", 0, 1),
-    Flag("--max-novelty SHARE", float, "Answer 'unsure' if stranger than this share of training rows.", 0, 1),
+    Flag("--max-novelty SHARE", float, "Answer 'unsure' for odd rows. 0.95 rejects 5% of usual ones.", 0, 1),
     flags.STATE,
 ]
 SCORING = [
@@ -34,7 +33,7 @@ SUSPECTS = Flag("--count N", int, "List N rows. [default: 20, or all with -o or 
 PICKS = Flag("--count N", int, "Pick N rows.", 1, default=ROWS_LISTED)
 
 
-@takes(MODEL, DATA, TO_TABLE, *PREDICTIONS, JSON, *OPENING, *ROWS, flags.SEPARATOR)
+@takes(MODEL, DATA, TO_TABLE, *PREDICTIONS, JSON, *OPENING, *flags.ROWS, flags.SEPARATOR)
 def predict(given: Given) -> None:
     """Print a saved model's prediction for each row."""
     is_workbook = echowell.Answer.format_of(given.output, given.json) == ".xlsx"
@@ -79,7 +78,7 @@ def audit(given: Given) -> None:
     _write_sheet(given, echowell.labelling.suspect_rows(given.new_model(kind, LEARNING), table, count))
 
 
-@takes(MODEL, DATA, PICKS, *SHEET, *OPENING, *ROWS)
+@takes(MODEL, DATA, PICKS, *SHEET, *OPENING, *flags.ROWS)
 def suggest(given: Given) -> None:
     """Pick the rows to label next: doubtful, and varied."""
     _check_sheet(given)

@@ -8,16 +8,10 @@ from typing import Any
 import echowell
 from echowell.console import plain, print_facts, print_rows, print_table, printable
 
-DOES = {
-    "TextClassifier": "gives labels to texts",
-    "TextRegressor": "gives a number to each text",
-    "SequenceClassifier": "gives a label to each time series",
-    "SequenceRegressor": "gives numbers to each time series",
-    "ESNClassifier": "gives a label to each step of a time series",
-    "ESNRegressor": "gives numbers to each step of a time series",
-    "AnomalyDetector": "scores how unusual each step of a time series is",
-    "Forecaster": "forecasts time series",
-}
+SUBJECTS = {"Text": "each text", "Sequence": "each time series", "ESN": "each step of a time series"}
+DOES = {f"{job}Classifier": f"gives a label to {subject}" for job, subject in SUBJECTS.items()}
+DOES |= {f"{job}Regressor": f"predicts numbers for {subject}" for job, subject in SUBJECTS.items()}
+DOES |= {"AnomalyDetector": f"scores how unusual {SUBJECTS['ESN']} is", "Forecaster": "forecasts time series"}
 CAVEAT = (
     "These figures come from parts of the training data that were held out in turn, or from validation data. "
     "They also chose the model's settings, so they may be a little high, and other data may differ."
@@ -54,12 +48,11 @@ def _class_rows(per_class: dict[str, Any]) -> Iterable[list[Any]]:
         yield [label, *scores, own["rows"]]
 
 
-def _coverage_rows(coverage: list[dict[str, Any]]) -> list[list[str]]:
+def _coverage_rows(coverage: list[dict[str, Any]]) -> Iterable[list[str]]:
     """Without the thresholds that answer no row, or the same rows as the one before."""
     rows: dict[tuple[str, str], str] = {}
-    for each in coverage:
-        if each["answered"]:
-            rows.setdefault((f"{each['answered']:.1%}", f"{each['accuracy']:.1%}"), f"{each['threshold']:g}")
+    for each in (each for each in coverage if each["answered"]):
+        rows.setdefault((f"{each['answered']:.1%}", f"{each['accuracy']:.1%}"), f"{each['threshold']:g}")
     return [[threshold, *rest] for rest, threshold in rows.items()]
 
 
@@ -69,7 +62,6 @@ def print_score(result: dict[str, Any]) -> None:
         return
     _print_classes(result["per_class"], result["coverage"])
     if result["mistakes"]:
-        print("\nThe most confident mistakes:")
         _print_mistakes(result["mistakes"])
     print(f"\nexpected calibration error {result['expected_calibration_error']:.3f}")
     if "micro_f1" in result:
@@ -89,6 +81,7 @@ def _print_mistakes(mistakes: list[dict[str, Any]]) -> None:
         labels = [plain(each[name]) or "(none)" for name in ("label", "prediction")]
         cells = [each.get("text")] * has_text + [each.get("columns", {}).get(name, "") for name in others]
         rows.append([str(each["row"]), *labels, f"{each['confidence']:.3f}", *cells])
+    print("\nThe most confident mistakes:")
     print_rows(rows)
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import echowell
 from echowell.cli import flags
-from echowell.cli.flags import JSON, SERIES, Flag, takes
-from echowell.cli.given import Given
+from echowell.cli.flags import JSON, SERIES, Flag, Given, takes
 from echowell.console import print_json, print_message, stage
 from echowell.errors import EchowellError
 
@@ -33,7 +32,7 @@ FORECASTER = [
 ]
 FORECASTS = [
     Flag("--horizon N", int, "The steps to forecast. It is optional with --model.", 1, 10**6),
-    Flag("--coverage SHARE", float, "How often the interval should be right. [default: 0.9]", 0.01, 1),
+    Flag("--coverage SHARE", float, "The share of outcomes in the interval. [default: 0.9]", 0.01, 1),
     Flag("--quantiles LEVELS", str, "Print these, such as 0.1,0.5,0.9, instead of the interval."),
     Flag("--explain", bool, "Split each forecast into level, season, calendar and inputs."),
     Flag("--totals", bool, "Add the totals for each id, and for all series."),

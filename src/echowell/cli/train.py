@@ -10,13 +10,14 @@ from typer import BadParameter
 
 import echowell
 from echowell.cli import flags
-from echowell.cli.flags import FEATURES, JSON, LABELLED, LEARNING, LONG_JOBS, TO_MODEL, Flag, takes
-from echowell.cli.given import Given
+from echowell.cli.flags import FEATURES, JSON, LABELLED, LEARNING, LONG_JOBS, TO_MODEL, Flag, Given, takes
 from echowell.cli.report import estimates, print_held_out, print_score
 from echowell.console import plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError
 
 LABELS_SHOWN, TRIALS, TRIALS_SHOWN = 20, 40, 5
+CLASHES = {"regression": "labels balanced updatable update like", "update": "like validation group_column"}
+CLASHES |= {"scheduler": "cache"}
 # An earlier model settles these.
 FIXED = [
     *(flag for flag in LEARNING if flag is not flags.DEVICE),
@@ -115,12 +116,8 @@ def _check_flags(given: Given) -> None:
     given.check_files("output checkpoint")
     if (like := given.like) and like.resolve() == given.output.resolve():
         raise EchowellError(f"--like would overwrite {like} and its rows: give another -o, or use --update")
-    if given.regression:
-        given.refuse("labels balanced updatable update like", "does not go with --regression")
-    if given.scheduler:
-        given.refuse("cache", "is on this machine, and does not go with --scheduler")
-    if given.update:
-        given.refuse("like validation group_column", "does not go with --update")
+    for flag in given.of(CLASHES):
+        given.refuse(CLASHES[flag], f"does not go with --{flag}")
     if not (given.data or given.forget):
         given.refuse("text_column feature_column", "goes with the first rows, and there is no DATA")
 

@@ -1,21 +1,113 @@
-"""What a model answers on each route."""
+"""The requests and answers of each route, what a model answers to them, and the queue in which they wait."""
 
-from collections.abc import Sequence
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from fastapi import HTTPException
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from echowell import Data, EchowellError
 from echowell.errors import collect_notes
-from echowell.serve.batching import BATCH_SIZE
-from echowell.serve.messages import MOST_EXPLAINED, Histories, Json, request_for, spell
 
+# An explanation holds every state of the reservoir, so it needs far more memory than a prediction.
+MOST_ITEMS, MOST_HORIZON, MOST_FORECAST, MOST_EXPLAINED = 1_000, 1_000, 1_000_000, 10_000
+# Beyond this many texts or series a batch is no more efficient, and only delays its first request.
+BATCH_SIZE = 256
 # A batch's size counts a long text or series as several, so that short requests do not wait behind many.
 LONG = 1_000
 WARM_UP_STEPS = 64
+SERIES = "Each is a list of steps. A step is a number, or a list with one for each channel; null is missing."
+Json = dict[str, Any]
+Work = Callable[[Sequence[Any]], Sequence[Any]]
+"""Gives an answer for each request."""
+Reading = Annotated[float, Field(allow_inf_nan=False)] | None
+
+
+def _in_lists(steps: Any) -> Any:
+    return [own if isinstance(own, list) else [own] for own in steps] if isinstance(steps, list) else steps
+
+
+IN_LISTS = BeforeValidator(_in_lists, Annotated[list[list[Reading] | Reading], Field(min_length=1)])
+Series = Annotated[list[list[Reading]], Field(min_length=1), IN_LISTS]
+
+
+class Histories(BaseModel, extra="forbid", strict=True):
+    """Without `sequences`, the training series go on. `inputs` are for their steps and then the horizon."""
+
+    sequences: list[Series] | None = Field(None, min_length=1, max_length=MOST_ITEMS, description=SERIES)
+    inputs: list[Series] | None = Field(None, max_length=MOST_ITEMS)
+    horizon: int | None = Field(None, ge=1, le=MOST_HORIZON, description="By default, the model's own.")
+    coverage: float | None = Field(None, gt=0, le=1, description="Add an interval of this probability.")
+
+
+class Csv(BaseModel, extra="forbid", strict=True):
+    csv: str = Field(description="A table of one series, with a row for each step.")
+
+
+class Answer(BaseModel):
+    """Each list but `classes` has an entry for each text or series."""
+
+    predictions: list[Any] = Field(description="Labels or numbers. A model of steps gives a list of them.")
+    classes: list[Any] | None = Field(None, description="The labels, in the order of the probabilities.")
+    probabilities: list[list[Any]] | None = Field(None, description="Of each class, or each step's.")
+    top: list[list[Any]] | None = Field(None, description="The likeliest [label, probability] pairs.")
+    best_guesses: list[Any] | None = Field(None, description="The likeliest labels, even if unsure.")
+    novelty: list[float] | None = Field(None, description="From 0 to 1: how unlike the training data.")
+    explanations: list[list[Any]] | None = Field(None, description="[word, weight] pairs, or steps' weights.")
+    lower: list[list[Any]] | None = Field(None, description="The lower limits of the forecasts.")
+    upper: list[list[Any]] | None = Field(None, description="The upper limits of the forecasts.")
+    ids: list[str] | None = Field(None, description="The names of the training series that were forecast.")
+    dates: list[list[str]] | None = Field(None, description="The dates of their forecasts.")
+    scores: list[list[float]] | None = Field(None, description="How unusual each step is.")
+    episodes: list[list[Json]] | None = Field(None, description="The runs of alarms.")
+
+
+class FileAnswer(BaseModel):
+    columns: list[str]
+    rows: list[list[Any]]
+    notes: list[str] = Field(description="The warnings, and how the file was read.")
+
+
+class Table(BaseModel):
+    names: list[str] = Field(description="The columns that were read, in the model's order.")
+    sequence: list[list[float | None]]
+    inputs: list[list[float | None]] | None
+    notes: list[str]
+
+
+class Refusal(BaseModel):
+    detail: str = Field(description="What was wrong, beginning with the field if there is one.")
+
+
+def request_for(model: Any, field: str) -> type[BaseModel]:
+    """The body of `POST /predict`: texts or sequences, and the options that this model takes."""
+    text = dict[str, str | bool | Reading] if getattr(model, "columns_", None) else str
+    item, meaning = (text, None) if field == "texts" else (Series, SERIES)
+    items = list[item], Field(min_length=1, max_length=MOST_ITEMS, description=meaning)  # type: ignore[valid-type]
+    fields: Json = {field: items} | ({"explain": (bool, False)} if hasattr(model, "explain") else {})
+    options = model.answer_options()
+    fields |= {name: (options[name], None) for name in ("top", "threshold", "max_novelty") if name in options}
+    return create_model(field.title(), __config__=ConfigDict(extra="forbid", strict=True), **fields)
+
+
+def query(options: Json, **fields: Any) -> type[BaseModel]:
+    """Query parameters: the settings of `Data`, these options of `answer`, and further pydantic fields."""
+    kinds: Json = Data.SETTINGS | options
+    for name, kind in kinds.items():
+        fields[name] = kind | None, Field(None, le=MOST_HORIZON if name == "horizon" else None)
+    return create_model("Query", __config__=ConfigDict(extra="forbid"), **fields)
+
+
+def spell(name: str, value: str | None) -> str:
+    """A setting as its query parameter."""
+    return name if value is None else f"{name}=" + ("true" if value == "True" else value.strip("'"))
 
 
 class Service:
@@ -62,10 +154,9 @@ class Service:
             return [self.model.forecast_arrays(items[0], inputs, **options)]
         lists = self._lists([item for own in items for item in own], options)
         parts = zip(*(_split(each, items) for each in lists.values()), strict=True)
-        answers = [dict(zip(lists, own, strict=True)) for own in parts]
+        shared = {"classes": self.model.classes_} if hasattr(self.model, "classes_") else {}
+        answers = [dict(zip(lists, own, strict=True)) | shared for own in parts]
         for request, own, answer in zip(requests, items, answers, strict=True):
-            if hasattr(self.model, "classes_"):
-                answer["classes"] = self.model.classes_
             if getattr(request, "explain", False):
                 if sum(map(len, own)) > MOST_EXPLAINED:
                     most = f"{MOST_EXPLAINED:,} {'characters' if self.field == 'texts' else 'steps'}"
@@ -114,9 +205,8 @@ class Service:
         if self.schema.kind == "AnomalyDetector":
             scores, given = self.model.anomaly_score(items), options.get("threshold")
             level = self.model.threshold_ if given is None else given
-            alarms = [each > level for each in scores]
             runs = [self.model.episodes(each, threshold=level) for each in items]
-            return {"predictions": alarms, "scores": scores, "episodes": runs}
+            return {"predictions": [each > level for each in scores], "scores": scores, "episodes": runs}
         lists: Json = self.model.answer(items, probabilities=True, **options).json()
         del lists["classes"]
         return {name: _split(own, items) if self.schema.reads_steps else own for name, own in lists.items()}
@@ -134,3 +224,52 @@ def _arrays(name: str, sequences: list[list[list[float | None]]] | None, channel
             fault = f"has {len(steps[place])} value(s), and the model reads {channels}"
             raise EchowellError(f"{name}[{index}][{place}] {fault}")
     return sequences and [np.array(steps, float) for steps in sequences]
+
+
+class _Job(NamedTuple):
+    work: Work
+    request: Any
+    size: int
+    options: Any
+    answer: Future[Any]
+
+
+class Batcher:
+    """A queue whose own thread runs the model. Requests that arrive while it is busy go through together."""
+
+    def __init__(self, most_waiting: int) -> None:
+        self._most_waiting, self._thread = most_waiting, ThreadPoolExecutor(1, "echowell-model")
+        self._waiting: deque[_Job] = deque()
+
+    async def alone(self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        return await self.answer(lambda _: [work(*arguments, **keywords)], None, BATCH_SIZE, None)
+
+    async def answer(self, work: Work, request: Any, size: int, options: Any) -> Any:
+        """What `work` gives or raises for a request of `size` items. A batch has one set of `options`."""
+        if len(self._waiting) >= self._most_waiting:
+            raise HTTPException(503, "too many requests are waiting: try again", {"Retry-After": "1"})
+        self._waiting.append(job := _Job(work, request, size, options, Future()))
+        # Requests that arrived together all join the queue before the thread looks at it.
+        asyncio.get_running_loop().call_soon(self._thread.submit, self._run_batch)
+        return await asyncio.wrap_future(job.answer)
+
+    def _run_batch(self) -> None:
+        if not self._waiting:  # An earlier batch took this call's job.
+            return
+        jobs = [self._waiting.popleft()]
+        room, options = BATCH_SIZE - jobs[0].size, jobs[0].options
+        while self._waiting and self._waiting[0].options == options and self._waiting[0].size <= room:
+            jobs.append(self._waiting.popleft())
+            room -= jobs[-1].size
+        for job, outcome in zip(jobs, _outcomes(jobs), strict=True):
+            settle = job.answer.set_exception if isinstance(outcome, Exception) else job.answer.set_result
+            if job.answer.set_running_or_notify_cancel():
+                settle(outcome)
+
+
+def _outcomes(jobs: list[_Job]) -> Sequence[Any]:
+    """Each job's answer or error. A batch that fails is run again singly, so that only the culprit fails."""
+    try:
+        return jobs[0].work([job.request for job in jobs])
+    except Exception as error:
+        return [error] if len(jobs) == 1 else [_outcomes([job])[0] for job in jobs]
