@@ -7,7 +7,7 @@ TEXTS ?= $(SETS)/text
 TREC ?= $(TEXTS)/trec
 
 .PHONY: demo test test-lowest lint docs pictures gpu qemu
-.PHONY: bench bench-classify bench-series bench-panels bench-forecasts bench-text bench-few bench-labelling bench-scaling bench-deploying bench-export
+.PHONY: bench bench-classify bench-series bench-panels bench-forecasts bench-text bench-few bench-labelling bench-scaling bench-deploying bench-export bench-features
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/demo.py
@@ -75,8 +75,10 @@ bench-scaling: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/scaling.py --data-dir $(TEXTS) $(ARGS)
 
 bench-deploying: $(VENV)/.installed-dev
-	$(VENV)/bin/python benchmarks/deploying.py start $(ARGS)
-	$(VENV)/bin/python benchmarks/deploying.py load $(TREC)/train_5500.label
+	$(VENV)/bin/python benchmarks/deploying.py $(TREC)/train_5500.label $(ARGS)
+
+bench-features: $(VENV)/.installed-dev
+	$(VENV)/bin/python benchmarks/features.py $(ARGS)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

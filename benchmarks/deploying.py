@@ -1,7 +1,6 @@
-"""A cold `predict`, and `echowell serve` under load on loopback. It needs Linux and the extra `serve`.
+"""`echowell serve` under many clients at once, on loopback. It needs Linux and the extra `serve`.
 
-python benchmarks/deploying.py start [--against OTHER_CHECKOUT]
-python benchmarks/deploying.py load TRAIN_FILE [--requests 50000]
+python benchmarks/deploying.py TRAIN_FILE [--requests 50000]
 """
 
 import argparse
@@ -18,44 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
-ROOT = Path(__file__).resolve().parents[1]
 ECHOWELL = [sys.executable, "-m", "echowell"]
 TRAINING_ROWS, DISTINCT_TEXTS, CLIENTS, ROUNDS = 1_000, 2_000, 32, 5
-
-
-def cold_start(folder: Path, against: Path | None, repeats: int) -> None:
-    """Each checkout predicts one text with a default model that it trained. They take turns."""
-    (text := folder / "one.txt").write_text("I forgot my password\n")
-    kinds = {"this checkout": (ROOT, []), "with --bundle": (ROOT, ["--bundle"])}
-    kinds = ({str(against): (against, [])} if against else {}) | kinds
-    runs: dict[str, list[tuple[float, float, float]]] = {name: [] for name in kinds}
-    for repeat in range(-2, repeats):  # Train; fill the caches of bytecode and kernels; measure.
-        for index, (name, (checkout, flags)) in enumerate(kinds.items()):
-            model = folder / f"{index}.esn"
-            training = ["train", ROOT / "examples" / "tickets.csv", "-o", model, *flags]
-            runs[name].append(
-                _measured(training if repeat == -2 else ["predict", model, text], checkout, folder)
-            )
-    medians = {name: np.median(own[2:], axis=0) for name, own in runs.items()}
-    print(f"{'':20}{'seconds':>14}{'CPU seconds':>14}{'peak MB':>14}")
-    for name, own in medians.items():
-        shares = own / next(iter(medians.values()))
-        print(
-            f"{name:20}"
-            + "".join(f"{value:8.3g} {share:5.0%}" for value, share in zip(own, shares, strict=True))
-        )
-
-
-def _measured(arguments: list[str | Path], checkout: Path, folder: Path) -> tuple[float, float, float]:
-    environment = os.environ | {"PYTHONPATH": str(checkout / "src"), "PYTHONDONTWRITEBYTECODE": ""}
-    environment |= {"PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
-    started = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([*ECHOWELL, *arguments], env=environment, **quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"echowell {arguments[0]} failed in {checkout}")
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 @contextmanager
@@ -91,7 +54,7 @@ async def ask(port: int, texts: list[str], clients: int) -> list[tuple[int, floa
     return results
 
 
-def _usage(process: int) -> tuple[float, float]:
+def usage(process: int) -> tuple[float, float]:
     """A process's CPU seconds and resident megabytes."""
     fields = Path(f"/proc/{process}/stat").read_text().split()
     ticks, pages = int(fields[13]) + int(fields[14]), int(fields[23])
@@ -113,16 +76,16 @@ def load_test(folder: Path, data: Path, requests: int, preset: str) -> None:
             started, used = time.perf_counter(), time.process_time()
             expected = model.predict_proba(texts)
             batch.append(len(texts) / np.array([time.perf_counter() - started, time.process_time() - used]))
-            started, used = time.perf_counter(), _usage(server)[0]
+            started, used = time.perf_counter(), usage(server)[0]
             results = asyncio.run(ask(port, [texts[at] for at in order], CLIENTS))
-            served.append(len(order) / np.array([time.perf_counter() - started, _usage(server)[0] - used]))
+            served.append(len(order) / np.array([time.perf_counter() - started, usage(server)[0] - used]))
             answers = [json.loads(answer) for _, _, answer in results]
             wrong = model.classes_[expected.argmax(axis=1)][order] != [
                 each["predictions"][0] for each in answers
             ]
             worst = max(worst, np.abs(expected[order] - [each["probabilities"][0] for each in answers]).max())
             seconds += [taken for _, taken, _ in results]
-            print(f"{len(seconds):7,} requests: {wrong.sum()} wrong, {_usage(server)[1]:.0f} MB", flush=True)
+            print(f"{len(seconds):7,} requests: {wrong.sum()} wrong, {usage(server)[1]:.0f} MB", flush=True)
     for unit, alone, over_http in zip(
         ("second", "CPU second"), *np.median([batch, served], axis=1), strict=True
     ):
@@ -142,19 +105,12 @@ def _quantiles(seconds: list[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    commands = parser.add_subparsers(dest="command", required=True)
-    start, load = commands.add_parser("start"), commands.add_parser("load")
-    start.add_argument("--against", type=Path, help="another checkout to compare with")
-    start.add_argument("--repeats", type=int, default=5)
-    load.add_argument("data", type=Path, help="a file of labelled texts")
-    load.add_argument("--requests", type=int, default=50_000)
-    load.add_argument("--preset", default="default")
+    parser.add_argument("data", type=Path, help="a file of labelled texts")
+    parser.add_argument("--requests", type=int, default=50_000)
+    parser.add_argument("--preset", default="default")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.command == "start":
-            cold_start(Path(folder), arguments.against, arguments.repeats)
-        else:
-            load_test(Path(folder), arguments.data, arguments.requests, arguments.preset)
+        load_test(Path(folder), arguments.data, arguments.requests, arguments.preset)
 
 
 if __name__ == "__main__":
