@@ -19,11 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from echowell import SequenceClassifier
+from echowell import Data, SequenceClassifier
 from echowell.arrays import Array, Floats
 from echowell.console import print_table
-from echowell.data.cases import read_cases
-from echowell.data.opening import File
 from echowell.engine import Batch
 
 FIVE = ("JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand", "OSULeaf")
@@ -49,10 +47,9 @@ def read_set(folder: Path, name: str) -> list[Split]:
             Split([_unpadded(case) for case in arrays[f"{part}_x"]], arrays[f"{part}_y"])
             for part in ("train", "test")
         ]
-    files = (
-        read_cases(File.at(next(folder.glob(f"series/{name}/*_{part}.ts*")))) for part in ("TRAIN", "TEST")
-    )
-    return [Split(each.sequences, np.array(each.labels)) for each in files]
+    files = (Data(next(folder.glob(f"series/{name}/*_{part}.ts*"))) for part in ("TRAIN", "TEST"))
+    pairs = (each.read("SequenceClassifier").joined(announce=False) for each in files)
+    return [Split(cases, np.array(labels)) for cases, labels in pairs]
 
 
 def _unpadded(case: Floats) -> Floats:

@@ -16,9 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from echowell import AnomalyDetector, ESNClassifier, ESNRegressor
-from echowell.data.cases import read_cases
-from echowell.data.opening import File
+from echowell import AnomalyDetector, Data, ESNClassifier, ESNRegressor
 
 SEEDS = range(3)
 
@@ -29,10 +27,11 @@ def occupancy(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def motions(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
-    cases = read_cases(File.at(folder / "BasicMotions" / f"BasicMotions_{split}.ts"))
-    order = np.random.default_rng(0).permutation(len(cases.sequences))
-    labels = [[cases.labels[case]] * len(cases.sequences[case]) for case in order]
-    return np.vstack([cases.sequences[case] for case in order]), np.concatenate(labels)
+    file = Data(folder / "BasicMotions" / f"BasicMotions_{split}.ts")
+    cases, classes = file.read("SequenceClassifier").joined(announce=False)
+    order = np.random.default_rng(0).permutation(len(cases))
+    labels = [[classes[case]] * len(cases[case]) for case in order]
+    return np.vstack([cases[case] for case in order]), np.concatenate(labels)
 
 
 def step_labels(folder: Path) -> pd.DataFrame:

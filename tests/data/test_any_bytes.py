@@ -85,7 +85,7 @@ def read_every_way(path):
         assert 0 < len(data.texts) == len(data.labels)
         assert "" not in data.labels
     with suppress(EchowellError):
-        assert not any(np.isinf(sequence).any() for sequence in read_cases(path).sequences)
+        assert not any(np.isinf(sequence).any() for sequence in read_cases(path, labelled=False).inputs)
     for input_columns in ([], ["2"]):
         with suppress(EchowellError):
             assert not np.isinf(read_series(path, input_column=input_columns).values).any()

@@ -24,7 +24,7 @@ def write(tmp_path):
 
 
 def as_lists(cases):
-    return [sequence.tolist() for sequence in cases.sequences]
+    return [sequence.tolist() for sequence in cases.inputs]
 
 
 def test_ts_with_channels_and_unequal_lengths(write):
@@ -32,24 +32,26 @@ def test_ts_with_channels_and_unequal_lengths(write):
     assert holds_cases(path)
     cases = read_cases(path)
     assert as_lists(cases) == [[[1, 4], [2, 5], [3, 0.6]], [[7, 9], [8, 10]]]
-    assert (cases.labels, cases.targets) == (["Up", "Down"], None)
+    assert cases.labels == ["Up", "Down"]
 
 
 def test_ts_with_targets(write):
-    cases = read_cases(write("@TARGETLABEL TRUE\n@DATA\n1,2:0.5\n3,4:-2\n"))
-    assert (cases.labels, cases.targets.tolist()) == (None, [0.5, -2])
+    cases = read_cases(write("@TARGETLABEL TRUE\n@DATA\n1,2:0.5\n3,4:-2\n"), "SequenceRegressor")
+    assert cases.labels.tolist() == [0.5, -2]
 
 
 @pytest.mark.parametrize(
     "text", ["@classLabel false\n@data\n1,2:3,4\n", "@targetlabel false\n@data\n1,2:3,4:\n"]
 )
 def test_ts_without_labels(write, text):
-    cases = read_cases(write(text))
-    assert (as_lists(cases), cases.labels, cases.targets) == ([[[1, 3], [2, 4]]], None, None)
+    cases = read_cases(write(text), labelled=False)
+    assert (as_lists(cases), cases.labels) == ([[[1, 3], [2, 4]]], None)
+    with pytest.raises(EchowellError, match="has no class labels"):
+        read_cases(write(text))
 
 
 def test_missing_values_stay_missing_and_padding_goes(write):
-    (case,) = read_cases(write(LABELLED + "1,?,NaN,4,?:?,6,7,?,?:Up\n")).sequences
+    (case,) = read_cases(write(LABELLED + "1,?,NaN,4,?:?,6,7,?,?:Up\n")).inputs
     assert np.nan_to_num(case).tolist() == [[1, 0], [0, 6], [0, 7], [4, 0]]
 
 
@@ -131,5 +133,5 @@ def test_bad_files_are_refused(write, content, message):
 )
 def test_public_files(shared_data, name, count, channels, longest, classes):
     cases = read_cases(shared_data / "series" / name)
-    assert (len(cases.sequences), len(set(cases.labels))) == (count, classes)
-    assert max(sequence.shape for sequence in cases.sequences) == (longest, channels)
+    assert (len(cases.inputs), len(set(cases.labels))) == (count, classes)
+    assert max(sequence.shape for sequence in cases.inputs) == (longest, channels)

@@ -26,8 +26,8 @@ from echowell import (
     tune,
 )
 from echowell.data.escaping import no_formula, restored
-from echowell.data.opening import File
-from echowell.data.source import read_source
+from echowell.data.schema import Settings
+from echowell.data.source import File, read_source
 
 DAYS = pd.date_range("2024-01-01", periods=28).strftime("%Y-%m-%d").tolist()
 TOPICS = {"billing": "refund my invoice", "account": "reset my password", "delivery": "late parcel"}
@@ -162,7 +162,7 @@ def test_a_file_that_is_too_large_is_refused_unread(tmp_path):
     with (path := tmp_path / "huge.csv").open("wb") as file:
         file.truncate(2**31 + 1)  # Reading it would find NUL characters.
     with pytest.raises(EchowellError, match="limit of 2 GiB"):
-        read_source(File.at(path))
+        read_source(File.at(path), Settings())
 
 
 @pytest.mark.parametrize("form", [np.array, pd.DataFrame, lambda values: [values[:50], values[50:]]])

@@ -117,7 +117,7 @@ def test_a_gzip_of_blank_lines_has_no_rows(write):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_long_pipe_of_parquet(monkeypatch, pack):
-    monkeypatch.setattr("echowell.data.opening.HEAD_SIZE", 64)
+    monkeypatch.setattr("echowell.data.source.HEAD_SIZE", 64)
     reading, writing = os.pipe()
     os.write(writing, pack(FRAME.to_parquet()))
     os.close(writing)

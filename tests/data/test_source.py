@@ -3,9 +3,8 @@ import io
 
 import pytest
 
-from echowell.data.opening import File
-from echowell.data.settings import Settings
-from echowell.data.source import peek_source, read_source
+from echowell.data.schema import Settings
+from echowell.data.source import File, peek_source, read_source
 from echowell.errors import EchowellError
 
 TEXT = "café “5 €”\nnext\n"
@@ -82,15 +81,15 @@ def test_what_is_not_text_is_refused(read, data, message):
 
 def test_a_missing_file_and_a_folder(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.csv: no such file"):
-        read_source(File.at(tmp_path / "absent.csv"))
+        read_source(File.at(tmp_path / "absent.csv"), Settings())
     with pytest.raises(EchowellError, match="readable file"):
-        read_source(File.at(tmp_path))
+        read_source(File.at(tmp_path), Settings())
 
 
 def test_standard_input_survives_a_peek(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
-    assert peek_source(file := File.at("-")).text == TEXT
-    assert read_source(file).text == TEXT
+    assert peek_source(file := File.at("-"), Settings()).text == TEXT
+    assert read_source(file, Settings()).text == TEXT
 
 
 @pytest.mark.parametrize(

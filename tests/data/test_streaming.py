@@ -15,8 +15,8 @@ from reading import (
 )
 
 from echowell import Data
-from echowell.data.opening import File
-from echowell.data.source import read_source
+from echowell.data.schema import Settings
+from echowell.data.source import File, read_source
 from echowell.errors import EchowellError, EchowellWarning
 from echowell.runtime.files import open_atomically
 
@@ -43,7 +43,7 @@ WRITERS = {
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("echowell.data.opening.HEAD_SIZE", 4096)
+    monkeypatch.setattr("echowell.data.source.HEAD_SIZE", 4096)
     monkeypatch.setattr("echowell.data.source.BLOCK_SIZE", 1000)
     monkeypatch.setattr("echowell.data.size_limits.LONGEST_CELL", 5000)
 
@@ -125,7 +125,7 @@ def test_the_limits_on_size(write, monkeypatch):
     path = write(gzip.compress(delimited("a" * 50_000).encode()))
     monkeypatch.setattr("echowell.data.size_limits.LARGEST_WHOLE", 100_000)
     with pytest.raises(EchowellError, match="more than the limit"):
-        read_source(File.at(path))
+        read_source(File.at(path), Settings())
     monkeypatch.setattr("echowell.data.size_limits.FREE_EXPANSION", 100_000)
     with pytest.raises(EchowellError, match="200 times its size"):
         read_labelled_texts(path)

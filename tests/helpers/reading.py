@@ -5,9 +5,8 @@ from types import SimpleNamespace
 
 from echowell import Data
 from echowell.data import cases
-from echowell.data.opening import File
-from echowell.data.schema import Field, Schema
-from echowell.data.source import peek_source
+from echowell.data.schema import Field, Schema, Settings
+from echowell.data.source import File, peek_source
 
 
 @dataclass
@@ -53,9 +52,9 @@ def read_series(source, **settings):
     )
 
 
-def read_cases(path):
-    return cases.read_cases(File.at(path))
+def read_cases(path, kind="SequenceClassifier", labelled=True):
+    return cases.read_cases(File.at(path), Settings(schema=Schema(kind)), labelled)
 
 
 def holds_cases(path):
-    return cases.holds_cases(peek_source(File.at(path)))
+    return cases.holds_cases(peek_source(File.at(path), Settings()))

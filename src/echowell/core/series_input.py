@@ -75,7 +75,7 @@ def _index_matters(frame: Any, schema: Schema) -> bool:
 def _is_timed(frame: Any) -> bool:
     if not hasattr(frame, "iloc"):
         return False
-    from echowell.data.recording_columns import TIME_NAME
+    from echowell.data.series_columns import TIME_NAME
 
     kind, name = frame.index.dtype.kind, name_key(str(frame.index.name))
     return kind in "Mm" or (kind in "iuf" and bool(TIME_NAME.fullmatch(name)))
@@ -87,7 +87,7 @@ def _training_table(X: Any, y: Any, schema: Schema) -> Data | None:
     columns = checks.column_names(first)
     if not (columns and _has_a_row_per_step(X, schema) and all(isinstance(each, str) for each in columns)):
         return None
-    from echowell.data.recording_columns import is_no_channel
+    from echowell.data.series_columns import is_no_channel
 
     channels = [name for name, cells in first.items() if not is_no_channel(name, cells, y is None)]
     is_plain = len(channels) == len(columns) and not any(_index_matters(each, schema) for each in _listed(X))

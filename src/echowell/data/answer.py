@@ -15,9 +15,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from echowell.data.cells import value_of, values_of
+from echowell.data.cells import BATCH_ROWS, Values, value_of, values_of
 from echowell.data.containers import MOST_SHEET_ROWS
-from echowell.data.escaping import no_formula, no_sequences, printable
+from echowell.data.escaping import no_formulas, no_sequences, printable
 from echowell.errors import EchowellError, require
 from echowell.runtime.files import Kind, open_atomically
 
@@ -38,8 +38,8 @@ class Part(NamedTuple):
 
     names: list[str]
     columns: list[Sequence[str]]
-    lists: dict[str, list[Any]] | None = None
-    """The same rows as `Answer.json` gives them."""
+    lists: dict[str, Any] | None = None
+    """The same rows as `Answer.json` gives them, each as a list or an array."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Answer:
 
     def rows(self) -> Iterator[Sequence[str]]:
         """The columns' names and then each row, as they are printed."""
-        return chain.from_iterable(self._batches())
+        return chain.from_iterable(zip(*columns, strict=True) for columns in self._batches())
 
     def records(self) -> Iterator[dict[str, Any]]:
         """A dictionary of plain values for each row. Dates are text."""
@@ -113,8 +113,8 @@ class Answer:
     def csv(self) -> str:
         """The table as the command line prints it. No cell is a formula to a spreadsheet."""
         if self._is_bare:
-            return _delimited([[printable(row[0])] for row in islice(self.rows(), 1, None)], ",")
-        return no_sequences(_delimited(self.rows(), self._delimiter or ","))
+            return _delimited([[printable(row[0]) for row in islice(self.rows(), 1, None)]], ",")
+        return no_sequences("".join(self._texts("")))
 
     def write(
         self, path: str | os.PathLike[str] | None = None, *, as_json: bool = False, overwrite: bool = False
@@ -155,11 +155,17 @@ class Answer:
         return repr(self.frame()) if is_made else "an answer that is made as it is written"
 
     def _lists(self) -> Iterator[tuple[str, list[Any]]]:
-        return (pair for part in self._parts for pair in (part.lists or {}).items())
+        for part in self._parts:
+            for key, items in (part.lists or {}).items():
+                yield key, items if isinstance(items, list) else items.tolist()
 
-    def _batches(self) -> Iterator[Iterable[Sequence[str]]]:
+    def _batches(self) -> Iterator[list[Sequence[str]]]:
+        """The columns of the header, and then of a few thousand rows at a time."""
         for number, part in enumerate(self._parts):
-            yield chain([] if number else [part.names], zip(*part.columns, strict=True))
+            if not number:
+                yield [[name] for name in part.names]
+            for start in range(0, len(part.columns[0]), BATCH_ROWS):
+                yield [column[start : start + BATCH_ROWS] for column in part.columns]
 
     def _texts(self, suffix: str) -> Iterable[str]:
         if suffix == ".json":
@@ -167,10 +173,11 @@ class Answer:
         if suffix in (".jsonl", ".ndjson"):
             return (json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in self.records())
         if self._is_bare and suffix not in self.TABLE_SUFFIXES:
-            return ("".join(printable(cell) + "\n" for cell in part.columns[0]) for part in self._parts)
+            batches = islice(self._batches(), 1, None)
+            return ("".join(printable(cell) + "\n" for cell in columns[0]) for columns in batches)
         own = self._delimiter or ","
         delimiter = {".tsv": "\t", ".csv": ";" if own == ";" else ","}.get(suffix, own)
-        return (_delimited(rows, delimiter) for rows in self._batches())
+        return (_delimited(columns, delimiter) for columns in self._batches())
 
     def _json_object(self) -> Iterator[str]:
         """Each list joins those of the parts, so the lists wait on disk for the last part."""
@@ -200,15 +207,15 @@ def as_json(value: Any, indent: int | None = None) -> str:
     )
 
 
-def _delimited(rows: Iterable[Sequence[str]], delimiter: str) -> str:
+def _delimited(columns: list[Sequence[str]], delimiter: str) -> str:
+    texts = (no_formulas(cells.texts() if isinstance(cells, Values) else cells) for cells in columns)
     writer = csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n")
-    writer.writerows(map(no_formula, row) for row in rows)
+    writer.writerows(zip(*texts, strict=True))
     return text.getvalue()
 
 
 def _for_json(cell: str) -> Any:
-    value = value_of(cell)
-    return str(cell) if isinstance(value, datetime.date | datetime.time) else value
+    return str(cell) if isinstance(value_of(cell), datetime.date | datetime.time) else value_of(cell)
 
 
 def _write_workbook(file: IO[bytes], rows: Iterable[Sequence[str]]) -> None:

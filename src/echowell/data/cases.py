@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from echowell.data.delimited import NO_DELIMITER, find_delimiter, split_rows
-from echowell.data.numbers import LARGEST, Numbers, check_codes, is_missing, is_number
-from echowell.data.opening import File
-from echowell.data.settings import Settings
-from echowell.data.source import DEFAULTS, Source, quote, read_source
+from echowell.data.delimited import NO_DELIMITER, find_delimiter, stream_rows
+from echowell.data.examples import Piece
+from echowell.data.numbers import LARGEST, check_codes, is_missing, is_number
+from echowell.data.schema import Settings
+from echowell.data.source import File, Source, quote, read_source
 from echowell.errors import EchowellError
 
 PEEKED_LINES = 5
@@ -20,15 +20,6 @@ LABEL_HEADINGS = ("label", "class", "target")
 # The same class is 1 in one of the archive's files and 1.0000000e+00 in another.
 DECIMAL_LABEL = re.compile(r"-?\d+\.0+|-?\d\.\d+e\+0+\d")
 TSF_TAGS = re.compile(r"^@attribute .*\n@(?:frequency|horizon|missing|equallength) ", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Cases:
-    """Sequences of shape (time, channels), with a label each, a regression target each, or neither."""
-
-    sequences: list[Numbers]
-    labels: list[str] | None = None
-    targets: Numbers | None = None
 
 
 class _Case(NamedTuple):
@@ -50,16 +41,25 @@ def holds_cases(source: Source) -> bool:
     return " " not in first.answer and sum(map(is_number, values)) > max(1, len(values) / 2)
 
 
-def read_cases(file: File, options: Settings = DEFAULTS) -> Cases:
+def read_cases(file: File, options: Settings, labelled: bool) -> Piece:
     """Read a .ts file or a UCR table (a label, then the values). A missing value stays NaN."""
     if not (source := read_source(file, options)).text:
         raise source.no_rows()
-    if is_tagged(source):
-        return _read_ts(source)
-    cases = _ucr_cases(source)
-    if len(cases) > 1 and cases[0].answer.casefold() in LABEL_HEADINGS:
-        source.warn("a header was skipped", [cases.pop(0).line])
-    return Cases(_sequences(source, cases), _labels(source, cases, declared=[]))
+    schema, is_table = options.schema, not is_tagged(source)
+    cases, labels = _read_ucr(source) if is_table else _read_ts(source)
+    sequences, channels = _sequences(source, cases), len(cases[0].channels)
+    if schema.channels not in (None, channels):
+        problem = f"{file.name} has cases of {channels} channel(s), and the model reads {schema.channels}"
+        raise EchowellError(f"{problem}: pass a file with the channels of the training file")
+    found = options.found((), channels=channels)
+    if not labelled:
+        return Piece(found, sequences, skipped=labels if is_table else None)
+    if labels is None or isinstance(labels, np.ndarray) != schema.learns_numbers:
+        missing = "numeric targets" if schema.learns_numbers else "class labels"
+        raise EchowellError(
+            f"{file.name} has no {missing}: pass a file that has them, or use `echowell predict`"
+        )
+    return Piece(found, sequences, labels)
 
 
 def is_tagged(source: Source) -> bool:
@@ -86,7 +86,8 @@ def _statements(source: Source) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in lines if line and not line.startswith(("#", "%")))
 
 
-def _read_ts(source: Source) -> Cases:
+def _read_ts(source: Source) -> tuple[list[_Case], Any]:
+    """The cases, with a list of labels, an array of targets, or None."""
     tags, body = split_tags(source)
     enabled = {tag for tag, words in tags.items() if words and words[0].lower() == "true"}
     if source.suffix == ".tsf" or TSF_TAGS.search(source.text):
@@ -102,24 +103,32 @@ def _read_ts(source: Source) -> Cases:
         if not fields:
             raise source.error(f"{quote(line)} has no label or target. Add it after a colon.", number)
         cases.append(_Case(number, [field.split(",") for field in fields], answer.strip()))
-    sequences = _sequences(source, cases)
     if "@targetlabel" not in enabled:
-        return Cases(sequences, _labels(source, cases, tags["@classlabel"][1:]) if has_answers else None)
+        return cases, _labels(source, cases, tags["@classlabel"][1:]) if has_answers else None
     for case in cases:
         if is_missing(case.answer):
             raise source.error("the case has no target. Add one or delete the line.", case.line)
-    return Cases(sequences, targets=np.array([_value(source, case.line, case.answer) for case in cases]))
+    return cases, np.array([_value(source, case.line, case.answer) for case in cases])
+
+
+def _read_ucr(source: Source) -> tuple[list[_Case], Any]:
+    cases = _ucr_cases(source)
+    if len(cases) > 1 and cases[0].answer.casefold() in LABEL_HEADINGS:
+        source.warn("a header was skipped", [cases.pop(0).line])
+    return cases, _labels(source, cases, declared=[])
 
 
 def _ucr_cases(source: Source) -> list[_Case]:
     cases, delimiter = [], find_delimiter(source)
-    for line, cells in split_rows(source, delimiter):
+    for line, cells in next(stream_rows([source], delimiter), []):
         # The archive's older files line up their columns with spaces.
         is_spaced = delimiter == NO_DELIMITER and " " in cells[0] and is_number(cells[0].split()[0])
         label, *values = cells[0].split() if is_spaced else cells
         if DECIMAL_LABEL.fullmatch(label):
             label = str(float(label)).removesuffix(".0")
         cases.append(_Case(line, [values], label))
+    if not cases:
+        raise source.no_rows("every row is empty")
     return cases
 
 
@@ -133,9 +142,9 @@ def _labels(source: Source, cases: list[_Case], declared: list[str]) -> list[str
     return [spellings.get(label) or spellings.get(label.casefold(), label) for _, _, label in cases]
 
 
-def _sequences(source: Source, cases: list[_Case]) -> list[Numbers]:
+def _sequences(source: Source, cases: list[_Case]) -> list[Any]:
     """Each case as (time, channels), less the padding at its end."""
-    sequences, first = [], cases[0]
+    sequences, first, masked = [], cases[0], source.options.found(()).masked
     for line, channels, _ in cases:
         if len(channels) != len(first.channels):
             problem = f"{len(channels)} channels, where line {first.line} has {len(first.channels)}"
@@ -145,10 +154,10 @@ def _sequences(source: Source, cases: list[_Case]) -> list[Numbers]:
         sequence = np.column_stack([[_value(source, line, cell) for cell in cells] for cells in channels])
         if not (known := ~np.isnan(sequence)).any(axis=0).all():
             raise source.error("the case has a channel with no values. Delete the line.", line)
-        sequences.append(sequence[: np.flatnonzero(known.any(axis=1))[-1] + 1])
+        sequences.append(masked(sequence[: np.flatnonzero(known.any(axis=1))[-1] + 1]))
     lines = np.repeat([case.line for case in cases], list(map(len, sequences)))
     for channel in np.concatenate(sequences).T:
-        check_codes(source, np.asarray(source.options.found(()).masked(channel), float), lines, "the cases")
+        check_codes(source, channel, lines, "the cases")
     return sequences
 
 

@@ -5,16 +5,18 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from echowell.arrays import Integers
+
 # Rows to a table, where a format is not read in blocks of text.
 BATCH_ROWS = 4096
-# Beyond this a float's digits are not all its own.
-LARGEST_WHOLE_FLOAT = 2**53
+MIDNIGHT = " 00:00:00"
 # What replies and forwards put around a text, in several languages, and whatever is no part of a word.
 DRESSING = re.compile(
     r"\A(?s:.*)(?:wrote:|(?:forwarded|original) message)\W*(?:(?:from|to|cc|sent|date|subject):.*\W*)*"
@@ -54,35 +56,59 @@ def as_cell(value: Any) -> str:
         return as_cell(sorted(value, key=str))
     if isinstance(value, list | dict):
         return typed(_clean(json.dumps(value, ensure_ascii=False, default=str)), value)
-    if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_WHOLE_FLOAT:
-        return typed(str(int(value)), value)  # A column of whole numbers with a gap in it is saved as floats.
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-        return typed(str(value), value)
+        return typed(str(value) if isinstance(value, bool) else _spelt(value), value)
     if isinstance(value, datetime.date | datetime.time):
-        return typed(str(value).removesuffix(" 00:00:00"), value)  # A workbook's days are midnights.
+        return typed(str(value).removesuffix(MIDNIGHT), value)  # A workbook's days are midnights.
     return str(value)
 
 
-class Values(Sequence[str]):
-    """A column that stays an array, of numbers, truth values or dates. Its cells are spelt when asked for."""
+def _spelt(number: float) -> str:
+    """Without a final ".0": a column of whole numbers with a gap in it is saved as floats."""
+    return "" if number != number else str(number or abs(number)).removesuffix(".0")
 
-    def __init__(self, array: Any, spell: Callable[[Any], str] = as_cell) -> None:
-        self.array, self._spell = array, spell
+
+class Values(Sequence[str]):
+    """A column that stays an array. Its cells are spelt when asked for, in the `form` if it has one.
+
+    The form "s" is for texts, which a pandas index holds in a fraction of the memory of a list.
+    """
+
+    def __init__(self, array: Any, form: str | None = None) -> None:
+        self.array, self.form = array, form
 
     def __len__(self) -> int:
         return len(self.array)
 
     def __iter__(self) -> Iterator[str]:
-        return map(self._spell, self.array.tolist())
+        parts = (self[start : start + BATCH_ROWS] for start in range(0, len(self), BATCH_ROWS))
+        cells = (own.texts() if self.form == "s" else map(self._cell, own.array.tolist()) for own in parts)
+        return chain.from_iterable(cells)
 
     def __getitem__(self, rows: Any) -> Any:
         taken = self.array[rows]
-        return Values(taken, self._spell) if np.ndim(taken) else self._spell(taken)
+        return Values(taken, self.form) if np.ndim(taken) else self._cell(taken)
+
+    def texts(self) -> list[str]:
+        """The cells as plain strings, which are several times quicker to make than `Typed` ones."""
+        array, kind = self.array, self.array.dtype.kind
+        if self.form == "s":
+            return list(np.asarray(array).tolist())
+        if self.form is not None or kind in "biu":
+            return [format(number, self.form or "") for number in array.tolist()]
+        if kind == "f":
+            return [_spelt(number) for number in array.tolist()]
+        if kind == "M" and not array.microsecond.any():
+            return [date.removesuffix(MIDNIGHT) for date in np.asarray(array.astype(str))]
+        return list(self)
+
+    def _cell(self, value: Any) -> str:
+        return as_cell(value) if self.form in (None, "s") else typed(format(value, self.form), value)
 
 
 def rounded(numbers: Any, form: str) -> Values:
     """A column that prints its numbers in this format, and keeps them whole for JSON and frames."""
-    return Values(np.asarray(numbers), lambda number: typed(format(number, form), number))
+    return Values(np.asarray(numbers), form)
 
 
 def array_of(cells: Sequence[str], kinds: str) -> Any:
@@ -95,8 +121,8 @@ def values_of(cells: Sequence[str]) -> Any:
     return cells.array if isinstance(cells, Values) else list(map(value_of, cells))
 
 
-def take(cells: Sequence[str], rows: Sequence[int]) -> Sequence[str]:
-    return cells[np.asarray(rows, int)] if isinstance(cells, Values) else [cells[row] for row in rows]
+def take(cells: Sequence[str], rows: Integers) -> Sequence[str]:
+    return cells[rows] if isinstance(cells, Values) else [cells[row] for row in rows.tolist()]
 
 
 @lru_cache(maxsize=8)

@@ -1,13 +1,17 @@
-"""Tables whose cells have types: frames, lists of rows, Parquet files and Excel workbooks."""
+"""Tables whose cells have types: frames, lists of rows, JSON, Parquet files and Excel workbooks."""
 
+import json
 import os
+import re
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import accumulate, count, islice
+from itertools import accumulate, chain, islice
 from typing import IO, Any
+
+import numpy as np
 
 from echowell.data import size_limits
 from echowell.data.cells import BATCH_ROWS, Values, as_cell
@@ -20,15 +24,17 @@ from echowell.runtime.limits import allowed, require_allowed
 MOST_SHEET_ROWS = 2**20
 PARQUET_BUFFER_SIZE = 2**16
 DAMAGED = "is damaged or cut short, so save it again"
+# With the fence of a Markdown code block.
+BETWEEN_VALUES = re.compile(r"[\s,]*(?:```\w*\s*)?")
+ROWS_WANTED = 'Write an object for each row, such as {"text": "Fine", "label": "pos"}.'
 
 
 def typed_table(source: Source, content: Any) -> Table:
     """The table of a pandas frame, or of a list of dictionaries. Its rows are counted from 0."""
     source = replace(source, unit="row")
     if isinstance(content, list):
-        keys = list(dict.fromkeys(key for row in content for key in row))
-        columns: list[Sequence[str]] = [[as_cell(row.get(key)) for row in content] for key in keys]
-        return Table(source, list(map(str, keys)), columns, list(range(len(content))))
+        keys = list(dict.fromkeys(chain.from_iterable(content)))
+        return _table_of_objects(source, keys, content, range(len(content)))
 
     index, is_numbered = content.index, list(content.columns) == list(range(content.shape[1]))
     named = [(str(name + 1 if is_numbered else name), column) for name, column in content.items()]
@@ -39,7 +45,12 @@ def typed_table(source: Source, content: Any) -> Table:
             name = cells.name or ("date" if cells.dtype.kind == "M" else place)
             named.insert(0, (str(name), cells.to_series()))
     columns = [_typed_column(column) for _, column in named]
-    return Table(source, [name for name, _ in named], columns, list(range(len(content))))
+    return Table(source, [name for name, _ in named], columns, np.arange(len(content)))
+
+
+def _table_of_objects(source: Source, keys: list[Any], rows: list[Any], lines: Sequence[int]) -> Table:
+    columns: list[Sequence[str]] = [[as_cell(row.get(key)) for row in rows] for key in keys]
+    return Table(source, [as_cell(str(key)) for key in keys], columns, np.array(lines, int))
 
 
 def _typed_column(column: Any) -> Sequence[str]:
@@ -70,16 +81,18 @@ def parquet_tables(source: Source, file: IO[bytes], whole: bool = False) -> Iter
             batches = reader.iter_batches(min(BATCH_ROWS, 8 * most // max(encoded, 1)), use_threads=False)
             for unpacked in accumulate(batch.nbytes for batch in batches):
                 require_allowed("unpacked", unpacked, source.name)
-        rows = count(1)
+        source, done = replace(source, unit="row"), 0
         for batch in [reader.read()] if whole else reader.iter_batches(BATCH_ROWS, use_threads=False):
-            names = list(map(as_cell, batch.schema.names))
-            yield Table(source, names, list(map(_arrow_column, batch.columns)), [*islice(rows, len(batch))])
+            names, columns = map(as_cell, batch.schema.names), map(_arrow_column, batch.columns)
+            yield Table(source, list(names), list(columns), done + 1 + np.arange(len(batch)))
+            done += len(batch)
 
 
 def _arrow_column(array: Any) -> Sequence[str]:
     kind = str(array.type)
-    if kind.startswith(("timestamp", "float", "double")) or (kind.startswith("int") and not array.null_count):
-        return _typed_column(array.to_pandas())
+    is_exact = kind.startswith(("int", "uint", "bool")) and not array.null_count
+    if is_exact or kind.startswith(("timestamp", "date", "float", "double")):
+        return _typed_column(array.to_pandas(date_as_object=False))
     # Python's own times of day cannot hold nanoseconds.
     return list(map(as_cell, (array.cast("string") if kind.startswith("time") else array).to_pylist()))
 
@@ -94,7 +107,7 @@ def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> It
         sheets = _wanted_sheets(source, book.worksheets)
         tops = {sheet: top for sheet in sheets if (top := _take(_sheet_rows(sheet, source), MOST_TITLE_ROWS))}
         if not tops:
-            return
+            raise source.no_rows("every row is empty")
         named = [sheet for sheet in tops if any(count_names(row.cells, names) for row in tops[sheet])]
         if len(fitting := named or list(tops)) > 1:
             listing = some(quote(sheet.title) for sheet in fitting)
@@ -146,3 +159,93 @@ def _take(rows: Iterator[Row], most: int) -> list[Row]:
     """Quietly: openpyxl warns of styles and extensions that it would lose on saving."""
     with warnings.catch_warnings(action="ignore"):
         return list(islice(rows, most))
+
+
+def json_tables(blocks: Iterable[Source]) -> Iterator[Table]:
+    """The columns are the keys that occur in the first block."""
+    names: list[str] = []
+    for block, values in _json_values(blocks):
+        if not names and block.is_last and len(values) == 1:
+            values = [(values[0][0], row) for row in _unwrapped(values[0][1])]
+        if not values:
+            continue
+        rows = [_as_row(block, line, value) for line, value in values]
+        lines, keys = [line for line, _ in values], dict.fromkeys(chain.from_iterable(rows))
+        if not (names := names or list(keys)):
+            raise block.error(f"the objects are empty. {ROWS_WANTED}")
+        if late := keys.keys() - names:
+            rule = "keys that are not in the first rows were left out"
+            block.warn(rule, [line for line, row in zip(lines, rows, strict=True) if row.keys() & late])
+        yield _table_of_objects(block, names, rows, lines)
+
+
+def _json_values(blocks: Iterable[Source]) -> Iterator[tuple[Source, list[tuple[int, Any]]]]:
+    """The values that end in each block, with their lines. Those of an array come one by one."""
+    decode = json.JSONDecoder(strict=False).raw_decode
+    text, line, in_array = "", 1, False
+    for block in blocks:
+        text, position, counted = text + block.text, 0, 0
+        values = []
+        while (position := BETWEEN_VALUES.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+            line, counted = line + text.count("\n", counted, position), position
+            if text[position] == ("]" if in_array else "["):
+                in_array, position = not in_array, position + 1
+                continue
+            try:
+                value, position = decode(text, position)
+            except (ValueError, RecursionError) as error:
+                if not block.is_last and len(text) - position <= size_limits.LONGEST_CELL:
+                    break
+                raise block.error(_problem(text[position:], error, block.is_last), line) from None
+            values.append((line, value))
+        line, text = line + text.count("\n", counted, position), text[position:]
+        if block.is_last and in_array:
+            raise block.error("the JSON array is not closed. Check that the data was saved in full.")
+        yield block, values
+
+
+def _problem(text: str, error: Exception, is_last: bool) -> str:
+    reason = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else "too deep or long"
+    otherwise = "" if is_last else f" Or else {size_limits.TOO_LONG}"
+    shown = quote(text.partition("\n")[0])
+    return f"{shown} is not valid JSON ({reason}). {ROWS_WANTED}{otherwise}"
+
+
+def _unwrapped(value: Any) -> list[Any]:
+    """The rows in a file of one object: {"data": [rows]}, or one of the layouts that pandas writes."""
+    match value:
+        case {"columns": list(names), "data": list(rows)} if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        case {"data": dict(), "annotations": list()}:
+            return [value]
+    parts = list(value.values()) if isinstance(value, dict) else []
+    lists = [part for part in parts if isinstance(part, list) and part]
+    if len(lists) == 1 and isinstance(lists[0][0], dict) and "text" not in value:
+        return lists[0]
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        is_by_row = all(map(str.isdigit, value)) and not all(map(str.isdigit, parts[0]))
+        return parts if is_by_row else [{name: value[name][key] for name in value} for key in parts[0]]
+    if parts and len(lists) == len(parts) and len(set(map(len, lists))) == 1:
+        return [dict(zip(value, row, strict=True)) for row in zip(*lists, strict=True)]
+    return [value]
+
+
+def _as_row(block: Source, line: int, value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"text": value}
+    if not isinstance(value, dict):
+        raise block.error(f"{quote(as_cell(value) or 'null')} is not an object. {ROWS_WANTED}", line)
+    if "annotations" in value and isinstance(value.get("data"), dict):
+        return {"id": value.get("id"), **value["data"], **dict(_choices(value["annotations"]))}
+    return value
+
+
+def _choices(value: Any) -> Iterator[tuple[str, Any]]:
+    """The questions and answers among a Label Studio task's annotations, less those that were cancelled."""
+    match value:
+        case {"from_name": str(name), "value": {"choices": list(chosen)}}:
+            yield name, chosen[0] if len(chosen) == 1 else chosen
+        case {"result": list(parts)} if not value.get("was_cancelled"):
+            yield from _choices(parts)
+        case list():
+            yield from chain.from_iterable(map(_choices, value))

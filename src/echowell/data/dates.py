@@ -15,8 +15,9 @@ import pandas as pd
 from echowell.data.calendars import find_calendar
 from echowell.data.cells import array_of
 from echowell.data.numbers import is_number
-from echowell.data.settings import ORDERS
-from echowell.data.source import Source, quote
+from echowell.data.schema import ORDERS
+from echowell.data.source import quote
+from echowell.data.table import Table
 
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -67,19 +68,17 @@ def is_written_date(cell: str) -> bool:
     return not is_number(cell) and is_date(cell)
 
 
-def read_dates(
-    source: Source, name: str, cells: Sequence[str], lines: list[int]
-) -> tuple[pd.Index, str | None]:
-    """The cells' dates, and the order of day, month and year if only one suits them. Errors cite `name`."""
+def read_dates(table: Table, cells: Sequence[str], name: str = "") -> tuple[pd.Index, pd.Index, str | None]:
+    """The dates; the same as the local clock showed them; and their order, if only one suits them."""
 
     def refuse(row: Any, problem: str) -> Exception:
-        return source.error(f"{quote(cells[row])} in {name} {problem}.", lines[row])
+        return table.error(f"{quote(cells[row])} in {name} {problem}.", row)
 
     if (own := array_of(cells, "M")) is not None:
         if own.hasnans:
             raise refuse(own.isna().argmax(), "is not a date. Fill it in")
-        return own, None
-    order, usual = source.options.date_order, source.options.schema.date_order
+        return own, own.tz_localize(None), None
+    order, usual = table.options.date_order, table.schema.date_order
     days = [cell[:4] for cell in cells] if fiscal_form(cells) else list(cells)
     parsed, offsets = _parse(days, [order] if order else ORDERS)
     readings: dict[str, pd.DatetimeIndex] = {}
@@ -109,7 +108,7 @@ def read_dates(
         raise refuse(0, f"may be a month of a year, or a day without one. {WRITE_IN_FULL}")
     if not order and sum(map(dates.equals, parsed.values())) == 1 and found != "ymd":
         order = found
-    return dates if offsets.hasnans else _in_one_zone(dates, offsets), order
+    return dates if offsets.hasnans else _in_one_zone(dates, offsets), dates, order
 
 
 def _is_mostly_regular(dates: pd.DatetimeIndex) -> bool:

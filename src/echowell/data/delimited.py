@@ -80,13 +80,6 @@ def sample_rows(lines: Iterable[str], delimiter: str) -> list[list[str]]:
     return list(islice(rows, SAMPLE_ROWS))
 
 
-def split_rows(source: Source, delimiter: str) -> list[Row]:
-    """The rows of a whole file that hold something."""
-    if not (rows := next(stream_rows([source], delimiter), [])):
-        raise source.no_rows("every row is empty")
-    return rows
-
-
 def stream_rows(blocks: Iterable[Source], delimiter: str) -> Iterator[list[Row]]:
     """For each block, the rows that end in it and hold something."""
     waiting: list[str] = []

@@ -160,17 +160,14 @@ class Examples:
 
     def summary(self) -> dict[str, Any]:
         """How the data was read, as `train --json` shows it under "understood"."""
-        skipped = Counter[str]()
-        for (_, _, rule), (count, _) in self._notes.items():
-            if rule.endswith(SKIPPED):
-                skipped[rule.removesuffix(SKIPPED)] += count
+        counts = self._notes.counts()
         is_multilabel = any(isinstance(each, frozenset) for each in self._labels)
         return {
             "files": self._files,
             "columns": self._roles,
             "columns_left_out": self._left_out,
             "rows": self.rows,
-            "rows_skipped": dict(skipped),
+            "rows_skipped": {rule.removesuffix(SKIPPED): counts[rule] for rule in counts if SKIPPED in rule},
         } | ({"multilabel": is_multilabel, "classes": len(self._classes())} if self._labels else {})
 
     def warn_if_unlearnt(self, accuracy: float | None) -> None:

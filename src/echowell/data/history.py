@@ -10,18 +10,14 @@ import pandas as pd
 from echowell.arrays import Booleans, Integers
 from echowell.data import series_columns as roles
 from echowell.data.calendars import Calendar, find_calendar
-from echowell.data.cases import is_tagged
-from echowell.data.cells import spelling_key, values_of
+from echowell.data.cells import spelling_key, take, values_of
 from echowell.data.dates import fiscal_form, read_dates
 from echowell.data.delimited import name_key
 from echowell.data.numbers import are_many, read_numbers
-from echowell.data.opening import File
-from echowell.data.schema import Field, Schema
-from echowell.data.series_table import read_table
-from echowell.data.settings import Settings
-from echowell.data.source import Source, quote, some
+from echowell.data.schema import Field, Schema, Settings
+from echowell.data.series_table import SKIPPED, as_long_table, read_table
+from echowell.data.source import File, Notes, Source, quote, some
 from echowell.data.table import Table, distinct
-from echowell.data.wide_tables import ID, VALUE, unfold
 from echowell.errors import tell, warn
 from echowell.runtime.limits import require_memory
 
@@ -76,83 +72,54 @@ class _Columns:
     steps: list[int]
     """A column that numbers the steps, if there is one."""
     left_out: dict[int, str]
-    names: dict[int, str]
-    """Each column's name, made distinct."""
     words: list[int]
     """Those of the inputs that hold words."""
-
-    @property
-    def numbers(self) -> list[int]:
-        return [at for at in self.values + self.inputs if at not in self.words]
-
-    def named(self, columns: list[int]) -> list[str]:
-        return [self.names[at] for at in columns]
 
 
 def read_history(file: File, options: Settings) -> History:
     """Raises `EchowellError`, with the line, for a table that cannot be read or contradicts the schema."""
-    table, skipped = read_table(file, options)
-    table, options = _as_long_table(table, options)
-    columns = _find_columns(table, options)
-    roles.check_ids(table, columns.ids)
-    numbers = read_numbers(table, columns.numbers)
-    series = roles.group_numbers(table, columns.ids)
+    table = as_long_table(read_table(file, options, notes := Notes()))
+    columns, header = _find_columns(table, table.options), tuple(table.names)
+    # Of two columns with the same name, one that is used keeps it.
+    order = list(
+        dict.fromkeys([*columns.values, *columns.inputs, *columns.ids, *columns.dates, *range(len(header))])
+    )
+    names = dict(zip(order, distinct(table.named(order)), strict=True))
+    table = replace(table, names=[names[at] for at in range(len(header))])
+
+    series = roles.series_numbers(table, columns.ids)
+    numeric = [at for at in columns.values + columns.inputs if at not in columns.words]
+    numbers, units, decimal = read_numbers(table, numeric)
     times, date_order = _times(table, columns, series)
     if columns.ids and not (table.source.is_frame or "spellings" in options.literal):
         series = _joined_spellings(table, columns.ids, series, times)
-    rows = _sorted_without_repeats(table, columns, series, times, numbers.values)
-    frame = _frame(table, columns, series, times, numbers.values).iloc[rows]
-    lines, series = np.array(table.lines)[rows], series[rows]
+    rows = _sorted_without_repeats(table, columns, series, times, numbers)
+    frame = pd.DataFrame(numbers, _index(table, columns, series, times), table.named(numeric))
+    for at in columns.words:
+        frame[table.names[at]] = np.array(list(table.columns[at]), object)
+    frame, lines = frame.iloc[rows][table.named(columns.values + columns.inputs)], table.lines[rows]
+    is_past, is_known = _spans(table.source, columns, frame, series[rows], lines)
+    notes.issue()
 
-    is_past, is_known = _spans(table.source, columns, frame, series, lines)
-    values, lines = frame.loc[is_past, columns.named(columns.values)], lines[is_past]
-    inputs = frame.loc[is_known, columns.named(columns.inputs)] if columns.inputs else None
+    values = frame.loc[is_past, table.named(columns.values)]
+    inputs = frame.loc[is_known, table.named(columns.inputs)] if columns.inputs else None
     dates = values.index.get_level_values(-1).unique()
     calendar = find_calendar(dates) if columns.dates and len(dates) > 1 else None
-
     summary = {
-        "columns": columns.named(columns.values),
-        "input_columns": columns.named(columns.inputs),
-        "columns_left_out": {columns.names[at]: why for at, why in sorted(columns.left_out.items())},
-        "date_columns": [table.names[at] for at in columns.dates],
+        "columns": table.named(columns.values),
+        "input_columns": table.named(columns.inputs),
+        "columns_left_out": {table.names[at]: why for at, why in sorted(columns.left_out.items())},
+        "date_columns": table.named(columns.dates),
         "frequency": calendar and calendar.name,
         "steps": int(np.ptp(calendar.steps(dates))) + 1 if calendar and not columns.ids else len(values),
-        "rows_skipped": len(skipped) + len(table.lines) - int(is_known.sum()),
-    } | ({"series": len(np.unique(series[is_past]))} if columns.ids else {})
+        "rows_skipped": notes.counts()[SKIPPED] + len(table.lines) - int(is_known.sum()),
+    } | ({"series": len(np.unique(series[rows][is_past]))} if columns.ids else {})
     _announce(summary, table.cite(*columns.dates))
+    fields = _fields(table, columns, dict(zip(numeric, units, strict=True)))
     schema = options.found(
-        _fields(table, columns, numbers.units), decimal=numbers.decimal, date_order=date_order
+        fields, channels=values.shape[1], decimal=decimal, date_order=date_order, header=header
     )
-    schema = replace(schema, channels=len(columns.values), header=tuple(table.names))
-    return History(values, inputs, schema, summary, table.source, lines, calendar)
-
-
-def _as_long_table(table: Table, options: Settings) -> tuple[Table, Settings]:
-    """Where time runs across the columns, the table with a row for each step. Others are unchanged."""
-    wanted = options.column or options.schema.names("value")
-    given = [*options.series_columns, *wanted]
-    is_laid_out = any(name.isdigit() or table.find(name) is not None for name in given)
-    unfolded = None if is_laid_out or is_tagged(table.source) else unfold(table)
-    if not (long := table if is_tagged(table.source) else unfolded):
-        return table, options
-    if long.names[0] != ID:
-        return long, replace(options, date_column=long.names[:-1])
-    dates = long.names[1:-1]
-    if list(wanted) in ([], [VALUE]):
-        return long, replace(options, column=[VALUE], id_column=[ID], date_column=dates)
-
-    # Series that are chosen by name stand side by side.
-    rows = pd.DataFrame({"id": long.columns[0], "value": long.columns[-1]})
-    rows["time"] = long.columns[1] if dates else rows.groupby("id").cumcount()
-    for name in (name for name in wanted if name not in long.columns[0]):
-        raise long.source.error(f"there is no series {quote(name)}. Choose among {some(rows.id.unique())}.")
-    chosen = rows[rows.id.isin(wanted)]
-    if chosen.duplicated(["id", "time"]).any():
-        raise long.source.error("two of the chosen series have the same name. Rename one.")
-    wide = chosen.pivot(index="time", columns="id", values="value").reindex(chosen.time.unique()).fillna("")
-    columns = [wide.index.tolist()] * len(dates) + [wide[name].tolist() for name in wanted]
-    lines = [long.lines[chosen.index[0]]] * len(wide)
-    return Table(long.source, [*dates, *wanted], columns, lines), replace(options, date_column=dates)
+    return History(values, inputs, schema, summary, table.source, lines[is_past], calendar)
 
 
 def _find_columns(table: Table, options: Settings) -> _Columns:
@@ -170,13 +137,11 @@ def _find_columns(table: Table, options: Settings) -> _Columns:
     reasons = {at: roles.why_left_out(table, at, ids) for at in free if at not in dates}
     unread = [at for at in reasons if reasons[at] == roles.UNREAD_DATES]
     for at in () if dates or options.ignore_dates else unread:
-        problem = f"{quote(table.columns[at][0])} in {table.cite(at)} has no year, or is {reasons[at]}"
-        raise table.source.error(f"{problem}. Write it like 2024-01-31, {IGNORE}.", table.lines[0])
+        raise table.bad_cell(at, 0, f"has no year, or is {reasons[at]}. Write it like 2024-01-31, {IGNORE}.")
     reasons |= {at: reasons[at] or "not in training" for at in table.known("unused") if at in reasons}
     counters = [at for at in reasons if reasons[at] == roles.COUNTER]
     if not (values := values or [at for at in reasons if not reasons[at]] or counters[-1:]):
-        problem = f"there is no column of numbers to forecast among {table.listing()}"
-        raise table.source.error(f"{problem}. Add one.")
+        raise table.error(f"there is no column of numbers to forecast among {table.listing()}. Add one.")
     if not schema.names("series"):
         roles.check_channel_count(table, [quote(table.names[at]) for at in values], "column(s) to forecast")
     steps = [at for at in reasons if name_key(table.names[at]) in roles.STEP_NAMES][:1]
@@ -186,23 +151,17 @@ def _find_columns(table: Table, options: Settings) -> _Columns:
     if options.ignore_dates:
         reasons, dates, steps = reasons | dict.fromkeys(dates, "ignored dates"), [], []
     left_out = {at: why or "not chosen" for at, why in reasons.items() if at not in values}
-    # Of two columns with the same name, one that is used keeps it.
-    order = dict.fromkeys([*values, *inputs, *ids, *dates, *range(len(table.names))])
-    names = dict(zip(order, distinct([table.names[at] for at in order]), strict=True))
-    types = {name_key(each.name): each.type for each in schema.fields if each.role == "input"}
-    words = [
-        at
-        for at in inputs
-        if types.get(name_key(table.names[at]), roles.type_of_input(table, at)) == "category"
-    ]
-    return _Columns(values, inputs, dates, ids, steps, left_out, names, words)
+    words = [at for at in inputs if roles.holds_words(table, at)]
+    return _Columns(values, inputs, dates, ids, steps, left_out, words)
 
 
 def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index, str | None]:
     """Each row's date, or else its step from 1; and the order of day and month, if the dates show it."""
     if columns.dates:
-        cells = roles.join_date_parts(table, columns.dates)
-        return read_dates(table.source, table.cite(*columns.dates), cells, table.lines)
+        dates, _, order = read_dates(
+            table, roles.join_date_parts(table, columns.dates), table.cite(*columns.dates)
+        )
+        return dates, order
     if columns.ids and columns.steps and columns.left_out.get(columns.steps[0]) == roles.COUNTER:
         return pd.Index(read_numbers(table, columns.steps).values.ravel()), None
     roles.check_one_row_each(table, columns.ids, columns.steps)
@@ -211,29 +170,31 @@ def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index,
 
 def _joined_spellings(table: Table, ids: list[int], series: Integers, times: pd.Index) -> Integers:
     """Series whose ids differ only in spelling become the first of them, unless they share a time."""
-    firsts, seen = np.unique(series, return_index=True)[1].tolist(), dict[tuple[str, ...], int]()
-    keys = (tuple(spelling_key(table.columns[at][row]) for at in ids) for row in firsts)
+    firsts, seen = np.unique(series, return_index=True)[1], dict[tuple[str, ...], int]()
+    keys = zip(*(map(spelling_key, take(table.columns[at], firsts)) for at in ids), strict=True)
     joined = np.array([seen.setdefault(key, number) for number, key in enumerate(keys)])[series]
+    if len(seen) == len(firsts):
+        return series
     is_shared = pd.Series(series).groupby([joined, times]).transform("nunique") > 1
     return np.where(np.isin(joined, joined[is_shared]), series, joined)
 
 
-def _frame(table: Table, columns: _Columns, series: Integers, times: pd.Index, numbers: Any) -> pd.DataFrame:
-    """The values and the inputs, indexed by any ids, as each series first spells them, and then by time."""
-    firsts = pd.Series(range(len(series))).groupby(series).transform("first")
-    ids = [pd.Index(values_of(table.columns[at]), name=columns.names[at])[firsts] for at in columns.ids]
-    times = times.rename(columns.names[columns.dates[0]] if len(columns.dates) == 1 else None)
-    index = pd.MultiIndex.from_arrays([*ids, times]) if ids else times
-    frame = pd.DataFrame(numbers, index, columns.named(columns.numbers))
-    words = {columns.names[at]: np.array(list(table.columns[at]), object) for at in columns.words}
-    return frame.assign(**words)[columns.named(columns.values + columns.inputs)] if words else frame
+def _index(table: Table, columns: _Columns, series: Integers, times: pd.Index) -> pd.Index:
+    """Any ids, as each series first spells them, and then the time."""
+    _, firsts, places = np.unique(series, return_index=True, return_inverse=True)
+    ids = [
+        pd.Index(values_of(take(table.columns[at], firsts)), name=table.names[at])[places]
+        for at in columns.ids
+    ]
+    times = times.rename(table.names[columns.dates[0]] if len(columns.dates) == 1 else None)
+    return pd.MultiIndex.from_arrays([*ids, times]) if ids else times
 
 
 def _sorted_without_repeats(
     table: Table, columns: _Columns, series: Integers, times: pd.Index, numbers: Any
 ) -> Integers:
     """The rows to keep, by series and then by time. Values that are to be added up are so in `numbers`."""
-    source, lines, cited = table.source, np.array(table.lines), table.cite(*columns.dates)
+    source, lines, cited = table.source, table.lines, table.cite(*columns.dates)
     rows = pd.DataFrame(numbers).assign(series=series, time=times)
     if source.options.repeats == "add":
         added = rows.groupby(["series", "time"])[list(range(len(columns.values)))]
@@ -245,8 +206,8 @@ def _sorted_without_repeats(
         again &= times.month.isin([3, 4, 9, 10, 11]) & (times.day_of_week > 4)
         again &= times.hour.isin([23, 0, 1, 2, 3])
         again &= rows.groupby("series").time.diff().abs().median() <= pd.Timedelta("1h")
-        source.warn(f"the hour that {cited} repeats as clocks go back was dropped", lines[again].tolist())
-        copies = lines[is_copy := rows.duplicated() & ~again].tolist()
+        source.warn(f"the hour that {cited} repeats as clocks go back was dropped", lines[again])
+        copies = lines[is_copy := rows.duplicated() & ~again]
         # A second order of the same day looks like a copy wherever its values are common.
         alike = rows[~is_copy].merge(rows[is_copy].drop(columns="time").drop_duplicates())
         if not source.options.repeats and are_many(max(len(copies), len(alike) - len(copies)), len(rows)):
@@ -261,7 +222,7 @@ def _sorted_without_repeats(
             raise source.error(f"{problem}. {fix}.", lines[row])
     if columns.dates and not columns.ids:
         early = rows.index[rows.time < rows.time.shift()]
-        source.warn(f"{cited} was out of order, so rows were sorted", lines[early].tolist())
+        source.warn(f"{cited} was out of order, so rows were sorted", lines[early])
     return np.asarray(rows.sort_values(["series", "time"]).index)
 
 
@@ -295,14 +256,14 @@ def _seen(marked: Any, series: Integers) -> Booleans:
     return np.asarray(pd.Series(marked).groupby(series).cumsum() > 0)
 
 
-def _fields(table: Table, columns: _Columns, units: list[str]) -> list[Field]:
-    names, unit_of = columns.names, dict(zip(columns.numbers, units, strict=True))
+def _fields(table: Table, columns: _Columns, units: dict[int, str]) -> list[Field]:
+    names = table.names
     return [
         *(Field(names[at], "id", "text") for at in columns.ids),
         *(Field(names[at], "time", "date", fiscal_form(table.columns[at])) for at in columns.dates),
-        *(Field(names[at], "value", unit=unit_of[at]) for at in columns.values),
+        *(Field(names[at], "value", unit=units[at]) for at in columns.values),
         *(
-            Field(names[at], "input", "number" if at in unit_of else "category", unit_of.get(at, ""))
+            Field(names[at], "input", "number" if at in units else "category", units.get(at, ""))
             for at in columns.inputs
         ),
         *(Field(names[at], "unused", "text") for at in columns.left_out),

@@ -9,11 +9,12 @@ from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from echowell.arrays import Integers
 from echowell.data.cells import array_of
 from echowell.data.delimited import name_key
-from echowell.data.settings import MARKS
+from echowell.data.schema import MARKS
 from echowell.data.source import Source, quote
 from echowell.data.table import Table
 
@@ -84,16 +85,18 @@ def read_numbers(table: Table, columns: Sequence[int]) -> ReadNumbers:
 
     expected = {name_key(each.name): each.unit for each in options.schema.fields}
     for column, values, unit in zip(columns, numbers.T, units, strict=True):
-        name = table.names[column]
-        if unit and (usual := expected.get(name_key(name))) and unit.casefold() != usual.casefold():
-            line = table.lines[np.isnan(values).argmin()]
-            problem = f"column {quote(name)} is in {quote(unit)}, and the model was fitted on {quote(usual)}."
-            raise table.source.error(f"{problem} Convert it.", line)
+        if units_differ(unit, usual := expected.get(name_key(table.names[column]), "")):
+            problem = f"{table.cite(column)} is in {quote(unit)}, and the model was fitted on {quote(usual)}"
+            raise table.error(f"{problem}. Convert it.", np.isnan(values).argmin())
         check_codes(table.source, values, table.lines, table.cite(column))
         if options.schema.kind == "Forecaster":
             _settle_dashes(table, column, values)
     used = {mark for _, mark in chosen if mark}
     return ReadNumbers(numbers, list(units), used.pop() if len(used) == 1 else options.decimal)
+
+
+def units_differ(unit: str, other: str) -> bool:
+    return bool(unit and other) and unit.casefold() != other.casefold()
 
 
 def are_many(count: Any, total: Any) -> Any:
@@ -113,9 +116,9 @@ def likely_codes(values: NDArray[Any]) -> list[float]:
     return [code for code in codes if code < 0 <= rest.min() or gaps[code] > max(np.ptp(rest), abs(code) / 2)]
 
 
-def check_codes(source: Source, values: Numbers, lines: ArrayLike, name: str) -> None:
+def check_codes(source: Source, values: Numbers, lines: Integers, name: str) -> None:
     for code in () if "codes" in source.options.literal else likely_codes(values):
-        found = np.unique(np.asarray(lines)[values == code]).tolist()
+        found = np.unique(lines[values == code])
         fix = f"Pass --missing {code:.15g} if it is one, or --literal 'codes' if it is a real value"
         raise source.refuse(f"{code:.15g} in {name} looks like a code for missing", found, fix)
 
@@ -128,7 +131,7 @@ def _settle_dashes(table: Table, column: int, values: Numbers) -> None:
         values[dashes] = 0
     elif dashes and not absent and values.all() and not are_many(np.sum(values < 0), len(values)):
         problem = f"{table.cite(column)} has dashes and no zeros, and spreadsheets write zero as a dash"
-        raise table.source.refuse(problem, [table.lines[row] for row in dashes], ZERO_OR_UNKNOWN)
+        raise table.source.refuse(problem, table.lines[dashes], ZERO_OR_UNKNOWN)
 
 
 def parse_number(cell: str, mark: str) -> tuple[float, str] | None:
@@ -180,26 +183,23 @@ def _readings(table: Table, column: int, marks: Sequence[str]) -> tuple[dict[str
         misfits.append([cell for cell in distinct if cell not in fitting])
         if not misfits[-1]:
             readings[mark], unit = np.array([fitting.get(cell, np.nan) for cell in cells]), usual
-    name = quote(table.names[column])
     if not readings:
         cell = min(misfits, key=len)[0]
         problem = "has another unit or decimal mark than the rest" if is_number(cell) else "is not a number"
-        problem += ". Correct it, or pass it to --missing if it stands for a missing value."
-        raise table.source.error(f"{quote(cell)} in column {name} {problem}", table.lines[cells.index(cell)])
-    if bounds := [row for row, cell in enumerate(cells) if BOUND.match(cell)]:
-        _check_bounds(table, column, bounds, next(iter(readings.values())))
+        fix = "Correct it, or pass it to --missing if it stands for a missing value."
+        raise table.bad_cell(column, cells.index(cell), f"{problem}. {fix}")
+    if "bounds" not in table.options.literal and any(map(BOUND.match, distinct)):
+        _check_bounds(table, column, next(iter(readings.values())))
     return readings, unit
 
 
-def _check_bounds(table: Table, column: int, rows: list[int], values: Numbers) -> None:
+def _check_bounds(table: Table, column: int, values: Numbers) -> None:
     """A bound is its value only where that cannot be far wrong, as for <0.05 among values of about 5."""
-    slight = SMALL_SHARE * np.nanmedian(values)
-    wide = [row for row in rows if table.columns[column][row][0] in ">≥" or not 0 <= values[row] <= slight]
-    if wide and "bounds" not in table.options.literal:
+    slight, cells = SMALL_SHARE * np.nanmedian(values), enumerate(table.columns[column])
+    bounds = {row: cell for row, cell in cells if BOUND.match(cell)}
+    if wide := [row for row in bounds if bounds[row][0] in ">≥" or not 0 <= values[row] <= slight]:
         fix = "Write the values, leave the cells empty, or pass --literal 'bounds' to read <5 as 5"
-        raise table.source.refuse(
-            f"{table.cite(column)} has bounds, not values", [table.lines[row] for row in wide], fix
-        )
+        raise table.source.refuse(f"{table.cite(column)} has bounds, not values", table.lines[wide], fix)
 
 
 def _choose(table: Table, column: int, readings: dict[str, Numbers], proven: set[str]) -> tuple[Numbers, str]:
@@ -216,8 +216,5 @@ def _choose(table: Table, column: int, readings: dict[str, Numbers], proven: set
     usual = "." if is_fixed else table.schema.decimal
     if mark := min(proven) if len(proven) == 1 else usual:
         return readings[mark], mark
-    raise table.source.error(
-        f"{quote(cells[row])} in {table.cite(column)} may be {point[row]:g} or "
-        f"{comma[row]:g}. Pass --decimal '.' for the first or --decimal ',' for the second.",
-        table.lines[row],
-    )
+    fix = "Pass --decimal '.' for the first or --decimal ',' for the second."
+    raise table.bad_cell(column, row, f"may be {point[row]:g} or {comma[row]:g}. {fix}")

@@ -3,20 +3,15 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from echowell import checks
 from echowell.data.cases import holds_cases, is_tagged, read_cases
 from echowell.data.examples import Examples, Piece
-from echowell.data.opening import File, find_files, shards
-from echowell.data.schema import Field, Schema
-from echowell.data.settings import Settings
-from echowell.data.source import Notes, Source, peek_source, quote
+from echowell.data.schema import Field, Schema, Settings
+from echowell.data.source import File, Notes, find_files, peek_source, quote, shards
 from echowell.data.texts import read_texts
 from echowell.errors import EchowellError
-
-if TYPE_CHECKING:
-    from echowell.data.history import History
 
 FOR_TEXTS = ("text_column", "feature_column", "label_separator", "weight_column", "group_column")
 FOR_RECORDINGS = ("id_column", "column", "date_column", "date_order", "ignore_dates")
@@ -73,7 +68,7 @@ class Data:
             return f"ESN{outputs}"
         if options.text_column or options.feature_column:
             return f"Text{outputs}"
-        if is_tagged(head := self._head()):
+        if is_tagged(head := peek_source(self._files[0], options)):
             return "SequenceRegressor" if "@targetlabel true" in head.text.lower() else "SequenceClassifier"
         is_series = options.has(FOR_RECORDINGS) or (holds_cases(head) and not options.label_column)
         if not (is_series or regression):
@@ -95,18 +90,23 @@ class Data:
         schema = Schema(schema) if isinstance(schema, str) else schema
         options, files, notes = self._options.following(schema), self._files, Notes()
         if schema.kind == "Forecaster":
-            return self._history(options)
+            from echowell.data.history import read_history
+
+            self._options.refuse([*FOR_TEXTS, "label_column"], "is for texts, and this is a forecast")
+            if len(files) > 1:
+                raise EchowellError(f"a forecast reads one table, and there are {len(files)}: join them")
+            return read_history(files[0], options)
         self._options.refuse(["input_column"], "is for forecasts")
         if schema.reads_texts:
             self._options.refuse(FOR_RECORDINGS, "is for recordings in tables")
-            if is_tagged(self._head()):
+            if is_tagged(peek_source(files[0], options)):
                 problem = "holds time-series cases in the .ts format, and the model reads texts"
                 raise EchowellError(f"{files[0].name} {problem}: pass a file of texts")
             files = [each for file in files for each in shards(file)]
             pieces = read_texts(files, options, labelled, notes)
         else:
             self._options.refuse(FOR_TEXTS, "is for texts, and the model reads time series")
-            pieces = self._series(options, labelled and schema.kind != "AnomalyDetector", follow)
+            pieces = self._series(options, labelled and schema.kind != "AnomalyDetector", follow, notes)
         return Examples(pieces, [file.name for file in files], notes)
 
     def descriptions(self) -> dict[str, str]:
@@ -122,33 +122,22 @@ class Data:
                     raise EchowellError(f"{self._files[0].name}: give {quote(str(label))} one row of its own")
         return found
 
-    def _head(self) -> Source:
-        return peek_source(self._files[0], self._options)
-
-    def _history(self, options: Settings) -> "History":
-        from echowell.data.history import read_history
-
-        self._options.refuse([*FOR_TEXTS, "label_column"], "is for texts, and this is a forecast")
-        if len(self._files) > 1:
-            raise EchowellError(f"a forecast reads one table, and there are {len(self._files)}: join them")
-        return read_history(self._files[0], options)
-
-    def _series(self, options: Settings, labelled: bool, follow: bool) -> Iterator[Piece]:
+    def _series(self, options: Settings, labelled: bool, follow: bool, notes: Notes) -> Iterator[Piece]:
         schema, files = options.schema, self._files
         for_tables = [*FOR_RECORDINGS, "label_column"]
         if not schema.reads_steps:
             is_table = schema.header or options.has(for_tables)
-            if is_tagged(head := self._head()) or (not is_table and holds_cases(head)):
+            if is_tagged(head := peek_source(files[0], options)) or (not is_table and holds_cases(head)):
                 self._options.refuse(for_tables, "is for tables, and this is a file of cases")
-                return (_cases(file, options, labelled) for file in files)
+                return (read_cases(file, options, labelled) for file in files)
 
         from echowell.data import recordings
 
         if not schema.reads_steps:
-            return iter([recordings.read_whole(files, options, labelled)])
-        if follow and len(files) == 1 and files[0].is_standard_input:
+            return iter([recordings.read_whole(files, options, labelled, notes)])
+        if follow and len(files) == 1 and files[0].path is None and files[0].content is None:
             return recordings.follow(files[0], options)
-        return iter(recordings.read_steps(files, options, labelled))
+        return iter(recordings.read_steps(files, options, labelled, notes))
 
 
 def is_path(value: Any) -> bool:
@@ -185,23 +174,3 @@ def _files_of(source: Any, name: str) -> list[File]:
         raise checks.refuse("the data", source, "a path, bytes, a frame, or a list of dictionaries")
     names = [f"{name}[{at}]" for at in range(len(frames))] if isinstance(source, list | tuple) else [name]
     return [File(own, content=frame) for own, frame in zip(names, frames, strict=True)]
-
-
-def _cases(file: File, options: Settings, labelled: bool) -> Piece:
-    is_table, schema = not is_tagged(peek_source(file, options)), options.schema
-    cases = read_cases(file, options)
-    sequences, channels = list(map(options.found(()).masked, cases.sequences)), cases.sequences[0].shape[1]
-    if schema.channels not in (None, channels):
-        raise EchowellError(
-            f"{file.name} has cases of {channels} channel(s), and the model reads {schema.channels}: "
-            "pass a file with the channels of the training file"
-        )
-    labels = cases.targets if schema.learns_numbers else cases.labels
-    if labelled and labels is None:
-        missing = "numeric targets" if schema.learns_numbers else "class labels"
-        fix = "pass a file that has them, or use `echowell predict`"
-        raise EchowellError(f"{file.name} has no {missing}: {fix}")
-    found = options.found((), channels=channels)
-    if labelled:
-        return Piece(found, sequences, labels)
-    return Piece(found, sequences, skipped=cases.labels if is_table else None)

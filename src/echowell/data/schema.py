@@ -1,8 +1,9 @@
-"""What a model reads. `fit` works it out once, the model file keeps it, and every later read follows it."""
+"""How a table is read: the `Schema` that `fit` works out and a model keeps, and the user's `Settings`."""
 
+import io
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -20,6 +21,10 @@ SAME_STEP = 1.15
 FEWEST_STEPS = 5
 NUMERIC_CODE = re.compile(r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?")
 SECONDS = {"year": 31_557_600, "month": 2_629_800, "week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
+ORDERS, MARKS = ("dmy", "mdy", "ymd"), (".", ",")
+REMEMBERED = ("missing", "label_separator", "ignore_dates", "absent", "repeats", "literal")
+CHOICES = {"date_order": ORDERS, "absent": ("zero", "unknown"), "repeats": ("add", "drop")}
+CHOICES |= {"decimal": MARKS, "literal": ("codes", "bounds", "quotes", "spellings", "labels")}
 
 
 @dataclass(frozen=True)
@@ -166,3 +171,73 @@ class Schema:
 def label_field(name: str, schema: Schema) -> Field:
     """The column of labels, for a model with this schema."""
     return Field(name, "label", "number" if schema.learns_numbers else "category")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`Data` explains each setting. `schema` is that of the model for which the table is read."""
+
+    text_column: Sequence[str] = ()
+    feature_column: Sequence[str] = ()
+    label_column: str | None = None
+    label_separator: str | None = None
+    weight_column: str | None = None
+    group_column: str | None = None
+    skip_unlabelled: bool = False
+    column: Sequence[str] = ()
+    input_column: Sequence[str] = ()
+    id_column: Sequence[str] = ()
+    date_column: Sequence[str] = ()
+    date_order: str | None = None
+    ignore_dates: bool = False
+    decimal: str | None = None
+    missing: Sequence[str] = ()
+    absent: str | None = None
+    repeats: str | None = None
+    literal: Sequence[str] = ()
+    header_row: Sequence[int] = ()
+    encoding: str | None = None
+    sheet: str | None = None
+    schema: Schema = field(default=Schema(""), repr=False)
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value, kind = getattr(self, each.name), int if each.name == "header_row" else str
+            if each.default == ():
+                listed = [value] if isinstance(value, str | int | float) else value
+                object.__setattr__(self, each.name, () if value is None else tuple(map(kind, listed)))
+            elif each.default is None and value is not None:
+                object.__setattr__(self, each.name, str(value))
+        for name, (*others, last) in CHOICES.items():
+            given = self.literal if name == "literal" else [getattr(self, name)]
+            for wrong in set(given) - {None, *others, last}:
+                fix = f"Pass {', '.join(map(repr, others))} or {last!r}."
+                raise EchowellError(f"--{name.replace('_', '-')} is {wrong!r}. {fix}")
+        if self.label_separator == "":
+            raise EchowellError("--label-separator is empty: give the mark between labels, such as '|'")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise EchowellError(f"--encoding is {self.encoding!r}, which is not known. Try cp1252.") from None
+
+    def following(self, schema: Schema) -> Self:
+        """With the settings that a model remembers from its training data. Lists are joined."""
+        kept: dict[str, Any] = {}
+        for name in REMEMBERED:
+            own, usual = getattr(self, name), getattr(schema, name)
+            kept[name] = list(dict.fromkeys([*usual, *own])) if isinstance(own, tuple) else own or usual
+        return replace(self, schema=schema, **kept)
+
+    def has(self, names: Sequence[str]) -> bool:
+        """Whether one of these settings was given."""
+        return any(getattr(self, name) for name in names)
+
+    def refuse(self, names: Sequence[str], because: str) -> None:
+        """Raise if one of these settings was given."""
+        for name in filter(vars(self).get, names):
+            raise EchowellError(f"--{name.replace('_', '-')} {because}: leave it out")
+
+    def found(self, fields: Sequence[Field], **facts: Any) -> Schema:
+        """The schema of a table that was read with these settings."""
+        kept = {name: getattr(self, name) for name in REMEMBERED}
+        return Schema(self.schema.kind, tuple(fields), **kept, **facts)

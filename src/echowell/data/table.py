@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+import numpy as np
+
+from echowell.arrays import Integers
 from echowell.data.cells import take
 from echowell.data.delimited import Row, name_key
-from echowell.data.schema import Role, Schema
-from echowell.data.settings import Settings
+from echowell.data.schema import Role, Schema, Settings
 from echowell.data.source import Source, quote, some
+from echowell.errors import EchowellError
 
 # How far down a header is looked for, below titles and export details.
 MOST_TITLE_ROWS = 30
@@ -27,17 +30,16 @@ class Table:
     source: Source
     names: list[str]
     columns: list[Sequence[str]]
-    lines: list[int]
+    lines: Integers
     delimiter: str | None = ","
     """The one to write it back with. None for lines of text, which have no columns of their own."""
 
     @staticmethod
-    def of_rows(
-        source: Source, names: list[str], rows: dict[int, list[str]], delimiter: str | None = ","
-    ) -> "Table":
-        """The table of rows, by their lines, that each have a cell for every name."""
-        columns = [[cells[index] for cells in rows.values()] for index in range(len(names))]
-        return Table(source, names, [*columns], list(rows), delimiter)
+    def of_rows(source: Source, names: list[str], rows: list[Row], delimiter: str | None = ",") -> "Table":
+        """The table of rows that each have a cell for every name."""
+        lines, cells = [row.line for row in rows], list(chain.from_iterable(row.cells for row in rows))
+        columns: list[Sequence[str]] = [cells[at :: len(names)] for at in range(len(names))]
+        return Table(source, names, columns, np.array(lines, int), delimiter)
 
     @property
     def options(self) -> Settings:
@@ -48,9 +50,18 @@ class Table:
         """That of the model for which the table is read."""
         return self.options.schema
 
+    def named(self, columns: Sequence[int]) -> list[str]:
+        return [self.names[at] for at in columns]
+
     def cite(self, *columns: int) -> str:
         """For a message: "column 'year' + 'month'"."""
         return "column " + " + ".join(quote(self.names[at]) for at in columns)
+
+    def error(self, problem: str, row: int | np.integer | None = None) -> EchowellError:
+        return self.source.error(problem, None if row is None else self.lines[row])
+
+    def bad_cell(self, column: int, row: int | np.integer, problem: str) -> EchowellError:
+        return self.error(f"{quote(self.columns[column][int(row)])} in {self.cite(column)} {problem}", row)
 
     def find(self, name: str) -> int | None:
         """The index of the column of that name, if there is one. An exact match wins."""
@@ -59,7 +70,7 @@ class Table:
         ]
         if len(matches) > 1:
             numbers = " and ".join(str(index + 1) for index in matches)
-            raise self.source.error(
+            raise self.error(
                 f"columns {numbers} are each named {quote(name)}. Rename one, or give its number."
             )
         return matches[0] if matches else None
@@ -67,7 +78,7 @@ class Table:
     def require(self, column: str) -> int:
         """The index of a column that the user gave by name or by number."""
         if (index := self._locate(column)) is None:
-            raise self.source.error(f"there is no column {quote(column)}. Choose among {self.listing()}.")
+            raise self.error(f"there is no column {quote(column)}. Choose among {self.listing()}.")
         return index
 
     def _locate(self, column: str) -> int | None:
@@ -86,7 +97,7 @@ class Table:
         if len(found) < len(names):
             absent = next(name for name in names if self.find(name) is None)
             otherwise = {"value": ", or choose with --column", "input": ", or choose with --input-column"}
-            raise self.source.error(
+            raise self.error(
                 f"the model reads the column {quote(absent)}, which is not among {self.listing()}. "
                 f"Give the table the columns {some(map(quote, names))}{otherwise.get(role, '')}."
             )
@@ -101,19 +112,18 @@ class Table:
         found = [list(map(self.require, names)) for names in settings]
         for index, count in Counter(chain(*found)).most_common(1):
             if count > 1:
-                raise self.source.error(f"{self.cite(index)} is given twice. Give it one role.")
+                raise self.error(f"{self.cite(index)} is given twice. Give it one role.")
         return found
 
-    def take(self, rows: Sequence[int]) -> "Table":
+    def take(self, rows: Integers) -> "Table":
         """The table of the rows with those indices."""
-        columns = [take(column, rows) for column in self.columns]
-        return replace(self, columns=columns, lines=[self.lines[row] for row in rows])
+        return replace(self, columns=[take(column, rows) for column in self.columns], lines=self.lines[rows])
 
-    def only(self, is_kept: list[bool], rule: str) -> "Table":
+    def only(self, is_kept: Sequence[bool], rule: str) -> "Table":
         """The table of the marked rows. The others, unless they are empty, give the warning `rule`."""
-        lost = (row for row, kept in enumerate(is_kept) if not kept)
+        lost = np.flatnonzero(np.logical_not(is_kept)).tolist()
         self.source.warn(rule, [self.lines[row] for row in lost if any(own[row] for own in self.columns)])
-        return self if all(is_kept) else self.take([row for row, kept in enumerate(is_kept) if kept])
+        return self.take(np.flatnonzero(is_kept)) if lost else self
 
     def listing(self) -> str:
         """The columns' names, for a message."""
@@ -131,33 +141,17 @@ def distinct(names: Sequence[str]) -> list[str]:
     return list(seen)
 
 
-def build_table(source: Source, header: Row | None, body: Sequence[Row]) -> Table:
-    """A whole file's table, less empty columns at the right."""
-    if not body or (header and all(row.cells == header.cells for row in body)):
-        raise source.no_rows(NO_DATA)
-    table = fill_table(source, header or body[0], body, has_header=header is not None)
-    while len(table.names) > 1 and table.names[-1] == str(len(table.names)) and not any(table.columns[-1]):
-        del table.names[-1], table.columns[-1]
-    return table
-
-
-def fill_table(source: Source, top: Row, body: Sequence[Row], *, has_header: bool) -> Table:
-    """Rows as wide as `top`, the header or else the first row. Short ones are padded, long ones refused."""
-    width = len(top.cells)
-    if has_header and (repeats := [row.line for row in body if row.cells == top.cells]):
+def fill_table(source: Source, header: Row | None, first: Row, body: list[Row]) -> Table:
+    """Rows as wide as the header, or else as the `first` row. Short ones are padded, long ones refused."""
+    top, width = header or first, len((header or first).cells)
+    if header and (repeats := [row.line for row in body if row.cells == header.cells]):
         source.warn("repeats of the header were skipped", repeats)
-        body = [row for row in body if row.cells != top.cells]
-    rows = {row.line: row.cells if len(row.cells) == width else _fit(source, top, row) for row in body}
-    names = [(has_header and name) or str(number) for number, name in enumerate(top.cells, 1)]
-    return Table.of_rows(source, names, rows)
-
-
-def _fit(source: Source, top: Row, row: Row) -> list[str]:
-    width = len(top.cells)
-    if any(row.cells[width:]):
-        raise source.error(
-            f"{len(row.cells)} cells, where {source.unit} {top.line} has {width}; the last is "
-            f"{quote(row.cells[-1])}. Put quotes around any cell that holds the delimiter.",
-            row.line,
-        )
-    return row.cells[:width] + [""] * (width - len(row.cells))
+        body = [row for row in body if row.cells != header.cells]
+    for line, cells in (row for row in body if len(row.cells) != width):
+        if any(cells[width:]):
+            problem = f"{len(cells)} cells, where {source.unit} {top.line} has {width}"
+            fix = "Put quotes around any cell that holds the delimiter."
+            raise source.error(f"{problem}; the last is {quote(cells[-1])}. {fix}", line)
+        cells[:] = cells[:width] + [""] * (width - len(cells))
+    names = [name if header and name else str(number) for number, name in enumerate(top.cells, 1)]
+    return Table.of_rows(source, names, body)

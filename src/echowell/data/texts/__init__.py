@@ -1,114 +1,87 @@
 """Read texts, with labels for training or without them for prediction, a few thousand rows at a time."""
 
+import ast
+import json
 import math
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain
 from typing import Any
 
-from echowell.data.cells import BATCH_ROWS, NULL, array_of
+import numpy as np
+
+from echowell.data.cells import BATCH_ROWS, NULL, Typed, array_of, as_cell
 from echowell.data.examples import Piece, Row
-from echowell.data.numbers import is_missing, is_number, is_truth, read_numbers
-from echowell.data.opening import File
-from echowell.data.schema import Field, Schema, label_field
-from echowell.data.settings import Settings
-from echowell.data.source import Notes, quote, some
+from echowell.data.numbers import read_numbers
+from echowell.data.schema import Field, Schema, Settings
+from echowell.data.source import File, NoRowsError, Notes, Source, some
 from echowell.data.table import Table
-from echowell.data.texts.column_choice import Wanted, pick_labelled, pick_text
-from echowell.data.texts.formats import stream_tables
-from echowell.data.texts.label_cells import read_labels, read_weight
+from echowell.data.texts.columns import Fields, find_fields
+from echowell.data.texts.formats import read_tables
 from echowell.errors import EchowellError, tell
 
 INPUTS = {"text": "texts", "category": "categories", "number": "numbers"}
 ROLES = INPUTS | {"label": "labels", "weight": "weights", "group": "groups"}
-# A stray word among numbers is a slip, which reading them will name. It does not make a category.
-MOSTLY_NUMBERS = 0.8
 FEWEST_SUMMED = 10
+ITEM = re.compile(r"""'[^'\\]*'|"[^"\\]*"|-?\d[\d.]*+""")
+# As NumPy prints an array, with no commas.
+SPACED_LIST = re.compile(rf"\[\s*(?:(?:{ITEM.pattern})(?:\s+|(?=\])))+\]")
+BARE_LIST = re.compile(r"\[[^][]*\]")
+# A comma before three digits may as well mark thousands.
+DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}$)")
 
-Fields = dict[int, Field]
-"""The columns that are used, by their indices."""
+Label = str | tuple[str, ...]
 
 
 def read_texts(files: list[File], options: Settings, labelled: bool, notes: Notes) -> Iterator[Piece]:
-    """Pieces that are never empty. The rules that gave warnings, as by skipping rows, are left in `notes`.
-
-    A column is the one in the settings, or else the model's, one with a usual name, or the evident one.
-    """
-    inputs, wanted = _model_inputs(options), _wanted(options, labelled)
-    said, has_rows = "", False
-    for table, is_first in stream_tables(files, wanted, options, notes):
-        if is_first:
-            fields = _fields(table, wanted, inputs)
-            read = [each for each in fields.values() if each.role in ("text", "feature")]
-            inputs, text = read if len(read) > 1 else [], next(iter(fields))
-            if (message := _announcement(fields)) != said and (labelled or table.delimiter):
-                tell(said := message)
-                rest = [name for at, name in enumerate(table.names) if at not in fields]
-                if rest and not labelled:
-                    tell(f"Columns left out: {some(rest)}")
-        labels: Any = None
-        if labelled:
-            table, labels = _labelled_rows(table, fields, is_first)
-            names = table.names[text], table.names[_column(fields, "label") or 0]
-            if not (wanted.preferred[0] or any(map(str.isdigit, names))):
-                wanted.preferred = names  # For the later files.
-        for rows in _parts(len(table.lines)):
-            has_rows, part = True, table.take(rows)
-            own = None if labels is None else labels[rows.start : rows.stop]
-            yield _piece(replace(part, source=replace(part.source, text="")), fields, own)
+    """Pieces that are never empty. The rules that gave warnings, as by skipping rows, are left in `notes`."""
+    _check_settled(options)
+    said, has_rows, empty = "", False, 0
+    for file in files:
+        tables = read_tables(file, source := Source.of(file, options, notes), labelled)
+        try:
+            if (first := next(tables, None)) is None:
+                raise source.no_rows()
+        except NoRowsError:  # Spark and Dask write a file even for a partition with no rows.
+            if (empty := empty + 1) == len(files):
+                raise
+            source.warn("the file has no rows of data", [1])
+            continue
+        fields = find_fields(first, labelled)
+        if (message := _announcement(fields)) != said and (labelled or first.delimiter):
+            tell(said := message)
+            if not labelled and (rest := [name for at, name in enumerate(first.names) if at not in fields]):
+                tell(f"Columns left out: {some(rest)}")
+        if labelled and not any(first.columns[text := next(iter(fields))]):
+            first.source.warn(f"every text in {first.cite(text)} is empty", first.lines)
+        if not options.schema.name("text") and not any(each.name.isdigit() for each in fields.values()):
+            options = replace(
+                options, schema=replace(options.schema, fields=tuple(fields.values()))
+            )  # For later files.
+        for table in chain([first], tables):
+            for piece in _pieces(table, fields, labelled):
+                has_rows = True
+                yield piece
+    notes.issue()
     if not has_rows:
-        raise table.source.error(
-            f"no row has a label in column {quote(names[1])}. Add the labels, or pass another --label-column."
-        )
+        problem = f"no row has a label in {table.cite(_column(fields, 'label') or 0)}"
+        raise table.error(f"{problem}. Add the labels, or pass another --label-column.")
 
 
-def _model_inputs(options: Settings) -> list[Field]:
-    """The columns of a model that reads several. The settings may repeat them, but not change them."""
-    known = [each for each in options.schema.fields if each.role in ("text", "feature")]
+def _check_settled(options: Settings) -> None:
+    """The settings may repeat the columns of a model that reads several, but not change them."""
+    known = {name.casefold() for name in options.schema.names("text", "feature")}
     given = {name.casefold() for name in (*options.text_column, *options.feature_column)}
-    is_settled = len(known) > 1 or (known and len(given) > 1)
-    are_names = given and not any(map(str.isdigit, given))
-    if is_settled and are_names and given != {each.name.casefold() for each in known}:
+    if (
+        known
+        and given
+        and len(known) + len(given) > 2
+        and given != known
+        and not any(map(str.isdigit, given))
+    ):
         raise EchowellError("the model's columns are settled: leave out --text-column and --feature-column")
-    return known if len(known) > 1 else []
-
-
-def _wanted(options: Settings, labelled: bool) -> Wanted:
-    schema, given = options.schema, next(iter(options.text_column), None)
-    columns = given, options.label_column, options.weight_column, options.group_column
-    return Wanted(*columns, (schema.name("text"), schema.name("label")), labelled, schema.names("unused"))
-
-
-def _fields(table: Table, wanted: Wanted, inputs: list[Field]) -> Fields:
-    """The role of each column that is used. The first is a text. `inputs` are an earlier table's."""
-    options = table.options
-    if inputs:
-        table.needed("text")
-        table.needed("feature")
-        fields = {table.require(each.name): each for each in inputs}
-    else:
-        texts, features = table.given(options.text_column, options.feature_column)
-        fields = {at: Field(table.names[at], "text", "text") for at in texts}
-        fields |= {at: _feature(table, at) for at in features}
-    first = next((at for at in fields if fields[at].role == "text"), None)
-    wanted = wanted if not inputs or first is None else replace(wanted, text=fields[first].name)
-    if not wanted.is_labelled:
-        text = pick_text(table, wanted)
-        return {text: Field(table.names[text], "text", "text")} | fields
-
-    text, label, weight, group, answer = pick_labelled(table, wanted)
-    if label in fields:
-        raise table.source.error(f"{table.cite(label)} is given for two things. Give it once.")
-    fields = {text: Field(table.names[text], "text", "text")} | fields
-    fields[label] = label_field(table.names[label], table.schema)
-    others: dict[Any, Any] = {answer: "answer", group: "group", weight: "weight"}
-    return fields | {at: Field(table.names[at], others[at]) for at in others if at not in (None, *fields)}
-
-
-def _feature(table: Table, column: int) -> Field:
-    cells = [cell for cell in set(table.columns[column]) if not is_missing(cell)]
-    are_numbers = all(map(is_truth, cells)) or sum(map(is_number, cells)) >= MOSTLY_NUMBERS * len(cells)
-    return Field(table.names[column], "feature", "number" if are_numbers else "category")
 
 
 def _column(fields: Fields, role: str) -> int | None:
@@ -122,43 +95,45 @@ def _announcement(fields: Fields) -> str:
     return "T" + ", ".join(roles)[1:]
 
 
-def _labelled_rows(table: Table, fields: Fields, is_first: bool) -> tuple[Table, Any]:
+def _pieces(table: Table, fields: Fields, labelled: bool) -> Iterator[Piece]:
+    """Pieces of even size, so that none is left with a few rows."""
+    table, labels = _labelled_rows(table, fields) if labelled else (table, None)
+    table, count = replace(table, source=replace(table.source, text="")), len(table.lines)
+    weight, group = _column(fields, "weight"), _column(fields, "group")
+    if group is None and table.options.group_column and labelled:  # It has two roles.
+        group = table.require(table.options.group_column)
+    parts = -(-count // BATCH_ROWS)
+    for start, stop in ((count * at // parts, count * (at + 1) // parts) for at in range(parts)):
+        part = table.take(np.arange(start, stop))
+        inputs, schema = _inputs(part, fields)
+        weights = None if weight is None else [_weight(part, weight, row) for row in range(len(inputs))]
+        groups = None if group is None else list(map(str, part.columns[group]))
+        yield Piece(schema, inputs, labels and labels[start:stop], part, weights, groups)
+
+
+def _labelled_rows(table: Table, fields: Fields) -> tuple[Table, Any]:
     """The rows that have a label, and their labels or scores."""
     text, label, answer = next(iter(fields)), _column(fields, "label") or 0, _column(fields, "answer")
-    name, options = quote(table.names[text]), table.options
-    if is_first and not any(table.columns[text]):
-        table.source.warn(f"every text in column {name} is empty", table.lines)
     if answer is not None:
         is_accepted = [cell == "accept" for cell in table.columns[answer]]
         table = table.only(is_accepted, "rows without 'accept' in column 'answer' were skipped")
-    table, labels = read_labels(table, label, options.label_separator)
+    table, labels = _read_labels(table, label)
     nulls = [line for line, cell in zip(table.lines, table.columns[text], strict=True) if cell is NULL]
-    table.source.warn(f"rows with no value in column {name} were read as empty texts", nulls)
-    if options.schema.learns_numbers:
-        return _scored_rows(table, label) if labels else (table, [])
+    table.source.warn(f"rows with no value in {table.cite(text)} were read as empty texts", nulls)
+    if table.schema.learns_numbers and labels:
+        return _scored_rows(table, label)
     own = array_of(table.columns[label], "biuf") if table.source.is_frame else None
     return table, labels if own is None else own.tolist()
 
 
 def _scored_rows(table: Table, column: int) -> tuple[Table, list[float]]:
-    numbers: list[float] = read_numbers(table, [column]).values[:, 0].tolist()
-    for line in (line for line, number in zip(table.lines, numbers, strict=True) if math.isnan(number)):
-        problem = f"{table.cite(column)} has no score. Add it, or empty the cell."
-        raise table.source.error(problem, line)
-    *others, last = numbers
+    scores = read_numbers(table, [column]).values[:, 0]
+    for row in np.flatnonzero(np.isnan(scores)):
+        raise table.error(f"{table.cite(column)} has no score. Add it, or empty the cell.", row)
+    *others, last = scores.tolist()
     if len(others) >= FEWEST_SUMMED and last > max(others) and math.isclose(last, sum(others), rel_tol=1e-4):
         return table.only([True] * len(others) + [False], "totals of the other scores were skipped"), others
-    return table, numbers
-
-
-def _piece(table: Table, fields: Fields, labels: Any) -> Piece:
-    inputs, schema = _inputs(table, fields)
-    weight, group = _column(fields, "weight"), _column(fields, "group")
-    if group is None and table.options.group_column and labels is not None:  # It has two roles.
-        group = table.require(table.options.group_column)
-    weights = None if weight is None else [read_weight(table, weight, row) for row in range(len(inputs))]
-    groups = None if group is None else list(map(str, table.columns[group]))
-    return Piece(schema, inputs, labels, table, weights, groups)
+    return table, [*others, last]
 
 
 def _inputs(table: Table, fields: Fields) -> tuple[list[str], Schema]:
@@ -180,7 +155,53 @@ def _inputs(table: Table, fields: Fields) -> tuple[list[str], Schema]:
     return [Row.of(row, kinds) for row in rows], schema
 
 
-def _parts(rows: int) -> Iterator[range]:
-    """Ranges of even size, so that no piece is left with a few rows."""
-    count = -(-rows // BATCH_ROWS)
-    return (range(*ends) for ends in pairwise(rows * part // max(count, 1) for part in range(count + 1)))
+def _read_labels(table: Table, column: int) -> tuple[Table, list[Label]]:
+    """The rows that have been labelled, and the label or tuple of labels of each."""
+    cells, labels = table.columns[column], dict[str, Label | None]()
+    # On its own, "[urgent]" is as likely to be the name of a class.
+    has_bare_lists = any("," in cell and BARE_LIST.fullmatch(cell) for cell in set(cells))
+    for cell in dict.fromkeys(cells):
+        try:
+            labels[cell] = label = _label(cell, _value(cell, has_bare_lists), table.options.label_separator)
+        except ValueError as error:
+            raise table.bad_cell(column, cells.index(cell), str(error)) from None
+        if table.options.skip_unlabelled and isinstance(label, tuple) and len(label) < 2:
+            labels[cell] = label[0] if label else None
+    rule = f"rows with no label in {table.cite(column)} were skipped"
+    table = table.only([labels[cell] is not None for cell in cells], rule)
+    return table, [label for cell in cells if (label := labels[cell]) is not None]
+
+
+def _value(cell: str, has_bare_lists: bool) -> Any:
+    """The list or object that a cell holds, or that it spells as JSON, Python or NumPy would."""
+    if isinstance(cell, Typed):
+        return cell.value
+    if cell.startswith(("[", "{", "('")):
+        written = f"[{','.join(ITEM.findall(cell))}]" if SPACED_LIST.fullmatch(cell) else cell
+        for parse in json.loads, ast.literal_eval:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(written)
+    return cell[1:-1].split(",") if has_bare_lists and BARE_LIST.fullmatch(cell) else None
+
+
+def _label(cell: str, value: Any, separator: str | None) -> Label | None:
+    if isinstance(value, dict):
+        value = value.get("choices", [value])  # Label Studio's way to write several labels.
+    if isinstance(value, list | tuple | set):
+        if {*map(type, value)} & {list, dict}:
+            raise ValueError("is neither a label nor a list of labels. Pass another --label-column.")
+        items = [str(as_cell(item)) for item in (sorted(value, key=str) if isinstance(value, set) else value)]
+        if len(items) > len(set(items)) and set(items) <= {"0", "1", "False", "True"}:
+            raise ValueError("marks labels by their places. List the names of those that apply.")
+    elif separator and cell:
+        items = cell.split(separator)
+    else:
+        return str(cell) or None
+    return tuple(dict.fromkeys(filter(None, map(str.strip, items))))
+
+
+def _weight(table: Table, column: int, row: int) -> float:
+    with suppress(ValueError):
+        if 0 <= (weight := float(DECIMAL_COMMA.sub(".", table.columns[column][row]))) < math.inf:
+            return weight
+    raise table.bad_cell(column, row, "is not a weight. Write a number that is 0 or more, such as 1.5.")
