@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from echowell.data.calendars import find_calendar
-from echowell.data.cells import array_of
+from echowell.data.cells import Values, array_of
 from echowell.data.numbers import is_number
 from echowell.data.schema import ORDERS
 from echowell.data.source import quote
@@ -36,7 +36,7 @@ CLOCK = re.compile(
     r"([01]?\d|2[0-4]):([0-5]?\d)(?::([0-5]?\d(?:[.,]\d+)?))?\s?([ap]m)?"
     r"\s?(z|utc|gmt|([-+])([01]\d):?([0-5]\d)?)?"
 )
-ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d){0,2}(?:\.\d+)?)?")
+ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d){0,2}(?:\.\d+)?)?"
 COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-3]\d(?:[0-2]\d(?:[0-5]\d){0,2})?)?")
 # Dates that are counts, told apart by their digits: a spreadsheet's days, and Unix times.
 COUNTS = {re.compile(r"\d{5}(?:\.\d+)?"): "D", re.compile(r"\d{9,10}"): "s", re.compile(r"\d{13}"): "ms"}
@@ -61,7 +61,8 @@ def _is_fiscal_year(cell: str) -> bool:
 
 def fiscal_form(cells: Sequence[str]) -> str:
     """What follows the first year of fiscal years, such as "/yy" for 2023/24. Other dates have ""."""
-    return re.sub(r"\d", "y", cells[0][4:]) if all(map(_is_fiscal_year, cells)) else ""
+    is_fiscal = _is_fiscal_year(cells[0]) and all(map(_is_fiscal_year, cells))
+    return re.sub(r"\d", "y", cells[0][4:]) if is_fiscal else ""
 
 
 def is_written_date(cell: str) -> bool:
@@ -79,8 +80,9 @@ def read_dates(table: Table, cells: Sequence[str], name: str = "") -> tuple[pd.I
             raise refuse(own.isna().argmax(), "is not a date. Fill it in")
         return own, own.tz_localize(None), None
     order, usual = table.options.date_order, table.schema.date_order
-    days = [cell[:4] for cell in cells] if fiscal_form(cells) else list(cells)
-    parsed, offsets = _parse(days, [order] if order else ORDERS)
+    days = [cell[:4] for cell in cells] if fiscal_form(cells) else cells
+    texts = days.array if isinstance(days, Values) and days.form == "s" else pd.Index([*map(str, days)])
+    parsed, offsets = _parse(texts, [order] if order else ORDERS)
     readings: dict[str, pd.DatetimeIndex] = {}
     for each, dates in parsed.items():
         if not dates.hasnans and not any(map(dates.equals, readings.values())):
@@ -126,20 +128,20 @@ def _in_one_zone(local: pd.DatetimeIndex, offsets: pd.TimedeltaIndex) -> pd.Date
     return universal.tz_localize("UTC").tz_convert(timezone(offsets[universal.argmax()].to_pytimedelta()))
 
 
-def _parse(cells: list[str], orders: Sequence[str]) -> tuple[dict[str, pd.DatetimeIndex], pd.TimedeltaIndex]:
+def _parse(cells: pd.Index, orders: Sequence[str]) -> tuple[dict[str, pd.DatetimeIndex], pd.TimedeltaIndex]:
     """The local times in each order, with NaT for what is no date, and the offsets from UTC, if written."""
     no_offsets = pd.to_timedelta([None]).as_unit("us").repeat(len(cells))
-    if COMPACT.fullmatch(cells[0]) or all(map(ISO.fullmatch, cells)):
+    if COMPACT.fullmatch(cells[0]) or cells.str.fullmatch(ISO).all():
         form = "%Y%m%d%H%M%S"[: len(cells[0]) - 2] if cells[0].isdigit() else "ISO8601"
-        return {"ymd": pd.to_datetime([*map(str, cells)], format=form, errors="coerce")}, no_offsets
+        return {"ymd": pd.to_datetime(cells, format=form, errors="coerce")}, no_offsets
     for digits, unit in COUNTS.items():
         if digits.fullmatch(cells[0]):
-            counts = np.array([cell if digits.fullmatch(cell) else "nan" for cell in cells], float)
+            counts = cells.where(cells.str.fullmatch(digits.pattern)).astype(float).to_numpy()
             if unit == "D":  # A spreadsheet holds the time of day as a rounded fraction.
                 return {"ymd": pd.to_datetime(counts - UNIX_EPOCH_SERIAL, unit="D").round("s")}, no_offsets
             return {"ymd": pd.to_datetime(counts, unit=unit)}, no_offsets.fillna(timedelta())
     # Days and times of day repeat, so each is parsed once.
-    halves = np.array([half for cell in cells for half in _split(cell)], object)
+    halves = np.array([half for cell in cells.to_numpy() for half in _split(cell)], object)
     (day, days), (clock, clocks) = pd.factorize(halves[0::2]), pd.factorize(halves[1::2])
     times, offsets = (pd.to_timedelta(part)[clock] for part in zip(*map(_clock, clocks), strict=True))
     kinds = pd.DataFrame(map(_spell, days)).groupby(1)[0]

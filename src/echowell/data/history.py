@@ -1,5 +1,6 @@
 """Read a table of series to forecast. Its rows are sorted, and nothing is filled in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from echowell.arrays import Booleans, Integers
-from echowell.data import series_columns as roles
+from echowell.data import series_columns as columns
 from echowell.data.calendars import Calendar, find_calendar
 from echowell.data.cells import spelling_key, take, values_of
-from echowell.data.dates import fiscal_form, read_dates
+from echowell.data.dates import read_dates
 from echowell.data.delimited import name_key
 from echowell.data.numbers import are_many, read_numbers
-from echowell.data.schema import Field, Schema, Settings
+from echowell.data.schema import Schema, Settings
+from echowell.data.series_columns import Roles
 from echowell.data.series_table import SKIPPED, as_long_table, read_table
 from echowell.data.source import File, Notes, Source, quote, some
 from echowell.data.table import Table, distinct
@@ -61,110 +63,84 @@ def _spread(frame: pd.DataFrame, fill: float, calendar: Calendar) -> pd.DataFram
     return frame.groupby(steps).first().reindex(every, fill_value=fill).set_axis(calendar.dates(every))
 
 
-@dataclass(frozen=True)
-class _Columns:
-    """The indices of a table's columns, by what they hold."""
-
-    values: list[int]
-    inputs: list[int]
-    dates: list[int]
-    ids: list[int]
-    steps: list[int]
-    """A column that numbers the steps, if there is one."""
-    left_out: dict[int, str]
-    words: list[int]
-    """Those of the inputs that hold words."""
-
-
 def read_history(file: File, options: Settings) -> History:
     """Raises `EchowellError`, with the line, for a table that cannot be read or contradicts the schema."""
     table = as_long_table(read_table(file, options, notes := Notes()))
-    columns, header = _find_columns(table, table.options), tuple(table.names)
-    # Of two columns with the same name, one that is used keeps it.
-    order = list(
-        dict.fromkeys([*columns.values, *columns.inputs, *columns.ids, *columns.dates, *range(len(header))])
-    )
+    roles, header = _find_roles(table), tuple(table.names)
+    order = list(dict.fromkeys(roles.used + roles.free))  # Of two with one name, a used column keeps it.
     names = dict(zip(order, distinct(table.named(order)), strict=True))
-    table = replace(table, names=[names[at] for at in range(len(header))])
+    table = roles.table = replace(table, names=[names[at] for at in range(len(header))])
 
-    series = roles.series_numbers(table, columns.ids)
-    numeric = [at for at in columns.values + columns.inputs if at not in columns.words]
+    series = columns.series_numbers(table, roles.ids)
+    words = [at for at in roles.inputs if columns.holds_words(table, at)]
+    numeric = [at for at in roles.values + roles.inputs if at not in words]
     numbers, units, decimal = read_numbers(table, numeric)
-    times, date_order = _times(table, columns, series)
-    if columns.ids and not (table.source.is_frame or "spellings" in options.literal):
-        series = _joined_spellings(table, columns.ids, series, times)
-    rows = _sorted_without_repeats(table, columns, series, times, numbers)
-    frame = pd.DataFrame(numbers, _index(table, columns, series, times), table.named(numeric))
-    for at in columns.words:
-        frame[table.names[at]] = np.array(list(table.columns[at]), object)
-    frame, lines = frame.iloc[rows][table.named(columns.values + columns.inputs)], table.lines[rows]
-    is_past, is_known = _spans(table.source, columns, frame, series[rows], lines)
+    times, date_order = _times(roles, series)
+    if roles.ids and not (table.source.is_frame or "spellings" in options.literal):
+        series = _joined_spellings(table, roles.ids, series, times)
+    rows = _sorted_without_repeats(roles, series, times, numbers)
+    frame = pd.DataFrame(numbers, _index(roles, series, times), table.named(numeric))
+    frame = frame.assign(**{names[at]: np.array(list(table.columns[at]), object) for at in words})
+    frame = frame.iloc[rows][table.named(roles.values + roles.inputs)]
+    is_past, is_known = _spans(roles, frame, series[rows], table.lines[rows])
     notes.issue()
 
-    values = frame.loc[is_past, table.named(columns.values)]
-    inputs = frame.loc[is_known, table.named(columns.inputs)] if columns.inputs else None
+    values = frame.loc[is_past, table.named(roles.values)]
+    inputs = frame.loc[is_known, table.named(roles.inputs)] if roles.inputs else None
     dates = values.index.get_level_values(-1).unique()
-    calendar = find_calendar(dates) if columns.dates and len(dates) > 1 else None
+    calendar = find_calendar(dates) if roles.times and len(dates) > 1 else None
     summary = {
-        "columns": table.named(columns.values),
-        "input_columns": table.named(columns.inputs),
-        "columns_left_out": {table.names[at]: why for at, why in sorted(columns.left_out.items())},
-        "date_columns": table.named(columns.dates),
+        "columns": table.named(roles.values),
+        "input_columns": table.named(roles.inputs),
+        "columns_left_out": roles.reasons,
+        "date_columns": table.named(roles.times),
         "frequency": calendar and calendar.name,
-        "steps": int(np.ptp(calendar.steps(dates))) + 1 if calendar and not columns.ids else len(values),
+        "steps": int(np.ptp(calendar.steps(dates))) + 1 if calendar and not roles.ids else len(values),
         "rows_skipped": notes.counts()[SKIPPED] + len(table.lines) - int(is_known.sum()),
-    } | ({"series": len(np.unique(series[rows][is_past]))} if columns.ids else {})
-    _announce(summary, table.cite(*columns.dates))
-    fields = _fields(table, columns, dict(zip(numeric, units, strict=True)))
-    schema = options.found(
-        fields, channels=values.shape[1], decimal=decimal, date_order=date_order, header=header
-    )
-    return History(values, inputs, schema, summary, table.source, lines[is_past], calendar)
+    } | ({"series": len(np.unique(series[rows][is_past]))} if roles.ids else {})
+    _announce(summary, table.cite(*roles.times))
+    schema = roles.schema(units, "date", decimal=decimal, date_order=date_order, header=header)
+    return History(values, inputs, schema, summary, table.source, table.lines[rows][is_past], calendar)
 
 
-def _find_columns(table: Table, options: Settings) -> _Columns:
+def _find_roles(table: Table, ids: Sequence[int] = ()) -> Roles:
     """The settings come first, then the model's schema, and then what the columns look like."""
-    schema = options.schema
-    given = options.column, options.input_column, options.date_column, options.id_column
-    values, inputs, dates, ids = table.given(*given)
-    values = values or (table.needed("value") if table.has_header else [])
-    inputs = inputs or table.needed("input")
-    ids = ids or table.known("id") or [at for at, name in enumerate(table.names) if name == "unique_id"]
-    dated = [table.find(each.name) for each in schema.fields if each.type == "date"]
-    dates = dates or [at for at in dated if at is not None and None not in dated]
-    free = [at for at in range(len(table.names)) if at not in values + inputs + dates + ids]
-    dates = dates or roles.find_date_columns(table, free, ids)
-    reasons = {at: roles.why_left_out(table, at, ids) for at in free if at not in dates}
-    unread = [at for at in reasons if reasons[at] == roles.UNREAD_DATES]
-    for at in () if dates or options.ignore_dates else unread:
+    roles, schema, options = Roles.given(table), table.schema, table.options
+    roles.ids = roles.ids or [*ids] or [at for at, name in enumerate(table.names) if name == "unique_id"]
+    if not options.date_column and len(roles.times) != sum(each.type == "date" for each in schema.fields):
+        roles.times = []  # The model's time was no date, or a part of its date is absent.
+    free = roles.free
+    roles.times = roles.times or columns.find_date_columns(table, free, roles.ids)
+    reasons = {at: columns.why_left_out(table, at, roles.ids) for at in roles.free}
+    unread = [at for at in reasons if reasons[at] == columns.UNREAD_DATES]
+    for at in () if roles.times or options.ignore_dates else unread:
         raise table.bad_cell(at, 0, f"has no year, or is {reasons[at]}. Write it like 2024-01-31, {IGNORE}.")
     reasons |= {at: reasons[at] or "not in training" for at in table.known("unused") if at in reasons}
-    counters = [at for at in reasons if reasons[at] == roles.COUNTER]
-    if not (values := values or [at for at in reasons if not reasons[at]] or counters[-1:]):
+    counters = [at for at in reasons if reasons[at] == columns.COUNTER]
+    roles.values = roles.values or [at for at in reasons if not reasons[at]] or counters[-1:]
+    if not roles.values:
         raise table.error(f"there is no column of numbers to forecast among {table.listing()}. Add one.")
     if not schema.names("series"):
-        roles.check_channel_count(table, [quote(table.names[at]) for at in values], "column(s) to forecast")
-    steps = [at for at in reasons if name_key(table.names[at]) in roles.STEP_NAMES][:1]
-    if not (ids or schema.channels or options.has(["ignore_dates", "repeats"])):
-        for at in roles.series_ids(table, free, dates or steps):
-            return _find_columns(table, replace(options, id_column=[table.names[at]]))
+        roles.check_count("column(s) to forecast")
+    steps = [at for at in reasons if name_key(table.names[at]) in columns.STEP_NAMES][:1]
+    is_open = not (roles.ids or schema.channels or options.ignore_dates or options.repeats)
+    if is_open and (found := columns.series_ids(table, free, roles.times or steps)):
+        return _find_roles(table, found)
     if options.ignore_dates:
-        reasons, dates, steps = reasons | dict.fromkeys(dates, "ignored dates"), [], []
-    left_out = {at: why or "not chosen" for at, why in reasons.items() if at not in values}
-    words = [at for at in inputs if roles.holds_words(table, at)]
-    return _Columns(values, inputs, dates, ids, steps, left_out, words)
+        reasons, roles.times, steps = reasons | dict.fromkeys(roles.times, "ignored dates"), [], []
+    left_out = {at: why or "not chosen" for at, why in reasons.items() if at not in roles.values}
+    return replace(roles, left_out=left_out, steps=steps)
 
 
-def _times(table: Table, columns: _Columns, series: Integers) -> tuple[pd.Index, str | None]:
+def _times(roles: Roles, series: Integers) -> tuple[pd.Index, str | None]:
     """Each row's date, or else its step from 1; and the order of day and month, if the dates show it."""
-    if columns.dates:
-        dates, _, order = read_dates(
-            table, roles.join_date_parts(table, columns.dates), table.cite(*columns.dates)
-        )
-        return dates, order
-    if columns.ids and columns.steps and columns.left_out.get(columns.steps[0]) == roles.COUNTER:
-        return pd.Index(read_numbers(table, columns.steps).values.ravel()), None
-    roles.check_one_row_each(table, columns.ids, columns.steps)
+    table = roles.table
+    if roles.times:
+        found = read_dates(table, columns.join_date_parts(table, roles.times), table.cite(*roles.times))
+        return found[0], found[2]
+    if roles.ids and roles.steps and roles.left_out.get(roles.steps[0]) == columns.COUNTER:
+        return pd.Index(read_numbers(table, roles.steps).values.ravel()), None
+    columns.check_one_row_each(table, roles.ids, roles.steps)
     return pd.Index(pd.Series(series).groupby(series).cumcount().to_numpy() + 1), None
 
 
@@ -179,29 +155,25 @@ def _joined_spellings(table: Table, ids: list[int], series: Integers, times: pd.
     return np.where(np.isin(joined, joined[is_shared]), series, joined)
 
 
-def _index(table: Table, columns: _Columns, series: Integers, times: pd.Index) -> pd.Index:
+def _index(roles: Roles, series: Integers, times: pd.Index) -> pd.Index:
     """Any ids, as each series first spells them, and then the time."""
     _, firsts, places = np.unique(series, return_index=True, return_inverse=True)
-    ids = [
-        pd.Index(values_of(take(table.columns[at], firsts)), name=table.names[at])[places]
-        for at in columns.ids
-    ]
-    times = times.rename(table.names[columns.dates[0]] if len(columns.dates) == 1 else None)
+    table = roles.table.take(firsts)
+    ids = [pd.Index(values_of(table.columns[at]), name=table.names[at])[places] for at in roles.ids]
+    times = times.rename(table.names[roles.times[0]] if len(roles.times) == 1 else None)
     return pd.MultiIndex.from_arrays([*ids, times]) if ids else times
 
 
-def _sorted_without_repeats(
-    table: Table, columns: _Columns, series: Integers, times: pd.Index, numbers: Any
-) -> Integers:
+def _sorted_without_repeats(roles: Roles, series: Integers, times: pd.Index, numbers: Any) -> Integers:
     """The rows to keep, by series and then by time. Values that are to be added up are so in `numbers`."""
-    source, lines, cited = table.source, table.lines, table.cite(*columns.dates)
+    source, lines, cited = roles.table.source, roles.table.lines, roles.table.cite(*roles.times)
     rows = pd.DataFrame(numbers).assign(series=series, time=times)
     if source.options.repeats == "add":
-        added = rows.groupby(["series", "time"])[list(range(len(columns.values)))]
-        numbers[:, : len(columns.values)] = added.transform("sum", min_count=1)
+        added = rows.groupby(["series", "time"])[list(range(len(roles.values)))]
+        numbers[:, : len(roles.values)] = added.transform("sum", min_count=1)
         rows = rows.drop_duplicates(["series", "time"])
-    if columns.dates and (again := rows.duplicated(["series", "time"])).any():
-        roles.check_one_row_each(table, columns.ids, columns.dates)
+    if roles.times and (again := rows.duplicated(["series", "time"])).any():
+        columns.check_one_row_each(roles.table, roles.ids, roles.times)
         # Clocks go back by an hour, in the small hours of a weekend in spring or autumn.
         again &= times.month.isin([3, 4, 9, 10, 11]) & (times.day_of_week > 4)
         again &= times.hour.isin([23, 0, 1, 2, 3])
@@ -220,30 +192,28 @@ def _sorted_without_repeats(
             problem = f"{times[row]} in {cited} is also on {source.unit} {first}, with other values"
             fix = f"Pass --repeats 'add' to add them up, name all the date's parts by --date-column, {IGNORE}"
             raise source.error(f"{problem}. {fix}.", lines[row])
-    if columns.dates and not columns.ids:
+    if roles.times and not roles.ids:
         early = rows.index[rows.time < rows.time.shift()]
         source.warn(f"{cited} was out of order, so rows were sorted", lines[early])
     return np.asarray(rows.sort_values(["series", "time"]).index)
 
 
-def _spans(
-    source: Source, columns: _Columns, frame: pd.DataFrame, series: Integers, lines: Integers
-) -> tuple[Booleans, Booleans]:
+def _spans(roles: Roles, frame: pd.DataFrame, series: Integers, lines: Integers) -> tuple[Booleans, Booleans]:
     """The rows from each series' first value to its last; and those with the later rows that have inputs."""
-    is_filled = frame.notna().to_numpy()
-    has_values = is_filled[:, : len(columns.values)].any(axis=1)
+    source, is_filled = roles.table.source, frame.notna().to_numpy()
+    has_values = is_filled[:, : len(roles.values)].any(axis=1)
     if not has_values.any():
         raise source.error(f"column {quote(frame.columns[0])} has no values. Choose another.")
     has_begun = _seen(has_values, series)
     is_past = has_begun & _seen(has_values[::-1], series[::-1])[::-1]
     is_known = has_begun & _seen(is_filled.any(axis=1)[::-1], series[::-1])[::-1]
-    if columns.ids:
+    if roles.ids:
         is_new = ~np.isin(series, series[has_values])
         for row in np.flatnonzero(is_new & is_filled.any(axis=1))[:1]:
             raise source.error(f"the series {frame.index.droplevel(-1)[row]!r} {NO_HISTORY}.", lines[row])
         for name in frame.index[is_new].droplevel(-1).unique():
             warn(f"{source.name}: the series {name!r} has no values, and was left out")
-    if not (columns.dates or columns.ids or source.options.ignore_dates):
+    if not (roles.times or roles.ids or source.options.ignore_dates):
         between = (line for above, below in pairwise(lines[is_known]) for line in range(above + 1, below))
         empty = [line for line in between if not (source.text and source.lines[line - 1].strip(" ,;|\t"))]
         if 0 < len(empty) < is_known.sum() - 1:  # As many as the rows are the file's line spacing.
@@ -254,20 +224,6 @@ def _spans(
 def _seen(marked: Any, series: Integers) -> Booleans:
     """The rows from each series' first marked row on."""
     return np.asarray(pd.Series(marked).groupby(series).cumsum() > 0)
-
-
-def _fields(table: Table, columns: _Columns, units: dict[int, str]) -> list[Field]:
-    names = table.names
-    return [
-        *(Field(names[at], "id", "text") for at in columns.ids),
-        *(Field(names[at], "time", "date", fiscal_form(table.columns[at])) for at in columns.dates),
-        *(Field(names[at], "value", unit=units[at]) for at in columns.values),
-        *(
-            Field(names[at], "input", "number" if at in units else "category", units.get(at, ""))
-            for at in columns.inputs
-        ),
-        *(Field(names[at], "unused", "text") for at in columns.left_out),
-    ]
 
 
 def _announce(summary: dict[str, Any], dates: str) -> None:

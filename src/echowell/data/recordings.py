@@ -21,12 +21,13 @@ from echowell.data.dates import is_written_date, read_dates
 from echowell.data.delimited import CODE_FENCE, find_delimiter, name_keys, sample_rows
 from echowell.data.examples import Piece
 from echowell.data.numbers import ReadNumbers, is_missing, is_number, read_numbers, units_differ
-from echowell.data.schema import Schema, Settings, Step
+from echowell.data.schema import Settings, Step, Type
+from echowell.data.series_columns import Roles
 from echowell.data.series_table import SUMMARY, mostly, read_table, with_known_names
 from echowell.data.source import File, Notes, Source, quote, some
 from echowell.data.table import Table
 from echowell.data.texts.formats import TEXT_NAMES, has_text_header
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, tell
 from echowell.runtime.progress import stage
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".parquet")
@@ -63,30 +64,49 @@ def read_steps(given: list[File], options: Settings, labelled: bool, notes: Note
     is_new = model.channels is None
     reading = stage("Reading", len(files)) if len(files) > SAMPLED_FILES else nullcontext(int)
     with reading as advance:
-        tables = {
-            file: read_table(file, options, notes) for file in files[:: len(files) // SAMPLED_FILES + 1]
-        }
+        sampled = files[:: len(files) // SAMPLED_FILES + 1]
+        tables = {file: read_table(file, options, notes) for file in sampled}
         if is_new and labelled and not (model.reads_steps or files[1:] or options.id_column):
             raise tables[files[0]].error(
                 "this is a table of measurements. Pass --id-column if it holds many recordings, --per-step "
                 "to learn a label for each row, or --text-column if it does hold texts."
             )
-        roles = columns.find_roles([*tables.values()], labelled, given[0].is_folder and not model.reads_steps)
-        roles.announce(labelled, lists_the_rest=not (labelled and is_new))
+        by_folder = given[0].is_folder and not model.reads_steps
+        roles = _announced(columns.recording_roles([*tables.values()], labelled, by_folder), labelled)
         for file in files:
             table = tables.pop(file, None) or read_table(file, options, notes)
-            usual = name_keys(*roles.channels, *roles.times, *roles.ids, roles.label, *roles.left_out)
-            if is_new and (extra := [name for name in table.names if not name_keys(name) <= usual]):
-                table.source.warn(
-                    f"{some(map(quote, extra))} is not in the first file, and was left out", [1]
-                )
+            known = name_keys(*roles.table.names)
+            if is_new and (extra := [quote(name) for name in table.names if not name_keys(name) <= known]):
+                table.source.warn(f"{some(extra)} is not in the first file, and was left out", [1])
             pieces += _split(table, roles, labelled, is_alone=len(files) == 1)
             advance(1)
     notes.issue()
+    first = pieces[0].schema
     if labelled and model.reads_steps and all(each is None for piece in pieces for each in piece.labels):
-        raise EchowellError(f"no step has a label in column {roles.label!r}: pass another --label-column")
-    schema = _shared_schema(pieces)
+        problem = f"no step has a label in {roles.table.cite(*roles.labels)}"
+        raise EchowellError(f"{problem}: pass another --label-column")
+    for piece in pieces:
+        for usual, own in zip(first.fields, piece.schema.fields, strict=True):
+            if units_differ(usual.unit, own.unit):
+                problem = f"column {quote(own.name)} is in {quote(own.unit)}, and in {quote(usual.unit)}"
+                raise EchowellError(f"{piece.name}: {problem} in {pieces[0].name}. Convert one of them.")
+    schema = replace(first, step=Step.shared(piece.schema.step for piece in pieces))
     return [replace(piece, schema=schema) for piece in pieces]
+
+
+def _announced(roles: Roles, labelled: bool) -> Roles:
+    """The roles, once they have been checked against the model and told to the user."""
+    roles.check_count()
+    table = roles.table
+    parts = [f"Channels {some(map(quote, table.named(roles.values)))}"]
+    parts += [f"time from {table.cite(*roles.times)}"] if roles.times else []
+    parts += [f"recordings named by {table.cite(*roles.ids)}"] if roles.ids else []
+    if labelled:
+        parts += ["labels from " + (table.cite(*roles.labels) if roles.labels else "the folders' names")]
+    if roles.left_out and not (labelled and table.schema.channels is None):  # Training lists them itself.
+        parts += [f"left out {some(f'{name} ({why})' for name, why in roles.reasons.items())}"]
+    tell("; ".join(parts))
+    return roles
 
 
 def read_whole(given: list[File], options: Settings, labelled: bool, notes: Notes) -> Piece:
@@ -113,9 +133,7 @@ def _files(given: File) -> list[File]:
     if not (given.is_folder and (folder := given.path)):
         return [given]
     found = (file for file in folder.rglob("*") if File.at(file).suffix in SUFFIXES and file.is_file())
-    shown = [
-        own for own in found if not any(map(sources.LEFT_BY_SYSTEMS.fullmatch, own.relative_to(folder).parts))
-    ]
+    shown = [own for own in found if not any(map(sources.HIDDEN.fullmatch, own.relative_to(folder).parts))]
     # A README beside the classes' folders is no recording.
     notes = {file for file in shown if file.parent == folder and file.suffix == ".txt"}
     return [File.at(name) for name in sorted(map(str, set(shown) - notes or notes))]
@@ -128,34 +146,29 @@ def _is_no_text(cells: tuple[str, ...]) -> bool:
     return is_time or (is_short and len(names) <= max(1, len(cells) / 4))
 
 
-def _split(table: Table, roles: columns.Roles, labelled: bool, is_alone: bool) -> Iterator[Piece]:
-    """A file's recordings, each in order of time."""
-    source, options = table.source, table.options
+def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterator[Piece]:
+    """A file's recordings, each in order of time. It has the columns that have `roles`, in any order."""
+    source, options, named = table.source, table.options, roles.table.named
     if not options.column:
         table.needed("value")
-    channels, clock, ids = roles.places(table)
+    channels, ids = (list(map(table.require, named(own))) for own in (roles.values, roles.ids))
+    clock = [at for at in map(table.find, named(roles.times)) if at is not None]
     values, units, decimal = read_numbers(table, channels)
-    for name, gaps in (
-        zip(roles.channels, np.isnan(values).T, strict=True) if table.schema.reads_steps else ()
-    ):
+    for name, gaps in zip(named(roles.values), np.isnan(values).T, strict=True):
         if gaps.any() and table.schema.kind == "ESNRegressor":
             raise table.error(f"{quote(name)} is missing, and the model needs every reading.", gaps.argmax())
-        source.warn(f"{quote(name)} is missing", table.lines[gaps])
+        source.warn(f"{quote(name)} is missing", table.lines[gaps] if table.schema.reads_steps else [])
     times = columns.join_date_parts(table, clock) if clock else None
     instants, local, order = _read_times(table, times) if times and not options.ignore_dates else NO_TIMES
-    labels = _step_labels(table, table.require(roles.label)) if labelled and roles.label else None
-    fields = roles.fields(units, instants is not None and instants.dtype.kind == "M", table.schema)
-    schema = options.found(fields, channels=len(roles.channels), decimal=decimal, header=tuple(table.names))
-    if schema.kind == "AnomalyDetector":
-        schema = replace(schema, date_order=order)
-    else:
-        local = instants
+    if table.schema.kind != "AnomalyDetector":  # Only a detector knows the time of day.
+        local, order = instants, None
+    labels = _step_labels(table, table.require(*named(roles.labels))) if labelled and roles.labels else None
+    kind: Type = "date" if instants is not None and instants.dtype.kind == "M" else "number"
+    schema = roles.schema(units, kind, decimal=decimal, date_order=order, header=tuple(table.names))
 
     for found in pd.Series(table.lines).groupby(columns.series_numbers(table, ids)).indices.values():
         rows = _in_order(table, found, instants)
         name = " ".join(table.columns[at][rows[0]] for at in ids)
-        if not is_alone and ids:
-            name = f"{source.name}: {name}"
         own = None if local is None else local[rows]
         options.schema.check_step(step := Step.of(own), source.name)
         yield Piece(
@@ -163,23 +176,12 @@ def _split(table: Table, roles: columns.Roles, labelled: bool, is_alone: bool) -
             values[rows],
             labels and [labels[row] for row in rows],
             table,
-            left_out=roles.left_out,
-            name=name if ids else source.name,
+            left_out=roles.reasons,
+            name=(name if is_alone else f"{source.name}: {name}") if ids else source.name,
             times=times and take(times, rows),
             instants=own,
             rows=rows,
         )
-
-
-def _shared_schema(pieces: list[Piece]) -> Schema:
-    """The first recording's schema. Raises if another recording has other units."""
-    first = pieces[0].schema
-    for piece in pieces:
-        for usual, own in zip(first.fields, piece.schema.fields, strict=True):
-            if units_differ(usual.unit, own.unit):
-                problem = f"column {quote(own.name)} is in {quote(own.unit)}, and in {quote(usual.unit)}"
-                raise EchowellError(f"{piece.name}: {problem} in {pieces[0].name}. Convert one of them.")
-    return replace(first, step=Step.shared(piece.schema.step for piece in pieces))
 
 
 def _step_labels(table: Table, column: int) -> list[Any]:
@@ -259,9 +261,9 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
     schema, timed = replace(options.schema, decimal=options.schema.decimal or "."), list[tuple[str, str]]()
     for number, table in enumerate(_rows(Source.of(file, options), lines)):
         if not number:
-            (roles := columns.roles_of_one_row(table)).announce(labelled=False)
-            channels, clock, ids = roles.places(table)
-            found = options.found(roles.fields([""] * len(channels), False, schema))
+            roles = _announced(columns.roles_of_one_row(table), labelled=False)
+            channels, clock, ids = roles.values, roles.times, roles.ids
+            found = roles.schema([""] * len(channels), "number")
         cells = [table.columns[at][0] for at in channels]
         if (options.decimal or schema.decimal) == "." and all(map(PLAIN_NUMBER.fullmatch, cells)):
             values = found.masked(np.array([cells], float))

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, islice, takewhile
+from itertools import chain, combinations, islice, takewhile
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from echowell.arrays import Integers
 from echowell.data.cells import Values
-from echowell.data.dates import CLOCK, COMPACT, YEAR, is_date, is_written_date
+from echowell.data.dates import CLOCK, COMPACT, YEAR, fiscal_form, is_date, is_written_date
 from echowell.data.delimited import SAMPLE_ROWS, name_key
 from echowell.data.numbers import YEARLESS, is_missing, is_number, is_truth
-from echowell.data.schema import Field, Schema, label_field
+from echowell.data.schema import Field, Role, Schema, Type, label_field
 from echowell.data.series_table import DATE_NAMES, mostly
 from echowell.data.source import quote, some
 from echowell.data.table import COUNTER_NAMES, Table
-from echowell.errors import tell
 
 # Under these, numbers that only rise are the time axis and no measurement.
 STEP_NAMES = DATE_NAMES | {"t", "time", "step", "day", "week", "period", "hour"}
@@ -39,7 +39,67 @@ LABEL_NAMES = ("label", "class", "target", "activity", "gesture", "anomaly", "is
 TIME_NAME = re.compile(r"(?:elapsed )?(?:date ?)?time ?(?:stamp)?(?: ?[(\[]? ?(?:[mnuµ]?s|sec\w*)[)\]]?)?")
 RISING_NAME = re.compile(r"\b(?:time\w*|ts?|elapsed|[mnu]s|sec(?:ond)?s?|millis|step|sample|frame|epoch)\b")
 MOST_STEP_CLASSES = 100
+OPTIONAL: tuple[Role, ...] = ("time", "id", "label")
 TIME, LABELS = "the time", "labels"
+
+
+@dataclass
+class Roles:
+    """The indices of a table's columns, by what they hold. Those `left_out` each have a reason."""
+
+    table: Table
+    values: list[int]
+    times: list[int]
+    ids: list[int]
+    inputs: list[int]
+    labels: list[int]
+    left_out: dict[int, str] = field(default_factory=dict)
+    steps: list[int] = field(default_factory=list)
+    """In a forecast, the first free column whose name says that it may number the steps."""
+
+    @staticmethod
+    def given(table: Table) -> "Roles":
+        """The roles that the settings name, or else the model's schema."""
+        own, label = table.options, [table.options.label_column] if table.options.label_column else []
+        given = table.given(own.column, own.input_column, own.date_column, own.id_column, label)
+        is_named = table.has_header or table.schema.kind != "Forecaster"
+        values = given[0] or (table.needed("value") if is_named else [])
+        times, ids, labels = (
+            columns or [at for at in table.known(role) if at not in chain(*given)]
+            for columns, role in zip(given[2:], OPTIONAL, strict=True)
+        )
+        return Roles(table, values, times, ids, given[1] or table.needed("input"), labels)
+
+    @property
+    def used(self) -> list[int]:
+        return [*self.values, *self.inputs, *self.ids, *self.times, *self.labels]
+
+    @property
+    def free(self) -> list[int]:
+        return sorted(set(range(len(self.table.names))).difference(self.used))
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        return {self.table.names[at]: why for at, why in sorted(self.left_out.items())}
+
+    def check_count(self, kind: str = "channel(s)") -> None:
+        if (expected := self.table.schema.channels) not in (None, len(self.values)):
+            found = f"there are {len(self.values)} {kind}, {some(map(quote, self.table.named(self.values)))}"
+            fix = "Name them in the model's order with --column."
+            raise self.table.error(f"{found}, and the model reads {expected}. {fix}")
+
+    def schema(self, units: list[str], kind: Type, **facts: Any) -> Schema:
+        """`units` are those of the values and then of the inputs of numbers. `kind` is that of the times."""
+        table, names, unit = self.table, self.table.names, iter(units)
+        fields = [Field(names[at], "id", "text") for at in self.ids]
+        fields += [Field(names[at], "time", kind, fiscal_form(table.columns[at])) for at in self.times]
+        fields += [Field(names[at], "value", unit=next(unit)) for at in self.values]
+        for at in self.inputs:
+            own = Field(names[at], "input", "category")
+            fields.append(own if holds_words(table, at) else replace(own, type="number", unit=next(unit)))
+        fields += [label_field(names[at], table.schema) for at in self.labels]
+        fields += [Field(names[at], "unused", "text") for at in self.left_out]
+        return table.options.found(fields, channels=len(self.values), **facts)
 
 
 def find_date_columns(table: Table, free: list[int], ids: list[int]) -> list[int]:
@@ -176,12 +236,6 @@ def _group_numbers(table: Table, columns: list[int]) -> Integers:
     return numbers
 
 
-def check_channel_count(table: Table, names: list[str], kind: str = "channel(s)") -> None:
-    if (expected := table.schema.channels) not in (None, len(names)):
-        problem = f"there are {len(names)} {kind}, {some(names)}, and the model reads {expected}"
-        raise table.error(f"{problem}. Name them in the model's order with --column.")
-
-
 def series_numbers(table: Table, ids: list[int]) -> Integers:
     """For each row, the number of its series or recording. Raises for a row without an id."""
     for at in (at for at in ids if not all(table.columns[at])):
@@ -191,97 +245,48 @@ def series_numbers(table: Table, ids: list[int]) -> Integers:
     return _group_numbers(table, ids)
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The names of a recording's columns, by what they hold."""
-
-    channels: list[str]
-    times: list[str]
-    ids: list[str]
-    label: str | None = None
-    left_out: dict[str, str] = field(default_factory=dict)
-
-    def places(self, table: Table) -> tuple[list[int], list[int], list[int]]:
-        """The indices of the channels, the times and the ids. A table may lack the times."""
-        clock = [at for at in map(table.find, self.times) if at is not None]
-        return [*map(table.require, self.channels)], clock, [*map(table.require, self.ids)]
-
-    def fields(self, units: list[str], is_dated: bool, schema: Schema) -> list[Field]:
-        return [
-            *(Field(name, "value", unit=unit) for name, unit in zip(self.channels, units, strict=True)),
-            *(Field(name, "time", "date" if is_dated else "number") for name in self.times),
-            *(Field(name, "id", "text") for name in self.ids),
-            *([label_field(self.label, schema)] if self.label else []),
-            *(Field(name, "unused", "text") for name in self.left_out),
-        ]
-
-    def announce(self, labelled: bool, lists_the_rest: bool = True) -> None:
-        parts = [f"Channels {some(map(quote, self.channels))}"]
-        parts += [f"time from column {' + '.join(map(quote, self.times))}"] if self.times else []
-        parts += [f"recordings named by column {' + '.join(map(quote, self.ids))}"] if self.ids else []
-        if labelled:
-            origin = f"column {quote(self.label)}" if self.label else "the folders' names"
-            parts += [f"labels from {origin}"]
-        if self.left_out and lists_the_rest:
-            parts += [f"left out {some(f'{name} ({why})' for name, why in self.left_out.items())}"]
-        tell("; ".join(parts))
-
-
-def _given_columns(table: Table) -> list[list[str]]:
-    """The channels, times, ids and labels, as far as the settings or else the model's schema name them."""
-    options = table.options
-    label = [options.label_column] if options.label_column else []
-    given = table.given(options.column, options.date_column, options.id_column, label)
-    known = given[0] or table.needed("value"), table.known("time"), table.known("id"), table.known("label")
-    taken = [at for columns in given for at in columns]
-    found = (own or [at for at in usual if at not in taken] for own, usual in zip(given, known, strict=True))
-    return list(map(table.named, found))
-
-
-def find_roles(tables: Sequence[Table], labelled: bool, by_folder: bool) -> Roles:
+def recording_roles(tables: Sequence[Table], labelled: bool, by_folder: bool) -> Roles:
     """The roles that are given, and for the other columns the roles that suit all these tables.
 
     With `by_folder`, the names of the folders are the labels unless a column of labels is given.
     """
-    channels, times, ids, labels = _given_columns(first := tables[0])
-    if labelled and not labels and (ids or not by_folder):
-        is_needed = bool(ids) or first.schema.reads_steps
-        labels = _find_labels(first, [*channels, *times, *ids], is_needed)
-    given = [*channels, *times, *ids, *labels]
-    each = [_reasons(table, given, ids) for table in tables]
-    # A sensor may be dead, or may rise evenly, in one recording alone.
-    reasons = {name: each[0][name_key(name)] for name in first.names if name not in given}
-    reasons |= {name: None for name in reasons if not all(own.get(name_key(name), True) for own in each)}
-    times = times or [name for name in reasons if reasons[name] == TIME]
-    if not (channels := channels or [name for name in reasons if not reasons[name]]):
+    roles = Roles.given(first := tables[0])
+    if labelled and not roles.labels and (roles.ids or not by_folder):
+        roles.labels = _find_labels(first, roles.free, bool(roles.ids) or first.schema.reads_steps)
+    each, reasons = [_reasons(table, roles) for table in tables], {}
+    for at in roles.free:
+        # A sensor may be dead, or may rise evenly, in one recording alone.
+        own = [found.get(name_key(first.names[at]), "absent") for found in each]
+        reasons[at] = own[0] if all(own) else None
+    roles.times = roles.times or [at for at in reasons if reasons[at] == TIME]
+    roles.values = roles.values or [at for at in reasons if not reasons[at]]
+    if not roles.values:
         raise first.error(f"there is no column of readings among {first.listing()}. Pass --column.")
-    check_channel_count(first, channels)
-    others = {name: why or "not chosen" for name, why in reasons.items() if name not in channels + times}
-    return Roles(channels, times, ids, next(iter(labels), None), others)
+    roles.left_out = {at: reasons[at] or "not chosen" for at in roles.free}
+    return roles
 
 
-def _find_labels(table: Table, taken: list[str], is_needed: bool) -> list[str]:
+def _find_labels(table: Table, free: list[int], is_needed: bool) -> list[int]:
     """The column with a usual name for labels. If one `is_needed`, else the last that has a few values."""
-    free = {name_key(name): name for name in table.names if name not in taken}
-    if (usual := [free[key] for key in LABEL_NAMES if key in free]) or not is_needed:
+    keys, schema = {name_key(table.names[at]): at for at in free}, table.schema
+    if (usual := [keys[key] for key in LABEL_NAMES if key in keys]) or not is_needed:
         return usual[:1]
-    schema = table.schema
-    may_guess = not (schema.name("label") or (schema.channels and schema.learns_numbers))
-    for name in reversed(free.values()) if may_guess else ():
-        values = {cell for cell in table.columns[table.require(name)] if not is_missing(cell)}
+    if known := schema.name("label"):
+        raise table.error(
+            f"there is no column {quote(known)}. Pass --label-column, one of {table.listing()}."
+        )
+    for at in () if schema.channels and schema.learns_numbers else reversed(free):
+        values = {cell for cell in table.columns[at] if not is_missing(cell)}
         has_decimals = any(is_number(cell) and not re.fullmatch(r"-?\d+(\.0*)?", cell) for cell in values)
-        is_plain = name == table.names[-1] or not any(map(is_number, values))
+        is_plain = at == len(table.names) - 1 or not any(map(is_number, values))
         if is_plain and not has_decimals and 1 < len(values) <= min(MOST_STEP_CLASSES, len(table.lines) / 4):
-            return [name]
-    problem = (
-        f"there is no column {quote(own)}" if (own := schema.name("label")) else "no column looks like labels"
-    )
-    raise table.error(f"{problem}. Pass --label-column, one of {table.listing()}.")
+            return [at]
+    raise table.error(f"no column looks like labels. Pass --label-column, one of {table.listing()}.")
 
 
-def _reasons(table: Table, given: list[str], id_names: list[str]) -> dict[str, str | None]:
+def _reasons(table: Table, roles: Roles) -> dict[str, str | None]:
     """Why each column that was not given is no channel, by its key. None for a channel."""
-    ids = [table.require(name) for name in id_names]
+    ids, given = list(map(table.require, roles.table.named(roles.ids))), roles.table.named(roles.used)
     free = [at for at, name in enumerate(table.names) if name not in given]
     keys = {at: name_key(table.names[at]) for at in free}
     reasons = {at: why_left_out(table, at, ids) for at in free}
@@ -296,13 +301,15 @@ def _reasons(table: Table, given: list[str], id_names: list[str]) -> dict[str, s
 
 def roles_of_one_row(table: Table) -> Roles:
     """With one row to go by, a model that knows no names takes the numbers that are no time or label."""
-    channels, times, ids, _ = _given_columns(table)
-    cells = {name: column[0] for name, column in zip(table.names, table.columns, strict=True)}
-    clocks = [name for name in cells if TIME_NAME.fullmatch(name_key(name)) or is_written_date(cells[name])]
-    free = [name for name in cells if name not in clocks + times + ids and name_key(name) not in LABEL_NAMES]
-    channels = channels or [name for name in free if is_reading(cells[name])]
-    check_channel_count(table, channels)
-    return Roles(channels, times or clocks[:1], ids)
+    roles, keys, cells = (
+        Roles.given(table),
+        list(map(name_key, table.names)),
+        [own[0] for own in table.columns],
+    )
+    clocks = [at for at, key in enumerate(keys) if TIME_NAME.fullmatch(key) or is_written_date(cells[at])]
+    free = [at for at in roles.free if at not in clocks and keys[at] not in LABEL_NAMES]
+    values = roles.values or [at for at in free if is_reading(cells[at])]
+    return replace(roles, values=values, times=roles.times or clocks[:1], labels=[])
 
 
 def is_no_channel(name: str, numbers: pd.Series, may_be_labels: bool) -> bool:

@@ -1,9 +1,10 @@
 """Lay out a file of measurements as a table: find its header and its rows, and which way its time runs."""
 
+import io
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from echowell.data.delimited import (
     name_keys,
     stream_rows,
 )
+from echowell.data.escaping import ESCAPE
 from echowell.data.numbers import is_missing, is_number
 from echowell.data.schema import Settings
 from echowell.data.source import PARQUET_MAGIC, ZIP_MAGIC, File, Notes, Source, quote, read_source, some
@@ -32,8 +34,7 @@ SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|average|mean):?", re.IGNORECASE
 FAILED_VALUE = re.compile(r"[-+]?inf(?:inity)?|#\S+[!?]", re.IGNORECASE)
 COMMA_NUMBER = re.compile(r"-?\d+(?:\.\d{3})*(?:,\d+)?")
 LOWEST_HEADER, WIDEST_LONE_ROW = 1000, 12
-# Delimited text is gathered in columns this many rows at a time, and the first of them settle its layout.
-GATHERED_ROWS = 2**15
+SIMPLY_QUOTED = re.compile(r'"[^"\n]*"(?![^,;|\t\n])')
 SKIPPED = "rows of titles, units or totals were skipped"
 ID, VALUE = "id", "value"
 FEWEST_PERIODS = 4
@@ -69,27 +70,60 @@ def with_known_names(table: Table) -> Table:
 
 
 def _split(file: File, source: Source, names: set[str]) -> Table:
+    """`names` are the keys of likely column names."""
     if file.is_typed:
         return typed_table(source, file.content)
-    if (head := file.head()).startswith((ZIP_MAGIC, PARQUET_MAGIC)):
+    if (magic := file.head()).startswith((ZIP_MAGIC, PARQUET_MAGIC)):
         with file.open() as stream:
-            if head.startswith(PARQUET_MAGIC):
+            if magic.startswith(PARQUET_MAGIC):
                 return next(parquet_tables(source, stream, whole=True))
             source = replace(source, unit="row")
-            return _lay_out(source, list(chain(*workbook_rows(source, stream, names))), iter(()), names)
-    source = read_source(file, source.options, source.notes)
-    if (top := next(source.blocks(), None)) is None:
+            return _lay_out(source, workbook_rows(source, stream, names), names)
+    if not (source := read_source(file, source.options, source.notes)).text:
         raise source.no_rows()
     if source.is_json:
         return next(json_tables([source]), Table.of_rows(source, [], []))
-    if is_tagged(top):
+    head = replace(source, text="\n".join(source.text.split("\n", LOWEST_HEADER)[:LOWEST_HEADER]))
+    if is_tagged(head):
         return _read_tsf(source)
-    delimiter = _find_delimiter(top, names)
-    rows = chain.from_iterable(stream_rows(source.blocks(), delimiter))
-    return replace(_lay_out(source, list(islice(rows, GATHERED_ROWS)), rows, names), delimiter=delimiter)
+    delimiter = _find_delimiter(head, names)
+    table = _long_table(source, head, delimiter, names)
+    return replace(table or _lay_out(source, stream_rows([source], delimiter), names), delimiter=delimiter)
 
 
-def _find_delimiter(source: Source, names: Collection[str]) -> str:
+def _long_table(source: Source, head: Source, delimiter: str, names: set[str]) -> Table | None:
+    """The ends of a long file settle its layout, and pandas splits the lines between, ten times as fast.
+
+    None for a short file, or one with rows that pandas would read otherwise than `stream_rows` does.
+    """
+    middle, *last = source.text[len(head.text) + 1 :].rsplit("\n", SAMPLE_ROWS)
+    if len(last) < SAMPLE_ROWS or ESCAPE.search(middle) or '"' in SIMPLY_QUOTED.sub("", source.text):
+        return None
+    sep, plain = delimiter.replace(NO_DELIMITER, "\x1f"), {"na_filter": False, "skip_blank_lines": False}
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(middle.encode()), sep=sep, header=None, dtype=str, skipinitialspace=True, **plain
+        )
+    except ValueError:  # A row has more cells than the first.
+        return None
+    between = [pd.Index(cells).str.strip() for _, cells in frame.items()]
+    lines = LOWEST_HEADER + 1 + np.arange(len(frame))
+    tail = replace(source, text="\n".join(last), first_line=int(lines[-1]) + 1)
+    ends = list(stream_rows([head, tail], delimiter))
+    table = _lay_out(replace(source, notes=Notes()), ends, names)
+    cut = int(np.searchsorted(table.lines, lines[0]))
+    is_data = 0 < cut < len(table.lines) and len(between) == len(table.names)
+    if not is_data or (between[0] == "").any() or (between[-1] == table.names[-1]).any():
+        return None
+    _lay_out(source, ends, names)  # Only now do its warnings count.
+    columns = [
+        Values(pd.Index(own[:cut]).append([more, pd.Index(own[cut:])]), "s")
+        for own, more in zip(table.columns, between, strict=True)
+    ]
+    return Table(source, table.names, [*columns], np.insert(table.lines, cut, lines))
+
+
+def _find_delimiter(source: Source, names: set[str]) -> str:
     """As `find_delimiter`, but the commas in one column of numbers such as 1,5 split nothing."""
     delimiter, decimal = find_delimiter(source, names), source.options.decimal
     lines = (line.strip() for line in source.lines if not is_missing(line.strip()))
@@ -103,56 +137,31 @@ def _find_delimiter(source: Source, names: Collection[str]) -> str:
     return NO_DELIMITER
 
 
-def _lay_out(source: Source, rows: list[Row], later: Iterator[Row], names: Collection[str]) -> Table:
-    """The table less its titles, units, totals and empty last columns. `names` are keys of likely names."""
-    if not rows:
+def _lay_out(source: Source, batches: Iterable[list[Row]], names: set[str]) -> Table:
+    """The table, less its titles, units, totals and empty last columns."""
+    if not (rows := list(chain(*batches))):
         raise source.no_rows("every row is empty")
-    header, body = _split_header(source, rows, names)
-    parts, has_columns = [], any(any(row.cells[1:]) for row in rows[:SAMPLE_ROWS])
-    while more := list(islice(later, GATHERED_ROWS)):
-        parts.append(_frame(fill_table(source, header, rows[0], body[:-SAMPLE_ROWS])))
-        body = body[-SAMPLE_ROWS:] + more
-    # Below a lone column, a word is no note but a slip.
-    notes = [
-        row
-        for row in body[-SAMPLE_ROWS:]
-        if has_columns and not any(row.cells[1:]) and _is_word(row.cells[0])
-    ]
-    stop = len(body)
-    while stop > 1 and (SUMMARY.fullmatch(body[stop - 1].cells[0]) or body[stop - 1] in notes):
-        stop -= 1
-    source.warn(SKIPPED, [row.line for row in body[stop:]])
-    table = fill_table(source, header, rows[0], body[:stop])
-    if parts:
-        whole = pd.concat([*parts, _frame(table)])
-        columns: list[Sequence[str]] = [
-            Values(pd.Index(cells).rename(None), "s") for _, cells in whole.items()
-        ]
-        table = Table(source, table.names, columns, whole.index.to_numpy())
-    while len(table.names) > 1 and table.names[-1] == str(len(table.names)) and not any(table.columns[-1]):
-        del table.names[-1], table.columns[-1]
-    return table
-
-
-def _frame(table: Table) -> pd.DataFrame:
-    return pd.DataFrame(dict(enumerate(table.columns)), table.lines)
-
-
-def _split_header(source: Source, rows: list[Row], names: Collection[str]) -> tuple[Row | None, list[Row]]:
-    """The header, if there is one, and the rows of data below it."""
     line, last = rows[-1]
     is_lone_row = len(rows) < 3 and len(last) > WIDEST_LONE_ROW and mostly(is_number, last)
     if is_lone_row and (len(rows) == 1 or not _periods(rows[0].cells)):
         raise source.error(f"there is one row of {len(last):,} numbers: write one step a row.", line)
-    if (top := _find_header(source, rows, names)) is None:
-        return None, rows
-    # A row of units has no values. One that has is data, and a slip in it is refused later.
-    start = next((at for at in range(top + 1, len(rows)) if any(map(_is_value, rows[at].cells))), len(rows))
-    cells, used = _join_header(rows[top], rows[max(0, top - 1) : start], names)
-    source.warn(SKIPPED, [row.line for row in rows[:start] if row not in used])
-    if _lacks_first_name(cells, rows[start : start + SAMPLE_ROWS], names):
-        cells = ["row", *cells]
-    return Row(rows[top].line, cells), rows[start:]
+    top, start, stop = _find_header(source, rows, names), 0, len(rows)
+    if top is not None:
+        # A row of units has no values. One that has is data, and a slip in it is refused later.
+        start = next((at for at in range(top + 1, stop) if any(map(_is_value, rows[at].cells))), stop)
+    notes = [row for row in rows[-SAMPLE_ROWS:] if not any(row.cells[1:]) and _is_word(row.cells[0])]
+    notes = notes if any(row.cells[1:] for row in rows[:SAMPLE_ROWS]) else []  # A lone column has only slips.
+    while stop > start + 1 and (SUMMARY.fullmatch(rows[stop - 1].cells[0]) or rows[stop - 1] in notes):
+        stop -= 1
+    body, header, used = rows[start:stop], None, list[Row]()
+    if top is not None:
+        cells, used = _join_header(rows[top], rows[max(0, top - 1) : start], names)
+        header = Row(rows[top].line, ["row", *cells] if _lacks_first_name(cells, body, names) else cells)
+    source.warn(SKIPPED, [row.line for row in rows[:start] + rows[stop:] if row not in used])
+    table = fill_table(source, header, rows[0], body)
+    while len(table.names) > 1 and table.names[-1] == str(len(table.names)) and not any(table.columns[-1]):
+        del table.names[-1], table.columns[-1]
+    return table
 
 
 def mostly(test: Callable[[str], object], cells: Sequence[str], share: float = 0.5) -> bool:
@@ -162,7 +171,7 @@ def mostly(test: Callable[[str], object], cells: Sequence[str], share: float = 0
     return bool(filled) and sum(bool(test(cell)) for cell in filled) >= share * len(filled)
 
 
-def _find_header(source: Source, rows: list[Row], names: Collection[str]) -> int | None:
+def _find_header(source: Source, rows: list[Row], names: set[str]) -> int | None:
     """The row with the most distinct names, of those above the first that looks like the last rows."""
     tail = [row.cells for row in rows[max(len(rows) // 2, len(rows) - SAMPLE_ROWS) :]]
     columns = enumerate(zip_longest(*tail, fillvalue=""))
@@ -185,7 +194,7 @@ def _find_header(source: Source, rows: list[Row], names: Collection[str]) -> int
     return max(scores, key=scores.__getitem__, default=None)
 
 
-def _join_header(top: Row, near: list[Row], names: Collection[str]) -> tuple[list[str], list[Row]]:
+def _join_header(top: Row, near: list[Row], names: set[str]) -> tuple[list[str], list[Row]]:
     """The columns' names and the rows that they came from: several, where names repeat under groups."""
     levels = [row for row in near if len(row.cells) == len(top.cells) and any(map(_is_word, row.cells[1:]))]
     cells = top.cells
@@ -202,9 +211,9 @@ def _join_header(top: Row, near: list[Row], names: Collection[str]) -> tuple[lis
     return cells, levels
 
 
-def _lacks_first_name(header: list[str], rows: list[Row], names: Collection[str]) -> bool:
+def _lacks_first_name(header: list[str], rows: list[Row], names: set[str]) -> bool:
     """R writes no name above the rows' own names. A decimal comma after a date also adds a cell."""
-    body = [cells for _, cells in rows if any(cells[1:]) and not SUMMARY.fullmatch(cells[0])]
+    body = [row.cells for row in rows[:SAMPLE_ROWS]]
     if {len(cells) for cells in body} != {len(header) + 1} or not any(cells[-1] for cells in body):
         return False
     return not (is_written_date(body[0][0]) and (count_names(header[:1], names) or body[0][-1].isdigit()))

@@ -35,7 +35,7 @@ PACKED = GZIP_MAGIC, ZIP_MAGIC, PARQUET_MAGIC
 HEAD_SIZE = 2**20
 
 SHARD_NAME = re.compile(r"(?i)part-\d{5}.*|.*\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|part)(\.gz)?")
-LEFT_BY_SYSTEMS = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini|_SUCCESS|_(?:common_)?metadata")
+HIDDEN = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini|_SUCCESS|_(?:common_)?metadata")
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 FILES_NAMED, LINES_NAMED, NAMES_SHOWN = 5, 5, 12
 CHARACTERS_QUOTED = 60
@@ -163,7 +163,7 @@ def shards(file: File) -> list[File]:
 
 
 def listing(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not LEFT_BY_SYSTEMS.fullmatch(path.name))
+    return sorted(path for path in folder.iterdir() if not HIDDEN.fullmatch(path.name))
 
 
 def _shard_names(folder: Path) -> list[str]:
@@ -242,14 +242,6 @@ class Source:
     @property
     def is_json(self) -> bool:
         return bool(JSON_OPENING.match(self.text))
-
-    def blocks(self) -> Iterator[Self]:
-        """A whole text in blocks of lines, so that the cells of all its rows need not be held at once."""
-        start, line = 0, 1
-        while start < len(self.text):
-            stop = self.text.find("\n", start + BLOCK_SIZE) + 1 or len(self.text)
-            yield replace(self, text=self.text[start:stop], first_line=line, is_last=stop == len(self.text))
-            start, line = stop, line + self.text.count("\n", start, stop)
 
     def error(self, problem: str, line: int | None = None) -> EchowellError:
         place = self.name if line is None else f"{self.name}, {self.unit} {line}"
