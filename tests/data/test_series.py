@@ -1,3 +1,4 @@
+import csv
 import io
 from math import nan
 from pathlib import Path
@@ -306,3 +307,21 @@ def test_dates_that_a_spreadsheet_or_pandas_made_numbers(read, rows):
 def test_a_slip_in_dates_of_digits_does_not_make_them_values(read):
     with pytest.raises(EchowellError, match="line 2: '' in column 'MESS_DATUM' is not a date"):
         read((FILES / "station.csv").read_text().replace("20240101", ""))
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("odd", ["007", "a, b", 'a "b"', "a\nb", "'=a"])
+def test_the_middle_of_a_long_file_keeps_its_ids_and_its_codes(write, quoting, odd):
+    dates = pd.date_range("2020-01-01", periods=600)
+    rows = [[name, date, 1.5 + date.day] for name in ("x", "y", odd, "z") for date in dates]
+    rows[1500][2] = "none yet"
+    frame = pd.DataFrame(rows, columns=["shop", "date", "sales"])
+    found = long_rows(write(frame.to_csv(index=False, quoting=quoting)), id_column="shop", missing="none yet")
+    rows[1500][2] = 0
+    assert found == [[name.lstrip("'"), *rest] for name, *rest in rows]
+
+
+def test_a_parquet_file_may_hold_days_without_times(read):
+    days = pd.date_range("2024-01-01", periods=3).date
+    series = read(pd.DataFrame({"day": days, "sales": [10, 30, 20]}).to_parquet())
+    assert (series.values.T.tolist(), following(series)) == ([[10, 30, 20]], pd.Timestamp("2024-01-04"))

@@ -187,11 +187,8 @@ class Answer:
                 if is_new := key not in lists:
                     lists[key] = stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii"))
                 lists[key].write("," * (not is_new) + ",".join(f"\n    {as_json(item)}" for item in items))
-            facts = [
-                f"\n  {as_json(key)}: " + as_json(value, 2).replace("\n", "\n  ")
-                for key, value in self._facts().items()
-            ]
-            yield "{" + ",".join(facts)
+            facts = self._facts()
+            yield as_json(facts, 2).removesuffix("}").rstrip()
             for place, (key, file) in enumerate(lists.items()):
                 yield f"{',' if place or facts else ''}\n  {as_json(key)}: ["
                 file.seek(0)

@@ -56,9 +56,8 @@ def read_cases(file: File, options: Settings, labelled: bool) -> Piece:
         return Piece(found, sequences, skipped=labels if is_table else None)
     if labels is None or isinstance(labels, np.ndarray) != schema.learns_numbers:
         missing = "numeric targets" if schema.learns_numbers else "class labels"
-        raise EchowellError(
-            f"{file.name} has no {missing}: pass a file that has them, or use `echowell predict`"
-        )
+        fix = "pass a file that has them, or use `echowell predict`"
+        raise EchowellError(f"{file.name} has no {missing}: {fix}")
     return Piece(found, sequences, labels)
 
 

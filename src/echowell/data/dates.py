@@ -98,9 +98,7 @@ def read_dates(table: Table, cells: Sequence[str], name: str = "") -> tuple[pd.I
         plausible = [usual]
     if len(plausible) != 1:
         row = np.not_equal(*list(readings.values())[:2]).argmax()
-        ways = " or ".join(
-            f"--date-order '{each}' for {dates[row].date()}" for each, dates in readings.items()
-        )
+        ways = " or ".join(f"--date-order '{each}' for {readings[each][row].date()}" for each in readings)
         raise refuse(row, f"can be read in more than one way. Pass {ways}")
     if (odd := offsets.isna() != offsets.isna()[0]).any():
         raise refuse(odd.argmax(), "and the first date must both have a time zone, or neither")

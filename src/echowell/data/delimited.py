@@ -127,9 +127,8 @@ def _score(lines: list[str], delimiter: str, names: Collection[str]) -> tuple[in
 def _is_unquoted_tsv(lines: list[str]) -> bool:
     """Whether tabs alone make a full table, with quote marks that no CSV writer would have left."""
     table = [line.split("\t") for line in lines if line.strip()]
-    return len({len(cells) for cells in table}) == 1 and any(
-        '"' in cell and not QUOTED_CELL.fullmatch(cell) for cells in table for cell in cells
-    )
+    quoted = (cell for cells in table for cell in cells if '"' in cell)
+    return len(set(map(len, table))) == 1 and not all(map(QUOTED_CELL.fullmatch, quoted))
 
 
 @_parsing()

@@ -113,12 +113,10 @@ class Examples:
         rows: How many texts, recordings or steps have been read so far.
     """
 
-    def __init__(
-        self, pieces: Iterator[Piece], files: Sequence[str] = (), notes: Notes | None = None
-    ) -> None:
+    def __init__(self, pieces: Iterator[Piece], files: list[str], notes: Notes) -> None:
         first = next(pieces)
         self.schema, self.rows = first.schema, 0
-        self._files, self._notes = list(files), Notes() if notes is None else notes
+        self._files, self._notes = files, notes
         self._roles: dict[str, str] = {}
         self._left_out: dict[str, str] = {}
         self._labels = Counter[Any]()
@@ -141,7 +139,7 @@ class Examples:
             count = steps * len(piece.inputs) if steps < 1 else steps
             return replace(piece, inputs=piece.inputs[: round(count)])
 
-        return Examples(map(cut, self), self._files)
+        return Examples(map(cut, self), self._files, Notes())
 
     def for_training(self, is_new: bool = True) -> Iterator[Piece]:
         """The pieces. After the last, they are accounted for, and a new model's doubtful labels refused."""

@@ -100,7 +100,8 @@ def read_history(file: File, options: Settings) -> History:
     } | ({"series": len(np.unique(series[rows][is_past]))} if roles.ids else {})
     _announce(summary, table.cite(*roles.times))
     schema = roles.schema(units, "date", decimal=decimal, date_order=date_order, header=header)
-    return History(values, inputs, schema, summary, table.source, table.lines[rows][is_past], calendar)
+    source = replace(table.source, text="")
+    return History(values, inputs, schema, summary, source, table.lines[rows][is_past], calendar)
 
 
 def _find_roles(table: Table, ids: Sequence[int] = ()) -> Roles:

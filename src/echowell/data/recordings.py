@@ -322,9 +322,8 @@ def _check_rate(table: Table, times: list[str]) -> None:
 def _readings(table: Table, channels: list[int], is_first: bool) -> ReadNumbers:
     source, table = table.source, replace(table, columns=list(table.columns))
     for at in channels:
-        if (is_code := (cell := table.columns[at][0]) in source.options.missing) or not columns.is_reading(
-            cell
-        ):
+        is_code = (cell := table.columns[at][0]) in source.options.missing
+        if is_code or not columns.is_reading(cell):
             table.columns[at] = [""]
             rule = f"{quote(cell)} in {table.cite(at)} was taken as missing"
             source.warn(rule, [] if is_code else table.lines)

@@ -271,17 +271,16 @@ def _find_labels(table: Table, free: list[int], is_needed: bool) -> list[int]:
     keys, schema = {name_key(table.names[at]): at for at in free}, table.schema
     if (usual := [keys[key] for key in LABEL_NAMES if key in keys]) or not is_needed:
         return usual[:1]
+    fix = f"Pass --label-column, one of {table.listing()}."
     if known := schema.name("label"):
-        raise table.error(
-            f"there is no column {quote(known)}. Pass --label-column, one of {table.listing()}."
-        )
+        raise table.error(f"there is no column {quote(known)}. {fix}")
     for at in () if schema.channels and schema.learns_numbers else reversed(free):
         values = {cell for cell in table.columns[at] if not is_missing(cell)}
         has_decimals = any(is_number(cell) and not re.fullmatch(r"-?\d+(\.0*)?", cell) for cell in values)
         is_plain = at == len(table.names) - 1 or not any(map(is_number, values))
         if is_plain and not has_decimals and 1 < len(values) <= min(MOST_STEP_CLASSES, len(table.lines) / 4):
             return [at]
-    raise table.error(f"no column looks like labels. Pass --label-column, one of {table.listing()}.")
+    raise table.error(f"no column looks like labels. {fix}")
 
 
 def _reasons(table: Table, roles: Roles) -> dict[str, str | None]:
@@ -301,11 +300,8 @@ def _reasons(table: Table, roles: Roles) -> dict[str, str | None]:
 
 def roles_of_one_row(table: Table) -> Roles:
     """With one row to go by, a model that knows no names takes the numbers that are no time or label."""
-    roles, keys, cells = (
-        Roles.given(table),
-        list(map(name_key, table.names)),
-        [own[0] for own in table.columns],
-    )
+    roles, keys = Roles.given(table), list(map(name_key, table.names))
+    cells = [column[0] for column in table.columns]
     clocks = [at for at, key in enumerate(keys) if TIME_NAME.fullmatch(key) or is_written_date(cells[at])]
     free = [at for at in roles.free if at not in clocks and keys[at] not in LABEL_NAMES]
     values = roles.values or [at for at in free if is_reading(cells[at])]

@@ -9,19 +9,12 @@ from itertools import chain, zip_longest
 import numpy as np
 import pandas as pd
 
+from echowell.data import delimited
 from echowell.data.cases import TSF_TAGS, is_tagged, split_tags
 from echowell.data.cells import Values, take
 from echowell.data.containers import json_tables, parquet_tables, typed_table, workbook_rows
 from echowell.data.dates import CLOCK, WORDS, YEAR, is_date, is_written_date
-from echowell.data.delimited import (
-    NO_DELIMITER,
-    SAMPLE_ROWS,
-    Row,
-    count_names,
-    find_delimiter,
-    name_keys,
-    stream_rows,
-)
+from echowell.data.delimited import NO_DELIMITER, SAMPLE_ROWS, Row, count_names, name_keys, stream_rows
 from echowell.data.escaping import ESCAPE
 from echowell.data.numbers import is_missing, is_number
 from echowell.data.schema import Settings
@@ -35,6 +28,7 @@ FAILED_VALUE = re.compile(r"[-+]?inf(?:inity)?|#\S+[!?]", re.IGNORECASE)
 COMMA_NUMBER = re.compile(r"-?\d+(?:\.\d{3})*(?:,\d+)?")
 LOWEST_HEADER, WIDEST_LONE_ROW = 1000, 12
 SIMPLY_QUOTED = re.compile(r'"[^"\n]*"(?![^,;|\t\n])')
+AS_TEXTS = {"dtype": str, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
 SKIPPED = "rows of titles, units or totals were skipped"
 ID, VALUE = "id", "value"
 FEWEST_PERIODS = 4
@@ -56,6 +50,8 @@ def read_table(file: File, options: Settings, notes: Notes) -> Table:
             table.columns[at] = ["" if cell in options.missing else cell for cell in cells]
         elif cells.form == "s":
             table.columns[at] = Values(cells.array.where(~cells.array.isin(options.missing), ""), "s")
+    if options.schema.kind != "Forecaster":  # Only a forecast looks at the text again, for empty rows.
+        table = replace(table, source=replace(table.source, text=""))
     return with_known_names(table)
 
 
@@ -96,23 +92,24 @@ def _long_table(source: Source, head: Source, delimiter: str, names: set[str]) -
 
     None for a short file, or one with rows that pandas would read otherwise than `stream_rows` does.
     """
-    middle, *last = source.text[len(head.text) + 1 :].rsplit("\n", SAMPLE_ROWS)
-    if len(last) < SAMPLE_ROWS or ESCAPE.search(middle) or '"' in SIMPLY_QUOTED.sub("", source.text):
+    text = source.text
+    lines = np.arange(LOWEST_HEADER + 1, text.count("\n") + 2 - SAMPLE_ROWS)
+    if not len(lines) or ESCAPE.search(text) or '"' in SIMPLY_QUOTED.sub("", text):
         return None
-    sep, plain = delimiter.replace(NO_DELIMITER, "\x1f"), {"na_filter": False, "skip_blank_lines": False}
+    place = {"sep": delimiter.replace(NO_DELIMITER, "\x1f"), "skiprows": LOWEST_HEADER, "nrows": len(lines)}
     try:
-        frame = pd.read_csv(
-            io.BytesIO(middle.encode()), sep=sep, header=None, dtype=str, skipinitialspace=True, **plain
-        )
+        with pd.read_csv(
+            io.BytesIO(text.encode()), header=None, chunksize=2**16, **place, **AS_TEXTS
+        ) as chunks:
+            frame = pd.concat(chunk.apply(lambda cells: cells.str.strip()) for chunk in chunks)
     except ValueError:  # A row has more cells than the first.
         return None
-    between = [pd.Index(cells).str.strip() for _, cells in frame.items()]
-    lines = LOWEST_HEADER + 1 + np.arange(len(frame))
-    tail = replace(source, text="\n".join(last), first_line=int(lines[-1]) + 1)
+    between = [pd.Index(cells) for _, cells in frame.items()]
+    tail = replace(source, text="\n".join(text.rsplit("\n", SAMPLE_ROWS)[1:]), first_line=int(lines[-1]) + 1)
     ends = list(stream_rows([head, tail], delimiter))
     table = _lay_out(replace(source, notes=Notes()), ends, names)
     cut = int(np.searchsorted(table.lines, lines[0]))
-    is_data = 0 < cut < len(table.lines) and len(between) == len(table.names)
+    is_data = 0 < cut < len(table.lines) and frame.shape == (len(lines), len(table.names))
     if not is_data or (between[0] == "").any() or (between[-1] == table.names[-1]).any():
         return None
     _lay_out(source, ends, names)  # Only now do its warnings count.
@@ -125,7 +122,7 @@ def _long_table(source: Source, head: Source, delimiter: str, names: set[str]) -
 
 def _find_delimiter(source: Source, names: set[str]) -> str:
     """As `find_delimiter`, but the commas in one column of numbers such as 1,5 split nothing."""
-    delimiter, decimal = find_delimiter(source, names), source.options.decimal
+    delimiter, decimal = delimited.find_delimiter(source, names), source.options.decimal
     lines = (line.strip() for line in source.lines if not is_missing(line.strip()))
     first = next(lines, "")
     if delimiter != "," or not all(map(COMMA_NUMBER.fullmatch, lines)):

@@ -18,9 +18,7 @@ from echowell.errors import EchowellError
 MOST_TITLE_ROWS = 30
 NO_DATA = "there is a header but no data"
 # Names of columns that only tell rows apart, as keys.
-COUNTER_NAMES = frozenset(
-    {"id", "idx", "index", "row", "no", "no.", "nr", "#", "unnamed: 0", "index level 0"}
-)
+COUNTER_NAMES = {"id", "idx", "index", "row", "no", "no.", "nr", "#", "unnamed: 0", "index level 0"}
 
 
 @dataclass(frozen=True)
@@ -65,14 +63,11 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The index of the column of that name, if there is one. An exact match wins."""
-        matches = [index for index, own in enumerate(self.names) if own == name] or [
-            index for index, own in enumerate(self.names) if name_key(own) == name_key(name)
-        ]
+        matches = [at for at, own in enumerate(self.names) if own == name]
+        matches = matches or [at for at, own in enumerate(self.names) if name_key(own) == name_key(name)]
         if len(matches) > 1:
-            numbers = " and ".join(str(index + 1) for index in matches)
-            raise self.error(
-                f"columns {numbers} are each named {quote(name)}. Rename one, or give its number."
-            )
+            problem = f"columns {' and '.join(str(at + 1) for at in matches)} are each named {quote(name)}"
+            raise self.error(f"{problem}. Rename one, or give its number.")
         return matches[0] if matches else None
 
     def require(self, column: str) -> int:

@@ -74,13 +74,8 @@ def _check_settled(options: Settings) -> None:
     """The settings may repeat the columns of a model that reads several, but not change them."""
     known = {name.casefold() for name in options.schema.names("text", "feature")}
     given = {name.casefold() for name in (*options.text_column, *options.feature_column)}
-    if (
-        known
-        and given
-        and len(known) + len(given) > 2
-        and given != known
-        and not any(map(str.isdigit, given))
-    ):
+    is_several = known and given and len(known) + len(given) > 2
+    if is_several and given != known and not any(map(str.isdigit, given)):
         raise EchowellError("the model's columns are settled: leave out --text-column and --feature-column")
 
 

@@ -17,6 +17,7 @@ TEXT_MARGIN = 2
 MOST_ROWS_WITHOUT_REPEATS = 10
 # A stray word among numbers is a slip, which reading them will name. It does not make a category.
 MOSTLY_NUMBERS = 0.8
+UNCLEAR = "cannot tell which column holds the {0}s. Pass --{0}-column with one of {1}."
 
 Taken = Collection[int | None]
 Fields = dict[int, Field]
@@ -86,18 +87,14 @@ def _candidates(table: Table, taken: Taken) -> list[int]:
 
 
 def _guess_text_column(table: Table, label: int | None, taken: Taken) -> int:
-    writing = {
-        index: sum(len(cell) for cell in set(table.columns[index]) if any(map(str.isalpha, cell)))
-        for index in _candidates(table, [label, *taken])
-    }
+    cells = {at: set(table.columns[at]) for at in _candidates(table, [label, *taken])}
+    writing = {at: sum(len(cell) for cell in cells[at] if any(map(str.isalpha, cell))) for at in cells}
     match sorted(filter(writing.get, writing), key=writing.__getitem__):
         case [only]:
             return only
         case [lesser, greater] if label is None and writing[greater] >= TEXT_MARGIN * writing[lesser]:
             return greater
-    raise table.error(
-        f"cannot tell which column holds the texts. Pass --text-column with one of {table.listing()}."
-    )
+    raise table.error(UNCLEAR.format("text", table.listing()))
 
 
 def _guess_label_column(table: Table, taken: Taken) -> int:
@@ -110,6 +107,4 @@ def _guess_label_column(table: Table, taken: Taken) -> int:
     match _candidates(table, taken):
         case [only] if rows <= MOST_ROWS_WITHOUT_REPEATS or len(set(table.columns[only])) < rows:
             return only
-    raise table.error(
-        f"cannot tell which column holds the labels. Pass --label-column with one of {table.listing()}."
-    )
+    raise table.error(UNCLEAR.format("label", table.listing()))

@@ -8,19 +8,10 @@ from itertools import chain, count, zip_longest
 from pathlib import Path
 
 from echowell.data import containers, delimited, size_limits
+from echowell.data import source as sources
 from echowell.data.cells import BATCH_ROWS, Values, as_cell
 from echowell.data.delimited import NO_DELIMITER, SAMPLE_ROWS, Row, count_names, name_key, name_keys
-from echowell.data.source import (
-    BLOCK_SIZE,
-    PARQUET_MAGIC,
-    ZIP_MAGIC,
-    File,
-    Source,
-    decode_blocks,
-    listing,
-    quote,
-    read_source,
-)
+from echowell.data.source import File, Source, quote
 from echowell.data.table import COUNTER_NAMES, MOST_TITLE_ROWS, NO_DATA, Table, fill_table
 
 # The first of each wins over the rest, which are equals.
@@ -78,12 +69,12 @@ def _tables(file: File, source: Source, labelled: bool) -> Iterator[Table]:
         yield from _class_tables(replace(source, unit="file"), file.path)
     else:
         with file.open() as stream:
-            if stream.peek().startswith(PARQUET_MAGIC):
+            if stream.peek().startswith(sources.PARQUET_MAGIC):
                 yield from containers.parquet_tables(source, stream)
-            elif stream.peek().startswith(ZIP_MAGIC):
+            elif stream.peek().startswith(sources.ZIP_MAGIC):
                 source = replace(source, unit="row")
                 yield from _lay_out(source, containers.workbook_rows(source, stream, texts), names)
-            elif head := next(blocks := decode_blocks(source, stream), None):
+            elif head := next(blocks := sources.decode_blocks(source, stream), None):
                 yield from _text_tables(head, chain([head], blocks), texts, names, labelled)
 
 
@@ -119,15 +110,15 @@ def _whole_lines(block: Source) -> Source:
 def _class_tables(source: Source, folder: Path) -> Iterator[Table]:
     """A row for each file. Its label is the name of the folder that it is in, below `folder`."""
     rows, size, numbers = list[Row](), 0, count(1)
-    for entry in listing(folder):
-        for path in listing(entry) if entry.is_dir() else [entry]:
+    for entry in sources.listing(folder):
+        for path in sources.listing(entry) if entry.is_dir() else [entry]:
             if path.is_dir():
                 fix = f"Give the folder that holds the classes, which may be {entry}."
                 raise source.error(f"{path} is a folder inside a class's folder. {fix}")
-            text = read_source(File.at(path), source.options).text
+            text = sources.read_source(File.at(path), source.options).text
             name, label = path.relative_to(folder).as_posix(), "" if path == entry else entry.name
             rows.append(Row(next(numbers), [as_cell(name), text.strip(), as_cell(label)]))
-            if (size := size + len(text)) > BLOCK_SIZE or len(rows) == BATCH_ROWS:
+            if (size := size + len(text)) > sources.BLOCK_SIZE or len(rows) == BATCH_ROWS:
                 yield Table.of_rows(source, FOLDER_COLUMNS, rows)
                 rows, size = [], 0
     yield Table.of_rows(source, FOLDER_COLUMNS, rows)
@@ -213,10 +204,8 @@ def _as_given(source: Source, rows: list[Row], names: Collection[str]) -> Layout
     if len(levels) < len(given):
         raise source.error(f"--header-row names a {source.unit} on which no row begins. Count from 1.")
     lead = max(levels, key=lambda cells: count_names(cells, names))
-    cells = [
-        name if name and lead.count(name) == 1 else " ".join(filter(None, parts))
-        for name, *parts in zip_longest(lead, *levels, fillvalue="")
-    ]
+    joined = (" ".join(filter(None, parts)) for parts in zip_longest(*levels, fillvalue=""))
+    cells = [name if name and lead.count(name) == 1 else own for name, own in zip_longest(lead, joined)]
     above = [row for row in rows if row.line < max(given) and row.line not in given]
     return above, Row(max(given), cells), [row for row in rows if row.line > max(given)]
 
@@ -273,10 +262,8 @@ def _columns_below(row: Row, below: list[Row]) -> Iterator[tuple[str, Counter[st
 
 def _recurs(row: Row, below: list[Row]) -> bool:
     """Whether one of the row's cells comes again in a column of labels, as a name would not."""
-    return any(
-        cell in column and len(column) <= MOST_DISTINCT_LABELS * (column.total() + 1)
-        for cell, column in _columns_below(row, below)
-    )
+    columns = (column for cell, column in _columns_below(row, below) if cell in column)
+    return any(len(column) <= MOST_DISTINCT_LABELS * (column.total() + 1) for column in columns)
 
 
 def _stands_out(row: Row, below: list[Row]) -> bool:
@@ -288,7 +275,6 @@ def _stands_out(row: Row, below: list[Row]) -> bool:
 def _lacks_first_name(header: Row, body: list[Row]) -> bool:
     """Whether every row begins with a name of its own that the header does not count, as R writes them."""
     numbered = 2 if name_key(header.cells[0]) in COUNTER_NAMES else 1
-    return any(row.cells[-1] for row in body) and all(
-        len(row.cells) == len(header.cells) + 1 and all(map(ROW_NAME.fullmatch, row.cells[:numbered]))
-        for row in body
-    )
+    if {len(row.cells) for row in body} != {len(header.cells) + 1} or not any(row.cells[-1] for row in body):
+        return False
+    return all(ROW_NAME.fullmatch(cell) for row in body for cell in row.cells[:numbered])
