@@ -325,3 +325,10 @@ def test_a_parquet_file_may_hold_days_without_times(read):
     days = pd.date_range("2024-01-01", periods=3).date
     series = read(pd.DataFrame({"day": days, "sales": [10, 30, 20]}).to_parquet())
     assert (series.values.T.tolist(), following(series)) == ([[10, 30, 20]], pd.Timestamp("2024-01-04"))
+
+
+def test_empty_and_quoted_lines_above_a_long_table_do_not_shift_its_rows(read):
+    rows = [f"{date:%Y-%m-%d},{date.day + 0.5}\n" for date in pd.date_range("2020", periods=1500)]
+    rows[1200] = rows[1200].replace(".5", "x.5")
+    with pytest.raises(EchowellError, match=r"line 1206: '15x\.5'"):
+        read("".join(['"Sales, by day"\n\n,"in full"\n\n', '"date","sales"\n', *rows]))

@@ -40,6 +40,12 @@ def test_a_column_is_spelt_as_its_cells_are(column):
     assert list(csv.reader(io.StringIO(answer.csv()))) == [["own"], *([cell] for cell in column)]
 
 
+@given(st.lists(st.lists(st.text('a," \n'), min_size=2, max_size=2)))
+def test_cells_are_quoted_where_they_need_it(rows):
+    answer = Answer([Part(["a", "b"], [[row[at] for row in rows] for at in (0, 1)])])
+    assert list(csv.reader(io.StringIO(answer.csv()))) == [["a", "b"], *rows]
+
+
 def test_the_lists_of_json_may_be_arrays():
     answer = Answer([Part(["own"], [["a"]], {"shares": np.array([[0.25, 0.75]])})] * 2)
     assert answer.json() == {"shares": [[0.25, 0.75]] * 2}

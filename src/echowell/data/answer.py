@@ -206,8 +206,12 @@ def as_json(value: Any, indent: int | None = None) -> str:
 
 def _delimited(columns: list[Sequence[str]], delimiter: str) -> str:
     texts = (no_formulas(cells.texts() if isinstance(cells, Values) else cells) for cells in columns)
-    writer = csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n")
-    writer.writerows(zip(*texts, strict=True))
+    rows = list(zip(*texts, strict=True))
+    joined = "\n".join(map(delimiter.join, rows)) + "\n"
+    marks = sum(map(joined.count, [delimiter, '"', "\r", "\n"]))
+    if len(columns) > 1 and marks == len(rows) * len(columns):
+        return joined  # No cell needs quotes, and joining is several times as fast as the csv module.
+    csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 

@@ -32,7 +32,7 @@ DIGITS = {
     rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
     for mark, other in zip(MARKS, reversed(MARKS), strict=True)
 }
-GROUPED = {mark: re.compile(f"nan|[-+]?{digits}") for mark, digits in DIGITS.items()}
+GROUPED = {mark: re.compile(rf"(?:(?:nan|[-+]?{digits})(?:\0|\Z))++") for mark, digits in DIGITS.items()}
 TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
@@ -167,7 +167,7 @@ def _readings(table: Table, column: int, marks: Sequence[str]) -> tuple[dict[str
             if mark not in text:
                 return dict.fromkeys(MARKS, values), ""
             # In a column such as 1.234 and 987, the mark may as well stand between the thousands.
-            is_grouped = other in marks and all(map(GROUPED[other].fullmatch, text.split("\0")))
+            is_grouped = other in marks and GROUPED[other].fullmatch(text)
             grouped = _plain(text.replace(mark, "")) if is_grouped else None
             return {mark: values} | ({} if grouped is None else {other: grouped}), ""
     if all(is_truth(cell) or is_missing(cell) or cell in ("0", "1") for cell in cells):

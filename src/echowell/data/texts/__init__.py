@@ -56,10 +56,7 @@ def read_texts(files: list[File], options: Settings, labelled: bool, notes: Note
                 tell(f"Columns left out: {some(rest)}")
         if labelled and not any(first.columns[text := next(iter(fields))]):
             first.source.warn(f"every text in {first.cite(text)} is empty", first.lines)
-        if not options.schema.name("text") and not any(each.name.isdigit() for each in fields.values()):
-            options = replace(
-                options, schema=replace(options.schema, fields=tuple(fields.values()))
-            )  # For later files.
+        options = _for_later_files(options, fields)
         for table in chain([first], tables):
             for piece in _pieces(table, fields, labelled):
                 has_rows = True
@@ -77,6 +74,14 @@ def _check_settled(options: Settings) -> None:
     is_several = known and given and len(known) + len(given) > 2
     if is_several and given != known and not any(map(str.isdigit, given)):
         raise EchowellError("the model's columns are settled: leave out --text-column and --feature-column")
+
+
+def _for_later_files(options: Settings, fields: Fields) -> Settings:
+    """Later files prefer the first one's columns, as they would a model's. A lone number is no name."""
+    found = replace(options.schema, fields=tuple(fields.values()))
+    is_named = not any(map(str.isdigit, found.names("text", "label")))
+    is_kept = not options.schema.name("text") and (is_named or len(found.names("text", "feature")) > 1)
+    return replace(options, schema=found) if is_kept else options
 
 
 def _column(fields: Fields, role: str) -> int | None:
