@@ -228,6 +228,7 @@ def long_rows(source, **settings):
 def test_a_long_table_needs_its_id_column(write):
     frame = pd.read_csv(FILES / "long.csv", parse_dates=["ds"])
     assert long_rows(FILES / "long.csv") == frame.to_numpy().tolist()
+    assert long_rows(write(frame.rename(columns=str.upper).to_csv(index=False))) == frame.to_numpy().tolist()
     renamed = write(frame.rename(columns={"unique_id": "shop"}).to_csv(index=False))
     with pytest.raises(EchowellError, match="column 'ds' repeats for each 'shop', as in a long table"):
         read_series(renamed)

@@ -107,7 +107,8 @@ def read_history(file: File, options: Settings) -> History:
 def _find_roles(table: Table, ids: Sequence[int] = ()) -> Roles:
     """The settings come first, then the model's schema, and then what the columns look like."""
     roles, schema, options = Roles.given(table), table.schema, table.options
-    roles.ids = roles.ids or [*ids] or [at for at, name in enumerate(table.names) if name == "unique_id"]
+    usual_ids = [at for at, name in enumerate(table.names) if name.lower() == "unique_id"]
+    roles.ids = roles.ids or [*ids] or usual_ids
     if not options.date_column and len(roles.times) != sum(each.type == "date" for each in schema.fields):
         roles.times = []  # The model's time was no date, or a part of its date is absent.
     free = roles.free
