@@ -136,10 +136,11 @@ def _conditions(part: Any) -> Conditions:
         case "anomaly_model":
             yield from _of_anomalies(part, part.sensors.scaler.channels)
         case "shapes":
-            order, sources = imported("signals.anomalies.shapes", "ORDER"), len(part.sources)
-            yield _are_vectors(part.sources, part.least_sizes) and (part.least_sizes > 0).all()
-            yield part.normal.size and part.normal.shape == (2, sources, part.normal.shape[2], order - 1)
-            yield order <= part.width < MOST_ROWS and part.scaler.channels == 2 * sources
+            order, (widths, sources) = imported("signals.anomalies.model", "ORDER"), part.least_sizes.shape
+            yield (part.widths.shape, part.sources.shape) == ((widths,), (sources,)) and part.normal.size
+            yield part.normal.shape[:-1] == (widths, 2, sources, order - 1) and not part.normal.shape[4] % 16
+            yield order <= part.widths.min() <= part.widths.max() < MOST_ROWS and (part.least_sizes > 0).all()
+            yield part.scaler.channels == 2 * widths * sources
         case "evidence":
             yield _are_vectors(part.weights, part.scaler.mean)
         case "distance":
@@ -244,12 +245,24 @@ def _of_anomalies(model: Any, channels: int) -> Conditions:
     yield channels == model.stack.channels == errors.channels == states.channels == len(errors.mean)
     yield model.linear.weights.shape == (model.stack.units + channels, channels)
     yield model.signal_scaler.channels == len(states.mean) == 4 * channels and 0 <= model.washout < MOST_ROWS
-    if levels or model.live or model.centred or model.step or np.ndim(model.drift) or np.ndim(model.outage):
+    widths = len(model.shapes.widths) if model.shapes else 0
+    if (
+        widths
+        or levels
+        or model.live
+        or model.centred
+        or model.step
+        or np.ndim(model.drift)
+        or np.ndim(model.outage)
+    ):
         yield model.drift.shape == (channels, 9) and model.outage.shape == (channels,)
-        yield levels.channels == len(levels.mean) == channels and min(model.threshold, *model.outage) > 0
-        yield len(model.live.weights) == len(model.centred.weights) - 2 == 2 + 2 * len(model.shapes) <= 8
+        yield (
+            levels.channels == len(levels.mean) == channels
+            and min(model.threshold, model.lasting, *model.outage) > 0
+        )
+        yield len(model.live.weights) == len(model.centred.weights) - 2 == 2 + 2 * widths <= 8
         yield model.week is None or (model.week.size and model.week.shape[1:] == (channels,))
-    yield all(0 <= each.sources.min() <= each.sources.max() < channels for each in model.shapes)
+    yield not widths or 0 <= model.shapes.sources.min() <= model.shapes.sources.max() < channels
 
 
 def _of_forecasts(model: Any) -> Conditions:
