@@ -126,5 +126,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     folder, preset = arguments.folder, arguments.preset
     print(tsb(folder, arguments.split, preset).round(3).to_string(), end="\n\n")
-    others = tennessee_eastman(folder, preset) | skab(folder, preset) | speed()
-    print(pd.Series(others).to_string(float_format="{:,.3f}".format))
+    held_back = tennessee_eastman(folder, preset) | skab(folder, preset) if arguments.split == "eval" else {}
+    print(pd.Series(held_back | speed()).to_string(float_format="{:,.3f}".format))

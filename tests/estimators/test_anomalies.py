@@ -177,7 +177,7 @@ def test_a_score_depends_on_earlier_steps_only(detector):
 
 def test_the_normal_windows_are_bounded():
     shapes = AnomalyDetector(reservoir="passthrough").fit(heart(300, 0))._model.shapes
-    assert [each.normal.shape[2] <= 1024 for each in shapes] == [True] * 3
+    assert (len(shapes.widths), shapes.normal.shape[-1]) == (3, 1024)
 
 
 def test_a_threshold_and_a_shortest_episode_can_be_given(detector):
@@ -202,8 +202,22 @@ def test_drift_is_followed_and_a_jump_stays_an_alarm(jump):
     assert detector.predict(series)[2505:].all()
 
 
+def test_a_series_that_begins_during_a_fault_in_a_drifting_channel_is_an_alarm():
+    series = np.random.default_rng(0).normal(np.arange(1700)[:, None] * [0.001, 0], [0.1, 1])
+    detector = AnomalyDetector(random_state=0).fit(series[:1000])
+    assert detector.predict(series[1250:]).mean() < 0.05
+    assert detector.predict(series[1250:] + np.array([1, 0])).mean() > 0.9
+
+
 @pytest.mark.parametrize(
-    ("steps", "change"), [([500], 6e3), ([50, 300, 500, 700, 900], -999), (range(500, 540), 4)]
+    ("steps", "change"),
+    [
+        ([500], 6e3),
+        ([50, 300, 500, 700, 900], -999),
+        (range(100, 1000, 100), 6e3),
+        (np.r_[100:103, 400:410, 700:703], 6e3),
+        (range(500, 540), 4),
+    ],
 )
 def test_glitches_and_an_incident_in_training_do_not_blind_it(steps, change):
     normal = machine(1000, 0)
@@ -211,6 +225,63 @@ def test_glitches_and_an_incident_in_training_do_not_blind_it(steps, change):
     alarms = AnomalyDetector(random_state=0).fit(normal).predict(faulty("shift"))
     assert alarms[320:400].mean() > 0.9
     assert alarms[:300].mean() < 0.05
+
+
+def test_a_wild_code_in_training_is_left_out_however_often_it_comes():
+    normal = machine(1000, 0)
+    normal.loc[10::25, "hum"] = 4321.5
+    assert AnomalyDetector(random_state=0).fit(normal).predict(faulty("shift"))[320:400].mean() > 0.9
+
+
+def wave(steps, seed):
+    """A noisy sine, and a level with a standard deviation of 0.1."""
+    return np.random.default_rng(seed).normal(np.outer(np.sin(np.arange(steps) / 5), [3, 0]), [0.2, 0.1])
+
+
+@pytest.mark.parametrize(("seed", "steps"), [(1, 20), (4, 20), (5, 40)])
+def test_a_mild_incident_in_training_does_not_hide_the_same_fault(seed, steps):
+    series = wave(1600, seed)
+    series[430 : 430 + steps, 1] += 0.3
+    series[1400:1500, 1] += 0.3
+    assert AnomalyDetector(random_state=0).fit(series[:1000]).predict(series)[1400:1500].mean() > 0.8
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.7])
+def test_a_lasting_change_of_shape_stays_an_alarm(share):
+    series = wave(6000, 0)
+    series[1400:, 0] -= (1 - share) * 3 * np.sin(np.arange(1400, 6000) / 5)
+    detector = AnomalyDetector(random_state=0).fit(series[:1200])
+    assert detector.predict(series)[1450:].mean() > 0.98
+    for hindsight in False, True:
+        episode = detector.episodes(series, hindsight)[-1]
+        assert (episode.start < 1450, episode.end, episode.channels) == (True, 5999, (0,))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rate", [1e-4, 1e-9])
+def test_a_stuck_sensor_is_found_after_short_training_at_a_very_low_rate(seed, rate):
+    series = wave(1600, seed)
+    series[1300:, 1] = 0
+    alarms = AnomalyDetector(rate, random_state=0).fit(series[:300]).predict(series)
+    assert alarms[1380:].mean() > 0.95
+    assert alarms[:1300].sum() <= 1
+
+
+def test_an_earlier_gross_fault_takes_no_blame_for_a_later_fault():
+    series = wave(2000, 0)
+    series[1500:1600, 0] += 30
+    series[1700:1760, 1] += 0.6
+    episodes = AnomalyDetector(random_state=0).fit(series[:1200]).episodes(series, min_steps=30)
+    assert [episode.channels for episode in episodes] == [(0,), (1,)]
+
+
+@pytest.mark.parametrize(("channel", "change", "steps"), [(0, 30, 100), (1, 1.5, 120), (0, 300, 10)])
+def test_hindsight_finds_both_ends_of_a_gross_fault(channel, change, steps):
+    series = wave(2000, 1)
+    series[1500 : 1500 + steps, channel] += change
+    (episode,) = AnomalyDetector(random_state=0).fit(series[:1200]).episodes(series, True, min_steps=10)
+    assert episode.start == 1500
+    assert 0 <= episode.end - (1499 + steps) <= 3
 
 
 def test_a_peak_that_recurs_or_is_vouched_for_is_learnt():

@@ -65,9 +65,9 @@ def test_a_memory_reaches_the_kernel_in_its_own_types_or_not_at_all(tmp_path):
     (stream := MODELS["anomaly_score"]().stream()).predict(X[:50])
     stream.save(path := tmp_path / "state")
     saved, memory = modelfile.read(path), stream._memory
-    narrow = memory._replace(drift=memory.drift.astype("f4"), gaps=memory.gaps.astype("i1"))
+    narrow = memory._replace(drift=memory.drift.astype("f4"), gaps=memory.gaps.astype("f2"))
     modelfile.write(path, replace(saved, memories={"": narrow}))
-    assert (load(path)._memory.drift.dtype, load(path)._memory.gaps.dtype) == ("f8", "i8")
+    assert (load(path)._memory.drift.dtype, load(path)._memory.gaps.dtype) == ("f8", "f8")
     modelfile.write(path, replace(saved, memories={"": memory._replace(state=memory.state * np.nan)}))
     with pytest.raises(EchowellError, match="not finite"):
         load(path)

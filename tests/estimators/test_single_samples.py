@@ -1,4 +1,4 @@
-"""One sample goes through a compiled call of its own. These tests hold it to the NumPy code for chunks."""
+"""The compiled steps, held to NumPy: a regressor's and a classifier's own, and a reference for a detector."""
 
 import pickle
 from pathlib import Path
@@ -9,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import AnomalyDetector, EchowellError, ESNClassifier, ESNRegressor, Reservoir, load
+from echowell.engine.filters import leaky_average, remember
+from echowell.engine.windows import legendre_steps
 
 TIMES = pd.date_range("2024-01-01", periods=1400, freq="h")
 WORKING = ((TIMES.hour > 8) & (TIMES.day_of_week < 5))[:, None]
@@ -51,6 +53,70 @@ def test_a_detector(steps, channels):
         zip(*found, strict=True), model.stream().assess(LATER[:, -channels:]), strict=True
     ):
         assert_allclose(own, expected, atol=1e-9)
+
+
+def average(column, timescale):
+    return leaky_average(column[:, None], timescale, np.zeros(1))[:, 0]
+
+
+def reference_shapes(shapes, values):
+    distances, steps = [], np.arange(len(values))
+    for width, least, normal in zip(shapes.widths, shapes.least_sizes, shapes.normal, strict=True):
+        rates, moved = legendre_steps(np.array([width]), 12)[0], (values - values[0])[:, shapes.sources]
+        windows = remember(moved, rates, np.zeros((len(least), 12)))[:, :, 1:] / np.sqrt(np.arange(3, 24, 2))
+        views = np.stack([windows, windows / (np.linalg.norm(windows, axis=2) + least)[:, :, None]], axis=1)
+        nearest = np.linalg.norm(views[steps - steps % (width // 12), ..., None] - normal, axis=3).min(axis=3)
+        distances.append(nearest.reshape(len(steps), -1) * (steps >= width)[:, None])
+    rarities = shapes.scaler.apply(np.hstack(distances)).clip(0).reshape(len(steps), -1, len(shapes.sources))
+    return np.sqrt(np.mean(rarities**2, axis=2))
+
+
+def reference_scores(model, readings):
+    """For a series without gaps, repeats, drift or times."""
+
+    def distance(of, rows):
+        return np.sqrt(((rows - of.mean) @ of.precision * (rows - of.mean)).sum(axis=1))
+
+    values, channels = model.sensors.scaler.apply(readings), readings.shape[1]
+    changes = model.sensors.changes(values, None)
+    errors = changes - np.roll(model.stack.read_out(model.linear, changes, None)[0], 1, axis=0)
+    signals = model.signal_scaler.apply(
+        np.hstack([values, changes, *np.log(np.abs([changes, errors]) + 0.02)])
+    )
+    signed = signals[:, : 2 * channels]
+    signed[:] = np.arcsinh(2 * signed) + 0.15 * signed
+    errors[: model.washout], signals[: model.washout, channels:] = model.error_distance.mean, 0
+    states = leaky_average(signals.clip(-8, 8), 3, np.zeros(4 * channels))
+    by_state = np.maximum(distance(model.state_distance, states), distance(model.level_distance, values))
+    by_state, by_error = (
+        average(by_state.clip(0, 8), 8),
+        8 * np.arcsinh(distance(model.error_distance, errors) / 8),
+    )
+    plain, shapes = (
+        np.maximum(by_state, by_error * by_error.clip(0, 1) ** 7),
+        reference_shapes(model.shapes, values),
+    )
+
+    evidence = model.live(np.column_stack([plain, average(plain, 48), shapes]))
+    evidence /= 1 + 5 * average(evidence > 1, 1000)
+    plain, by_shape = plain / model.threshold, shapes[:, :2].max(axis=1)
+    lately = average((plain > 1) * (plain**2).clip(0, 12), 100)
+    is_over = (lately > 0.1) & (average(np.maximum(plain, by_shape) > 1, 10) < 0.15)
+    evidence[is_over] /= (1 + evidence[is_over] ** 8) ** (1 / 8)
+    odd = np.maximum(by_state, 0.8 * by_shape) / model.lasting
+    plain = np.maximum(plain, np.minimum(odd, average(odd.clip(0, 1.3), 48)) ** 3)
+    return model.threshold * np.maximum(np.minimum(plain**3, plain**0.2), evidence)
+
+
+@pytest.mark.parametrize("reservoir", [*RESERVOIRS, Reservoir(9, activation=np.sin)])
+def test_a_detector_scores_as_its_reference_does(reservoir):
+    series = np.random.default_rng(0).normal(np.sin(np.arange(1500)[:, None] / [5, 3]), 0.1)
+    model = AnomalyDetector(reservoir=reservoir, random_state=0).fit(series[:900])
+    series[950:980, 1] += 4
+    series[1200:, 0] /= 2
+    assert_allclose(
+        model.anomaly_score(series[900:]), reference_scores(model._fitted, series[900:]), atol=1e-4
+    )
 
 
 def test_a_detector_with_a_week_and_a_leap():

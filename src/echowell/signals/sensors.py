@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, wraps
 from importlib import import_module
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -29,23 +30,16 @@ from echowell.engine import Batch
 from echowell.errors import EchowellError, warn
 from echowell.reservoir.inputs import as_sequence
 
-Sampler = Callable[..., Any]
-"""A model's `advance` for one sample, in one compiled call. It gives None to leave a sample to `advance`."""
 
-
-class Sampling:
-    """Gives a frozen model the `sampler` of the module `sample` that lies beside it."""
+class Compiling:
+    """Gives a frozen model its step, from the module `kernel` beside it. Numba is slow to import."""
 
     @cached_property
-    def sampler(self: Any) -> Sampler:
-        stack = getattr(self, "features", self).stack
-        if not (stack.layers and stack.network.has_kernel):
-            return lambda *_: None
-        sampler: Sampler = import_module("..sample", type(self).__module__).sampler(self)
-        return sampler
+    def compiled(self) -> Any:
+        return import_module("..kernel", type(self).__module__).compiled(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "sampler"}
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
 
 
 @dataclass(frozen=True)
@@ -54,11 +48,6 @@ class Sensors:
     usual_change: Floats
     """(channels,): the root mean square of the change in one step, in standardised units."""
     names: tuple[str, ...] | None
-
-    @property
-    def scales(self) -> Floats:
-        """(channels, 3): the mean, the spread and the usual change."""
-        return np.column_stack([self.scaler.mean, self.scaler.spread, self.usual_change])
 
     def changes(self, values: Floats, before: Floats | None) -> Floats:
         """The change in standardised `values` at each step, as a multiple of the usual one.
@@ -123,6 +112,9 @@ def seconds(times: Array | None, step: Step | None, count: int) -> Floats:
 
 def as_chunk(chunk: Any, schema: Schema) -> tuple[Floats, bool]:
     """A stream's next (steps, channels), and whether they came as one sample, without an axis for time."""
+    is_plain = type(chunk) is np.ndarray and chunk.dtype.kind == "f" and not schema.missing
+    if is_plain and chunk.shape == (schema.channels,) != (1,) and isfinite(sum(chunk.tolist())):
+        return chunk[None], True  # The checks below take longer than the step.
     channels, names = schema.channels or 0, () if type(chunk) is np.ndarray else tuple(schema.names("value"))
     keys = list(chunk.keys()) if names and hasattr(chunk, "keys") and getattr(chunk, "ndim", 1) == 1 else []
     if set(names) & set(keys) or (len(keys) == channels > 1 and isinstance(keys[0], str)):
@@ -138,17 +130,6 @@ def as_chunk(chunk: Any, schema: Schema) -> tuple[Floats, bool]:
     elif not isinstance(chunk, np.ndarray):
         agreed_names("chunk", [chunk], names or None)
     return as_sequence("chunk", values, channels, gaps=True), single
-
-
-def as_sample(chunk: Any, schema: Schema) -> Floats | None:
-    """A copy of the chunk, if it is one sample. A plain array is not searched for infinity."""
-    is_plain = type(chunk) is np.ndarray and chunk.dtype.kind == "f" and not schema.missing
-    if is_plain and chunk.shape == (schema.channels,) != (1,):
-        return np.array(chunk, float)
-    if getattr(chunk, "ndim", 1) > 1:
-        return None
-    readings, single = as_chunk(chunk, schema)
-    return readings[0].astype(float) if single else None
 
 
 def as_readings(X: Any, sensors: Sensors | None = None) -> Batch:

@@ -7,7 +7,6 @@ dictionary by channel name may hold either. NaN is a missing reading. A call tha
 import os
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -28,11 +27,11 @@ from echowell.readout.split_statistics import SplitStatistics
 from echowell.reservoir.inputs import as_sequence
 from echowell.signals.anomalies.model import AnomalyModel, Assessment
 from echowell.signals.labels.model import StepClassModel
-from echowell.signals.regression.model import Memory, StepModel
-from echowell.signals.sensors import as_chunk, as_sample, stream_times
+from echowell.signals.regression.model import StepModel
+from echowell.signals.sensors import as_chunk, stream_times
 from echowell.signals.state_file import bare, memories_of
 
-Model = TypeVar("Model", StepClassModel, AnomalyModel)
+Model = TypeVar("Model", StepModel, StepClassModel, AnomalyModel)
 
 
 def kept_statistics(regressor: Estimator[StepModel]) -> SplitStatistics:
@@ -50,7 +49,39 @@ def resumed(estimator: Any, saved: SavedStream) -> Any:
     return stream
 
 
-class Stream:
+class _Stream(Generic[Model]):
+    def __init__(self, model: Model, schema: Schema) -> None:
+        self._model: Model = model
+        self._schema = schema
+        self.reset()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A release's pickle has no schema, and a regressor's has each part of its memory by name."""
+        parts = tuple(map(state.get, ("_state", "_last_input", "_last_output", "_steps")))
+        vars(self).update({"_schema": state["_model"].schema, "_memory": parts} | state)
+        if isinstance(self._model, AnomalyModel) and (old := self._memory).drift is None:
+            self.reset()
+            for part, given in zip(self._memory, old[:6] if old.clock else (), strict=False):
+                part[: np.size(given)] = given
+
+    def reset(self) -> None:
+        """Go back to rest, for a new series. Anything that has been learnt stays."""
+        self._memory: Any = self._model.rest
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the stream with its model. `echowell.load` goes on from here."""
+        modelfile.write(path, SavedStream(bare(self._model, self._schema), {"": self._memory}))
+
+    def _next(self, chunk: ArrayLike, advance: bool, *options: Any) -> tuple[Any, bool]:
+        """The model's answer for each step, and whether the chunk was one sample."""
+        readings, single = as_chunk(chunk, self._schema)
+        answer, memory = self._model.advance(readings, self._memory, *options)
+        if advance:
+            self._memory = memory
+        return answer, single
+
+
+class Stream(_Stream[StepModel]):
     """Made by `ESNRegressor.stream`. Feeding a series in pieces gives the same as feeding it whole.
 
     A chunk is (time, channels), or one sample of shape (channels,), and goes to either `predict` or `learn`.
@@ -58,30 +89,14 @@ class Stream:
     """
 
     def __init__(self, regressor: Estimator[StepModel], forgetting: float) -> None:
-        self._regressor, self._model, self._forgetting = copy(regressor), regressor._fitted, forgetting
+        super().__init__(regressor._fitted, regressor.schema_)
+        self._regressor, self._forgetting = copy(regressor), forgetting
         self._readout: OnlineReadout | None = None
-        self.reset()
-
-    def reset(self) -> None:
-        """Go back to rest, for a new series. What has been learnt stays."""
-        self._memory = self._model.rest
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the stream with its model and what it has learnt. `echowell.load` goes on from here."""
         regressor = replace(as_saved(self._regressor, self._regressor.notes_), model=self._model)
         modelfile.write(path, SavedStream(regressor, {"": self._memory}, {}, self._forgetting, self._readout))
-
-    @cached_property
-    def _schema(self) -> Schema:
-        return self._regressor.schema_
-
-    @property
-    def _memory(self) -> Memory:
-        return self._state, self._last_input, self._last_output, self._steps
-
-    @_memory.setter
-    def _memory(self, memory: Memory) -> None:
-        self._state, self._last_input, self._last_output, self._steps = memory
 
     def predict(self, chunk: ArrayLike, *, advance: bool = True) -> Any:
         """The outputs for the next steps. Where a reading is NaN, that channel's last one stands in.
@@ -89,14 +104,8 @@ class Stream:
         With `advance=False` the stream stays where it is, so that the same chunk can go to `learn` once its
         true outputs are known.
         """
-        reading, memory = as_sample(chunk, self._schema), self._memory
-        if reading is None or not (answered := self._model.sampler(reading, memory)):
-            readings, single = as_chunk(chunk, self._schema)
-            predicted, memory = self._model.advance(readings, memory)
-            answered = predicted[0] if single else predicted, memory
-        if advance:
-            self._memory = answered[1]
-        return answered[0]
+        predicted, single = self._next(chunk, advance)
+        return predicted[0] if single else predicted
 
     def learn(self, chunk: ArrayLike, outputs: ArrayLike) -> Any:
         """Take the next steps and update the readout by recursive least squares, once the washout is over.
@@ -117,11 +126,11 @@ class Stream:
             kept_statistics(self._regressor).total, model.ridge, self._forgetting
         )
 
-        predictions, state = [], self._state
-        drive = features.drive(inputs, targets, self._last_output)
-        for steps, states in features.stack.sweep(drive, state=self._state[None]):
+        predictions, (state, _, last_output, elapsed) = [], self._memory
+        drive = features.drive(inputs, targets, last_output)
+        for steps, states in features.stack.sweep(drive, state=state[None]):
             rows = np.hstack([states, drive.values[steps]])
-            washing = self._steps + steps < model.washout
+            washing = elapsed + steps < model.washout
             readout, predicted = readout.learn(rows[~washing], targets[steps[~washing]])
             predictions += [model.linear(rows[washing]), predicted]
             state = states[-1].astype(float)
@@ -129,8 +138,10 @@ class Stream:
         extremes = extremes_of(np.vstack([model.extremes, targets]))
         result = model.as_given(np.concatenate(predictions))
         self._model = replace(model, linear=readout.linear, extremes=extremes)
-        self._readout, self._state, self._last_output = readout, state, targets[-1]
-        self._last_input, self._steps = inputs.values[-1], self._steps + inputs.steps
+        self._readout, self._memory = (
+            readout,
+            (state, inputs.values[-1].copy(), targets[-1], elapsed + inputs.steps),
+        )
         return result[0] if single else result
 
     def to_regressor(self) -> Any:
@@ -140,38 +151,7 @@ class Stream:
         return regressor
 
 
-class _FixedStream(Generic[Model]):
-    """A stream of a model that does not learn."""
-
-    _schema: Schema | None = None
-
-    def __init__(self, model: Model, schema: Schema) -> None:
-        self._model: Model = model
-        self._schema = schema
-        self.reset()
-
-    def reset(self) -> None:
-        """Go back to rest, for a new series."""
-        self._memory: Any = self._model.rest
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the stream with its model. `echowell.load` goes on from here."""
-        estimator = bare(self._model, self._schema or self._model.schema)
-        modelfile.write(path, SavedStream(estimator, {"": self._memory}))
-
-    def _next(self, chunk: ArrayLike, advance: bool, *options: Any) -> tuple[Any, bool]:
-        """The model's answer for each step, and whether the chunk was one sample."""
-        model, single = self._model, True
-        reading = as_sample(chunk, schema := self._schema or model.schema)
-        if reading is None or not (answered := model.sampler(reading, self._memory, *options)):
-            readings, single = as_chunk(chunk, schema)
-            answered = model.advance(readings, self._memory, *options)
-        if advance:
-            self._memory = answered[1]
-        return answered[0], single
-
-
-class ClassifierStream(_FixedStream[StepClassModel]):
+class ClassifierStream(_Stream[StepClassModel]):
     """Made by `ESNClassifier.stream`. A chunk is (time, channels), or one sample of shape (channels,).
 
     Each call moves the stream on, unless it says `advance=False`.
@@ -189,7 +169,7 @@ class ClassifierStream(_FixedStream[StepClassModel]):
         return probabilities[0] if single else probabilities
 
 
-class AnomalyStream(_FixedStream[AnomalyModel]):
+class AnomalyStream(_Stream[AnomalyModel]):
     """Made by `AnomalyDetector.stream`. A chunk is (time, channels), or one sample of shape (channels,).
 
     Each call moves the stream on, unless it says `advance=False`. `times` are the steps' dates, for a
@@ -209,8 +189,6 @@ class AnomalyStream(_FixedStream[AnomalyModel]):
         return self._assess(chunk, advance, times, blames=False).alarms
 
     def _assess(self, chunk: ArrayLike, advance: bool, times: Any, blames: bool) -> Assessment:
-        step, schema = self._model.step, self._schema
-        times = stream_times(chunk, times, step, schema) if step and schema else None
-        assessment, single = self._next(chunk, advance, blames, times)
-        has_axis = single and assessment.scores.ndim  # The compiled step gives none.
-        return Assessment(*(part[0] for part in assessment)) if has_axis else assessment
+        times = stream_times(chunk, times, self._model.step, self._schema) if self._model.step else None
+        found, single = self._next(chunk, advance, blames, times)
+        return Assessment(found.scores[0], found.alarms[0], found.blame[0]) if single else found

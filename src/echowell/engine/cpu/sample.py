@@ -1,8 +1,9 @@
-"""Parts for the kernels that take one sample of a stream through a whole model in one call."""
+"""Parts for the kernels that take a step through a whole model of a signal in one call."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from echowell.arrays import Array, Floats
 from echowell.engine.cpu import simd
@@ -27,19 +28,21 @@ class Stepper(NamedTuple):
 
     @classmethod
     def of(cls, network: Network, weights: Floats, intercept: Floats) -> Self:
+        """Given `weights` for the inputs alone, it does not run the network."""
         laid_out = Weights.of(network.astype(np.float64), 1, True)
-        on_state, on_inputs = np.split(weights.astype(float), [network.units])
+        on_state, on_inputs = np.split(weights.astype(float), [-network.channels])
+        laid_out = laid_out if len(on_state) else laid_out._replace(layers=laid_out.layers[:0])
         laid_out = Weights._make([1, *map(aligned, laid_out[1:])])
         return cls(laid_out, aligned(laid_out.placed(on_state.T)), np.array([*on_inputs, intercept]))
 
     @property
     def room(self) -> tuple[int, int]:
-        """The shape of the array that `take_step` works in."""
+        """The shape of the zeros that `take_step` works in."""
         return 2 * len(self.weights.leak) + sum(self.on_inputs.shape) + CACHE_LINE, 1
 
 
-def aligned(array: Array) -> Array:
-    copy = aligned_zeros(array.dtype, *array.shape)
+def aligned(array: Array, dtype: DTypeLike | None = None) -> Array:
+    copy = aligned_zeros(dtype or array.dtype, *array.shape)
     copy[:] = array
     return copy
 
@@ -50,17 +53,11 @@ def take_step(stepper: Stepper, room: Floats, inputs: Floats, state: Floats, out
     weights, on_state, on_inputs = stepper
     places, channels, mode = len(weights.leak), len(on_inputs) - 1, simd.start_flushing()
     room = room[-np.int64(room.ctypes.data) % CACHE_LINE // 8 :]
-    placed, drive, given, read = (
-        room[:places],
-        room[places:],
-        room[2 * places :],
-        room[2 * places + channels :],
-    )
+    placed, drive, given = room[:places], room[places:], room[2 * places :]
+    read = given[channels:]
     for channel in range(channels):
         put(given, channel, inputs[channel])
     for layer in weights.layers:
-        for place in range(layer[2] + layer[1], min(places, layer[2] + layer[1] + simd.width(placed))):
-            put(placed, place, 0.0)  # The padding of its last vector.
         for unit in range(layer[1]):
             put(placed, layer[2] + unit, item(state, layer[0] + unit))
     step(weights, Memory(given, drive, placed, drive, read, drive), NO_POOLS)
@@ -78,28 +75,17 @@ def take_step(stepper: Stepper, room: Floats, inputs: Floats, state: Floats, out
     return bool(np.isfinite(total))
 
 
-def as_columns(points: Floats) -> Floats:
-    """Tables of (points, coordinates) as `nearest_column` reads them. The points come in whole `LANES`."""
-    return aligned(points.swapaxes(-1, -2).astype(np.float32))
-
-
 @part
-def nearest_column(point: Floats, columns: Floats, squares: Floats) -> int:
-    """Which column is nearest to the point, in float32. `squares` has room for each column's distance."""
+def nearest_distance(point: Floats, factor: float, columns: Floats) -> float:
+    """The distance from `factor` times the point to the nearest column, in float32. They come in `LANES`."""
     coordinates, count = columns.shape
-    least = repeat16(np.inf)
+    least, smallest = repeat16(np.inf), np.inf
     for start in range(0, count, LANES):
         total = repeat16(0)
         for at in range(coordinates):
-            difference = load16(columns, at * count + start) - repeat16(item(point, at))
+            difference = load16(columns, at * count + start) - repeat16(factor * item(point, at))
             total = simd.multiply_add(difference, difference, total)
-        simd.store(squares, start, total)
         least = simd.minimum(total, least)
-    lane, smallest = 0, simd.extract(least, 0)
-    for other in range(LANES):
-        if simd.extract(least, other) < smallest:
-            lane, smallest = other, simd.extract(least, other)
-    for column in range(lane, count, LANES):
-        if item(squares, column) == smallest:
-            return column
-    return 0
+    for lane in range(LANES):
+        smallest = min(smallest, simd.extract(least, lane))
+    return float(np.sqrt(smallest))

@@ -1,6 +1,5 @@
 """Fitting a detector, from top to bottom. `model` describes the heads."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,11 +12,12 @@ from echowell.core.scaler import Scaler, per_channel
 from echowell.core.settings import ReservoirSetting, draw_stack
 from echowell.data.schema import Step
 from echowell.engine import Batch
+from echowell.engine.cpu.sample import LANES
 from echowell.engine.filters import leaky_average, remember, remove_drift
+from echowell.engine.windows import legendre_steps
 from echowell.errors import EchowellError
 from echowell.reservoir.inputs import interpolated
-from echowell.signals.anomalies import model, normal_fitting, scores
-from echowell.signals.anomalies.shapes import ORDER, Shapes, nearest, rates, views
+from echowell.signals.anomalies import kernel, model, normal_fitting, scores
 from echowell.signals.cross_fitting import FOLDS, UNUSED, cross_fit, stretches
 from echowell.signals.sensors import fit_sensors, gap_lengths, seconds
 
@@ -32,6 +32,8 @@ Kind = tuple[float, float, float | None]
 ERRORS, STATES, LEVELS = (0.98, LEAST_SPREAD, None), (0.98, 0.6, 1), (0.9999, LEAST_SPREAD, 1.8)
 # The share of normal steps at which a head is 1.
 RARE = 0.01
+# However low the rate of false alarms, it is an alarm to stay this many times as odd as is rare.
+LASTING = 1.2
 # Each width of the shapes learns its usual distance from about this many windows.
 JUDGED_WINDOWS = 4096
 # A channel needs about this many steps to show half of what is normal for it.
@@ -84,18 +86,24 @@ def fit_detector(
     for series in values.sequences():
         remove_drift(series, drift, drift[:, -4:].copy())
 
-    changes, (reservoir, ridge, seed) = _each(values, lambda own: sensors.changes(own, None)), predictor
+    changes = Batch.of([sensors.changes(own, None) for own in values.sequences()])
+    reservoir, ridge, seed = predictor
     scaling, following = per_channel(INPUT_SCALING, changes.values), np.roll(changes.values, -1, axis=0)
     stack = draw_stack(reservoir, changes, seed, **RESERVOIR, units=sizes.units, input_scaling=scaling)
     fitted = cross_fit(stack, changes, following, np.ones(values.steps), np.roll(folds, -1), ridge)
     errors = changes.values - np.roll(fitted.held_out, 1, axis=0)
     error_distance, by_error = _fit_distance(errors, folds, channels, ERRORS)
 
-    watched = model.signals(values.values, changes.values, errors)
+    magnitudes = np.log(np.abs([changes.values, errors]) + kernel.SMALLEST_SIZE)
+    watched = np.hstack([values.values, changes.values, *magnitudes])
     scaler = Scaler(watched[counted].mean(axis=0), watched[counted].std(axis=0).clip(LEAST_SPREAD))
-    watched = model.compressed(scaler.apply(watched)).clip(-model.LARGEST_SIGNAL, model.LARGEST_SIGNAL)
+    watched = scaler.apply(watched)
+    watched[:, : 2 * channels] = scores.squeezed(watched[:, : 2 * channels])
+    of_changes = watched[:, 2 * channels : 3 * channels]
+    of_changes *= 1 + (changes.values == 0) * (of_changes < kernel.RARE_REPEAT)
     watched[~counted, channels:] = 0
-    states = [leaky_average(own, model.STATE_TIMESCALE, 0 * own[0]) for own in values.split(watched)]
+    series = values.split(watched.clip(-kernel.LARGEST_SIGNAL, kernel.LARGEST_SIGNAL))
+    states = [leaky_average(own, kernel.STATE_TIMESCALE, 0 * own[0]) for own in series]
     state_distance, by_state = _fit_distance(np.concatenate(states), folds, channels, STATES)
 
     times = [own if own is None else own[:length] for own, length in zip(times, values.lengths, strict=True)]
@@ -108,30 +116,34 @@ def fit_detector(
         without = replace(readings, values=np.where(incident[:, None], np.nan, readings.values))
         return fit_detector(X, without, times, rate, 0, predictor, sizes)
 
-    smoothest = np.array(sources[: sizes.sources])
-    widths = [width for width in scores.WIDTHS if (values.times[counted] >= width).sum() > 2 * width]
-    by_shape = [_fit_shapes(values, smoothest, width, counted, sizes) for width in widths if sources]
-    heads = replace(values, values=np.hstack([by_error, by_state, by_level, *(own for _, own in by_shape)]))
-    live = _each(heads, lambda own: scores.live_signs(own, np.zeros(2))[0]).values[counted]
-    centred = _each(heads, lambda own: scores.centred_signs(own)[0]).values[counted]
-    rate *= steps / (steps + STEPS_PER_CHANNEL * channels)
-    of_shapes = 3 / np.sqrt(max(1, len(smoothest)))  # Among many channels, some shape is always new.
+    shapes, by_shape = _fit_shapes(values, np.array(sources[: sizes.sources], int), counted, sizes)
+    heads = values.split(np.column_stack([by_error, by_state, by_level, *by_shape]))
+    centred = np.concatenate(list(map(scores.centred_signs, heads)))[counted]
+    live = np.concatenate(list(map(_live_signs, heads)))[counted]
+    seen = steps / (steps + STEPS_PER_CHANNEL * channels)
+    # Among many channels, some shape is always new.
+    of_shapes = 3 / np.sqrt(len(shapes.sources)) if shapes else 0
     return model.AnomalyModel(
         *(sensors, stack, fitted.linear, fitted.ridge, washout, scaler, error_distance, state_distance),
-        threshold=max(0.5, _limit(live[:, 0], rate)),
-        live=_fit_evidence(live, [(1, 100), (1, 1)], (of_shapes, 1), rate),
-        centred=_fit_evidence(centred, [(0.25, 4)] * len(scores.SPANS), (1, 2), rate),
+        threshold=max(0.5, _limit(live[:, 0], rate * seen)),
+        lasting=max(LASTING * max(1, _limit(live[:, 0], RARE * seen)), _limit(live[:, 1], rate * seen)),
+        live=_fit_evidence(live, [(1, 100), (1, 1)], (of_shapes, 1), rate * seen),
+        centred=_fit_evidence(centred, [(0.25, 4)] * len(scores.SPANS), (1, 2), rate * seen),
         level_distance=level_distance,
         week=week,
-        shapes=tuple(head for head, _ in by_shape),
+        shapes=shapes,
         drift=drift,
         outage=np.maximum(model.OUTAGE, 2 * np.quantile(gaps, 0.75, axis=0)),
         step=step,
     )
 
 
-def _each(batch: Batch, function: Callable[[Floats], Floats]) -> Batch:
-    return Batch.of(list(map(function, batch.sequences())))
+def _live_signs(heads: Floats) -> Floats:
+    """The signs that the kernel weighs: the plain score, its slow average and the shapes."""
+    by_state = heads[:, 1:3].max(axis=1, keepdims=True).clip(0, scores.LARGE)
+    by_state = leaky_average(by_state, scores.SCORE_TIMESCALE, np.zeros(1))
+    plain = scores.combined(scores.tempered(heads[:, :1]), by_state)
+    return np.hstack([plain, leaky_average(plain, scores.SLOW_TIMESCALE, np.zeros(1)), heads[:, 3:]])
 
 
 def _limit(scores: Floats, rate: float) -> float:
@@ -165,7 +177,7 @@ def _fit_distance(rows: Floats, folds: Integers, channels: int, kind: Kind) -> t
         is_later = fold > 1 and fold * len(part) > 4 * len(floor)
         centre, factor = learnt(moments[:fold] + ([] if is_later else moments[fold + 1 :]))
         distances[folds == fold, 0] = np.linalg.norm(solve_triangular(factor, (part - centre).T, "T"), axis=0)
-    held_out = scores.average(distances[counted, 0], scores.SCORE_TIMESCALE if margin else 1)
+    held_out = leaky_average(distances[counted], scores.SCORE_TIMESCALE if margin else 1, np.zeros(1))[:, 0]
     unit = max(1.0, _limit(held_out, RARE))  # Below 1, the rows never really varied.
     if margin:  # Normal may go on to move several times as far as it did between the folds.
         medians = np.array([np.median(part) + 0.1 for part in np.array_split(held_out, FOLDS)])
@@ -175,18 +187,38 @@ def _fit_distance(rows: Floats, folds: Integers, channels: int, kind: Kind) -> t
 
 
 def _fit_shapes(
-    values: Batch, sources: Integers, width: int, counted: Booleans, most: Sizes
-) -> tuple[Shapes, Floats]:
-    """The head, and each step's distances from the normal windows that do not overlap its own."""
-    steps, rest = np.flatnonzero(counted & (values.times >= width)), np.zeros((1, ORDER))
-    steps = steps[:: 1 + len(steps) * len(sources) // JUDGED_WINDOWS]
-    kept = slice(None, None, 1 + len(steps) // min(most.windows, most.all_windows // len(sources)))
-    memories = np.hstack([remember(values.values[:, [at]], rates(width), rest)[steps] for at in sources])
-    sizes = np.linalg.norm(views(memories, np.ones(1))[0], axis=2)
-    windows = views(memories, least_sizes := 0.3 * np.median(sizes, axis=1) + 1e-6)
-    distances = nearest(windows, windows[:, :, kept], np.abs(steps[:, None] - steps[kept]) < width)
-    head = Shapes(width, sources, least_sizes, windows[:, :, kept].copy(), _rarity(distances, 0.005))
-    return head, head.scaled(distances)[0][np.searchsorted(steps[:-1], range(values.steps))]
+    values: Batch, sources: Integers, counted: Booleans, most: Sizes
+) -> tuple[model.Shapes | None, list[Floats]]:
+    """The head; and for each width, each step's two scores against the windows that do not overlap it."""
+    widths = np.array([each for each in scores.WIDTHS if (values.times[counted] >= each).sum() > 2 * each])
+    if not (len(widths) and len(sources)):
+        return None, []
+    count = min(most.windows, most.all_windows // len(sources), values.steps, JUDGED_WINDOWS // len(sources))
+    fitted, heads = [], []
+    for width, rates in zip(widths, legendre_steps(widths, model.ORDER), strict=True):
+        steps, rest = np.flatnonzero(counted & (values.times >= width)), np.zeros((1, model.ORDER))
+        steps = steps[:: 1 + len(steps) * len(sources) // JUDGED_WINDOWS]
+        kept = np.linspace(0, len(steps) - 1, count - count % LANES).round().astype(int)
+        windows = np.array([remember(values.values[:, [at]], rates, rest)[steps, 0, 1:] for at in sources])
+        sizes = np.linalg.norm(windows := windows / kernel.ROOTS, axis=2, keepdims=True)
+        least_sizes = 0.3 * np.median(sizes, axis=1, keepdims=True) + 1e-6
+        views = np.concatenate([windows, windows / (sizes + least_sizes)])
+        overlaps = np.abs(steps[:, None] - steps[kept]) < width
+        distances = np.column_stack([_nearest(own, own[kept], overlaps) for own in views])
+        scaler = _rarity(distances, 0.005)
+        squares = np.square(scaler.apply(distances).clip(0)).reshape(len(steps), 2, -1).mean(axis=2)
+        heads.append(np.sqrt(squares)[np.searchsorted(steps[:-1], range(values.steps))])
+        normal = np.split(views[:, kept].swapaxes(1, 2).astype(np.float32), 2)
+        fitted.append((least_sizes.ravel(), normal, scaler.mean, scaler.spread))
+    least_sizes, normal, means, spreads = map(np.array, zip(*fitted, strict=True))
+    return model.Shapes(widths, sources, least_sizes, normal, Scaler(means.ravel(), spreads.ravel())), heads
+
+
+def _nearest(windows: Floats, normal: Floats, barred: Booleans) -> Any:
+    """Each window's distance from the nearest `normal` window that is not `barred` to it."""
+    likeness = windows @ normal.T - np.square(normal).sum(axis=1) / 2
+    likeness[barred] = -np.inf
+    return np.linalg.norm(windows - normal[likeness.argmax(axis=1)], axis=1)
 
 
 def _fit_evidence(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from echowell.data.schema import Schema
 from echowell.engine import ACTIVATIONS, Batch, Request, reference
 from echowell.errors import EchowellError
 from echowell.readout.linear import Linear
-from echowell.signals.anomalies import model as anomalies
-from echowell.signals.anomalies import scores, shapes
+from echowell.signals.anomalies import scores
+from echowell.signals.anomalies.model import AnomalyModel
 from echowell.signals.labels.model import SMALL_CHANGE, StepClassModel
 from echowell.signals.regression.model import StepModel
 
@@ -23,29 +23,32 @@ from echowell.signals.regression.model import StepModel
 FLOAT_ERROR, PROBE_STEPS = 1e-4, 300
 # A float holds a value to about 1% of its spread, if it is at most this many spreads from 0.
 LARGEST_OFFSET = 2e5
-STEP = "model_step(&state, readings, outputs);"
+STEP = "model_step(&state, readings, outputs);\n"
 ALARM = "if (outputs[0] > MODEL_THRESHOLD) puts(model_channel_name(model_blamed(&state)));"
-Constants = dict[str, Any]
-"""By their names in the templates. A number becomes a macro, and an array a table."""
+# The constants of a detector's `scores` and `kernel` that its templates read.
+LIMITS = """LARGE LARGEST_GUESS LARGEST_READING LARGEST_SIGNAL LARGEST_STEADY LEAP ORDER OUTAGE RARE_REPEAT
+    SILENCE SMALLEST_SIZE STALE STEADY_SHAPE WEEK STATE_TIMESCALE SCORE_TIMESCALE SLOW_TIMESCALE
+    FATIGUE_TIMESCALE"""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Program:
-    templates: tuple[str, ...]
-    constants: Constants
+    templates: list[str]
+    constants: dict[str, Any]
+    """By their names in the templates. A number becomes a macro, and an array a table."""
     state_numbers: int
     needs_double: bool
     channels: list[str]
-    outputs: list[str]
+    outputs: tuple[str, ...] = ("score",)
     meaning: str = ""
-    example: Sequence[str] = ()
+    example: str = STEP
 
 
 def program_of(model: Any, schema: Schema) -> Program:
-    build: Any = {StepModel: _regressor, StepClassModel: _classifier}.get(type(model), _detector)
+    build: Any = {StepModel: _regressor, StepClassModel: _classifier, AnomalyModel: _detector}[type(model)]
     program: Program = build(model, schema)
-    sizes = {"channels": len(program.channels), "outputs": len(program.outputs)}
-    return replace(program, constants=sizes | program.constants)
+    program.constants |= {"channels": len(program.channels), "outputs": len(program.outputs)}
+    return program
 
 
 def _reservoir(schema: Schema, scaler: Scaler, stack: Stack, linear: Linear) -> Program:
@@ -77,10 +80,10 @@ def _reservoir(schema: Schema, scaler: Scaler, stack: Stack, linear: Linear) -> 
         "intercept": linear.intercept,
     }
     needs_double = not _float_error(stack, readout[:, : network.units].T) < FLOAT_ERROR
-    return Program(("common", "reservoir"), constants, 2 * network.units, needs_double, names, [])
+    return Program(["common", "reservoir"], constants, 2 * network.units, needs_double, names)
 
 
-def _require_floats(scaler: Scaler, names: list[str]) -> None:
+def _require_floats(scaler: Scaler, names: Sequence[str]) -> None:
     for name, mean, spread in zip(names, scaler.mean, scaler.spread, strict=True):
         if spread < np.inf and not max(1e-30, abs(mean) / LARGEST_OFFSET) < spread < 1e30:
             raise EchowellError(
@@ -100,118 +103,66 @@ def _float_error(stack: Stack, weights: Floats) -> float:
     return float(np.abs(outputs[0] - outputs[1]).max())
 
 
-def _extended(
-    base: Program, templates: tuple[str, ...], constants: Constants, numbers: int, **fields: Any
-) -> Program:
-    parts = base.templates + templates, base.constants | constants, base.state_numbers + numbers
-    return replace(base, templates=parts[0], constants=parts[1], state_numbers=parts[2], **fields)
-
-
 def _regressor(model: StepModel, schema: Schema) -> Program:
     features, outputs = model.features, model.features.outputs
-    base = _reservoir(schema, features.inputs, features.stack, model.linear)
-    names = list(features.output_names or schema.names("label") or map(str, range(outputs.channels)))
-    _require_floats(outputs, names)
-    constants = {
+    program = _reservoir(schema, features.inputs, features.stack, model.linear)
+    program.outputs = tuple(
+        features.output_names or schema.names("label") or map(str, range(outputs.channels))
+    )
+    _require_floats(outputs, program.outputs)
+    program.templates += ["regressor"]
+    program.constants |= {
         "settled": features.stack.padded(features.at_rest(1))[0],
         "bounds": widened(model.extremes).astype(float),
         "output_means": outputs.mean,
         "output_spreads": outputs.spread,
     }
-    return _extended(
-        *(base, ("regressor",), constants, features.stack.channels),
-        needs_double=base.needs_double or features.feedback,  # A closed loop may magnify any rounding.
-        outputs=names,
-        meaning="the predictions, in the training data's units.",
-        example=[STEP, 'printf("%g\\n", outputs[0]);'],
-    )
+    program.state_numbers += features.stack.channels
+    program.needs_double |= features.feedback  # A closed loop may magnify any rounding.
+    program.meaning = "the predictions, in the training data's units."
+    program.example += 'printf("%g\\n", outputs[0]);'
+    return program
 
 
 def _classifier(model: StepClassModel, schema: Schema) -> Program:
-    labels, smoothing = list(map(str, model.outputs.labels)), model.smoothing
-    constants = {
+    program = _reservoir(schema, model.sensors.scaler, model.stack, model.linear)
+    program.outputs = tuple(map(str, model.outputs.labels))
+    program.templates += ["classifier"]
+    program.constants |= {
         "usual_changes": model.sensors.usual_change,
         "small_change": SMALL_CHANGE,
-        "prior": smoothing.prior,
-        "arrivals": smoothing.transitions.T,
-        "stickiness": float(smoothing.stickiness),
+        "prior": model.smoothing.prior,
+        "arrivals": model.smoothing.transitions.T,
+        "stickiness": float(model.smoothing.stickiness),
         "sharpness": float(model.outputs.sharpness),
     }
-    base = _reservoir(schema, model.sensors.scaler, model.stack, model.linear)
-    return _extended(
-        *(base, ("classifier",), constants, 2 * len(base.channels) + len(labels) + 1),
-        outputs=labels,
-        meaning="the probability of each label.",
-        example=[STEP, "puts(model_label(outputs));"],
-    )
+    program.state_numbers += 2 * len(program.channels) + len(program.outputs) + 1
+    program.meaning = "the probability of each label."
+    program.example += "puts(model_label(outputs));"
+    return program
 
 
-def _detector(model: anomalies.AnomalyModel, schema: Schema) -> Program:
-    from echowell.engine.filters import RECENT  # Numba is slow to import.
+def _detector(model: AnomalyModel, schema: Schema) -> Program:
+    from echowell.signals.anomalies import kernel  # Numba is slow to import.
 
-    if not (model.live and model.level_distance) or model.drift is None:
+    if not model.live:
         raise EchowellError("this detector is from a release without export: fit it again")
-    limits = (
-        "LARGEST_GUESS",
-        "LARGEST_READING",
-        "LARGEST_SIGNAL",
-        "SMALLEST_SIZE",
-        "STATE_TIMESCALE",
+    program, tables = (
+        _reservoir(schema, model.sensors.scaler, model.stack, model.linear),
+        kernel.tables_of(model),
     )
-    timescales = "SCORE_TIMESCALE", "SLOW_TIMESCALE", "FATIGUE_TIMESCALE", "LARGE"
-    constants: Constants = {
-        name: getattr(anomalies, name) for name in (*limits, "OUTAGE", "SILENCE", "LEAP", "WEEK")
+    program.templates += ["scores", "shapes", "detector"]
+    program.constants |= {name: (vars(scores) | vars(kernel))[name] for name in LIMITS.split()}
+    program.constants |= tables._asdict() | {
+        "WIDTHS": len(tables.widths),
+        "SOURCES": len(tables.sources),
+        "WINDOWS": tables.windows.shape[-1],
+        "slots": len(tables.usual_week),
+        "cycle": math.lcm(*tables.widths),
+        "recent": kernel.filters.RECENT,
+        "drift_at_rest": model.rest.drift,
     }
-    constants |= {name: getattr(scores, name) for name in timescales}
-    constants |= {
-        "threshold": float(model.threshold),
-        "washout": model.washout,
-        "cycle": math.lcm(*(each.width for each in model.shapes)),
-        "usual_changes": model.sensors.usual_change,
-        "outages": model.outage,
-        "interval": float(model.step.size) if model.step else np.inf,
-        "recent": RECENT,
-        "drift_limits": model.drift[:, :-4],
-        "drift_at_rest": model.drift[:, -4:],
-        "slots": 0 if model.week is None else len(model.week),
-        "usual_week": np.array([] if model.week is None else model.week, np.float32),
-        "error_precision": model.error_distance.precision,
-        "signal_scalers": _pairs(model.signal_scaler),
-        "sign_scalers": _pairs(model.live.scaler),
-        "sign_weights": model.live.weights,
-        "WIDTHS": len(model.shapes),
-    }
-    distances = {"error": model.error_distance, "signal": model.state_distance, "level": model.level_distance}
-    for name, distance in distances.items():
-        constants[f"{name}_mean"] = distance.mean
-        constants[f"{name}_root"] = np.linalg.cholesky(distance.precision).T.ravel()
-        constants[f"{name}_blame"] = distance.to_blame.T.ravel()
-    base = _reservoir(schema, model.sensors.scaler, model.stack, model.linear)
-    channels, sources = len(base.channels), sum(len(each.sources) for each in model.shapes)
-    numbers = channels * (channels + 13) + sources * (shapes.ORDER + 2) + 14
-    return _extended(
-        *(base, ("scores", "shapes", "detector"), constants | _shapes(model.shapes), numbers),
-        outputs=["score"],
-        meaning=f"how unusual the step is. Above {model.threshold:.4g} it is an alarm.",
-        example=["model_set_time(&state, time_of_readings());"] * bool(model.step) + [STEP, ALARM],
-    )
-
-
-def _shapes(heads: tuple[shapes.Shapes, ...]) -> Constants:
-    if not heads:
-        return {}
-    return {
-        "ORDER": shapes.ORDER,
-        "SOURCES": len(heads[0].sources),
-        "sources": [head.sources for head in heads],
-        "widths": [head.width for head in heads],
-        "rates": [shapes.rates(head.width)[:, :-1] for head in heads],
-        "least_sizes": [head.least_sizes for head in heads],
-        "shape_scalers": [_pairs(head.scaler) for head in heads],
-        "window_bounds": np.cumsum([0, *(head.normal.shape[2] for head in heads)]),
-        "windows": np.concatenate([head.normal for head in heads], axis=2, dtype=np.float32),
-    }
-
-
-def _pairs(scaler: Scaler) -> Floats:
-    return np.column_stack([scaler.mean, scaler.spread])
+    program.state_numbers += model.stack.channels * (model.stack.channels + 13) + model.rest.windows.size + 15
+    program.meaning = f"how unusual the step is. Above {model.threshold:.4g} it is an alarm."
+    program.example = "model_set_time(&state, time_of_readings());\n" * bool(model.step) + STEP + ALARM
+    return program

@@ -75,17 +75,21 @@ static inline void model_bridge(model_state *state, const int *is_unknown, model
             changes[row] = model_clip(expected[row] + rows[row][last] / rows[row][row], MODEL_LARGEST_GUESS);
 }
 
-/* A Mahalanobis distance, by the root of its precision. It adds to each channel's blame. */
-static inline model_real model_distance(const model_real *values, const model_real *mean,
-                                        const model_real *root, const model_real *to_blame, int size,
+/* A Mahalanobis distance. It adds to each channel's blame. The table holds a mean, a root of the precision,
+   and a matrix that gives each channel's part. */
+static inline model_real model_distance(const model_real *values, const void *table, int size,
                                         model_real *blame) {
-    model_real centred[4 * MODEL_CHANNELS], squares = 0;
-    for (int at = 0; at < size; at++) centred[at] = values[at] - mean[at];
-    for (int row = 0; row < size; row++) {
-        model_real part = model_dot(root + (long)row * size, centred, size);
-        model_real own = model_dot(to_blame + (long)row * size, centred, size);
+    const model_real *mean = (const model_real *)table, *root = mean + size;
+    const model_real *to_blame = root + (long)size * size;
+    model_real squares = 0;
+    for (int column = 0; column < size; column++) {
+        model_real part = 0, own = 0;
+        for (long row = 0; row < size; row++) {
+            part += (values[row] - mean[row]) * root[row * size + column];
+            own += (values[row] - mean[row]) * to_blame[row * size + column];
+        }
         squares += part * part;
-        blame[row / (size / MODEL_CHANNELS)] += own * own;
+        blame[column / (size / MODEL_CHANNELS)] += own * own;
     }
     return sqrtf(squares);
 }
@@ -100,6 +104,7 @@ static inline void model_watch(model_series *series, int channel, model_real cha
         int at = kind * MODEL_CHANNELS + channel;
         model_real signal = kind < known ? model_scale(signals[kind], model_signal_scalers[at]) : 0;
         if (kind < 2) signal = asinhf(2 * signal) + 0.15f * signal;
+        if (kind == 2 && change == 0 && signal < MODEL_RARE_REPEAT) signal *= 2; /* It is stuck. */
         model_average(&series->signals[at], model_clip(signal, MODEL_LARGEST_SIGNAL), MODEL_STATE_TIMESCALE);
     }
 }
@@ -124,25 +129,25 @@ static inline model_real model_judge(model_state *state, const model_real *value
         levels[channel] = series->values[channel] = value;
         errors[channel] = changes[channel] - series->expected[channel];
         model_watch(series, channel, changes[channel], errors[channel], is_unknown[channel]);
-        if (series->steps < MODEL_WASHOUT) errors[channel] = model_error_mean[channel];
+        if (series->steps < MODEL_WASHOUT) errors[channel] = model_of_errors[0][channel];
 #if MODEL_SLOTS
         levels[channel] =
-            state->is_timed ? value - model_usual_week[state->slot][channel] : model_level_mean[channel];
+            state->is_timed ? value - model_usual_week[state->slot][channel] : model_of_levels[0][channel];
 #endif
+        /* A drifting channel that began too far out counts double. */
+        if (model_drift_limits[channel][2] > 0 && state->drift[channel][3] == 0)
+            levels[channel] += levels[channel] - model_of_levels[0][channel];
         blame[channel] = 1e-30f;
     }
     model_read_out(&series->predictor, changes, series->expected);
 
-    model_real by_error =
-        model_distance(errors, model_error_mean, model_error_root, model_error_blame, MODEL_CHANNELS, blame);
-    model_real by_state = model_distance(series->signals, model_signal_mean, model_signal_root,
-                                         model_signal_blame, 4 * MODEL_CHANNELS, blame);
-    model_real by_level =
-        model_distance(levels, model_level_mean, model_level_root, model_level_blame, MODEL_CHANNELS, blame);
+    model_real by_error = model_distance(errors, model_of_errors, MODEL_CHANNELS, blame);
+    model_real by_state = model_distance(series->signals, model_of_states, 4 * MODEL_CHANNELS, blame);
+    model_real by_level = model_distance(levels, model_of_levels, MODEL_CHANNELS, blame);
 #if MODEL_WIDTHS
     for (int width = 0; width < MODEL_WIDTHS; width++)
-        model_judge_shapes(&series->shapes[width], width, series->window_steps, moves, signs + 2 + 2 * width,
-                           blame);
+        model_judge_shapes(series->shapes, width, series->window_steps, series->averages.lately > MODEL_STALE,
+                           moves, signs + 2 + 2 * width, blame);
 #else
     (void)moves;
 #endif
@@ -185,12 +190,14 @@ static inline void model_step(model_state *state, const float *readings, float *
     model_real score = model_judge(state, values, is_unknown);
 
     /* A channel that has been silent for too long raises an alarm by itself. */
+    int has_cause = silence <= 1 || score > MODEL_THRESHOLD, causes = has_cause;
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++) total += state->blame[channel];
     for (int channel = 0; channel < MODEL_CHANNELS; channel++) {
-        if (state->gaps[channel] > MODEL_SILENCE * model_outages[channel]) state->blame[channel] = 1;
-        else if (silence > 1 && score <= MODEL_THRESHOLD) state->blame[channel] = 0;
-        total += state->blame[channel];
+        int is_silent = state->gaps[channel] > MODEL_SILENCE * model_outages[channel];
+        state->blame[channel] = is_silent + has_cause * state->blame[channel] / total;
+        causes += is_silent;
     }
-    for (int channel = 0; channel < MODEL_CHANNELS; channel++) state->blame[channel] /= total;
+    for (int channel = 0; channel < MODEL_CHANNELS; channel++) state->blame[channel] /= causes;
     outputs[0] = (float)(silence > 1 ? fmaxf(score, silence * MODEL_THRESHOLD) : score);
     state->was_timed = state->is_timed;
     state->had_leapt = state->skipped > 0;

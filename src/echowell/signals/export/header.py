@@ -3,6 +3,7 @@
 import os
 import re
 import textwrap
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,7 @@ def header(program: Program, name: str, kind: str) -> str:
         real=C_TYPES[real.name],
         constants=sum(array.nbytes for array in arrays.values()),
         state=program.state_numbers * real.itemsize,
-        example=textwrap.indent(own("\n".join(program.example)), " " * 11),
+        example=textwrap.indent(own(program.example), " " * 11),
     )
     scalars = [
         f"#define {name.upper()}_{key.upper()} {_literal(_stored(value, real))}"
@@ -120,7 +121,7 @@ def _literal(array: Any) -> str:
     return "INFINITY" if array == np.inf else str(array[()]) + "f" * (array.dtype == np.float32)
 
 
-def _listed(names: list[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     return "\n".join(f"       {at}: {_quoted(name)}" for at, name in enumerate(names))
 
 

@@ -11,7 +11,7 @@ from echowell.core.outputs import Classes
 from echowell.core.stack import Stack
 from echowell.data.schema import Schema
 from echowell.readout.linear import Linear
-from echowell.signals.sensors import Sampling, Sensors, held
+from echowell.signals.sensors import Compiling, Sensors, held
 
 # The size of a change counts in proportion up to about this share of the usual one, and then by its log.
 SMALL_CHANGE = 1 / 3
@@ -62,7 +62,7 @@ def drive(sensors: Sensors, values: Floats, before: Floats | None, with_changes:
 
 
 @dataclass(frozen=True)
-class StepClassModel(Sampling):
+class StepClassModel(Compiling):
     sensors: Sensors
     stack: Stack
     linear: Linear
@@ -79,6 +79,8 @@ class StepClassModel(Sampling):
 
     def advance(self, readings: Floats, memory: Memory) -> tuple[Floats, Memory]:
         """The scores of the classes at the next steps of one series, and the memory after them."""
+        if len(readings) == 1 and (answered := self.compiled(readings, memory)):
+            return answered
         channels = self.sensors.scaler.channels
         values = self.sensors.scaler.apply(readings)
         values = held(values, np.zeros(channels) if memory.reading is None else memory.reading)

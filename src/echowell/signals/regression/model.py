@@ -11,7 +11,7 @@ from echowell.core.stack import Stack, require_finite_outputs, warn_if_clipped, 
 from echowell.data.schema import Schema
 from echowell.engine import Batch, Loop, Origins, Request
 from echowell.readout.linear import Linear
-from echowell.signals.sensors import Sampling, held
+from echowell.signals.sensors import Compiling, held
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ Memory = tuple[Floats, Floats, Floats, int]
 
 
 @dataclass(frozen=True)
-class StepModel(Sampling):
+class StepModel(Compiling):
     features: StepFeatures
     linear: Linear
     """Maps the features to the standardised outputs."""
@@ -107,24 +107,12 @@ class StepModel(Sampling):
 
     def advance(self, readings: Floats, memory: Memory) -> tuple[Floats, Memory]:
         """The outputs, as given, at the next steps of one series; and the memory after them."""
+        if len(readings) == 1 and (answered := self.compiled(readings, memory)):
+            return answered
         state, last_input, before, elapsed = memory
         inputs = held(readings, last_input)
-        outputs, state = self._run_on(inputs, state, before, elapsed)
-        return self.as_given(outputs), (state, inputs[-1].copy(), outputs[-1], elapsed + len(inputs))
-
-    def _run_on(self, inputs: Floats, state: Floats, before: Floats, elapsed: int) -> tuple[Floats, Floats]:
-        """`run` for the next steps of one series, with a fast path for a single step."""
-        features = self.features
-        if len(inputs) > 1:
-            outputs, states = self.run(Batch.of([inputs]), state[None], before, elapsed)
-            return outputs, states[0]
-        values = features.inputs.apply(inputs)
-        if not features.feedback:
-            return features.stack.read_out(self.linear, values, state)
-        wanted, state = features.stack.read_out(self.linear, np.hstack([before[None], values]), state)
-        outputs = wanted.clip(*widened(self.extremes))
-        warn_if_clipped((outputs != wanted).any(axis=1) & (elapsed >= self.washout))
-        return outputs, state
+        outputs, states = self.run(Batch.of([inputs]), state[None], before, elapsed)
+        return self.as_given(outputs), (states[0], inputs[-1].copy(), outputs[-1], elapsed + len(inputs))
 
     @property
     def loop(self) -> Loop:
