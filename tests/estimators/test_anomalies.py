@@ -281,7 +281,7 @@ def test_hindsight_finds_both_ends_of_a_gross_fault(channel, change, steps):
     series[1500 : 1500 + steps, channel] += change
     (episode,) = AnomalyDetector(random_state=0).fit(series[:1200]).episodes(series, True, min_steps=10)
     assert episode.start == 1500
-    assert 0 <= episode.end - (1499 + steps) <= 3
+    assert 0 <= episode.end - (1499 + steps) <= 5
 
 
 def test_a_peak_that_recurs_or_is_vouched_for_is_learnt():

@@ -28,26 +28,22 @@ def bare(model: Any, schema: Schema) -> SavedEstimator:
 def memories_of(saved: SavedStream) -> dict[str, Any]:
     """The memory of each series. The kernels check no bounds, so it must be laid out as the model's own."""
     model = saved.estimator.model
-    layouts = _layout(model.rest), _layout(model.advance(np.zeros((1, model.schema.channels)), model.rest)[1])
-    if any(_layout(memory) not in layouts for memory in saved.memories.values()):
-        raise ValueError("the stream's memory does not fit its model")
+    moved = model.advance(np.zeros((2, model.schema.channels)), model.rest)[1]
     make: Any = getattr(model.rest, "_make", tuple)
-    return {name: make(map(_widened, memory)) for name, memory in saved.memories.items()}
+    memories = {name: make(map(_widened, memory)) for name, memory in saved.memories.items()}
+    if any(_layout(memory) not in map(_layout, (model.rest, moved)) for memory in memories.values()):
+        raise ValueError("the stream's memory does not fit its model")
+    return memories
 
 
 def _widened(part: Any) -> Any:
-    """An array in the one type that the kernels take for its kind."""
-    if not isinstance(part, np.ndarray) or part.dtype.kind not in "if":
-        return part
-    if not np.isfinite(part).all():
+    if isinstance(part, np.ndarray) and not np.isfinite(part).all():
         raise ValueError("the stream's memory is not finite")
-    return np.array(part, f"{part.dtype.kind}8", order="C")
+    return np.array(part, float, order="C") if isinstance(part, np.ndarray) else part
 
 
 def _layout(memory: Any) -> Any:
-    if isinstance(memory, tuple):
-        return list(map(_layout, memory))
-    return np.shape(memory), np.asarray(memory).dtype.kind
+    return [(type(part), np.shape(part)) for part in memory]
 
 
 def series_name(piece: Piece) -> str:
@@ -71,9 +67,8 @@ class StateFile:
                     f"{path} is the state of another model: choose another name, or delete it"
                 )
             with modelfile.refusing_faults(path):
-                self.series = {
-                    name: (own, saved.watches.get(name)) for name, own in memories_of(saved).items()
-                }
+                memories = memories_of(saved)
+            self.series = {name: (own, saved.watches.get(name)) for name, own in memories.items()}
             self._estimator = replace(saved.estimator, written_by=echowell.__version__)
 
     def of(self, piece: Piece) -> tuple[Any, Any]:

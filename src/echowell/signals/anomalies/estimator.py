@@ -13,7 +13,7 @@ from echowell.data.schema import Schema
 from echowell.errors import EchowellError
 from echowell.runtime import devices, limits
 from echowell.signals.anomalies.episodes import Episode, Watch
-from echowell.signals.anomalies.fit import PRESETS, fit_detector
+from echowell.signals.anomalies.fit import PRESETS, Settings, fit_detector
 from echowell.signals.anomalies.model import SIGNALS, AnomalyModel, Assessment
 from echowell.signals.cross_fitting import GRAM_MATRICES
 from echowell.signals.export.header import Exporting
@@ -36,7 +36,7 @@ class AnomalyDetector(Exporting, SeriesEstimator[AnomalyModel]):
         reservoir: The one that predicts the next step: "auto", a `Reservoir`, a list of them for a deep
             stack, or "passthrough" for none.
         ridge: The penalty on its readout's weights. "auto" chooses it on held-out stretches.
-        device: "cpu", "cuda" or "cuda:N". It is not saved. Streams use the CPU.
+        device: "cpu", "cuda" or "cuda:N". Only `fit` uses it, and it is not saved.
         random_state: The seed, for a reservoir that has none.
 
     Attributes:
@@ -60,18 +60,18 @@ class AnomalyDetector(Exporting, SeriesEstimator[AnomalyModel]):
         Returns the estimator. Raises `EchowellError` for a bad setting, infinity, or too few steps.
         """
         rate = checks.number("false_alarm_rate", self.false_alarm_rate, most=0.5, above=True)
-        ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
         share = checks.number("incident_share", self.incident_share, most=0.45)
+        sizes, seed = PRESETS[checks.choice("preset", self.preset, PRESETS)], checks.seed(self.random_state)
+        settings = Settings(rate, share, self.reservoir, given_ridge(self.ridge), seed, sizes)
         schema = Schema("AnomalyDetector")
         data = read(X, schema, labelled=False).stored() if is_table(X, schema) else X
         X, _, found = labelled_series(data, None, schema)
         times = [piece.instants for piece in recordings_of(data, found or schema)]
-        sizes = PRESETS[checks.choice("preset", self.preset, PRESETS)]
         readings, units = as_readings(X), planned_units(self.reservoir, sizes.units)
         limits.require_statistics_memory(SIGNALS * readings.channels, 1, GRAM_MATRICES, "use fewer channels")
         limits.require_statistics_memory(units + readings.channels, readings.channels, GRAM_MATRICES)
         with devices.using(self.device):
-            self._model = fit_detector(X, readings, times, rate, share, (self.reservoir, ridge, seed), sizes)
+            self._model = fit_detector(X, readings, times, settings)
         self._schema = found or with_frames(self._model.schema, X)
         return self
 
@@ -117,5 +117,4 @@ class AnomalyDetector(Exporting, SeriesEstimator[AnomalyModel]):
 
     def _assess(self, piece: Piece, blames: bool, hindsight: bool = False, level: Any = None) -> Assessment:
         model, hindsight = self._model, checks.flag("hindsight", hindsight)
-        with devices.using(self.device):
-            return model.advance(piece.inputs, model.rest, blames, piece.instants, hindsight, level)[0]
+        return model.advance(piece.inputs, model.rest, blames, piece.instants, hindsight, level)[0]

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import cholesky, solve_triangular
 from scipy.linalg.lapack import dtrtri
+from scipy.ndimage import uniform_filter1d
 
 from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.core.scaler import Scaler, per_channel
@@ -13,11 +15,11 @@ from echowell.core.settings import ReservoirSetting, draw_stack
 from echowell.data.schema import Step
 from echowell.engine import Batch
 from echowell.engine.cpu.sample import LANES
-from echowell.engine.filters import leaky_average, remember, remove_drift
+from echowell.engine.filters import RECENT, leaky_average, remember, remove_drift
 from echowell.engine.windows import legendre_steps
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, tell
 from echowell.reservoir.inputs import interpolated
-from echowell.signals.anomalies import kernel, model, normal_fitting, scores
+from echowell.signals.anomalies import kernel, model, scores
 from echowell.signals.cross_fitting import FOLDS, UNUSED, cross_fit, stretches
 from echowell.signals.sensors import fit_sensors, gap_lengths, seconds
 
@@ -34,12 +36,15 @@ ERRORS, STATES, LEVELS = (0.98, LEAST_SPREAD, None), (0.98, 0.6, 1), (0.9999, LE
 RARE = 0.01
 # However low the rate of false alarms, it is an alarm to stay this many times as odd as is rare.
 LASTING = 1.2
-# Each width of the shapes learns its usual distance from about this many windows.
-JUDGED_WINDOWS = 4096
+# Each width of the shapes judges about this many windows, and keeps at most this many of one source.
+JUDGED_WINDOWS, KEPT_WINDOWS = 4096, 1024
 # A channel needs about this many steps to show half of what is normal for it.
 STEPS_PER_CHANNEL = 70
-Predictor = tuple[ReservoirSetting, float | None, int]
-"""The reservoir, the ridge and the seed."""
+STRETCHES = 10
+# The weeks that it takes to learn a usual week.
+FEWEST_WEEKS = 3
+# Wild readings that last fewer steps are a burst of glitches.
+BURST = 12
 
 
 class Sizes(NamedTuple):
@@ -47,28 +52,28 @@ class Sizes(NamedTuple):
     sources: int
     """The shapes are those of this many channels, the smoothest."""
     windows: int
-    """Each width keeps at most this many windows of a source."""
-    all_windows: int
-    """And at most this many of all sources together."""
+    """Each width keeps at most this many windows of all sources together."""
     slot: int
     """The seconds in the shortest slot of the usual week."""
 
 
-PRESETS = {"default": Sizes(100, 16, 1024, 16 * 1024, 900), "small": Sizes(50, 8, 128, 128, 3600)}
+class Settings(NamedTuple):
+    false_alarm_rate: float
+    incident_share: float
+    reservoir: ReservoirSetting
+    ridge: float | None
+    seed: int
+    sizes: Sizes
 
 
-def fit_detector(
-    X: Any,
-    readings: Batch,
-    times: list[Array | None],
-    rate: float,
-    share: float,
-    predictor: Predictor,
-    sizes: Sizes,
-) -> model.AnomalyModel:
-    """A detector for the normal `readings` of `X`, less incidents of up to this `share` of the steps."""
+PRESETS = {"default": Sizes(100, 16, 4096, 900), "small": Sizes(50, 8, 128, 3600)}
+
+
+def fit_detector(X: Any, readings: Batch, times: list[Array | None], given: Settings) -> model.AnomalyModel:
+    """A detector for the normal `readings` of `X`."""
+    rate, share, reservoir, ridge, seed, sizes = given
     channels, gaps = readings.channels, gap_lengths(np.isnan(readings.values), 0)
-    readings = replace(readings, values=normal_fitting.without_glitches(readings.values, share))
+    readings = replace(readings, values=_without_glitches(readings.values, share))
     # A straight line across a gap disturbs the steps after it less than a held reading does.
     sensors, values = fit_sensors(X, readings, interpolated, mute_constants=False)
     washout = int(np.clip(np.median(values.lengths) // 10, 2, LONGEST_WASHOUT))
@@ -82,12 +87,11 @@ def fit_detector(
             f"{FEWEST_STEPS}, and better a few hundred"
         )
     sources = [at for at in np.argsort(sensors.usual_change) if len(np.unique(values.values[:, at])) > 2]
-    drift, folds = normal_fitting.fit_drift(values.values[counted]), stretches(np.where(counted, 0, UNUSED))
+    drift, folds = _fit_drift(values.values[counted]), stretches(np.where(counted, 0, UNUSED))
     for series in values.sequences():
         remove_drift(series, drift, drift[:, -4:].copy())
 
     changes = Batch.of([sensors.changes(own, None) for own in values.sequences()])
-    reservoir, ridge, seed = predictor
     scaling, following = per_channel(INPUT_SCALING, changes.values), np.roll(changes.values, -1, axis=0)
     stack = draw_stack(reservoir, changes, seed, **RESERVOIR, units=sizes.units, input_scaling=scaling)
     fitted = cross_fit(stack, changes, following, np.ones(values.steps), np.roll(folds, -1), ridge)
@@ -102,19 +106,19 @@ def fit_detector(
     of_changes = watched[:, 2 * channels : 3 * channels]
     of_changes *= 1 + (changes.values == 0) * (of_changes < kernel.RARE_REPEAT)
     watched[~counted, channels:] = 0
-    series = values.split(watched.clip(-kernel.LARGEST_SIGNAL, kernel.LARGEST_SIGNAL))
-    states = [leaky_average(own, kernel.STATE_TIMESCALE, 0 * own[0]) for own in series]
+    clipped = values.split(watched.clip(-kernel.LARGEST_SIGNAL, kernel.LARGEST_SIGNAL))
+    states = [leaky_average(own, kernel.STATE_TIMESCALE, 0 * own[0]) for own in clipped]
     state_distance, by_state = _fit_distance(np.concatenate(states), folds, channels, STATES)
 
     times = [own if own is None else own[:length] for own, length in zip(times, values.lengths, strict=True)]
     step = Step.shared(map(Step.of, times))
     clock = np.concatenate(list(map(seconds, times, [step] * len(times), values.lengths)))
     step_seconds = step.size if step and step.is_dated else np.inf
-    week, levels = normal_fitting.fit_week(values.values, clock, step_seconds, sizes.slot, counted)
+    week, levels = _fit_week(values.values, clock, step_seconds, sizes.slot, counted)
     level_distance, by_level = _fit_distance(levels, folds, channels, LEVELS)
-    if (incident := normal_fitting.incident(np.hstack([by_state, by_level]), share)).any():
+    if (incident := _incident(np.hstack([by_state, by_level]), share)).any():
         without = replace(readings, values=np.where(incident[:, None], np.nan, readings.values))
-        return fit_detector(X, without, times, rate, 0, predictor, sizes)
+        return fit_detector(X, without, times, given._replace(incident_share=0))
 
     shapes, by_shape = _fit_shapes(values, np.array(sources[: sizes.sources], int), counted, sizes)
     heads = values.split(np.column_stack([by_error, by_state, by_level, *by_shape]))
@@ -136,6 +140,69 @@ def fit_detector(
         outage=np.maximum(model.OUTAGE, 2 * np.quantile(gaps, 0.75, axis=0)),
         step=step,
     )
+
+
+def _without_glitches(values: Floats, share: float) -> Floats:
+    """With NaN for readings far from all the others, unless they recur as a way of running."""
+    low, high = pd.DataFrame(values).quantile([share, 1 - share]).to_numpy()
+    for _ in range(8):  # The range grows to take in whatever lies within its own length of it.
+        near = (values >= 2 * low - high) & (values <= 2 * high - low)
+        low, high = np.where(near, values, low).min(axis=0), np.where(near, values, high).max(axis=0)
+    lengths = gap_lengths(wild := ((values < low) | (values > high)) & (low < high), 0)
+    runs, long_runs = (lengths == 1).sum(axis=0), (lengths == BURST).sum(axis=0)
+    is_code = pd.DataFrame(values).where(wild).nunique().to_numpy() == 1  # Such as 6553.5, however often.
+    wild &= (wild.mean(axis=0) <= share) & (long_runs <= 1) & (is_code | (runs <= 10 + len(values) / 300))
+    if wild.any():
+        tell(f"Left out {wild.sum():,} reading(s) that are far from all the others in the normal data")
+    return np.where(wild, np.nan, values)
+
+
+def _incident(distances: Floats, share: float) -> Booleans:
+    """The steps, if any, at which a column of `distances` is far above its peaks in all but two stretches."""
+    distances = leaky_average(distances, RECENT, np.zeros(2))
+    usual = np.sort([part.max(axis=0) for part in np.array_split(distances, STRETCHES)], axis=0)[-3]
+    peaks, is_high = distances.max(axis=0), (distances > 1.2 * usual) & (usual > 0)
+    # A milder one counts too, if it is the only one and far beyond how the other stretches vary.
+    is_alone = np.array([own.any() and np.ptp(own.nonzero()) <= share * len(own) for own in is_high.T])
+    is_far = (peaks > 2 * usual) | is_alone & (peaks > 3 * usual - 2 * np.median(distances, axis=0))
+    steps = (is_high & is_far).any(axis=1)
+    if is_short := 0 < steps.mean() <= share:
+        tell(f"Left out {steps.sum():,} step(s) that are unlike the rest of the normal data")
+    return np.asarray(steps & is_short)
+
+
+def _fit_drift(values: Floats) -> Floats:
+    """A row for `remove_drift` for each channel. It is 0 unless the level wanders, by moves that add up."""
+    steps, smooth = len(values), uniform_filter1d(values, len(values) // STRETCHES, axis=0)
+    levels = np.array([part.mean(axis=0) for part in np.array_split(smooth, STRETCHES)])
+    moves, middle, spread = np.abs(np.diff(levels, axis=0)), levels.mean(axis=0), levels.std(axis=0)
+    wanders = spread**2 > max(0.02, 25 / steps) * values.var(axis=0)
+    wanders &= np.square(moves).mean(axis=0) < 1.2 * spread**2
+    wanders &= np.median(moves, axis=0) > moves.max(axis=0) / 8  # One step between two levels is no drift.
+    timescale, span = max(2 * RECENT, steps / 20), np.ptp(levels, axis=0)
+    strays = np.abs(leaky_average(values, RECENT, levels[0]) - leaky_average(values, timescale, levels[0]))
+    # A new series may begin within one span of the middle. Any further out, it may have begun in a fault.
+    limits = middle - 2 * spread, middle + 2 * spread, strays.max(axis=0), span / steps, timescale
+    return np.where(wanders, np.broadcast_arrays(*limits, middle, span, 0, 0), 0).T.copy()
+
+
+def _fit_week(
+    values: Floats, clock: Floats, step: float, shortest_slot: int, counted: Booleans
+) -> tuple[Floats | None, Floats]:
+    """The usual week, if it explains a channel; and the values less what is usual in the other weeks."""
+    if not (step < kernel.WEEK / 6 and np.ptp(clock) + step >= FEWEST_WEEKS * kernel.WEEK):
+        return None, values
+    count = round(kernel.WEEK / max(step, shortest_slot))
+    slot = (clock % kernel.WEEK * count // kernel.WEEK).astype(int)
+    folds = ((clock - clock.min()) // kernel.WEEK % 5).astype(int)
+
+    def usual(chosen: Booleans) -> Floats:
+        medians = pd.DataFrame(values[chosen]).groupby(slot[chosen]).median()
+        return np.array(medians.reindex(range(count), fill_value=0))
+
+    levels = values - np.array([usual(counted & (folds != fold)) for fold in range(5)])[folds, slot]
+    helps = np.abs(levels).mean(axis=0) < 0.8 * np.abs(values - np.median(values, axis=0)).mean(axis=0)
+    return (usual(counted) * helps, np.where(helps, levels, values)) if helps.any() else (None, values)
 
 
 def _live_signs(heads: Floats) -> Floats:
@@ -193,7 +260,7 @@ def _fit_shapes(
     widths = np.array([each for each in scores.WIDTHS if (values.times[counted] >= each).sum() > 2 * each])
     if not (len(widths) and len(sources)):
         return None, []
-    count = min(most.windows, most.all_windows // len(sources), values.steps, JUDGED_WINDOWS // len(sources))
+    count = min(KEPT_WINDOWS, most.windows // len(sources), values.steps)
     fitted, heads = [], []
     for width, rates in zip(widths, legendre_steps(widths, model.ORDER), strict=True):
         steps, rest = np.flatnonzero(counted & (values.times >= width)), np.zeros((1, model.ORDER))
@@ -208,8 +275,8 @@ def _fit_shapes(
         scaler = _rarity(distances, 0.005)
         squares = np.square(scaler.apply(distances).clip(0)).reshape(len(steps), 2, -1).mean(axis=2)
         heads.append(np.sqrt(squares)[np.searchsorted(steps[:-1], range(values.steps))])
-        normal = np.split(views[:, kept].swapaxes(1, 2).astype(np.float32), 2)
-        fitted.append((least_sizes.ravel(), normal, scaler.mean, scaler.spread))
+        columns = np.split(views[:, kept].swapaxes(1, 2).astype(np.float32), 2)
+        fitted.append((least_sizes.ravel(), columns, scaler.mean, scaler.spread))
     least_sizes, normal, means, spreads = map(np.array, zip(*fitted, strict=True))
     return model.Shapes(widths, sources, least_sizes, normal, Scaler(means.ravel(), spreads.ravel())), heads
 

@@ -21,7 +21,7 @@ from echowell.signals.anomalies.scores import LARGE, LARGEST_STEADY, SCORE_TIMES
 
 # In steps: how long the leaky units remember.
 STATE_TIMESCALE = 3
-# Sizes count by their logs, down to this share of the usual change, so a stuck channel stands out.
+# Sizes count by their logs, down to this share of the usual change, so that a stuck channel stands out.
 SMALLEST_SIZE = 0.02
 # A reading that repeats exactly counts double, if so small a change is this far below the usual size.
 RARE_REPEAT = -2.5

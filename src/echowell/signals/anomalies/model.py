@@ -151,9 +151,10 @@ class AnomalyModel(Compiling):
             return Assessment(found, found > threshold, blame), after
         require_finite_outputs(heads)
         missing, is_placed = np.isnan(readings), np.ones(len(readings), bool)
-        outages = gap_lengths(missing, memory.gaps)[1:] / self.outage
+        longest = np.inf if self.outage is None else self.outage
+        outages = gap_lengths(missing, memory.gaps)[1:] / longest
         if hindsight and self.centred:  # A gap counts by its whole length.
-            outages += (gap_lengths(missing[::-1], 0)[:0:-1] - missing) / self.outage
+            outages += (gap_lengths(missing[::-1], 0)[:0:-1] - missing) / longest
             heads[(outages > 1).all(axis=1)] = heads[(outages > 1).any(axis=1), 3:] = 0
             found, is_placed = scores.hindsight(heads, self.centred, self.threshold, self.lasting)
         is_silent = (silent := outages > SILENCE).any(axis=1)

@@ -86,7 +86,7 @@ def _is_placed(heads: Floats, local: Floats) -> Booleans:
     local = maximum_filter1d(local, SCORE_TIMESCALE)
     is_odd = local >= np.minimum(1, 0.7 * maximum_filter1d(local, 2 * WIDTHS[-1]))
     nearby = maximum_filter1d(heads[:, 1:3].max(axis=1), 2 * SPREAD + 1)
-    is_beside = (nearby > 1.5) & (grey_closing(heads[:, :3].max(axis=1), 2 * SPREAD + 1) < 0.6 * nearby)
+    is_beside = (nearby > 2) & (grey_closing(heads[:, :3].max(axis=1), 2 * SPREAD + 1) < 0.6 * nearby)
     return np.asarray(is_odd & ~is_beside)
 
 

@@ -80,7 +80,7 @@ class StepClassModel(Compiling):
     def advance(self, readings: Floats, memory: Memory) -> tuple[Floats, Memory]:
         """The scores of the classes at the next steps of one series, and the memory after them."""
         if len(readings) == 1 and (answered := self.compiled(readings, memory)):
-            return answered
+            return answered[0], answered[1]
         channels = self.sensors.scaler.channels
         values = self.sensors.scaler.apply(readings)
         values = held(values, np.zeros(channels) if memory.reading is None else memory.reading)

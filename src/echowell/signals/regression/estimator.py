@@ -158,15 +158,7 @@ class ESNRegressor(Exporting, RegressorMixin, PublicReadout, SeriesEstimator[Ste
     def _start(self, X: Any, y: Any, updatable_features: float) -> Self:
         updatable = None if is_auto(self.updatable) else checks.flag("updatable", self.updatable)
         X, y, schema = labelled_series(X, y, Schema("ESNRegressor"))
-        with devices.using(self.device):
-            model, statistics = self._first_model(X, _by_series(X, y))
-        keep = model.features.size <= updatable_features if updatable is None else updatable
-        self._model, self._statistics = model, statistics if keep else None
-        self._schema = schema or with_frames(model.schema, X, y)
-        return self
-
-    def _first_model(self, X: Any, y: Any) -> tuple[StepModel, SplitStatistics]:
-        inputs, outputs = paired_series(X, y, None)
+        inputs, outputs = paired_series(X, targets := _by_series(X, y), None)
         ridge, seed = given_ridge(self.ridge), checks.seed(self.random_state)
         standardize = checks.flag("standardize", self.standardize)
         feedback = checks.flag("feedback", self.feedback)
@@ -174,15 +166,19 @@ class ESNRegressor(Exporting, RegressorMixin, PublicReadout, SeriesEstimator[Ste
         size = planned_units(self.reservoir, units[0]) + inputs.channels
         limits.require_statistics_memory(size + feedback * outputs.channels, outputs.channels, GRAM_MATRICES)
         scalers = fit_scaler(inputs.values, standardize), fit_scaler(outputs.values, standardize)
-        names = series_names("X", X), series_names("y", y)
+        names = series_names("X", X), series_names("y", targets)
         unfinished = StepFeatures(*scalers, feedback, Stack((), inputs.channels), *names)
         given = None if is_auto(self.washout) else checks.whole("washout", self.washout, least=0)
-        search = RegimeSearch(
-            inputs, outputs, unfinished, self.reservoir, standardize, given, ridge, seed, units
-        )
-        features, washout, statistics = search.best()
+        settings = self.reservoir, standardize, given, ridge, seed, units
+        with devices.using(self.device):
+            features, washout, statistics = RegimeSearch(inputs, outputs, unfinished, *settings).best()
+            linear, ridge = _solved(statistics, ridge)
         extremes = extremes_of(features.outputs.apply(outputs.values))
-        return StepModel(features, *_solved(statistics, ridge), washout, is_flat(y), extremes), statistics
+        self._model = StepModel(features, linear, ridge, washout, is_flat(targets), extremes)
+        keep = features.size <= updatable_features if updatable is None else updatable
+        self._statistics = statistics if keep else None
+        self._schema = schema or with_frames(self._model.schema, X, y)
+        return self
 
 
 def _by_series(X: Any, y: Any) -> Any:

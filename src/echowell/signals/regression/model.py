@@ -108,7 +108,7 @@ class StepModel(Compiling):
     def advance(self, readings: Floats, memory: Memory) -> tuple[Floats, Memory]:
         """The outputs, as given, at the next steps of one series; and the memory after them."""
         if len(readings) == 1 and (answered := self.compiled(readings, memory)):
-            return answered
+            return answered[0], answered[1]
         state, last_input, before, elapsed = memory
         inputs = held(readings, last_input)
         outputs, states = self.run(Batch.of([inputs]), state[None], before, elapsed)
