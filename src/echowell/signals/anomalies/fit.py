@@ -104,7 +104,8 @@ def fit_detector(X: Any, readings: Batch, times: list[Array | None], given: Sett
     watched = scaler.apply(watched)
     watched[:, : 2 * channels] = scores.squeezed(watched[:, : 2 * channels])
     of_changes = watched[:, 2 * channels : 3 * channels]
-    of_changes *= 1 + (changes.values == 0) * (of_changes < kernel.RARE_REPEAT)
+    recent = leaky_average(of_changes, kernel.STATE_TIMESCALE, np.zeros(channels))
+    of_changes[1:] *= 1 + (changes.values[1:] == 0) * (recent[:-1] < kernel.STUCK)
     watched[~counted, channels:] = 0
     clipped = values.split(watched.clip(-kernel.LARGEST_SIGNAL, kernel.LARGEST_SIGNAL))
     states = [leaky_average(own, kernel.STATE_TIMESCALE, 0 * own[0]) for own in clipped]
@@ -181,9 +182,10 @@ def _fit_drift(values: Floats) -> Floats:
     wanders &= np.median(moves, axis=0) > moves.max(axis=0) / 8  # One step between two levels is no drift.
     timescale, span = max(2 * RECENT, steps / 20), np.ptp(levels, axis=0)
     strays = np.abs(leaky_average(values, RECENT, levels[0]) - leaky_average(values, timescale, levels[0]))
-    # A new series may begin within one span of the middle. Any further out, it may have begun in a fault.
     limits = middle - 2 * spread, middle + 2 * spread, strays.max(axis=0), span / steps, timescale
-    return np.where(wanders, np.broadcast_arrays(*limits, middle, span, 0, 0), 0).T.copy()
+    # A series that begins further from the middle than a span, or a reading's noise, may be in a fault.
+    slack = np.maximum(span, 3 * strays.max(axis=0))
+    return np.where(wanders, np.broadcast_arrays(*limits, middle, slack, 0, 0), 0).T.copy()
 
 
 def _fit_week(

@@ -23,8 +23,8 @@ from echowell.signals.anomalies.scores import LARGE, LARGEST_STEADY, SCORE_TIMES
 STATE_TIMESCALE = 3
 # Sizes count by their logs, down to this share of the usual change, so that a stuck channel stands out.
 SMALLEST_SIZE = 0.02
-# A reading that repeats exactly counts double, if so small a change is this far below the usual size.
-RARE_REPEAT = -2.5
+# A reading that repeats exactly counts double, once the average size of the changes is this far below usual.
+STUCK = -2.3
 # A missing reading is taken to move by at most this many usual changes, so that a long gap cannot diverge.
 LARGEST_GUESS = 4.0
 # A standardised reading, or a signal, counts as no more than this, so that a wild one is soon forgotten.
@@ -249,7 +249,7 @@ def _watch(tables: Tables, memory: Memory, work: Floats, at: int) -> None:
         scaled = _scaled(signal, tables.signal_scalers[own]) if kind < known else 0.0
         scaled = squeezed(scaled) if kind < 2 else scaled
         if len(tables.sign_scalers):
-            is_stuck = kind == 2 and change == 0 and scaled < RARE_REPEAT
+            is_stuck = kind == 2 and change == 0 and memory.state[own] < STUCK
             scaled = _clipped(scaled * (1 + is_stuck), LARGEST_SIGNAL)
         _average(memory.state, own, scaled, STATE_TIMESCALE)
 

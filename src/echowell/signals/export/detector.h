@@ -104,7 +104,7 @@ static inline void model_watch(model_series *series, int channel, model_real cha
         int at = kind * MODEL_CHANNELS + channel;
         model_real signal = kind < known ? model_scale(signals[kind], model_signal_scalers[at]) : 0;
         if (kind < 2) signal = asinhf(2 * signal) + 0.15f * signal;
-        if (kind == 2 && change == 0 && signal < MODEL_RARE_REPEAT) signal *= 2; /* It is stuck. */
+        if (kind == 2 && change == 0 && series->signals[at] < MODEL_STUCK) signal *= 2;
         model_average(&series->signals[at], model_clip(signal, MODEL_LARGEST_SIGNAL), MODEL_STATE_TIMESCALE);
     }
 }

@@ -37,7 +37,7 @@ LARGEST_OFFSET = 2e5
 STEP = "model_step(&state, readings, outputs);\n"
 ALARM = "if (outputs[0] > MODEL_THRESHOLD) puts(model_channel_name(model_blamed(&state)));"
 # The constants of a detector's `scores` and `kernel` that its templates read.
-LIMITS = """LARGE LARGEST_GUESS LARGEST_READING LARGEST_SIGNAL LARGEST_STEADY LEAP ORDER OUTAGE RARE_REPEAT
+LIMITS = """LARGE LARGEST_GUESS LARGEST_READING LARGEST_SIGNAL LARGEST_STEADY LEAP ORDER OUTAGE STUCK
     SILENCE SMALLEST_SIZE STALE STEADY_SHAPE WEEK STATE_TIMESCALE SCORE_TIMESCALE SLOW_TIMESCALE
     FATIGUE_TIMESCALE"""
 C_TYPES = {"float32": "float", "float64": "double", "int16": "short", "int32": "long"}
