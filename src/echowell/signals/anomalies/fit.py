@@ -184,7 +184,7 @@ def _fit_drift(values: Floats) -> Floats:
     strays = np.abs(leaky_average(values, RECENT, levels[0]) - leaky_average(values, timescale, levels[0]))
     limits = middle - 2 * spread, middle + 2 * spread, strays.max(axis=0), span / steps, timescale
     # A series that begins further from the middle than a span, or a reading's noise, may be in a fault.
-    slack = np.maximum(span, 3 * strays.max(axis=0))
+    slack = np.clip(3 * strays.max(axis=0), span, 3 * span)
     return np.where(wanders, np.broadcast_arrays(*limits, middle, slack, 0, 0), 0).T.copy()
 
 
