@@ -275,6 +275,13 @@ def test_an_earlier_gross_fault_takes_no_blame_for_a_later_fault():
     assert [episode.channels for episode in episodes] == [(0,), (1,)]
 
 
+def test_long_windows_tell_which_of_two_slow_channels_is_stuck():
+    series = np.random.default_rng(0).normal(np.outer(np.sin(np.arange(3500) / 25), [3, 1.5]), 0.1)
+    series[3250:3330, 1] = series[3250, 1]
+    (episode,) = AnomalyDetector(0.001, random_state=0).fit(series[:3000]).episodes(series, min_steps=50)
+    assert episode.channels == (1,)
+
+
 @pytest.mark.parametrize(("channel", "change", "steps"), [(0, 30, 100), (1, 1.5, 120), (0, 300, 10)])
 def test_hindsight_finds_both_ends_of_a_gross_fault(channel, change, steps):
     series = wave(2000, 1)

@@ -298,9 +298,10 @@ def _compare(tables: Tables, memory: Memory, width: int, work: Floats, own: Floa
                 state[ORDER + view] = max(_scaled(distance, scalers[view, source]), 0) ** 2
         for view in range(2):
             own[view] += state[ORDER + view] / len(tables.sources)
-            shortest = memory.windows[0, source, ORDER + view] if memory.averages[LATELY] > STALE else np.inf
-            if len(blame):
-                blame[channel] += min(state[ORDER + view], shortest) / (2 * len(tables.widths))
+            if len(blame):  # A channel that is usual again takes no blame from what its long windows hold.
+                is_stale = memory.averages[LATELY] > STALE and blame[channel] < 1
+                most = memory.windows[0, source, ORDER + view] if is_stale else np.inf
+                blame[channel] += min(state[ORDER + view], most) / (2 * len(tables.widths))
     own[0], own[1] = np.sqrt(own[0]), np.sqrt(own[1])
 
 
