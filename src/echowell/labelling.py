@@ -54,7 +54,7 @@ def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
         row: The position in `X`, from 0.
         label: The label that was given.
         suggested: The likeliest label. With multi-label, both are sets.
-        score: 1 less the probability of the given label. With multi-label, of its least likely part.
+        score: 1 minus the probability of the given label. With multi-label, of the most doubtful tag.
         conflict: Whether the same text also has another label. All its copies are listed.
     """
     _check_classifier("estimator", estimator)
@@ -78,12 +78,12 @@ def suspects(estimator: Any, X: Any, y: Any = None) -> pd.DataFrame:
 def suggest(model: Any, X: Any, count: int = 20) -> Integers:
     """The positions in `X` of the rows to label next, the most useful first.
 
-    The model is unsure of them, and each stands for other unsure rows that the rest do not.
+    They are rows that the model is unsure of, chosen to be typical of such rows and unlike each other.
 
     Args:
         model: A fitted `TextClassifier` or `SequenceClassifier`.
         X: Texts or sequences that have no label yet. Of identical texts, only the first is suggested.
-        count: How many to pick. There are fewer only if `X` has fewer.
+        count: How many rows to pick, if `X` has that many.
 
     Raises `EchowellError` for whatever `predict` refuses.
     """

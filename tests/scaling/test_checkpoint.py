@@ -2,7 +2,7 @@ import dask.bag
 import pytest
 
 from echowell import EchowellError, Reservoir, load
-from echowell.text import checkpoint
+from echowell.text import summarising
 from echowell.text.summarising import Summariser
 
 
@@ -25,8 +25,8 @@ def reading(monkeypatch, shard_rows):
 
     shard_rows(20)
     monkeypatch.setattr(Summariser, "of_batch", counted)
-    monkeypatch.setattr(checkpoint, "EVERY_SECONDS", 0)
-    monkeypatch.setattr(checkpoint, "TIME_SHARE", float("inf"))
+    monkeypatch.setattr(summarising, "EVERY_SECONDS", 0)
+    monkeypatch.setattr(summarising, "TIME_SHARE", float("inf"))
     return state
 
 

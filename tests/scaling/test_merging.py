@@ -93,6 +93,15 @@ def test_word_vectors_are_known_by_their_content(fixed, tmp_path):
         merge([here, fitted("other.txt", "good 0 1\nbad 1 0\n")])
 
 
+def test_tables_merge_only_if_their_columns_are_coded_alike(fixed, corpus):
+    texts, labels = corpus(60)
+    rows = [{"text": text, "amount": at**2} for at, text in enumerate(texts)]
+    first = fixed(updatable=True).fit(rows[:30], labels[:30])
+    with pytest.raises(EchowellError, match=r"differ in .*the columns' values.*like="):
+        merge([first, fixed(updatable=True).fit(rows[30:], labels[30:])])
+    assert merge([first, fixed(updatable=True).fit(rows[30:], labels[30:], like=first)]).n_samples_seen_ == 60
+
+
 def test_what_cannot_be_merged(fixed, corpus, monkeypatch):
     texts, labels = corpus(12)
 

@@ -10,7 +10,7 @@ from echowell import EchowellError
 from echowell.text.embeddings import open_embedding
 from echowell.text.embeddings.hub import fetch
 from echowell.text.embeddings.onnx_encoder import FILES
-from echowell.text.embeddings.words import HashEmbedding, tokenize
+from echowell.text.embeddings.words import HashEmbedding, split
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,8 @@ from echowell.text.embeddings.words import HashEmbedding, tokenize
     ],
 )
 def test_hash_tokens(text, tokens):
-    assert tokenize(text) == ["", *tokens]
+    assert split(text) == tokens
+    assert HashEmbedding().embed([text]).steps == 1 + len(tokens)
 
 
 def test_a_hash_vector_is_the_bits_of_the_words_digest():

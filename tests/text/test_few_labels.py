@@ -1,4 +1,5 @@
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,8 +7,8 @@ import pytest
 from echowell import EchowellError, EchowellWarning, Reservoir, TextClassifier, load
 from echowell.readout.row_summary import Sample, Summary
 from echowell.text.embeddings import open_embedding
-from echowell.text.label_names import meanings, respelt
-from echowell.text.solving import ClassMeans
+from echowell.text.ledger import Split
+from echowell.text.solving import _means_head, meanings, respelt
 
 pytestmark = pytest.mark.usefixtures("minilm")
 
@@ -95,16 +96,19 @@ def test_the_class_means_leave_a_row_out_exactly():
         random.random(9) + 0.5,
     )
 
+    space = SimpleNamespace(means=np.arange(5), size=5)
+
     def means(rows):
+        """The head of these rows, and their root mean square distance from their centre."""
         sample = Sample(np.arange(9)[rows], features[rows], targets[rows], weights[rows], None)
         summary = Summary.of(len(sample), sample, counted=False, tiny_ridge=False)
-        return ClassMeans.of(summary, np.arange(5), np.zeros((3, 5))), sample
+        head = _means_head(summary, Split(summary, summary, sample, True), space, np.zeros((3, 5)))
+        return head, np.sqrt(np.cov(features[rows].T, aweights=weights[rows], bias=True).trace())
 
-    whole, sample = means(slice(None))
-    for row, scores in enumerate(whole.held_out(sample.rows, included=True)):
-        rest, _ = means(np.arange(9) != row)
-        expected = rest.linear(5)(features[[row]])[0] * rest.spread / whole.spread
-        np.testing.assert_allclose(scores, expected, atol=1e-3)
+    whole, whole_spread = means(slice(None))
+    for row, scores in enumerate(whole.scores):
+        rest, spread = means(np.arange(9) != row)
+        np.testing.assert_allclose(scores, rest.model(features[[row]])[0] * spread / whole_spread, atol=1e-3)
 
 
 def test_the_middle_layers_of_the_export_are_those_of_the_original():

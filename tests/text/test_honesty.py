@@ -123,6 +123,13 @@ def test_rows_are_forgotten_whatever_was_left_out_of_them(columns):
     assert model.forget(frame[:2], ["a", "b"]).n_samples_seen_ == 58
 
 
+def test_rows_are_forgotten_from_a_table_that_has_groups():
+    frame = pd.DataFrame({"text": nonsense(160, 0), "label": ["a", "b"] * 80, "who": np.arange(160) // 4})
+    model = hashed().set_params(updatable=True).fit(Data(frame, group_column="who"))
+    assert model.forget(Data(frame[:40], group_column="who")).n_samples_seen_ == 120
+    assert model.forget(Data(frame[40:44], group_column="who")).n_samples_seen_ == 116
+
+
 def test_classes_that_differ_in_case_stay_apart_in_later_files():
     frame = pd.DataFrame({"text": nonsense(30, 0), "label": ["A", "a", "b"] * 10})
     model = hashed().fit(frame.text, frame.label)

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from echowell import load
 from echowell.text.embeddings import open_embedding
-from echowell.text.embeddings.static_table import StaticTable
+from echowell.text.embeddings.subwords import StaticTable
 
 TEXT, IDS, VOCABULARY = "the dog barks", [2, 5, 6, 12, 3], 20
 SIZES = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 24}

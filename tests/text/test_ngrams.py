@@ -52,14 +52,14 @@ def test_the_hashes_are_those_of_plain_python(texts, max_tokens):
 def test_the_vocabulary_keeps_the_commonest_that_fit(monkeypatch):
     monkeypatch.setattr("echowell.text.ngram_fitting.MOST_WEIGHTS", 6)
     totals = np.array([9, 0, 1, 40, 2, 5, 6, 3])
-    assert commonest(totals, 1, classes=2).tolist() == [0, 3, 6]
-    assert commonest(totals, 7, classes=1).tolist() == [0, 3]
+    assert commonest(np.arange(8), totals, classes=2).tolist() == [0, 3, 6]
+    assert commonest(np.arange(8), totals, classes=3).tolist() == [0, 3]
 
 
 def test_the_readout_is_weighted_ridge_on_vectors_of_length_one(small, topics, monkeypatch):
     monkeypatch.setattr("echowell.readout.algebra.TOLERANCE", 1e-6)
     monkeypatch.setattr("echowell.text.batch.SHARD_ROWS", 16)
-    monkeypatch.setattr(ngram_fitting, "RIDGES", (0.7,))
+    monkeypatch.setattr(ngram_fitting, "RIDGE", 0.7)
     (texts, labels), weights = topics(45), np.random.default_rng(0).uniform(0.2, 5, 45)
     model = small().fit(texts, labels, weights)
     fitted, new = model._fitted.ngrams, topics(9, seed=1)[0]

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from echowell import EchowellError, load
-from echowell.text.embeddings import hub, open_embedding, word_vectors
-from echowell.text.embeddings.word_vectors import read_vectors
+from echowell.text.embeddings import hub, open_embedding, words
+from echowell.text.embeddings.words import read_vectors
 
 WORDS = ["the", "café", "Bill", "bill", "2024", ",", "a\u00a0b", "the"]
 TABLE = np.random.default_rng(0).normal(size=(8, 3)).astype("<f4")
@@ -120,7 +120,7 @@ def test_any_bytes_give_vectors_or_an_error(write, data, place, noise, cut):
 def test_a_file_is_converted_once_and_again_if_that_is_damaged(write, tmp_path, monkeypatch):
     monkeypatch.setenv("ECHOWELL_CACHE", str(tmp_path / "cache"))
     path, reads = write(as_text()), []
-    monkeypatch.setattr(word_vectors, "read_vectors", lambda path: reads.append(path) or read_vectors(path))
+    monkeypatch.setattr(words, "read_vectors", lambda path: reads.append(path) or read_vectors(path))
 
     def check(count):
         hub._loaded.cache_clear()

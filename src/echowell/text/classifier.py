@@ -1,8 +1,11 @@
-"""The public text classifier."""
+"""The public text classifier, and the merging of classifiers that were fitted on separate shards."""
 
 import os
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, replace
-from operator import add
+from operator import add, attrgetter
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,19 +16,25 @@ from echowell.core.answers import top_labels
 from echowell.core.classifier import Classifier
 from echowell.core.estimator import learnt
 from echowell.core.evaluation import like_classes
+from echowell.core.fingerprint import fingerprint
+from echowell.core.settings import describe_reservoirs
 from echowell.core.targets import as_labels
 from echowell.data.examples import Piece
 from echowell.data.reader import is_path
 from echowell.errors import EchowellError
+from echowell.modelfile.codec import encode
+from echowell.readout.accumulators import SMALLEST_GRAM_RIDGE
 from echowell.readout.row_summary import KeptRows
-from echowell.runtime import cluster
+from echowell.runtime import cluster, devices
+from echowell.text import inputs, ledger, ngram_fitting, solving
 from echowell.text.batch import TextBatch
+from echowell.text.embeddings.subwords import PREFIX
 from echowell.text.estimator import TextEstimator
-from echowell.text.fit import Start
-from echowell.text.inputs import indicator_width, labelled_table, open_batches, table_batches
-from echowell.text.label_names import checked_descriptions
 from echowell.text.model import TextModel
-from echowell.text.settings import TextSettings
+from echowell.text.settings import Start
+
+# The same settings give the same weights to this, on any processor.
+ROUNDING = 1e-4
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -38,29 +47,29 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
             languages. Each is downloaded once.
         embedding: "auto"; the Hugging Face id or folder of an encoder; "static:" and such an id, for its
             table of tokens alone; a GloVe, fastText or word2vec file; or "hash", which needs no download.
-        layer: The encoder's layer to read, from 1. Those above it are not run. By default, the last
-            and, if `direct`, two middle ones.
-        precision: The encoder's: "float32"; "int8", which is faster and needs a quantised ONNX export;
-            or "bfloat16", which needs the extra `torch` and is faster on a processor that has it.
-        max_tokens: Read only so many tokens of each text. By default a text is read in full.
+        layer: The encoder's layer to read, counted from 1. Higher layers are not run. By default the last
+            layer is read, and with `direct` two middle layers too.
+        precision: How the encoder computes: "float32"; "int8", which is faster and needs a quantised ONNX
+            export; or "bfloat16", which needs the extra `torch` and is faster on a processor that has it.
+        max_tokens: Cut each text to this many tokens. By default a text is read in full.
         reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" to pool the
             token vectors themselves.
         pooling: How a text's states become its features, as in `Reservoir.run`. "auto" is "mean".
         bidirectional: Also read each text backwards, with the same weights.
-        direct: Whether to pool the token vectors themselves beside the states, and to use the classes'
-            means and names. "auto" does, unless `pooling` is set or `ngrams` is False.
+        direct: Whether to add the token vectors' mean and maximum to the features, and to use the classes'
+            means and names. "auto" is True, unless `pooling` is set or `ngrams` is False.
         label_descriptions: A phrase for each label, to use in place of its name. False uses no names.
-        ngrams: Whether to add a readout of n-grams, whose share is learnt on held-out rows. "auto" does.
+        ngrams: Whether to add a readout of n-grams, weighted by its held-out score. "auto" is True.
         ridge: The penalty on the weights of the reservoir's readout. "auto" chooses it on held-out rows.
         class_weight: A weight for each label, or "balanced" to weigh every class alike.
-        updatable: Keep the statistics that `partial_fit`, `forget` and `merge` go on from.
+        updatable: Keep the statistics that `partial_fit`, `forget` and `merge` need.
         device: "cpu", "cuda" or "cuda:N". It is not saved.
         random_state: The seed, for a reservoir that has none.
 
     Attributes:
         classes_: The labels, sorted.
         multilabel_: Whether a text may have any number of labels.
-        threshold_: If so, the probability above which a label is given, chosen on held-out rows.
+        threshold_: With multi-label, the probability above which a label is given. `fit` chooses it.
         report_, coverage_: Held-out scores by label, and by threshold of probability, as tables.
         ngram_share_: The n-grams' share of the scores, from 0 to 1.
         held_out_accuracy_: On the validation data, held-out groups or left-out rows, with their weights.
@@ -72,45 +81,6 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
     label_descriptions: dict[Any, str] | bool | None = None
     class_weight: dict[Any, float] | str | None = None
     updatable: bool = False
-
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        validation_data: Any = None,
-        groups: Any = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        keep_checkpoint: bool = False,
-        like: "TextClassifier | None" = None,
-    ) -> Self:
-        """Learn from texts and their labels.
-
-        Args:
-            X: Texts, or a table of texts, categories and numbers. Without `y`: a file or a pattern such
-                as "data/*.csv", (text, label) pairs, a `Data`, or a table with a column of labels.
-                Files, iterators and Dask's collections need not fit in memory. With `label_descriptions`
-                it may be empty, for a first model that is not calibrated.
-            y: Strings, numbers or booleans. Sets of them, or a matrix of 0 and 1, mean multi-label.
-            sample_weight: A weight for each row.
-            validation_data: (texts, labels), or a file, on which to choose the ridge and the n-grams'
-                share and to calibrate. It is not learnt from.
-            groups: A value for each row. Rows that share one, such as the phrases of a sentence, are held
-                out together.
-            checkpoint: A file in which to keep the work so far, and from which the same call resumes.
-            keep_checkpoint: Leave that file when the fit ends, to delete it yourself once the model is saved.
-            like: A fitted classifier whose embedding and reservoir to use, so that the two can be merged.
-
-        Returns the estimator. Raises `EchowellError` for a bad setting or row, naming it.
-        """
-        if not isinstance(like, TextClassifier | None):
-            raise checks.refuse("like", like, "a fitted TextClassifier")
-        settings, start = self._settings(), Start(matrix_width=indicator_width(y))
-        if like is not None:
-            start = start._replace(model=like._fitted, schema=like.schema_)
-        columns = X, y, sample_weight, groups
-        return self._fit(settings, start, columns, validation_data, checkpoint, keep_checkpoint)
 
     def partial_fit(
         self,
@@ -124,15 +94,14 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
     ) -> Self:
         """Learn from more rows, which may bring new labels. The earlier rows are not needed.
 
-        `classes`, which scikit-learn's learners require, is optional: it names labels that are yet to come.
-        The other arguments are as in `fit`. Raises `EchowellError` unless updatable, or for a learnt file.
+        `classes` may name labels that are yet to come. The other arguments are as in `fit`.
+        Raises `EchowellError` if the model is not updatable, or has already learnt the file.
         """
         expected = () if classes is None else tuple(as_labels(classes, len(classes)))
-        start = Start(matrix_width=indicator_width(y), expected_labels=expected, only_new=is_path(X))
+        start = Start(updates=True, expected_labels=expected, only_new=is_path(X))
         if self.__sklearn_is_fitted__() and self.held_out_accuracy_ is not None:  # It has learnt from rows.
-            start = start._replace(model=self._model, kept=self._kept_rows("this model"), schema=self.schema_)
-        settings = replace(self._settings(), updatable=True)
-        return self._fit(settings, start, (X, y, sample_weight, None), None, checkpoint, keep_checkpoint)
+            start = start._replace(model=self._model, schema=self.schema_, kept=_kept_rows(self))
+        return self._fit(start, (X, y, sample_weight, None), None, checkpoint, keep_checkpoint)
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take rows out of an updatable model, as if it had never learnt them.
@@ -141,9 +110,8 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         label whose last row is forgotten leaves `classes_`. Raises `EchowellError`, and changes nothing, if
         the model is not updatable, never learnt one of the rows, or stores a value that only they have.
         """
-        kept = self._kept_rows("this model")
-        start = Start(self._fitted, kept, indicator_width(y), forgets=True, schema=self.schema_)
-        return self._fit(replace(self._settings(), updatable=True), start, (X, y, sample_weight, None))
+        start = Start(self._fitted, self.schema_, _kept_rows(self), updates=True, forgets=True)
+        return self._fit(start, (X, y, sample_weight, None))
 
     def predict(self, X: Any, *, max_novelty: float | None = None) -> Any:
         """The most likely label of each text. With multi-label, all whose probability is above `threshold_`.
@@ -156,9 +124,9 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         return super().predict(X, max_novelty=max_novelty)
 
     def novelty(self, X: Any) -> Any:
-        """For each text, from 0 to 1: the share of held-out training texts that are less strange.
+        """How unusual each text is, from 0 to 1: the share of held-out training texts that are less unusual.
 
-        It is high for a text that belongs to no label. Above 0.95 are about 5% of those that belong to one.
+        It is high for a text that fits no label. About 5% of the texts that do fit one score above 0.95.
         """
         return self._on_dask("novelty", X) if cluster.is_collection(X) else super().novelty(X)
 
@@ -167,7 +135,7 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         return self._on_dask("predict_proba", X) if cluster.is_collection(X) else super().predict_proba(X)
 
     def decision_function(self, X: Any) -> Any:
-        """(texts, classes) raw scores. For one of two classes, the second's minus the first's."""
+        """(texts, classes) raw scores. With two classes, one number a text: the second minus the first."""
         if cluster.is_collection(X):
             return self._on_dask("decision_function", X)
         return super().decision_function(X)
@@ -182,8 +150,8 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
     def explain(self, text: Any, label: Any = None) -> list[tuple[str, float]]:
         """Each word or mark of the text, with its contribution to the score of `label`, or of the likeliest.
 
-        They add up to its `decision_function`; of two classes, to its lead over the other. For a row of a
-        table, each word has its column's name before it, as in "subject: refund", and the other cells follow.
+        The parts add up to the label's score, or with two classes to its lead over the other label. In a row
+        of a table, each word follows its column's name, as in "subject: refund". The other cells come last.
         """
         text, labels = self._one_text(text), self.classes_.tolist()
         if label is not None and label not in labels:
@@ -193,10 +161,10 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, on anything that `fit` takes. With multi-label, a text's whole set must be right."""
-        if examples := labelled_table(X, y, self.schema_):
-            batches = table_batches(examples, self.classes_, sample_weight)
+        if examples := inputs.labelled_table(X, y, self.schema_):
+            batches = inputs.table_batches(examples, self.classes_, sample_weight)
         else:
-            batches = open_batches(X, y, sample_weight, schema=self.schema_)
+            batches = inputs.open_batches(X, y, sample_weight, schema=self.schema_)
         right, total = batches.total(self._for_workers()._tally, add)
         if not total:
             raise EchowellError("there are no texts to score")
@@ -223,29 +191,102 @@ class TextClassifier(TextEstimator, Classifier[TextModel]):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _settings(self) -> TextSettings:
-        descriptions, settings = checked_descriptions(self.label_descriptions), super()._settings()
-        if descriptions and not settings.direct:
-            raise EchowellError("label_descriptions are read by the direct features: leave direct at 'auto'")
-        settings = replace(settings, descriptions=descriptions, class_weight=self.class_weight)
-        return replace(settings, updatable=checks.flag("updatable", self.updatable))
-
     def _fit_leaving_out(self, X: list[Any], y: list[Any]) -> Self:
-        return self._fit(self._settings(), Start(whole=True), (X, y, None, None))
+        return self._fit(Start(whole=True), (X, y, None, None))
 
     def _are_learnt(self, piece: Piece) -> Booleans:
-        if not (ledger := self._statistics and self._statistics.ledger):
+        if not (entries := self._statistics and self._statistics.ledger):
             return super()._are_learnt(piece)
         labels = [like_classes(label, self.classes_) for label in piece.labels]
-        return np.isin(TextBatch(piece.inputs, labels, np.ones(len(labels)), None).entries, ledger.keys)
+        return np.isin(TextBatch(piece.inputs, labels, np.ones(len(labels)), None).entries, entries.keys)
 
     def _tally(self, batch: TextBatch) -> Floats:
         right = self._correctness(self._scores(batch.texts), batch.labels)
         return np.array([batch.weights @ right, batch.weights.sum()])
 
-    def _kept_rows(self, name: str) -> KeptRows:
-        if not (self._fitted and isinstance(self._statistics, KeptRows)):
+
+def merge(models: Iterable[TextClassifier]) -> TextClassifier:
+    """The classifier of all the rows that these updatable classifiers were fitted on. They are not changed.
+
+    They must have the same settings and `random_state`, and may have seen different labels. A row that two
+    of them saw counts twice. Given an iterator, only the first and one other are held at a time.
+    Raises `EchowellError` for models that do not match, or that learnt mostly the same rows.
+    """
+    if not isinstance(models, Iterable) or isinstance(models, str):
+        raise checks.refuse("models", models, "a list of fitted TextClassifiers")
+    if (first := next(models := iter(models), None)) is None:
+        raise EchowellError("there are no models to merge")
+    merged, classes, checksums = _kept_rows(first, "model 1"), first.classes_, first.schema_.checksums
+    features, settings = first._fitted.features, first._settings()
+    validated = set(classes.tolist() if merged.validation else ())
+    for number, model in enumerate(models, 2):
+        kept = _kept_rows(model, f"model {number}")
+        if difference := _difference(_makeup(first), _makeup(model)):
             raise EchowellError(
-                f"{name} kept no statistics to learn further from: fit it with updatable=True (--updatable)"
+                f"model {number} cannot be merged with model 1: they differ in {difference}. Fit every shard "
+                "with the same settings and random_state, or with like= (`train --like`)"
             )
-        return self._statistics
+        rows = kept.summary.rows
+        if set(checksums) & set(model.schema_.checksums) or ledger.are_learnt(merged, kept.ledger, rows):
+            raise EchowellError(
+                f"many rows of model {number} are already learnt by an earlier model, and would count twice: "
+                "leave it out. To make rows count more, give them weights"
+            )
+        settings.require_memory(merged.summary.rows + rows, features.size, len(classes))
+        checksums += model.schema_.checksums
+        validated.update(model.classes_.tolist() if kept.validation else ())
+        classes, merged = ledger.joined((classes, merged), (model.classes_, kept))
+
+    result = copy(first)
+    result._statistics = ledger.with_valid_validation(merged, len(validated))
+    with devices.using(first.device):
+        split = ledger.split_for_judging(result._statistics)
+        ngrams = ngram_fitting.by_counts(split)
+        result._model = solving.solve(features, classes, first._classes.labelling, settings, split, ngrams)
+    result._schema = replace(first.schema_, checksums=checksums)
+    return result
+
+
+def _kept_rows(model: Any, name: str = "this model") -> KeptRows:
+    if not isinstance(model, TextClassifier):
+        raise EchowellError(f"only TextClassifiers can be merged; {name} is a {type(model).__name__}")
+    if not (model._fitted and isinstance(model._statistics, KeptRows)):
+        raise EchowellError(f"{name} kept no statistics: fit it with updatable=True (--updatable)")
+    return model._statistics
+
+
+def _makeup(model: TextClassifier) -> dict[str, Any]:
+    """All that two models must share to be merged, under the names that a message gives it."""
+    features, embedding = model._fitted.features, model._fitted.features.embedding
+    # A file may lie elsewhere on another machine: its checksum says what it is.
+    is_file = Path(embedding.name.removeprefix(PREFIX)).is_absolute()
+    identity = "digest", "layer", "precision", "skips_final_norm", "prefix"
+    weights = "recurrent.indices", "recurrent.data", "input_weights", "bias", "leak"
+    return {
+        "embedding": "a file" if is_file else embedding.name,
+        **{f"the embedding's {name}": getattr(embedding, name, None) for name in identity},
+        **{name: getattr(features, name) for name in ("pooling", "bidirectional", "max_tokens")},
+        "ngrams": model._fitted.ngrams is not None,
+        "direct": features.direct is not None,
+        "the encoder's middle layers": getattr(embedding, "middle", ()),
+        "the number of reservoirs": len(features.stack.layers),
+        **describe_reservoirs(features.stack),
+        "noise and activation": [(each.noise, each.network.activations) for each in features.stack.layers],
+        **{f"the reservoir's {name}": attrgetter(name)(features.stack.network) for name in weights},
+        "the columns": model.columns_,
+        "the digest of the columns' values and scales": fingerprint(encode(features.columns))[:8],
+        **{name: getattr(model, name) for name in ("label_descriptions", "ridge", "class_weight")},
+        f"being fitted with a ridge below {SMALLEST_GRAM_RIDGE:g}": model._statistics.summary.tiny_ridge,
+        "the form of the labels": model._classes.labelling,
+    }
+
+
+def _difference(first: dict[str, Any], second: dict[str, Any]) -> str | None:
+    for name, own in first.items():
+        if isinstance(other := second[name], np.ndarray):
+            tolerance = ROUNDING * np.abs(own).max(initial=0)
+            if own.shape != other.shape or not np.allclose(own, other, ROUNDING, tolerance):
+                return name
+        elif own != other:
+            return f"{name} ({other} against {own})"
+    return None

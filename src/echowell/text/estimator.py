@@ -1,4 +1,4 @@
-"""What the text classifier and the text regressor have in common."""
+"""The settings and the methods of every text estimator, and the regressor, which adds little to them."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sized
@@ -11,34 +11,33 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, is_regressor
 from sklearn.utils import TransformerTags
 
 from echowell import checks
 from echowell.arrays import NONE, Floats, Integers
-from echowell.core.estimator import Estimator, PublicReadout, given_ridge, learnt
+from echowell.core.estimator import Estimator, PublicReadout, learnt
+from echowell.core.evaluation import Evaluated
 from echowell.core.saving import kind_of
 from echowell.core.settings import ReservoirSetting
 from echowell.data.examples import Examples
 from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import Field, Schema
-from echowell.engine import POOLINGS
 from echowell.errors import EchowellError
-from echowell.runtime import devices, limits, progress
-from echowell.runtime.cluster import check_collection, constant, own_core
+from echowell.runtime import cluster, devices, limits, progress
 from echowell.text import inputs
 from echowell.text.batch import bounded
-from echowell.text.checkpoint import Checkpoint
+from echowell.text.columns import without_marks
 from echowell.text.embeddings.hub import Pretrained
 from echowell.text.features import characters
-from echowell.text.fit import Start, fit_texts
-from echowell.text.inputs import texts_of
+from echowell.text.fit import fit_texts
 from echowell.text.model import TextModel, explain
-from echowell.text.settings import PRESETS, TextSettings
-from echowell.text.tables import without_marks
+from echowell.text.settings import Start, TextSettings
+from echowell.text.summarising import Checkpoint
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TextEstimator(PublicReadout, Estimator[TextModel]):
+class TextEstimator(ClassNamePrefixFeaturesOutMixin, PublicReadout, Estimator[TextModel]):  # type: ignore[misc]
     """`TextClassifier` explains the settings."""
 
     preset: str = "default"
@@ -58,6 +57,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
     embedding_ = learnt("features.embedding.name")
     pooling_ = learnt("features.pooling")
     ngram_share_ = learnt("ngram_share")
+    _n_features_out = learnt("features.size")
 
     @property
     def columns_(self) -> dict[str, str] | None:
@@ -65,12 +65,48 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         columns = self._fitted.features.columns
         return {column.name: column.kind for column in columns.columns} if columns else None
 
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        validation_data: Any = None,
+        groups: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        keep_checkpoint: bool = False,
+        like: Self | None = None,
+    ) -> Self:
+        """Learn from texts and their labels, or for a regressor their scores.
+
+        Args:
+            X: Texts, or a table of texts, categories and numbers. Without `y`: a file or a pattern such
+                as "data/*.csv", (text, label) pairs, a `Data`, or a table with a column of labels.
+                Files, iterators and Dask's collections need not fit in memory. With `label_descriptions`
+                it may be empty, for a first model that is not calibrated.
+            y: Strings, numbers or booleans. Sets of them, or a matrix of 0 and 1, mean multi-label.
+            sample_weight: A weight for each row.
+            validation_data: (texts, labels), or a file, on which to choose the ridge and the n-grams'
+                share and to calibrate. It is not learnt from.
+            groups: A value for each row. Rows that share one, such as the phrases of a sentence, are held
+                out together.
+            checkpoint: A file in which to keep the work so far, and from which the same call resumes.
+            keep_checkpoint: Leave that file when the fit ends, to delete it yourself once the model is saved.
+            like: A fitted model whose embedding and reservoir to use. Classifiers can then be merged.
+
+        Returns the estimator. Raises `EchowellError` for a bad setting or row, naming it.
+        """
+        if like is not None and not (isinstance(like, TextEstimator) and kind_of(like) == kind_of(self)):
+            raise checks.refuse("like", like, f"a fitted {kind_of(self)}")
+        start = Start() if like is None else Start(like._fitted, like.schema_)
+        return self._fit(start, (X, y, sample_weight, groups), validation_data, checkpoint, keep_checkpoint)
+
     def transform(self, X: Any) -> Floats:
         """(texts, features): what `coef_` weighs. The n-grams, which have their own readout, are left out.
 
         Raises `EchowellError` for texts that `predict` would refuse, or a table too large for memory.
         """
-        features, texts = self._fitted.features, list(texts_of(X, self.schema_))
+        features, texts = self._fitted.features, list(inputs.texts_of(X, self.schema_))
         purpose = f"a table of {features.size:,} features for {len(texts):,} texts"
         limits.require_memory(4 * features.size * len(texts), purpose, "transform fewer at a time")
         with devices.using(self.device), _reading(texts) as advance:
@@ -81,13 +117,8 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         if is_path(X):
             texts = read(X, kind_of(self), labelled=y is None).stored()
         else:
-            texts = X if isinstance(X, Sized) else list(texts_of(X))
-        return self.fit(texts, y, **options).transform(texts)  # type: ignore[no-any-return]
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Names for the columns of `transform`, as scikit-learn's pipelines ask for them."""
-        prefix = type(self).__name__.lower()
-        return np.array([f"{prefix}{index}" for index in range(self._fitted.features.size)], object)
+            texts = X if isinstance(X, Sized) else list(inputs.texts_of(X))
+        return self.fit(texts, y, **options).transform(texts)
 
     def describe(self) -> dict[str, Any]:
         model, facts = self._fitted, super().describe()
@@ -110,48 +141,21 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
 
     def _readout(self) -> tuple[Floats, Floats, bool]:
         linear = self._fitted.linear
-        return linear.weights, linear.intercept, False
+        return linear.weights, linear.intercept, is_regressor(self)
 
     def _settings(self) -> TextSettings:
-        preset = PRESETS[checks.choice("preset", self.preset, PRESETS)]
-        if not checks.is_auto(self.embedding):
-            preset = preset._replace(embedding=self.embedding, layer=None, foreign=None)
-        bidirectional = checks.flag("bidirectional", self.bidirectional)
-        ngrams = checks.is_auto(self.ngrams) or checks.flag("ngrams", self.ngrams)
-        is_described = bool(getattr(self, "label_descriptions", None))
-        is_usual = is_described or (ngrams and checks.is_auto(self.pooling))
-        direct = is_usual if checks.is_auto(self.direct) else checks.flag("direct", self.direct)
-        pooling = "mean" if checks.is_auto(self.pooling) else self.pooling
-        return TextSettings(
-            embedding=preset.embedding,
-            foreign=preset.foreign,
-            layer=preset.layer if self.layer is None else self.layer,
-            precision=self.precision,
-            max_tokens=None if self.max_tokens is None else checks.whole("max_tokens", self.max_tokens),
-            reservoir=self.reservoir,
-            units=(preset.units_beside_direct if direct else preset.units) // (1 + bidirectional),
-            pooling=checks.choices("pooling", pooling, POOLINGS),
-            bidirectional=bidirectional,
-            direct=direct,
-            ngrams=ngrams,
-            ridge=given_ridge(self.ridge),
-            device=self.device,
-            seed=checks.seed(self.random_state),
-        )
+        return TextSettings(self, Start())
 
     def _fit(
-        self,
-        settings: TextSettings,
-        start: Start,
-        columns: tuple[Any, Any, Any, Any],
-        validation: Any = None,
-        path: str | os.PathLike[str] | None = None,
-        keep_checkpoint: bool = False,
+        self, start: Start, columns: Any, validation: Any = None, path: Any = None, keep: bool = False
     ) -> Self:
-        """`columns` are the texts, the labels, the weights and the groups."""
-        identity = self, settings.updatable, start.model, start.kept is not None
-        checkpoint = None if path is None else Checkpoint(path, *identity)
+        """`columns` are the texts, labels, weights and groups. `path` and `keep` are of the checkpoint."""
         X, y, weights, groups = columns
+        start = start._replace(matrix_width=inputs.indicator_width(y))
+        settings = TextSettings(self, start)
+        if settings.regression and (outputs := start.matrix_width):
+            raise EchowellError(f"y has {outputs} scores for each text: fit a TextRegressor for each of them")
+        checkpoint = None if path is None else Checkpoint(path, self, settings.updatable, start)
         classes, schema = self.classes_ if start.kept else None, start.schema or Schema(kind_of(self))
         with devices.using(self.device):
             if y is not None and (is_rows(X := checks.plain(X)) or hasattr(X, "iloc")):
@@ -167,7 +171,7 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
                 validation = inputs.validation_batches(validation, schema, classes)
             if start.model is None and (y is None or isinstance(X, Iterator)):
                 # A stream may be long and cannot be read again, so find any bad setting first.
-                _, start = settings.planned_features, start._replace(embedding=settings.open_embedding())
+                _ = settings.planned_features, settings.embedding
             if examples:
                 pieces = examples if start.forgets else examples.for_training(is_new=start.model is None)
                 batches = inputs.table_batches(pieces, classes, weights, groups)
@@ -175,25 +179,24 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
                 batches = inputs.open_batches(X, y, weights, groups, start.schema)
             self._model, self._statistics = fit_texts(settings, start, batches, validation, checkpoint)
         self._schema = _schema_after(start, examples) or _named_columns(self._model.schema, X, y)
-        if path is not None and not keep_checkpoint:
+        if path is not None and not keep:
             Path(path).unlink(missing_ok=True)
         return self
 
     def _scores(self, X: Any, beside: Integers = NONE) -> Floats:
         """The texts of an iterator or a file are held only a shard at a time."""
-        model, texts = self._fitted, texts_of(X, self.schema_)
+        model, texts = self._fitted, inputs.texts_of(X, self.schema_)
         listed = list(texts) if isinstance(X, Sized) else None
         with devices.using(self.device), _reading(listed) as advance:
             shards = ([text for (text,) in part] for part in bounded(zip(listed or texts)))
-            parts = [model.scores(shard, advance, beside) for shard in shards]
-        return np.concatenate([np.empty((0, len(model.linear.intercept) + len(beside))), *parts])
+            return np.concatenate([model.scores(shard, advance, beside) for shard in shards])
 
     def _one_text(self, text: Any) -> str:
         """A string, or for a model of a table one row: a dictionary, a Series or a frame."""
         if self.columns_ and not isinstance(text := checks.plain(text), str):
             row = text.where(text.notna(), None).to_dict() if getattr(text, "ndim", 0) == 1 else text
-            if len(rows := list(texts_of([row] if isinstance(row, Mapping) else row, self.schema_))) == 1:
-                return rows[0]
+            rows = list(inputs.texts_of([row] if isinstance(row, Mapping) else row, self.schema_))
+            text = rows[0] if len(rows) == 1 else text
         if not isinstance(text, str):
             raise checks.refuse("text", text, "one row of the table" if self.columns_ else "one string")
         return text
@@ -208,11 +211,10 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
             if (name := self.schema_.name("text") or "text") not in texts.columns:
                 raise EchowellError(f"the DataFrame has no column {name!r}: select the column of texts")
             texts = texts[name]
-        check_collection(texts)
-        function = constant(partial(getattr(self._for_workers(), method), **arguments))
-        if not hasattr(texts, "ndim"):
-            return texts.map_partitions(_for_bag, function)
-        return texts.map_partitions(_for_series, function, meta=("prediction", object))
+        cluster.check_collection(texts)
+        function = cluster.constant(partial(getattr(self._for_workers(), method), **arguments))
+        options = {"meta": ("prediction", object)} if hasattr(texts, "ndim") else {}
+        return texts.map_partitions(_for_partition, function, **options)
 
     def _for_workers(self) -> Self:
         """A copy without the statistics, which are most of an updatable model."""
@@ -221,10 +223,41 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
         return lean
 
 
+class TextRegressor(RegressorMixin, TextEstimator, Evaluated):  # type: ignore[misc]
+    """Gives each text a number, such as a rating. The settings are those of `TextClassifier`.
+
+    Attributes:
+        held_out_rmse_: The root mean squared error on the validation data, held-out groups or left-out rows.
+        ngram_share_: The n-grams' share of the predictions, from 0 to 1.
+        embedding_, reservoir_, pooling_, ridge_: The settings that were used.
+    """
+
+    def predict(self, X: Any) -> Any:
+        """A number for each text. It may lie a little beyond the range of the training scores."""
+        return self._on_dask("predict", X) if cluster.is_collection(X) else self._scores(X)[:, 0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², as in scikit-learn. Without `y`, the scores are the table's own."""
+        if examples := inputs.labelled_table(X, y, self.schema_):
+            X, y = examples.joined(announce=False)
+        return float(super().score(X, y, sample_weight))
+
+    def explain(self, text: Any) -> list[tuple[str, float]]:
+        """Each word or mark of the text, with its part of the prediction. The parts add up to it.
+
+        For a row of a table, each word has its column's name before it, as in "title: late".
+        """
+        return self._explain(self._one_text(text), np.ones(1))
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"held_out_rmse": self.held_out_rmse_}
+
+    held_out_rmse_ = learnt("outputs.held_out_rmse")
+
+
 def _reading(texts: list[str] | None) -> AbstractContextManager[Callable[[float], None]]:
-    if texts is None:
-        return progress.stage("Reading texts")
-    return progress.stage(f"Reading {len(texts):,} texts", characters(texts))
+    title = f"Reading {len(texts):,} texts" if texts else "Reading texts"
+    return progress.stage(title, characters(texts) if texts else None)
 
 
 def _learnt_columns(rows: Any, start: Start) -> Any:
@@ -266,11 +299,9 @@ def _named_columns(schema: Schema, X: Any, y: Any) -> Schema:
     return replace(schema, fields=tuple(fields)).with_label(y)
 
 
-def _for_bag(texts: Any, function: Callable[[Any], Any]) -> list[Any]:
-    with own_core():
+def _for_partition(texts: Any, function: Callable[[Any], Any]) -> Any:
+    """A list of results for a part of a Bag, and a Series for a part of a Series or a frame."""
+    with cluster.own_core():
         results = function(texts if getattr(texts, "ndim", 1) == 2 else list(texts))
-    return list(results.tolist() if hasattr(results, "tolist") else results)
-
-
-def _for_series(texts: Any, function: Callable[[Any], Any]) -> Any:
-    return pd.Series(_for_bag(texts, function), texts.index, object, "prediction")
+    results = results.tolist() if hasattr(results, "tolist") else results
+    return pd.Series(results, texts.index, object, "prediction") if hasattr(texts, "iloc") else results

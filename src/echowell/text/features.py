@@ -5,24 +5,83 @@ Only a table's categories and numbers are coded by what the first fit saw.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from echowell.arrays import Floats, Integers
 from echowell.core.stack import Stack
+from echowell.data.examples import Row, spelt
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.runtime import devices
-from echowell.text.columns import Columns, Row, spelt
-from echowell.text.direct_features import DirectFeatures
-from echowell.text.embeddings import Embedding, ngrams
+from echowell.text.columns import Columns
+from echowell.text.embeddings import Embedding, in_memory, ngrams, parts_of_means, unit_means
 
 # An encoder's vectors are held for only this much text at a time. A table's ids are far smaller, and a
 # GPU needs far more to be kept busy.
 BLOCK_CHARACTERS, LARGE_BLOCK_CHARACTERS = 60_000, 1_000_000
 # A text counts as at least this long, which bounds the texts in a block.
 LEAST_CHARACTERS = 30
+# The scales of a table's columns are measured on this many rows.
+SCALING_ROWS = 64
+
+
+@dataclass(frozen=True)
+class DirectFeatures:
+    """Features that come straight from a text's token vectors, beside the reservoir's.
+
+    For each layer that the embedding gives, they are the mean vector at unit length and, from an encoder,
+    each channel's maximum. The top layer's mean comes first: it is the text's sentence vector.
+    """
+
+    mix: Floats
+    """(layers,): each layer's weight in the sum that the reservoir reads."""
+    mean_scales: Floats
+    """(layers,)"""
+    max_scales: Floats
+    """(layers,), or empty for no maxima."""
+    max_centres: Floats
+    """(layers, width), or with no rows. Subtracted, so that a typical maximum adds nothing to a score."""
+
+    @property
+    def width(self) -> int:
+        return int(self.max_centres.shape[1])
+
+    @property
+    def size(self) -> int:
+        return self.width * (len(self.mean_scales) + len(self.max_scales))
+
+    def mixed(self, tokens: Batch) -> Batch:
+        """The reservoir's input. It stays on the device that the tokens are on."""
+        if len(self.mix) == 1:
+            return tokens
+        layers = tokens.values.reshape(len(tokens.values), -1, self.width)
+        first, *others = (layers[:, layer] * factor for layer, factor in enumerate(self.mix.tolist()))
+        return replace(tokens, values=sum(others, first))
+
+    def pooled(self, tokens: Batch) -> Floats:
+        """(texts, size)"""
+        tokens = replace(tokens, values=in_memory(tokens.values))
+        blocks: list[Floats] = [unit_means(tokens, self.width) * self.mean_scales[:, None]]
+        if len(self.max_scales):
+            maxima = np.array([own.max(axis=0) for own in tokens.split(tokens.values)])
+            blocks.append(self._scaled(maxima))
+        return np.concatenate(blocks, axis=1, dtype=np.float32).reshape(len(tokens), -1)
+
+    def by_step(self, tokens: Batch, weights: Floats) -> Floats:
+        """For one text, each token's part of `pooled(tokens) @ weights`."""
+        of_means, of_maxima = np.split(weights.reshape(-1, self.width), [len(self.mean_scales)])
+        parts: Floats = np.tensordot(parts_of_means(tokens, self.width), of_means * self.mean_scales[:, None])
+        if len(self.max_scales):
+            steps = in_memory(tokens.values)
+            credits = self._scaled(steps.max(axis=0)) * of_maxima
+            parts += np.bincount(steps.argmax(axis=0), credits.ravel(), len(steps))
+        return parts
+
+    def _scaled(self, maxima: Floats) -> Floats:
+        return (maxima.reshape(-1, *self.max_centres.shape) - self.max_centres) * self.max_scales[:, None]
 
 
 @dataclass(frozen=True)
@@ -57,6 +116,12 @@ class TextFeatures:
     def means(self) -> Integers:
         """The positions of the layers' mean vectors, the top layer's first. There may be none."""
         return np.arange(self.direct.width * len(self.direct.mix) if self.direct else 0)
+
+    def with_columns(self, rows: Sequence[str], labels: list[Any]) -> Self:
+        """The features for a table, given some thousands of its rows."""
+        columns = Columns.of(rows, labels, self.embedding.width)
+        table = replace(self, columns=columns).table(rows[:SCALING_ROWS], lambda _: None)
+        return replace(self, columns=columns.scaled(table))
 
     def cells(self, rows: Sequence[str]) -> Sequence[str]:
         """The texts of each row in turn. Without `columns`, a row is its text."""

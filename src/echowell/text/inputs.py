@@ -19,12 +19,13 @@ from echowell.errors import EchowellError
 from echowell.runtime import cluster
 from echowell.runtime.shards import InMemory, OnDisk, Shards
 from echowell.text.batch import TextBatch, bounded, hashes
-from echowell.text.tables import row_of, rows_of
+from echowell.text.columns import row_of, rows_of
 
 SETS = (set, frozenset, list, tuple, np.ndarray)
 NUMBERS = (int, float, np.number, np.bool_)
 MISSING = object()
 SPELT_SET = re.compile(r"[\[({](?:'.*'|\d+(?:,? \d+)+),?[\])}]")
+Rows = Iterator[tuple[Any, ...]]
 
 
 def is_files(X: Any) -> bool:
@@ -66,28 +67,26 @@ def indicator_width(y: Any) -> int | None:
     return int(y.shape[1]) if is_matrix else None
 
 
-def checked_rows(
-    X: Any, y: Any, sample_weight: Any, groups: Any, schema: Schema | None = None
-) -> Iterator[tuple[Any, ...]]:
+def _rows(X: Any, y: Any, sample_weight: Any, groups: Any, schema: Schema | None = None) -> Rows:
+    """Each row's text, label, weight and group."""
     X, y, sample_weight, groups = map(checks.plain, (X, y, sample_weight, groups))
+    if y is None and {"text", "label"} <= set(checks.column_names(X)):
+        X, y = X["text"], X["label"]
     if y is not None:
         pairs = _beside(zip(texts_of(X, schema)), labels_of(y), "label")
-    elif {"text", "label"} <= set(getattr(X, "columns", ())):
-        pairs = zip(texts_of(X["text"]), labels_of(X["label"]), strict=True)
     elif is_column(X) and not hasattr(X, "columns"):
         pairs = map(_checked_pair, count(), X)
     else:
         raise checks.refuse("labels", y, "given, unless X is a file, pairs, or a table of 'text' and 'label'")
-    if sample_weight is not None and isinstance(X, Sized) and not isinstance(sample_weight, Iterator):
-        sample_weight = checks.sample_weight(sample_weight, len(X))
-    if groups is not None and not is_column(groups):
-        raise checks.refuse("groups", groups, "a list with one value for each row")
+    for name, column in ("sample_weight", sample_weight), ("groups", groups):
+        if column is not None and not is_column(column):
+            raise checks.refuse(name, column, "a list with one value for each row")
     unweighted = ((*row, 1.0) for row in pairs)
-    rows = unweighted if sample_weight is None else _beside(pairs, sample_weight, "weight")
+    rows = unweighted if sample_weight is None else _beside(pairs, sample_weight, "sample_weight")
     return ((*row, None) for row in rows) if groups is None else _beside(rows, map(str, groups), "group")
 
 
-def _beside(rows: Iterator[Any], column: Iterable[Any], noun: str) -> Iterator[tuple[Any, ...]]:
+def _beside(rows: Iterator[Any], column: Iterable[Any], noun: str) -> Rows:
     """Each row with its value from one more column, which must be as long."""
     for at, pair in enumerate(zip_longest(rows, values := iter(column), fillvalue=MISSING)):
         if pair[0] is MISSING or pair[1] is MISSING:
@@ -103,9 +102,7 @@ def labels_of(y: Any) -> Iterator[Any]:
         matrix = csr_array(y if issparse(y) else checks.finite("labels", y), copy=True)
         matrix.eliminate_zeros()
         if (matrix.data != 1).any():
-            raise checks.refuse(
-                "labels", y, "one column, or a matrix of 0 and 1 with a column for each label"
-            )
+            raise checks.refuse("labels", y, "one column, or a matrix of 0 and 1 with a column for each tag")
         return (frozenset(row.tolist()) for row in np.split(matrix.indices, matrix.indptr[1:])[:-1])
     if not is_column(y):
         raise checks.refuse("labels", y, "a list with one label for each row")
@@ -154,7 +151,7 @@ def open_batches(
     """Columns stay in memory. Iterators are read once, and set aside on disk."""
     if cluster.is_collection(X):
         return _on_cluster(X, y, sample_weight, groups)
-    shards = _shards(checked_rows(X, y, sample_weight, groups, schema))
+    shards = map(_as_batch, bounded(_rows(X, y, sample_weight, groups, schema)))
     return InMemory(shards) if isinstance(X, Sized) else OnDisk(shards)
 
 
@@ -163,13 +160,13 @@ def table_batches(pieces: Iterable[Piece], classes: Array | None, *columns: Any)
     if any(column is not None for column in columns):
         raise EchowellError("sample_weight and groups go with texts and labels, not with a file")
 
-    def rows(piece: Piece) -> Iterator[tuple[Any, ...]]:
+    def rows(piece: Piece) -> Rows:
         labels = [frozenset(label) if isinstance(label, tuple) else label for label in piece.labels]
         labels = labels if classes is None else [like_classes(label, classes) for label in piece.labels]
         weights, groups = piece.weights or repeat(1.0), piece.groups or repeat(None)
         return zip(piece.inputs, labels, weights, groups, strict=False)
 
-    return OnDisk(_shards(chain.from_iterable(map(rows, pieces))))
+    return OnDisk(map(_as_batch, bounded(chain.from_iterable(map(rows, pieces)))))
 
 
 def validation_batches(validation: Any, schema: Schema, classes: Array | None) -> Shards[TextBatch]:
@@ -179,13 +176,6 @@ def validation_batches(validation: Any, schema: Schema, classes: Array | None) -
     if examples := labelled_table(X, y, schema):
         return table_batches(examples, classes)
     return open_batches(X, y, schema=schema if schema.fields else None)
-
-
-def _shards(rows: Iterable[tuple[Any, ...]]) -> Iterator[TextBatch]:
-    """At least one, even if there are no rows."""
-    parts = bounded(rows)
-    yield _as_batch(next(parts, []))
-    yield from map(_as_batch, parts)
 
 
 def _as_batch(rows: list[tuple[Any, ...]]) -> TextBatch:
@@ -209,15 +199,11 @@ def _on_cluster(*columns: Any) -> Shards[TextBatch]:
     return cluster.persisted(map(dask.delayed(_partition), *partitions))
 
 
-def _partition(X: Any, y: Any, sample_weight: Any, groups: Any) -> TextBatch:
-    # As an iterator, so that the weights of one partition may all be zero.
-    weights = None if sample_weight is None else iter(sample_weight)
-    batch = _as_batch(list(checked_rows(X, y, weights, groups)))
-    if spelt := next(
-        (own for own in batch.labels if isinstance(own, str) and SPELT_SET.fullmatch(own)), None
-    ):
+def _partition(*columns: Any) -> TextBatch:
+    batch = _as_batch(list(_rows(*columns)))
+    if spelt := [own for own in set(batch.labels) if isinstance(own, str) and SPELT_SET.fullmatch(own)]:
         raise EchowellError(
-            f"Dask has turned a set of labels into the string {spelt!r}: call "
+            f"Dask has turned a set of labels into the string {spelt[0]!r}: call "
             'dask.config.set({"dataframe.convert-string": False}) before making the DataFrame'
         )
     return batch

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from typing import Self, cast
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,8 +16,7 @@ from echowell.engine import Batch, Request
 from echowell.engine.poolings import shares_by_step
 from echowell.readout.linear import Linear
 from echowell.runtime import limits, threads
-from echowell.text.direct_features import TINY
-from echowell.text.embeddings import english_pieces, ngrams, words
+from echowell.text.embeddings import TINY, english_pieces, ngrams, words
 from echowell.text.embeddings.subwords import KNOWN_WORDS, WORD
 from echowell.text.features import TextFeatures
 
@@ -44,11 +43,6 @@ class NgramModel:
         vectors.data = self.scales[vectors.indices]
         lengths = np.sqrt(np.maximum(vectors.power(2).sum(axis=1), TINY))
         return np.asarray(vectors @ self.weights / lengths[:, None] + self.intercept)
-
-    def times(self, factors: Floats) -> Self:
-        """The model whose scores are multiplied by a factor for each class."""
-        weights = self.weights * factors.astype(np.float32)
-        return replace(self, weights=weights, intercept=self.intercept * factors)
 
 
 def columns_of(buckets: Integers, vocabulary: Integers) -> Integers:

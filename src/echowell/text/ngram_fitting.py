@@ -5,7 +5,8 @@ Each way gives the model of all rows, and scores for the held-out rows from mode
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
+from operator import add, iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +15,15 @@ from scipy.special import xlogy
 
 from echowell.arrays import NONE, Array, Floats, Integers
 from echowell.readout.algebra import solve_by_passes
-from echowell.readout.ridge import choose_ridge
-from echowell.readout.row_summary import Sample, Summary, class_counts
+from echowell.readout.row_summary import class_counts
 from echowell.runtime import progress
 from echowell.runtime.shards import Shards
-from echowell.text.direct_features import TINY
-from echowell.text.embeddings import ngrams
+from echowell.text.embeddings import TINY, ngrams
+from echowell.text.ledger import Split
 from echowell.text.model import NgramModel, restricted
 
-# The ridges to try, for rows of weight 1 and length 1; and the largest share of the rows in a fold.
-RIDGES, FOLD_SHARE = (0.5, 2.0), 0.2
+# The ridge, for rows of weight 1 and length 1; and the largest share of the rows in a fold.
+RIDGE, FOLD_SHARE = 0.5, 0.2
 # With more distinct n-grams than this, an n-gram that occurs only once is dropped as noise.
 FEW_NGRAMS = 30_000
 # The vocabulary is pruned to the commonest n-grams: so many, or fewer so that the weights fit.
@@ -32,17 +32,12 @@ MOST_NGRAMS, MOST_WEIGHTS = 2**19, 2**23
 IMAGINED_ROWS = 2.0
 # An n-gram's scale grows as this power of how much it tells about the class, from this floor.
 TELLING_POWER, LEAST_TELLING = 0.25, 0.02
+SHORTEST = 1e-6  # The squared length of a row that has no known n-gram.
 
-Solver = Callable[[float], NgramModel]
-LeftOut = tuple[int, int] | None
+LeftOut = tuple[int, int]
 """The least and the greatest hash of the training rows to leave out."""
-
-
-class Fold(NamedTuple):
-    """Some held-out rows, and the training rows to leave out when scoring them."""
-
-    scored: slice
-    left_out: LeftOut
+NO_ROWS: LeftOut = 1, 0
+Fitted = tuple[NgramModel, Floats]
 
 
 class Shard(NamedTuple):
@@ -57,59 +52,45 @@ class Shard(NamedTuple):
     """The buckets that come from numbers and addresses, if the batch has few n-grams."""
 
     def weights_without(self, left_out: LeftOut) -> Floats:
-        if left_out is None:
-            return self.weights
         return self.weights * ((self.keys < left_out[0]) | (self.keys > left_out[1]))
 
 
-def folds_of(sample: Sample, rows: int) -> list[Fold]:
-    """Folds for a sample that is itself among the rows."""
-    count = min(len(sample), math.ceil(len(sample) / (FOLD_SHARE * rows)))
-    parts = np.array_split(np.arange(len(sample)), count)
-    return [
-        Fold(slice(part[0], part[-1] + 1), (int(sample.keys[part[0]]), int(sample.keys[part[-1]])))
-        for part in parts
-    ]
-
-
 @progress.stage("Fitting n-grams")
-def by_ridge(
-    read: Callable[[], Shards[Shard]], held: Sample, folds: list[Fold], loss: Callable[[Floats], float]
-) -> tuple[NgramModel, Floats]:
-    """Ridge regression, tuned on the first fold of the `held` rows, whose scores `loss` judges."""
-    shards = read()
-    totals = _dense(shards.total(_frequencies, _add_frequencies, threaded=True))
-    are_few = np.count_nonzero(totals) <= FEW_NGRAMS
+def by_ridge(batches: Shards[Any], to_shard: Callable[[Any], Shard], split: Split, last_group: int) -> Fitted:
+    """Ridge regression. If the `split` holds out groups, their hashes go up to `last_group`."""
+    shards, held = batches.map(to_shard), split.held
+    totals = shards.total(_frequencies, add, threaded=True)
+    buckets, counts = totals.indices, totals.data
+    are_few = len(buckets) <= FEW_NGRAMS
     personal = shards.total(lambda own: own.personal, np.union1d) if are_few else NONE
-    totals[personal[totals[personal] == 1]] = 0
-    pairs = personal[totals[personal] == 2]  # Without a held-out row that has one, it would be dropped too.
-    vocabulary = commonest(totals, 1 if are_few else 2, held.targets.shape[1])
-    del totals
+    is_kept = (counts > 1) | (are_few and ~np.isin(buckets, personal))
+    vocabulary = commonest(buckets[is_kept], counts[is_kept], held.targets.shape[1])
+    # Without a held-out row that has one of these, it would occur once and be dropped too.
+    pairs = np.intersect1d(buckets[counts == 2], personal, assume_unique=True)
+    del totals, buckets, counts
     shards = shards.map(lambda own: own._replace(grams=restricted(own.grams, vocabulary)))
-    grams, scores = held.ngrams, np.empty_like(held.targets)
-    assert grams is not None
-
-    rows, left_out = folds[0]
-    solve = cache(_solver(shards, vocabulary, left_out, pairs if left_out else NONE))
-    ridge = choose_ridge(RIDGES, lambda ridge: loss(solve(ridge).scores(grams[rows]))).ridge
-    model = solve(ridge)
-    solve.cache_clear()
-    scores[rows] = model.scores(grams[rows])
-    for rows, own in folds[1:]:
-        scores[rows] = _solver(shards, vocabulary, own, pairs)(ridge).scores(grams[rows])
-    return model if left_out is None else _solver(shards, vocabulary, None, NONE)(ridge), scores
-
-
-def by_counts(
-    summary: Summary, unseen: Summary | None, held: Sample, folds: list[Fold]
-) -> tuple[NgramModel, Floats]:
-    """Naive Bayes. `unseen` is the summary without the held-out rows, unless they are its own sample."""
-    assert summary.counts is not None
+    final = _solved(shards, vocabulary, NO_ROWS, NONE)
     assert held.ngrams is not None
+    if not split.included:
+        unseen = final if split.rest is split.whole else _solved(shards, vocabulary, (0, last_group), pairs)
+        return final, unseen.scores(held.ngrams)
+    scores = np.empty_like(held.targets)
+    for rows in _folds(split):
+        left_out = int(held.keys[rows[0]]), int(held.keys[rows[-1]])
+        scores[rows] = _solved(shards, vocabulary, left_out, pairs).scores(held.ngrams[rows])
+    return final, scores
+
+
+def by_counts(split: Split) -> Fitted | None:
+    """Naive Bayes, if the rows' n-grams have been counted."""
+    summary, held = split.whole, split.held
+    if summary.counts is None or held.ngrams is None:
+        return None
     mean_weight, classes = summary.weight / summary.rows, held.targets.shape[1]
     totals = np.zeros(ngrams.BUCKETS, np.float32)
     np.add.at(totals, summary.counts.indices, summary.counts.data / np.float32(mean_weight))
-    vocabulary = commonest(totals, TINY, classes)
+    buckets = np.flatnonzero(totals >= TINY)
+    vocabulary = commonest(buckets, totals[buckets], classes)
 
     def model(counts: csr_array, less: csr_array | None = None) -> NgramModel:
         table = restricted(counts, vocabulary).toarray().T
@@ -119,16 +100,22 @@ def by_counts(
         scales, odds = evidence(table / mean_weight, summary.rows)
         return NgramModel(vocabulary, scales, odds, np.zeros(classes))
 
-    if unseen is not None:
-        return model(summary.counts), model(unseen.counts).scores(held.ngrams)
+    if not split.included:
+        return model(summary.counts), model(split.rest.counts).scores(held.ngrams)
     scores = np.empty_like(held.targets)
-    for rows, _ in folds:
+    for rows in _folds(split):
         own = class_counts(held.ngrams[rows], held.targets[rows], held.weights[rows])
         scores[rows] = model(summary.counts, less=own).scores(held.ngrams[rows])
     return model(summary.counts), scores
 
 
-def _solver(shards: Shards[Shard], vocabulary: Integers, left_out: LeftOut, ignored: Integers) -> Solver:
+def _folds(split: Split) -> list[Integers]:
+    """The held rows in runs, each of which is left out in turn."""
+    count = math.ceil(len(split.held) / (FOLD_SHARE * split.whole.distinct_texts))
+    return np.array_split(np.arange(len(split.held)), min(count, len(split.held)))
+
+
+def _solved(shards: Shards[Shard], vocabulary: Integers, left_out: LeftOut, ignored: Integers) -> NgramModel:
     total = partial(shards.total, add=_add, threaded=True)
     counts, target_sums, weight = total(partial(_counts, left_out))
     scales = np.where(np.isin(vocabulary, ignored), 0, evidence(counts, weight)[0])[:, None]
@@ -143,11 +130,8 @@ def _solver(shards: Shards[Shard], vocabulary: Integers, left_out: LeftOut, igno
         (product,) = total(partial(_product, left_out, np.hstack([scales * direction, squares])))
         return np.asarray(scales * product - sums * (mean @ direction))
 
-    def solve(ridge: float) -> NgramModel:
-        weights = solve_by_passes(gram_times, cross, ridge)
-        return NgramModel(vocabulary, scales[:, 0], weights, (target_mean - mean @ weights).astype(float))
-
-    return solve
+    weights = solve_by_passes(gram_times, cross, RIDGE)
+    return NgramModel(vocabulary, scales[:, 0], weights, (target_mean - mean @ weights).astype(float))
 
 
 def _counts(left_out: LeftOut, shard: Shard) -> list[Any]:
@@ -159,51 +143,30 @@ def _counts(left_out: LeftOut, shard: Shard) -> list[Any]:
 
 
 def _cross(left_out: LeftOut, squares: Floats, shard: Shard) -> list[Floats]:
-    factors = shard.weights_without(left_out)[:, None] * np.sqrt(_inverse(shard.grams @ squares))
+    factors = shard.weights_without(left_out)[:, None] / np.sqrt(np.maximum(shard.grams @ squares, SHORTEST))
     return [shard.grams.T @ (shard.targets.toarray() * factors), shard.grams.T @ factors]
 
 
 def _product(left_out: LeftOut, columns: Floats, shard: Shard) -> list[Floats]:
     rows, weights = shard.grams @ columns, shard.weights_without(left_out)[:, None]
-    return [shard.grams.T @ (rows[:, :-1] * (weights * _inverse(rows[:, -1:])))]
-
-
-def _inverse(values: Floats) -> Floats:
-    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+    return [shard.grams.T @ (rows[:, :-1] * (weights / np.maximum(rows[:, -1:], SHORTEST)))]
 
 
 def _add(total: list[Any], more: list[Any]) -> list[Any]:
-    for index, part in enumerate(more):
-        total[index] += part
-    return total
+    return list(map(iadd, total, more))
 
 
-def _frequencies(shard: Shard) -> Any:
-    return tuple(np.unique(shard.grams.indices, return_counts=True))
+def _frequencies(shard: Shard) -> csr_array:
+    """(1, buckets): how many rows have each n-gram."""
+    buckets, counts = np.unique(shard.grams.indices, return_counts=True)
+    starts = np.array([0, len(buckets)], np.int32)
+    return csr_array((counts.astype(np.int32), buckets, starts), (1, ngrams.BUCKETS))
 
 
-def _add_frequencies(total: Any, more: Any) -> Integers:
-    """Add shards' (buckets, counts) or earlier sums. A sum counts every bucket, so its size is fixed."""
-    dense = _dense(total)
-    buckets, counts = more if isinstance(more, tuple) else (slice(None), more)
-    dense[buckets] += counts
-    return dense
-
-
-def _dense(frequencies: Any) -> Integers:
-    if not isinstance(frequencies, tuple):
-        return np.asarray(frequencies)
-    return _add_frequencies(np.zeros(ngrams.BUCKETS, np.int32), frequencies)
-
-
-def commonest(totals: Floats | Integers, least: float, classes: int) -> Integers:
-    """The buckets whose `totals` reach `least`, or as many of the commonest as there is room for."""
+def commonest(buckets: Integers, totals: Array, classes: int) -> Integers:
+    """As many of the buckets with the greatest totals as there is room for, in rising order."""
     room = min(MOST_NGRAMS, MOST_WEIGHTS // classes)
-    # Raising the bar first keeps the sort small, however many buckets are in use.
-    while np.count_nonzero(totals >= max(1, 2 * least)) > room:
-        least = max(1, 2 * least)
-    buckets = np.flatnonzero(totals >= least).astype(np.int32)
-    return np.sort(buckets[np.argsort(-totals[buckets], kind="stable")[:room]])
+    return np.sort(buckets[np.argsort(-totals, kind="stable")[:room]]).astype(np.int32)
 
 
 def evidence(counts: Floats, rows: float) -> tuple[Floats, Floats]:

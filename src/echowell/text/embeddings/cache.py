@@ -72,8 +72,9 @@ class Cache:
 
         def look_up(database: sqlite3.Connection) -> None:
             for key in keys:
-                rows = database.execute("SELECT data FROM vectors WHERE key = ?", [key])
-                found.update((key, data) for (data,) in rows if _is_intact(data))
+                for (data,) in database.execute("SELECT data FROM vectors WHERE key = ?", [key]):
+                    if isinstance(data, bytes) and data == _sealed(data[CHECKSUM_BYTES:]):
+                        found[key] = data
 
         self._transact(look_up)
         missing = {key: window for key, window in zip(keys, windows, strict=True) if key not in found}
@@ -122,7 +123,3 @@ class Cache:
 def _sealed(data: bytes) -> bytes:
     """The data with its checksum in front. SQLite does not notice damage to what it stores."""
     return zlib.crc32(data).to_bytes(CHECKSUM_BYTES) + data
-
-
-def _is_intact(sealed: object) -> bool:
-    return isinstance(sealed, bytes) and sealed == _sealed(sealed[CHECKSUM_BYTES:])

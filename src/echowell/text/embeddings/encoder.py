@@ -1,17 +1,18 @@
 """A pretrained transformer encoder: a vector for each token, in its context."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
 from echowell.runtime import limits, threads
-from echowell.text.direct_features import in_memory
 from echowell.text.embeddings import cache
 from echowell.text.embeddings.hub import Pretrained
 from echowell.text.embeddings.subwords import Pieces
@@ -36,15 +37,49 @@ TYPICAL_TEXTS = (
 E5_NAME, E5_PREFIX = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?", re.I), "query: "
 
 
-class Runtime(Protocol):
-    """A loaded encoder."""
+class Runtime(ABC):
+    """A loaded encoder, which runs windows of like length together."""
 
     pieces: Pieces
     digests: tuple[str, ...]
     """The checksums that a saved model may hold for these files. A new model takes the first."""
+    batch_tokens: int
+    most_padding: float
+    """The tokens that a batch may waste. A GPU can afford any number; a CPU, what another call would cost."""
+    filler = 0
+    parallel = False
+
+    @abstractmethod
+    def run(self, ids: Integers, real: Booleans) -> Iterable[Any]:
+        """The vectors of each row of `ids`, whose other cells than the `real` ones are padding."""
 
     def encode(self, windows: list[Integers]) -> list[Any]:
         """Each window's vectors in float32: arrays, or tensors on the device in use."""
+        vectors: list[Any] = [None] * len(windows)
+        lengths = np.array([len(window) for window in windows])
+
+        def work(batch: list[int]) -> Iterator[None]:
+            real = np.arange(lengths[batch[0]]) < lengths[batch, None]
+            ids = np.full(real.shape, self.filler)
+            ids[real] = np.concatenate([windows[index] for index in batch])
+            for index, padded in zip(batch, self.run(ids, real), strict=True):
+                vectors[index] = padded[: lengths[index]]
+            yield
+
+        batches: list[list[int]] = []
+        longest = wasted = 0
+        for index in np.argsort(-lengths, kind="stable").tolist():
+            wasted += longest - lengths[index]
+            if (
+                not batches
+                or wasted > self.most_padding
+                or (len(batches[-1]) + 1) * longest > self.batch_tokens
+            ):
+                batches.append([])
+                longest, wasted = lengths[index], 0
+            batches[-1].append(index)
+        threads.work_through(batches, work, parallel=self.parallel)
+        return vectors
 
 
 @dataclass(frozen=True)
@@ -62,10 +97,6 @@ class Encoder(Pretrained[Runtime]):
     """Lower layers, counted from 1. In a token's vector, `width` numbers of each follow the top layer's."""
     prefix = ""
     """Words that the encoder reads at the start of every window. Each subclass has this as a field."""
-
-    @property
-    def origin(self) -> tuple[str, str | None]:
-        return self.name, self.revision
 
     def cache_key(self) -> str:
         """What the embedding cache files this encoder's vectors under.
@@ -88,17 +119,11 @@ class Encoder(Pretrained[Runtime]):
             vectors = runtime.encode(windows)
         else:
             vectors = disk.encoded(self.cache_key(), windows, lambda new: map(in_memory, runtime.encode(new)))
-        if isinstance(vectors[0], np.ndarray):
-            return Batch.of_lengths(np.concatenate(vectors), lengths)
-        import torch
-
-        return Batch.of_lengths(torch.cat(vectors), lengths)
+        concatenate = np.concatenate if isinstance(vectors[0], np.ndarray) else import_module("torch").cat
+        return Batch.of_lengths(concatenate(vectors), lengths)
 
     def starts(self, text: str, max_tokens: int | None) -> Integers:
         return self.loaded().pieces.with_prefix(self.prefix).starts(text, self.window, max_tokens)
-
-    def typical_vectors(self) -> Floats:
-        return in_memory(self.embed(TYPICAL_TEXTS).values)
 
 
 def middle_layers(depth: int) -> tuple[int, ...]:
@@ -111,46 +136,6 @@ def prefix_for(name: str) -> str:
     return E5_PREFIX if E5_NAME.fullmatch(Path(name).name) else ""
 
 
-def in_batches(
-    run: Callable[[list[Integers]], Sequence[Any]],
-    windows: list[Integers],
-    tokens: int,
-    padding: float,
-    *,
-    parallel: bool = False,
-) -> list[Any]:
-    """What `run` gives for each window, in order. It is called on batches of about `tokens` tokens.
-
-    Making a batch's windows equally long takes at most `padding` tokens. A GPU can afford any number. On a
-    CPU they are wasted work, and are worth only as much as one more call would cost.
-    """
-    vectors: dict[int, Any] = {}
-
-    def encode(batch: list[int]) -> Iterator[None]:
-        yield vectors.update(zip(batch, run([windows[index] for index in batch]), strict=True))
-
-    threads.work_through(list(_batches(windows, tokens, padding)), encode, parallel=parallel)
-    return [vectors[index] for index in range(len(windows))]
-
-
-def _batches(windows: list[Integers], tokens: int, padding: float) -> Iterator[list[int]]:
-    batch: list[int] = []
-    longest = wasted = 0
-    for index in sorted(range(len(windows)), key=lambda index: -len(windows[index])):
-        wasted += longest - len(windows[index])
-        if batch and (wasted > padding or (len(batch) + 1) * longest > tokens):
-            yield batch
-            batch = []
-        if not batch:
-            longest, wasted = len(windows[index]), 0
-        batch.append(index)
-    yield batch
-
-
-def padded(windows: list[Integers], filler: int) -> tuple[Integers, Booleans]:
-    """The windows as the rows of one array, and which of its cells are their own."""
-    lengths = np.array([len(window) for window in windows])
-    real = np.arange(lengths.max()) < lengths[:, None]
-    ids = np.full(real.shape, filler)
-    ids[real] = np.concatenate(windows)
-    return ids, real
+def in_memory(values: Floats) -> Floats:
+    """The values as an array. An encoder on a GPU gives a tensor."""
+    return values if isinstance(values, np.ndarray) else np.asarray(values.cpu())

@@ -127,15 +127,6 @@ def digest(*files: Path) -> str:
     return checksum.hexdigest()
 
 
-def check_unchanged(name: str, saved: str, *found: str) -> None:
-    """Raise an `EchowellError` unless the checksum that a model saved is in `found`."""
-    if saved not in found:
-        raise EchowellError(
-            f"the embedding {name} has changed since training, or is another one: its checksum differs. "
-            "Restore it, or train again"
-        )
-
-
 @dataclass(frozen=True)
 class Pretrained(ABC, Generic[Loaded]):
     """An embedding that is read from files. Wherever the files are found, their checksum must agree."""
@@ -144,9 +135,10 @@ class Pretrained(ABC, Generic[Loaded]):
     """The path of a copy of the files, which is read instead of the origin while it exists."""
 
     @property
-    @abstractmethod
     def origin(self) -> tuple[str, str | None]:
         """The id and revision, or the path and None, from which the embedding was read in training."""
+        fields = vars(self)
+        return fields.get("model") or fields["name"], fields.get("revision")
 
     @property
     def source(self) -> tuple[str, str | None]:
@@ -164,6 +156,13 @@ class Pretrained(ABC, Generic[Loaded]):
     @abstractmethod
     def bundled(self) -> tuple[Self, dict[str, bytes]]:
         """The embedding to save in a bundle, and the files that make a folder a copy of it."""
+
+    def _check_unchanged(self, saved: str, *found: str) -> None:
+        if saved not in found:
+            raise EchowellError(
+                f"the embedding {self.source[0]} has changed since training, or is another one: its "
+                "checksum differs. Restore it, or train again"
+            )
 
     def loaded(self) -> Loaded:
         if self.is_bundled:

@@ -16,17 +16,16 @@ from typing import Self
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
 from echowell.errors import EchowellError, failing_as
 from echowell.runtime import devices
 from echowell.text.embeddings import hub
-from echowell.text.embeddings.encoder import Encoder, in_batches, middle_layers, padded, prefix_for
+from echowell.text.embeddings.encoder import Encoder, Runtime, middle_layers, prefix_for
 from echowell.text.embeddings.subwords import Pieces
 from echowell.text.embeddings.torch_encoder import TorchEncoder
 
 FILES = CONFIG, TOKENIZER, GRAPH = "config.json", "tokenizer.json", "onnx/model.onnx"
-PROVIDERS = ["CPUExecutionProvider"]
 # The graph in 8 bits, as Optimum and as sentence-transformers name it.
 QUANTISED = "onnx/model_quantized.onnx", "onnx/model_quint8_avx2.onnx"
 # How a graph names a file of weights beside it, in protobuf: the key "location", and a string's length.
@@ -78,11 +77,13 @@ class OnnxEncoder(Encoder):
 
     def _open(self) -> "_Runtime":
         runtime = _runtime(*self.source, self.graph, self.middle)
-        hub.check_unchanged(self.source[0], self.digest, *runtime.digests)
+        self._check_unchanged(self.digest, *runtime.digests)
         return runtime
 
 
-class _Runtime:
+class _Runtime(Runtime):
+    parallel = True
+
     def __init__(
         self, middle: tuple[int, ...], config: Path, tokenizer: Path, model: Path, *weights: Path
     ) -> None:
@@ -96,31 +97,25 @@ class _Runtime:
         # It also leaves the session no threads, for which a forked child would wait for ever.
         options.intra_op_num_threads = 1
         with _with_layers(model, middle) as graph:
-            self.session = onnxruntime.InferenceSession(str(graph), options, providers=PROVIDERS)
-        # In 8 bits a batch is rounded as a whole, so a text's vectors would depend on the texts beside it.
-        self._middle, self._tokens = len(middle), 1 if f"onnx/{model.name}" in QUANTISED else BATCH_TOKENS
+            self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         if self.session.get_outputs()[0].name.endswith("logits"):
             raise ValueError("it gives a task's logits, not vectors; set layer, to run it in PyTorch instead")
+        self._middle, self._inputs = len(middle), [each.name for each in self.session.get_inputs()]
+        # In 8 bits a batch is rounded as a whole, so a text's vectors would depend on the texts beside it.
+        self.batch_tokens = 1 if f"onnx/{model.name}" in QUANTISED else BATCH_TOKENS
+        self.most_padding = PADDING_TOKENS if "attention_mask" in self._inputs else 0
         self.pieces = Pieces(Tokenizer.from_file(str(tokenizer)))
         self.positions = int(json.loads(config.read_bytes()).get("max_position_embeddings", WINDOW_TOKENS))
-        self.digests: tuple[str, ...] = (hub.digest(tokenizer, model, *weights),)
+        self.digests = (hub.digest(tokenizer, model, *weights),)
         if weights:  # Version 0.1 left them out of the checksum.
             self.digests += (hub.digest(tokenizer, model),)
         (probe,) = self.encode(self.pieces.windows(["a"], WINDOW_TOKENS, None)[0])
         self.width = probe.shape[1] // (1 + len(middle))
 
-    def encode(self, windows: list[Integers]) -> list[Floats]:
-        has_mask = any(wanted.name == "attention_mask" for wanted in self.session.get_inputs())
-        return in_batches(self._run, windows, self._tokens, PADDING_TOKENS * has_mask, parallel=True)
-
-    def _run(self, windows: list[Integers]) -> list[Floats]:
-        ids, real = padded(windows, 0)
-        marks = {"attention_mask": real.astype(ids.dtype), "token_type_ids": np.zeros_like(ids)}
-        offered = {"input_ids": ids, **marks}
-        feed = {wanted.name: offered[wanted.name] for wanted in self.session.get_inputs()}
-        top, *others = self.session.run(None, feed)
-        layers = np.concatenate([top, *others[len(others) - self._middle :]], axis=2, dtype=np.float32)
-        return [own[: len(window)] for own, window in zip(layers, windows, strict=True)]
+    def run(self, ids: Integers, real: Booleans) -> Floats:
+        offered = {"input_ids": ids, "attention_mask": real.astype(ids.dtype), "token_type_ids": 0 * ids}
+        top, *others = self.session.run(None, {name: offered[name] for name in self._inputs})
+        return np.concatenate([top, *others[len(others) - self._middle :]], axis=2, dtype=np.float32)
 
 
 def _quantised(name: str, revision: str | None) -> str:
@@ -135,7 +130,7 @@ def _middle(name: str, revision: str | None, graph: str) -> tuple[int, ...]:
     """The middle layers to read: none if the export names them strangely, or has external weights."""
     with failing_as(f"the embedding {name} is not a usable ONNX text encoder"):
         files = _files(name, revision, graph)
-        found = _layer_outputs(files[graph], files[graph].stat().st_mtime_ns)
+        _, found = _scanned(files[graph], files[graph].stat().st_mtime_ns)
         wanted = middle_layers(json.loads(files[CONFIG].read_bytes()).get("num_hidden_layers", len(found)))
     return wanted if found.keys() >= set(wanted) and len(files) == len(FILES) else ()
 
@@ -148,26 +143,18 @@ def _runtime(name: str, revision: str | None, graph: str, middle: tuple[int, ...
 
 def _files(name: str, revision: str | None, graph: str) -> dict[str, Path]:
     files = {filename: hub.fetch(name, filename, revision) for filename in (CONFIG, TOKENIZER, graph)}
-    weights = [f"onnx/{each}" for each in _external_files(files[graph], files[graph].stat().st_mtime_ns)]
+    weights, _ = _scanned(files[graph], files[graph].stat().st_mtime_ns)
     return files | {filename: hub.fetch(name, filename, revision) for filename in weights}
 
 
 @cache
-def _external_files(graph: Path, modified: int) -> list[str]:
-    """The files, such as model.onnx_data, in which a graph keeps its weights. `modified` renews the cache."""
+def _scanned(graph: Path, modified: int) -> tuple[list[str], dict[int, bytes]]:
+    """A graph's files of weights, and the name of each layer's output. `modified` renews the cache."""
     with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return sorted({name[: length[0]].decode() for length, name in EXTERNAL_FILE.findall(content)})
-
-
-@cache
-def _layer_outputs(graph: Path, modified: int) -> dict[int, str]:
-    """The name of each layer's output, from layer 1. `modified` renews the cache."""
-    with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return {
-            int(found[1]) + 1: found[0].decode()
-            for found in LAYER_OUTPUT.finditer(content)
-            if content[found.start() - 1] == len(found[0])  # It is a whole name: its length comes before it.
-        }
+        weights = {f"onnx/{name[: length[0]].decode()}" for length, name in EXTERNAL_FILE.findall(content)}
+        # A whole name has its length before it.
+        names = (own for own in LAYER_OUTPUT.finditer(content) if content[own.start() - 1] == len(own[0]))
+        return sorted(weights), {int(name[1]) + 1: name[0] for name in names}
 
 
 @contextmanager
@@ -180,16 +167,13 @@ def _with_layers(graph: Path, layers: Sequence[int]) -> Iterator[Path]:
     if not layers:
         yield graph
         return
-    names = _layer_outputs(graph, graph.stat().st_mtime_ns)
+    _, names = _scanned(graph, graph.stat().st_mtime_ns)
     with tempfile.TemporaryDirectory(prefix="echowell-") as folder:
         copy = shutil.copyfile(graph, Path(folder, graph.name))
         with copy.open("ab") as file:
             for layer in layers:
-                name = _field(NAME_FIELD, names[layer].encode())
-                file.write(_field(GRAPH_FIELD, _field(OUTPUT_FIELD, name)))
+                message = names[layer]
+                for number in NAME_FIELD, OUTPUT_FIELD, GRAPH_FIELD:  # Each has under 128 bytes.
+                    message = bytes([number << 3 | 2, len(message)]) + message
+                file.write(message)
         yield copy
-
-
-def _field(number: int, content: bytes) -> bytes:
-    """A protobuf field of under 128 bytes."""
-    return bytes([number << 3 | 2, len(content)]) + content

@@ -1,22 +1,20 @@
 """Any Hugging Face encoder, run by PyTorch: up to a chosen layer, in bfloat16, or on a GPU."""
 
+import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from echowell import checks
-from echowell.arrays import Integers
+from echowell.arrays import Booleans, Integers
 from echowell.errors import EchowellError, failing_as, require
-from echowell.runtime import devices, threads
-from echowell.runtime.unpacking import is_unpacked
-from echowell.text.embeddings.encoder import Encoder, in_batches, middle_layers, padded, prefix_for
-from echowell.text.embeddings.hub import check_unchanged, digest, fetch, locate, once_for_files
+from echowell.runtime import devices, threads, unpacking
+from echowell.text.embeddings.encoder import Encoder, Runtime, middle_layers, prefix_for
+from echowell.text.embeddings.hub import digest, fetch, locate, once_for_files
 from echowell.text.embeddings.subwords import Pieces
 
 PRECISIONS = ("float32", "bfloat16")
@@ -70,9 +68,9 @@ class TorchEncoder(Encoder):
         name, revision = self.source
         runtime = _runtime(name, revision, self.layer, self.precision)
         if self.source == self.origin or not (self.checksum or self.revision):
-            check_unchanged(name, self.digest, *runtime.digests)
+            self._check_unchanged(self.digest, *runtime.digests)
         elif self.checksum:
-            check_unchanged(name, self.checksum, runtime.checksum)
+            self._check_unchanged(self.checksum, runtime.checksum)
         else:
             raise EchowellError(
                 f"the model holds no checksum by which to know a copy of {self.name}: "
@@ -85,7 +83,7 @@ class TorchEncoder(Encoder):
         return runtime
 
 
-class _Runtime:
+class _Runtime(Runtime):
     def __init__(
         self, name: str, revision: str | None, layer: int | None, precision: str, device: Any
     ) -> None:
@@ -98,10 +96,9 @@ class _Runtime:
 
         def load(kind: Any, **options: Any) -> Any:
             options |= {"revision": revision, "trust_remote_code": False}
-            try:
+            with suppress(OSError, ValueError):
                 return kind.from_pretrained(name, local_files_only=True, **options)
-            except (OSError, ValueError):
-                return kind.from_pretrained(name, **options)
+            return kind.from_pretrained(name, **options)
 
         with quiet(transformers):
             config = load(transformers.AutoConfig)
@@ -110,7 +107,7 @@ class _Runtime:
                 config.num_hidden_layers = checks.whole("layer", layer, most=config.num_hidden_layers)
             is_t5, dtype = config.model_type in T5_FAMILY, getattr(self.torch, precision)
             kind = transformers.AutoModelForTextEncoding if is_t5 else transformers.AutoModel
-            no_pickle = {"use_safetensors": True} if is_unpacked(name) else {}
+            no_pickle = {"use_safetensors": True} if unpacking.is_unpacked(name) else {}
             model, report = load(kind, config=config, dtype=dtype, output_loading_info=True, **no_pickle)
             tokenizer = load_tokenizer(transformers, name, revision)
         # They would be drawn at random, and anew at every load.
@@ -119,14 +116,15 @@ class _Runtime:
         self.model = (model.get_encoder() if config.is_encoder_decoder else model).eval().to(device or "cpu")
         if device is None and precision == "float32":
             multiply_by_onednn(self.torch, self.model)
-        self.device, self.padding = device, tokenizer.pad_token_id or 0
+        self.device, self.filler = device, tokenizer.pad_token_id or 0
+        self.batch_tokens, self.most_padding = (GPU_BATCH_TOKENS, math.inf) if device else (BATCH_TOKENS, 0)
         self.pieces = Pieces(tokenizer.backend_tokenizer)
         positions = max(0, getattr(config, "max_position_embeddings", 0)) or WINDOW_TOKENS
         # RoBERTa and its kin number their positions from just after the padding's id.
         if (unused := getattr(getattr(model, "embeddings", None), "padding_idx", None)) is not None:
             positions -= unused + 1
         self.window = min(WINDOW_TOKENS, positions, tokenizer.model_max_length)
-        self.digests: tuple[str, ...] = (revision or digest(*_files(name, revision)),)
+        self.digests = (revision or digest(*_files(name, revision)),)
         self.files = _loaded_files(fetch(name, "config.json", revision).parent)
         self.checksum = digest(*self.files)
         self.depth: int = getattr(config, "num_hidden_layers", 1)
@@ -152,33 +150,24 @@ class _Runtime:
         self.model.set_submodule(names[ran[-1]], self.torch.nn.Identity())
         return ran[-1]
 
-    def encode(self, windows: list[Integers]) -> list[Any]:
-        tokens, padding = (BATCH_TOKENS, 0) if self.device is None else (GPU_BATCH_TOKENS, np.inf)
-        return in_batches(self._run, windows, tokens, padding)
+    def run(self, ids: Integers, real: Booleans) -> Iterable[Any]:
+        """A batch that does not fit in the GPU's memory is run in halves."""
+        with suppress(self.torch.OutOfMemoryError), self.torch.inference_mode():
+            return self._states(*(self.torch.as_tensor(each, device=self.device) for each in (ids, real)))
+        if not (half := len(ids) // 2):
+            raise EchowellError("the GPU has no memory left for the encoder: use device='cpu'")
+        return [*self.run(ids[:half], real[:half]), *self.run(ids[half:], real[half:])]
 
-    def _run(self, windows: list[Integers]) -> list[Any]:
-        """One batch's vectors. A batch that does not fit in the GPU's memory is run in halves."""
-        ids, real = padded(windows, self.padding)
-        lengths = real.sum(axis=1)
-        try:
-            with self.torch.inference_mode():
-                inputs, mask = (self.torch.as_tensor(each, device=self.device) for each in (ids, real))
-                outputs = self.model(
-                    input_ids=inputs, attention_mask=mask.long(), output_hidden_states=bool(self.middle)
-                )
-                top = outputs.last_hidden_state
-                layers = [top if self.final_norm is None else self.final_norm(top)]
-                layers += [outputs.hidden_states[layer] for layer in self.middle]
-                flat = self.torch.cat([states[mask].float() for states in layers], dim=1)
-        except self.torch.OutOfMemoryError:
-            if len(windows) == 1:
-                raise EchowellError("the GPU has no memory left for the encoder: use device='cpu'") from None
-        else:
-            if self.device is None:
-                return np.split(flat.numpy(), np.cumsum(lengths)[:-1])
-            return list(flat.split(lengths.tolist()))
-        # Outside the handler, whose traceback would hold on to the memory.
-        return self._run(windows[: len(windows) // 2]) + self._run(windows[len(windows) // 2 :])
+    def _states(self, ids: Any, real: Any) -> Iterable[Any]:
+        outputs = self.model(
+            input_ids=ids, attention_mask=real.long(), output_hidden_states=bool(self.middle)
+        )
+        top = outputs.last_hidden_state
+        layers = [top if self.final_norm is None else self.final_norm(top)]
+        states = self.torch.cat(
+            layers + [outputs.hidden_states[layer] for layer in self.middle], dim=2
+        ).float()
+        return list(states if self.device else states.numpy())
 
 
 def multiply_by_onednn(torch: Any, model: Any) -> None:

@@ -1,18 +1,26 @@
-"""Splitting a text into words, and the embedding that hashes them. Saved models depend on both."""
+"""Splitting a text into words, and their vectors: hashed, or from a file. Saved models depend on both."""
 
+import codecs
+import gzip
 import hashlib
 import re
+import shutil
 import unicodedata
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import pairwise
-from typing import ClassVar
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import IO, ClassVar, Self
 
 import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.engine import Batch
+from echowell.errors import EchowellError, failing_as
+from echowell.runtime import files, progress, unpacking
+from echowell.text.embeddings.hub import NoSuchFileError, Pretrained, digest, once_for_files
 
 # Chinese and Japanese put no spaces between words, so each of their characters is a token.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -20,6 +28,18 @@ UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 # For the hash embedding, every text begins with this token, so that even an empty text has a step.
 START = ""
+KEY_BYTES = 8
+CONVERTED = ("digest", "keys.npy", "order.npy", "vectors")
+# How files begin that are mistaken for word vectors.
+OTHER_FILES = {
+    (793712314).to_bytes(4, "little"): "it is a fastText model; give the .vec file that comes with it",
+    b"PK\x03\x04": "it is a zip archive; unpack it, and give one of its files",
+    codecs.BOM_UTF16_LE: "it is in UTF-16; save it as UTF-8",
+    codecs.BOM_UTF16_BE: "it is in UTF-16; save it as UTF-8",
+}
+LONGEST_LINE, LONGEST_WORD = 2**20, 4096
+NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+Entries = Iterator[tuple[bytes, Floats]]
 
 
 @cache
@@ -54,10 +74,6 @@ def starts(text: str, *, keep_case: bool = False) -> Integers:
     return np.array([tokens[owner].start() for owner in owners], np.int64)
 
 
-def tokenize(text: str, max_tokens: int | None = None) -> list[str]:
-    return [START, *split(text)[:max_tokens]]
-
-
 def numbered(texts: Iterable[list[str]]) -> tuple[list[str], list[int], Integers]:
     """The distinct tokens of these split texts, each text's length, and every token's index."""
     vocabulary: dict[str, int] = {}
@@ -74,7 +90,7 @@ class HashEmbedding:
     width: int = 256
 
     def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
-        vocabulary, lengths, ids = numbered(tokenize(text, max_tokens) for text in texts)
+        vocabulary, lengths, ids = numbered([START, *split(text)[:max_tokens]] for text in texts)
         digests = b"".join(
             hashlib.shake_128(token.encode(errors="replace")).digest(self.width // 8) for token in vocabulary
         )
@@ -84,5 +100,195 @@ class HashEmbedding:
     def starts(self, text: str, max_tokens: int | None) -> Integers:
         return np.append(-1, starts(text)[:max_tokens])
 
-    def typical_vectors(self) -> Floats:
-        return np.outer([1, -1], np.ones(self.width))
+
+@dataclass(frozen=True)
+class WordVectors(Pretrained["_Table"]):
+    """Vectors from a file, which is converted once and memory-mapped from then on.
+
+    A word is looked up as written, then in lower case. An unknown word, or an empty text, is zeros.
+    """
+
+    contextual: ClassVar[bool] = False
+    name: str
+    """The file's absolute path."""
+    digest: str
+    width: int
+
+    @classmethod
+    def open(cls, name: str) -> Self:
+        if not (path := Path(name).absolute()).is_file():
+            raise EchowellError(f"there is no file of word vectors {name}: check the path of the embedding")
+        table = once_for_files([path], _Table, path)
+        return cls(str(path), table.digest, table.vectors.shape[1])
+
+    def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Batch:
+        table = self.loaded()
+        tokens = (split(text, keep_case=True)[:max_tokens] or [""] for text in texts)
+        vocabulary, lengths, ids = numbered(tokens)
+        rows = table.rows(vocabulary)
+        return Batch.of_lengths(np.where(rows[:, None] >= 0, table.vectors[rows], 0), lengths, ids)
+
+    def starts(self, text: str, max_tokens: int | None) -> Integers:
+        found = starts(text, keep_case=True)[:max_tokens]
+        return found if len(found) else np.array([-1])
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        tokens = [token for text in texts for token in split(text, keep_case=True) if token.isalpha()]
+        return float((self.loaded().rows(tokens) < 0).mean()) if tokens else 0.0
+
+    def bundled(self) -> tuple[Self, dict[str, bytes]]:
+        """The vectors go as they were converted."""
+        folder = self.loaded().folder
+        return self, {name: (folder / name).read_bytes() for name in CONVERTED}
+
+    def _open(self) -> "_Table":
+        path = Path(self.source[0])
+        if path.is_dir() and not self.is_bundled:
+            path /= Path(self.name).name
+        if not (path.is_file() or self.is_bundled):
+            raise NoSuchFileError(f"the embedding {path} has gone since training")
+        table = once_for_files([path], _Table, path)
+        self._check_unchanged(self.digest, table.digest)
+        return table
+
+
+class _Table:
+    """The memory-mapped vectors. Words are found by their sorted hashes, so no vocabulary is loaded."""
+
+    def __init__(self, path: Path) -> None:
+        if unpacking.is_unpacked(str(path)):
+            with failing_as("the bundled vectors are not usable"):
+                self._map(path)
+            return
+        folder = _converted(path)
+        try:
+            self._map(folder)
+        except (FileNotFoundError, EOFError, ValueError):  # Part of the cache was cleared, or lost.
+            shutil.rmtree(folder, ignore_errors=True)
+            self._map(_converted(path))
+
+    def _map(self, folder: Path) -> None:
+        self.folder = folder
+        self.digest, width = (folder / "digest").read_text().split()
+        self.keys, self.order = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("keys", "order"))
+        self.vectors = np.memmap(folder / "vectors", np.float32, "r").reshape(len(self.keys), int(width))
+
+    def rows(self, tokens: list[str]) -> Integers:
+        """Each token's row, as written or else in lower case, or -1 if it is unknown."""
+        exact = self._find(tokens)
+        return np.where(exact >= 0, exact, self._find(map(str.lower, tokens)))
+
+    def _find(self, tokens: Iterable[str]) -> Integers:
+        keys = np.frombuffer(b"".join(_key(token.encode(errors="replace")) for token in tokens), "<u8")
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.order[places], -1)
+
+
+def _key(word: bytes) -> bytes:
+    return hashlib.blake2b(word, digest_size=KEY_BYTES).digest()
+
+
+def _converted(path: Path) -> Path:
+    """The cache's folder of this file's arrays, made if need be. Older versions' folders are deleted."""
+    status, stem = path.stat(), _key(bytes(path)).hex()
+    folder = files.cache_folder("vectors") / f"{stem}-{status.st_size}-{status.st_mtime_ns}"
+    if files.is_filled(folder):
+        return folder
+    hashes = bytearray()
+    with files.filling(folder) as made, progress.stage("Converting word vectors"):
+        with (made / "vectors").open("wb") as file:
+            for word, vector in read_vectors(path):
+                hashes += _key(word)
+                file.write(vector.tobytes())
+        keys = np.frombuffer(hashes, "<u8")
+        order = np.argsort(keys, kind="stable")  # Of a word that comes twice, the first is found.
+        np.save(made / "keys.npy", keys[order])
+        np.save(made / "order.npy", order)
+        (made / "digest").write_text(f"{digest(path)} {len(vector)}")
+    for outdated in set(folder.parent.glob(f"{stem}-*")) - {folder}:
+        shutil.rmtree(outdated, ignore_errors=True)
+    return folder
+
+
+def read_vectors(path: Path) -> Entries:
+    """Each word and its vector, in the file's order."""
+    with path.open("rb") as raw:
+        is_gzipped = raw.peek(2)[:2] == b"\x1f\x8b"
+        try:
+            yield from _entries(gzip.GzipFile(fileobj=raw) if is_gzipped else raw)  # type: ignore[arg-type]
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise EchowellError(f"{path}: the gzip data is damaged or cut short. Copy it again") from None
+        except ValueError as error:
+            raise EchowellError(f"cannot read word vectors from {path}: {error}") from None
+
+
+def _entries(file: IO[bytes]) -> Entries:
+    first = file.readline(LONGEST_LINE).removeprefix(codecs.BOM_UTF8)
+    for beginning, advice in OTHER_FILES.items():
+        if first.startswith(beginning):
+            raise ValueError(advice)
+    if not first:
+        raise ValueError("it is empty. Copy it again")
+    lines, fields = iter(lambda: file.readline(LONGEST_LINE), b""), first.split()
+    if len(fields) < 2:
+        raise ValueError("its first line is neither a word and its numbers nor a count and a width")
+    if not (len(fields) == 2 and all(map(bytes.isdigit, fields))):
+        yield from _text_entries(chain([first], lines), len(fields) - 1, first_line=1)
+        return
+    promised, width = map(int, fields)
+    if not 0 < width < LONGEST_LINE or not promised:
+        raise ValueError(f"its first line promises {promised} vectors of {width} numbers")
+    start = file.tell()
+    is_text = _is_text(file.read(LONGEST_WORD + 4 * width), width)
+    file.seek(start)
+    count = 0
+    for entry in _text_entries(lines, width, first_line=2) if is_text else _binary_entries(file, width):
+        count += 1
+        yield entry
+    if count != promised:
+        raise ValueError(f"its first line promises {promised:,} words, and it has {count:,}. Copy it again")
+
+
+def _is_text(beginning: bytes, width: int) -> bool:
+    """Whether the first vector is written as text, rather than as binary floats."""
+    vector = re.split(rb"[ \t]", beginning, maxsplit=1)[-1][: 4 * width]
+    return bool(re.match(rb"[-+.0-9eEnaif \t\r]+(\n[^\0-\x08\x0e-\x1f]*)?\Z", vector))
+
+
+def _text_entries(lines: Iterator[bytes], width: int, first_line: int) -> Entries:
+    for number, line in enumerate(lines, first_line):
+        if not (fields := line.split()):
+            continue
+        # A few of GloVe's words hold spaces, so the word is whatever comes before the numbers.
+        if len(fields) <= width or (len(fields) > width + 1 and NUMBER.fullmatch(fields[-width - 1])):
+            raise ValueError(
+                f"it is ragged: line {number} has {len(fields) - 1} numbers where {width} are expected. "
+                "Mend or delete that line"
+            )
+        try:
+            with np.errstate(over="ignore"):
+                vector = np.array(fields[-width:], np.float32)
+        except ValueError:
+            vector = np.full(width, np.nan, np.float32)
+        yield b" ".join(fields[:-width]), _finite(vector, f"line {number}")
+
+
+def _binary_entries(file: IO[bytes], width: int) -> Entries:
+    buffer, place, size = b"", 0, 4 * width
+    while True:
+        if len(buffer) - place < LONGEST_WORD + size:
+            buffer, place = buffer[place:] + file.read(LONGEST_LINE + size), 0
+        space = buffer.find(b" ", place, place + LONGEST_WORD)
+        if space < 0 and not buffer[place:].strip():
+            return
+        if space < 0 or len(buffer) <= space + size:
+            raise ValueError("it is cut short, or is not in word2vec's binary format. Copy it again")
+        word, place = buffer[place:space].strip(), space + 1 + size
+        vector = np.frombuffer(buffer, "<f4", width, space + 1)
+        yield word, _finite(vector, f"the vector of {word.decode(errors='replace')!r}")
+
+
+def _finite(vector: Floats, place: str) -> Floats:
+    if not np.isfinite(vector).all():
+        raise ValueError(f"{place} holds something other than finite numbers. Mend or delete it")
+    return vector
