@@ -22,10 +22,9 @@ if TYPE_CHECKING:
     from echowell.signals.anomalies.estimator import AnomalyDetector
     from echowell.signals.labels.estimator import ESNClassifier
     from echowell.signals.regression.estimator import ESNRegressor
-    from echowell.text.classifier import TextClassifier
+    from echowell.text.classifier import TextClassifier, merge
     from echowell.text.embeddings.cache import embedding_cache
-    from echowell.text.merging import merge
-    from echowell.text.regressor import TextRegressor
+    from echowell.text.estimator import TextRegressor
     from echowell.tuning.search import tune
 
 __version__ = "0.1.0"
@@ -73,10 +72,10 @@ _HOMES = {
     "SequenceRegressor": "sequences.estimator",
     "Reservoir": "reservoir.reservoir",
     "TextClassifier": "text.classifier",
-    "TextRegressor": "text.regressor",
+    "TextRegressor": "text.estimator",
     "embedding_cache": "text.embeddings.cache",
     "load": "core.saving",
-    "merge": "text.merging",
+    "merge": "text.classifier",
     "nvar_features": "reservoir.nvar",
     "tune": "tuning.search",
 }

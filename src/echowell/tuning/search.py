@@ -32,11 +32,11 @@ from echowell.runtime.cluster import connect, large_graphs, own_core
 from echowell.signals.anomalies.estimator import AnomalyDetector
 from echowell.signals.labels.estimator import ESNClassifier
 from echowell.signals.regression.estimator import ESNRegressor
-from echowell.text import near_copies
+from echowell.text.batch import groups_of_copies
 from echowell.text.classifier import TextClassifier
 from echowell.text.embeddings import cache
+from echowell.text.estimator import TextRegressor
 from echowell.text.inputs import is_files, labelled_table, open_batches
-from echowell.text.regressor import TextRegressor
 from echowell.tuning.journal import Entry, Journal
 from echowell.tuning.proposals import Options, Point, Space, propose, require_optuna, values_at
 from echowell.tuning.space import anchors_of, configured, given_space, open_space
@@ -233,9 +233,9 @@ def _with_near_copies(estimator: Any, X: Any, y: Any, options: dict[str, Any]) -
     is_settled = y is None or options.keys() & {"groups", "validation_data"}
     if is_settled or not isinstance(estimator, TextClassifier | TextRegressor):
         return options
-    if near_copies.groups_in(batches := open_batches(X, y)) is None:
+    if groups_of_copies(batches := open_batches(X, y)) is None:
         return options
-    groups = batches.total(lambda own: np.asarray(near_copies.grouped(own).groups).tolist(), add)
+    groups = batches.total(lambda own: own.copies.tolist(), add)
     return options | {"groups": groups}
 
 

@@ -25,8 +25,7 @@ from echowell.runtime import progress
 from echowell.runtime.files import write_atomically
 from echowell.studies.text import slides
 from echowell.studies.text.plan import Plan
-from echowell.text.direct_features import in_memory
-from echowell.text.embeddings import Embedding, cache, open_embedding
+from echowell.text.embeddings import Embedding, cache, in_memory, open_embedding
 
 # Raise this when a change to the library changes the results, so that older records are not reused.
 RECORD_VERSION = 1
