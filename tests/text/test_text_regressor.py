@@ -42,6 +42,13 @@ def test_an_explanation_adds_up_and_ranks_the_words():
     assert parts["superb"] > parts["the"] > parts["awful"]
 
 
+def test_it_can_take_the_features_of_another_regressor():
+    texts, scores = reviews(40)
+    first = small().fit(texts, scores)
+    second = small().set_params(random_state=1).fit(texts[:20], scores[:20], like=first)
+    np.testing.assert_array_equal(second.transform(texts), first.transform(texts))
+
+
 def test_a_constant_score_comes_back():
     np.testing.assert_allclose(small().fit(reviews(20)[0], [3.5] * 20).predict(["good", ""]), 3.5)
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, is_regressor
+from sklearn.base import RegressorMixin, is_regressor
 from sklearn.utils import TransformerTags
 
 from echowell import checks
@@ -37,7 +37,7 @@ from echowell.text.summarising import Checkpoint
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TextEstimator(ClassNamePrefixFeaturesOutMixin, PublicReadout, Estimator[TextModel]):  # type: ignore[misc]
+class TextEstimator(PublicReadout, Estimator[TextModel]):
     """`TextClassifier` explains the settings."""
 
     preset: str = "default"
@@ -57,7 +57,6 @@ class TextEstimator(ClassNamePrefixFeaturesOutMixin, PublicReadout, Estimator[Te
     embedding_ = learnt("features.embedding.name")
     pooling_ = learnt("features.pooling")
     ngram_share_ = learnt("ngram_share")
-    _n_features_out = learnt("features.size")
 
     @property
     def columns_(self) -> dict[str, str] | None:
@@ -119,6 +118,11 @@ class TextEstimator(ClassNamePrefixFeaturesOutMixin, PublicReadout, Estimator[Te
         else:
             texts = X if isinstance(X, Sized) else list(inputs.texts_of(X))
         return self.fit(texts, y, **options).transform(texts)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Names for the columns of `transform`, as scikit-learn's pipelines ask for them."""
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{index}" for index in range(self._fitted.features.size)], object)
 
     def describe(self) -> dict[str, Any]:
         model, facts = self._fitted, super().describe()

@@ -64,7 +64,7 @@ class DirectFeatures:
     def pooled(self, tokens: Batch) -> Floats:
         """(texts, size)"""
         tokens = replace(tokens, values=in_memory(tokens.values))
-        blocks: list[Floats] = [unit_means(tokens, self.width) * self.mean_scales[:, None]]
+        blocks: list[Floats] = [unit_means(tokens, self.width) * np.float32(self.mean_scales[:, None])]
         if len(self.max_scales):
             maxima = np.array([own.max(axis=0) for own in tokens.split(tokens.values)])
             blocks.append(self._scaled(maxima))

@@ -109,7 +109,7 @@ def _sums(tokens: Batch, width: int) -> tuple[Floats, Floats]:
     columns, ones = tokens.rows(np.arange(tokens.steps)), np.ones(tokens.steps, values.dtype)
     sums = csr_array((ones, columns, tokens.offsets), (len(tokens), len(values))) @ values
     sums = sums.reshape(len(tokens), -1, width)
-    return sums, np.maximum(np.linalg.norm(sums, axis=2, keepdims=True), TINY).astype(float)
+    return sums, np.maximum(np.linalg.norm(sums, axis=2, keepdims=True), TINY)
 
 
 def _is_exported(name: str) -> bool:
