@@ -50,32 +50,34 @@ nav:
       - tutorials/machine.md
       - tutorials/reservoir.md
   - Guides:
-      - tables.md
-      - text.md
-      - embeddings.md
-      - labelling.md
-      - series.md
-      - forecasting.md
-      - chaos.md
-      - sensors.md
-      - export.md
-      - reservoirs.md
-      - tuning.md
-      - deploying.md
-      - scaling.md
-      - gpu.md
-      - reservoirpy.md
+      - guides/text.md
+      - guides/labelling.md
+      - guides/embeddings.md
+      - guides/series.md
+      - guides/forecasting.md
+      - guides/sensors.md
+      - guides/export.md
+      - guides/reservoirs.md
+      - guides/reservoirpy.md
+      - guides/tables.md
+      - guides/tuning.md
+      - guides/deploying.md
+      - guides/scaling.md
+  - Methods:
+      - methods/text.md
+      - methods/series.md
+      - methods/forecasting.md
+      - architecture.md
+  - Results:
+      - results/reservoir.md
+      - results/text.md
+      - results/series.md
+      - results/forecasting.md
+      - results/speed.md
+      - results/memory.md
+      - results/text-study.md
   - Reference:
       - api.md
-      - Classes and functions: reference.md
-      - cli.md
       - files.md
-      - series-files.md
+      - server.md
       - model-file.md
-      - architecture.md
-  - Benchmarks:
-      - text-benchmarks.md
-      - series-benchmarks.md
-      - performance.md
-      - memory.md
-      - text-study.md

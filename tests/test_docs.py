@@ -9,7 +9,7 @@ from typer.main import get_command
 from echowell.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def name(page):
@@ -48,7 +48,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request, cli):
             cli("", *arguments)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/text.md", "docs/scaling.md", "docs/labelling.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/guides/text.md", "docs/guides/scaling.md", "docs/guides/labelling.md"]
+)
 def test_the_commands_run(page, cli, minilm):
     shutil.copytree(ROOT / "examples", "examples")
     Path("wrong.csv").write_text("".join(Path("examples/tickets.csv").read_text().splitlines(True)[:3]))

@@ -224,7 +224,8 @@ def test_the_commands_of_the_manual_run(cli):
     for name, frame in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         frame.to_csv(f"{name}.csv", index=False)
-    page = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    guides = Path(__file__).parents[2] / "docs" / "guides"
+    page = (guides / "series.md").read_text() + (guides / "sensors.md").read_text()
     for command in re.findall(r"^echowell ((?:train|evaluate|predict|detect) .*)", page, re.MULTILINE):
         run = cli(command + " --units 10" * command.startswith("train"))
         assert run.out or " -o " in command
