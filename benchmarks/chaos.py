@@ -1,4 +1,4 @@
-"""The forecaster on chaotic systems, beside context parroting. docs/chaos.md has the protocols.
+"""The forecaster on chaotic systems, beside context parroting. docs/results/forecasting.md has the protocols.
 
 python benchmarks/chaos.py chaos.npz
 """

@@ -3,7 +3,7 @@
 make bench-classify                                             # Accuracy, on every set.
 make bench-classify ARGS="--peers --sets GunPoint OSULeaf"      # Times too, beside aeon's.
 
-An interrupted run goes on from the results in --out. docs/series-benchmarks.md has the protocol.
+An interrupted run goes on from the results in --out. docs/results/series.md has the protocol.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 make bench-few                                                          # All but SetFit.
 make bench-few ARGS="--methods default setfit --sets sst5 --draws 1"
 
-An interrupted run goes on from the results in --out. docs/text-benchmarks.md has the protocol.
+An interrupted run goes on from the results in --out. docs/results/text.md has the protocol.
 """
 
 import argparse

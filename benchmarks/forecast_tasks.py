@@ -5,7 +5,7 @@ python benchmarks/forecast_tasks.py FOLDER --earlier         # The same, on the 
 python benchmarks/forecast_tasks.py FOLDER --parts planner   # Totals, and WAPE beside mlforecast's LightGBM.
 python benchmarks/forecast_tasks.py FOLDER --parts speed     # Beside Chronos-2, which it downloads.
 
-docs/series-benchmarks.md has the protocols.
+docs/results/forecasting.md has the protocols.
 """
 
 import argparse

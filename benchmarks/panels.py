@@ -3,7 +3,7 @@
 make bench-panels                           # Errors and coverage.
 make bench-panels ARGS="--parts time"       # Beside AutoETS, and on 100,000 series.
 
-docs/series-benchmarks.md has the protocols.
+docs/results/forecasting.md has the protocols.
 """
 
 import argparse

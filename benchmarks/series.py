@@ -1,4 +1,4 @@
-"""The forecaster on single long series, beside ReservoirPy. docs/series-benchmarks.md has the protocols.
+"""The forecaster on single long series, beside ReservoirPy. docs/results/forecasting.md has the protocols.
 
 make bench-series
 """

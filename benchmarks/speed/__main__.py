@@ -1,4 +1,4 @@
-"""Times echowell beside other reservoir libraries. docs/performance.md describes the method."""
+"""Times echowell beside other reservoir libraries. docs/results/speed.md describes the method."""
 
 import argparse
 import json

@@ -1,6 +1,6 @@
 """The experiments by name: the report's 19, its side claims, and settings for any length.
 
-docs/memory.md lists where the report's experiments depart from the printed text, and why.
+docs/results/memory.md lists where the report's experiments depart from the printed text, and why.
 """
 
 import difflib
@@ -169,7 +169,7 @@ REPORT = (
 
 
 def long_experiment(task: str, length: int) -> Experiment:
-    """Settings for any length T, by the rule that docs/memory.md explains.
+    """Settings for any length T, by the rule that docs/results/memory.md explains.
 
     To give one answer at the end, integrate: a leak of order 1/T makes the whole run one time constant.
     To replay a pattern, oscillate: tanh damps an amplitude A by A²/3 a step, so A must fall as 1/√T.
