@@ -1,6 +1,19 @@
 """How `echowell train --preset fast` grows with the rows, and whether files and Dask cost accuracy.
 
 The short texts are spliced from AG News. The accuracy is on its test set.
+
+The manual's estimate for 100 million texts is arithmetic, not a measurement. It takes texts of 75 characters
+and 20 tokens, which make 7,500 shards; the default preset, with about 4,000 features; and a core that does
+50 billion operations a second.
+
+    embedding   21 million operations a token                              230 core-hours
+    reservoir   788 operations a unit and token                             18 core-hours
+    sums        the square of the features, in float64 at half the speed    18 core-hours
+
+With the handling of the text, that is about 300 core-hours. Each shard's sums take 160 MB, so up to 1.2 TB
+crosses the network; larger partitions cut that. The n-grams set aside about 90 GB, and their fit scans 40 GB
+about 50 times. An updatable model only counts its n-grams, and needs no such scans. The preset "fast" needs
+under a core-hour each for the reservoir and the sums, so it is bound by handling the text.
 """
 
 import argparse

@@ -1,6 +1,11 @@
-"""The forecaster on single long series, beside ReservoirPy. docs/results/forecasting.md has the protocols.
+"""The forecaster on single long series, beside ReservoirPy. docs/results/forecasting.md has the figures.
 
 make bench-series
+
+Sunspots are fitted on 2,400 months, and scored at step 12 from 409 origins. ETTh1's 7 standardised columns
+are fitted on 8,640 rows, and scored over 96 steps from 2,785 origins, starting at row 11,520. ReservoirPy has
+500 units and the best of 16 settings on the last fifth of the training series. Its figures are medians of
+3 seeds.
 """
 
 import argparse
