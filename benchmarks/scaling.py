@@ -12,8 +12,8 @@ and 20 tokens, which make 7,500 shards; the default preset, with about 4,000 fea
 
 With the handling of the text, that is about 300 core-hours. Each shard's sums take 160 MB, so up to 1.2 TB
 crosses the network; larger partitions cut that. The n-grams set aside about 90 GB, and their fit scans 40 GB
-some tens of times. An updatable model only counts its n-grams, and needs no such scans. The preset "fast" needs
-under a core-hour each for the reservoir and the sums, so it is bound by handling the text.
+some tens of times. An updatable model only counts its n-grams, and needs no such scans. The preset "fast"
+needs under a core-hour each for the reservoir and the sums, so it is bound by handling the text.
 """
 
 import argparse
