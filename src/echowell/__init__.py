@@ -57,9 +57,9 @@ if TYPE_CHECKING:
     from echowell.signals.labels.estimator import ESNClassifier as ESNClassifier
     from echowell.signals.regression.estimator import ESNRegressor as ESNRegressor
     from echowell.text.classifier import TextClassifier as TextClassifier
+    from echowell.text.classifier import merge as merge
     from echowell.text.embeddings.cache import embedding_cache as embedding_cache
-    from echowell.text.merging import merge as merge
-    from echowell.text.regressor import TextRegressor as TextRegressor
+    from echowell.text.estimator import TextRegressor as TextRegressor
     from echowell.tuning.search import tune as tune
 else:
     __all__ = sorted([*_HOMES, *_MODULES])

@@ -150,7 +150,9 @@ class TextSettings:
             defaults = {"units": self.units, "input_scaling": _input_scaling(embedding, mixed(typical))}
             is_plastic = any(layer.plasticity for layer in templates(self.reservoir))
             sample = embedding.embed(texts[:PLASTICITY_TEXTS]) if is_plastic else typical
-            stack = draw_stack(self.reservoir, mixed(sample), self.seed, **defaults, "topology": TOPOLOGY, **RESERVOIR)
+            stack = draw_stack(
+                self.reservoir, mixed(sample), self.seed, **defaults, topology=TOPOLOGY, **RESERVOIR
+            )
             drawn = TextFeatures(embedding, stack, self.pooling, self.bidirectional, self.max_tokens, direct)
             return replace(drawn, direct=_scaled(drawn, direct, typical)) if direct else drawn
 
