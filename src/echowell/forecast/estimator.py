@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +12,14 @@ from echowell.core.estimator import Estimator, given_ridge, learnt
 from echowell.core.settings import ReservoirSetting
 from echowell.data.schema import Schema
 from echowell.forecast import evaluation
+from echowell.forecast.answers import Forecasts, Question, forecasts, interval, levels_of
 from echowell.forecast.evaluation import Backtest
-from echowell.forecast.fit import ForecastSettings, fit_forecaster
-from echowell.forecast.lags.design import MODES
-from echowell.forecast.lags.search import LagSettings
-from echowell.forecast.marks import holidays_of
+from echowell.forecast.fit import fit_forecaster
+from echowell.forecast.inputs import holidays_of
+from echowell.forecast.lags.head import MODES
+from echowell.forecast.lags.search import Settings
 from echowell.forecast.model import ForecastModel
-from echowell.forecast.panel import Panel, read_panel
-from echowell.forecast.results import Forecasts, Question, forecasts, interval, levels_of
+from echowell.forecast.panel import Panel, Wanted, read_panel
 from echowell.forecast.smoothers.head import LONGEST_SEASON
 from echowell.runtime import devices
 
@@ -42,11 +43,11 @@ class Forecaster(Estimator[ForecastModel]):
             them from the dates, or else from the data. Given one season, a longer weekly or yearly one is
             tried too.
         holidays: A country or region whose public holidays matter, such as "DE" or "DE-BY".
-        past_inputs: The names or places of inputs that are not known in advance. An input that is blank
-            at the coming steps, while others are filled in, is one without being named.
-        absent: "zero" or "unknown": what a date without a row stands for. "auto" refuses a doubtful table.
-        nonnegative: Keep forecasts and intervals at or above zero. "auto" does so where the history is,
-            but for a few lone returns.
+        past_inputs: The names or places of inputs that are not known in advance. You need not name an
+            input that is blank at the coming steps while the others are filled in.
+        absent: "zero" or "unknown": what a date without a row stands for. "auto" refuses it if in doubt.
+        nonnegative: Keep forecasts and intervals at or above zero. "auto" does so for a series that has
+            never been below zero, apart from a few returned items.
         mode: "direct" has a readout for each step ahead; "closed_loop" forecasts one step and feeds it back.
         reservoir: A `Reservoir`, a list of them for a deep stack, or "passthrough" for lags alone.
             "auto" uses one if it helps.
@@ -66,7 +67,7 @@ class Forecaster(Estimator[ForecastModel]):
         shares_: For "smoothers", "memories" and "lags", how much that head counts in each channel.
         n_inputs_: How many values are known in advance at each step.
         has_intervals_: Whether the training series was long enough to measure errors on.
-        lags_: As `mode_` and the others, what the setting came to. It is 0 if the lags were left out.
+        lags_: The number of lags in use, or 0 for none. `mode_`, `detrend_` and so on show the other choices.
     """
 
     horizon: int = 1
@@ -97,7 +98,7 @@ class Forecaster(Estimator[ForecastModel]):
         Missing values and dates are unknown steps, and draw one warning. Other faults raise `EchowellError`.
         """
         settings = self._settings()
-        panel = self._panel(series, inputs, settings.lags.horizon)
+        panel = self._panel(series, inputs, settings.horizon)
         with devices.using(self.device):
             model = fit_forecaster(settings, panel)
         absent = None if checks.is_auto(self.absent) else replace(model.schema, absent=self.absent)
@@ -107,23 +108,25 @@ class Forecaster(Estimator[ForecastModel]):
     def forecast(self, history: Any = None, inputs: Any = None, *, horizon: int | None = None) -> Any:
         """The expected value of each coming step, in the layout in which the series came.
 
-        It follows the training series, or else `history`. A history whose ids and dates go on from the
-        training series is appended to them. `inputs` are those of the steps to forecast; with a history,
-        those of the history and then those. `horizon` may be shorter or longer than the model's own.
+        It continues `history` if one is given, and else the training series. A history whose ids and dates
+        go on from the training series is appended to them. `inputs` cover the steps to forecast, and also
+        the history if there is one. `horizon` may be shorter or longer than the model's own.
         """
-        return self._laid_out(Question(history, inputs, horizon))[0]
+        found = self._forecasts(Question(history, inputs, horizon))
+        return found.layout.to_user_format(found.values[0])
 
     def forecast_interval(
         self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None, horizon: int | None = None
     ) -> tuple[Any, ...]:
         """Lower and upper limits, each laid out like `forecast`."""
-        return self._laid_out(Question(history, inputs, horizon, interval(coverage)))[1:]
+        return self.forecast_with_interval(coverage, history=history, inputs=inputs, horizon=horizon)[1:]
 
     def forecast_with_interval(
         self, coverage: float = 0.9, *, history: Any = None, inputs: Any = None, horizon: int | None = None
     ) -> tuple[Any, ...]:
-        """The forecast, its lower limits and its upper limits, for the work of one call."""
-        return self._laid_out(Question(history, inputs, horizon, interval(coverage)))
+        """The forecast, its lower limits and its upper limits. It is faster than two separate calls."""
+        found = self._forecasts(Question(history, inputs, horizon, interval(coverage)))
+        return tuple(map(found.layout.to_user_format, found.values))
 
     def forecast_quantiles(
         self,
@@ -167,17 +170,15 @@ class Forecaster(Estimator[ForecastModel]):
         Returns "predictions", and with a `coverage` "lower" and "upper". Each is (series, horizon), with a
         last axis if there are several channels. Series that have them also get "ids" and "dates", as text.
         """
-        layout, _, parts, _ = self._forecasts(
-            Question(history, inputs, horizon, () if coverage is None else interval(coverage))
-        )
+        levels = () if coverage is None else interval(coverage)
+        layout, _, parts, _ = self._forecasts(Question(history, inputs, horizon, levels))
         parts = parts[..., 0] if parts.shape[3] == 1 else parts
         found: dict[str, Any] = dict(zip(("predictions", "lower", "upper"), parts, strict=False))
         if layout.keys:
             found["ids"] = list(map(str, layout.keys))
         if layout.axes:
-            found["dates"] = np.reshape(
-                layout.times(*np.indices(parts.shape[1:3]).reshape(2, -1)).astype(str), parts.shape[1:3]
-            )
+            times = layout.times(*np.indices(parts.shape[1:3]).reshape(2, -1))
+            found["dates"] = np.reshape(times.astype(str), parts.shape[1:3])
         return found
 
     def backtest(
@@ -189,16 +190,16 @@ class Forecaster(Estimator[ForecastModel]):
         stride: int = 1,
         coverage: float = 0.9,
     ) -> Backtest:
-        """Forecast from origin after origin of each series, from what came before each, without refitting.
+        """Forecast each series from many origins, using only the data before each, without refitting.
 
-        `start` is the first step to forecast. By default each series is a training series followed by later
-        data, where the backtest begins. A `start` inside the training data draws a warning.
+        `start` is the first step to forecast. By default each series must begin with its training data, and
+        the backtest starts after that. A `start` inside the training data draws a warning.
         """
         start = None if start is None else checks.whole("start", start)
         stride = checks.whole("stride", stride)
-        panel = read_panel("series", series, inputs, self._fitted.horizon, self._fitted, self.schema_)
+        panel = read_panel("series", series, inputs, Wanted(self._fitted.horizon, self.schema_, self._fitted))
         with devices.using(self.device):
-            return evaluation.backtest(self._fitted, panel, start, stride, interval(coverage))
+            return evaluation.backtest(self._fitted, panel, start, stride, coverage)
 
     def cross_validate(
         self,
@@ -225,22 +226,20 @@ class Forecaster(Estimator[ForecastModel]):
         above 0 if forecasts were too high), the two MASEs, and `coverage`.
         """
         settings, windows = self._settings(), checks.whole("windows", windows)
-        stride = settings.lags.horizon if stride is None else checks.whole("stride", stride)
-        panel = self._panel(series, inputs, settings.lags.horizon)
+        stride = settings.horizon if stride is None else checks.whole("stride", stride)
+        panel = self._panel(series, inputs, settings.horizon)
         with devices.using(self.device):
-            table = evaluation.cross_validate(settings, panel, windows, stride, interval(coverage))
-        return panel.layout.forms[0].native(
-            evaluation.scores(table) if checks.flag("by_series", by_series) else table
-        )
+            table = evaluation.cross_validate(settings, panel, windows, stride, coverage)
+        table = evaluation.scores(table) if checks.flag("by_series", by_series) else table
+        return panel.layout.forms[0].native(table)
 
     def describe(self) -> dict[str, Any]:
         """The settings in use, with what each "auto" came to, and each head's mean share."""
         facts, model = super().describe(), self._fitted
         facts["nonnegative"] = bool((model.ending.limits[0] >= 0).all())
         facts["absent"] = self.schema_.absent or "unknown"
-        facts["past_inputs"] = (
-            [(model.input_names or range(at + 1))[at] for at in model.inputs.past] if model.inputs else []
-        )
+        past = model.inputs.past if model.inputs else ()
+        facts["past_inputs"] = [model.input_names[at] if model.input_names else at for at in past]
         return facts | {f"share_of_{head}": float(each.mean()) for head, each in self.shares_.items()}
 
     @property
@@ -263,46 +262,42 @@ class Forecaster(Estimator[ForecastModel]):
     jitter_ = learnt("plan.jitter")
     _stack_path = "stack"
 
-    def _settings(self) -> ForecastSettings:
-        def unless_auto(name: str, check: Callable[..., Any], *limits: Any) -> Any:
-            return None if checks.is_auto(value := getattr(self, name)) else check(name, value, *limits)
-
-        lags = LagSettings(
+    def _settings(self) -> Settings:
+        if self.holidays is not None:
+            holidays_of(str(self.holidays))
+        given = {}
+        for name, check in CHECKS.items():
+            if not checks.is_auto(value := getattr(self, name)):
+                given[name] = check(name, value)
+        return Settings(
             horizon=checks.whole("horizon", self.horizon),
-            mode=unless_auto("mode", checks.choice, ("auto", *MODES)),
+            holidays=self.holidays,
             reservoir=self.reservoir,
-            lags=unless_auto("lags", checks.whole),
             degree=checks.whole("degree", self.degree),
-            detrend=unless_auto("detrend", checks.flag),
-            shared=unless_auto("shared", checks.flag),
-            square_root=unless_auto("square_root", checks.flag),
-            jitter=unless_auto("jitter", checks.number),
             standardize=checks.flag("standardize", self.standardize),
             ridge=given_ridge(self.ridge),
             seed=checks.seed(self.random_state),
+            given=given,
         )
-        nonnegative = unless_auto("nonnegative", checks.flag)
-        season = unless_auto("season", _season)
-        if self.holidays is not None:
-            holidays_of(str(self.holidays))
-        return ForecastSettings(lags, season, "auto" if nonnegative is None else nonnegative, self.holidays)
 
     def _panel(self, series: Any, inputs: Any, horizon: int) -> Panel:
         absent = checks.choice("absent", self.absent, ("auto", "zero", "unknown"))
         past = [self.past_inputs] if isinstance(self.past_inputs, str | int) else list(self.past_inputs or ())
         schema = Schema("Forecaster", absent=None if absent == "auto" else absent)
-        return read_panel("series", series, inputs, horizon, None, schema, past)
+        return read_panel("series", series, inputs, Wanted(horizon, schema, past=past))
 
     def _forecasts(self, question: Question) -> Forecasts:
         with devices.using(self.device):
             return forecasts(self._fitted, self.schema_, question)
-
-    def _laid_out(self, question: Question) -> tuple[Any, ...]:
-        found = self._forecasts(question)
-        return tuple(map(found.layout.to_user_format, found.values))
 
 
 def _season(name: str, season: Any) -> int | tuple[int, ...]:
     if isinstance(season, list | tuple):
         return tuple(checks.whole(name, each, most=LONGEST_SEASON) for each in season)
     return checks.whole(name, season, most=LONGEST_SEASON)
+
+
+# The check of each setting that may be "auto".
+CHECKS: dict[str, Callable[..., Any]] = {"season": _season, "lags": checks.whole, "jitter": checks.number}
+CHECKS |= dict.fromkeys(["nonnegative", "detrend", "shared", "square_root"], checks.flag)
+CHECKS["mode"] = partial(checks.choice, options=("auto", *MODES))

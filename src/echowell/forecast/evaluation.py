@@ -9,13 +9,15 @@ import pandas as pd
 
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.errors import EchowellError, warn
-from echowell.forecast.fit import ForecastSettings, fit_forecaster
+from echowell.forecast.answers import interval
+from echowell.forecast.evidence import choose_seasons
+from echowell.forecast.fit import fit_forecaster
+from echowell.forecast.lags.search import Settings
 from echowell.forecast.layout import ID, TIME, VALUE
 from echowell.forecast.model import KEPT_STEPS, ForecastModel
 from echowell.forecast.panel import Panel
-from echowell.forecast.seasons import choose_seasons
-from echowell.forecast.timeline import Timeline, filled, naive_errors, runs
-from echowell.forecast.totals import TOTAL
+from echowell.forecast.parts import TOTAL
+from echowell.forecast.timeline import filled, naive_errors, runs
 from echowell.runtime import progress
 
 FEWEST_TRAINING_STEPS = 3
@@ -60,16 +62,12 @@ class Backtest:
         return float(np.nanmean(self.forecasts - self.actuals) / np.nanmean(np.abs(self.actuals)))
 
 
-def backtest(
-    model: ForecastModel, panel: Panel, start: int | None, stride: int, levels: Sequence[float]
-) -> Backtest:
-    timeline, horizon = panel.layout.dated(panel.timeline, 0), model.horizon
-    lengths, (trained, recognised) = timeline.values.lengths, _trained_steps(model, panel, timeline)
+def backtest(model: ForecastModel, panel: Panel, start: int | None, stride: int, coverage: float) -> Backtest:
+    timeline, horizon, levels = panel.timeline, model.horizon, interval(coverage)
+    lengths, (trained, recognised) = timeline.lengths, _trained_steps(model, panel)
     if start is None and not recognised.all():
-        raise EchowellError(
-            f"series{panel.layout.label(int(recognised.argmin()))} does not begin with a series that the "
-            "model was fitted on: pass that followed by later data, or set start to the first step to score"
-        )
+        label = panel.layout.label(recognised.argmin())
+        raise EchowellError(f"series{label} does not begin with its training data: add that, or set start")
     firsts = trained if start is None else np.maximum(start - panel.skipped, 1)
     counts = np.maximum((lengths - horizon - firsts) // stride + 1, 0)
     if not counts.any():
@@ -77,14 +75,13 @@ def backtest(
             f"series has {lengths[0]} steps, too few to forecast {horizon} from step {firsts[0]}: "
             "pass the training series followed by later data, or set start"
         )
-    everyone = np.arange(len(lengths))
-    series = np.repeat(everyone, counts)
+    series = np.repeat(np.arange(len(lengths)), counts)
     origins = firsts[series] + stride * runs(0 * counts, counts)
-    steps, seen = timeline.values.offsets[series] + origins - 1, np.minimum(firsts, lengths)
+    steps = timeline.values.offsets[series] + origins - 1
     with progress.stage("Backtesting"):
-        starts = model.starts(timeline, steps, timeline.spans(everyone, 0 * seen, seen))
+        starts = model.starts(timeline, steps)
         forecasts, *limits = model.predict(starts, horizon, levels if model.has_intervals else ())
-    actuals, covered = panel.timeline.ahead(steps, horizon), None
+    actuals, covered = timeline.ahead(steps, horizon), None
     if limits:
         covered = float(((limits[0] <= actuals) & (actuals <= limits[1]))[np.isfinite(actuals)].mean())
     is_flat = panel.layout.forms[0].flat or panel.layout.container in ("wide", "long")
@@ -95,37 +92,31 @@ def backtest(
     return Backtest(origins, forecasts.reshape(shape), actuals.reshape(shape), covered, series, in_training)
 
 
-def _trained_steps(model: ForecastModel, panel: Panel, timeline: Timeline) -> tuple[Integers, Booleans]:
+def _trained_steps(model: ForecastModel, panel: Panel) -> tuple[Integers, Booleans]:
     """For each series, the length of its counterpart in training, and whether their values agree."""
-    count, tails = len(timeline.values), model.ending.timeline
-    place = {key: at for at, key in enumerate(model.layout.keys)}
-    own = np.minimum(np.arange(count), len(model.layout) - 1)
+    place, tails = {key: at for at, key in enumerate(model.layout.keys)}, model.ending.timeline.values
+    own = np.minimum(np.arange(len(panel.layout)), len(model.layout) - 1)
     own = np.array([place.get(key, 0) for key in panel.layout.keys]) if place and panel.layout.keys else own
-    trained = model.trained_steps[own]
-    shared = np.minimum(trained, timeline.values.lengths)
-    overlap = np.minimum(tails.values.lengths[own] - (trained - shared), KEPT_STEPS)
-    given = panel.timeline.behind(timeline.values.offsets[:-1] + shared - 1, KEPT_STEPS)
-    ends = np.maximum(tails.values.offsets[own + 1] - 1 - (trained - shared), tails.values.offsets[own])
-    kept = tails.behind(ends, KEPT_STEPS)
-    differs = np.abs(given - kept) > 1e-4 * np.ptp(kept, axis=1, keepdims=True) + 1e-7 * np.abs(kept)
-    compared = np.arange(KEPT_STEPS)[::-1] < overlap[:, None]
-    return trained, (overlap > 0) & ~(differs.any(axis=2) & compared).any(axis=1)
+    trained, stored, agree = model.trained_steps[own], tails.sequences(), []
+    for series, source, steps in zip(panel.timeline.values.sequences(), own, trained, strict=True):
+        given = series[steps - len(stored[source]) : steps]
+        given, kept = given[-KEPT_STEPS:], stored[source][: len(given)][-KEPT_STEPS:]
+        agree.append(len(kept) and not (abs(given - kept) > 1e-4 * np.ptp(kept, 0) + 1e-7 * abs(kept)).any())
+    return trained, np.array(agree, bool)
 
 
-def cross_validate(
-    settings: ForecastSettings, panel: Panel, windows: int, stride: int, levels: Sequence[float]
-) -> Any:
+def cross_validate(settings: Settings, panel: Panel, windows: int, stride: int, coverage: float) -> Any:
     """The table that `Forecaster.cross_validate` describes."""
-    horizon, longest = settings.lags.horizon, int(panel.timeline.values.lengths.max())
+    horizon, longest = settings.horizon, int(panel.timeline.lengths.max())
     if longest - horizon - stride * (windows - 1) < FEWEST_TRAINING_STEPS:
         raise EchowellError(
             f"series has {longest} steps, too few for {windows} window(s) of {horizon}, {stride} apart, and "
             f"{FEWEST_TRAINING_STEPS} steps before them: use fewer windows, or a shorter horizon"
         )
-    panel, tables = panel._replace(timeline=panel.layout.dated(panel.timeline, 0)), []
+    tables = []
     with progress.stage("Cross-validating", windows) as advance:
         for window in reversed(range(windows)):
-            tables.append(_window(settings, panel, horizon + stride * window, levels))
+            tables.append(_window(settings, panel, horizon + stride * window, interval(coverage)))
             advance(1)
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
@@ -134,58 +125,38 @@ def scores(table: pd.DataFrame) -> pd.DataFrame:
     """The figures of each series in a table of `cross_validate`, and then of all."""
     rows, names = table.dropna(subset=VALUE), [name for name in (ID, "column") if name in table]
     errors = rows.forecast - rows[VALUE]
-    covered = (
-        rows[VALUE].between(rows.lower, rows.upper).mask(rows.lower.isna()) if "lower" in rows else np.nan
-    )
-    each = pd.DataFrame(
-        {"mae": errors.abs(), "size": rows[VALUE].abs(), "bias": errors, "coverage": covered}, dtype=float
-    )
-    each[["mase", "seasonal_naive_mase"]] = rows[["mase", "seasonal_naive_mase"]]
+    covered = rows[VALUE].between(rows.lower, rows.upper).mask(rows.lower.isna()) if "lower" in rows else None
+    figures = {"mae": errors.abs(), "size": rows[VALUE].abs(), "bias": errors, "coverage": covered}
+    each = rows[["mase", "seasonal_naive_mase"]].assign(**figures).astype(float)
     means = [each.groupby([rows[name] for name in names], sort=False).mean().reset_index()] if names else []
-    found = pd.concat(
-        [*means, each.mean().to_frame().T.assign(**dict.fromkeys(names, TOTAL))], ignore_index=True
-    )
+    total = each.mean().to_frame().T.assign(**dict.fromkeys(names, TOTAL))
+    found = pd.concat([*means, total], ignore_index=True)
     sizes = found["size"].where(found["size"] > 0)
     found = found.assign(wape=found.mae / sizes, bias=found.bias / sizes)
     return found[[*names, "mae", "wape", "bias", "mase", "seasonal_naive_mase", "coverage"]]
 
 
-def _window(settings: ForecastSettings, panel: Panel, held_out: int, levels: Sequence[float]) -> Any:
+def _window(settings: Settings, panel: Panel, held_out: int, levels: Sequence[float]) -> Any:
     """Fit without the last steps of each series, and forecast them. The table's index counts the series."""
-    whole, layout, horizon = panel.timeline, panel.layout, settings.lags.horizon
-    series = np.flatnonzero(whole.values.lengths - held_out >= FEWEST_TRAINING_STEPS)
-    lengths = whole.values.lengths[series] - held_out
+    whole, layout, horizon = panel.timeline, panel.layout, settings.horizon
+    series = np.flatnonzero(whole.lengths - held_out >= FEWEST_TRAINING_STEPS)
+    lengths = whole.lengths[series] - held_out
     earlier = panel._replace(timeline=whole.spans(series, 0 * lengths, lengths))
     model = fit_forecaster(settings, earlier)
     parts = model.predict(model.ending, horizon, levels if model.has_intervals else ())
     actuals = whole.ahead(whole.values.offsets[series] + lengths - 1, horizon)
-    seasons = model.seasons if model.smoothers else choose_seasons(None, earlier)
-    naive, scales = _seasonal_naive(earlier.timeline, seasons, horizon)
+    # The seasonal naive repeats the last cycle, or the last value of a series that is no longer than that.
+    seen, seasons = earlier.timeline, model.seasons if model.smoothers else choose_seasons(None, earlier)
+    period, ahead, channels = min(seasons, default=1), np.arange(horizon), whole.values.channels
+    periods = np.where(lengths > period, period, 1)[:, None]
+    naive = filled(seen, seasons).values.values[seen.ends[:, None] + 1 - periods + ahead % periods]
+    scales = naive_errors(seen.values, period)[:, None]
+    scales[scales == 0] = np.nan
 
-    def column(values: Floats) -> Floats:
-        return values.transpose(0, 2, 1).ravel()
-
-    place, channel, ahead = np.indices((len(series), whole.values.channels, horizon)).reshape(3, -1)
-    owner, table = series[place], {}
-    if layout.container != "one":
-        table[ID] = pd.Index(layout.keys or range(len(layout)), tupleize_cols=False)[owner]
-    if whole.values.channels > 1:
-        names = layout.forms[0].names or range(whole.values.channels)
-        table["column"] = pd.Index(names, tupleize_cols=False)[channel]
-    table[TIME] = layout.times(owner, ahead - held_out)
-    table["cutoff"] = layout.times(owner, 0 * ahead - held_out - 1)
-    table |= zip((VALUE, "forecast", "lower", "upper"), map(column, (actuals, *parts)), strict=False)
-    table |= {"seasonal_naive": column(naive), "mase": column(np.abs(parts[0] - actuals) / scales)}
-    table["seasonal_naive_mase"] = column(np.abs(naive - actuals) / scales)
-    return pd.DataFrame(table).set_axis(owner * whole.values.channels + channel)
-
-
-def _seasonal_naive(observed: Timeline, seasons: tuple[int, ...], horizon: int) -> tuple[Floats, Floats]:
-    """Each series' last cycle, repeated; and the rule's mean absolute error on the series, or NaN for 0.
-
-    A series no longer than the period repeats its last value.
-    """
-    batch, period = observed.values, min(seasons, default=1)
-    periods = np.where(batch.lengths > period, period, 1)[:, None]
-    last_cycles = batch.offsets[1:, None] - periods + np.arange(horizon) % periods
-    return filled(observed, seasons).values.values[last_cycles], naive_errors(batch, period)[:, None]
+    columns = dict(zip((VALUE, "forecast", "lower", "upper"), (actuals, *parts), strict=False))
+    columns |= {"seasonal_naive": naive, "mase": np.abs(parts[0] - actuals) / scales}
+    columns["seasonal_naive_mase"] = np.abs(naive - actuals) / scales
+    table = layout.labels(series, channels, ahead - held_out)
+    table["cutoff"] = layout.labels(series, channels, np.full(horizon, -held_out - 1))[TIME]
+    table |= {name: values.transpose(0, 2, 1).ravel() for name, values in columns.items()}
+    return pd.DataFrame(table).set_axis(np.add.outer(series * channels, range(channels)).repeat(horizon))

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from echowell.arrays import Array, Floats, Integers
+from echowell.data.calendars import continue_dates
 from echowell.data.schema import Field, Step
 from echowell.errors import EchowellError
 from echowell.forecast.timeline import Timeline
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Kind = Literal["dates", "periods", "durations", "numbers"]
 Container = Literal["one", "list", "dict", "wide", "long"]
@@ -44,14 +43,11 @@ class TimeAxis:
         """The usual step of dates, periods or durations. The mean step of business days is 1.4 days."""
         if self.kind == "numbers" or len(self.places) < 2:
             return None
-        index = self.index(np.arange(len(self.places))[-KEPT_DATES:])
-        index = index.to_timestamp() if self.kind == "periods" else index
+        index = stamped(self.index(np.arange(len(self.places))[-KEPT_DATES:]))
         return Step(float(average((index[1:] - index[:-1]).total_seconds())))
 
-    def index(self, steps: Integers) -> "pd.Index":
+    def index(self, steps: Integers) -> pd.Index:
         """The pandas index of these steps. Raises `EchowellError` if they cannot be dated."""
-        import pandas as pd
-
         places = self.places_at(steps)
         if self.kind == "periods":
             return pd.PeriodIndex.from_ordinals(places, freq=self.unit, name=self.name)
@@ -73,15 +69,11 @@ class TimeAxis:
             span = self.places[-1] - self.places[0]
             step = span / (held - 1) if self.places.dtype.kind == "f" else span // (held - 1)
             return np.asarray(self.places[0] + step * steps)
-        from echowell.data.calendars import continue_dates
-
         later = continue_dates(self.index(np.arange(held)), int(steps.max()) + 1 - held)
         return np.asarray(np.concatenate([self.places, self.places_of(later)])[steps])
 
-    def places_of(self, index: "pd.Index") -> Array:
+    def places_of(self, index: pd.Index) -> Array:
         """An index of this kind, in the numbers of `places`."""
-        import pandas as pd
-
         if self.kind in ("numbers", "periods"):
             return np.asarray(index if self.kind == "numbers" else index.asi8)
         try:
@@ -92,25 +84,18 @@ class TimeAxis:
                 "the dates with as_unit('s')"
             ) from None
 
-    def takes(self, index: "pd.Index", numbers: bool) -> bool:
+    def takes(self, index: pd.Index, numbers: bool) -> bool:
         """Whether the index is of this kind. Numbers may only count rows, so they must be asked for."""
         kinds = {"dates": index.dtype.kind == "M", "periods": getattr(index, "freqstr", None) == self.unit}
         return bool(kinds.get(self.kind, self.kind == "numbers" and numbers and index.dtype.kind in "iuf"))
 
-    def steps_of(self, index: "pd.Index", first: int, last: int, beyond: int) -> Integers:
+    def steps_of(self, index: pd.Index, first: int, last: int, beyond: int) -> Integers:
         """The step of each date from `first` to at least `beyond` past `last`. Others get `first` - 1."""
-        import pandas as pd
-
         places = self.places_of(index)
         later = len(np.unique(places[places >= self.places_at(np.array([last]))]))
         grid = self.places_at(np.arange(first, last + max(later, beyond)))
         tolerance = np.diff(grid).min() / 4 if len(grid) > 1 else 0
         return np.asarray(first + pd.Index(grid).get_indexer(places, "nearest", tolerance=tolerance))
-
-    def since(self, step: int) -> tuple[Self, int]:
-        """The axis without the dates before this step, and how many were dropped."""
-        dropped = max(0, step) if self.follows_calendar else 0
-        return replace(self, places=self.places[dropped:]), dropped
 
 
 @dataclass(frozen=True)
@@ -132,23 +117,20 @@ class Form:
         """`id_name` has several names where several columns together name a series."""
         return list(self.id_name) if isinstance(self.id_name, list | tuple) else [self.id_name]
 
-    def to_user_format(self, values: Floats, times: "pd.Index | None", ids: "pd.Index | None" = None) -> Any:
+    def id_columns(self, ids: pd.Index) -> list[pd.Index]:
+        """The ids, with an index for each of `id_names`."""
+        return list(map(pd.Index, zip(*ids, strict=True))) if self.id_names[1:] else [ids]
+
+    def to_user_format(self, values: Floats, index: pd.Index | None) -> Any:
         if self.names is None:
             return values[:, 0] if self.flat else values
-        import pandas as pd
-
-        index = times
-        if ids is not None:
-            levels = zip(*ids, strict=True) if self.id_names[1:] else [ids]
-            index = pd.MultiIndex.from_arrays([*map(pd.Index, levels), times])
-            index = index.set_names(self.id_names, level=list(range(len(self.id_names))))
         if self.flat and self.library == "pandas":
             return pd.Series(values[:, 0], index, name=self.names[0])
         frame = pd.DataFrame(values, index, list(self.names))
         table = self.native(frame.reset_index() if self.in_columns else frame)
         return table[self.names[0]] if self.flat else table
 
-    def native(self, frame: "pd.DataFrame") -> Any:
+    def native(self, frame: pd.DataFrame) -> Any:
         """The frame's columns in this form's library."""
         if self.library in ("numpy", "pandas"):
             return frame
@@ -161,9 +143,8 @@ class Form:
             if column.dtype == object and str in map(type, cells):  # Ids that are numbers, and "total".
                 cells = cells.astype(str).astype(object)
             cells = cells.astype("M8[D]") if self.whole_days and cells.dtype.kind == "M" else cells
-            own = narwhals.new_series(
-                name, cells.tolist() if cells.dtype == object else cells, backend=self.library
-            )
+            cells = cells.tolist() if cells.dtype == object else cells
+            own = narwhals.new_series(name, cells, backend=self.library)
             columns[name] = own.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone)) if zone else own
         return narwhals.from_dict(columns).to_native()
 
@@ -181,6 +162,11 @@ class Layout:
     """For each series, its place in `axes`, or -1 if it has no index."""
     nexts: Integers
     """For each series, the step of its axis that follows its last row."""
+
+    @classmethod
+    def undated(cls, container: Container, keys: list[Any], forms: list[Form], form_of: list[int]) -> Self:
+        zeros = np.zeros(len(form_of), int)
+        return cls(container, keys, forms, np.array(form_of), [], zeros - 1, zeros)
 
     def __len__(self) -> int:
         return len(self.form_of)
@@ -200,36 +186,36 @@ class Layout:
         """The step of time, if all the series are dated alike."""
         return Step.shared(axis.step() for axis in self.axes)
 
-    def key(self, series: int) -> Any:
+    def key(self, series: Any) -> Any:
         """A series' key, or else its number."""
         return self.keys[series] if self.keys else int(series)
 
-    def label(self, series: int) -> str:
+    def label(self, series: Any) -> str:
         """What follows an argument's name to name one of its series."""
         return "" if self.container == "one" else f"[{self.key(series)!r}]"
 
-    def as_wide(self, columns: list[Any]) -> "Layout":
-        """This layout of one series, with each of its columns as a series."""
-        same = np.zeros(len(columns), int)
-        return Layout(
-            "wide", columns, self.forms, self.form_of[same], self.axes, self.axis_of[same], self.nexts[same]
-        )
+    def repeated(self, series: Integers, keys: list[Any]) -> Self:
+        """A layout of series with these keys, each of which is formed and dated like one of `series`."""
+        form_of, axis_of, nexts = self.form_of[series], self.axis_of[series], self.nexts[series]
+        return replace(self, keys=keys, form_of=form_of, axis_of=axis_of, nexts=nexts)
+
+    def as_wide(self, channels: int) -> Self:
+        """This layout of one series, with each of its channels as a series."""
+        columns = list(self.forms[0].names or range(channels))
+        return replace(self.repeated(np.zeros(channels, int), columns), container="wide")
 
     def latest(self, steps: int) -> Self:
         """Without the dates that lie long before the series' last `steps` steps."""
         axes, nexts = [], self.nexts.copy()
-        for number, whole in enumerate(self.axes):
-            axis, dropped = whole.since(
-                int(nexts[on_it := self.axis_of == number].min()) - max(steps, KEPT_DATES)
-            )
+        for number, axis in enumerate(self.axes):
+            on_it = self.axis_of == number
+            dropped = max(0, nexts[on_it].min() - max(steps, KEPT_DATES)) * axis.follows_calendar
             nexts[on_it] -= dropped
-            axes.append(axis)
+            axes.append(replace(axis, places=axis.places[dropped:]))
         return replace(self, axes=axes, nexts=nexts)
 
-    def times(self, series: Integers, steps: Integers) -> "pd.Index":
+    def times(self, series: Integers, steps: Integers) -> pd.Index:
         """For each of these series, the date of that many steps after its first forecast."""
-        import pandas as pd
-
         axis_of, steps = self.axis_of[series], self.nexts[series] + steps
         order = np.argsort(axis_of, kind="stable")
         first, *others = (
@@ -238,29 +224,35 @@ class Layout:
         )
         return first.append(others)[np.argsort(order)] if others else first
 
+    def labels(self, series: Integers, channels: int, steps: Integers) -> dict[str, pd.Index]:
+        """The ids, channels and dates of a long table of these series and steps ahead, in that order."""
+        place, channel, step = np.indices((len(series), channels, len(steps))).reshape(3, -1)
+        labels = {}
+        if self.container != "one":
+            labels[ID] = pd.Index(self.keys or range(len(self)), tupleize_cols=False)[series[place]]
+        if channels > 1:
+            labels["column"] = pd.Index(self.forms[0].names or range(channels), tupleize_cols=False)[channel]
+        return labels | {TIME: self.times(series[place], steps[step])}
+
     def dated(self, timeline: Timeline, horizon: int) -> Timeline:
         """The timeline of these series with its dates, if it has any, up to a step past the horizon."""
-        starts, firsts, days = self.nexts - timeline.values.lengths, np.full(len(self), -(2**40)), [[np.nan]]
+        starts, firsts, days = self.nexts - timeline.lengths, np.full(len(self), -(2**40)), [[np.nan]]
         for number, axis in enumerate(self.axes):
             if (axis.kind == "periods" or axis.follows_calendar) and (on_it := self.axis_of == number).any():
-                index = axis.index(
-                    np.arange(first := starts[on_it].min(), self.nexts[on_it].max() + horizon + 1)
-                )
-                wall = (index.to_timestamp() if axis.kind == "periods" else index).tz_localize(None)
-                firsts[on_it] = sum(map(len, days)) + starts[on_it] - first
-                days += [wall.as_unit("s").asi8 / 86_400, [np.nan]]
+                steps = np.arange(starts[on_it].min(), self.nexts[on_it].max() + horizon + 1)
+                firsts[on_it] = sum(map(len, days)) + starts[on_it] - steps[0]
+                days += [stamped(axis.index(steps)).tz_localize(None).as_unit("s").asi8 / 86_400, [np.nan]]
         return replace(timeline, dates=np.concatenate(days)[:, None], firsts=firsts) if days[1:] else timeline
 
     def to_user_format(self, values: Floats) -> Any:
         """Forecasts, (series, horizon, channels), in this layout."""
-        count, horizon, channels = values.shape
+        (count, horizon, channels), form = values.shape, self.forms[0]
         if self.container == "long":
-            import pandas as pd
-
-            series, steps = np.divmod(np.arange(count * horizon), horizon)
-            ids = pd.Index(self.keys, tupleize_cols=False)[series]
-            return self.forms[0].to_user_format(values.reshape(-1, channels), self.times(series, steps), ids)
-        tables, indexes = [], dict[tuple[int, int], "pd.Index"]()
+            ids, times = self.labels(np.arange(count), 1, np.arange(horizon)).values()
+            names = [*form.id_names, times.name]
+            index = pd.MultiIndex.from_arrays([*form.id_columns(ids), times], names=names)
+            return form.to_user_format(values.reshape(-1, channels), index)
+        tables, indexes = [], dict[tuple[int, int], pd.Index]()
         for at, each in enumerate([values[:, :, 0].T] if self.container == "wide" else values):
             axis, first = place = self.axis_of[at], self.nexts[at]
             if axis >= 0 and place not in indexes:
@@ -269,3 +261,8 @@ class Layout:
         if self.container == "dict":
             return dict(zip(self.keys, tables, strict=True))
         return tables if self.container == "list" else tables[0]
+
+
+def stamped(index: pd.Index) -> pd.Index:
+    """With the date on which each period begins in its place."""
+    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index

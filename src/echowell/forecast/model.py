@@ -16,12 +16,11 @@ from echowell.data.schema import Field, Schema
 from echowell.engine import Batch
 from echowell.errors import EchowellError
 from echowell.forecast.inputs import Inputs, with_channels_as_inputs
-from echowell.forecast.lags.design import DIRECT, Plan
-from echowell.forecast.lags.head import LagHead, LagStarts
+from echowell.forecast.lags.head import DIRECT, LagHead, LagStarts, Plan
 from echowell.forecast.layout import WORD_MARK, Layout
 from echowell.forecast.memories.head import MemoryHead
 from echowell.forecast.smoothers.head import SmootherHead
-from echowell.forecast.timeline import Timeline, filled, means_of
+from echowell.forecast.timeline import Timeline, filled, means_of, per_series
 from echowell.runtime import limits
 
 # Fewer equal values than this may be chance, and get an interval like any others.
@@ -44,15 +43,6 @@ class Starts:
     limits: Floats
     """(2, origins, 1, channels): the least and the most that may be forecast."""
     lags: LagStarts | None
-
-    @property
-    def seen(self) -> Timeline:
-        """Each series up to its first origin, which is what every forecast of it may know."""
-        (series, times), lengths = self.timeline.locate(self.steps), self.timeline.values.lengths
-        np.minimum.at(stops := lengths.copy(), series, times + 1)
-        if (stops == lengths).all():
-            return self.timeline
-        return self.timeline.spans(np.arange(len(stops)), 0 * stops, stops)
 
 
 @dataclass(frozen=True)
@@ -80,8 +70,9 @@ class ForecastModel:
 
     @property
     def schema(self) -> Schema:
-        fields = self.layout.fields + list(dict.fromkeys(map(_input_field, self.input_names or ())))
-        return Schema("Forecaster", tuple(fields), len(self.shares), self.layout.step)
+        columns = dict(name.partition(WORD_MARK)[:2] for name in self.input_names or ())
+        inputs = [Field(name, "input", "category" if mark else "number") for name, mark in columns.items()]
+        return Schema("Forecaster", (*self.layout.fields, *inputs), len(self.shares), self.layout.step)
 
     @property
     def seasons(self) -> tuple[int, ...]:
@@ -103,39 +94,32 @@ class ForecastModel:
 
     @property
     def ridge(self) -> float:
-        head = self.lags or self.smoothers
-        assert head is not None
-        return head.ridge
+        return next(head.ridge for head in (self.lags, self.smoothers) if head)
 
     @property
     def past_inputs(self) -> tuple[int, ...]:
         """The inputs whose coming values are not needed."""
         return tuple({*self.inputs.past, *self.inputs.others}) if self.inputs else ()
 
-    @property
-    def window(self) -> int:
-        """The latest steps of a series that the heads read."""
-        smoothed = self.smoothers.window if self.smoothers else KEPT_STEPS
-        return max(smoothed, self.memories.recipe.window if self.memories else 0)
-
-    def starts(self, timeline: Timeline, steps: Integers, seen: Timeline) -> Starts:
-        """At these ascending steps. Each series' scales and limits are measured on its part in `seen`."""
-        series, batch = timeline.locate(steps)[0], seen.values
-        floored = np.full((len(steps), batch.channels), bool(self.nonnegative))
+    def starts(self, timeline: Timeline, steps: Integers) -> Starts:
+        """At these ascending steps. Each series' scales and limits are measured up to its first."""
+        series, seen = timeline.locate(steps)[0], timeline.until(steps)
+        floored = np.full((len(steps), len(self.shares)), bool(self.nonnegative))
         if self.nonnegative == "auto":
-            floored = _are_nonnegative(batch, but_for_returns=bool(self.inputs))[series]
+            floored = _are_nonnegative(seen.values, but_for_returns=bool(self.inputs))[series]
         bounds = np.array([np.where(floored, 0, -np.inf), np.full(floored.shape, np.inf)])
         if self.nonnegative is not None:
-            least = np.fmin.reduceat(batch.values, batch.offsets[:-1])[series]
+            least = per_series(np.fmin, seen.values)[series]
             bounds = np.where(_unchanged(timeline, steps), np.maximum(least, bounds[0]), bounds)
         lags = self.lags.starts(self._for_lags(timeline), steps, self._for_lags(seen)) if self.lags else None
         return Starts(timeline, steps, bounds[:, :, None], lags)
 
     def ending_of(self, timeline: Timeline) -> Starts:
         """The starts at the end of each series, with no more of its past than the heads read."""
-        starts = self.starts(timeline, timeline.values.offsets[1:] - 1, timeline)
-        tail = timeline.latest(self.window)
-        return replace(starts, timeline=tail, steps=tail.values.offsets[1:] - 1)
+        starts = self.starts(timeline, timeline.ends)
+        smoothed = self.smoothers.window if self.smoothers else KEPT_STEPS
+        tail = timeline.latest(max(smoothed, self.memories.recipe.window if self.memories else 0))
+        return replace(starts, timeline=tail, steps=tail.ends)
 
     def predict(self, starts: Starts, horizon: int, levels: Sequence[float] = ()) -> Floats:
         """(1 + levels, origins, horizon, channels): the expected value, and the quantiles at the levels."""
@@ -156,19 +140,13 @@ class ForecastModel:
             else:
                 parts[0] = parts[1]
         if not np.isfinite(parts).all():
-            raise EchowellError(
-                "the forecast overflowed: the history is far larger than the training series, "
-                "or the horizon is far too long"
-            )
+            raise EchowellError("the forecast overflowed: scale the history down, or shorten the horizon")
         return np.asarray(np.clip(np.delete(parts, 1, axis=0), *starts.limits))
 
     def prepared(self, starts: Starts) -> Timeline:
         """The timeline as the smoothers and the memories read it."""
-        if not self.inputs:
-            return starts.timeline
-        return self.inputs.chosen(
-            self.inputs.cleaned(starts.timeline, self.seasons, starts.seen.values.lengths)
-        )
+        inputs, timeline = self.inputs, starts.timeline
+        return inputs.chosen(inputs.cleaned(timeline, self.seasons, starts.steps)) if inputs else timeline
 
     def _for_lags(self, timeline: Timeline) -> Timeline:
         return filled(self.inputs.without_past(timeline) if self.inputs else timeline, self.seasons)
@@ -187,32 +165,25 @@ class ForecastModel:
                 parts += rest * share * head.predict(prepared, steps, horizon, levels)
 
 
-def _input_field(name: str) -> Field:
-    column, is_word, _ = name.partition(WORD_MARK)
-    return Field(column, "input", "category" if is_word else "number")
-
-
 def _are_nonnegative(batch: Batch, *, but_for_returns: bool) -> Booleans:
     """(series, channels). Returns are a few steps below zero, which stand alone or are tiny."""
-    below, starts, lengths = batch.values < 0, batch.offsets[:-1], batch.lengths[:, None]
-    counts = np.add.reduceat(below, starts, dtype=int)
-    stays = np.logical_or.reduceat(below & np.roll(below, 1, axis=0) & (batch.times > 0)[:, None], starts)
-    are_tiny = -np.fmin.reduceat(batch.values, starts) <= RETURNS * np.fmax.reduceat(batch.values, starts)
+    below, lengths = batch.values < 0, batch.lengths[:, None]
+    counts = per_series(np.add, batch, below)
+    stays = per_series(np.logical_or, batch, below & np.roll(below, 1, axis=0) & (batch.times > 0)[:, None])
+    are_tiny = -per_series(np.fmin, batch) <= RETURNS * per_series(np.fmax, batch)
     are_few = np.where(are_tiny, counts <= 4 * RETURNS * lengths, ~stays & (counts <= RETURNS * lengths + 1))
     return np.asarray((counts == 0) | (are_few & (lengths > STEPS_FOR_CONSTANT) & but_for_returns))
 
 
 def _apply_rules(parts: Floats, inputs: Inputs, levels: Floats, starts: Starts) -> None:
     """What no head needs to learn. `parts` are the mean, the median and the other quantiles."""
-    seen, series = starts.seen, starts.timeline.locate(starts.steps)[0]
+    seen, series = starts.timeline.until(starts.steps), starts.timeline.locate(starts.steps)[0]
     batch, coming = seen.values, starts.timeline.inputs(starts.steps, parts.shape[2])[:, 1:]
     if coming.shape[2]:
         parts[2:] += (parts[2:] - parts[1]) * inputs.widening(seen, series, coming)[..., None]
-    zeros, means = (
-        means_of(batch, each)[series, None] for each in (batch.values == 0, np.nan_to_num(batch.values))
-    )
+    zeros, means = means_of(batch, batch.values == 0), means_of(batch, np.nan_to_num(batch.values))
+    may_be_zero = (zeros[series, None] > 0.5) & (parts[0] < STANDS_OUT * means[series, None])
     low = 1 + np.flatnonzero(levels <= LOW_LEVEL)
-    may_be_zero = (zeros > 0.5) & (parts[0] < STANDS_OUT * means)
     parts[low] = np.minimum(parts[low], np.where(may_be_zero, 0, np.inf))
     parts[:, inputs.closed(coming)] = 0
 

@@ -1,20 +1,36 @@
-"""Series and their known inputs as one flat batch, read at any step, and the filling of their gaps.
+"""Series and their known inputs as one flat batch, read at any step or in windows; and filling their gaps.
 
 A gap is NaN in the observed timeline. The heads run over a `filled` copy, which carries their state across
 the gap, but they learn from and are scored on the observed timeline's `targets` alone.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from echowell.arrays import Booleans, Floats, Integers
+from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.engine import Batch
+from echowell.reservoir.inputs import interpolated
+from echowell.runtime import cluster, progress
 
 # A gap of more steps than this is filled as roughly as the series runs. It is also the width of a local mean.
 LONG_GAP = 13
+# About how many numbers a shard needs while it is worked on.
+SHARD_NUMBERS = 2**21
+
+
+class Shard(NamedTuple):
+    """Windows side by side, which one core works on. A window is the latest steps before an origin."""
+
+    windows: Floats
+    """(windows, steps): each ends in the last column, with NaN before it begins."""
+    known: Floats
+    """(windows, steps + horizon, columns): the marks of the calendar, and then the inputs."""
+    days: Floats
+    """(windows, steps + horizon): as in `Timeline.dates`."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,15 @@ class Timeline:
     """For each series, the row of `dates` at its time 0. It is far below 0 for a series without dates."""
 
     @property
+    def lengths(self) -> Integers:
+        return self.values.lengths
+
+    @property
+    def ends(self) -> Integers:
+        """The last step of each series."""
+        return self.values.offsets[1:] - 1
+
+    @property
     def marks(self) -> int:
         return 0 if self.dates is None else self.dates.shape[1] - 1
 
@@ -38,17 +63,20 @@ class Timeline:
         """The marks and the inputs."""
         return self.marks + self.known.channels
 
+    @property
+    def is_coming(self) -> Booleans:
+        """For each row of `known`, whether it lies after its series' last value."""
+        return self.known.times >= np.repeat(self.lengths, self.known.lengths)
+
     def known_so_far(self) -> Batch:
         """The inputs at the steps of `values`, without those that run on into the future."""
-        starts = self.known.offsets[:-1]
-        return self.known.spans(starts, starts + self.values.lengths)
+        return replace(self.values, values=self.known.values[~self.is_coming])
 
     def dated(self, series: Integers, times: Integers) -> Floats:
         """(series, times, 1 + marks): the rows of `dates`."""
-        rows = 0 * times if self.firsts is None else self.firsts[series, None] + np.maximum(times, 0)
-        return np.take(
-            np.full((1, 1), np.nan) if self.dates is None else self.dates, rows, axis=0, mode="clip"
-        )
+        if self.dates is None or self.firsts is None:
+            return np.full((*times.shape, 1), np.nan)
+        return self.dates.take(self.firsts[series, None] + np.maximum(times, 0), axis=0, mode="clip")
 
     def locate(self, steps: Integers) -> tuple[Integers, Integers]:
         """Each step's series, and its time within that."""
@@ -62,8 +90,7 @@ class Timeline:
 
     def ahead(self, steps: Integers, horizon: int) -> Floats:
         """(steps, horizon, channels), after each step. NaN beyond the end of its series."""
-        series, _ = self.locate(steps)
-        wanted, last = steps[:, None] + np.arange(1, horizon + 1), self.values.offsets[series + 1, None] - 1
+        wanted, last = steps[:, None] + np.arange(1, horizon + 1), self.ends[self.locate(steps)[0], None]
         return np.where((wanted <= last)[..., None], self.values.values[np.minimum(wanted, last)], np.nan)
 
     def targets(self, steps: Integers, horizon: int) -> Floats:
@@ -76,27 +103,58 @@ class Timeline:
         wanted = (self.known.offsets[series] + times)[:, None] + np.arange(horizon + 1)
         return self.known.values[np.minimum(wanted, self.known.offsets[series + 1, None] - 1)]
 
+    def shard(self, steps: Integers, width: int, horizon: int = 0) -> Shard:
+        """The windows of `width` steps that end at each of `steps`. The timeline must have one channel."""
+        series, times = self.locate(steps)
+        wanted = times[:, None] + np.arange(1 - width, horizon + 1)
+        windows = np.where(wanted[:, :width] >= 0, self.behind(steps, width)[..., 0], np.nan)
+        starts, stops = self.known.offsets[series, None], self.known.offsets[series + 1, None]
+        known = self.known.values[np.clip(starts + wanted, starts, stops - 1)]
+        dates = self.dated(series, wanted)
+        return Shard(windows, np.dstack([dates[..., 1:], known]), dates[..., 0])
+
+    def over_shards(
+        self, work: Callable[[Shard], Iterable[Array]], steps: Integers, window: int, horizon: int, size: int
+    ) -> list[Array]:
+        """Work on each channel's windows that end at `steps`, on all cores or on a cluster.
+
+        `work` gives arrays of (windows, ...), which come back as (steps, ..., channels). It needs `size`
+        numbers for each window, apart from those that grow with the steps behind and ahead.
+        """
+        timeline, origins, done = self.by_channel(), self.steps_by_channel(steps), []
+        width = min(window, int(self.locate(steps)[1].max()) + 1)
+        count = max(1, SHARD_NUMBERS // (size + 200 * horizon + 8 * width * (1 + self.columns)))
+        groups = np.split(origins, range(count, len(origins), count))
+        with progress.stage("Forecasting", len(origins)) as advance:
+            for arrays in cluster.in_order(work, (timeline.shard(each, width, horizon) for each in groups)):
+                done.append(list(arrays))
+                advance(len(done[-1][0]))
+        joined = map(np.concatenate, zip(*done, strict=True))
+        return [np.moveaxis(each.reshape(-1, len(steps), *each.shape[1:]), 0, -1) for each in joined]
+
     def select(self, channels: Integers) -> Self:
-        """The timeline with only the given channels, which must be in ascending order."""
-        whole = len(channels) == self.values.channels
-        return self if whole else self.with_values(self.values.values[:, channels])
+        return self.with_values(self.values.values[:, channels])
 
     def spans(self, series: Integers, starts: Integers, stops: Integers) -> Self:
         """Each of `series` from its start time to its stop time, with its inputs from the same start."""
-        values, known = self.values.offsets[series], self.known.offsets
-        return type(self)(
-            self.values.spans(values + starts, values + stops),
-            self.known.spans(known[series] + starts, known[series + 1]),
-            self.dates,
-            None if self.firsts is None else self.firsts[series] + starts,
-        )
+        offsets = self.values.offsets[series]
+        values = self.values.spans(offsets + starts, offsets + stops)
+        known = self.known.spans(self.known.offsets[series] + starts, self.known.offsets[series + 1])
+        firsts = None if self.firsts is None else self.firsts[series] + starts
+        return type(self)(values, known, self.dates, firsts)
+
+    def until(self, steps: Integers) -> Self:
+        """Each series up to the first of these origins, which is all that every forecast of it may know."""
+        (series, times), stops = self.locate(steps), self.lengths
+        np.minimum.at(stops, series, times + 1)
+        return self if (stops == self.lengths).all() else self.spans(np.arange(len(stops)), 0 * stops, stops)
 
     def latest(self, steps: int) -> Self:
         """The end of every series, from where it has `steps` observed steps to come."""
         offsets, seen = self.values.offsets, np.flatnonzero(np.isfinite(self.values.values).all(axis=1))
         firsts = np.append(0, seen)[np.maximum(np.searchsorted(seen, offsets[1:]) - steps + 1, 0)]
         starts = np.maximum(firsts - offsets[:-1], 0)
-        return self.spans(np.arange(len(starts)), starts, self.values.lengths) if starts.any() else self
+        return self.spans(np.arange(len(starts)), starts, self.lengths) if starts.any() else self
 
     def with_values(self, values: Floats) -> Self:
         return replace(self, values=replace(self.values, values=values))
@@ -108,13 +166,9 @@ class Timeline:
         """Every channel as a series of its own: all of the first channel's, then the second's."""
         if (channels := self.values.channels) == 1:
             return self
-        values = Batch.of_lengths(self.values.values.T.reshape(-1, 1), np.tile(self.values.lengths, channels))
-        known = Batch.of_lengths(
-            np.tile(self.known.values, (channels, 1)), np.tile(self.known.lengths, channels)
-        )
-        return type(self)(
-            values, known, self.dates, None if self.firsts is None else np.tile(self.firsts, channels)
-        )
+        values = Batch.of_lengths(self.values.values.T.reshape(-1, 1), np.tile(self.lengths, channels))
+        firsts = None if self.firsts is None else np.tile(self.firsts, channels)
+        return type(self)(values, Batch.of(self.known.sequences() * channels), self.dates, firsts)
 
     def steps_by_channel(self, steps: Integers) -> Integers:
         """The indices of `steps` in `by_channel`, for each channel in turn."""
@@ -122,10 +176,9 @@ class Timeline:
 
     def tail(self, steps: int) -> Self:
         """A sample of about `steps` steps in all, made of the ends of evenly spaced series."""
-        lengths = self.values.lengths
-        cut = np.maximum(lengths - steps, 0)
-        chosen = evenly(len(lengths), int(np.searchsorted(np.cumsum(lengths - cut), steps)) + 1)
-        return self.spans(chosen, cut[chosen], lengths[chosen])
+        cut = np.maximum(self.lengths - steps, 0)
+        chosen = evenly(len(cut), int(np.searchsorted(np.cumsum(self.lengths - cut), steps)) + 1)
+        return self.spans(chosen, cut[chosen], self.lengths[chosen])
 
 
 def evenly(count: int, most: int) -> Integers:
@@ -138,50 +191,43 @@ def runs(starts: Integers, counts: Integers) -> Integers:
     return np.asarray(np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts))
 
 
+def per_series(operation: np.ufunc, batch: Batch, rows: Array | None = None) -> Array:
+    """For each series of the batch, its values or `rows` reduced to one row. `np.add` counts booleans."""
+    return np.asarray(operation.reduceat(batch.values if rows is None else rows, batch.offsets[:-1]))
+
+
 def means_of(batch: Batch, rows: Floats | Booleans) -> Floats:
     """For each series of the batch, the mean of its rows."""
-    return np.asarray(np.add.reduceat(rows, batch.offsets[:-1], dtype=float) / batch.lengths[:, None])
+    return np.asarray(per_series(np.add, batch, rows) / batch.lengths[:, None])
+
+
+def medians_of(values: Floats) -> Floats:
+    """As `np.nanmedian` with `axis=1` and `keepdims`, which would take the rows one at a time."""
+    ordered, counts = np.sort(values, axis=1), np.sum(~np.isnan(values), axis=1, keepdims=True)
+    upper, lower = (np.take_along_axis(ordered, (counts - back) // 2, axis=1) for back in (0, 1))
+    return np.asarray((upper + lower) / 2)
 
 
 def naive_errors(batch: Batch, period: int) -> Floats:
-    """(series, channels): the mean absolute change over `period` steps, or one step in a shorter series.
-
-    It is NaN in place of 0.
-    """
+    """(series, channels): the mean absolute change over `period` steps, or one step in a short series."""
     back = np.repeat(np.where(batch.lengths > period, period, 1), batch.lengths)
     changes = np.abs(batch.values - batch.values[np.arange(batch.steps) - back])
     changes[batch.times < back] = np.nan
-    counts = np.add.reduceat(np.isfinite(changes), batch.offsets[:-1], dtype=int)
-    means = np.add.reduceat(np.nan_to_num(changes, copy=False), batch.offsets[:-1]) / np.maximum(counts, 1)
-    return np.where(means > 0, means, np.nan)
+    counts = per_series(np.add, batch, np.isfinite(changes))
+    return np.asarray(per_series(np.add, batch, np.nan_to_num(changes, copy=False)) / np.maximum(counts, 1))
 
 
 def filled(timeline: Timeline, seasons: tuple[int, ...]) -> Timeline:
     """The timeline without NaN. Inputs are joined by straight lines, and series keep their seasons."""
-    values, known = timeline.values.values, _bridged(timeline.known)
-    gappy = np.argwhere(np.logical_or.reduceat(np.isnan(values), timeline.values.offsets[:-1]))
-    values, offsets = values.copy() if len(gappy) else values, timeline.values.offsets
-    for series, channel in gappy:
-        column = values[offsets[series] : offsets[series + 1], channel]
-        _fill(column, seasons, known[timeline.known.offsets[series] :][: len(column)])
-    return timeline.with_values(values).with_known(known)
-
-
-def _bridged(batch: Batch) -> Floats:
-    """The values with straight lines across their gaps, and flat beyond each series' first and last."""
-    if not len(gappy := np.flatnonzero(np.isnan(batch.values).any(axis=0))):
-        return batch.values
-    values = batch.values.copy()
-    steps = np.arange(batch.steps)
-    starts, stops = batch.offsets[:-1], batch.offsets[1:]
-    for column in (values[:, at] for at in gappy):
-        seen = np.append(np.flatnonzero(~np.isnan(column)), batch.steps - 1)
-        first, last = seen[np.searchsorted(seen, starts)], seen[np.searchsorted(seen[:-1], stops) - 1]
-        column[starts], column[stops - 1] = (
-            np.where(first < stops, np.nan_to_num(column[at]), 0) for at in (first, last)
-        )
-        column[:] = np.interp(steps, steps[~np.isnan(column)], column[~np.isnan(column)])
-    return values
+    if not (np.isnan(timeline.values.values).any() or np.isnan(timeline.known.values).any()):
+        return timeline
+    values, known = (replace(each, values=each.values.copy()) for each in (timeline.values, timeline.known))
+    for inputs in known.sequences() if np.isnan(known.values).any() else ():
+        interpolated(inputs)
+    for series, channel in np.argwhere(per_series(np.logical_or, values, np.isnan(values.values))):
+        column = values.part(series, series + 1).values[:, channel]
+        _fill(column, seasons, known.values[known.offsets[series] :][: len(column)])
+    return replace(timeline, values=values, known=known)
 
 
 def _fill(values: Floats, seasons: tuple[int, ...], inputs: Floats) -> None:

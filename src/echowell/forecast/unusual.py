@@ -4,14 +4,19 @@ Such a step lies far from the running median and the season, and hardly anything
 times. A running median follows a shift of level, so a shift is not unusual once it has lasted two steps.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
-from scipy.ndimage import binary_dilation, label, median_filter
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import binary_dilation, median_filter
 
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
-from echowell.forecast.timeline import Timeline
+from echowell.forecast.smoothers.families import by_cycle, repeated
+from echowell.forecast.timeline import Timeline, medians_of, per_series
+from echowell.reservoir.inputs import interpolated
 
-LATEST_STEPS, FEWEST_STEPS, WIDEST_MEDIAN = 2200, 3, 61
+LATEST_STEPS, FEWEST_STEPS, WIDEST_MEDIAN, GROUP_VALUES = 2200, 3, 61, 100_000
 # Only a series whose largest jump is so many times its mean jump is looked at: for a short and a long one.
 SHORT_AND_LONG, SUSPECT = (8, 200), (1.5, 6.0)
 # An unusual step is off by this many standard deviations, by this share of its size, and by this share of
@@ -28,101 +33,104 @@ LONG_SEASON = 31
 OFTEN = 0.1
 
 
-def unusual_steps(timeline: Timeline, seasons: tuple[int, ...], lengths: Integers) -> Booleans:
-    """(steps, channels), judged on the first `lengths` steps. One with a known cause is spared."""
+def unusual_steps(timeline: Timeline, seasons: tuple[int, ...], origins: Integers) -> Booleans:
+    """(steps, channels), up to each series' first origin. A step with a known cause is not unusual."""
     batch, found = timeline.values, np.zeros(timeline.values.values.shape, bool)
-    for series, channel in np.argwhere(
-        _are_suspect(batch.spans(batch.offsets[:-1], batch.offsets[:-1] + lengths), min(seasons, default=1))
-    ):
-        own = np.arange(lengths[series])[-LATEST_STEPS:]
-        with np.errstate(all="ignore"):
-            is_unusual = _launch(values := batch.values[batch.offsets[series] + own, channel])
-            start = int(is_unusual.sum())
-            for _ in range(2):  # One huge spike may hide the others.
-                more = _unusual(np.where(is_unusual, np.nan, values)[start:], seasons)
-                is_unusual[start:] |= more
-                if not more.any():
-                    break
-        if is_unusual.any():
-            marks = timeline.dated(np.array([series]), own[None])[0, :, 1:]
-            causes = np.c_[marks, timeline.known.values[timeline.known.offsets[series] + own]]
-            is_unusual &= ~_has_cause(is_unusual, values, np.nan_to_num(causes))
-            found[batch.offsets[series] + own, channel] = is_unusual
+    lengths = (seen := timeline.until(origins)).lengths
+    series, channels = np.nonzero(_are_suspect(seen.values, min(seasons, default=1)))
+    stops, counts = batch.offsets[series] + lengths[series], np.minimum(lengths[series], LATEST_STEPS)
+    after_launch = counts.copy()
+    for rows, steps in _by_length(stops, counts):
+        launches = _launch_steps(batch.values[steps, channels[rows, None]])
+        found[steps, channels[rows, None]] = np.arange(steps.shape[1]) < launches[:, None]
+        after_launch[rows] -= launches
+    for rows, steps in _by_length(stops, after_launch):
+        place = steps, channels[rows, None]
+        for _ in range(2):  # One huge spike may hide the others.
+            found[place] |= _unusual(np.where(found[place], np.nan, batch.values[place]), seasons)
+    for own, channel in np.argwhere(per_series(np.logical_or, batch, found) & bool(timeline.columns)):
+        times = np.arange(lengths[own])[-LATEST_STEPS:]
+        marks, steps = timeline.dated(own[None], times[None])[0, :, 1:], batch.offsets[own] + times
+        causes = np.nan_to_num(np.c_[marks, timeline.known.values[timeline.known.offsets[own] + times]])
+        found[steps, channel] &= ~_has_cause(found[steps, channel], batch.values[steps, channel], causes)
     return found
+
+
+def _by_length(stops: Integers, counts: Integers) -> Iterator[tuple[Integers, Integers]]:
+    """Groups of equally long stretches, which are judged together: their places, and their steps."""
+    for count in np.unique(counts):
+        alike = np.flatnonzero(counts == count)
+        for rows in np.array_split(alike, 1 + len(alike) * count // GROUP_VALUES):
+            yield rows, stops[rows, None] + np.arange(-count, 0)
 
 
 def _are_suspect(batch: Batch, period: int) -> Booleans:
     """(series, channels): whether one jump, from the last step and the last cycle, dwarfs the others."""
-    starts, jumps, times = batch.offsets[:-1], np.full(batch.values.shape, np.nan), batch.times[:, None]
+    jumps, times = np.full(batch.values.shape, np.nan), batch.times[:, None]
     for lag in {1, period}:
-        jumps = np.fmin(
-            jumps, np.where(times < lag, np.nan, np.abs(batch.values - np.roll(batch.values, lag, 0)))
-        )
-    largest = np.fmax.reduceat(jumps * (jumps > OF_SIZE / 2 * np.abs(batch.values)), starts)
-    counts = np.add.reduceat(np.isfinite(jumps), starts, dtype=int)
-    others = np.add.reduceat(np.nan_to_num(jumps, copy=False), starts) - largest
-    return np.asarray(
-        (largest * (counts - 1) > np.interp(counts, SHORT_AND_LONG, SUSPECT) * others)
-        & (counts >= FEWEST_STEPS - 1)
-    )
+        changes = np.abs(batch.values - np.roll(batch.values, lag, axis=0))
+        np.fmin(jumps, changes, out=jumps, where=times >= lag)
+    largest = per_series(np.fmax, batch, jumps * (jumps > OF_SIZE / 2 * np.abs(batch.values)))
+    counts = per_series(np.add, batch, np.isfinite(jumps))
+    others = per_series(np.add, batch, np.nan_to_num(jumps, copy=False)) - largest
+    dwarfs = largest * (counts - 1) > np.interp(counts, SHORT_AND_LONG, SUSPECT) * others
+    return np.asarray(dwarfs & (counts >= FEWEST_STEPS - 1))
 
 
-def _launch(values: Floats) -> Booleans:
-    steps, first = np.arange(len(values)), int((values > 0).argmax())
-    for end in reversed(range(max(first, 1), min(first + LAUNCH_STEPS + 1, len(values) - 1))):
-        if (
-            0
-            <= np.fmin.reduce(values[:end])
-            <= np.fmax.reduce(values[:end])
-            < LAUNCH_SHARE * np.fmin.reduce(values[end:][:AFTER_LAUNCH])
-        ):
-            return steps < end
-    return steps < 0
+def _launch_steps(values: Floats) -> Integers:
+    """For each row, how many of its first steps are a launch."""
+    counts, firsts = np.arange(1, values.shape[1] - 1), (values > 0).argmax(axis=1, keepdims=True)
+    lowest, highest = (each.accumulate(values, axis=1)[:, :-2] for each in (np.fmin, np.fmax))
+    padded = np.pad(values[:, 1:], ((0, 0), (0, AFTER_LAUNCH - 1)), constant_values=np.nan)
+    following = np.fmin.reduce(sliding_window_view(padded, AFTER_LAUNCH, axis=1), axis=2)[:, :-1]
+    is_launch = (lowest >= 0) & (highest < LAUNCH_SHARE * following)
+    return np.asarray((counts * is_launch).max(axis=1, where=counts <= firsts + LAUNCH_STEPS, initial=0))
 
 
+@np.errstate(all="ignore")
 def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
-    if len(ordered := np.sort(values[np.isfinite(values)])) <= FEWEST_STEPS:
-        return np.zeros(len(values), bool)
-    low, middle, high = ordered[len(ordered) * np.array([1, 5, 9]) // 10]
-    if middle == 0:
-        return np.asarray((values > LARGE_SALE * ordered[-3]) & ((ordered > 0).sum() >= FEWEST_SALES))
+    """For (series, steps), which steps are unusual."""
+    ordered, counts = np.sort(values, axis=1), np.isfinite(values).sum(axis=1, keepdims=True)
+    ranks = np.c_[counts * [1, 5, 9] // 10, np.maximum(counts - 3, 0)]
+    low, middle, high, third_largest = np.take_along_axis(ordered, ranks, axis=1).T[..., None]
+    has_sold = (values > 0).sum(axis=1, keepdims=True) >= FEWEST_SALES
+    is_large_sale = (values > LARGE_SALE * third_largest) & has_sold
+
     values = values - (2 * low - high) * (low < 0)  # The season is a factor, so the series must be positive.
     expected = _expected(values, min(seasons, default=1))
     departures = np.where(np.isfinite(values - expected), values - expected, 0)
-    sizes, noise = np.abs(departures), 1.48 * np.median(np.abs(departures[np.isfinite(values)]))
-    is_far = sizes > max(DEVIATIONS * noise, OF_LARGEST * sizes.max())
-    episodes, count = label(binary_dilation(is_far))
-    if count > MOST_EPISODES:
-        return np.zeros(len(values), bool)
-    if sizes[-1] > OF_SIZE / 2 * abs(expected[-1]) and is_far[episodes == episodes[-1]].sum() > 1:
-        is_far[episodes == episodes[-1]] = False
+    sizes, noise = np.abs(departures), 1.48 * medians_of(np.abs(departures) + 0 * values)
+    is_far = sizes > np.maximum(DEVIATIONS * noise, OF_LARGEST * sizes.max(axis=1, keepdims=True))
+    is_near_one = binary_dilation(is_far, np.ones((1, 3)))
+    episodes = np.cumsum(np.diff(is_near_one, prepend=False) & is_near_one, axis=1)
+    goes_on = is_far & (episodes == episodes[:, -1:]) & is_near_one[:, -1:]
+    is_shift = (goes_on.sum(axis=1) > 1) & (sizes[:, -1] > OF_SIZE / 2 * np.abs(expected[:, -1]))
+    is_far &= (episodes[:, -1:] <= MOST_EPISODES) & ~(goes_on & is_shift[:, None])
     for lag in (each + shift for each in seasons if each > LONG_SEASON for shift in (-1, 0, 1)):
-        returns = (departures[lag:] / departures[:-lag] > 1 / 3) & (
-            departures[:-lag] / departures[lag:] > 1 / 3
-        )
-        is_far[lag:] &= ~returns
-        is_far[:-lag] &= ~returns
-    return np.asarray(is_far & (sizes > OF_SIZE * np.fmax(np.abs(values), np.abs(expected))))
+        ratios = departures[:, lag:] / departures[:, :-lag]
+        returns = (ratios > 1 / 3) & (ratios < 3)
+        is_far[:, lag:] &= ~returns
+        is_far[:, :-lag] &= ~returns
+    is_far &= sizes > OF_SIZE * np.fmax(np.abs(values), np.abs(expected))
+    return np.asarray(np.where(middle == 0, is_large_sale, is_far) & (counts > FEWEST_STEPS))
 
 
 def _expected(values: Floats, period: int) -> Floats:
     """The running median times the median season. A flat season also votes, so a lone spike makes none."""
-    steps, width = np.arange(len(values)), int(np.clip(len(values) // 4, 3, WIDEST_MEDIAN))
+    count, length = values.shape
+    width, season = int(np.clip(length // 4, 3, WIDEST_MEDIAN)), np.ones_like(values)
 
-    def level(series: Floats, width: int) -> Floats:
-        seen = np.isfinite(series)
-        bridged = np.interp(steps, steps[seen], series[seen]) if seen.any() else np.zeros(len(steps))
-        half = min(width, len(steps) - 1) // 2
-        return np.asarray(median_filter(bridged, 2 * half + 1)[np.clip(steps, half, len(steps) - 1 - half)])
+    def level(rows: Floats, width: int) -> Floats:
+        bridged = interpolated(np.where(np.isfinite(rows), rows, np.nan).T).T
+        half = min(width, length - 1) // 2
+        # SciPy is far quicker along a single axis. The ends, where the rows mix, are not used.
+        medians = median_filter(bridged.ravel(), 2 * half + 1).reshape(rows.shape)
+        return np.asarray(medians[:, np.clip(np.arange(length), half, length - 1 - half)])
 
-    season = np.ones(len(values))
-    if 1 < period < len(values):
-        factors = np.pad(
-            values / level(values, max(width, period)), (0, -len(values) % period), constant_values=np.nan
-        )
-        ordered = np.sort(np.vstack([factors.reshape(-1, period), np.ones(period)]), axis=0)
-        middles = (np.isfinite(ordered).sum(axis=0) - np.arange(2)[:, None]) // 2
-        season = np.take_along_axis(ordered, middles, axis=0).mean(axis=0)[steps % period]
+    if 1 < period < length:
+        factors = by_cycle(values / level(values, max(width, period)), period)
+        factors = np.hstack([np.where(np.isinf(factors), np.nan, factors), np.ones((count, 1, period))])
+        season = repeated(medians_of(factors)[:, 0], length)
     return np.asarray(season * level(values / season, width))
 
 
@@ -132,10 +140,8 @@ def _has_cause(is_unusual: Booleans, values: Floats, columns: Floats) -> Boolean
     An input that is on half of the time never stands out. So with any input, common values have a cause too.
     """
     low, high = np.nanquantile(values, [OFTEN, 1 - OFTEN])
-    is_common = (
-        (values > (1 - OF_SIZE) * low) & (values * (1 - OF_SIZE) < high) & np.ptp(columns, axis=0).any()
-    )
+    is_common = (values > (1 - OF_SIZE) * low) & (values * (1 - OF_SIZE) < high)
     departures = np.abs(columns - np.median(columns, axis=0))
     stands_out = departures > DEVIATIONS * 1.48 * np.median(departures, axis=0)
     is_cause = stands_out[is_unusual].sum(axis=0) >= OFTEN * stands_out.sum(axis=0)
-    return np.asarray(stands_out[:, is_cause].any(axis=1) | is_common)
+    return np.asarray(stands_out[:, is_cause].any(axis=1) | (is_common & np.ptp(columns, axis=0).any()))

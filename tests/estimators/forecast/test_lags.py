@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import Forecaster, Reservoir, datasets
 from echowell.diagnostics import valid_time
-from echowell.forecast.lags import choice
+from echowell.forecast.lags import fit
 from echowell.forecast.lags.search import run_loss
 
 # Once a loop has lost a chaotic system, it may stray from the attractor.
@@ -74,7 +74,7 @@ def test_runs_of_one_system_share_a_loop_and_a_constant_channel_stays_out():
     ids=["season", "random walks", "sine", "trend", "rare sales", "panel", "refilled stock", "sunlight"],
 )
 def test_the_lags_are_not_searched_where_nothing_is_chaotic(series, monkeypatch):
-    monkeypatch.delattr(choice, "fit_head")
+    monkeypatch.delattr(fit, "fit_head")
     assert fitted(series, 12).lags_ == 0
 
 

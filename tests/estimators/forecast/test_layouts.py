@@ -98,6 +98,7 @@ def test_one_table_of_inputs_may_serve_every_series():
         (as_dict(WIDE), as_dict(OFFERS[["pears", "plums"]]), "no rows for the series 'figs'"),
         (WIDE, OFFERS[:20], r"a row for each step of series\['pears'\]"),
         ({}, None, "series is empty"),
+        (WIDE, OFFERS.map({0: "none", 1: "flyer"}.get), "inputs has .* = (none|flyer)"),
     ],
 )
 def test_a_faulty_panel_is_refused_with_the_cause(series, inputs, message):

@@ -6,8 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from echowell import EchowellWarning, Forecaster
-from echowell.engine.smoothers import Windows, recurrence
-from echowell.engine.smoothers.compiled import smooth
+from echowell.engine.smoothers import Windows, reference, smooth
 from echowell.forecast.smoothers.families import members
 
 MONTHS = np.arange(72)
@@ -34,8 +33,8 @@ def test_the_compiled_smoothers_match_their_recurrence(periods):
     rng = np.random.default_rng(0)
     starts = np.array([0, 7, 28, 29]), rng.normal(size=4), np.array(periods, int)
     windows = Windows(rng.normal(size=(4, 30)), *starts, rng.normal(size=(4, sum(periods))))
-    arguments = members(len(periods)).bank, windows, rng.random(30), 4
-    for compiled, plain in zip(smooth(*arguments), recurrence.smooth(*arguments), strict=True):
+    arguments = members(len(periods))[0], windows, rng.random(30), 4
+    for compiled, plain in zip(smooth(*arguments), reference(*arguments), strict=True):
         assert_allclose(compiled, plain, rtol=1e-3, atol=1e-3)
 
 

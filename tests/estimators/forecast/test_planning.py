@@ -343,3 +343,11 @@ def test_a_peak_on_the_first_business_day_is_expected(random):
         random.normal(200, 10, len(days)) * np.where(days.month != np.roll(days.month, 1), 3, 1), days
     )
     assert_allclose(fitted(5, calls).forecast(), [200, 200, 600, 200, 200], rtol=0.2)
+
+
+def test_unusual_steps_do_not_depend_on_the_other_series(random):
+    panel = [np.resize(WEEK, steps) * random.normal(1, 0.04, steps) for steps in (63, 63, 63, 65, 70)]
+    panel[0][-1], panel[1][:2], panel[2][[5, 40]], panel[3][-3] = 2000, 4, 0, 1500
+    model = fitted(7, panel, season=7)
+    assert_allclose(model.forecast(), [model.forecast(series) for series in panel], rtol=1e-5)
+    assert_allclose(model.forecast()[:3], [WEEK] * 3, rtol=0.2)

@@ -1,20 +1,31 @@
-"""Fitting the head of lags: standardise, choose its settings, measure its errors, and solve."""
+"""Fitting the head of lags. A forecaster has one only if it is asked for, or its series is deterministic."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from echowell.arrays import Floats, Integers
+from echowell.arrays import Booleans, Floats, Integers
 from echowell.core.scaler import Scaler, fit_scaler
 from echowell.errors import EchowellError
-from echowell.forecast.lags.design import DIRECT
-from echowell.forecast.lags.head import QUANTILES, LagHead, Scaling, consensus, margin_scales
-from echowell.forecast.lags.search import LagSettings, Search
-from echowell.forecast.lags.trial import FOLDS, sample_origins
-from echowell.forecast.timeline import Timeline
+from echowell.forecast.lags.head import DIRECT, QUANTILES, LagHead, Scaling, consensus, margin_scales
+from echowell.forecast.lags.search import FOLDS, FREE_RUN_STEPS, Search, Settings, Trial, run_loss
+from echowell.forecast.smoothers.head import SmootherHead
+from echowell.forecast.timeline import Timeline, evenly, filled
 from echowell.runtime import progress
 
+# Determinism is sought in up to this many series times channels, each of at least this many steps.
+MOST_SERIES, FEWEST_SCREENED = 64, 100
+# The quick regression that finds it: its rows, lags and random `tanh` features.
+SCREEN_STEPS, SCREEN_LAGS, SCREEN_UNITS = 1000, 4, 64
+# Its median error must be under this share of the mean error of repeating the best season up to this length.
+PREDICTABLE, LONGEST_SEASON = 0.25, 168
+# A channel is noise if the errors are this share of its spread, and its size changes by this many times the
+# size's spread. It follows events, such as refills, if it runs dead straight in this share of its steps.
+UNEXPLAINED, PERSISTENT, STRAIGHT = 0.85, 1.25, 0.25
+# The most loss that a loop may have, as a share of its rival's: over a few steps, and over a whole run.
+# A rival with a loss under `EXACT` stays, as on steady growth, where a loop would soon meet its bounds.
+FEW_STEPS, CLEAR_GAIN, TIE, COMPARED_RUNS, EXACT = 8, 0.85, 1.1, 64, 0.005
 FEWEST_STEPS, FEWEST_RESIDUALS = 12, 5
 # Settings are chosen on the latest steps. The readout learns from all, or from a large panel's sample.
 SEARCH_STEPS, MOST_PANEL_STEPS = 5000, 1_000_000
@@ -32,14 +43,67 @@ BEST_RIDGES = 3
 UNLIKE = 1.5
 
 
+def fit_lags(
+    settings: Settings, observed: Timeline, rival: SmootherHead | None
+) -> tuple[LagHead | None, Floats]:
+    """The head of lags, if it was asked for or clearly beats the `rival`; and its share in each channel."""
+    shares, asked = np.zeros(observed.values.channels), settings.ask_for_lags
+    if not (found := _deterministic_channels(observed)).any() and not asked:
+        return None, shares
+    timeline = filled(observed, rival.seasons if rival else ())
+    if timeline.values.steps > MOST_PANEL_STEPS and len(timeline.values) > 1:
+        timeline, observed = timeline.tail(MOST_PANEL_STEPS), observed.tail(MOST_PANEL_STEPS)
+    columns = np.flatnonzero(found & np.ptp(timeline.values.values, axis=0).astype(bool) | asked)
+    head, steps, forecasts = fit_head(settings, timeline, observed, columns, found[columns].mean() > 0.5)
+    shares[columns] = 1
+    if rival and len(chosen := evenly(len(steps), COMPARED_RUNS)):
+        timeline, steps, ours = timeline.select(columns), steps[chosen], forecasts[chosen, :FREE_RUN_STEPS]
+        theirs = rival.predict(timeline, steps, ours.shape[1], np.array([0.5]))[1]
+        actuals = observed.targets(steps, ours.shape[1])[..., columns]
+        own, other = ([ours, theirs] - actuals) / fit_scaler(timeline.values.values).spread
+        wins_early = run_loss(own[:, :FEW_STEPS]) < CLEAR_GAIN * run_loss(other[:, :FEW_STEPS])
+        wins_early &= run_loss(other) > EXACT
+        shares[columns] = run_loss(own) < np.where(wins_early, TIE, asked) * run_loss(other)
+    return head if asked or shares.any() else None, shares
+
+
+def _deterministic_channels(observed: Timeline) -> Booleans:
+    """All, if the latest values all but fix the next change in most. Failing that, it tries without noise."""
+    batch, found = observed.values, np.zeros(observed.values.channels, bool)
+    if len(batch) * batch.channels > MOST_SERIES or np.median(batch.lengths) < FEWEST_SCREENED:
+        return found
+    recent = observed.tail(SCREEN_STEPS)
+    steps = np.flatnonzero(recent.values.times >= SCREEN_LAGS)
+    steps = steps[np.isfinite(recent.behind(steps, SCREEN_LAGS + 1)).all(axis=(1, 2))]
+    if len(steps) < FEWEST_SCREENED - SCREEN_LAGS:
+        return found
+    recent = recent.with_values(fit_scaler(recent.values.values[steps]).apply(recent.values.values))
+    windows, generator = recent.behind(steps, SCREEN_LAGS + 1), np.random.default_rng(0)
+    lagged = np.column_stack([windows[:, :-1].reshape(len(steps), -1), np.ones(len(steps))])
+    weights = generator.normal(0, 0.7 / np.sqrt(lagged.shape[1]), (lagged.shape[1], SCREEN_UNITS))
+    features = np.hstack([lagged, np.tanh(lagged @ weights + generator.normal(size=SCREEN_UNITS))])
+    changes, held = windows[:, -1] - windows[:, -2], np.arange(len(steps)) % 4 == 0
+    errors = changes[held] - features[held] @ np.linalg.lstsq(features[~held], changes[~held])[0]
+    repeats = recent.ahead(steps[held], min(LONGEST_SEASON, len(steps) // 4)) - windows[held, -1:]
+    seasonal = abs(np.ma.masked_invalid(repeats).anom(axis=0)).mean(axis=0).min(axis=0).filled(0)
+    straight = (np.abs(np.diff(windows, 2, axis=1)) < 1e-12).all(axis=1).mean(axis=0)
+    moves = (np.median(np.abs(changes), axis=0) > 0) & (seasonal > 1e-9) & (straight < STRAIGHT)
+    if moves.any() and np.median(np.median(np.abs(errors), axis=0)[moves] / seasonal[moves]) < PREDICTABLE:
+        return ~found
+    persists = np.diff(np.abs(windows), axis=1).std(axis=(0, 1)) <= PERSISTENT * abs(windows).std(axis=(0, 1))
+    if 0 < len(signal := np.flatnonzero(persists | (errors.std(axis=0) < UNEXPLAINED))) < len(found):
+        found[signal] = _deterministic_channels(observed.select(signal))
+    return found
+
+
 def fit_head(
-    settings: LagSettings, raw: Timeline, observed: Timeline, columns: Integers, deterministic: bool
+    settings: Settings, raw: Timeline, observed: Timeline, columns: Integers, deterministic: bool
 ) -> tuple[LagHead, Integers, Floats]:
     """The head for these columns; and some origins in `raw`, with the head's held-out forecasts from them."""
-    longest, is_panel = int(raw.values.lengths.max()), len(raw.values) > 1
+    longest, is_panel = int(raw.lengths.max()), len(raw.values) > 1
     if longest < FEWEST_STEPS:
         raise EchowellError(f"series has {longest} steps, and a forecaster needs at least {FEWEST_STEPS}")
-    if settings.mode == DIRECT and 2 * settings.horizon > longest:
+    if settings.given.get("mode") == DIRECT and 2 * settings.horizon > longest:
         raise EchowellError(
             f"series has {longest} steps, and direct mode needs twice the horizon of {settings.horizon}: "
             "shorten the horizon, or use mode='closed_loop'"
@@ -51,17 +115,18 @@ def fit_head(
     with progress.stage("Choosing settings"):
         candidate, best_ridges = search.best()
     with progress.stage("Fitting"):
-        trial = replace(search, timeline=timeline, observed=observed).trial(candidate)
+        search = replace(search, timeline=timeline, observed=observed)
+        trial = Trial(search, candidate)
     if not trial.rows:
         raise EchowellError(
             f"series has no {candidate.reach + 1} steps in a row without a gap for the lags to learn "
             "from: use mode='closed_loop' and shared=True, or leave the lags' settings at 'auto'"
         )
-    design, ridges = trial.design, search.ridges(trial, best_ridges[: BEST_RIDGES if deterministic else 1])
+    design, ridges = trial.design, trial.ridges(best_ridges[: BEST_RIDGES if deterministic else 1])
 
     horizon = max(1, min(max(settings.horizon, deterministic * MEASURED_STEPS), longest // 2))
     count = max(FEWEST_ORIGINS, RESIDUAL_VALUES // (horizon * len(columns)))
-    steps = sample_origins(observed, count, 0 if deterministic else FOLDS // 2)
+    steps = search.origins(count, 0 if deterministic else FOLDS // 2)
     forecasts, series = consensus(trial.held_out(steps, horizon, ridges)), raw.locate(steps)[0]
     residuals = design.warp.apply(observed.targets(steps, horizon)) - design.warp.apply(forecasts)
     residuals[np.isnan(observed.behind(steps, candidate.lags)).mean(axis=(1, 2)) > MOSTLY_FILLED] = np.nan

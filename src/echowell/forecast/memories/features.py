@@ -6,13 +6,14 @@ hour, the inputs and how wrong each guess has been of late.
 """
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.core.scaler import Scaler
-from echowell.forecast.windows import Shard
+from echowell.forecast.timeline import Shard
 
 Clock = Literal["day", "week", "year"]
 # The timescales of the memories of a season, in cycles.
@@ -59,7 +60,7 @@ class Recipe:
 
 
 class Rows(NamedTuple):
-    """Values are in the units of `Memories.values`."""
+    """Values are less the series' `centres`, and divided by their `sizes`."""
 
     guesses: Floats
     """(rows, guesses)."""
@@ -71,6 +72,19 @@ class Rows(NamedTuple):
     """(rows, 2): how far the series has lain from each of those. They are NaN if it has been constant."""
     ahead: Floats
     """(rows, 1)."""
+    targets: Floats
+    """(rows,): the value of the step itself, or NaN if it is not known."""
+    floors: Floats
+    """(rows,): zero, if the series has never been below that, and else minus infinity."""
+    centres: Floats
+    sizes: Floats
+
+    def take(self, places: Integers | slice) -> "Rows":
+        return Rows(*(each[places] for each in self))
+
+    def in_own_units(self, values: Floats) -> Floats:
+        """For (rows, columns), the values in the units that the series came in."""
+        return self.centres[:, None] + self.sizes[:, None] * values
 
 
 def _earlier(values: Floats, steps: int) -> Floats:
@@ -78,11 +92,7 @@ def _earlier(values: Floats, steps: int) -> Floats:
 
 
 class Memories:
-    """The states of all units at every step of a shard.
-
-    Attributes:
-        values: (windows, steps + horizon), in float32: the windows less `centres`, divided by `sizes`.
-    """
+    """The states of all units at every step of a shard, as (windows, steps + horizon) in float32."""
 
     def __init__(self, shard: Shard, recipe: Recipe) -> None:
         from echowell.engine.fading import fading_means  # Numba is slow to import.
@@ -90,11 +100,10 @@ class Memories:
         self.recipe, self._fade, self._days = recipe, fading_means, shard.days
         windows, cycle, slow = shard.windows, recipe.cycle, recipe.slow
         least, most = np.fmin.reduce(windows, axis=1), np.fmax.reduce(windows, axis=1)
-        self.centres, self.sizes = least / 2 + most / 2, np.where(most > least, most / 2 - least / 2, np.nan)
-        windows = np.pad(
-            windows, ((0, 0), (0, shard.days.shape[1] - windows.shape[1])), constant_values=np.nan
-        )
-        self.values = values = ((windows - self.centres[:, None]) / self.sizes[:, None]).astype(np.float32)
+        centres, sizes = least / 2 + most / 2, np.where(most > least, most / 2 - least / 2, np.nan)
+        self._units = np.array([np.where(least >= 0, -centres / sizes, -np.inf), centres, sizes])
+        windows = np.c_[windows, np.full(shard.days[:, windows.shape[1] :].shape, np.nan)]
+        self.values = values = ((windows - centres[:, None]) / sizes[:, None]).astype(np.float32)
 
         self._recent = [fading_means(values, each) for each in (1, 2, max(4, cycle // 4), 3 * cycle, slow)]
         self._level = fading_means(values, cycle)
@@ -152,7 +161,8 @@ class Memories:
         places, recipe = _Places(self.values.shape[1], windows, origins, ahead), self.recipe
         now, like = places.at_origin, places.last_like
         recent, level, scale = list(map(now, self._recent)), now(self._level), now(self._scale)
-        zero = (-self.centres / self.sizes).astype(np.float32)[windows]
+        floors, centres, sizes = self._units[:, windows]
+        zero = (-centres / sizes).astype(np.float32)
         main, guesses, surprises = [recent[0], level], recent[1:], list[Floats]()
         for period, own in zip(recipe.seasons, self._seasons, strict=True):
             last, usual, steady = (like(each, period) for each in own["means"])
@@ -176,7 +186,8 @@ class Memories:
         effects, of_inputs = self._of_inputs(places)
         context += of_inputs + self._of_others(places)
         tables = main + guesses, surprises + effects, context, [recent[-1], base], [spread, scale], [steps]
-        found = Rows(*(np.array(each, np.float32).reshape(len(each), len(steps)).T for each in tables))
+        arrays = (np.array(each, np.float32).reshape(len(each), len(steps)).T for each in tables)
+        found = Rows._make([*arrays, places.at_target(self.values), floors, centres, sizes])
         return found._replace(context=np.nan_to_num(found.context, posinf=0, neginf=0))
 
     def _calendar(self, places: "_Places") -> list[Floats]:
@@ -208,22 +219,16 @@ class Memories:
             surprise, level, shape = self._unexpected(values)
             together = now(fade(surprise * self._surprise, 4 * recipe.slow))
             alone = now(fade(np.where(np.isnan(self.values), np.nan, surprise**2), 4 * recipe.slow))
-            effects.append(
-                together / (alone + 0.05) * (then(values) - now(level) - like(shape, recipe.cycle))
-            )
+            coming = then(values) - now(level) - like(shape, recipe.cycle)
+            effects.append(together / (alone + 0.05) * coming)
             context.append(then(values) * recipe.within[column])
             if column >= recipe.marks:
                 usual, following = now(fade(values, recipe.slow)), np.c_[values[:, 1:], values[:, -1:]]
                 around = values, fade(values, 4), level, following, _earlier(values, 1)
-                context += [then(each) - usual for each in around] + [
-                    now(values) - usual,
-                    now(level) - usual,
-                    usual,
-                ]
-                for period in recipe.seasons:
-                    context += [
-                        then(values) - like(fade(values, each, period), period) for each in CYCLES[:2]
-                    ]
+                context += [then(each) - usual for each in around]
+                context += [now(values) - usual, now(level) - usual, usual]
+                for period, cycles in product(recipe.seasons, CYCLES[:2]):
+                    context.append(then(values) - like(fade(values, cycles, period), period))
         gain = max(1, len(effects) / 3) ** -0.5
         return effects, [gain * np.clip(each, -MOST_INPUT, MOST_INPUT) for each in context]
 
@@ -236,10 +241,10 @@ class Memories:
         for values in self._others:
             usual = fade(values, max(self.recipe.cycle, 8))
             size = now(fade(np.abs(values - usual), self.recipe.slow))
-            departures = (
-                np.arcsinh((now(fade(values, each)) - now(usual)) / (size + 1e-3)) for each in (1, 3)
-            )
-            context += [now(usual) * (size < 1e-6), *(each / np.sqrt(places.ahead) for each in departures)]
+            context.append(now(usual) * (size < 1e-6))
+            for timescale in 1, 3:
+                departure = np.arcsinh((now(fade(values, timescale)) - now(usual)) / (size + 1e-3))
+                context.append(departure / np.sqrt(places.ahead))
         return context
 
 

@@ -1,25 +1,33 @@
 """Fitting the head of memories: draw rows, learn the size of their errors, wire the layer, and solve.
 
 A row's fold is the stretch of time that its target lies in, so that held-out errors are those of other days.
+
+Most series return from most surprises. A network that saw only those would expect a return from any shift,
+however large and lasting. So a few rows come from copies of the series whose level moves for good.
 """
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.random import Generator
 
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.core.scaler import Scaler
 from echowell.forecast.memories import head
-from echowell.forecast.memories.examples import LONGEST, Examples, draw_steps, gather, joined, shifted
-from echowell.forecast.memories.features import Clock, Recipe
+from echowell.forecast.memories.features import Clock, Memories, Recipe, Rows
 from echowell.forecast.memories.head import KNOTS, LEARNT, MemoryHead, Network
-from echowell.forecast.timeline import Timeline, evenly
-from echowell.forecast.windows import SHARD_NUMBERS, shard_of
+from echowell.forecast.timeline import SHARD_NUMBERS, Timeline, evenly, means_of, naive_errors, per_series
 from echowell.readout.linear import Linear
 from echowell.readout.quantiles import FoldedRows
 from echowell.runtime import cluster, progress
 
+# Rows come from at most this many steps of each series and values in all, with a lean to recent steps.
+LONGEST, MOST_VALUES, LEAN = 18_000, 2_000_000, 1.25
+ROWS_PER_VALUE, MOST_ROWS = 12, 36_000
+# The share of rows that follow a shift, its size in seasonal naive errors, and the most copies and values.
+# Where inputs explain the surprises, such rows do more harm, so there are fewer.
+SHIFTED, SHIFT_SIZES, MOST_COPIES, SHIFTED_VALUES = 0.05, (3, 12), 200, 300_000
 # The layer's size follows the data.
 FEWEST_ROWS, ROWS_PER_UNIT, MOST_UNITS = 2400, 32, 768
 # A panel that is mostly zeros needs this many other values.
@@ -46,31 +54,85 @@ def fit_memories(
     if np.count_nonzero(timeline.values.values) < min(FEWEST_SALES, timeline.values.steps / 2):
         return None
     recipe, random = _recipe(timeline, inputs, seasons, reach), np.random.default_rng(seed)
-    if (drawn := draw_steps(timeline, recipe, asked, random)).shape[1] < FEWEST_ROWS:
+    if (drawn := _draw_steps(timeline, recipe, asked, random)).shape[1] < FEWEST_ROWS:
         return None
-    least_steps = min(2 * recipe.cycle, int(timeline.values.lengths.max()) // 4)
+    least_steps = min(2 * recipe.cycle, int(timeline.lengths.max()) // 4)
     with progress.stage("Fitting the memories"), np.errstate(all="ignore"):
-        invented, their_steps = shifted(timeline, recipe, drawn, random)
-        parts, steps = [gather(timeline, recipe, drawn), invented], np.c_[drawn, their_steps]
-        is_known = np.concatenate(
-            [np.isfinite(each.rows.scales.sum(axis=1) + each.targets) for each in parts]
-        )
+        invented, their_steps = _shifted(timeline, recipe, drawn, random)
+        rows, steps = _joined([_gather(timeline, recipe, drawn), invented]), np.c_[drawn, their_steps]
+        is_known = np.isfinite(rows.scales.sum(axis=1) + rows.targets)
         usable = np.flatnonzero(is_known & (timeline.locate(steps[0])[1] >= least_steps))
         folds = _folds(timeline, steps, reach)
         if len(usable) < FEWEST_ROWS / 2 or not np.ptp(folds[usable]):
             return None
         usable = usable[np.argsort(folds[usable], kind="stable")]
-        examples, is_real = joined(parts, usable), usable < drawn.shape[1]
-        fit = partial(_fit_network, examples, folds[usable], is_real, reach, seed)
+        rows, is_real = rows.take(usable), usable < drawn.shape[1]
+        fit = partial(_fit_network, rows, folds[usable], is_real, reach, seed)
         networks, held_out = zip(*cluster.in_order(fit, range(2)), strict=True)
 
-    rows, targets, floors, centres, sizes = examples
     knots, quantiles = np.mean(held_out, axis=0), np.full((steps.shape[1], len(LEARNT)), np.nan)
-    quantiles[usable] = centres[:, None] + sizes[:, None] * knots @ head.between(LEARNT, KNOTS)
-    medians, skews = head.median_and_skew(knots, floors)
-    skew = np.clip((targets - medians) @ (sizes * is_real) / (skews @ (sizes * is_real) or 1), 0, MOST_SKEW)
+    quantiles[usable] = rows.in_own_units(knots) @ head.between(LEARNT, KNOTS)
+    (medians, skews), weights = head.median_and_skew(knots, rows.floors), rows.sizes * is_real
+    skew = np.clip((rows.targets - medians) @ weights / (skews @ weights or 1), 0, MOST_SKEW)
     limits = np.array([rows.context.min(axis=0), rows.context.max(axis=0)])
     return MemoryHead(recipe, limits, list(networks), least_steps, float(skew)), quantiles[: asked.shape[1]]
+
+
+def _draw_steps(timeline: Timeline, recipe: Recipe, asked: Integers, random: Generator) -> Integers:
+    """(2, rows): origins and steps ahead, beginning with those `asked`. Large series give more rows."""
+    lengths, own = timeline.lengths, np.unique(timeline.locate(asked[0])[0])
+    series = np.union1d(own, evenly(len(lengths), MOST_VALUES // min(lengths.max(), LONGEST) - len(own)))
+    spans = np.minimum(lengths[series], LONGEST)
+    errors = naive_errors(timeline.values, recipe.cycle)[series, 0]
+    chances = spans * (1 + errors / (errors.mean() or 1))
+    count = min(MOST_ROWS, min(ROWS_PER_VALUE, recipe.reach) * int(spans.sum()))
+    chosen = random.choice(len(series), 3 * count, p=chances / chances.sum())
+    ahead = random.integers(1, recipe.reach + 1, len(chosen))
+    back = (random.random(len(chosen)) ** LEAN * spans[chosen]).astype(int) + ahead
+    steps = timeline.ends[series[chosen]] - back
+    is_seen = np.isfinite(timeline.values.values[np.maximum(steps + ahead, 0), 0]) & (back < spans[chosen])
+    return np.hstack([asked, np.array([steps, ahead])[:, is_seen][:, : max(count - asked.shape[1], 0)]])
+
+
+def _shifted(timeline: Timeline, recipe: Recipe, drawn: Integers, random: Generator) -> tuple[Rows, Integers]:
+    """Rows from copies of series that shift shortly before they end; and their steps in `timeline`."""
+    copies, span = min(MOST_COPIES, SHIFTED_VALUES // recipe.window + 1), recipe.cycle + 2 * recipe.reach
+    ends = random.choice(drawn.sum(axis=0), copies)
+    series, times = timeline.locate(ends)
+    own = timeline.spans(series, np.maximum(times + 1 - recipe.window, 0), times + 1)
+    batch, each = own.values, np.repeat(np.arange(copies), own.lengths)
+    sizes = naive_errors(batch, recipe.cycle)[:, 0] * random.uniform(*SHIFT_SIZES, copies)
+    since = batch.times - batch.lengths[each] + span
+    moves = np.clip(since / random.uniform(1, recipe.cycle, copies)[each], 0, 1)
+    moves *= random.choice([-1, 1], copies)[each]
+    # A series that is never below zero shifts in proportion.
+    factors = np.minimum(1 + sizes / means_of(batch, np.nan_to_num(batch.values))[:, 0], 3)[each] ** moves
+    is_floored = (per_series(np.fmin, batch) >= 0)[each, 0]
+    values = np.where(is_floored, batch.values[:, 0] * factors, batch.values[:, 0] + sizes[each] * moves)
+
+    chosen = random.integers(copies, size=int(SHIFTED * drawn.shape[1] / (1 + recipe.inputs)))
+    ahead = random.integers(1, recipe.reach + 1, len(chosen))
+    back = np.minimum(random.integers(recipe.reach, span, len(chosen)), batch.lengths[chosen] - 1)
+    ahead = np.minimum(ahead, back)
+    rows = np.array([own.ends[chosen] - back, ahead])
+    return _gather(own.with_values(values[:, None]), recipe, rows), np.array([ends[chosen] - back, ahead])
+
+
+def _gather(timeline: Timeline, recipe: Recipe, drawn: Integers) -> Rows:
+    """The rows at the (2, rows) origins and steps ahead."""
+    series, ends = timeline.locate(drawn[0])[0], timeline.ends
+    distinct, width, parts, order = np.unique(series), min(timeline.lengths.max(), LONGEST), [], []
+    for group in np.array_split(distinct, min(len(distinct), 1 + 8 * len(distinct) * width // SHARD_NUMBERS)):
+        memories = Memories(timeline.shard(ends[group], width), recipe)
+        own = np.flatnonzero(np.isin(series, group))
+        origins = np.maximum(width - 1 - (ends[series[own]] - drawn[0, own]), 0)
+        parts.append(memories.rows(np.searchsorted(group, series[own]), origins, drawn[1, own]))
+        order.append(own)
+    return _joined(parts).take(np.argsort(np.concatenate(order)))
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _folds(timeline: Timeline, steps: Integers, reach: int) -> Integers:
@@ -82,16 +144,14 @@ def _folds(timeline: Timeline, steps: Integers, reach: int) -> Integers:
 
 
 def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: int) -> Recipe:
-    ends, width = timeline.values.offsets[1:] - 1, min(int(timeline.values.lengths.max()), LONGEST)
-    windows, known, days = shard_of(timeline, ends[evenly(len(ends), SHARD_NUMBERS // 8 // width)], width, 0)
+    ends, width = timeline.ends, min(int(timeline.lengths.max()), LONGEST)
+    windows, known, days = timeline.shard(ends[evenly(len(ends), SHARD_NUMBERS // 8 // width)], width)
     step, marks = np.abs(np.diff(days[:, -2:])).max(), timeline.marks
     span = np.ptp(days, axis=1).max() if np.isfinite(step) else 0
     clocks = tuple(clock for clock, (least, longest) in CLOCKS.items() if span > least and step < longest)
     # A longer season that is nearly a whole number of the shortest keeps its weekdays: 364 days, not 365.
-    nearest = (round(each / seasons[0]) * seasons[0] for each in seasons)
-    seasons = tuple(
-        near if abs(near - each) < 0.01 * each else each for each, near in zip(seasons, nearest, strict=True)
-    )
+    nearest = {each: round(each / seasons[0]) * seasons[0] for each in seasons}
+    seasons = tuple(near if abs(near - each) < 0.01 * each else each for each, near in nearest.items())
     known = np.ma.masked_invalid(known)
     whole, ahead = known.std(axis=(0, 1)).filled(0), slice(marks + inputs)
     spreads = np.r_[np.sqrt(known.var(axis=1).mean(axis=0)).filled(0)[ahead], whole[ahead.stop :]]
@@ -102,12 +162,11 @@ def _recipe(timeline: Timeline, inputs: int, seasons: tuple[int, ...], reach: in
 
 
 def _fit_network(
-    examples: Examples, folds: Integers, is_real: Booleans, reach: int, seed: int, kind: int
+    rows: Rows, folds: Integers, is_real: Booleans, reach: int, seed: int, kind: int
 ) -> tuple[Network, Floats]:
     """A network, and its held-out quantiles at `KNOTS`."""
-    rows, outcomes = examples.rows, np.c_[examples.targets, examples.floors].astype(np.float32)
     narrow, linear, rough = head.features_of(rows, kind, reach)
-    targets, floors = head.squashed(outcomes, rows, kind).T
+    targets, floors = head.squashed(np.c_[rows.targets, rows.floors].astype(np.float32), rows, kind).T
     size, size_limits = _fit_size(linear, rough, targets, folds)
     sizes = np.exp(np.clip(size(rough), *size_limits), dtype=np.float32)
     random = np.random.default_rng([seed, kind])
@@ -132,9 +191,8 @@ def _fit_network(
 
     least_width = 0.1 * float(np.abs(targets - means.held_out[:, 0]).mean()) + 1e-6
     network = Network(layer, readout, size, size_limits, np.zeros(len(KNOTS)), least_width)
-    misses = (targets[:, None] - network.corrected(held_out)) / (
-        np.ptp(held_out, axis=1)[:, None] + least_width
-    )
+    widths = np.ptp(held_out, axis=1, keepdims=True) + least_width
+    misses = (targets[:, None] - network.corrected(held_out)) / widths
     network = replace(network, offsets=np.array(list(map(np.quantile, misses[is_real].T, KNOTS))))
     return network, head.unsquashed(sizes * network.corrected(held_out), rows, kind)
 
@@ -148,12 +206,11 @@ def _fit_size(linear: Floats, rough: Floats, targets: Floats, folds: Integers) -
     return Linear(weights, -centre @ weights), np.quantile(solved.held_out, [0.01, 0.99])
 
 
-def _draw_layer(narrow: Floats, uses: Floats, units: int, random: np.random.Generator) -> Linear:
+def _draw_layer(narrow: Floats, uses: Floats, units: int, random: Generator) -> Linear:
     """Each unit reads a few features, most often the useful ones, and bends at one of the rows."""
     chances = np.square(uses / uses.mean()) + 0.1
-    is_read = random.random((len(uses), units)) < chances[:, None] / chances.sum() * random.uniform(
-        *FAN_IN, units
-    )
+    draws = random.random((len(uses), units))
+    is_read = draws < chances[:, None] / chances.sum() * random.uniform(*FAN_IN, units)
     weights, sample = (random.normal(size=is_read.shape) * is_read).astype(np.float32), narrow[::10]
     spreads = (sample @ weights).std(axis=0) + 0.05 * np.linalg.norm(weights, axis=0) + 1e-9
     weights *= LAYER_GAIN / np.sqrt(units) / spreads

@@ -15,8 +15,7 @@ from scipy.special import expit, logit
 
 from echowell.arrays import Floats, Integers
 from echowell.forecast.memories.features import Memories, Recipe, Rows
-from echowell.forecast.timeline import Timeline
-from echowell.forecast.windows import Shard, forecast_windows
+from echowell.forecast.timeline import Shard, Timeline
 from echowell.readout.linear import Linear
 
 # The levels that the readout learns, and those at which held-out errors correct it.
@@ -31,10 +30,8 @@ BLOCK_ROWS = 2048
 
 def squashed(values: Floats, rows: Rows, kind: int) -> Floats:
     """(rows, columns) in the units that the network of this kind works in."""
-    bend = BENDS[kind]
-    return np.asarray(
-        bend * np.arcsinh((values - rows.bases[:, kind, None]) / rows.scales[:, kind, None] / bend)
-    )
+    departures = (values - rows.bases[:, kind, None]) / rows.scales[:, kind, None]
+    return np.asarray(BENDS[kind] * np.arcsinh(departures / BENDS[kind]))
 
 
 def unsquashed(values: Floats, rows: Rows, kind: int) -> Floats:
@@ -101,36 +98,26 @@ class MemoryHead:
 
     def predict(self, timeline: Timeline, steps: Integers, horizon: int, levels: Floats) -> Floats:
         """(1 + levels, steps, horizon, channels): the mean, and the quantiles. NaN where it cannot say."""
-        shape = self.recipe.window, horizon
-        return forecast_windows(partial(self._predicted, levels), timeline, steps, shape, 200 * horizon)
+        work = partial(self._predicted, levels)
+        return np.array(timeline.over_shards(work, steps, self.recipe.window, horizon, 0))
 
     def fits_its_recipe(self) -> bool:
         """Whether the weights suit the features. It may also raise `ValueError` if they do not."""
         shard = Shard(np.arange(2.0)[None], np.zeros((1, 3, self.recipe.columns.channels)), np.zeros((1, 3)))
         return self._predicted(LEARNT, shard).shape == (1 + len(LEARNT), 1, 1)
 
+    @np.errstate(all="ignore")
     def _predicted(self, levels: Floats, shard: Shard) -> Floats:
         count, width = shard.windows.shape
-        windows, ahead = np.divmod(
-            np.arange(count * (shard.days.shape[1] - width)), shard.days.shape[1] - width
-        )
-        with np.errstate(all="ignore"):
-            memories = Memories(shard, self.recipe)
-            rows = memories.rows(windows, np.full(len(windows), width - 1), ahead + 1)
-            rows = rows._replace(context=np.clip(rows.context, *self.limits))
-            blocks = (
-                Rows(*(each[at : at + BLOCK_ROWS] for each in rows))
-                for at in range(0, len(windows), BLOCK_ROWS)
-            )
-            knots = np.concatenate(list(map(self._quantiles, blocks)))
-        knots = memories.centres[windows, None] + memories.sizes[windows, None] * knots
+        windows, ahead = np.indices((count, shard.days.shape[1] - width)).reshape(2, -1)
+        rows = Memories(shard, self.recipe).rows(windows, np.full(len(windows), width - 1), ahead + 1)
+        rows = rows._replace(context=np.clip(rows.context, *self.limits))
+        knots = np.zeros((len(windows), len(KNOTS)))
+        for block in (slice(at, at + BLOCK_ROWS) for at in range(0, len(windows), BLOCK_ROWS)):
+            for kind, network in enumerate(self.networks):
+                knots[block] += network.quantiles(rows.take(block), kind, self.recipe.reach) / 2
         is_dated = np.isfinite(shard.days[:, -1]) | (not self.recipe.clocks)
         knots[~(is_dated & (np.isfinite(shard.windows).sum(axis=1) >= self.least_steps))[windows]] = np.nan
-        floors = np.where(np.fmin.reduce(shard.windows, axis=1) >= 0, 0, -np.inf)[windows]
-        medians, skews = median_and_skew(knots, floors)
-        parts = np.c_[medians + self.skew * skews, knots @ between(levels, KNOTS)]
+        medians, skews = median_and_skew(knots, rows.floors)
+        parts = rows.in_own_units(np.c_[medians + self.skew * skews, knots @ between(levels, KNOTS)])
         return np.asarray(parts.T.reshape(1 + len(levels), count, -1))
-
-    def _quantiles(self, rows: Rows) -> Floats:
-        each = [own.quantiles(rows, kind, self.recipe.reach) for kind, own in enumerate(self.networks)]
-        return np.asarray(np.mean(each, axis=0))

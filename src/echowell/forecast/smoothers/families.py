@@ -7,13 +7,15 @@ n is the number of steps that count as recent. The price charges for a trend and
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from echowell.arrays import Array, Booleans, Floats, Integers
-from echowell.engine.smoothers import Bank, Smoothed, Windows
+
+if TYPE_CHECKING:
+    from echowell.engine.smoothers import Bank, Windows
 
 LEVEL_RATES = 0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7, 1.0
 # The trend's rate as a share of the level's, its damping, and the share of the slope that is kept as drift.
@@ -22,9 +24,9 @@ TRENDS = (0, 0, 0), (0, 0, 0.5), (0, 0, 1), (0.05, 0.98, 0), (0.2, 0.9, 0), (0.5
 # The rates for a single season. For several, pairs of the shortest season's rate and the others' rate.
 SEASON_RATES = (0.0, 0.12, 0.3, 0.8)
 SEASONS_RATES = (0.0, 0.0), (0.12, 0.12), (0.3, 0.0), (0.0, 0.4), (0.3, 0.4), (0.8, 0.0)
-TEMPERATURE = 4.0
+# The whole bank is averaged in four ways, and then each part of it.
+AVERAGES, TEMPERATURE = 4 + len(TRENDS) + 3, 4.0
 TREND_PRICE, DRIFT_PRICE = 1.5, 1.0
-HALF_LIFE, HALF_LIFE_CYCLES = 36, 4
 # Errors below this share of a window's range are the rounding of float32.
 LEAST_ERROR = 1e-6
 # Each cycle counts this much less than the next, since seasons change.
@@ -34,13 +36,7 @@ STEPS_FOR_SLOPE = 6
 TINY = 1e-30
 
 
-class Members(NamedTuple):
-    bank: Bank
-    parts: Booleans
-    """(parts, K): each kind of trend, slow levels, quick levels and quick seasons."""
-
-
-class FamilyForecasts(NamedTuple):
+class Family(NamedTuple):
     """A family's averages of its smoothers: of the whole bank first, and then of its parts."""
 
     forecasts: Floats
@@ -54,7 +50,10 @@ class FamilyForecasts(NamedTuple):
 
 
 @cache
-def members(seasons: int) -> Members:
+def members(seasons: int) -> tuple["Bank", Booleans]:
+    """The bank, and its (parts, K) parts: each kind of trend, slow levels, quick levels and quick seasons."""
+    from echowell.engine.smoothers import Bank  # Numba is slow to import.
+
     season_rates: list[tuple[float, ...]] = [(own, *[other] * (seasons - 1)) for own, other in SEASONS_RATES]
     if seasons < 2:
         season_rates = [(rate,) for rate in SEASON_RATES] if seasons else [()]
@@ -69,18 +68,12 @@ def members(seasons: int) -> Members:
     quick_seasons = rates.max(axis=0) > 0.2 if seasons else levels > 0
     parts = [*(kinds == kind for kind in range(len(TRENDS))), levels < 0.15, levels > 0.6, quick_seasons]
     # A quick level leaves less of each error for the seasons, or the two together would be unstable.
-    return Members(Bank(levels, grid[2], grid[3], grid[4], rates * (1 - 0.9 * levels)), np.array(parts))
+    return Bank(levels, grid[2], grid[3], grid[4], rates * (1 - 0.9 * levels)), np.array(parts)
 
 
-def recency(windows: Floats, period: int) -> Floats:
-    """(windows, steps): the weight of each error. A window's first step has none."""
-    weights = 0.5 ** (np.arange(windows.shape[1])[::-1] / max(HALF_LIFE, HALF_LIFE_CYCLES * period))
-    return np.asarray(weights * np.isfinite(np.diff(windows, prepend=np.nan)))
-
-
-def run_family(windows: Windows, prices: Floats, weights: Floats, lead: int, horizon: int) -> FamilyForecasts:
-    """Run the family over the windows. `prices` are added to the log errors, and `weights` are `recency`."""
-    from echowell.engine.smoothers.compiled import smooth  # Numba is slow to import.
+def run_family(windows: "Windows", prices: Floats, weights: Floats, lead: int, horizon: int) -> Family:
+    """Run the family over the windows. Errors count by their `weights`, and `prices` add to their logs."""
+    from echowell.engine.smoothers import smooth
 
     bank, parts = members(len(windows.periods))
     smoothed = smooth(bank, windows, weights.max(axis=0), lead)
@@ -97,54 +90,29 @@ def run_family(windows: Windows, prices: Floats, weights: Floats, lead: int, hor
     shares = np.exp(np.maximum(least - costs, -40), dtype=np.float32)
     total = shares.sum(axis=2, keepdims=True)
     shares /= total
-    trended, seasonal = _extrapolated(bank, windows, smoothed, shares, horizon)
-    error = (shares[:, 0] * smoothed.near_errors).sum(axis=1, keepdims=True) / mass
-    spreads = error * _growth(bank, windows, shares[:, 0], horizon)
     evidence = (np.log(total / costs.shape[2]) - least)[..., 0]
-    return FamilyForecasts(trended + seasonal, evidence, spreads, seasonal[:, 0])
 
-
-def _reaches(bank: Bank, horizon: int) -> tuple[Floats, Floats]:
-    """Which damping each smoother has, (K, dampings), and how far a trend of 1 goes with each, by step."""
-    dampings = np.unique(bank.dampings)
-    chosen = (bank.dampings[:, None] == dampings).astype(np.float32)
-    return chosen, np.cumsum(dampings[:, None] ** np.arange(1, horizon + 1), axis=1)
-
-
-def _extrapolated(
-    bank: Bank, windows: Windows, smoothed: Smoothed, shares: Floats, horizon: int
-) -> tuple[Floats, Floats]:
-    """Forecasts are linear in the states, so the states are averaged, whatever the horizon."""
-    ahead, (chosen, reaches) = np.arange(horizon), _reaches(bank, horizon)
+    # Forecasts are linear in the states, so the states are averaged, whatever the horizon.
+    ahead, dampings = np.arange(1, horizon + 1), np.unique(bank.dampings)
+    has_damping = (bank.dampings[:, None] == dampings).astype(np.float32)
+    reaches = np.cumsum(dampings[:, None] ** ahead, axis=1)  # How far a trend of 1 goes with each damping.
     drifts = (shares @ bank.drift_shares.astype(np.float32) * windows.slopes[:, None])[..., None]
-    trends = shares @ (smoothed.trends[..., None] * chosen)
-    trended = shares @ smoothed.levels[..., None] + drifts * (ahead + 1) + trends @ reaches
+    trends = shares @ (smoothed.trends[..., None] * has_damping)
+    trended = shares @ smoothed.levels[..., None] + drifts * ahead + trends @ reaches
     seasonal = np.zeros(trended.shape)
     for start, period in zip(np.cumsum(windows.periods) - windows.periods, windows.periods, strict=True):
         coming = smoothed.seasons[:, start : start + min(period, horizon)]
-        seasonal += (shares @ coming.transpose(0, 2, 1))[..., ahead % period]
-    return trended, seasonal
+        seasonal += (shares @ coming.transpose(0, 2, 1))[..., (ahead - 1) % period]
 
-
-def _growth(bank: Bank, windows: Windows, shares: Floats, horizon: int) -> Floats:
-    """How errors grow with the steps ahead: each surprise moves later steps, and the slope is unsure."""
-    ahead, (chosen, reaches) = np.arange(1, horizon + 1), _reaches(bank, horizon)
-    carried = (shares @ bank.level_rates)[:, None] + (shares * bank.trend_rates) @ chosen @ reaches
-    drifting = carried**2 * (ahead - 1) ** 2 / counts(windows.values)[:, None]
+    # Errors grow with the steps ahead: each surprise moves later steps, and the slope is unsure.
+    whole = shares[:, 0]
+    carried = (whole @ bank.level_rates)[:, None] + (whole * bank.trend_rates) @ has_damping @ reaches
+    drifting = carried**2 * (ahead - 1) ** 2 / steps
     for rates, period in zip(bank.season_rates, windows.periods, strict=True):
-        carried += (shares @ rates)[:, None] * (ahead % period == 0)
-    return np.asarray(np.sqrt(1 + np.cumsum(carried**2, axis=1) - carried**2 + drifting))
-
-
-class Harmonics(NamedTuple):
-    """The Fourier coefficients of each window's mean cycle, and their variance between cycles."""
-
-    coefficients: Array
-    """(windows, period // 2 + 1), complex."""
-    noise: Floats
-    """The variance of each coefficient."""
-    cycles: Floats
-    """(windows, 1): how many cycles were seen."""
+        carried += (whole @ rates)[:, None] * (ahead % period == 0)
+    growth = np.sqrt(1 + np.cumsum(carried**2, axis=1) - carried**2 + drifting)
+    error = (whole * smoothed.near_errors).sum(axis=1, keepdims=True) / mass
+    return Family(trended + seasonal, evidence, error * growth, seasonal[:, 0])
 
 
 def counts(windows: Floats) -> Integers:
@@ -170,9 +138,10 @@ def by_cycle(windows: Floats, period: int) -> Floats:
 
 def harmonics(
     windows: Floats, period: int, decay: float = 1.0, gaps: Booleans | None = None, *, to_ends: bool = False
-) -> Harmonics:
-    """The harmonics about a centred moving average, outside `gaps`. Each window must hold over one cycle.
+) -> tuple[Array, Floats, Floats]:
+    """The Fourier coefficients of each window's mean cycle, their variance, and how many cycles were seen.
 
+    The cycles are taken about a centred moving average, outside `gaps`, and a window must hold more than one.
     With `to_ends`, a short window keeps the half cycles at its ends, where the average is held flat.
     """
     width, edge = windows.shape[1], period // 2
@@ -192,7 +161,7 @@ def harmonics(
     mean = np.nansum(cycles * weights, axis=1) / np.maximum(weights.sum(axis=1), TINY)
     count = seen.sum(axis=(1, 2))[:, None] / period
     scatter = np.square(np.abs(np.fft.rfft(np.where(seen, cycles - mean[:, None], 0)))).sum(axis=1)
-    return Harmonics(np.fft.rfft(mean), scatter / (np.maximum(count - 1, 1 / period) * count), count)
+    return np.fft.rfft(mean), scatter / (np.maximum(count - 1, 1 / period) * count), count
 
 
 def profiles(

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Floats, Integers
-from echowell.forecast.smoothers.effects import Effects
+from echowell.forecast.evidence import CYCLES_TO_LEARN, fit_effects
 from echowell.forecast.smoothers.families import members
-from echowell.forecast.smoothers.head import Outlook, SmootherHead
+from echowell.forecast.smoothers.head import Effects, Outlook, SmootherHead
 from echowell.forecast.timeline import Timeline, evenly, filled
-from echowell.forecast.windows import over_shards
 from echowell.readout.algebra import solve_shifted
 from echowell.runtime import progress
 
@@ -22,7 +21,7 @@ from echowell.runtime import progress
 MOST_WINDOWS, MOST_ROWS, MOST_UPDATES = 8000, 150_000, 10**9
 FEWEST_ORIGINS, MOST_ORIGINS = 4, 200
 LONGEST_REACH = 256
-FEWEST_STEPS, FEWEST_CYCLES = 6, 1.5
+FEWEST_STEPS = 6
 # The ridge is this much for each row and for each step ahead. It is not searched for: held-out error is
 # flat over a factor of 30, and a search on the few recent stretches chose worse than this.
 RIDGE_PER_ROW, RIDGE_PER_STEP = 0.05, 30
@@ -35,7 +34,7 @@ USUAL_QUANTILES = 0.8 * np.log(LEVELS / (1 - LEVELS))
 PRIOR_STRETCHES = 20
 
 
-class SmootherTrial(NamedTuple):
+class Trial(NamedTuple):
     """A head, and its (steps, reach) forecasts from recent origins."""
 
     head: SmootherHead
@@ -45,38 +44,39 @@ class SmootherTrial(NamedTuple):
     """The expected size of each error."""
 
 
-def fit_smoothers(
-    observed: Timeline, seasons: tuple[int, ...], horizon: int, effects: Effects
-) -> SmootherTrial:
-    """The timeline has one channel, and NaN in its gaps."""
+@progress.stage("Fitting the smoothers")
+def fit_smoothers(prepared: Timeline, inputs: int, seasons: tuple[int, ...], horizon: int) -> list[Trial]:
+    """The smoothers that ignore the marks and the first `inputs` and, if there are any, those that do not."""
+    observed = prepared.with_known(prepared.known.values[:, :inputs]).by_channel()
+    effects = [plain := Effects(np.zeros(0), np.zeros((2, 0)), np.zeros(0))]
+    if observed.columns:
+        effects.append(fit_effects(observed, min(seasons, default=1)))
     timeline, none = filled(observed, seasons), np.zeros(0)
-    reach = min(horizon, LONGEST_REACH, max(1, int(timeline.values.lengths.max()) // 2))
-    head = SmootherHead(seasons, reach, effects, none, 0.0, USUAL_ERROR, 0.0, USUAL_QUANTILES, FEWEST_CYCLES)
+    reach = min(horizon, LONGEST_REACH, max(1, int(timeline.lengths.max()) // 2))
+    head = SmootherHead(seasons, reach, plain, none, 0.0, USUAL_ERROR, 0.0, USUAL_QUANTILES, CYCLES_TO_LEARN)
     head, steps = replace(head, weights=np.zeros(head.feature_count)), _origins(observed, head)
-    if not len(steps):
-        return SmootherTrial(head, steps, *np.zeros((2, 0, reach)))
+    return [_trained(replace(head, effects=each), observed, timeline, steps) for each in effects]
 
-    outlooks, tables = [], []
-    with progress.stage("Fitting the smoothers", len(steps)) as advance:
-        for outlook, features in over_shards(
-            head.look, timeline, steps, (head.window, reach), head.shard_size + 200 * reach
-        ):
-            outlooks.append(outlook)
-            tables.append(features)
-            advance(len(features))
-    outlook, features = Outlook(*map(np.concatenate, zip(*outlooks, strict=True))), np.concatenate(tables)
+
+def _trained(head: SmootherHead, observed: Timeline, timeline: Timeline, steps: Integers) -> Trial:
+    """`observed` has one channel and NaN in its gaps, and `timeline` is its filled copy."""
+    reach, untrained = head.reach, Trial(head, steps[:0], *np.zeros((2, 0, head.reach)))
+    if not len(steps):
+        return untrained
+    arrays = timeline.over_shards(head.look, steps, head.window, reach, head.shard_size)
+    outlook = Outlook(*(each[..., 0] for each in arrays))
     # A window that has been constant teaches nothing.
     actuals, varied = observed.targets(steps, reach)[..., 0], outlook.scales > CONSTANT * outlook.sizes
     if not (usable := np.isfinite(actuals) & varied).any():
-        return SmootherTrial(head, steps[:0], *np.zeros((2, 0, reach)))
+        return untrained
     targets = (actuals - outlook.forecasts)[usable] / (outlook.scales * usable)[usable]
     ridge = RIDGE_PER_ROW * len(targets) + RIDGE_PER_STEP * reach
     usual_error = float(np.median(outlook.spreads[:, :1][varied] / outlook.sizes[varied]))
-    weights = _least_absolute(features[usable], np.clip(targets, -MOST_TARGET, MOST_TARGET), ridge)
+    weights = _least_absolute(outlook.features[usable], np.clip(targets, -MOST_TARGET, MOST_TARGET), ridge)
     head = replace(head, weights=weights, ridge=ridge, usual_error=usual_error)
 
     def errors(head: SmootherHead) -> Floats:
-        forecasts, expected = head.finish(outlook, features)
+        forecasts, expected = head.finish(outlook)
         return np.asarray((actuals - forecasts)[usable] / expected[usable])
 
     # The intervals follow the panel's errors as far as there is evidence, and the usual law otherwise.
@@ -90,7 +90,7 @@ def fit_smoothers(
     most = 1 + 3 * np.abs(USUAL_QUANTILES)
     own = np.clip(np.quantile(errors(head), LEVELS), -most, most)
     head = replace(head, quantiles=trust * own + (1 - trust) * USUAL_QUANTILES)
-    return SmootherTrial(head, steps, *head.finish(outlook, features))
+    return Trial(head, steps, *head.finish(outlook))
 
 
 def _origins(observed: Timeline, head: SmootherHead) -> Integers:
@@ -98,8 +98,8 @@ def _origins(observed: Timeline, head: SmootherHead) -> Integers:
     steps = np.flatnonzero(np.isfinite(observed.values.values))
     offsets = np.searchsorted(steps, observed.values.offsets)
     lengths = np.diff(offsets)
-    smoothers = len(members(len(head.seasons)).bank.level_rates)
-    updates = min(head.window, observed.values.lengths.max()) * smoothers
+    smoothers = len(members(len(head.seasons))[0].level_rates)
+    updates = min(head.window, observed.lengths.max()) * smoothers
     budget = min(MOST_WINDOWS, MOST_ROWS // head.reach, MOST_UPDATES // updates)
     series = np.flatnonzero(lengths > FEWEST_STEPS)
     series = series[evenly(len(series), budget // FEWEST_ORIGINS)]

@@ -10,7 +10,7 @@ the readout learns such things as that this panel's trends last, or that its med
 The smoothers' equations give the spread. The quantiles and the growth are those of the panel's errors.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -19,21 +19,9 @@ import numpy as np
 from scipy.special import softmax
 
 from echowell.arrays import Floats, Integers
-from echowell.engine.smoothers import Windows
-from echowell.forecast.smoothers.effects import Effects
-from echowell.forecast.smoothers.families import (
-    TRENDS,
-    FamilyForecasts,
-    counts,
-    members,
-    profiles,
-    recency,
-    repeated,
-    run_family,
-    slopes,
-)
-from echowell.forecast.timeline import Timeline
-from echowell.forecast.windows import Shard, forecast_windows
+from echowell.forecast.smoothers import families
+from echowell.forecast.smoothers.families import AVERAGES, TRENDS, Family, counts
+from echowell.forecast.timeline import Shard, Timeline, medians_of
 
 LONGEST_SEASON = 100_000
 # A window holds at least this many steps, cycles of the shortest season, and cycles of the longest.
@@ -43,7 +31,7 @@ WINDOW_STEPS, SHORTEST_CYCLES, LONGEST_CYCLES = 200, 20, 5
 INTERMITTENT, SCATTERED = (0.1, 0.3), (0.2, 0.4)
 # Between these shares of zeros even a slow level is too quick, and a mean that fades by the sale is used.
 RARE, HALF_LIFE_SALES = (0.6, 0.85), 12
-# Which of the disagreements is that of the slow levels.
+# Which of the features is that of the slow levels.
 SLOW_LEVELS = 3 + len(TRENDS)
 # A window with fewer steps leans on the panel for the size of its errors.
 STEPS_FOR_SPREAD = 8
@@ -51,12 +39,15 @@ STEPS_FOR_SPREAD = 8
 MOST_CORRECTION = 4.0
 # A season that moves the series by less than this is no reason for intervals to narrow.
 LEAST_SWING = 0.1
+# Errors count half after this many steps, or cycles if that is longer.
+HALF_LIFE, HALF_LIFE_CYCLES = 36, 4
 SEASON_PRICE, LOG_PRICE = 1.2, 1.0
 # The log of a forecast may rise this far above the highest in its window.
 MOST_LOG_RISE = 2.0
 MOST_DISAGREEMENT = 8.0
 # The evidence of a family that cannot run on a window. It is finite, so that it can be added to.
 ABSENT = -1e12
+LEVEL_RATE, REACH = 0.3, 1.5
 
 
 class Outlook(NamedTuple):
@@ -64,8 +55,8 @@ class Outlook(NamedTuple):
 
     forecasts: Floats
     """(windows, horizon)."""
-    disagreements: Floats
-    """(windows, horizon, alternatives): other forecasts less `forecasts`, divided by `scales`."""
+    features: Floats
+    """(windows, horizon, features). The first are other forecasts less `forecasts`, divided by `scales`."""
     scales: Floats
     """(windows, 1): the recent mean change over a season."""
     spreads: Floats
@@ -78,6 +69,39 @@ class Outlook(NamedTuple):
     """(windows, 1): the mean absolute value."""
     steps: Integers
     """(windows, 1): how many steps each holds."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What inputs that are known in advance, such as promotions and prices, do to each series.
+
+        effect(t) = β · x(t),    β = β₀ + (XᵀX + Λ)⁻¹ Xᵀ(y - X β₀)
+
+    x is the inputs, each divided by its largest size in the window, and then a bend of each, so that a mild
+    day can beat a cold and a hot one. y is the series as a share of its mean size, or the log of that, so
+    that effects are in proportion. X and y are surprises: departures from their own recent level and season.
+    β₀ is the panel's usual β, to which Λ holds a series that has seen little of an input.
+    """
+
+    sizes: Floats
+    """(inputs,): each input's usual size, for a series in whose window it was always 0."""
+    usual: Floats
+    """(2, 2 inputs): β₀ for series as they are, and for their logs."""
+    stiffness: Floats
+    """(2 inputs,): the diagonal of Λ."""
+    reaches: Floats | None = None
+    """(inputs,): the widest range of x in any series. An input is followed to half as far again."""
+
+    def of(self, windows: Floats, known: Floats, period: int, logged: bool) -> Floats:
+        """The (windows, steps + horizon) effect of the (windows, steps + horizon, inputs) `known` inputs."""
+        if not len(self.sizes):
+            return np.zeros(known.shape[:2])
+        inputs = own_scale(known[..., : len(self.sizes)], windows, self.sizes, self.reaches)
+        usual = self.usual[int(logged)]
+        rows, targets = surprises(windows, inputs, period)
+        gram = rows.transpose(0, 2, 1) @ rows + np.diag(self.stiffness)
+        own = np.linalg.solve(gram, rows.transpose(0, 2, 1) @ (targets - rows @ usual)[..., None])
+        return np.asarray((inputs @ (usual[:, None] + own))[..., 0])
 
 
 @dataclass(frozen=True)
@@ -105,67 +129,127 @@ class SmootherHead:
     @property
     def feature_count(self) -> int:
         """A height, and four for each alternative: the bank's parts, kinds of family, and naive rules."""
-        seasons = len(self.seasons)
-        return 4 * ((len(TRENDS) + 6) + (3 + seasons) + (3 + seasons)) + 1
+        return 1 + 4 * (AVERAGES - 1 + 2 * (3 + len(self.seasons)))
 
     @property
     def shard_size(self) -> int:
-        return len(members(len(self.seasons)).bank.level_rates) * (40 + sum(self.seasons) // 2)
-
-    def medians(self, timeline: Timeline, steps: Integers, horizon: int) -> Floats:
-        """(steps, horizon, channels)."""
-        return np.asarray(self.predict(timeline, steps, horizon, np.array([0.5]))[1])
+        return len(families.members(len(self.seasons))[0].level_rates) * (40 + sum(self.seasons) // 2)
 
     def predict(self, timeline: Timeline, steps: Integers, horizon: int, levels: Floats) -> Floats:
         """(1 + levels, steps, horizon, channels): the mean, and the quantiles. The timeline has no gaps."""
-        return self._over(partial(self._predicted, levels), timeline, steps, horizon)
+        work = partial(self._predicted, levels)
+        return np.array(timeline.over_shards(work, steps, self.window, horizon, self.shard_size))
 
     def season(self, timeline: Timeline, steps: Integers, horizon: int) -> Floats:
         """(steps, horizon, channels): the part of the bank's forecast that is its seasons."""
-        return np.asarray(
-            self._over(lambda shard: _outlook(shard, self).seasonal[None], timeline, steps, horizon)[0]
-        )
+        shape = self.window, horizon, self.shard_size
+        return timeline.over_shards(lambda shard: [self.look(shard).seasonal], steps, *shape)[0]
 
     def factors(self, levels: Floats) -> Floats:
         """How many expected errors the quantiles lie from the median."""
         factors = np.interp(levels, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
         return np.where(factors * (levels - 0.5) > 0, factors, 0)
 
-    def look(self, shard: Shard) -> tuple[Outlook, Floats]:
-        """The bank's outlook, and the readout's features: (windows, horizon, features)."""
-        outlook = _outlook(shard, self)
-        horizon = outlook.forecasts.shape[1]
-        ahead = np.sqrt(np.minimum(np.arange(1, horizon + 1) / self.reach, 1), dtype=np.float32)
-        gaps = outlook.disagreements.astype(np.float32)
-        gaps = np.dstack([gaps, np.tanh(gaps)])
-        # Only near zero does the height vary: there, an intermittent series' median lies below its mean.
-        height = np.clip(outlook.forecasts / outlook.scales, -2, 2).astype(np.float32)
-        return outlook, np.dstack([gaps, gaps * ahead[:, None], height])
+    def look(self, shard: Shard) -> Outlook:
+        """Run the families and average them. A family that cannot run on a window has no evidence there."""
+        windows, seasons, period = shard.windows, self.seasons, min(self.seasons, default=1)
+        width, horizon = windows.shape[1], shard.known.shape[1] - windows.shape[1]
+        sizes = np.nansum(np.abs(windows) / counts(windows)[:, None], axis=1, keepdims=True)
+        sizes[sizes == 0] = 1
+        values = windows / sizes
+        effect = self.effects.of(values, shard.known, period, logged=False)
+        forms = [(np.arange(len(values)), values, effect)]
+        if len(positive := np.flatnonzero(np.nanmin(values, axis=1) > 0)):
+            logs = np.log(values[positive])
+            forms.append((positive, logs, self.effects.of(logs, shard.known[positive], period, logged=True)))
 
-    def finish(self, outlook: Outlook, features: Floats) -> tuple[Floats, Floats]:
+        # Each family is on the values or on their logs, and has the first few of the seasons.
+        is_log, season_count = np.indices((len(forms), 1 + len(seasons))).reshape(2, -1)
+        evidence = np.full((len(is_log), len(values), AVERAGES), ABSENT)
+        forecasts = np.zeros((*evidence.shape, horizon))
+        spreads, cycles = np.zeros((2, len(is_log), len(values), horizon))
+        for logged, (rows, form, its_effect) in enumerate(forms):
+            for count, (held, family) in enumerate(_families(self, form, its_effect, bool(logged))):
+                place = logged * (1 + len(seasons)) + count, rows[held]
+                forecasts[place], evidence[place], spreads[place], cycles[place] = family
+        swings = np.where(is_log[:, None, None] & (cycles > 0), cycles, 1)
+        cycles = np.where(is_log[:, None, None], forecasts[:, :, 0] * (1 - 1 / swings), cycles)
+        shares = softmax(evidence, axis=0)[..., None]
+        spread, swing, cycle = ((shares[:, :, 0] * each).sum(axis=0) for each in (spreads, swings, cycles))
+        average, *others = (shares * forecasts).sum(axis=0).transpose(1, 0, 2)
+
+        for kind in is_log == 0, is_log == 1, *(season_count == count for count in range(1 + len(seasons))):
+            favoured = softmax(evidence[..., 0] + ABSENT / 1e3 * ~kind[:, None], axis=0)
+            others.append((favoured[..., None] * forecasts[:, :, 0]).sum(axis=0))
+        plain = values - effect[:, :width]
+        others += [naive + effect[:, width:] for naive in _naive(plain, seasons, horizon)]
+        scales, steps = _scales(plain, period), counts(windows)[:, None]
+        features = _features(average / scales, np.stack(others, axis=2) / scales[..., None], self.reach)
+        average, scales, spread, cycle = (each * sizes for each in (average, scales, spread, cycle))
+        return Outlook(average, features, scales, spread, swing, cycle, sizes, steps)
+
+    def finish(self, outlook: Outlook) -> tuple[Floats, Floats]:
         """The corrected forecasts, and their expected errors, which shrink only with the season."""
-        ahead = np.arange(1, features.shape[1] + 1)
+        ahead = np.arange(1, outlook.forecasts.shape[1] + 1)
         own = np.minimum((outlook.steps - 1) / (STEPS_FOR_SPREAD - 1), 1)
         spreads = own * outlook.spreads + (1 - own) * self.usual_error * outlook.sizes * np.sqrt(ahead)
-        most = MOST_CORRECTION * spreads
-        forecasts = outlook.forecasts + np.clip(outlook.scales * (features @ self.weights), -most, most)
+        corrections, most = outlook.scales * (outlook.features @ self.weights), MOST_CORRECTION * spreads
         spreads = np.maximum.accumulate(spreads * np.minimum(ahead, self.reach) ** self.growth, axis=1)
         is_seasonal = np.ptp(outlook.swings[:, : self.reach], axis=1, keepdims=True) > LEAST_SWING
-        return forecasts, spreads * np.where(is_seasonal, outlook.swings, 1)
+        spreads *= np.where(is_seasonal, outlook.swings, 1)
+        return outlook.forecasts + np.clip(corrections, -most, most), spreads
 
-    def _over(
-        self, function: Callable[[Shard], Floats], timeline: Timeline, steps: Integers, horizon: int
-    ) -> Floats:
-        return forecast_windows(
-            function, timeline, steps, (self.window, horizon), self.shard_size + 200 * horizon
-        )
-
-    def _predicted(self, levels: Floats, shard: Shard) -> Floats:
-        outlook, features = self.look(shard)
-        medians, errors = self.finish(outlook, features)
+    def _predicted(self, levels: Floats, shard: Shard) -> list[Floats]:
+        outlook = self.look(shard)
+        medians, errors = self.finish(outlook)
         means = medians + errors * (self.quantiles.mean() - np.median(self.quantiles))
         quantiles = medians + np.multiply.outer(self.factors(levels), errors)
-        return np.concatenate([_for_slow_sellers(means, shard.windows, outlook)[None], quantiles])
+        return [_for_slow_sellers(means, shard.windows, outlook), *quantiles]
+
+
+def own_scale(known: Floats, windows: Floats, sizes: Floats, reaches: Floats | None = None) -> Floats:
+    """x, centred: each input on the scale that it has within its window, and then the bends.
+
+    A bend is an arch over the range in the window. So it is 0 for an input of two values, and beyond them.
+    """
+    past = np.where(np.isfinite(windows)[..., None], known[:, : windows.shape[1]], np.nan)
+    largest = np.nanmax(np.abs(past), axis=1, keepdims=True)
+    # Centred on the latest value, so that an input that never varies is exactly 0.
+    scaled = (known - past[:, -1:]) / np.where(largest > 0, largest, sizes)
+    seen = scaled[:, : past.shape[1]] + 0 * past
+    least, most = np.nanmin(seen, axis=1, keepdims=True), np.nanmax(seen, axis=1, keepdims=True)
+    if reaches is not None:
+        furthest = REACH * reaches
+        scaled = np.clip(scaled, np.minimum(least, most - furthest), np.maximum(most, least + furthest))
+    bends = np.maximum((scaled - least) * (most - scaled), 0) / np.where(most > least, most - least, 1)
+    centres = np.nanmean(np.dstack([seen, bends[:, : past.shape[1]] + 0 * past]), axis=1, keepdims=True)
+    return np.asarray(np.dstack([scaled, bends]) - centres)
+
+
+def surprises(windows: Floats, inputs: Floats, period: int) -> tuple[Floats, Floats]:
+    """X, (windows, steps, inputs), and y, (windows, steps). Both are 0 before a window begins."""
+    from scipy.signal import lfilter
+
+    width, steps = windows.shape[1], counts(windows)
+    both = np.dstack([inputs[:, :width], windows])
+    changes = np.diff(both, axis=1, prepend=np.nan) + 0 * np.diff(windows, prepend=np.nan)[..., None]
+    errors = lfilter([1], [1, LEVEL_RATE - 1], np.nan_to_num(changes), axis=1) + 0 * changes
+    # Too short a window keeps its season, and loses only its mean.
+    for length, applies in (1, steps > 2), (period, steps >= 3 * period):
+        cycles = families.by_cycle(errors, length)
+        means = np.nansum(cycles, axis=1) / np.maximum(np.isfinite(cycles).sum(axis=1), 1)
+        errors = errors - applies[:, None, None] * means[:, np.arange(-width, 0) % length]
+    errors = np.nan_to_num(errors)
+    return errors[..., :-1], errors[..., -1]
+
+
+def _features(average: Floats, others: Floats, reach: int) -> Floats:
+    """The readout's features, from the average and the alternatives to it, both in units of the scale."""
+    gaps = np.clip(np.nan_to_num(others - average[..., None]), -MOST_DISAGREEMENT, MOST_DISAGREEMENT)
+    gaps = np.concatenate([gaps, np.tanh(gaps, dtype=np.float32)], axis=2, dtype=np.float32)
+    ahead = np.sqrt(np.minimum(np.arange(1, average.shape[1] + 1) / reach, 1), dtype=np.float32)
+    # Only near zero does the height vary: there, an intermittent series' median lies below its mean.
+    return np.dstack([gaps, gaps * ahead[:, None], np.clip(average, -2, 2).astype(np.float32)])
 
 
 def _for_slow_sellers(means: Floats, windows: Floats, outlook: Outlook) -> Floats:
@@ -175,71 +259,25 @@ def _for_slow_sellers(means: Floats, windows: Floats, outlook: Outlook) -> Float
     scatter = np.interp(switches / (2 * zeros * (1 - zeros) + 1e-9), SCATTERED, (0, 1))
     weights = 0.5 ** (np.cumsum(windows[:, ::-1] > 0, axis=1)[:, ::-1] / HALF_LIFE_SALES)
     rates = np.nansum(weights * windows, axis=1) / np.nansum(weights + 0 * windows, axis=1)
-    slow = outlook.forecasts + outlook.scales * outlook.disagreements[..., SLOW_LEVELS]
+    slow = outlook.forecasts + outlook.scales * outlook.features[..., SLOW_LEVELS]
     slow += np.interp(zeros, RARE, (0, 1)) * (rates[:, None] - slow)
     return np.asarray(means + np.interp(zeros, INTERMITTENT, (0, 1)) * scatter * (slow - means))
 
 
-def _outlook(shard: Shard, head: SmootherHead) -> Outlook:
-    """Run and average the families."""
-    windows, known, seasons, effects = shard.windows, shard.known, head.seasons, head.effects
-    width, period = windows.shape[1], min(seasons, default=1)
-    sizes = np.nansum(np.abs(windows) / counts(windows)[:, None], axis=1, keepdims=True)
-    sizes[sizes == 0] = 1
-    values = windows / sizes
-    effect = effects.of(values, known, period, logged=False)
-    positive = np.flatnonzero(np.nanmin(values, axis=1) > 0)
-    families = list(_families(values, np.arange(len(values)), effect, head, logged=False))
-    if len(positive):
-        logs = np.log(values[positive])
-        log_effect = effects.of(logs, known[positive], period, logged=True)
-        families += _families(logs, positive, log_effect, head, logged=True)
-
-    forecasts, evidence, spreads, cycles = _aligned(families, len(values))
-    logged, seasonal = np.array([(family.logged, family.seasons) for family in families]).T
-    swings = np.where(logged[:, None, None] & (cycles > 0), cycles, 1)
-    cycles = np.where(logged[:, None, None], forecasts[:, :, 0] * (1 - 1 / swings), cycles)
-    shares = softmax(evidence, axis=0)[..., None]
-    averages = (shares * forecasts).sum(axis=0)
-    others = list(averages.transpose(1, 0, 2)[1:])
-    for kind in logged == 0, logged == 1, *(seasonal == count for count in range(len(seasons) + 1)):
-        favoured = softmax(evidence[..., 0] + ABSENT / 1e3 * ~kind[:, None], axis=0)
-        others.append((favoured[..., None] * forecasts[:, :, 0]).sum(axis=0))
-    plain, average = values - effect[:, :width], averages[:, 0]
-    others += [naive + effect[:, width:] for naive in _naive(plain, seasons, average.shape[1])]
-
-    scales = _scales(plain, period)
-    gaps = np.nan_to_num((np.stack(others, axis=2) - average[..., None]) / scales[..., None])
-    return Outlook(
-        average * sizes,
-        np.clip(gaps, -MOST_DISAGREEMENT, MOST_DISAGREEMENT),
-        scales * sizes,
-        (shares[:, :, 0] * spreads).sum(axis=0) * sizes,
-        (shares[:, :, 0] * swings).sum(axis=0),
-        (shares[:, :, 0] * cycles).sum(axis=0) * sizes,
-        sizes,
-        counts(windows)[:, None],
-    )
-
-
-class _Family(NamedTuple):
-    rows: Integers
-    logged: bool
-    seasons: int
-    results: FamilyForecasts
-    """In the series' units, even if `logged`, but then with `seasonal` as a factor."""
-
-
 def _families(
-    values: Floats, rows: Integers, effect: Floats, head: SmootherHead, *, logged: bool
-) -> Iterator[_Family]:
+    head: SmootherHead, values: Floats, effect: Floats, logged: bool
+) -> Iterator[tuple[Integers, Family]]:
     """Run a family without seasons, then one more for each season, on the windows that hold enough of it.
 
-    The smoothers are judged one step ahead, and up to a season ahead.
+    Yields those windows and the results. If the values are `logged`, the results are not, and `seasonal` is
+    a factor. The smoothers are judged one step ahead, and up to a season ahead.
     """
+    from echowell.engine.smoothers import Windows
+
     seasons, lead = head.seasons, min([head.reach, *head.seasons])
     width, steps, horizon = values.shape[1], counts(values), effect.shape[1] - values.shape[1]
-    weights = recency(values, min(seasons, default=1))
+    half_life = max(HALF_LIFE, HALF_LIFE_CYCLES * min(seasons, default=1))
+    weights = 0.5 ** (np.arange(width)[::-1] / half_life) * np.isfinite(np.diff(values, prepend=np.nan))
     plain, coming = values - effect[:, :width], effect[:, width:]
     # The kernel works in float32, so it is given departures from the last value, as shares of the range.
     last, ranges = plain[:, -1:], (np.nanmax(plain, axis=1) - np.nanmin(plain, axis=1))[:, None] + 1e-12
@@ -254,31 +292,20 @@ def _families(
         if not len(held):
             return
         if period:
-            season, free_numbers = profiles(adjusted[held], period, to_ends=head.fewest_cycles < 2)
+            season, free_numbers = families.profiles(adjusted[held], period, to_ends=head.fewest_cycles < 2)
             profile[held, end - period : end] = season
-            adjusted[held] -= repeated(season, width)
+            adjusted[held] -= families.repeated(season, width)
             prices[held] += SEASON_PRICE * free_numbers / steps[held]
-        periods = np.array(seasons[:count], int)
-        start = Windows(plain[held], firsts[held], slopes(adjusted[held]), periods, profile[held, :end])
-        forecasts, evidence, spreads, seasonal = run_family(start, prices[held], weights[held], lead, horizon)
-        forecasts = forecasts * ranges[held, None] + (last + coming)[held, None]
-        spreads, seasonal = spreads * ranges[held], seasonal * ranges[held]
+        periods, slopes = np.array(seasons[:count], int), families.slopes(adjusted[held])
+        start = Windows(plain[held], firsts[held], slopes, periods, profile[held, :end])
+        found = families.run_family(start, prices[held], weights[held], lead, horizon)
+        forecasts = found.forecasts * ranges[held, None] + (last + coming)[held, None]
+        spreads, seasonal = found.spreads * ranges[held], found.seasonal * ranges[held]
         if logged:
             forecasts = np.exp(np.minimum(forecasts, ceilings[held, None, None]))
             seasonal = np.exp(np.clip(seasonal, -MOST_LOG_RISE, MOST_LOG_RISE))
             spreads *= forecasts[:, 0] / seasonal
-        yield _Family(rows[held], logged, count, FamilyForecasts(forecasts, evidence, spreads, seasonal))
-
-
-def _aligned(families: list[_Family], windows: int) -> FamilyForecasts:
-    """Every family's results on every window, with an axis in front for the family."""
-    shapes = [(len(families), windows, *each.shape[1:]) for each in families[0].results]
-    whole = FamilyForecasts(*map(np.zeros, shapes))
-    whole.evidence[:] = ABSENT
-    for place, family in enumerate(families):
-        for all_windows, some in zip(whole, family.results, strict=True):
-            all_windows[place, family.rows] = some
-    return whole
+        yield held, Family(forecasts, found.evidence, spreads, seasonal)
 
 
 def _naive(values: Floats, seasons: tuple[int, ...], horizon: int) -> Iterator[Floats]:
@@ -288,10 +315,7 @@ def _naive(values: Floats, seasons: tuple[int, ...], horizon: int) -> Iterator[F
         yield np.where(counts(values)[:, None] >= period, last_cycle, np.nan)
     period = min(seasons, default=1)
     yield np.nanmean(values[:, -max(period, 4) :], axis=1, keepdims=True)
-    # NaN is sorted last. `nanmedian` would take the rows one at a time.
-    ordered = np.sort(values[:, -max(3 * period, 8) :], axis=1)
-    middles = (counts(ordered)[:, None] - np.arange(2)) // 2
-    yield np.take_along_axis(ordered, middles, axis=1).mean(axis=1, keepdims=True)
+    yield medians_of(values[:, -max(3 * period, 8) :])
 
 
 def _scales(values: Floats, period: int) -> Floats:
