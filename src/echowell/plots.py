@@ -118,7 +118,7 @@ def forecast(
         times = history.index.append(forecast.index)
         history, forecast = history.to_numpy(), forecast.to_numpy()
     future = read_rows("forecast", forecast)
-    count, is_one = len(future.counts) * future.values.shape[1], axes is None or isinstance(axes, Axes)
+    count, is_one = len(future.batch) * future.batch.channels, axes is None or isinstance(axes, Axes)
     shown = min(count, MOST_SERIES_DRAWN if axes is None else np.size(axes))
 
     def curves(name: str, series: Any) -> list[Curve]:

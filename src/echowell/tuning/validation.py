@@ -21,7 +21,7 @@ from echowell.arrays import Floats, Integers
 from echowell.core.targets import as_labels, is_column, taken, truth_table
 from echowell.errors import EchowellError
 from echowell.forecast.estimator import Forecaster
-from echowell.forecast.panel import read_panel
+from echowell.forecast.panel import Wanted, read_panel
 from echowell.forecast.timeline import filled
 from echowell.signals.regression.estimator import paired_series
 from echowell.signals.regression.fit import FEWEST_SERIES
@@ -276,7 +276,7 @@ def _series(estimator: Any, X: Any, y: Any, count: int = 0) -> list[Series]:
     if not isinstance(estimator, Forecaster):
         inputs, outputs = paired_series(X, y, None)
         return list(map(Series, inputs.sequences(), outputs.sequences()))
-    panel = read_panel("series", X, y, 1)
+    panel = read_panel("series", X, y, Wanted(horizon=1))
     timeline = filled(panel.timeline, ())
     series = [
         Series(values, None if y is None else known[: len(values)])
