@@ -112,10 +112,15 @@ MODULES = {
     "forecast.memories.features": {"recipe": "Recipe"},
     "forecast.memories.head": {"memory_head": "MemoryHead", "memory_network": "Network"},
     "forecast.timeline": {"timeline": "Timeline"},
-    "forecast.lags.design": {"design": "Design", "plan": "Plan", "warp": "Warp"},
-    "forecast.lags.head": {"lag_head": "LagHead", "scaling": "Scaling", "lag_starts": "LagStarts"},
-    "forecast.smoothers.effects": {"effects": "Effects"},
-    "forecast.smoothers.head": {"smoother_head": "SmootherHead"},
+    "forecast.lags.head": {
+        "lag_head": "LagHead",
+        "scaling": "Scaling",
+        "lag_starts": "LagStarts",
+        "design": "Design",
+        "plan": "Plan",
+        "warp": "Warp",
+    },
+    "forecast.smoothers.head": {"smoother_head": "SmootherHead", "effects": "Effects"},
 }
 PARTS = {tag: (module, name) for module, classes in MODULES.items() for tag, name in classes.items()}
 _TAGS = {(f"echowell.{module}", name): tag for tag, (module, name) in PARTS.items()}
