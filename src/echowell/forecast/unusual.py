@@ -45,9 +45,11 @@ def unusual_steps(timeline: Timeline, seasons: tuple[int, ...], origins: Integer
         found[steps, channels[rows, None]] = np.arange(steps.shape[1]) < launches[:, None]
         after_launch[rows] -= launches
     for rows, steps in _by_length(stops, after_launch):
-        place = steps, channels[rows, None]
-        for _ in range(2):  # One huge spike may hide the others.
-            found[place] |= _unusual(np.where(found[place], np.nan, batch.values[place]), seasons)
+        values = batch.values[steps, channels[rows, None]]
+        is_unusual = _unusual(values, seasons)
+        if (again := is_unusual.any(axis=1)).any():  # One huge spike may hide the others.
+            is_unusual[again] |= _unusual(np.where(is_unusual, np.nan, values)[again], seasons)
+        found[steps, channels[rows, None]] = is_unusual
     for own, channel in np.argwhere(per_series(np.logical_or, batch, found) & bool(timeline.columns)):
         times = np.arange(lengths[own])[-LATEST_STEPS:]
         marks, steps = timeline.dated(own[None], times[None])[0, :, 1:], batch.offsets[own] + times

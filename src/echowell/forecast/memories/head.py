@@ -75,9 +75,10 @@ class Network:
         """(rows, KNOTS)."""
         narrow, linear, rough = features_of(rows, kind, reach)
         sizes = np.exp(np.clip(self.size(rough), *self.size_limits))
-        wide = np.hstack([np.maximum(self.layer(narrow), 0), linear])
-        learnt = wide @ self.readout.weights / sizes + self.readout.intercept
-        return unsquashed(sizes * self.corrected(learnt), rows, kind)
+        units = self.layer(narrow)
+        of_units, of_linear = np.split(self.readout.weights, [units.shape[1]])
+        learnt = (np.maximum(units, 0, out=units) @ of_units + linear @ of_linear) / sizes
+        return unsquashed(sizes * self.corrected(learnt + self.readout.intercept), rows, kind)
 
     def corrected(self, learnt: Floats) -> Floats:
         """The quantiles at `KNOTS`, which never cross, from those at `LEARNT`."""

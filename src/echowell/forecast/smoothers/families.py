@@ -79,15 +79,13 @@ def run_family(windows: "Windows", prices: Floats, weights: Floats, lead: int, h
     smoothed = smooth(bank, windows, weights.max(axis=0), lead)
     mass, steps = np.maximum(weights.sum(axis=1, keepdims=True), 1), counts(windows.values)[:, None]
     price = prices[:, None] + (TREND_PRICE * (bank.dampings > 0) + DRIFT_PRICE * bank.drift_shares) / steps
-    near, far = (
-        (np.log(errors / mass + LEAST_ERROR) + price) * mass / TEMPERATURE
-        for errors in (smoothed.near_errors, smoothed.far_errors)
-    )
+    errors = np.array([smoothed.near_errors, smoothed.far_errors])
+    near, far = ((np.log(errors / mass + LEAST_ERROR) + price) * mass / TEMPERATURE).astype(np.float32)
     both = (near + far) / 2
     # The whole bank; the same with more trust in its best; by each error alone; and each part.
     costs = np.stack([both, 4 * both, near, far, *(np.where(part, both, np.inf) for part in parts)], axis=1)
     least = costs.min(axis=2, keepdims=True)
-    shares = np.exp(np.maximum(least - costs, -40), dtype=np.float32)
+    shares = np.exp(np.maximum(least - costs, -40, out=costs), out=costs)
     total = shares.sum(axis=2, keepdims=True)
     shares /= total
     evidence = (np.log(total / costs.shape[2]) - least)[..., 0]
