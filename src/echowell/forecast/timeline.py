@@ -73,9 +73,9 @@ class Timeline:
         return replace(self.values, values=self.known.values[~self.is_coming])
 
     def dated(self, series: Integers, times: Integers) -> Floats:
-        """(series, times, 1 + marks): the rows of `dates`."""
+        """(series, times, 1 + marks): the rows of `dates`. An undated step has no day and no marks."""
         if self.dates is None or self.firsts is None:
-            return np.full((*times.shape, 1), np.nan)
+            return np.tile([np.nan, *np.zeros(self.marks)], (*times.shape, 1))
         return self.dates.take(self.firsts[series, None] + np.maximum(times, 0), axis=0, mode="clip")
 
     def locate(self, steps: Integers) -> tuple[Integers, Integers]:

@@ -351,3 +351,8 @@ def test_unusual_steps_do_not_depend_on_the_other_series(random):
     model = fitted(7, panel, season=7)
     assert_allclose(model.forecast(), [model.forecast(series) for series in panel], rtol=1e-5)
     assert_allclose(model.forecast()[:3], [WEEK] * 3, rtol=0.2)
+
+
+def test_a_model_with_holidays_forecasts_a_history_without_dates():
+    sales = np.tile(WEEK, 12) + np.random.default_rng(0).normal(0, 3, 84)
+    assert_allclose(fitted(7, dated(sales), holidays="DE").forecast(sales), WEEK, rtol=0.1)
