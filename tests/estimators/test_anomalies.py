@@ -429,3 +429,14 @@ def test_a_detector_of_an_earlier_release_refuses_hindsight():
     old = load(Path(__file__).parents[1] / "fixtures" / "models" / "anomaly_detector.esn")
     with pytest.raises(EchowellError, match="fit it again"):
         old.anomaly_score(np.zeros((50, old.n_features_in_)), hindsight=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_channels_that_are_sampled_slowly_do_not_hide_a_spike_in_another(seed):
+    random = np.random.default_rng(seed)
+    readings = random.normal(size=(2500, 12))
+    last_update = np.maximum.accumulate(np.arange(2500) * (random.random(2500) < 0.12))
+    readings[:, 2:] = readings[last_update, 2:]
+    readings[1600::50, 0] = 7
+    detector = AnomalyDetector(random_state=0).fit(readings[:1500])
+    assert detector.predict(readings[1500:])[100::50].mean() > 0.7

@@ -26,8 +26,8 @@ from echowell.signals.sensors import fit_sensors, gap_lengths, seconds
 INPUT_SCALING = 0.3
 RESERVOIR = {"spectral_radius": 0.7, "bias_scaling": 0.3}
 LONGEST_WASHOUT, FEWEST_STEPS = 30, 20
-# Nothing is taken to vary by less than this share of its usual size, even in a recording without noise.
-LEAST_SPREAD = 0.01
+# Nothing is taken to vary by less than this share of its usual size, or to move on fewer of its steps.
+LEAST_SPREAD, LEAST_MOVING = 0.01, 0.1
 # For each distance: how far correlations are trusted; the spread of a column that never varied; and, if it is
 # averaged, the margin that it needs to raise an alarm.
 Kind = tuple[float, float, float | None]
@@ -96,7 +96,9 @@ def fit_detector(X: Any, readings: Batch, times: list[Array | None], given: Sett
     stack = draw_stack(reservoir, changes, seed, **RESERVOIR, units=sizes.units, input_scaling=scaling)
     fitted = cross_fit(stack, changes, following, np.ones(values.steps), np.roll(folds, -1), ridge)
     errors = changes.values - np.roll(fitted.held_out, 1, axis=0)
-    error_distance, by_error = _fit_distance(errors, folds, channels, ERRORS)
+    # A channel that is sampled more slowly holds its value in between, and is judged by the steps that move.
+    moving = (changes.values[counted] != 0).mean(axis=0).clip(LEAST_MOVING)
+    error_distance, by_error = _fit_distance(errors, folds, channels, ERRORS, 1 / moving)
 
     magnitudes = np.log(np.abs([changes.values, errors]) + kernel.SMALLEST_SIZE)
     watched = np.hstack([values.values, changes.values, *magnitudes])
@@ -227,12 +229,14 @@ def _rarity(columns: Floats, least_spread: float) -> Scaler:
     return Scaler(usual, np.maximum(1.05 * rare - usual, 0) + least_spread)
 
 
-def _fit_distance(rows: Floats, folds: Integers, channels: int, kind: Kind) -> tuple[model.Distance, Floats]:
+def _fit_distance(
+    rows: Floats, folds: Integers, channels: int, kind: Kind, widening: Floats | float = 1
+) -> tuple[model.Distance, Floats]:
     """The distance from these rows, and each step's from the earlier folds or, if too few, all others."""
     trust, if_constant, margin = kind
     counted, distances = folds != UNUSED, np.zeros((len(rows), 1))
     mean, variances = rows[counted].mean(axis=0), rows[counted].var(axis=0)
-    floor = (1 - trust) * variances + np.where(variances > 1e-12, LEAST_SPREAD, if_constant) ** 2
+    floor = (widening - trust) * variances + np.where(variances > 1e-12, LEAST_SPREAD, if_constant) ** 2
     parts = [rows[folds == fold] - mean for fold in range(FOLDS)]
     moments = [(len(part), part.sum(axis=0), part.T @ part) for part in parts]
 
