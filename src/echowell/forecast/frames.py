@@ -178,7 +178,11 @@ def _of_table(name: str, table: Any, as_inputs: bool) -> Rows:
 def _of_pandas(name: str, table: Any, as_inputs: bool) -> Rows:
     is_flat = table.ndim == 1
     frame, names = (table.to_frame(), [table.name]) if is_flat else (table, list(table.columns))
-    time, unused = None if is_flat else _time_column(frame), ()
+    time, unused = None, ()
+    # Beside an index of dates, a column of dates is a mistake, which `_numbers` names.
+    if not (is_flat or _holds_dates(frame.index.dtype) or frame.index.nlevels > 1):
+        dated = (column for column, dtype in frame.dtypes.items() if _holds_dates(dtype))
+        time = TIME if TIME in names else next(dated, None)
     ids, times = _ids_and_times(frame.index if time is None else pd.Index(frame[time]))
     if not is_flat and ID in names:
         if time is None:
@@ -215,14 +219,6 @@ def _spread_words(name: str, frame: pd.DataFrame) -> pd.DataFrame:
             for word in sorted(set(words) - {""}):
                 columns[f"{title}{WORD_MARK}{word}"] = np.array([*words, ""])[codes] == word
     return frame if columns.keys() == set(frame.columns) else pd.DataFrame(columns, frame.index)
-
-
-def _time_column(frame: pd.DataFrame) -> Any:
-    """None if the index holds the dates. A column of dates is then a mistake, which `_numbers` names."""
-    if _holds_dates(frame.index.dtype) or frame.index.nlevels > 1:
-        return None
-    dated = (column for column, dtype in frame.dtypes.items() if _holds_dates(dtype))
-    return TIME if TIME in list(frame.columns) else next(dated, None)
 
 
 def _ids_and_times(index: pd.Index) -> tuple[pd.Index | None, pd.Index]:

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 
 from echowell.arrays import Array, Floats, Integers
-from echowell.data.calendars import continue_dates
 from echowell.data.schema import Field, Step
 from echowell.errors import EchowellError
 from echowell.forecast.timeline import Timeline
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Kind = Literal["dates", "periods", "durations", "numbers"]
 Container = Literal["one", "list", "dict", "wide", "long"]
@@ -46,8 +47,10 @@ class TimeAxis:
         index = stamped(self.index(np.arange(len(self.places))[-KEPT_DATES:]))
         return Step(float(average((index[1:] - index[:-1]).total_seconds())))
 
-    def index(self, steps: Integers) -> pd.Index:
+    def index(self, steps: Integers) -> "pd.Index":
         """The pandas index of these steps. Raises `EchowellError` if they cannot be dated."""
+        import pandas as pd
+
         places = self.places_at(steps)
         if self.kind == "periods":
             return pd.PeriodIndex.from_ordinals(places, freq=self.unit, name=self.name)
@@ -69,33 +72,35 @@ class TimeAxis:
             span = self.places[-1] - self.places[0]
             step = span / (held - 1) if self.places.dtype.kind == "f" else span // (held - 1)
             return np.asarray(self.places[0] + step * steps)
+        from echowell.data.calendars import continue_dates
+
         later = continue_dates(self.index(np.arange(held)), int(steps.max()) + 1 - held)
         return np.asarray(np.concatenate([self.places, self.places_of(later)])[steps])
 
-    def places_of(self, index: pd.Index) -> Array:
+    def places_of(self, index: "pd.Index") -> Array:
         """An index of this kind, in the numbers of `places`."""
         if self.kind in ("numbers", "periods"):
             return np.asarray(index if self.kind == "numbers" else index.asi8)
         try:
             return np.asarray(index.as_unit(self.unit or "ns").asi8)
-        except pd.errors.OutOfBoundsDatetime:
+        except ValueError:  # As `OutOfBoundsDatetime` is.
             raise EchowellError(
                 f"dates in nanoseconds end in 2262, before {index[-1]}: ask for fewer steps, or convert "
                 "the dates with as_unit('s')"
             ) from None
 
-    def takes(self, index: pd.Index, numbers: bool) -> bool:
+    def takes(self, index: "pd.Index", numbers: bool) -> bool:
         """Whether the index is of this kind. Numbers may only count rows, so they must be asked for."""
         kinds = {"dates": index.dtype.kind == "M", "periods": getattr(index, "freqstr", None) == self.unit}
         return bool(kinds.get(self.kind, self.kind == "numbers" and numbers and index.dtype.kind in "iuf"))
 
-    def steps_of(self, index: pd.Index, first: int, last: int, beyond: int) -> Integers:
+    def steps_of(self, index: "pd.Index", first: int, last: int, beyond: int) -> Integers:
         """The step of each date from `first` to at least `beyond` past `last`. Others get `first` - 1."""
         places = self.places_of(index)
         later = len(np.unique(places[places >= self.places_at(np.array([last]))]))
         grid = self.places_at(np.arange(first, last + max(later, beyond)))
         tolerance = np.diff(grid).min() / 4 if len(grid) > 1 else 0
-        return np.asarray(first + pd.Index(grid).get_indexer(places, "nearest", tolerance=tolerance))
+        return np.asarray(first + _as_index(grid).get_indexer(places, "nearest", tolerance=tolerance))
 
 
 @dataclass(frozen=True)
@@ -117,20 +122,25 @@ class Form:
         """`id_name` has several names where several columns together name a series."""
         return list(self.id_name) if isinstance(self.id_name, list | tuple) else [self.id_name]
 
-    def id_columns(self, ids: pd.Index) -> list[pd.Index]:
+    def id_columns(self, ids: "pd.Index") -> list["pd.Index"]:
         """The ids, with an index for each of `id_names`."""
-        return list(map(pd.Index, zip(*ids, strict=True))) if self.id_names[1:] else [ids]
+        return list(map(_as_index, zip(*ids, strict=True))) if self.id_names[1:] else [ids]
 
-    def to_user_format(self, values: Floats, index: pd.Index | None) -> Any:
+    def to_user_format(self, values: Floats, index: Any, ids: "pd.Index | None" = None) -> Any:
         if self.names is None:
             return values[:, 0] if self.flat else values
+        import pandas as pd
+
+        if ids is not None:
+            levels, names = [*self.id_columns(ids), index], [*self.id_names, index.name]
+            index = pd.MultiIndex.from_arrays(levels, names=names)
         if self.flat and self.library == "pandas":
             return pd.Series(values[:, 0], index, name=self.names[0])
         frame = pd.DataFrame(values, index, list(self.names))
         table = self.native(frame.reset_index() if self.in_columns else frame)
         return table[self.names[0]] if self.flat else table
 
-    def native(self, frame: pd.DataFrame) -> Any:
+    def native(self, frame: "pd.DataFrame") -> Any:
         """The frame's columns in this form's library."""
         if self.library in ("numpy", "pandas"):
             return frame
@@ -214,24 +224,24 @@ class Layout:
             axes.append(replace(axis, places=axis.places[dropped:]))
         return replace(self, axes=axes, nexts=nexts)
 
-    def times(self, series: Integers, steps: Integers) -> pd.Index:
+    def times(self, series: Integers, steps: Integers) -> "pd.Index":
         """For each of these series, the date of that many steps after its first forecast."""
         axis_of, steps = self.axis_of[series], self.nexts[series] + steps
         order = np.argsort(axis_of, kind="stable")
         first, *others = (
-            pd.Index(steps[rows]) if axis_of[rows[0]] < 0 else self.axes[axis_of[rows[0]]].index(steps[rows])
+            _as_index(steps[rows]) if axis_of[rows[0]] < 0 else self.axes[axis_of[rows[0]]].index(steps[rows])
             for rows in np.split(order, np.flatnonzero(np.diff(axis_of[order])) + 1)
         )
         return first.append(others)[np.argsort(order)] if others else first
 
-    def labels(self, series: Integers, channels: int, steps: Integers) -> dict[str, pd.Index]:
+    def labels(self, series: Integers, channels: int, steps: Integers) -> dict[str, "pd.Index"]:
         """The ids, channels and dates of a long table of these series and steps ahead, in that order."""
         place, channel, step = np.indices((len(series), channels, len(steps))).reshape(3, -1)
         labels = {}
         if self.container != "one":
-            labels[ID] = pd.Index(self.keys or range(len(self)), tupleize_cols=False)[series[place]]
+            labels[ID] = _as_index(self.keys or range(len(self)))[series[place]]
         if channels > 1:
-            labels["column"] = pd.Index(self.forms[0].names or range(channels), tupleize_cols=False)[channel]
+            labels["column"] = _as_index(self.forms[0].names or range(channels))[channel]
         return labels | {TIME: self.times(series[place], steps[step])}
 
     def dated(self, timeline: Timeline, horizon: int) -> Timeline:
@@ -246,13 +256,11 @@ class Layout:
 
     def to_user_format(self, values: Floats) -> Any:
         """Forecasts, (series, horizon, channels), in this layout."""
-        (count, horizon, channels), form = values.shape, self.forms[0]
+        count, horizon, channels = values.shape
         if self.container == "long":
             ids, times = self.labels(np.arange(count), 1, np.arange(horizon)).values()
-            names = [*form.id_names, times.name]
-            index = pd.MultiIndex.from_arrays([*form.id_columns(ids), times], names=names)
-            return form.to_user_format(values.reshape(-1, channels), index)
-        tables, indexes = [], dict[tuple[int, int], pd.Index]()
+            return self.forms[0].to_user_format(values.reshape(-1, channels), times, ids)
+        tables, indexes = [], dict[tuple[int, int], "pd.Index"]()
         for at, each in enumerate([values[:, :, 0].T] if self.container == "wide" else values):
             axis, first = place = self.axis_of[at], self.nexts[at]
             if axis >= 0 and place not in indexes:
@@ -263,6 +271,12 @@ class Layout:
         return tables if self.container == "list" else tables[0]
 
 
-def stamped(index: pd.Index) -> pd.Index:
+def stamped(index: "pd.Index") -> "pd.Index":
     """With the date on which each period begins in its place."""
-    return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    return index.to_timestamp() if hasattr(index, "to_timestamp") else index
+
+
+def _as_index(cells: Any) -> "pd.Index":
+    import pandas as pd  # It is slow to import, and opening a model does not need it.
+
+    return pd.Index(cells, tupleize_cols=False)

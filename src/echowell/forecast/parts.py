@@ -43,9 +43,11 @@ def explain(model: ForecastModel, starts: Starts, forecast: Floats) -> dict[str,
         parts.append(rest - without)
         rest = without
     before_marks = rest
-    if model.inputs and model.inputs.marks:
-        marked = model.inputs.marked(timeline)
-        rest = model.predict(replace(starts, timeline=_with_usual_marks(marked, horizon)), horizon)[0]
+    marked = model.inputs.marked(timeline) if model.inputs else timeline
+    if marked.marks and marked.dates is not None and marked.firsts is not None:
+        dates, ends = marked.dates.copy(), np.unique(marked.firsts + marked.lengths)
+        dates[np.maximum(runs(ends, np.full(len(ends), horizon)), 0), 1:] = np.median(dates[:, 1:], axis=0)
+        rest = model.predict(replace(starts, timeline=replace(marked, dates=dates)), horizon)[0]
 
     level = rest
     if model.smoothers and model.seasons:
@@ -63,14 +65,6 @@ def _with_usual_inputs(timeline: Timeline, columns: list[int], past: tuple[int, 
     for own, whole, length in zip(timeline.known.split(known), bridged, timeline.lengths, strict=True):
         own[0 if columns[0] in past else length :, columns] = np.median(whole[:length, columns], axis=0)
     return timeline.with_known(known)
-
-
-def _with_usual_marks(timeline: Timeline, horizon: int) -> Timeline:
-    if timeline.dates is None or timeline.firsts is None:
-        return timeline
-    dates, ends = timeline.dates.copy(), np.unique(timeline.firsts + timeline.lengths)
-    dates[np.maximum(runs(ends, np.full(len(ends), horizon)), 0), 1:] = np.median(dates[:, 1:], axis=0)
-    return replace(timeline, dates=dates)
 
 
 def groups_of(layout: Layout) -> tuple[Layout, csr_array]:
