@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from echowell.data.calendars import find_calendar
-from echowell.data.cells import array_of
+from echowell.data.cells import Values, array_of
 from echowell.data.numbers import is_number
-from echowell.data.settings import ORDERS
-from echowell.data.source import Source, quote
+from echowell.data.schema import ORDERS
+from echowell.data.source import quote
+from echowell.data.table import Table
 
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -35,7 +36,7 @@ CLOCK = re.compile(
     r"([01]?\d|2[0-4]):([0-5]?\d)(?::([0-5]?\d(?:[.,]\d+)?))?\s?([ap]m)?"
     r"\s?(z|utc|gmt|([-+])([01]\d):?([0-5]\d)?)?"
 )
-ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d){0,2}(?:\.\d+)?)?")
+ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d){0,2}(?:\.\d+)?)?"
 COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-3]\d(?:[0-2]\d(?:[0-5]\d){0,2})?)?")
 # Dates that are counts, told apart by their digits: a spreadsheet's days, and Unix times.
 COUNTS = {re.compile(r"\d{5}(?:\.\d+)?"): "D", re.compile(r"\d{9,10}"): "s", re.compile(r"\d{13}"): "ms"}
@@ -60,28 +61,28 @@ def _is_fiscal_year(cell: str) -> bool:
 
 def fiscal_form(cells: Sequence[str]) -> str:
     """What follows the first year of fiscal years, such as "/yy" for 2023/24. Other dates have ""."""
-    return re.sub(r"\d", "y", cells[0][4:]) if all(map(_is_fiscal_year, cells)) else ""
+    is_fiscal = _is_fiscal_year(cells[0]) and all(map(_is_fiscal_year, cells))
+    return re.sub(r"\d", "y", cells[0][4:]) if is_fiscal else ""
 
 
 def is_written_date(cell: str) -> bool:
     return not is_number(cell) and is_date(cell)
 
 
-def read_dates(
-    source: Source, name: str, cells: Sequence[str], lines: list[int]
-) -> tuple[pd.Index, str | None]:
-    """The cells' dates, and the order of day, month and year if only one suits them. Errors cite `name`."""
+def read_dates(table: Table, cells: Sequence[str], name: str = "") -> tuple[pd.Index, pd.Index, str | None]:
+    """The dates; the same as the local clock showed them; and their order, if only one suits them."""
 
     def refuse(row: Any, problem: str) -> Exception:
-        return source.error(f"{quote(cells[row])} in {name} {problem}.", lines[row])
+        return table.error(f"{quote(cells[row])} in {name} {problem}.", row)
 
     if (own := array_of(cells, "M")) is not None:
         if own.hasnans:
             raise refuse(own.isna().argmax(), "is not a date. Fill it in")
-        return own, None
-    order, usual = source.options.date_order, source.options.schema.date_order
-    days = [cell[:4] for cell in cells] if fiscal_form(cells) else list(cells)
-    parsed, offsets = _parse(days, [order] if order else ORDERS)
+        return own, own.tz_localize(None), None
+    order, usual = table.options.date_order, table.schema.date_order
+    days = [cell[:4] for cell in cells] if fiscal_form(cells) else cells
+    texts = days.array if isinstance(days, Values) and days.form == "s" else pd.Index([*map(str, days)])
+    parsed, offsets = _parse(texts, [order] if order else ORDERS)
     readings: dict[str, pd.DatetimeIndex] = {}
     for each, dates in parsed.items():
         if not dates.hasnans and not any(map(dates.equals, readings.values())):
@@ -97,9 +98,7 @@ def read_dates(
         plausible = [usual]
     if len(plausible) != 1:
         row = np.not_equal(*list(readings.values())[:2]).argmax()
-        ways = " or ".join(
-            f"--date-order '{each}' for {dates[row].date()}" for each, dates in readings.items()
-        )
+        ways = " or ".join(f"--date-order '{each}' for {readings[each][row].date()}" for each in readings)
         raise refuse(row, f"can be read in more than one way. Pass {ways}")
     if (odd := offsets.isna() != offsets.isna()[0]).any():
         raise refuse(odd.argmax(), "and the first date must both have a time zone, or neither")
@@ -109,7 +108,7 @@ def read_dates(
         raise refuse(0, f"may be a month of a year, or a day without one. {WRITE_IN_FULL}")
     if not order and sum(map(dates.equals, parsed.values())) == 1 and found != "ymd":
         order = found
-    return dates if offsets.hasnans else _in_one_zone(dates, offsets), order
+    return dates if offsets.hasnans else _in_one_zone(dates, offsets), dates, order
 
 
 def _is_mostly_regular(dates: pd.DatetimeIndex) -> bool:
@@ -127,20 +126,20 @@ def _in_one_zone(local: pd.DatetimeIndex, offsets: pd.TimedeltaIndex) -> pd.Date
     return universal.tz_localize("UTC").tz_convert(timezone(offsets[universal.argmax()].to_pytimedelta()))
 
 
-def _parse(cells: list[str], orders: Sequence[str]) -> tuple[dict[str, pd.DatetimeIndex], pd.TimedeltaIndex]:
+def _parse(cells: pd.Index, orders: Sequence[str]) -> tuple[dict[str, pd.DatetimeIndex], pd.TimedeltaIndex]:
     """The local times in each order, with NaT for what is no date, and the offsets from UTC, if written."""
     no_offsets = pd.to_timedelta([None]).as_unit("us").repeat(len(cells))
-    if COMPACT.fullmatch(cells[0]) or all(map(ISO.fullmatch, cells)):
+    if COMPACT.fullmatch(cells[0]) or cells.str.fullmatch(ISO).all():
         form = "%Y%m%d%H%M%S"[: len(cells[0]) - 2] if cells[0].isdigit() else "ISO8601"
-        return {"ymd": pd.to_datetime([*map(str, cells)], format=form, errors="coerce")}, no_offsets
+        return {"ymd": pd.to_datetime(cells, format=form, errors="coerce")}, no_offsets
     for digits, unit in COUNTS.items():
         if digits.fullmatch(cells[0]):
-            counts = np.array([cell if digits.fullmatch(cell) else "nan" for cell in cells], float)
+            counts = cells.where(cells.str.fullmatch(digits.pattern)).astype(float).to_numpy()
             if unit == "D":  # A spreadsheet holds the time of day as a rounded fraction.
                 return {"ymd": pd.to_datetime(counts - UNIX_EPOCH_SERIAL, unit="D").round("s")}, no_offsets
             return {"ymd": pd.to_datetime(counts, unit=unit)}, no_offsets.fillna(timedelta())
     # Days and times of day repeat, so each is parsed once.
-    halves = np.array([half for cell in cells for half in _split(cell)], object)
+    halves = np.array([half for cell in cells.to_numpy() for half in _split(cell)], object)
     (day, days), (clock, clocks) = pd.factorize(halves[0::2]), pd.factorize(halves[1::2])
     times, offsets = (pd.to_timedelta(part)[clock] for part in zip(*map(_clock, clocks), strict=True))
     kinds = pd.DataFrame(map(_spell, days)).groupby(1)[0]

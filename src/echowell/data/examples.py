@@ -113,12 +113,10 @@ class Examples:
         rows: How many texts, recordings or steps have been read so far.
     """
 
-    def __init__(
-        self, pieces: Iterator[Piece], files: Sequence[str] = (), notes: Notes | None = None
-    ) -> None:
+    def __init__(self, pieces: Iterator[Piece], files: list[str], notes: Notes) -> None:
         first = next(pieces)
         self.schema, self.rows = first.schema, 0
-        self._files, self._notes = list(files), Notes() if notes is None else notes
+        self._files, self._notes = files, notes
         self._roles: dict[str, str] = {}
         self._left_out: dict[str, str] = {}
         self._labels = Counter[Any]()
@@ -141,7 +139,7 @@ class Examples:
             count = steps * len(piece.inputs) if steps < 1 else steps
             return replace(piece, inputs=piece.inputs[: round(count)])
 
-        return Examples(map(cut, self), self._files)
+        return Examples(map(cut, self), self._files, Notes())
 
     def for_training(self, is_new: bool = True) -> Iterator[Piece]:
         """The pieces. After the last, they are accounted for, and a new model's doubtful labels refused."""
@@ -160,17 +158,14 @@ class Examples:
 
     def summary(self) -> dict[str, Any]:
         """How the data was read, as `train --json` shows it under "understood"."""
-        skipped = Counter[str]()
-        for (_, _, rule), (count, _) in self._notes.items():
-            if rule.endswith(SKIPPED):
-                skipped[rule.removesuffix(SKIPPED)] += count
+        counts = self._notes.counts()
         is_multilabel = any(isinstance(each, frozenset) for each in self._labels)
         return {
             "files": self._files,
             "columns": self._roles,
             "columns_left_out": self._left_out,
             "rows": self.rows,
-            "rows_skipped": dict(skipped),
+            "rows_skipped": {rule.removesuffix(SKIPPED): counts[rule] for rule in counts if SKIPPED in rule},
         } | ({"multilabel": is_multilabel, "classes": len(self._classes())} if self._labels else {})
 
     def warn_if_unlearnt(self, accuracy: float | None) -> None:

@@ -5,7 +5,7 @@ The kernels are imported on first use, since Numba takes longer to load than a f
 
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from itertools import groupby
@@ -30,12 +30,14 @@ SMALL_WINDOW_RUN, WINDOW_START_STEPS = 8_000, 50
 # For poolings that the kernels lack, states are held for this many units times steps.
 BLOCK_SIZE = 2**19
 
-_quick_start = ContextVar("quick_start", default=False)
+_spare_work: ContextVar[list[int] | None] = ContextVar("spare_work", default=None)
 
 
-def quick_start() -> AbstractContextManager[None]:
-    """Inside the `with` block, small runs use the reference, so a short-lived process may need no kernel."""
-    return holding(_quick_start, True)
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """In this block the reference runs the first `SMALL_RUN` of work, so a short job may need no kernel."""
+    with holding(_spare_work, [SMALL_RUN]):
+        yield
 
 
 def run(network: Network, batch: Batch, request: Request) -> Result:
@@ -71,7 +73,7 @@ def pool_windows(windows: Windows, batch: Batch) -> Floats:
     This runs on the CPU, whatever the device.
     """
     work = len(windows.widths) * (batch.steps + WINDOW_START_STEPS * len(batch))
-    if _quick_start.get() and work <= SMALL_WINDOW_RUN and "numba" not in sys.modules:
+    if _spare_work.get() and work <= SMALL_WINDOW_RUN and "numba" not in sys.modules:
         with np.errstate(over="ignore", invalid="ignore"):
             return reference_pool_windows(windows, batch).astype(np.float32)
     from echowell.engine.cpu import windows as compiled
@@ -101,8 +103,10 @@ def _run_at_once(network: Network, batch: Batch, request: Request) -> Result:
         from echowell.engine import gpu
 
         return gpu.run(network, batch, request, device)
-    is_small = _quick_start.get() and batch.steps * (network.units + STEP_UNITS) <= SMALL_RUN
-    if not network.has_kernel or (is_small and "echowell.engine.cpu.driver" not in sys.modules):
+    if spare := _spare_work.get():
+        spare[0] -= batch.steps * (network.units + STEP_UNITS)
+    is_quicker = spare and spare[0] >= 0 and "echowell.engine.cpu.driver" not in sys.modules
+    if is_quicker or not network.has_kernel:
         return reference.run(network, batch, request)
     from echowell.engine.cpu import driver
 

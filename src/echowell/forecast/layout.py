@@ -44,8 +44,7 @@ class TimeAxis:
         """The usual step of dates, periods or durations. The mean step of business days is 1.4 days."""
         if self.kind == "numbers" or len(self.places) < 2:
             return None
-        index = self.index(np.arange(len(self.places))[-KEPT_DATES:])
-        index = index.to_timestamp() if self.kind == "periods" else index
+        index = stamped(self.index(np.arange(len(self.places))[-KEPT_DATES:]))
         return Step(float(average((index[1:] - index[:-1]).total_seconds())))
 
     def index(self, steps: Integers) -> "pd.Index":
@@ -80,13 +79,11 @@ class TimeAxis:
 
     def places_of(self, index: "pd.Index") -> Array:
         """An index of this kind, in the numbers of `places`."""
-        import pandas as pd
-
         if self.kind in ("numbers", "periods"):
             return np.asarray(index if self.kind == "numbers" else index.asi8)
         try:
             return np.asarray(index.as_unit(self.unit or "ns").asi8)
-        except pd.errors.OutOfBoundsDatetime:
+        except ValueError:  # As `OutOfBoundsDatetime` is.
             raise EchowellError(
                 f"dates in nanoseconds end in 2262, before {index[-1]}: ask for fewer steps, or convert "
                 "the dates with as_unit('s')"
@@ -99,18 +96,11 @@ class TimeAxis:
 
     def steps_of(self, index: "pd.Index", first: int, last: int, beyond: int) -> Integers:
         """The step of each date from `first` to at least `beyond` past `last`. Others get `first` - 1."""
-        import pandas as pd
-
         places = self.places_of(index)
         later = len(np.unique(places[places >= self.places_at(np.array([last]))]))
         grid = self.places_at(np.arange(first, last + max(later, beyond)))
         tolerance = np.diff(grid).min() / 4 if len(grid) > 1 else 0
-        return np.asarray(first + pd.Index(grid).get_indexer(places, "nearest", tolerance=tolerance))
-
-    def since(self, step: int) -> tuple[Self, int]:
-        """The axis without the dates before this step, and how many were dropped."""
-        dropped = max(0, step) if self.follows_calendar else 0
-        return replace(self, places=self.places[dropped:]), dropped
+        return np.asarray(first + _as_index(grid).get_indexer(places, "nearest", tolerance=tolerance))
 
 
 @dataclass(frozen=True)
@@ -132,16 +122,18 @@ class Form:
         """`id_name` has several names where several columns together name a series."""
         return list(self.id_name) if isinstance(self.id_name, list | tuple) else [self.id_name]
 
-    def to_user_format(self, values: Floats, times: "pd.Index | None", ids: "pd.Index | None" = None) -> Any:
+    def id_columns(self, ids: "pd.Index") -> list["pd.Index"]:
+        """The ids, with an index for each of `id_names`."""
+        return list(map(_as_index, zip(*ids, strict=True))) if self.id_names[1:] else [ids]
+
+    def to_user_format(self, values: Floats, index: Any, ids: "pd.Index | None" = None) -> Any:
         if self.names is None:
             return values[:, 0] if self.flat else values
         import pandas as pd
 
-        index = times
         if ids is not None:
-            levels = zip(*ids, strict=True) if self.id_names[1:] else [ids]
-            index = pd.MultiIndex.from_arrays([*map(pd.Index, levels), times])
-            index = index.set_names(self.id_names, level=list(range(len(self.id_names))))
+            levels, names = [*self.id_columns(ids), index], [*self.id_names, index.name]
+            index = pd.MultiIndex.from_arrays(levels, names=names)
         if self.flat and self.library == "pandas":
             return pd.Series(values[:, 0], index, name=self.names[0])
         frame = pd.DataFrame(values, index, list(self.names))
@@ -161,9 +153,8 @@ class Form:
             if column.dtype == object and str in map(type, cells):  # Ids that are numbers, and "total".
                 cells = cells.astype(str).astype(object)
             cells = cells.astype("M8[D]") if self.whole_days and cells.dtype.kind == "M" else cells
-            own = narwhals.new_series(
-                name, cells.tolist() if cells.dtype == object else cells, backend=self.library
-            )
+            cells = cells.tolist() if cells.dtype == object else cells
+            own = narwhals.new_series(name, cells, backend=self.library)
             columns[name] = own.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone)) if zone else own
         return narwhals.from_dict(columns).to_native()
 
@@ -181,6 +172,11 @@ class Layout:
     """For each series, its place in `axes`, or -1 if it has no index."""
     nexts: Integers
     """For each series, the step of its axis that follows its last row."""
+
+    @classmethod
+    def undated(cls, container: Container, keys: list[Any], forms: list[Form], form_of: list[int]) -> Self:
+        zeros = np.zeros(len(form_of), int)
+        return cls(container, keys, forms, np.array(form_of), [], zeros - 1, zeros)
 
     def __len__(self) -> int:
         return len(self.form_of)
@@ -200,66 +196,70 @@ class Layout:
         """The step of time, if all the series are dated alike."""
         return Step.shared(axis.step() for axis in self.axes)
 
-    def key(self, series: int) -> Any:
+    def key(self, series: Any) -> Any:
         """A series' key, or else its number."""
         return self.keys[series] if self.keys else int(series)
 
-    def label(self, series: int) -> str:
+    def label(self, series: Any) -> str:
         """What follows an argument's name to name one of its series."""
         return "" if self.container == "one" else f"[{self.key(series)!r}]"
 
-    def as_wide(self, columns: list[Any]) -> "Layout":
-        """This layout of one series, with each of its columns as a series."""
-        same = np.zeros(len(columns), int)
-        return Layout(
-            "wide", columns, self.forms, self.form_of[same], self.axes, self.axis_of[same], self.nexts[same]
-        )
+    def repeated(self, series: Integers, keys: list[Any]) -> Self:
+        """A layout of series with these keys, each of which is formed and dated like one of `series`."""
+        form_of, axis_of, nexts = self.form_of[series], self.axis_of[series], self.nexts[series]
+        return replace(self, keys=keys, form_of=form_of, axis_of=axis_of, nexts=nexts)
+
+    def as_wide(self, channels: int) -> Self:
+        """This layout of one series, with each of its channels as a series."""
+        columns = list(self.forms[0].names or range(channels))
+        return replace(self.repeated(np.zeros(channels, int), columns), container="wide")
 
     def latest(self, steps: int) -> Self:
         """Without the dates that lie long before the series' last `steps` steps."""
         axes, nexts = [], self.nexts.copy()
-        for number, whole in enumerate(self.axes):
-            axis, dropped = whole.since(
-                int(nexts[on_it := self.axis_of == number].min()) - max(steps, KEPT_DATES)
-            )
+        for number, axis in enumerate(self.axes):
+            on_it = self.axis_of == number
+            dropped = max(0, nexts[on_it].min() - max(steps, KEPT_DATES)) * axis.follows_calendar
             nexts[on_it] -= dropped
-            axes.append(axis)
+            axes.append(replace(axis, places=axis.places[dropped:]))
         return replace(self, axes=axes, nexts=nexts)
 
     def times(self, series: Integers, steps: Integers) -> "pd.Index":
         """For each of these series, the date of that many steps after its first forecast."""
-        import pandas as pd
-
         axis_of, steps = self.axis_of[series], self.nexts[series] + steps
         order = np.argsort(axis_of, kind="stable")
         first, *others = (
-            pd.Index(steps[rows]) if axis_of[rows[0]] < 0 else self.axes[axis_of[rows[0]]].index(steps[rows])
+            _as_index(steps[rows]) if axis_of[rows[0]] < 0 else self.axes[axis_of[rows[0]]].index(steps[rows])
             for rows in np.split(order, np.flatnonzero(np.diff(axis_of[order])) + 1)
         )
         return first.append(others)[np.argsort(order)] if others else first
 
+    def labels(self, series: Integers, channels: int, steps: Integers) -> dict[str, "pd.Index"]:
+        """The ids, channels and dates of a long table of these series and steps ahead, in that order."""
+        place, channel, step = np.indices((len(series), channels, len(steps))).reshape(3, -1)
+        labels = {}
+        if self.container != "one":
+            labels[ID] = _as_index(self.keys or range(len(self)))[series[place]]
+        if channels > 1:
+            labels["column"] = _as_index(self.forms[0].names or range(channels))[channel]
+        return labels | {TIME: self.times(series[place], steps[step])}
+
     def dated(self, timeline: Timeline, horizon: int) -> Timeline:
         """The timeline of these series with its dates, if it has any, up to a step past the horizon."""
-        starts, firsts, days = self.nexts - timeline.values.lengths, np.full(len(self), -(2**40)), [[np.nan]]
+        starts, firsts, days = self.nexts - timeline.lengths, np.full(len(self), -(2**40)), [[np.nan]]
         for number, axis in enumerate(self.axes):
             if (axis.kind == "periods" or axis.follows_calendar) and (on_it := self.axis_of == number).any():
-                index = axis.index(
-                    np.arange(first := starts[on_it].min(), self.nexts[on_it].max() + horizon + 1)
-                )
-                wall = (index.to_timestamp() if axis.kind == "periods" else index).tz_localize(None)
-                firsts[on_it] = sum(map(len, days)) + starts[on_it] - first
-                days += [wall.as_unit("s").asi8 / 86_400, [np.nan]]
+                steps = np.arange(starts[on_it].min(), self.nexts[on_it].max() + horizon + 1)
+                firsts[on_it] = sum(map(len, days)) + starts[on_it] - steps[0]
+                days += [stamped(axis.index(steps)).tz_localize(None).as_unit("s").asi8 / 86_400, [np.nan]]
         return replace(timeline, dates=np.concatenate(days)[:, None], firsts=firsts) if days[1:] else timeline
 
     def to_user_format(self, values: Floats) -> Any:
         """Forecasts, (series, horizon, channels), in this layout."""
         count, horizon, channels = values.shape
         if self.container == "long":
-            import pandas as pd
-
-            series, steps = np.divmod(np.arange(count * horizon), horizon)
-            ids = pd.Index(self.keys, tupleize_cols=False)[series]
-            return self.forms[0].to_user_format(values.reshape(-1, channels), self.times(series, steps), ids)
+            ids, times = self.labels(np.arange(count), 1, np.arange(horizon)).values()
+            return self.forms[0].to_user_format(values.reshape(-1, channels), times, ids)
         tables, indexes = [], dict[tuple[int, int], "pd.Index"]()
         for at, each in enumerate([values[:, :, 0].T] if self.container == "wide" else values):
             axis, first = place = self.axis_of[at], self.nexts[at]
@@ -269,3 +269,14 @@ class Layout:
         if self.container == "dict":
             return dict(zip(self.keys, tables, strict=True))
         return tables if self.container == "list" else tables[0]
+
+
+def stamped(index: "pd.Index") -> "pd.Index":
+    """With the date on which each period begins in its place."""
+    return index.to_timestamp() if hasattr(index, "to_timestamp") else index
+
+
+def _as_index(cells: Any) -> "pd.Index":
+    import pandas as pd  # It is slow to import, and opening a model does not need it.
+
+    return pd.Index(cells, tupleize_cols=False)

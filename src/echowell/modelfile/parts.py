@@ -26,6 +26,8 @@ class SavedEstimator:
     """What an updatable estimator learns further from, or None."""
     notes: dict[str, object]
     written_by: str
+    description: dict[str, object] | None = None
+    """What `describe` gave, so that it can be shown without building the estimator."""
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,18 @@ class SavedStream:
 
 
 Saved = SavedEstimator | SavedCheckpoint | SavedStream
-# For each kind of estimator: its name in `echowell`, and the tag of its model.
+# For each kind of estimator, its name in `echowell`.
 ESTIMATORS = {
-    "text_classifier": ("TextClassifier", "text_model"),
-    "text_regressor": ("TextRegressor", "text_model"),
-    "sequence_classifier": ("SequenceClassifier", "sequence_model"),
-    "sequence_regressor": ("SequenceRegressor", "sequence_model"),
-    "step_regressor": ("ESNRegressor", "step_model"),
-    "step_classifier": ("ESNClassifier", "step_class_model"),
-    "anomaly_detector": ("AnomalyDetector", "anomaly_model"),
-    "forecaster": ("Forecaster", "forecast_model"),
+    "text_classifier": "TextClassifier",
+    "text_regressor": "TextRegressor",
+    "sequence_classifier": "SequenceClassifier",
+    "sequence_regressor": "SequenceRegressor",
+    "step_regressor": "ESNRegressor",
+    "step_classifier": "ESNClassifier",
+    "anomaly_detector": "AnomalyDetector",
+    "forecaster": "Forecaster",
 }
-KINDS = {name: kind for kind, (name, _) in ESTIMATORS.items()}
+KINDS = {name: kind for kind, name in ESTIMATORS.items()}
 # For each module: the tags of its parts, and the names of their classes.
 MODULES = {
     "modelfile.parts": {
@@ -85,14 +87,12 @@ MODULES = {
     "core.scaler": {"scaler": "Scaler"},
     "core.stack": {"layer": "Layer", "stack": "Stack"},
     "text.model": {"text_model": "TextModel", "ngrams": "NgramModel"},
-    "text.features": {"text_features": "TextFeatures"},
+    "text.features": {"text_features": "TextFeatures", "direct_features": "DirectFeatures"},
     "text.columns": {"columns": "Columns", "column": "Column"},
-    "text.direct_features": {"direct_features": "DirectFeatures"},
     "text.embeddings.onnx_encoder": {"onnx_encoder": "OnnxEncoder"},
-    "text.embeddings.static_table": {"static_table": "StaticTable"},
+    "text.embeddings.subwords": {"static_table": "StaticTable"},
     "text.embeddings.torch_encoder": {"torch_encoder": "TorchEncoder"},
-    "text.embeddings.word_vectors": {"word_vectors": "WordVectors"},
-    "text.embeddings.words": {"hash_embedding": "HashEmbedding"},
+    "text.embeddings.words": {"hash_embedding": "HashEmbedding", "word_vectors": "WordVectors"},
     "sequences.model": {"sequence_model": "SequenceModel", "head": "Head"},
     "sequences.features": {
         "sequence_features": "RecurrentFeatures",
@@ -100,10 +100,9 @@ MODULES = {
         "event_features": "EventFeatures",
     },
     "signals.sensors": {"sensors": "Sensors"},
-    "signals.anomalies.model": {"anomaly_model": "AnomalyModel", "distance": "Distance"},
+    "signals.anomalies.model": {"anomaly_model": "AnomalyModel", "distance": "Distance", "shapes": "Shapes"},
     "signals.anomalies.episodes": {"watch": "Watch", "episode": "Episode"},
     "signals.anomalies.scores": {"evidence": "Evidence"},
-    "signals.anomalies.shapes": {"shapes": "Shapes"},
     "signals.labels.model": {"step_class_model": "StepClassModel", "label_filter": "LabelFilter"},
     "signals.regression.model": {"step_model": "StepModel", "step_features": "StepFeatures"},
     "forecast.model": {"forecast_model": "ForecastModel", "starts": "Starts"},
@@ -112,10 +111,15 @@ MODULES = {
     "forecast.memories.features": {"recipe": "Recipe"},
     "forecast.memories.head": {"memory_head": "MemoryHead", "memory_network": "Network"},
     "forecast.timeline": {"timeline": "Timeline"},
-    "forecast.lags.design": {"design": "Design", "plan": "Plan", "warp": "Warp"},
-    "forecast.lags.head": {"lag_head": "LagHead", "scaling": "Scaling", "lag_starts": "LagStarts"},
-    "forecast.smoothers.effects": {"effects": "Effects"},
-    "forecast.smoothers.head": {"smoother_head": "SmootherHead"},
+    "forecast.lags.head": {
+        "lag_head": "LagHead",
+        "scaling": "Scaling",
+        "lag_starts": "LagStarts",
+        "design": "Design",
+        "plan": "Plan",
+        "warp": "Warp",
+    },
+    "forecast.smoothers.head": {"smoother_head": "SmootherHead", "effects": "Effects"},
 }
 PARTS = {tag: (module, name) for module, classes in MODULES.items() for tag, name in classes.items()}
 _TAGS = {(f"echowell.{module}", name): tag for tag, (module, name) in PARTS.items()}
