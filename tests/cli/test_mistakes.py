@@ -23,7 +23,7 @@ FILES = {
 TRAIN = "train -o old.esn --units 10"
 MISTAKES = {
     f"{TRAIN} missing.csv": "missing.csv: no such file",
-    f"{TRAIN} empty.csv": "empty.csv: there is nothing to read",
+    f"{TRAIN} empty.csv": "empty.csv: there are no rows of data",
     f"{TRAIN} no_label.csv": "no_label.csv: cannot tell which column holds the labels",
     f"{TRAIN} one_class.csv --embedding hash": "only one class, 'a'",
     f"{TRAIN} texts.csv --text-column body": "'body'",
@@ -57,7 +57,7 @@ MISTAKES = {
     "predict text_hash.esn texts.csv -o out.parquet": "name a .csv, .tsv, .xlsx, .jsonl or .json file",
     "predict text_hash.esn texts.csv -o out.csv --json": "out.csv names another format",
     "predict text_hash.esn texts.csv missing.csv -o sales.csv": "error: missing.csv: no such file",
-    "predict text_hash.esn *.jsonl": "*.jsonl: no file matches",
+    "predict text_hash.esn *.jsonl": "*.jsonl: no such file",
     "evaluate text_hash.esn texts.csv --confusion out.bmp": "--confusion must name a .png",
     "evaluate sequence_regressor.esn targets.ts --confusion out.png": "--confusion is for models that",
     "predict forecaster_direct.esn sales.csv": "use `echowell forecast DATA --model",

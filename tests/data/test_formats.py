@@ -126,10 +126,8 @@ def test_lists_are_several_labels(write, make):
     assert read_labelled_texts(path).labels == [("x", "y"), ("x",), ()]
 
 
-def test_a_missing_text_is_reported(write):
-    with pytest.warns(EchowellWarning, match=r"read as empty texts \(line 3\)"):
-        data = read_labelled_texts(write('```\n{"text": "a", "label": 1}\n{"label": 2}\n```', "data.jsonl"))
-    assert data.texts == ["a", ""]
+def test_a_missing_text_is_empty(write):
+    assert read_labelled_texts(write('{"text": "a", "label": 1}\n{"label": 2}\n')).texts == ["a", ""]
 
 
 def test_other_ways_to_write_several_labels(write):
@@ -180,13 +178,13 @@ def zipped():
         (lambda: json_lines(RECORDS)[:-9], "line 4: .* is not valid JSON"),
         (lambda: json.dumps(RECORDS)[:-1], "array is not closed"),
         (lambda: '[{"text": "a"}, 3]', "'3' is not an object"),
-        (lambda: '{"text": ' + "[" * 5000, "too deep"),
+        (lambda: '{"text": ' + "[" * 5000, "is not valid JSON"),
         (lambda: '{"text": "a", "label": [0, 1, 0]}', "marks labels by their places"),
         (lambda: '{"text": "a", "label": {"x": 1}}', "neither a label nor a list"),
         (lambda: parquet(RECORDS)[:-9], "Parquet file is damaged"),
         (lambda: FORMATS["excel"]()[:-99], "workbook is damaged"),
-        (lambda: workbook(), "every row is empty"),
-        (zipped, "Unpack it"),
+        (lambda: workbook(), "no rows of data"),
+        (zipped, "unpack it"),
     ],
 )
 def test_bad_files_are_refused(write, make, message):

@@ -39,7 +39,7 @@ def test_a_folder_of_parts_is_read_in_order(write, tmp_path, name):
 @pytest.mark.parametrize("empty", ["", "text,label\n"])
 def test_a_part_with_no_rows_is_passed_over(write, tmp_path, empty):
     write(empty, "out/0.part")
-    with pytest.raises(EchowellError, match=r"nothing to read|no data"):
+    with pytest.raises(EchowellError, match="no rows of data"):
         rows(tmp_path / "out")
     write(FRAME.to_csv(), "out/1.part")
     with pytest.warns(EchowellWarning, match=r"0\.part: the file has no rows"):
@@ -89,8 +89,6 @@ def test_a_header_one_name_short(write):
 
 def test_a_header_of_two_rows(write):
     path = write("text,label\nWhat they wrote,What we chose\n" + BODY)
-    with pytest.warns(EchowellWarning, match=r"--header-row both 1 and 2 \(line 2\)"):
-        rows(path)
     assert rows(path, header_row=(1, 2)) == (TEXTS, LABELS)
     path = write("text,text,label\nen,de,gold\nyes,ja,x\n")
     assert rows(path, "text de", header_row=(1, 2)) == (["ja"], ["x"])
@@ -111,7 +109,7 @@ def test_a_gzip_bomb_is_refused_before_its_rows_are_parsed(write, monkeypatch, l
 
 
 def test_a_gzip_of_blank_lines_has_no_rows(write):
-    with pytest.raises(EchowellError, match="every row is empty"):
+    with pytest.raises(EchowellError, match="no rows of data"):
         rows(write(gzip.compress(b"\n" * 2**22)))
 
 

@@ -67,15 +67,15 @@ def test_nul_padding_is_refused_with_its_line(read):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"PK\x03\x04\x14\x00", "Excel workbook"),
-        (b"PAR1\x15\x04", "Parquet"),
+        (b"PK\x03\x04\x14\x00", "binary file"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500), "an .xls workbook"),
         (bytes(range(256)), "binary file"),
         (gzip.compress(b"text\n" * 100, mtime=0)[:-9], "cut short"),
         (TEXT.encode("utf-16")[:-1], "not valid UTF-16"),
     ],
 )
 def test_what_is_not_text_is_refused(read, data, message):
-    with pytest.raises(EchowellError, match=f"data.csv: .*{message}"):
+    with pytest.raises(EchowellError, match=f"data.csv.*{message}"):
         read(data)
 
 

@@ -52,7 +52,7 @@ def test_settings_and_options_are_followed(texts, tickets, detector, signal):
 @pytest.mark.parametrize(
     ("content", "query", "cause"),
     [
-        (b"", {}, "the file: there is nothing to read"),
+        (b"", {}, "the file: there are no rows of data"),
         (b"text\na", {"lazy": True}, "lazy: Extra inputs"),
         (b"text\na", {"horizon": 3}, "horizon: Extra inputs"),
         (b"text\na", {"top": "many"}, "top: Input should be a valid integer"),

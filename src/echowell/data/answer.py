@@ -6,11 +6,8 @@ import io
 import json
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -106,8 +103,9 @@ class Answer:
     def json(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         lists: dict[str, list[Any]] = {}
-        for key, items in self._lists():
-            lists.setdefault(key, []).extend(items)
+        for part in self._parts:
+            for key, items in (part.lists or {}).items():
+                lists.setdefault(key, []).extend(items if isinstance(items, list) else items.tolist())
         return lists | self._facts()
 
     def csv(self) -> str:
@@ -154,11 +152,6 @@ class Answer:
         is_made = isinstance(self._parts, list)
         return repr(self.frame()) if is_made else "an answer that is made as it is written"
 
-    def _lists(self) -> Iterator[tuple[str, list[Any]]]:
-        for part in self._parts:
-            for key, items in (part.lists or {}).items():
-                yield key, items if isinstance(items, list) else items.tolist()
-
     def _batches(self) -> Iterator[list[Sequence[str]]]:
         """The columns of the header, and then of a few thousand rows at a time."""
         for number, part in enumerate(self._parts):
@@ -169,7 +162,7 @@ class Answer:
 
     def _texts(self, suffix: str) -> Iterable[str]:
         if suffix == ".json":
-            return self._json_object()
+            return [as_json(self.json(), 2), "\n"]
         if suffix in (".jsonl", ".ndjson"):
             return (json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in self.records())
         if self._is_bare and suffix not in self.TABLE_SUFFIXES:
@@ -178,23 +171,6 @@ class Answer:
         own = self._delimiter or ","
         delimiter = {".tsv": "\t", ".csv": ";" if own == ";" else ","}.get(suffix, own)
         return (_delimited(columns, delimiter) for columns in self._batches())
-
-    def _json_object(self) -> Iterator[str]:
-        """Each list joins those of the parts, so the lists wait on disk for the last part."""
-        with ExitStack() as stack:
-            lists: dict[str, IO[str]] = {}
-            for key, items in self._lists():
-                if is_new := key not in lists:
-                    lists[key] = stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii"))
-                lists[key].write("," * (not is_new) + ",".join(f"\n    {as_json(item)}" for item in items))
-            facts = self._facts()
-            yield as_json(facts, 2).removesuffix("}").rstrip()
-            for place, (key, file) in enumerate(lists.items()):
-                yield f"{',' if place or facts else ''}\n  {as_json(key)}: ["
-                file.seek(0)
-                yield from iter(partial(file.read, 2**16), "")
-                yield "\n  ]"
-            yield "\n}\n"
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
@@ -207,10 +183,6 @@ def as_json(value: Any, indent: int | None = None) -> str:
 def _delimited(columns: list[Sequence[str]], delimiter: str) -> str:
     texts = (no_formulas(cells.texts() if isinstance(cells, Values) else cells) for cells in columns)
     rows = list(zip(*texts, strict=True))
-    joined = "\n".join(map(delimiter.join, rows)) + "\n"
-    marks = sum(map(joined.count, [delimiter, '"', "\r", "\n"]))
-    if len(columns) > 1 and marks == len(rows) * len(columns):
-        return joined  # No cell needs quotes, and joining is several times as fast as the csv module.
     csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
@@ -241,9 +213,7 @@ def _sheet_cell(sheet: Any, cell: str) -> Any:
         return value.date() if isinstance(value, datetime.datetime) and " " not in cell else value
     text = NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell)
     if len(text) > LONGEST_SHEET_CELL:
-        raise EchowellError(
-            f"a cell has {len(text):,} characters, over Excel's {LONGEST_SHEET_CELL:,}: write a .csv file"
-        )
+        raise EchowellError(f"a cell has over Excel's {LONGEST_SHEET_CELL:,} characters: write a .csv file")
     written = WriteOnlyCell(sheet, text)
     written.data_type = "s"  # Left to itself, openpyxl makes a formula of whatever begins with "=".
     return written

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,8 +44,7 @@ def holds_cases(source: Source) -> bool:
 
 def read_cases(file: File, options: Settings, labelled: bool) -> Piece:
     """Read a .ts file or a UCR table (a label, then the values). A missing value stays NaN."""
-    if not (source := read_source(file, options)).text:
-        raise source.no_rows()
+    source = read_source(file, options)
     schema, is_table = options.schema, not is_tagged(source)
     cases, labels = _read_ucr(source) if is_table else _read_ts(source)
     sequences, channels = _sequences(source, cases), len(cases[0].channels)
@@ -70,14 +70,12 @@ def is_tagged(source: Source) -> bool:
 def split_tags(source: Source) -> tuple[dict[str, list[str]], list[tuple[int, str]]]:
     """The words after each tag, and the numbered lines below `@data`."""
     tags, statements = {}, _statements(source)
-    for number, line in statements:
+    for _, line in takewhile(lambda statement: statement[1].startswith("@"), statements):
         tag, *words = line.split()
-        if not tag.startswith("@"):
-            raise source.error(f"{quote(line)} comes before the @data line. Add that line above it.", number)
         tags[tag.lower()] = words
         if tag.lower() == "@data" and (body := list(statements)):
             return tags, body
-    raise source.error("there are no cases. Write one a line, below a line that reads @data.")
+    raise source.error("there are no cases below the tags. Write the tags, then @data, then one case a line.")
 
 
 def _statements(source: Source) -> Iterator[tuple[int, str]]:
@@ -91,10 +89,8 @@ def _read_ts(source: Source) -> tuple[list[_Case], Any]:
     enabled = {tag for tag, words in tags.items() if words and words[0].lower() == "true"}
     if source.suffix == ".tsf" or TSF_TAGS.search(source.text):
         raise source.error("this is a .tsf file, of series to forecast. Use `echowell forecast`.")
-    if "@relation" in tags:
-        raise source.error("this is an ARFF file. Use the .ts or .tsv file of the same data set.")
-    if "@timestamps" in enabled:
-        raise source.error("time stamps are not supported. Resample to even steps, and write values alone.")
+    if "@relation" in tags or "@timestamps" in enabled:
+        raise source.error("ARFF and time stamps are not read. Write a .ts file of values at even steps.")
     cases, has_answers = [], enabled & {"@classlabel", "@targetlabel"}
     for number, line in body:
         # aeon ends a case with a colon even if no label follows.
@@ -127,7 +123,7 @@ def _ucr_cases(source: Source) -> list[_Case]:
             label = str(float(label)).removesuffix(".0")
         cases.append(_Case(line, [values], label))
     if not cases:
-        raise source.no_rows("every row is empty")
+        raise source.no_rows()
     return cases
 
 

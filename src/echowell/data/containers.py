@@ -6,7 +6,6 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate, chain, islice
 from typing import IO, Any
@@ -24,8 +23,7 @@ from echowell.runtime.limits import allowed, require_allowed
 MOST_SHEET_ROWS = 2**20
 PARQUET_BUFFER_SIZE = 2**16
 DAMAGED = "is damaged or cut short, so save it again"
-# With the fence of a Markdown code block.
-BETWEEN_VALUES = re.compile(r"[\s,]*(?:```\w*\s*)?")
+BETWEEN_VALUES = re.compile(r"[\s,]*")
 ROWS_WANTED = 'Write an object for each row, such as {"text": "Fine", "label": "pos"}.'
 
 
@@ -73,11 +71,11 @@ def parquet_tables(source: Source, file: IO[bytes], whole: bool = False) -> Iter
         # Without a buffer, a whole group of rows is read at once, and that may be the whole file.
         reader = parquet.ParquetFile(file, buffer_size=PARQUET_BUFFER_SIZE, pre_buffer=False)
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-        if size_limits.expands_too_far(size, encoded := sum(group.total_byte_size for group in groups)):
-            raise source.error(size_limits.TOO_EXPANDED)
+        encoded = sum(group.total_byte_size for group in groups)
+        size_limits.check_expansion(source.name, size, encoded)
         if most := allowed("unpacked"):
             # A repeated value is stored once, so only decoding shows the size. No value is over `encoded`.
-            require_allowed("unpacked", max(encoded, reader.metadata.num_rows), source.name)
+            require_allowed("unpacked", reader.metadata.num_rows, source.name)
             batches = reader.iter_batches(min(BATCH_ROWS, 8 * most // max(encoded, 1)), use_threads=False)
             for unpacked in accumulate(batch.nbytes for batch in batches):
                 require_allowed("unpacked", unpacked, source.name)
@@ -103,22 +101,25 @@ def workbook_rows(source: Source, file: IO[bytes], names: Collection[str]) -> It
     The sheet is the one in the source's options, else the only visible one with one of the keys `names`
     near its top, else the only visible one with rows.
     """
-    with failing_as(f"{source.name}: the workbook {DAMAGED}"), closing(_open_workbook(source, file)) as book:
+    openpyxl = require("openpyxl", extra="tables", purpose=f"reading {source.name}, an Excel workbook,")
+    problem = f"{source.name}: the workbook {DAMAGED}. If it is a zip archive of other files, unpack it"
+    # openpyxl warns of styles and extensions that it would lose on saving.
+    with failing_as(problem), warnings.catch_warnings(action="ignore"):
+        unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+        size_limits.check_whole(source.name, unpacked)
+        require_allowed("unpacked", unpacked, source.name)
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         sheets = _wanted_sheets(source, book.worksheets)
-        tops = {sheet: top for sheet in sheets if (top := _take(_sheet_rows(sheet, source), MOST_TITLE_ROWS))}
-        if not tops:
-            raise source.no_rows("every row is empty")
+        tops = {sheet: list(islice(_sheet_rows(sheet, source), MOST_TITLE_ROWS)) for sheet in sheets}
         named = [sheet for sheet in tops if any(count_names(row.cells, names) for row in tops[sheet])]
-        if len(fitting := named or list(tops)) > 1:
+        if len(fitting := named or [sheet for sheet in tops if tops[sheet]]) > 1:
             listing = some(quote(sheet.title) for sheet in fitting)
             raise source.error(f"the sheets {listing} may each hold the table. Pass --sheet, or join them.")
-        rows = _sheet_rows(fitting[0], source)
-        batch = _take(rows, BATCH_ROWS)
-        # A sheet leaves out the empty cells that end a row, even those of the header.
-        width = max(len(row.cells) for row in batch)
+        rows = [row for sheet in fitting for row in _sheet_rows(sheet, source)]
+    # A sheet leaves out the empty cells that end a row, even those of the header.
+    width = max((len(row.cells) for row in rows[:BATCH_ROWS]), default=0)
+    for batch in (rows[start : start + BATCH_ROWS] for start in range(0, len(rows), BATCH_ROWS)):
         yield [Row(line, cells + [""] * (width - len(cells))) for line, cells in batch]
-        while batch := _take(rows, BATCH_ROWS):
-            yield batch
 
 
 def _wanted_sheets(source: Source, sheets: list[Any]) -> list[Any]:
@@ -129,18 +130,6 @@ def _wanted_sheets(source: Source, sheets: list[Any]) -> list[Any]:
         return found
     listing = ", ".join(quote(sheet.title) for sheet in sheets)
     raise source.error(f"there is no sheet {quote(given)}. Pass --sheet with one of {listing}.")
-
-
-def _open_workbook(source: Source, file: IO[bytes]) -> Any:
-    with zipfile.ZipFile(file) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise source.error("this is a zip archive but no Excel workbook. Unpack it, or save it as CSV.")
-        if (unpacked := sum(part.file_size for part in archive.infolist())) > size_limits.LARGEST_WHOLE:
-            raise source.error(size_limits.TOO_LARGE)
-        require_allowed("unpacked", unpacked, source.name)
-    openpyxl = require("openpyxl", extra="tables", purpose=f"reading {source.name}, an Excel workbook,")
-    with warnings.catch_warnings(action="ignore"):
-        return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
 
 
 def _sheet_rows(sheet: Any, source: Source) -> Iterator[Row]:
@@ -155,28 +144,15 @@ def _sheet_rows(sheet: Any, source: Source) -> Iterator[Row]:
             yield Row(number, cells)
 
 
-def _take(rows: Iterator[Row], most: int) -> list[Row]:
-    """Quietly: openpyxl warns of styles and extensions that it would lose on saving."""
-    with warnings.catch_warnings(action="ignore"):
-        return list(islice(rows, most))
-
-
 def json_tables(blocks: Iterable[Source]) -> Iterator[Table]:
     """The columns are the keys that occur in the first block."""
     names: list[str] = []
     for block, values in _json_values(blocks):
         if not names and block.is_last and len(values) == 1:
             values = [(values[0][0], row) for row in _unwrapped(values[0][1])]
-        if not values:
-            continue
         rows = [_as_row(block, line, value) for line, value in values]
-        lines, keys = [line for line, _ in values], dict.fromkeys(chain.from_iterable(rows))
-        if not (names := names or list(keys)):
-            raise block.error(f"the objects are empty. {ROWS_WANTED}")
-        if late := keys.keys() - names:
-            rule = "keys that are not in the first rows were left out"
-            block.warn(rule, [line for line, row in zip(lines, rows, strict=True) if row.keys() & late])
-        yield _table_of_objects(block, names, rows, lines)
+        if names := names or list(dict.fromkeys(chain.from_iterable(rows))):
+            yield _table_of_objects(block, names, rows, [line for line, _ in values])
 
 
 def _json_values(blocks: Iterable[Source]) -> Iterator[tuple[Source, list[tuple[int, Any]]]]:
@@ -193,22 +169,17 @@ def _json_values(blocks: Iterable[Source]) -> Iterator[tuple[Source, list[tuple[
                 continue
             try:
                 value, position = decode(text, position)
-            except (ValueError, RecursionError) as error:
+            except (ValueError, RecursionError):
                 if not block.is_last and len(text) - position <= size_limits.LONGEST_CELL:
                     break
-                raise block.error(_problem(text[position:], error, block.is_last), line) from None
+                shown = quote(text[position:].partition("\n")[0])
+                otherwise = "" if block.is_last else f" Or else {size_limits.TOO_LONG}"
+                raise block.error(f"{shown} is not valid JSON. {ROWS_WANTED}{otherwise}", line) from None
             values.append((line, value))
         line, text = line + text.count("\n", counted, position), text[position:]
         if block.is_last and in_array:
             raise block.error("the JSON array is not closed. Check that the data was saved in full.")
         yield block, values
-
-
-def _problem(text: str, error: Exception, is_last: bool) -> str:
-    reason = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else "too deep or long"
-    otherwise = "" if is_last else f" Or else {size_limits.TOO_LONG}"
-    shown = quote(text.partition("\n")[0])
-    return f"{shown} is not valid JSON ({reason}). {ROWS_WANTED}{otherwise}"
 
 
 def _unwrapped(value: Any) -> list[Any]:
@@ -231,8 +202,6 @@ def _unwrapped(value: Any) -> list[Any]:
 
 
 def _as_row(block: Source, line: int, value: Any) -> dict[str, Any]:
-    if isinstance(value, str):
-        return {"text": value}
     if not isinstance(value, dict):
         raise block.error(f"{quote(as_cell(value) or 'null')} is not an object. {ROWS_WANTED}", line)
     if "annotations" in value and isinstance(value.get("data"), dict):

@@ -1,7 +1,6 @@
 """Split delimited text into rows of cells: which delimiter, and whether quote marks are syntax."""
 
 import csv
-import gc
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -22,7 +21,6 @@ SAMPLE_ROWS = 100
 FIELD_SIZE_LIMIT = 2**31 - 1
 
 EXCEL_HINT = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\t ]*', re.IGNORECASE)
-CODE_FENCE = re.compile(r"```\w*\s*")
 QUOTED_CELL = re.compile(r' *"(?:[^"]|"")*+"')
 
 
@@ -50,22 +48,19 @@ def count_names(cells: Iterable[str], names: Collection[str]) -> int:
 
 @contextmanager
 def _parsing() -> Iterator[None]:
-    """Lift the csv module's limit on a cell, and pause the garbage collector, which doubles the time."""
-    usual_limit, was_collecting = csv.field_size_limit(FIELD_SIZE_LIMIT), gc.isenabled()
-    gc.disable()
+    """Lift the csv module's limit on a cell."""
+    usual_limit = csv.field_size_limit(FIELD_SIZE_LIMIT)
     try:
         yield
     finally:
         csv.field_size_limit(usual_limit)
-        if was_collecting:
-            gc.enable()
 
 
 def find_delimiter(source: Source, names: Collection[str] = ()) -> str:
     """The delimiter that makes the best table. `names` are the keys of likely column names."""
     if hint := EXCEL_HINT.fullmatch(source.lines[0]):
         return hint[1]
-    filled = [line for line in _table_lines(source) if line.strip()]
+    filled = [line for line in source.lines if line.strip()]
     if not filled or name_key(filled[0].strip('"')) in names:
         return NO_DELIMITER
     scores = {delimiter: _score(filled, delimiter, names) for delimiter in DELIMITERS}
@@ -83,34 +78,21 @@ def sample_rows(lines: Iterable[str], delimiter: str) -> list[list[str]]:
 def stream_rows(blocks: Iterable[Source], delimiter: str) -> Iterator[list[Row]]:
     """For each block, the rows that end in it and hold something."""
     waiting: list[str] = []
-    is_plain = had_quotes = False
+    is_plain = False
     for block in blocks:
         if not waiting and block.text.isspace():
             continue
-        lines, first = waiting + _table_lines(block), block.first_line - len(waiting)
-        split = None if is_plain else _split_quoted(block, lines, first, delimiter)
-        if split is None:
-            if had_quotes and not is_plain:
-                block.warn("quote marks were read as CSV's at first, and as text from here on", [first])
+        lines, first = waiting + block.lines, block.first_line - len(waiting)
+        if first == 1 and EXCEL_HINT.fullmatch(lines[0]):
+            lines[0] = ""
+        if is_plain or (split := _split_quoted(block, lines, first, delimiter)) is None:
             cells = (list(map(str.strip, line.split(delimiter))) for line in lines)
-            with _parsing():
-                is_plain, split = True, (list(map(Row, count(first), cells)), [])
+            is_plain, split = True, (list(map(Row, count(first), cells)), [])
         rows, waiting = split
         if ESCAPE.search("".join(lines)):
             rows = [Row(line, list(map(restored, cells))) for line, cells in rows]
-        had_quotes = had_quotes or any('"' in line for line in lines[: len(lines) - len(waiting)])
         # A lone "" is how CSV writers tell an empty cell from an empty line.
         yield [row for row in rows if any(row.cells) or lines[row.line - first] == '""']
-
-
-def _table_lines(source: Source) -> list[str]:
-    """The lines, with Excel's hint and a Markdown fence blanked so that the rest keep their numbers."""
-    lines = list(source.lines)
-    if source.first_line == 1 and (EXCEL_HINT.fullmatch(lines[0]) or CODE_FENCE.fullmatch(lines[0])):
-        lines[0] = ""
-    if source.is_last and CODE_FENCE.fullmatch(lines[-1]):
-        lines[-1] = ""
-    return lines
 
 
 def _score(lines: list[str], delimiter: str, names: Collection[str]) -> tuple[int, float]:

@@ -151,8 +151,6 @@ def _joined_spellings(table: Table, ids: list[int], series: Integers, times: pd.
     firsts, seen = np.unique(series, return_index=True)[1], dict[tuple[str, ...], int]()
     keys = zip(*(map(spelling_key, take(table.columns[at], firsts)) for at in ids), strict=True)
     joined = np.array([seen.setdefault(key, number) for number, key in enumerate(keys)])[series]
-    if len(seen) == len(firsts):
-        return series
     is_shared = pd.Series(series).groupby([joined, times]).transform("nunique") > 1
     return np.where(np.isin(joined, joined[is_shared]), series, joined)
 

@@ -18,7 +18,7 @@ from echowell.data import series_columns as columns
 from echowell.data import source as sources
 from echowell.data.cells import array_of, take
 from echowell.data.dates import is_written_date, read_dates
-from echowell.data.delimited import CODE_FENCE, find_delimiter, name_keys, sample_rows
+from echowell.data.delimited import find_delimiter, name_keys, sample_rows
 from echowell.data.examples import Piece
 from echowell.data.numbers import ReadNumbers, is_missing, is_number, read_numbers, units_differ
 from echowell.data.schema import Settings, Step, Type
@@ -61,12 +61,11 @@ def read_steps(given: list[File], options: Settings, labelled: bool, notes: Note
         fix = f"Add files that end in {', '.join(SUFFIXES)}."
         raise EchowellError(f"{given[0].name} holds no recordings. {fix}")
     model, pieces = options.schema, list[Piece]()
-    is_new = model.channels is None
     reading = stage("Reading", len(files)) if len(files) > SAMPLED_FILES else nullcontext(int)
     with reading as advance:
         sampled = files[:: len(files) // SAMPLED_FILES + 1]
         tables = {file: read_table(file, options, notes) for file in sampled}
-        if is_new and labelled and not (model.reads_steps or files[1:] or options.id_column):
+        if labelled and not (model.channels or model.reads_steps or files[1:] or options.id_column):
             raise tables[files[0]].error(
                 "this is a table of measurements. Pass --id-column if it holds many recordings, --per-step "
                 "to learn a label for each row, or --text-column if it does hold texts."
@@ -75,9 +74,6 @@ def read_steps(given: list[File], options: Settings, labelled: bool, notes: Note
         roles = _announced(columns.recording_roles([*tables.values()], labelled, by_folder), labelled)
         for file in files:
             table = tables.pop(file, None) or read_table(file, options, notes)
-            known = name_keys(*roles.table.names)
-            if is_new and (extra := [quote(name) for name in table.names if not name_keys(name) <= known]):
-                table.source.warn(f"{some(extra)} is not in the first file, and was left out", [1])
             pieces += _split(table, roles, labelled, is_alone=len(files) == 1)
             advance(1)
     notes.issue()
@@ -149,8 +145,6 @@ def _is_no_text(cells: tuple[str, ...]) -> bool:
 def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterator[Piece]:
     """A file's recordings, each in order of time. It has the columns that have `roles`, in any order."""
     source, options, named = table.source, table.options, roles.table.named
-    if not options.column:
-        table.needed("value")
     channels, ids = (list(map(table.require, named(own))) for own in (roles.values, roles.ids))
     clock = [at for at in map(table.find, named(roles.times)) if at is not None]
     values, units, decimal = read_numbers(table, channels)
@@ -159,7 +153,7 @@ def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterat
             raise table.error(f"{quote(name)} is missing, and the model needs every reading.", gaps.argmax())
         source.warn(f"{quote(name)} is missing", table.lines[gaps] if table.schema.reads_steps else [])
     times = columns.join_date_parts(table, clock) if clock else None
-    instants, local, order = _read_times(table, times) if times and not options.ignore_dates else NO_TIMES
+    instants, local, order = read_times(table, times) if times and not options.ignore_dates else NO_TIMES
     if table.schema.kind != "AnomalyDetector":  # Only a detector knows the time of day.
         local, order = instants, None
     labels = _step_labels(table, table.require(*named(roles.labels))) if labelled and roles.labels else None
@@ -197,12 +191,7 @@ def _step_labels(table: Table, column: int) -> list[Any]:
     return list(map(spelt.get, cells))
 
 
-def instants_of(table: Table, times: Sequence[str]) -> Array | None:
-    """The times as numbers or dates, if they are in a known form."""
-    return _read_times(table, times)[0]
-
-
-def _read_times(table: Table, times: Sequence[str]) -> tuple[Array | None, Array | None, str | None]:
+def read_times(table: Table, times: Sequence[str]) -> tuple[Array | None, Array | None, str | None]:
     """The times to sort by, those that the local clock showed, and the order of day and month."""
     with suppress(ValueError):
         if array_of(times, "M") is None:
@@ -285,7 +274,7 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
 def _rows(source: Source, lines: Iterable[str]) -> Iterator[Table]:
     header, first, keys = list[str](), None, name_keys(*source.options.schema.names("value"))
     for number, line in enumerate(map(sources.composed, lines), 1):
-        if not (line := line.strip("\r\n")).strip() or CODE_FENCE.fullmatch(line):
+        if not (line := line.strip("\r\n")).strip():
             continue
         delimiter = first.delimiter if first else find_delimiter(replace(source, text=line), keys)
         cells = [cell.strip() for cell in sample_rows([line], delimiter or ",")[0]]
@@ -308,11 +297,11 @@ def _rows(source: Source, lines: Iterable[str]) -> Iterator[Table]:
                 cells = [""] * len(first.names)
             yield replace(first, columns=[[cell] for cell in cells], lines=np.array([number]))
     if first is None:
-        raise source.no_rows("there are no rows of numbers")
+        raise source.error("there are no rows of numbers. Write one step a line.")
 
 
 def _check_rate(table: Table, times: list[str]) -> None:
-    instants = instants_of(replace(table, lines=table.lines.repeat(len(times))), times)
+    instants, _, _ = read_times(replace(table, lines=table.lines.repeat(len(times))), times)
     if instants is not None and (instants[1:] < instants[:-1]).all():
         problem = "the newest rows come first, and a stream cannot be sorted"
         raise table.error(f"{problem}. Give it as a file, or pass --ignore-dates.")

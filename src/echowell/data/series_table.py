@@ -19,7 +19,7 @@ from echowell.data.escaping import ESCAPE
 from echowell.data.numbers import is_missing, is_number
 from echowell.data.schema import Settings
 from echowell.data.source import PARQUET_MAGIC, ZIP_MAGIC, File, Notes, Source, quote, read_source, some
-from echowell.data.table import NO_DATA, Table, fill_table
+from echowell.data.table import Table, fill_table
 
 # Under these names even plain numbers, such as 2024 or 45322, are dates.
 DATE_NAMES = frozenset({"date", "datetime", "date time", "timestamp", "ds", "datum", "year", "month"})
@@ -44,7 +44,7 @@ def read_table(file: File, options: Settings, notes: Notes) -> Table:
     given = [*options.column, *options.input_column, *options.date_column, *options.id_column]
     table = _split(file, Source.of(file, options, notes), name_keys(*given, *known, *DATE_NAMES))
     if not len(table.lines):
-        raise table.source.no_rows(NO_DATA)
+        raise table.source.no_rows()
     for at, cells in enumerate(table.columns if options.missing else ()):
         if not isinstance(cells, Values):
             table.columns[at] = ["" if cell in options.missing else cell for cell in cells]
@@ -75,9 +75,7 @@ def _split(file: File, source: Source, names: set[str]) -> Table:
                 return next(parquet_tables(source, stream, whole=True))
             source = replace(source, unit="row")
             return _lay_out(source, workbook_rows(source, stream, names), names)
-    if not (source := read_source(file, source.options, source.notes)).text:
-        raise source.no_rows()
-    if source.is_json:
+    if (source := read_source(file, source.options, source.notes)).is_json:
         return next(json_tables([source]), Table.of_rows(source, [], []))
     head = replace(source, text="\n".join(source.text.split("\n", LOWEST_HEADER)[:LOWEST_HEADER]))
     if is_tagged(head):
@@ -137,7 +135,7 @@ def _find_delimiter(source: Source, names: set[str]) -> str:
 def _lay_out(source: Source, batches: Iterable[list[Row]], names: set[str]) -> Table:
     """The table, less its titles, units, totals and empty last columns."""
     if not (rows := list(chain(*batches))):
-        raise source.no_rows("every row is empty")
+        raise source.no_rows()
     line, last = rows[-1]
     is_lone_row = len(rows) < 3 and len(last) > WIDEST_LONE_ROW and mostly(is_number, last)
     if is_lone_row and (len(rows) == 1 or not _periods(rows[0].cells)):

@@ -1,5 +1,8 @@
 """How much the readers take: far more than real data, and too little for a damaged file to fill memory."""
 
+from echowell.errors import EchowellError
+from echowell.runtime.limits import require_allowed
+
 LONGEST_CELL = 10_000_000
 """In characters, and for a line of a file of texts too. War and Peace has a third as many."""
 LARGEST_WHOLE = 2**31
@@ -9,12 +12,15 @@ MOST_EXPANSION = 200
 """Compressed data may unpack to FREE_EXPANSION bytes, or to this many times its size. Prose reaches 4."""
 
 TOO_LONG = f"a cell or a line is longer than the limit of {LONGEST_CELL:,} characters. Split or shorten it."
-TOO_LARGE = f"it holds more than the limit of {LARGEST_WHOLE >> 30} GiB for this kind of file. Split it."
-TOO_EXPANDED = (
-    f"it unpacks to over {FREE_EXPANSION >> 30} GiB and over {MOST_EXPANSION} times its size, "
-    "which is the limit. If the data is sound, save it uncompressed."
-)
 
 
-def expands_too_far(packed: int, unpacked: int) -> bool:
-    return unpacked > max(FREE_EXPANSION, MOST_EXPANSION * packed)
+def check_whole(name: str, size: int) -> None:
+    if size > LARGEST_WHOLE:
+        raise EchowellError(f"{name}: it holds more than the limit of {LARGEST_WHOLE >> 30} GiB. Split it.")
+
+
+def check_expansion(name: str, packed: int, unpacked: int) -> None:
+    require_allowed("unpacked", unpacked, name)
+    if unpacked > max(FREE_EXPANSION, MOST_EXPANSION * packed):
+        limit = f"the limit of {FREE_EXPANSION >> 30} GiB and {MOST_EXPANSION} times its size"
+        raise EchowellError(f"{name}: it unpacks to over {limit}. If it is sound, save it uncompressed.")

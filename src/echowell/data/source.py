@@ -5,9 +5,7 @@ import gzip
 import io
 import os
 import re
-import shutil
 import sys
-import tempfile
 import unicodedata
 import zlib
 from collections import Counter
@@ -25,7 +23,6 @@ from echowell.arrays import Integers
 from echowell.data import size_limits
 from echowell.data.schema import Settings
 from echowell.errors import EchowellError, warn
-from echowell.runtime.limits import require_allowed
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"
@@ -41,15 +38,8 @@ FILES_NAMED, LINES_NAMED, NAMES_SHOWN = 5, 5, 12
 CHARACTERS_QUOTED = 60
 # Text is decoded this many characters at a time, and the first block settles a file's layout.
 BLOCK_SIZE = 2**20
-OTHER_FORMATS = {
-    ZIP_MAGIC: "an Excel workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind, or one with a password",
-    PARQUET_MAGIC: "a Parquet file",
-    b"%PDF-": "a PDF document",
-    b"\x93NUMPY": "a NumPy array",
-}
 JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"')
-SAVE_AS_TEXT = "Save it as CSV or plain text in UTF-8."
+SAVE_AS_TEXT = "If it is a binary file, such as an .xls workbook, or is damaged, save it as CSV in UTF-8."
 # A stray £ or é tells chardet next to nothing. Below this confidence, the commonest code page is likelier.
 LEAST_CONFIDENCE = 0.1
 
@@ -124,21 +114,19 @@ class File:
         # With a buffer of its own, the first `peek` of a pipe or of gzip gives the whole head.
         stream = opened.enter_context(io.BufferedReader(self._raw(), HEAD_SIZE))
         if len(head := stream.peek()) < HEAD_SIZE:  # Asked again, a terminal would wait for more.
-            stream = io.BufferedReader(io.BytesIO(head), HEAD_SIZE)
+            stream = _in_memory(head)
         elif head.startswith(PACKED) and not stream.seekable():
-            stream = opened.enter_context(_copy_on_disk(stream))
+            stream = _in_memory(stream.read())
         if not head.startswith(GZIP_MAGIC):
             return stream
         archive: Any = gzip.GzipFile(fileobj=stream)
         # Unpacking is far quicker than parsing, so the limit is checked in a pass of its own.
         while not only_head and archive.tell() <= size_limits.FREE_EXPANSION and archive.read(HEAD_SIZE):
-            require_allowed("unpacked", archive.tell(), self.name)
-            if size_limits.expands_too_far(stream.tell(), archive.tell()):
-                raise EchowellError(f"{self.name}: {size_limits.TOO_EXPANDED}")
+            size_limits.check_expansion(self.name, stream.tell(), archive.tell())
         archive.rewind()
         stream = io.BufferedReader(archive, HEAD_SIZE)
         is_indexed = not only_head and stream.peek().startswith((ZIP_MAGIC, PARQUET_MAGIC))
-        return opened.enter_context(_copy_on_disk(stream)) if is_indexed else stream
+        return _in_memory(stream.read()) if is_indexed else stream
 
 
 def find_files(paths: Sequence[str | os.PathLike[str]]) -> list[File]:
@@ -147,10 +135,8 @@ def find_files(paths: Sequence[str | os.PathLike[str]]) -> list[File]:
     if not names or not all(names):
         raise EchowellError("a path is empty. Give the path of a readable file.")
     for name in names:
-        is_plain = os.path.lexists(name) or glob.escape(name) == name
-        if not (matches := [name] if is_plain else sorted(glob.glob(name, recursive=True))):  # noqa: PTH207
-            raise FileNotFoundError(f"{name}: no file matches. Check the pattern and the folder.")
-        found += [replace(File.at(match), partition=_partition(match, name)) for match in matches]
+        matches = [] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True))  # noqa: PTH207
+        found += [replace(File.at(match), partition=_partition(match, name)) for match in matches or [name]]
     return found
 
 
@@ -183,15 +169,8 @@ def _partition(path: str, given: str) -> dict[str, str]:
     return {unquote(column): unquote(value.replace(NULL_PARTITION, "")) for column, value in pairs}
 
 
-def _copy_on_disk(stream: io.BufferedReader) -> io.BufferedReader:
-    copy: Any = tempfile.TemporaryFile()  # noqa: SIM115
-    shutil.copyfileobj(stream, copy)
-    copy.seek(0)
-    return io.BufferedReader(copy, HEAD_SIZE)
-
-
-class NoRowsError(EchowellError):
-    """A file holds no rows of data."""
+def _in_memory(content: bytes) -> io.BufferedReader:
+    return io.BufferedReader(io.BytesIO(content), HEAD_SIZE)
 
 
 class Notes(dict[tuple[str, str, str], tuple[int, list[int]]]):
@@ -250,8 +229,8 @@ class Source:
     def refuse(self, problem: str, lines: Lines, fix: str) -> EchowellError:
         return self.error(f"{problem} ({self.unit}{'s' * (len(lines) > 1)} {some(map(str, lines))}). {fix}.")
 
-    def no_rows(self, problem: str = "there is nothing to read") -> NoRowsError:
-        return NoRowsError(f"{self.name}: {problem}. Check that the data was saved in full.")
+    def no_rows(self) -> EchowellError:
+        return self.error("there are no rows of data. Check that the data was saved in full.")
 
     def warn(self, rule: str, lines: Lines) -> None:
         """Say which lines a rule was applied to, if there are any."""
@@ -278,13 +257,11 @@ def some(names: Iterable[str]) -> str:
 def read_source(file: File, options: Settings, notes: Notes | None = None) -> Source:
     """All the text of a file, which may be empty."""
     source, blocks, size = Source.of(file, options, notes), [], 0
-    if file.path and file.path.is_file() and file.path.stat().st_size > size_limits.LARGEST_WHOLE:
-        raise source.error(size_limits.TOO_LARGE)
+    size_limits.check_whole(file.name, file.path.stat().st_size if file.path and file.path.is_file() else 0)
     with file.open() as stream:
         for block in decode_blocks(source, stream):
             blocks.append(block.text)
-            if (size := size + len(block.text)) > size_limits.LARGEST_WHOLE:
-                raise source.error(size_limits.TOO_LARGE)
+            size_limits.check_whole(file.name, size := size + len(block.text))
     return replace(source, text="".join(blocks))
 
 
@@ -294,7 +271,7 @@ def peek_source(file: File, options: Settings) -> Source:
     if head.startswith((ZIP_MAGIC, PARQUET_MAGIC)):
         return source
     # The head may end in the middle of a character.
-    return next(decode_blocks(source, io.BufferedReader(io.BytesIO(head), HEAD_SIZE), "replace"), source)
+    return next(decode_blocks(source, _in_memory(head), "replace"), source)
 
 
 def encoding_of(head: bytes) -> str:
@@ -307,25 +284,21 @@ def encoding_of(head: bytes) -> str:
 
 def decode_blocks(source: Source, stream: io.BufferedReader, errors: str = "strict") -> Iterator[Source]:
     """Copies of `source`, each with the next block of text. Only a line beyond the limit is cut in two."""
-    head = stream.peek()
-    for magic, kind in OTHER_FORMATS.items():
-        if head.startswith(magic):
-            raise source.error(f"this is {kind}. {SAVE_AS_TEXT}")
-    encoding = source.options.encoding or encoding_of(head)
+    encoding = source.options.encoding or encoding_of(stream.peek())
     try:
         with io.TextIOWrapper(stream, encoding, errors) as reader:
             text, line = reader.read(BLOCK_SIZE), 1
             while text:
                 text += reader.readline(size_limits.LONGEST_CELL)
                 if (nul := text.find("\0")) >= 0:
-                    problem = "there is a NUL character, so this is a binary file or is damaged"
-                    raise source.error(f"{problem}. {SAVE_AS_TEXT}", line + text.count("\n", 0, nul))
+                    line += text.count("\n", 0, nul)
+                    raise source.error(f"there is a NUL character. {SAVE_AS_TEXT}", line)
                 following = reader.read(BLOCK_SIZE)
                 yield replace(source, text=composed(text), first_line=line, is_last=not following)
                 text, line = following, line + text.count("\n")
     except UnicodeError:
-        fix = "Pass its --encoding, such as cp1252 or utf-16."
-        raise source.error(f"this is not valid {encoding.upper()}, or is a binary file. {fix}") from None
+        fix = f"Pass its --encoding, such as cp1252 or utf-16. {SAVE_AS_TEXT}"
+        raise source.error(f"this is not valid {encoding.upper()}. {fix}") from None
 
 
 def composed(text: str) -> str:

@@ -16,7 +16,6 @@ from echowell.errors import EchowellError
 
 # How far down a header is looked for, below titles and export details.
 MOST_TITLE_ROWS = 30
-NO_DATA = "there is a header but no data"
 # Names of columns that only tell rows apart, as keys.
 COUNTER_NAMES = {"id", "idx", "index", "row", "no", "no.", "nr", "#", "unnamed: 0", "index level 0"}
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from echowell.data.cells import BATCH_ROWS, NULL, Typed, array_of, as_cell
+from echowell.data.cells import BATCH_ROWS, Typed, array_of, as_cell
 from echowell.data.examples import Piece, Row
 from echowell.data.numbers import read_numbers
 from echowell.data.schema import Field, Schema, Settings
-from echowell.data.source import File, NoRowsError, Notes, Source, some
+from echowell.data.source import File, Notes, Source, some
 from echowell.data.table import Table
 from echowell.data.texts.columns import Fields, find_fields
 from echowell.data.texts.formats import read_tables
@@ -41,12 +41,9 @@ def read_texts(files: list[File], options: Settings, labelled: bool, notes: Note
     said, has_rows, empty = "", False, 0
     for file in files:
         tables = read_tables(file, source := Source.of(file, options, notes), labelled)
-        try:
-            if (first := next(tables, None)) is None:
-                raise source.no_rows()
-        except NoRowsError:  # Spark and Dask write a file even for a partition with no rows.
+        if (first := next(tables, None)) is None:  # Spark and Dask write a file for an empty partition.
             if (empty := empty + 1) == len(files):
-                raise
+                raise source.no_rows()
             source.warn("the file has no rows of data", [1])
             continue
         fields = find_fields(first, labelled)
@@ -54,8 +51,6 @@ def read_texts(files: list[File], options: Settings, labelled: bool, notes: Note
             tell(said := message)
             if not labelled and (rest := [name for at, name in enumerate(first.names) if at not in fields]):
                 tell(f"Columns left out: {some(rest)}")
-        if labelled and not any(first.columns[text := next(iter(fields))]):
-            first.source.warn(f"every text in {first.cite(text)} is empty", first.lines)
         options = _for_later_files(options, fields)
         for table in chain([first], tables):
             for piece in _pieces(table, fields, labelled):
@@ -113,13 +108,11 @@ def _pieces(table: Table, fields: Fields, labelled: bool) -> Iterator[Piece]:
 
 def _labelled_rows(table: Table, fields: Fields) -> tuple[Table, Any]:
     """The rows that have a label, and their labels or scores."""
-    text, label, answer = next(iter(fields)), _column(fields, "label") or 0, _column(fields, "answer")
+    label, answer = _column(fields, "label") or 0, _column(fields, "answer")
     if answer is not None:
         is_accepted = [cell == "accept" for cell in table.columns[answer]]
         table = table.only(is_accepted, "rows without 'accept' in column 'answer' were skipped")
     table, labels = _read_labels(table, label)
-    nulls = [line for line, cell in zip(table.lines, table.columns[text], strict=True) if cell is NULL]
-    table.source.warn(f"rows with no value in {table.cite(text)} were read as empty texts", nulls)
     if table.schema.learns_numbers and labels:
         return _scored_rows(table, label)
     own = array_of(table.columns[label], "biuf") if table.source.is_frame else None

@@ -6,7 +6,6 @@ from typing import Any
 from echowell.data.delimited import name_key, name_keys
 from echowell.data.numbers import is_missing, is_number, is_truth
 from echowell.data.schema import Field, label_field
-from echowell.data.source import quote
 from echowell.data.table import COUNTER_NAMES, Table
 from echowell.data.texts.formats import LABEL_NAMES, TEXT_NAMES
 
@@ -17,7 +16,7 @@ TEXT_MARGIN = 2
 MOST_ROWS_WITHOUT_REPEATS = 10
 # A stray word among numbers is a slip, which reading them will name. It does not make a category.
 MOSTLY_NUMBERS = 0.8
-UNCLEAR = "cannot tell which column holds the {0}s. Pass --{0}-column with one of {1}."
+UNCLEAR = "cannot tell which column holds the {0}s. Add one, or pass --{0}-column with one of {1}."
 
 Taken = Collection[int | None]
 Fields = dict[int, Field]
@@ -98,11 +97,6 @@ def _guess_text_column(table: Table, label: int | None, taken: Taken) -> int:
 
 
 def _guess_label_column(table: Table, taken: Taken) -> int:
-    if not any(map(any, table.columns[1:])) and table.names[1:2] in ([], ["2"]):
-        raise table.error(
-            f"there is one column, which begins {quote(table.columns[0][0])}, and so no labels. "
-            "Put each text and its label in two columns, split by a comma or a tab."
-        )
     rows = len(table.lines)
     match _candidates(table, taken):
         case [only] if rows <= MOST_ROWS_WITHOUT_REPEATS or len(set(table.columns[only])) < rows:

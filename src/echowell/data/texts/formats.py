@@ -12,7 +12,7 @@ from echowell.data import source as sources
 from echowell.data.cells import BATCH_ROWS, Values, as_cell
 from echowell.data.delimited import NO_DELIMITER, SAMPLE_ROWS, Row, count_names, name_key, name_keys
 from echowell.data.source import File, Source, quote
-from echowell.data.table import COUNTER_NAMES, MOST_TITLE_ROWS, NO_DATA, Table, fill_table
+from echowell.data.table import COUNTER_NAMES, MOST_TITLE_ROWS, Table, fill_table
 
 # The first of each wins over the rest, which are equals.
 TEXT_NAMES = (
@@ -184,15 +184,12 @@ def _lay_out(source: Source, batches: Iterator[list[Row]], names: Collection[str
         if len(rows) >= SAMPLE_ROWS:
             break
     if not rows:
-        raise source.no_rows("every row is empty")
+        return
     above, header, body = (_as_given if source.options.header_row else _as_found)(source, rows, names)
     source.warn("rows above the table were skipped", [row.line for row in above])
     if header and _lacks_first_name(header, body):
         header = Row(header.line, ["index", *header.cells])
-    if not len((first := fill_table(source, header, rows[len(above)], body)).lines):
-        raise source.no_rows(NO_DATA)
-    yield first
-    for batch in batches:
+    for batch in chain([body], batches):
         yield fill_table(source, header, rows[len(above)], batch)
 
 
@@ -217,11 +214,7 @@ def _as_found(source: Source, rows: list[Row], names: Collection[str]) -> Layout
     start = next(full, 0) if named is None else named
     top, *below = rows[start:]
     has_header = named is not None
-    folded = [Row(line, list(map(str.casefold, cells))) for line, cells in below]
-    if has_header and len(below) >= LEAST_ROWS_TO_JUDGE and _stands_out(folded[0], folded[2:]):
-        fix = f"give --header-row both {top.line} and {below[0].line}"
-        source.warn(f"a row was read as data; if it is part of the header, {fix}", [below[0].line])
-    elif not has_header and below and not _recurs(top, below):
+    if not has_header and below and not _recurs(top, below):
         has_header = len(top.cells) > 1 and _reads_as_names(top.cells)
         shown, role = ", ".join(map(quote, top.cells)), "the header" if has_header else "data"
         source.warn(f"{shown} was read as {role}; --header-row settles it", [top.line])

@@ -11,7 +11,7 @@ from echowell.core.answers import Asked, channel_curves, channel_names, label_ce
 from echowell.data.answer import Answer, Curve, Part
 from echowell.data.cells import Values, rounded, typed, value_of
 from echowell.data.examples import Piece
-from echowell.data.recordings import instants_of
+from echowell.data.recordings import read_times
 from echowell.data.schema import Schema
 from echowell.errors import EchowellError, tell
 from echowell.signals.anomalies.episodes import Episode, Watch, worst
@@ -95,7 +95,7 @@ def _instants(piece: Piece) -> Any:
     with suppress(ValueError):
         if "-" in piece.times[0]:  # Or a count of seconds could pass for a date.
             return np.array([datetime.fromisoformat(piece.times[0]).replace(tzinfo=None)], "M8[us]")
-    return instants_of(piece.table, piece.times)
+    return read_times(piece.table, piece.times)[0]
 
 
 def _table(names: list[str], rows: list[list[str]], is_named: bool) -> Part:
