@@ -287,7 +287,7 @@ def _side_by_side(long: Table, wanted: Sequence[str]) -> Table:
 def _read_tsf(source: Source) -> Table:
     """A file of the Monash forecasting archive: on each line a name, perhaps a start, and the values."""
     if source.suffix != ".tsf" and not TSF_TAGS.search(source.text):
-        raise source.error("a forecast needs a row for each step: for cases, use `echowell train`.")
+        raise source.error("the model needs a row for each step: for cases, use `echowell train`.")
     tags, body = split_tags(source)
     frequency = "".join(tags.get("@frequency", []))
     step = re.fullmatch(r"([1-9]\d{0,3})_?([MDhms])[a-z]*", FREQUENCIES.get(frequency, frequency))
