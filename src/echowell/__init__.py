@@ -1,38 +1,15 @@
 """Echo state networks for text and time series."""
 
+import re
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from echowell.core import old_pickles  # noqa: F401  (It lets pickles find the classes that moved.)
 
 __version__ = "0.1.0"
-# The public names are imported on first use, since scikit-learn and Numba take seconds to load.
-_MODULES = ("datasets", "diagnostics", "distributed", "labelling", "plots")
-_HOMES = {
-    "AnomalyDetector": "signals.anomalies.estimator",
-    "Answer": "data.answer",
-    "Data": "data.reader",
-    "ESNClassifier": "signals.labels.estimator",
-    "ESNRegressor": "signals.regression.estimator",
-    "EchowellError": "errors",
-    "EchowellWarning": "errors",
-    "Forecaster": "forecast.estimator",
-    "Predictor": "core.saving",
-    "Reservoir": "reservoir.reservoir",
-    "Schema": "data.schema",
-    "SequenceClassifier": "sequences.estimator",
-    "SequenceRegressor": "sequences.estimator",
-    "TextClassifier": "text.classifier",
-    "TextRegressor": "text.estimator",
-    "embedding_cache": "text.embeddings.cache",
-    "limit_work": "runtime.limits",
-    "load": "core.saving",
-    "merge": "text.classifier",
-    "nvar_features": "reservoir.nvar",
-    "show_progress": "runtime.progress",
-    "tune": "tuning.search",
-}
 
+# The public names. They are imported on first use, since scikit-learn and Numba take seconds to load.
 if TYPE_CHECKING:
     from echowell import datasets as datasets
     from echowell import diagnostics as diagnostics
@@ -62,16 +39,15 @@ if TYPE_CHECKING:
     from echowell.text.estimator import TextRegressor as TextRegressor
     from echowell.tuning.search import tune as tune
 else:
-    __all__ = sorted([*_HOMES, *_MODULES])
+    # Each name's module is read from the lines above, so that the names are listed only once.
+    _source = Path(__file__).read_text(encoding="utf-8")
+    _HOMES = {name: home for home, name in re.findall(r"from ([\w.]+) import \w+ as (\w+)", _source)}
+    __all__ = sorted(_HOMES)
 
+    def __getattr__(name: str) -> Any:
+        if not (home := _HOMES.get(name)):
+            raise AttributeError(f"module 'echowell' has no attribute {name!r}")
+        return import_module(f"{home}.{name}") if home == __name__ else getattr(import_module(home), name)
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"echowell.{_HOMES[name]}"), name)
-    if name in _MODULES:
-        return import_module(f"echowell.{name}")
-    raise AttributeError(f"module 'echowell' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_MODULES])
+    def __dir__() -> list[str]:
+        return __all__
