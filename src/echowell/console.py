@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TextIO, cast
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -82,7 +82,7 @@ def running() -> Iterator[None]:
     """While a command runs, a user's mistake is one message and a non-zero exit, not a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe's code page cannot hold every label.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    with redirect_stderr(cast(TextIO, _Forgiving(sys.stderr or Path(os.devnull).open("w")))):
+    with redirect_stderr(sys.stderr or Path(os.devnull).open("w")):
         try:
             with _tidy_termination("SIGTERM"), _tidy_termination("SIGHUP"), _messages():
                 yield
@@ -91,7 +91,7 @@ def running() -> Iterator[None]:
                 interrupts.leave_if_busy()
             raise
         except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-            _silence(sys.stdout)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except EchowellError as error:
             _fail(error.spelt())
         except OSError as error:
@@ -126,29 +126,6 @@ def _messages() -> Iterator[None]:
     finally:
         log.removeFilter(tell)
         log.setLevel(logging.NOTSET)
-
-
-def _silence(stream: TextIO) -> None:
-    """Send whatever is written to the stream from here on to the null device."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-class _Forgiving:
-    """A stream that drops what cannot be written, so that a closed standard error does not end the work."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    def write(self, text: str) -> int:
-        try:
-            self._stream.write(text)
-            self._stream.flush()
-        except OSError:
-            _silence(self._stream)
-        return len(text)
 
 
 @contextmanager

@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 import typer.core
 
-from echowell import load
-
 MODEL = Path(__file__).parents[1] / "fixtures" / "models" / "text_hash.esn"
 TRAIN = "train data.csv -o m --embedding hash --units 10"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and a POSIX shell")
@@ -64,16 +62,6 @@ def test_no_standard_error_keeps_messages_out_of_the_results(cli, monkeypatch):
     monkeypatch.setattr(sys, "stderr", None)
     assert cli(f"{TRAIN} --json").json["train_rows"] == 6
     assert cli("predict m a.csv").out.split() == ["x", "y"] * 3
-
-
-@posix
-def test_a_standard_error_that_nobody_reads_loses_no_model(cli, monkeypatch):
-    reading, writing = os.pipe()
-    os.close(reading)
-    with os.fdopen(writing, "w") as broken:
-        monkeypatch.setattr(sys, "stderr", broken)
-        cli(TRAIN)
-    assert load("m").classes_.tolist() == ["x", "y"]
 
 
 @posix

@@ -25,8 +25,8 @@ SERVER = [
 @takes(MODEL, Flag("--card", bool, "Print a model card in Markdown instead."), flags.COVERAGE, JSON)
 def info(given: Given) -> None:
     """Show a saved model's settings, labels and scores."""
-    if given.card and given.json:
-        raise EchowellError("--card and --json are two forms of the same facts: drop one")
+    if given.card:
+        given.refuse("json", "does not go with --card")
     model = given.saved_model()
     given.check_files("coverage")
     notes = {name: note for name, note in model.notes_.items() if note is not None}

@@ -23,17 +23,10 @@ def estimates(facts: dict[str, Any]) -> dict[str, float]:
     return {name: value for name, value in facts.items() if name.startswith("held_out_")}
 
 
-def print_held_out(report: dict[str, Any], most_labels: int | None = None) -> None:
-    """Of more than `most_labels`, only the weakest are shown."""
-    if not report:
-        return
-    per_class, title = report["held_out_per_class"], "On held-out rows"
-    if most_labels and len(per_class) > most_labels:
-        title += f", the {most_labels} weakest of {len(per_class):,} classes (`echowell info` has them all)"
-        weakest = sorted(per_class.items(), key=lambda item: (not item[1]["rows"], item[1]["f1"]))
-        per_class = dict(weakest[:most_labels])
-    print(f"\n{title}:")
-    _print_classes(per_class, report["held_out_coverage"])
+def print_held_out(report: dict[str, Any]) -> None:
+    if report:
+        print("\nOn held-out rows:")
+        _print_classes(report["held_out_per_class"], report["held_out_coverage"])
 
 
 def _print_classes(per_class: dict[str, Any], coverage: list[dict[str, Any]]) -> None:

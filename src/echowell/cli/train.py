@@ -15,7 +15,7 @@ from echowell.cli.report import estimates, print_held_out, print_score
 from echowell.console import plain, print_facts, print_json, print_table
 from echowell.errors import EchowellError
 
-LABELS_SHOWN, TRIALS, TRIALS_SHOWN = 20, 40, 5
+TRIALS, TRIALS_SHOWN = 40, 5
 CLASHES = {"regression": "labels balanced updatable update like", "update": "like validation group_column"}
 CLASHES |= {"scheduler": "cache"}
 # An earlier model settles these.
@@ -101,7 +101,7 @@ def train(given: Given) -> None:
         print()
         print_score(result)
     else:
-        print_held_out(model.held_out_scores(), LABELS_SHOWN)
+        print_held_out(model.held_out_scores())
 
 
 def _check_flags(given: Given) -> None:
