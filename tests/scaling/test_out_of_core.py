@@ -67,5 +67,5 @@ def test_no_room_to_set_the_data_aside(fixed, corpus, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: Full())
-    with pytest.raises(EchowellError, match=r"No space left.*set TMPDIR"):
+    with pytest.raises(EchowellError, match=r"set TMPDIR.*No space left"):
         fixed().fit(zip(*corpus(10), strict=True))

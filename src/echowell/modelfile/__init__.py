@@ -33,8 +33,8 @@ def from_bytes(content: bytes, name: AnyPath, *, with_settings: bool = True, **p
     An estimator's settings may hold a `Reservoir`, which needs scikit-learn, so they can be left out.
     The `places` at which to look for an embedding are those of `codec.locate_files`.
     """
-    version, tree = container.unpack(content, name)
     with refusing_faults(name, passing=EchowellError):
+        version, tree = container.unpack(content, name)
         codec.locate_files(tree := migrations.upgraded(tree, version), **places)
     with refusing_faults(name):
         if not with_settings and tree["part"] == "estimator":

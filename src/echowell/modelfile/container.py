@@ -74,10 +74,7 @@ def unpack(content: bytes, path: str | os.PathLike[str]) -> tuple[int, Any]:
             return arrays[node[TRANSPOSED]].T
         return arrays[node[ARRAY]] if ARRAY in node else node
 
-    try:
-        return int(metadata["version"]), json.loads(model, object_hook=restore)
-    except (KeyError, RecursionError, TypeError, ValueError):
-        raise damaged(path, "its description does not match its arrays") from None
+    return int(metadata["version"]), json.loads(model, object_hook=restore)
 
 
 def damaged(path: str | os.PathLike[str], cause: str) -> EchowellError:

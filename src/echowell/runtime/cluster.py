@@ -16,7 +16,7 @@ from operator import add
 from types import SimpleNamespace
 from typing import Any, cast
 
-from echowell.errors import EchowellError, require
+from echowell.errors import EchowellError, failing_as, require
 from echowell.runtime import holding, threads
 from echowell.runtime.shards import Add, Result, Shard, Shards
 
@@ -37,20 +37,11 @@ def connect(address: str) -> Iterator[Any]:
     It yields the `distributed.Client`. Dask collections need no such block: they use the default client.
     """
     distributed = require("distributed", extra="dask", purpose="a scheduler")
-    try:
+    with failing_as(f"no Dask scheduler answers at {address!r} (start one with `dask scheduler`)"):
         client = distributed.Client(address, timeout=CONNECT_SECONDS)
-    except (OSError, TypeError, ValueError) as error:
-        raise EchowellError(
-            f"no Dask scheduler answers at {address!r} ({error}): start one with `dask scheduler`, and "
-            "give its address, such as tcp://127.0.0.1:8786"
-        ) from error
     with holding(_client, client), client:
-        try:
+        with failing_as(f"the scheduler at {address} has no workers: start one with `dask worker {address}`"):
             client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-        except TimeoutError:
-            raise EchowellError(
-                f"the scheduler at {address} has no workers: start one with `dask worker {address}`"
-            ) from None
         yield client
 
 
@@ -178,13 +169,9 @@ def _joined(add: Callable[[Any, Any], Any], first: Any, *rest: Any) -> Any:
 
 
 def _in_waves(partitions: Iterator[Any]) -> Iterator[tuple[int, Shards[Any]]]:
-    while wave := list(islice(partitions, _wave_size())):
-        yield len(wave), OnCluster(wave)
-
-
-def _wave_size() -> int:
     try:
         count = sum(sys.modules["distributed"].default_client().nthreads().values())
     except (KeyError, ValueError):  # Dask's own threads, with no cluster.
         count = threads.quota()
-    return TASKS_PER_THREAD * max(1, int(count))
+    while wave := list(islice(partitions, TASKS_PER_THREAD * max(1, count))):
+        yield len(wave), OnCluster(wave)

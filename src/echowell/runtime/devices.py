@@ -33,8 +33,5 @@ def _resolve(device: Any) -> Any:
     found, index = torch.cuda.device_count(), int(device.partition(":")[2] or 0)
     if index >= found:
         cause = f"finds {found} CUDA GPU(s)" if torch.version.cuda else "was built without CUDA"
-        raise EchowellError(
-            f"device={device!r} asks for a GPU that is not there: PyTorch {torch.__version__} {cause}. "
-            "Use device='cpu'"
-        )
+        raise EchowellError(f"{device!r} is a GPU that is not there: PyTorch {cause}. Use device='cpu'")
     return torch.device("cuda", index) if ":" in device else torch.device("cuda")

@@ -67,10 +67,8 @@ def require_memory(size: float, purpose: str, fix: str = "use fewer units") -> N
     """Raise an `EchowellError` that names the `purpose` and the `fix`, if `size` bytes cannot fit."""
     # Asking the system takes longer than a small call does.
     if size > 2**26 and size > (total := total_memory()):
-        raise EchowellError(
-            f"{purpose} needs about {size / 2**30:,.1f} GiB of memory, and this machine has "
-            f"{total / 2**30:,.1f} GiB: {fix}"
-        )
+        sizes = f"about {size / 2**30:,.1f} GiB of memory, and this machine has {total / 2**30:,.1f} GiB"
+        raise EchowellError(f"{purpose} needs {sizes}: {fix}")
 
 
 def require_reservoir_memory(units: int, connections: float, channels: int) -> None:

@@ -3,14 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import Any
 
 from echowell.runtime import holding
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
+_display: ContextVar[Any] = ContextVar("display", default=None)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Generic, TypeVar
 
-from echowell.errors import EchowellError
+from echowell.errors import failing_as
 from echowell.runtime import threads
 
 Shard = TypeVar("Shard")
@@ -46,14 +46,9 @@ class OnDisk(Shards[Shard]):
         for shard in shards:
             self._starts.append(self._file.tell())
             remaining = memoryview(pickle.dumps(shard, pickle.HIGHEST_PROTOCOL))
-            try:
+            with failing_as(f"cannot store the data in {tempfile.gettempdir()} (make room, or set TMPDIR)"):
                 while remaining:
                     remaining = remaining[self._file.write(remaining) :]
-            except OSError as error:
-                raise EchowellError(
-                    f"cannot set the data aside in {tempfile.gettempdir()}: {error.strerror}. "
-                    "Make room, or set TMPDIR to another folder"
-                ) from error
 
     def __iter__(self) -> Iterator[Shard]:
         for start in self._starts:

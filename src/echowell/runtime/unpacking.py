@@ -6,18 +6,16 @@ import os
 import re
 import shutil
 import tempfile
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-from echowell.errors import EchowellError
+from echowell.errors import failing_as
 
 # A file in the folder or in a subfolder. No name may lead out of the folder.
 NAME = re.compile(r"(\w+/)?\w[\w.-]*")
 
 _folders: dict[str, str] = {}
 _owners: dict[Path, int] = {}
-_lock = threading.Lock()
 
 
 def unpacked(files: Mapping[str, memoryview]) -> str:
@@ -28,25 +26,19 @@ def unpacked(files: Mapping[str, memoryview]) -> str:
     if not all(map(NAME.fullmatch, files)):
         raise ValueError("a bundled file has an invalid name")
     key = repr([(name, hashlib.sha256(content).digest()) for name, content in files.items()])
-    with _lock:
-        if not (key in _folders and all(Path(_folders[key], name).exists() for name in files)):
-            try:
-                folder = Path(tempfile.mkdtemp(prefix="echowell-")).resolve()
-                _owners[folder] = os.getpid()
-                for name, content in files.items():
-                    (folder / name).parent.mkdir(exist_ok=True)
-                    (folder / name).write_bytes(content)
-                _folders[key] = str(folder)
-            except OSError as error:
-                raise EchowellError(
-                    f"cannot unpack the model's embedding into a temporary folder ({error.strerror}): "
-                    "set TMPDIR to a folder that can be written and has room"
-                ) from error
-        return _folders[key]
+    if not (key in _folders and all(Path(_folders[key], name).exists() for name in files)):
+        with failing_as("cannot unpack the model's embedding (set TMPDIR to a writable folder with room)"):
+            folder = Path(tempfile.mkdtemp(prefix="echowell-")).resolve()
+            _owners[folder] = os.getpid()
+            for name, content in files.items():
+                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).write_bytes(content)
+        _folders[key] = str(folder)
+    return _folders[key]
 
 
 def is_unpacked(path: str) -> bool:
-    return path in _folders.values()
+    return path in map(str, list(_owners))
 
 
 @atexit.register
