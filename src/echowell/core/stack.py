@@ -11,15 +11,13 @@ from scipy.sparse import csr_array
 
 from echowell import engine
 from echowell.arrays import Booleans, Floats, Integers
-from echowell.engine import Batch, Network, Noise, Request, reference
+from echowell.engine import Batch, Network, Noise, Request
 from echowell.errors import EchowellError, warn
 from echowell.readout.linear import Linear
 
 # States are held for only this many units times steps at once.
 BLOCK_SIZE = 2**23
 BLOCK_SERIES = 64
-# Up to this many steps, plain NumPy is faster than setting up the kernel.
-FEW_STEPS = 4
 # A free run may leave the range that it was trained on by this share of that range.
 RANGE_MARGIN = 0.1
 
@@ -97,17 +95,11 @@ class Stack:
         outputs = values @ on_inputs + linear.intercept
         if not self.layers:
             state = np.empty(0)
-        elif len(values) > FEW_STEPS:
+        else:
             start = None if state is None else state[None]
             request = Request(keep=np.ones(len(values), bool), readout=on_state, state=start)
             result = engine.run(self.network, Batch.of([values]), request)
             outputs, state = outputs + result.kept, result.state[0].astype(float)
-        else:
-            network, state = self.network, np.zeros(self.units) if state is None else state
-            states = values @ network.input_weights.T + network.bias
-            for step, drive in enumerate(states):
-                states[step] = state = reference.step(network, state, drive, values[step])
-            outputs, state = outputs + states @ on_state, states[-1]
         return require_finite_outputs(outputs), state
 
     def sweep(
@@ -156,8 +148,6 @@ def widened(extremes: Floats, margin: float = RANGE_MARGIN) -> Floats:
 
 def warn_if_clipped(clipped: Booleans) -> None:
     if clipped.any():
-        warn(
-            f"the free run tried to leave the range that it was trained on at {clipped.sum():,} of "
-            f"{clipped.size:,} steps, and was held at its edge: distrust what follows them. A shorter "
-            "run, a larger ridge or a forecaster's direct mode is steadier"
-        )
+        steps = f"{clipped.sum():,} of {clipped.size:,} steps"
+        fault = f"the free run tried to leave the range that it was trained on at {steps}, and was held back"
+        warn(f"{fault}: distrust what follows. A shorter run, a larger ridge or the direct mode is steadier")
