@@ -248,20 +248,11 @@ def _of_anomalies(model: Any, channels: int) -> Conditions:
     yield model.linear.weights.shape == (model.stack.units + channels, channels)
     yield model.signal_scaler.channels == len(states.mean) == 4 * channels and 0 <= model.washout < MOST_ROWS
     widths = len(model.shapes.widths) if model.shapes else 0
-    if (
-        widths
-        or levels
-        or model.live
-        or model.centred
-        or model.step
-        or np.ndim(model.drift)
-        or np.ndim(model.outage)
-    ):
+    later_parts = widths, levels, model.live, model.centred, model.step
+    if any(later_parts) or model.drift is not None or model.outage is not None:  # Formats 1 to 3 have none.
         yield model.drift.shape == (channels, 9) and model.outage.shape == (channels,)
-        yield (
-            levels.channels == len(levels.mean) == channels
-            and min(model.threshold, model.lasting, *model.outage) > 0
-        )
+        yield levels.channels == len(levels.mean) == channels
+        yield min(model.threshold, model.lasting, *model.outage) > 0
         yield len(model.live.weights) == len(model.centred.weights) - 2 == 2 + 2 * widths <= 8
         yield model.week is None or (model.week.size and model.week.shape[1:] == (channels,))
     yield not widths or 0 <= model.shapes.sources.min() <= model.shapes.sources.max() < channels

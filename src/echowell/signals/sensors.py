@@ -14,15 +14,7 @@ import numpy as np
 from echowell import checks
 from echowell.arrays import Array, Booleans, Floats, Integers
 from echowell.core.scaler import Scaler, fit_scaler
-from echowell.core.series_input import (
-    ReadSeries,
-    agreed_names,
-    as_series,
-    checked,
-    holds_many,
-    is_table,
-    series_names,
-)
+from echowell.core.series_input import ReadSeries, as_series, checked, holds_many, is_table, series_names
 from echowell.data.examples import Examples, Piece, in_file_order
 from echowell.data.reader import is_rows, read
 from echowell.data.schema import Schema, Step
@@ -128,7 +120,7 @@ def as_chunk(chunk: Any, schema: Schema) -> tuple[Floats, bool]:
     if single := values.ndim == 0 or (values.ndim == 1 and len(values) == channels > 1):
         values = values.reshape(1, -1)
     elif not isinstance(chunk, np.ndarray):
-        agreed_names("chunk", [chunk], names or None)
+        series_names("chunk", chunk, names or None)
     return as_sequence("chunk", values, channels, gaps=True), single
 
 

@@ -54,7 +54,7 @@ class StateFile:
     """The memory of each series that is followed, and a detector's `Watch` of it. `path` may be None."""
 
     def __init__(self, path: str | os.PathLike[str] | None, model: Any, schema: Schema) -> None:
-        self._path, self._estimator, self._is_saved = path, bare(model, schema), True
+        self._path, self._estimator = path, bare(model, schema)
         # One assignment moves a series on, so a signal finds it before a step or after it.
         self.series: dict[str, tuple[Any, Any]] = {}
         if path is None:
@@ -63,9 +63,7 @@ class StateFile:
         if Path(path).is_file() and Path(path).stat().st_size:
             saved = modelfile.read(path)
             if not isinstance(saved, SavedStream) or not modelfile.are_alike(saved.estimator.model, model):
-                raise EchowellError(
-                    f"{path} is the state of another model: choose another name, or delete it"
-                )
+                raise EchowellError(f"{path} is the state of another model: delete it, or name another file")
             with modelfile.refusing_faults(path):
                 memories = memories_of(saved)
             self.series = {name: (own, saved.watches.get(name)) for name, own in memories.items()}
@@ -78,7 +76,6 @@ class StateFile:
         """The `pieces`, with a save between them at intervals, and after the last."""
         due = monotonic()
         for piece in pieces:
-            self._is_saved = False
             yield piece
             if monotonic() >= due:
                 self.save()
@@ -86,8 +83,7 @@ class StateFile:
         self.save()
 
     def save(self) -> None:
-        if self._path is not None and not self._is_saved:
+        if self._path is not None and self.series:
             memories = {name: memory for name, (memory, _) in self.series.items()}
             watches = {name: watch for name, (_, watch) in self.series.items() if watch}
             modelfile.write(self._path, SavedStream(self._estimator, memories, watches))
-            self._is_saved = True

@@ -119,9 +119,7 @@ class Stream(_Stream[StepModel]):
         targets = features.outputs.apply(as_sequence("outputs", wanted, features.outputs.channels))
         agreed_names("outputs", [outputs], features.output_names)
         if len(targets) != inputs.steps:
-            raise EchowellError(
-                f"chunk has {inputs.steps} steps and outputs has {len(targets)}: give one for each"
-            )
+            raise EchowellError(f"chunk has {inputs.steps} steps and outputs has {len(targets)}: match them")
         readout = self._readout or OnlineReadout.resume(
             kept_statistics(self._regressor).total, model.ridge, self._forgetting
         )
@@ -138,10 +136,8 @@ class Stream(_Stream[StepModel]):
         extremes = extremes_of(np.vstack([model.extremes, targets]))
         result = model.as_given(np.concatenate(predictions))
         self._model = replace(model, linear=readout.linear, extremes=extremes)
-        self._readout, self._memory = (
-            readout,
-            (state, inputs.values[-1].copy(), targets[-1], elapsed + inputs.steps),
-        )
+        self._memory = state, inputs.values[-1].copy(), targets[-1], elapsed + inputs.steps
+        self._readout = readout
         return result[0] if single else result
 
     def to_regressor(self) -> Any:

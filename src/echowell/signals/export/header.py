@@ -80,10 +80,8 @@ class Exporting:
         """
         name = Path(path).name.removesuffix(".h")
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*\.h", Path(path).name) or name.lower() == "math":
-            raise EchowellError(
-                f"{Path(path).name!r} cannot name a model in C: use a letter, then letters, digits or _, "
-                "and .h, as in pump_2.h, but not math.h"
-            )
+            fix = "use a letter, then letters, digits or _, and .h, as in pump_2.h, but not math.h"
+            raise EchowellError(f"{Path(path).name!r} cannot name a model in C: {fix}")
         programs: Any = {StepModel: _regressor, StepClassModel: _classifier, AnomalyModel: _detector}
         program = programs[type(self._fitted)](self._fitted, self.schema_)
         write_atomically(path, header(program, name, self.schema_.kind).encode(), "model in C")
@@ -141,10 +139,8 @@ def _reservoir(schema: Schema, scaler: Scaler, stack: Stack, linear: Linear) -> 
 def _require_floats(scaler: Scaler, names: Sequence[str]) -> None:
     for name, mean, spread in zip(names, scaler.mean, scaler.spread, strict=True):
         if spread < np.inf and not max(1e-30, abs(mean) / LARGEST_OFFSET) < spread < 1e30:
-            raise EchowellError(
-                f"a C float cannot hold {name!r}, which varies by {spread:.3g} around {mean:.9g}: "
-                "subtract an offset or change its unit, and fit again"
-            )
+            fault = f"a C float cannot hold {name!r}, which varies by {spread:.3g} around {mean:.9g}"
+            raise EchowellError(f"{fault}: subtract an offset or change its unit, and fit again")
 
 
 def _readouts(network: Network, weights: Floats, dtype: type) -> Floats:
@@ -157,9 +153,8 @@ def _readouts(network: Network, weights: Floats, dtype: type) -> Floats:
 def _regressor(model: StepModel, schema: Schema) -> Program:
     features, outputs = model.features, model.features.outputs
     program = _reservoir(schema, features.inputs, features.stack, model.linear)
-    program.outputs = tuple(
-        features.output_names or schema.names("label") or map(str, range(outputs.channels))
-    )
+    names = features.output_names or schema.names("label") or range(outputs.channels)
+    program.outputs = tuple(map(str, names))
     _require_floats(outputs, program.outputs)
     program.templates += ["regressor"]
     program.constants |= {
@@ -266,9 +261,7 @@ def _literal(array: Any) -> str:
     if array.ndim > 1:
         return "{\n" + ",\n".join(map(_literal, array)) + "}"
     if array.ndim:
-        return (
-            "{" + "\n".join(textwrap.wrap(", ".join(map(_literal, array)), 110, break_on_hyphens=False)) + "}"
-        )
+        return "{" + textwrap.fill(", ".join(map(_literal, array)), 110, break_on_hyphens=False) + "}"
     return "INFINITY" if array == np.inf else str(array[()]) + "f" * (array.dtype == np.float32)
 
 

@@ -86,9 +86,8 @@ class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[S
         with devices.using(self.device):
             stack = self._choose_stack(inputs, labels, ridge, seed)
             reservoir = cross_fit(stack, inputs, labels.targets, labels.weights, labels.folds, ridge)
-        linear, smoothing, outputs = fit_smoothing(
-            *_voted(reservoir, stack.units, values.values, labels), labels, classes
-        )
+        voted, held_out = _voted(reservoir, stack.units, values.values, labels)
+        linear, smoothing, outputs = fit_smoothing(voted, held_out, labels, classes)
         self._model = StepClassModel(sensors, stack, linear, reservoir.ridge, smoothing, outputs)
         self._schema = schema or with_frames(self._model.schema, X, y)
         return self
@@ -159,10 +158,8 @@ def _labelled_steps(X: Any, y: Any, readings: Batch) -> tuple[Integers, list[Any
     cells = [np.asarray(column, object).ravel() for column in columns]
     for index, (own, length) in enumerate(zip(cells, readings.lengths, strict=True)):
         if len(own) != length:
-            raise EchowellError(
-                f"series {index} has {length} steps in X and {len(own)} labels in y: give one for every "
-                "step, with None where it is not known"
-            )
+            fault = f"series {index} has {length} steps in X and {len(own)} labels in y"
+            raise EchowellError(f"{fault}: give one for every step, with None where it is not known")
     labels = np.concatenate(cells)
     steps = np.flatnonzero(~pd.isna(labels))
     steps = steps[labels[steps] != ""]

@@ -20,23 +20,16 @@ def compiled(model: StepClassModel) -> Any:
     smoothing, linear, sensors = model.smoothing, model.linear, model.sensors
     stepper = Stepper.of(model.stack.network, linear.weights, linear.intercept + smoothing.prior_term)
     scales = np.column_stack([sensors.scaler.mean, sensors.scaler.spread, sensors.usual_change])
-    constants = (
-        stepper,
-        scales,
-        np.array(smoothing.transitions, float, order="C"),
-        float(smoothing.stickiness),
-    )
+    transitions = np.array(smoothing.transitions, float, order="C")
+    constants = stepper, scales, transitions, float(smoothing.stickiness)
     room, shape, run = (2 * len(scales) + stepper.room[0], 1), (1, len(smoothing.prior)), pinned(_step)
 
     def step(readings: Floats, memory: Any) -> tuple[Floats, Memory] | None:
         if memory.reading is None:
             return None
         after, scores = Memory._make([part.astype(float) for part in memory]), np.empty(shape)
-        return (
-            (scores, after)
-            if run(constants, np.zeros(room), readings[0].astype(float), after, scores)
-            else None
-        )
+        is_finite = run(constants, np.zeros(room), readings[0].astype(float), after, scores)
+        return (scores, after) if is_finite else None
 
     return step
 

@@ -197,14 +197,10 @@ def paired_series(X: Any, y: Any, features: StepFeatures | None) -> tuple[Batch,
     expected = (features.outputs.channels, features.output_names) if features else (None, None)
     outputs = as_series("y", _by_series(X, y), *expected)
     if len(inputs) != len(outputs):
-        raise EchowellError(
-            f"X has {len(inputs)} series and y has {len(outputs)}: give outputs for each series"
-        )
+        raise EchowellError(f"X has {len(inputs)} series and y has {len(outputs)}: give y for each series")
     for index in np.flatnonzero(inputs.lengths != outputs.lengths):
-        raise EchowellError(
-            f"series {index} has {inputs.lengths[index]} steps in X and {outputs.lengths[index]} in y: "
-            "give an output for every step"
-        )
+        steps = f"{inputs.lengths[index]} steps in X and {outputs.lengths[index]} in y"
+        raise EchowellError(f"series {index} has {steps}: give an output for every step")
     inputs = replace(inputs, values=by_channel(inputs.values))
     return inputs, replace(outputs, values=by_channel(outputs.values))
 

@@ -17,15 +17,9 @@ import numpy as np
 from echowell import engine
 from echowell.arrays import Booleans, Floats
 from echowell.checks import is_auto
+from echowell.core import settings
 from echowell.core.scaler import Scaler
-from echowell.core.settings import (
-    Dynamics,
-    ReservoirSetting,
-    draw_stack,
-    leaves_open,
-    planned_units,
-    templates,
-)
+from echowell.core.settings import Dynamics, ReservoirSetting, leaves_open, planned_units, templates
 from echowell.core.stack import Stack
 from echowell.engine import Batch, Request
 from echowell.errors import EchowellError
@@ -155,8 +149,9 @@ class RegimeSearch:
             features = replace(features, inputs=Scaler(rest, np.where(spread > 0, spread, 1.0)))
         drive = features.drive(self.inputs.head(SEARCH_STEPS), None)
         for units in sorted({planned_units(self.reservoir, each) for each in self.units}):
-            sizes = {"units": units, "oscillators": max(1, units // UNITS_PER_OSCILLATOR)}
-            stack = draw_stack(self.reservoir, drive, self.seed, input_scaling=scalings, **REPLAYING, **sizes)
+            oscillators = max(1, units // UNITS_PER_OSCILLATOR)
+            sizes = {"units": units, "oscillators": oscillators, "input_scaling": scalings}
+            stack = settings.draw_stack(self.reservoir, drive, self.seed, **REPLAYING, **sizes)
             yield replace(features, stack=stack)
 
 
@@ -169,10 +164,8 @@ def _settled(stack: Stack) -> Floats:
 def after_washout(batch: Batch, washout: int) -> Booleans:
     """Whether each step is past the washout. Raises `EchowellError` if a series has no such step."""
     if batch.lengths.min() <= washout:
-        raise EchowellError(
-            f"series {batch.lengths.argmin()} has {batch.lengths.min()} steps, and washout={washout} leaves "
-            "none of them: lower washout, or pass a longer series"
-        )
+        fault = f"series {batch.lengths.argmin()} has {batch.lengths.min()} steps, and washout={washout}"
+        raise EchowellError(f"{fault} leaves none of them: lower washout, or pass a longer series")
     return batch.times >= washout
 
 

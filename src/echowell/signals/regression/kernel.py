@@ -20,10 +20,8 @@ def compiled(model: StepModel) -> Any:
     on_inputs = np.column_stack([features.inputs.mean, features.inputs.spread])
     on_outputs = np.column_stack(np.broadcast_arrays(features.outputs.mean, features.outputs.spread, *bounds))
     constants, room, run = (stepper, on_inputs, on_outputs), stepper.room, pinned(_step)
-    size, shown = (
-        max(features.stack.channels, len(on_outputs)),
-        0 if model.flat_outputs else slice(len(on_outputs)),
-    )
+    size = max(features.stack.channels, len(on_outputs))
+    shown = 0 if model.flat_outputs else slice(len(on_outputs))
 
     def step(readings: Floats, memory: Memory) -> tuple[Floats, Any] | None:
         after = memory[0].astype(float), memory[1].astype(float), memory[2].astype(float), memory[3] + 1
