@@ -41,10 +41,8 @@ def check_writable(path: str | os.PathLike[str], kind: Kind | None = None) -> No
     target = Path(path)
     if target.is_dir():
         raise EchowellError(f"cannot write {path}: it is a folder; give a file name")
-    if not target.parent.is_dir():
-        raise EchowellError(f"cannot write {path}: there is no folder {target.parent}; create it first")
-    if not os.access(target.parent, os.W_OK):
-        raise EchowellError(f"cannot write {path}: its folder is read-only; choose another")
+    if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+        raise EchowellError(f"cannot write {path}: there is no folder {target.parent}, or it is read-only")
     if target.exists() and not os.access(target, os.W_OK):
         raise EchowellError(f"cannot write {path}: it is write-protected; choose another name")
     if kind and target.is_file() and target.stat().st_size:

@@ -108,7 +108,7 @@ def create_app(
 def _add_model_routes(app: FastAPI, service: services.Service, max_queue: int, limited: Any) -> None:
     small, large = services.Batcher(max_queue), services.Batcher(max_queue)
     asked = services.query(service.model.answer_options(), name=(str, "the file"), view=(bool, False))
-    settings, either = services.query({}), {200: {"model": services.FileAnswer, "content": {"text/csv": {}}}}
+    settings, either = services.query({}), {200: {"content": {"text/csv": {}}}}
 
     @app.post("/predict", response_model=services.Answer, responses=REFUSALS)
     async def predict(request: Request, body: service.request) -> Response:  # type: ignore[name-defined]
@@ -119,7 +119,7 @@ def _add_model_routes(app: FastAPI, service: services.Service, max_queue: int, l
 
     @app.post("/answer", responses=REFUSALS | either, openapi_extra=FILE_BODY)
     async def answer(request: Request, query: Annotated[asked, Query()]) -> Response:  # type: ignore[valid-type]
-        """The table that the command line prints for the file in the body. Its flags are the parameters."""
+        """What the command line prints for the file in the body, as CSV or as columns, rows and notes."""
         body, as_csv = await request.body(), "text/csv" in request.headers.get("accept", "").lower()
         batcher = large if len(body) > LARGE_BODY or b"\0" in body else small  # Binary files are packed.
         return _response(await batcher.alone(limited(service.answer), body, as_csv, **dict(query)))

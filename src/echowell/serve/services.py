@@ -69,12 +69,6 @@ class Answer(BaseModel):
     episodes: list[list[Json]] | None = Field(None, description="The runs of alarms.")
 
 
-class FileAnswer(BaseModel):
-    columns: list[str]
-    rows: list[list[Any]]
-    notes: list[str] = Field(description="The warnings, and how the file was read.")
-
-
 class Table(BaseModel):
     names: list[str] = Field(description="The columns that were read, in the model's order.")
     sequence: list[list[float | None]]
