@@ -20,13 +20,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
+import echowell
 from echowell import checks
 from echowell.arrays import Array, Floats
 from echowell.data.answer import Answer, Curve
 from echowell.data.escaping import printable
 from echowell.errors import EchowellError, warn
 from echowell.reservoir.inputs import as_sequence
-from echowell.reservoir.reservoir import Reservoir
 from echowell.runtime.files import write_atomically
 
 __all__ = ["answer", "attractor", "confusion", "coverage", "explanation", "forecast", "spectrum", "states"]
@@ -64,9 +64,9 @@ def explanation(sequence: ArrayLike, weights: ArrayLike, *, axes: Axes | None = 
     return axes
 
 
-def spectrum(reservoir: Reservoir, *, axes: Axes | None = None) -> Axes:
+def spectrum(reservoir: "echowell.Reservoir", *, axes: Axes | None = None) -> Axes:
     """The eigenvalues of a fitted reservoir's recurrent weights, and the unit circle."""
-    if not isinstance(reservoir, Reservoir):
+    if not isinstance(reservoir, echowell.Reservoir):  # Looked up late, since it imports scikit-learn.
         raise checks.refuse("reservoir", reservoir, "a fitted Reservoir, such as an estimator's reservoir_")
     values = scipy.linalg.eigvals(reservoir.recurrent_weights_.toarray())
     circle = np.exp(2j * np.pi * np.linspace(0, 1, 361))

@@ -99,10 +99,10 @@ def fitted(kind):
     ("kind", "commands"),
     [
         *((f"{job}{role}", OF_ROWS) for job in ("Text", "Sequence") for role in ("Classifier", "Regressor")),
-        ("ESNClassifier", [*OF_ROWS, EXPORT]),
+        ("ESNClassifier", [*OF_ROWS, EXPORT, f"{OF_ROWS[1]} --confusion a.png --coverage b.png"]),
         ("ESNRegressor", [*OF_ROWS, EXPORT]),
-        ("AnomalyDetector", ["detect data.csv --model model.esn --hindsight", EXPORT]),
-        ("Forecaster", ["forecast data.csv --model model.esn --explain --json"]),
+        ("AnomalyDetector", ["detect data.csv --model model.esn --hindsight --plot alarms.png", EXPORT]),
+        ("Forecaster", ["forecast data.csv --model model.esn --explain --json --plot forecast.png"]),
     ],
 )
 @pytest.mark.filterwarnings("ignore::echowell.EchowellWarning")
