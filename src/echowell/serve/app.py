@@ -30,6 +30,7 @@ MOST_EXPANSION = 10  # A compressed file may unpack to this many times the large
 LARGE_BODY = 20_000  # Larger requests have a queue and a thread of their own, and so hold up no small one.
 CAUSES = {401: "Wrong token", 413: "Too large a body", 422: "Unusable input", 503: "Full queue: try again"}
 REFUSALS: Any = {status: {"model": services.Refusal, "description": why} for status, why in CAUSES.items()}
+OR_CSV: Any = {200: {"content": {"text/csv": {}}}}
 FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
 POLICY = "default-src 'none'; script-src '{}'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:"
 TOKEN_VARIABLE = "ECHOWELL_TOKEN"
@@ -108,7 +109,7 @@ def create_app(
 def _add_model_routes(app: FastAPI, service: services.Service, max_queue: int, limited: Any) -> None:
     small, large = services.Batcher(max_queue), services.Batcher(max_queue)
     asked = services.query(service.model.answer_options(), name=(str, "the file"), view=(bool, False))
-    settings, either = services.query({}), {200: {"content": {"text/csv": {}}}}
+    settings = services.query({})
 
     @app.post("/predict", response_model=services.Answer, responses=REFUSALS)
     async def predict(request: Request, body: service.request) -> Response:  # type: ignore[name-defined]
@@ -117,7 +118,7 @@ def _add_model_routes(app: FastAPI, service: services.Service, max_queue: int, l
         batcher = large if len(await request.body()) > LARGE_BODY else small
         return _response(await batcher.answer(limited(service.predict), body, size, options))
 
-    @app.post("/answer", responses=REFUSALS | either, openapi_extra=FILE_BODY)
+    @app.post("/answer", responses=REFUSALS | OR_CSV, openapi_extra=FILE_BODY)
     async def answer(request: Request, query: Annotated[asked, Query()]) -> Response:  # type: ignore[valid-type]
         """What the command line prints for the file in the body, as CSV or as columns, rows and notes."""
         body, as_csv = await request.body(), "text/csv" in request.headers.get("accept", "").lower()
