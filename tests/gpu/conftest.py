@@ -1,7 +1,7 @@
-"""These tests run on a GPU if there is one, and otherwise on CPU tensors through Triton's interpreter."""
+"""These tests run on a GPU if there is one, and otherwise on CPU tensors."""
 
 import os
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -22,16 +22,6 @@ def device():
     if os.environ.get("ECHOWELL_REQUIRE_GPU"):
         pytest.exit(f"there is no CUDA GPU for PyTorch {torch.__version__}", returncode=1)
     return torch.device("cpu")
-
-
-@pytest.fixture(autouse=True)
-def interpreter(device, monkeypatch):
-    """It spends half its time on checks of overflow, whose outcome it ignores unless it is debugging."""
-    pytest.importorskip("triton")
-    from triton.runtime.interpreter import interpreter_builder as builder
-
-    monkeypatch.setattr(builder, "options", replace(builder.options, sanitize_overflow=False))
-    return builder
 
 
 @pytest.fixture

@@ -20,6 +20,6 @@ def test_it_fails_without_a_gpu(script, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_loop_does_the_same_job(script, device, dtype):
+def test_the_cpu_does_the_same_job(script, device, dtype):
     """The script itself compares the results, before it times them."""
     assert script.time_recurrence(device, 20, 2, 2, dtype).shape == (2,)

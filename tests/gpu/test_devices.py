@@ -3,7 +3,7 @@ import sys
 import pytest
 import torch
 
-from echowell import EchowellError, engine
+from echowell import EchowellError
 from echowell.runtime import devices
 
 
@@ -43,9 +43,3 @@ def test_without_torch(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(EchowellError, match=r"needs torch.*extra 'torch'"), devices.using("cuda"):
         pass
-
-
-def test_without_triton(run, make_network, make_batch, monkeypatch):
-    monkeypatch.setitem(sys.modules, "triton", None)
-    with pytest.raises(EchowellError, match=r"needs triton.*extra 'torch'"):
-        run(make_network(1), make_batch(1), engine.Request())

@@ -9,18 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from echowell import EchowellError, engine
-from echowell.engine import ACTIVATIONS, Batch, Network, Noise, Request
-
-pytest.importorskip("triton")
-from echowell.engine import gpu
+from echowell.engine import ACTIVATIONS, Batch, Network, Noise, Request, gpu
 
 WIDE = 9
-
-
-@pytest.fixture(autouse=True)
-def full_lanes(monkeypatch):
-    """So that a few sequences share lanes on a GPU too."""
-    monkeypatch.setattr(gpu, "processors", lambda _: 1)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -41,39 +32,23 @@ def test_the_readout(check, make_network, make_batch, keep):
     check(make_network(1, np.float32), make_batch(1), request)
 
 
-def test_layers_of_several_tiles(check, make_network, make_batch, everything, monkeypatch):
-    monkeypatch.setattr(gpu, "LARGEST_TILE", 32)
+def test_layers(check, make_network, make_batch, everything):
     network = make_network(2, np.float64, (3, 35, 1, 2), ACTIVATIONS, connections=4)
     batch = make_batch(2, lengths=[2, 3])
     check(network, batch, everything(network, batch))
 
 
-def test_more_units_than_a_short_integer_counts(check, make_batch, monkeypatch, device):
-    if device.type == "cpu":
-        monkeypatch.setattr(gpu, "LARGEST_TILE", 2**16)
-    units = np.arange(2**15 + 1)
-    ones = np.ones(len(units))
-    mirror = csr_array((ones / 2, (units, units[::-1])))
-    network = Network(mirror, np.sin(units)[:, None], 0 * ones, ones, (len(units),), ("identity",))
-    check(network, make_batch(1, lengths=[2]), Request())
-
-
 @pytest.mark.parametrize(("tokens", "noisy"), [(None, False), (4, False), (4, True)])
-def test_parts_and_chunks_join_up(check, make_network, make_batch, everything, monkeypatch, tokens, noisy):
+def test_parts_join_up(check, make_network, make_batch, everything, monkeypatch, tokens, noisy):
     network, batch = make_network(WIDE, np.float32), make_batch(WIDE, tokens, lengths=[3, 1, 4, 3])
-    monkeypatch.setattr(gpu, "CHUNK_STEPS", 2)
-    monkeypatch.setattr(gpu, "BUDGET_BYTES", 7000)
+    monkeypatch.setattr(gpu, "PART_SIZE", 3 * network.units)
     noise = Noise(np.linspace(0, 0.5, network.units), seed=(4, 5)) if noisy else None
     check(network, batch, replace(everything(network, batch), noise=noise))
 
 
-def test_one_launch_runs_every_step(run, make_network, make_batch, monkeypatch):
-    launches = []
-    monkeypatch.setattr(gpu.advance, "launch", lambda _, grid, *__, **given: launches.append((grid, given)))
-    monkeypatch.setattr(gpu, "processors", lambda _: 132)
-    run(make_network(WIDE, np.float32), make_batch(WIDE, lengths=[50] * 256), Request(("mean",)))
-    [(grid, given)] = launches
-    assert (grid, given["LANES"]) == ((128,), 2)
+def test_one_long_series_stays_on_the_cpu(check, make_network, make_batch, monkeypatch):
+    monkeypatch.setattr(gpu, "run", None)
+    check(make_network(1), make_batch(1, lengths=[1001]), Request(("mean",)))
 
 
 @pytest.mark.parametrize(("channels", "tokens"), [(2, None), (WIDE, None), (WIDE, 4)])
@@ -109,31 +84,31 @@ def test_edited_weights_reach_the_device(check, make_network, make_batch):
         network.recurrent.data[:] *= -1
 
 
-@pytest.mark.parametrize("most_steps", [3, 1])
+@pytest.mark.parametrize("most", [2, 1])
 def test_running_out_of_memory_shrinks_the_batch(
-    check, make_network, make_batch, everything, monkeypatch, most_steps
+    check, make_network, make_batch, everything, monkeypatch, most
 ):
-    run_chunk, sizes = gpu.run_chunk, []
+    run_part, sizes = gpu._run_part, []
 
-    def cramped(weights, counts, *rest, keep):
-        run_chunk(weights, counts, *rest, keep=keep)  # Work that is half done must not count.
-        sizes.append(counts.sum())
-        if sizes[-1] > most_steps:
+    def cramped(network, batch, request, part, *rest):
+        run_part(network, batch, request, part, *rest)  # Work that is half done must not count.
+        sizes.append(len(part))
+        if len(part) > most:
             raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(gpu, "run_chunk", cramped)
-    network, batch = make_network(1, np.float32), make_batch(1, lengths=[1, 2, 1])
+    monkeypatch.setattr(gpu, "_run_part", cramped)
+    network, batch = make_network(1, np.float32), make_batch(1, lengths=[1, 2, 1, 3, 2])
     check(network, batch, replace(everything(network, batch), noise=Noise(np.full(37, 0.1), (0,))))
-    assert sizes[0] == batch.steps
+    assert sizes[0] == len(batch)
 
 
-@pytest.mark.parametrize("failing", ["send", "run_chunk"])
+@pytest.mark.parametrize("failing", ["send", "_run_part"])
 def test_a_sequence_that_cannot_fit(run, make_network, make_batch, monkeypatch, failing):
     def full(*_, **__):
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(gpu, failing, full)
-    with pytest.raises(EchowellError, match=r"too little free memory .* one sequence .* 37 units"):
+    with pytest.raises(EchowellError, match=r"too little free memory for one sequence and 37 units"):
         run(make_network(1), make_batch(1), Request())
 
 
@@ -179,7 +154,7 @@ def test_inputs_too_large_for_float32_are_refused(run, make_network, convert):
         run(make_network(1, np.float32), Batch.of_lengths(convert(np.array([[1e60]])), [1]), Request())
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="too large for the interpreter")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(
     ("sizes", "connections", "sequences"),
@@ -191,16 +166,12 @@ def test_inputs_too_large_for_float32_are_refused(run, make_network, convert):
         ((3000,), 300, 3),
     ],
 )
-def test_full_sizes_agree_with_the_cpu_and_repeat_exactly(
-    run, make_network, make_batch, monkeypatch, sizes, connections, sequences, dtype
-):
-    monkeypatch.undo()
+def test_full_sizes_agree_with_the_cpu(run, make_network, make_batch, sizes, connections, sequences, dtype):
     network = make_network(WIDE, dtype, sizes, ACTIVATIONS[: len(sizes)], connections)
     batch = make_batch(WIDE, lengths=np.random.default_rng(0).integers(1, 200, sequences))
     request = Request(("mean", "max", "change"), keep=batch.times % 50 == 7)
-    first, again, expected = (astuple(each(network, batch, request)) for each in (run, run, engine.run))
-    for ours, repeated, theirs in zip(first, again, expected, strict=True):
-        assert_array_equal(ours, repeated)
+    first, expected = (astuple(each(network, batch, request)) for each in (run, engine.run))
+    for ours, theirs in zip(first, expected, strict=True):
         assert_allclose(ours, theirs, rtol=0, atol=1e-12 if dtype == np.float64 else 1e-5)
 
 

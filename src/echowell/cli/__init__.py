@@ -32,7 +32,7 @@ def _options(version: bool = Option(False, "--version", help="Print the version 
 def main() -> None:
     # A quarter of a short command went to collecting garbage among the libraries, as they load and at exit.
     gc.set_threshold(10_000)
-    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())  # Triton would report leaks.
+    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())  # PyTorch would report leaks.
     # Help should not wait for the progress bars to be imported.
     with console.running(), nullcontext() if "--help" in sys.argv else echowell.show_progress():
         # On Windows, Typer would expand --test "parts/*.csv" and leave all but the first file to DATA.

@@ -20,7 +20,7 @@ from echowell.engine.network import Network
 from echowell.engine.poolings import IN_RECURRENCE, pool_in_stretches
 from echowell.engine.reference import Generated, Loop, Origins, Request, Result
 from echowell.engine.windows import Windows, pooled_steps, reference_pool_windows
-from echowell.errors import EchowellError, require
+from echowell.errors import EchowellError
 from echowell.runtime import devices, holding
 
 # The reference runs this many steps times units in about 0.1 s. A step costs as much as STEP_UNITS units.
@@ -29,6 +29,8 @@ SMALL_RUN, STEP_UNITS = 5_000_000, 1_000
 SMALL_WINDOW_RUN, WINDOW_START_STEPS = 8_000, 50
 # For poolings that the kernels lack, states are held for this many units times steps.
 BLOCK_SIZE = 2**19
+# A GPU waits for the host at every step, so a few long sequences stay on the CPU.
+FEW_SEQUENCES, MANY_STEPS = 32, 1000
 
 _spare_work: ContextVar[list[int] | None] = ContextVar("spare_work", default=None)
 
@@ -98,8 +100,10 @@ def _check_shapes(network: Network, batch: Batch, request: Request) -> None:
 
 
 def _run_at_once(network: Network, batch: Batch, request: Request) -> Result:
-    if network.has_kernel and (device := devices.current()) is not None:
-        require("triton", extra="torch", purpose=f"device={str(device)!r}")
+    is_narrow = (
+        len(batch) < FEW_SEQUENCES and batch.steps > MANY_STEPS and isinstance(batch.values, np.ndarray)
+    )
+    if network.has_kernel and (device := devices.current()) is not None and not is_narrow:
         from echowell.engine import gpu
 
         return gpu.run(network, batch, request, device)
