@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 from echowell import EchowellError, Reservoir, SequenceClassifier, labelling, load, plots
+from echowell.core.novelty import fit_novelty, standardised_view
 
 OLD = Path(__file__).parents[1] / "fixtures" / "models" / "text_hash.esn"
 
@@ -140,3 +141,15 @@ def test_tags_that_are_never_likely_are_still_given(small, class_weight):
     assert probabilities.mean() == pytest.approx(tags.mean(), abs=0.015)
     assert (predicted == (probabilities > model.threshold_)).all()
     assert (predicted == (model.decision_function(texts) > 0)).all()
+
+
+@pytest.mark.parametrize("rows", [8, 12, 30])
+def test_rounding_does_not_move_the_novelty_of_rows_that_tie(rows):
+    generator, columns = np.random.default_rng(0), np.arange(20)
+    values, scores = (np.tile(generator.normal(size=(2, width)), (rows // 2, 1)) for width in (20, 2))
+
+    def novelty():
+        learnt, held = (own * generator.normal(1, 1e-7, own.shape) for own in (values, scores))
+        return fit_novelty(standardised_view(columns, learnt), learnt, None, held)(values, scores)
+
+    assert np.ptp([novelty() for _ in range(20)], axis=0).max() < 0.01

@@ -18,6 +18,8 @@ ROWS_EACH, FEWEST_ROWS = 5, 3
 # The top score has a weight of 1.
 NEARNESS_WEIGHT = 0.7
 ROUNDS, FOLDS, ENOUGH_ROWS = 3, 5, 800
+# Copies tie, and rounding must not decide: cosines this close are equal, and the marks span at least this.
+EQUAL_COSINES, LEAST_SPAN = 1e-5, 0.05
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,8 @@ def fit_novelty(view: View, learnt: Floats, held: Floats | None, scores: Floats)
     novelty = Novelty(view, prototypes, factors, float(np.quantile(top, 0.75)), np.zeros(1))
     count = min(len(near), MOST_MARKS)
     levels = np.arange(1, count + 1) / (count + 1)
-    return replace(novelty, marks=np.quantile(novelty.strangeness(near, scores), levels, method="weibull"))
+    marks = np.quantile(novelty.strangeness(near, scores), levels, method="weibull")
+    return replace(novelty, marks=np.maximum.accumulate(marks - LEAST_SPAN * levels) + LEAST_SPAN * levels)
 
 
 def _prototypes(points: Floats) -> Floats:
@@ -111,7 +114,8 @@ def _prototypes(points: Floats) -> Floats:
     count = min(MOST_PROTOTYPES, max(1, len(points) // ROWS_EACH))
     centres = points[np.random.default_rng(0).permutation(len(points))[:count]]
     for _ in range(ROUNDS):
-        owners = (points @ centres.T).argmax(axis=1)
+        cosines = points @ centres.T
+        owners = (cosines >= cosines.max(axis=1, keepdims=True) - EQUAL_COSINES).argmax(axis=1)
         kept = np.flatnonzero(np.bincount(owners) >= min(FEWEST_ROWS, len(points)))
         centres = unit((owners == kept[:, None]).astype(np.float32) @ points)
     return centres
