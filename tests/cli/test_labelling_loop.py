@@ -77,7 +77,7 @@ def test_a_label_is_corrected_in_one_command(cli, tickets):
     write("right.csv", [[*tickets[7][:2], "account"]])
     before = Path("m").read_bytes()
     assert (
-        "never learnt 'reset my password 7' as 'account'"
+        "never learnt 'reset my password 7' with this label"
         in cli("train --update m --forget right.csv", fails=True).err
     )
     assert Path("m").read_bytes() == before

@@ -90,17 +90,17 @@ def test_ag_news_joins_title_and_description(server):
     assert (train, test) == ((['Oil, up It "rose"'], ["Business"]), (["A b"], ["Sci/Tech"]))
 
 
-@pytest.mark.parametrize("cause", ["answered 404", "SHA-256", "broke after"])
+@pytest.mark.parametrize("cause", ["404", "SHA-256", "cut short"])
 def test_a_failed_download_leaves_nothing_and_can_be_tried_again(server, tmp_path, cause):
     files = {"train_5500.label": QUESTIONS, "TREC_10.label": QUESTIONS}
     server.publish("trec", files)
-    if cause == "answered 404":
+    if cause == "404":
         del server.files["/TREC_10.label"]
     elif cause == "SHA-256":
         server.files["/TREC_10.label"] = b"<html>Please log in</html>"
     else:
-        server.missing_bytes = 10
-    with pytest.raises(EchowellError, match=f"cannot download .*{cause}.*--data-dir"):
+        server.files["/TREC_10.label"], server.missing_bytes = QUESTIONS[:-10], 10
+    with pytest.raises(EchowellError, match=f"cannot download .*--data-dir.*{cause}"):
         load_texts("trec6")
     assert not list((tmp_path / "cache" / "datasets").iterdir())
     server.missing_bytes = 0
@@ -111,15 +111,19 @@ def test_a_failed_download_leaves_nothing_and_can_be_tried_again(server, tmp_pat
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("other.csv", b"", "has no labelled train.csv"),
+        ("other.csv", b"", "no labelled .*train.csv"),
         ("train.csv", b"a,b\n1,2\n", "column names text and label"),
-        ("train.csv", b"text,label\n", "has no rows"),
+        ("train.csv", b"text,label\n", "row 1 is not"),
         ("train.csv", b"text,label\ngood,pos\nbad\n", "row 2 is not"),
-        ("train.csv.gz", gzip.compress(b"text,label\ngood,pos\n", mtime=0)[:-9], "is damaged"),
+        (
+            "train.csv.gz",
+            gzip.compress(b"text,label\ngood,pos\n", mtime=0)[:-9],
+            "cannot read",
+        ),
     ],
 )
 def test_a_faulty_folder_is_named(tmp_path, name, content, message):
-    with pytest.raises(EchowellError, match="there is no folder"):
+    with pytest.raises(EchowellError, match="check data_dir"):
         load_texts("imdb", tmp_path)
     (tmp_path / "imdb").mkdir()
     (tmp_path / "imdb" / name).write_bytes(content)

@@ -94,7 +94,7 @@ def test_other_data_or_settings_are_refused_and_the_file_stays(fixed, corpus, in
 def test_a_file_that_is_no_checkpoint_is_left_alone(fixed, corpus, tmp_path):
     fixed().fit(*corpus(10)).save(tmp_path / "model")
     (tmp_path / "notes").write_text("mine")
-    for name, message in ("model", "is a model, not a checkpoint"), ("notes", "is not a checkpoint"):
+    for name, message in ("model", "is not a checkpoint"), ("notes", "is not a checkpoint"):
         with pytest.raises(EchowellError, match=message):
             fixed().fit(*corpus(10), checkpoint=tmp_path / name)
         assert (tmp_path / name).exists()

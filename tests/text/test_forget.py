@@ -89,7 +89,7 @@ def test_rows_that_were_never_learnt_change_nothing(fit, data, rows):
     before = model.predict_proba(texts[:9])
     wrong = [(texts[0], "b"), (texts[1], "b"), *((f"unseen {number}", "a") for number in range(12))]
     for text, label in wrong:
-        with pytest.raises(EchowellError, match=f"never learnt '{text[:20]}.* as '{label}'"):
+        with pytest.raises(EchowellError, match=f"never learnt '{text[:20]}.* with this label"):
             model.forget([texts[1], text], [labels[1], label])
     with pytest.raises(EchowellError, match="never learnt the label 'z'"):
         model.forget(texts[:1], ["z"])

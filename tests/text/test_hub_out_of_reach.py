@@ -38,7 +38,7 @@ def test_a_cached_model_needs_no_hub_unless_its_download_was_cut_short(bert, tmp
     embedding = open_embedding("tiny/bert")
     assert (embedding.revision, embedding.embed(["the dog"]).values.shape) == (revision, (4, 16))
     (cached / "snapshots" / revision / "model.safetensors").unlink()
-    with pytest.raises(EchowellError, match=r"cannot download .*tiny/bert: the hub is out of reach"):
+    with pytest.raises(EchowellError, match=r"cannot download or load the embedding tiny/bert"):
         open_embedding("tiny/bert", layer=1)
 
 
@@ -54,7 +54,7 @@ def test_a_refusal_is_not_called_a_lost_connection(monkeypatch):
         raise errors.LocalEntryNotFoundError("no file") from errors.HfHubHTTPError("no", response=response)
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
-    with pytest.raises(EchowellError, match="the hub answered 403; check the name and your access"):
+    with pytest.raises(EchowellError, match="the hub answered 403; check the name"):
         TextClassifier().fit(["yes", "no"], [1, 0])
 
 

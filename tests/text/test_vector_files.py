@@ -78,22 +78,22 @@ def test_a_binary_vector_whose_bytes_begin_like_text(write, first):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"a 1 2 3\nb 1 2\n", "ragged: line 2 has 2 numbers where 3 are expected"),
-        (b"a 1 2\n\nb 1 2 3\n", "ragged: line 3 has 3 numbers where 2 are expected"),
-        (b"2 3\na 1 2\nb 1 2 3\n", "ragged: line 2 has 2 numbers"),
-        (b"a 1 2\nb 1 nan\n", "line 2 holds something other than finite numbers"),
-        (b"a 1 2\nb 1 1e99\n", "line 2 holds"),
-        (b"a 0,5 0,25\n", "line 1 holds"),
+        (b"a 1 2 3\nb 1 2\n", "line 2 is not a word and 3 numbers"),
+        (b"a 1 2\n\nb 1 2 3\n", "line 3 is not a word and 2 numbers"),
+        (b"2 3\na 1 2\nb 1 2 3\n", "line 2 is not a word and 3 numbers"),
+        (b"a 1 2\nb 1 nan\n", "the vector of 'b' is not finite"),
+        (b"a 1 2\nb 1 1e99\n", "the vector of 'b' is not finite"),
+        (b"a 0,5 0,25\n", "line 1 is not"),
         (b"9 3\n" + as_text(), "promises 9 words, and it has 8"),
         (HEADER, "promises 8 words, and it has 0"),
-        (b"0 3\n", "promises 0 vectors"),
-        (as_binary()[:-1], "cut short"),
-        (as_binary(table=TABLE * np.inf), "the vector of 'the' holds"),
-        (gzip.compress(as_text(), mtime=0)[:-12], "damaged or cut short"),
-        (b"", "it is empty"),
-        (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText model; give the \.vec file"),
-        (b"PK\x03\x04 1 2", "zip archive"),
-        (as_text().decode().encode("utf-16"), "UTF-16"),
+        (b"0 3\n", "its first line is neither"),
+        (as_binary()[:-1], "promises 8 words, and it has 7"),
+        (as_binary(table=TABLE * np.inf), "the vector of 'the' is not finite"),
+        (gzip.compress(as_text(), mtime=0)[:-12], "is not a whole file"),
+        (b"", "its first line is neither"),
+        (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText \(\.vec\)"),
+        (b"PK\x03\x04\0 \xff\n", "plain or gzipped"),
+        (as_text().decode().encode("utf-16"), "UTF-8"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
@@ -117,7 +117,7 @@ def test_any_bytes_give_vectors_or_an_error(write, data, place, noise, cut):
         assert np.isfinite(np.stack(found)).all()
 
 
-def test_a_file_is_converted_once_and_again_if_that_is_damaged(write, tmp_path, monkeypatch):
+def test_a_file_is_converted_once_and_a_damaged_conversion_is_named(write, tmp_path, monkeypatch):
     monkeypatch.setenv("ECHOWELL_CACHE", str(tmp_path / "cache"))
     path, reads = write(as_text()), []
     monkeypatch.setattr(words, "read_vectors", lambda path: reads.append(path) or read_vectors(path))
@@ -130,11 +130,13 @@ def test_a_file_is_converted_once_and_again_if_that_is_damaged(write, tmp_path, 
         return folder
 
     check(1)
-    (check(1) / "keys.npy").unlink()
-    os.truncate(check(2) / "vectors", 8 * 2 * 4)
-    check(3)
+    check(1)
     os.utime(path, (0, 0))
-    check(4)
+    os.truncate((folder := check(2)) / "vectors", 8 * 2 * 4)
+    with pytest.raises(EchowellError, match=f"damaged, so delete .*{folder.name}"):
+        check(2)
+    shutil.rmtree(folder)
+    check(3)
 
 
 def test_a_saved_model_whose_vectors_changed_or_went(small, glove, tmp_path, monkeypatch):

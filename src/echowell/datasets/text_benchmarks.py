@@ -8,16 +8,13 @@ import re
 import shutil
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterable, Sequence
-from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
-from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
 from echowell import __version__, checks
-from echowell.errors import EchowellError
+from echowell.errors import EchowellError, failing_as
 from echowell.runtime import progress
 from echowell.runtime.files import cache_folder, filling, is_filled
 
@@ -80,17 +77,13 @@ def load_texts(name: str, data_dir: str | os.PathLike[str] | None = None) -> Tex
     """
     corpus = CORPORA[checks.choice("name", name, CORPORA)]
     folder = _downloaded(corpus) if data_dir is None else Path(data_dir, corpus)
-    if not folder.is_dir():
-        raise EchowellError(
-            f"there is no folder {folder}: give the folder that holds {corpus}, or none to download it"
-        )
     splits: dict[str, Split | None] = {}
     for split, names in FILES[corpus].items():
         paths = [folder / f"{each}{suffix}" for each in names for suffix in ("", ".gz")]
         if path := next(filter(Path.is_file, paths), None):
             splits[split] = _read(path, fine=name == "trec50")
         if splits.get(split) is None and (corpus, split) != ("sst2", "test"):
-            raise EchowellError(f"{folder} has no labelled {names[0]}, gzipped or not: add it")
+            raise EchowellError(f"there is no labelled {folder / names[0]}, gzipped or not: check data_dir")
     assert splits["train"] is not None
     return TextDataset(splits["train"], splits.get("validation"), splits.get("test"))
 
@@ -99,24 +92,20 @@ def _read(path: Path, fine: bool) -> Split | None:
     """The file's texts and labels, or None if the labels are withheld."""
     is_trec, is_tsv = ".label" in path.suffixes, ".tsv" in path.suffixes
     opened = gzip.open if path.suffix == ".gz" else open
-    try:
-        with opened(path, "rt", encoding="latin-1" if is_trec else "utf-8-sig", newline="") as file:
-            if is_trec:
-                rows = [_question(line, fine) for line in file if line.strip()]
-            else:
-                reader = csv.reader(file, "excel-tab", quoting=csv.QUOTE_NONE) if is_tsv else csv.reader(file)
-                header, *rows = [row for row in reader if row] or [[]]
-                if header == WITHHELD_HEADER:
-                    return None
-                if header not in HEADERS:
-                    raise EchowellError(f"{path} must begin with the column names text and label")
-    except (gzip.BadGzipFile, zlib.error, EOFError, UnicodeDecodeError, csv.Error) as error:
-        raise EchowellError(f"{path} is damaged ({error}): fetch it again") from error
-    if not rows:
-        raise EchowellError(f"{path} has no rows: fetch it again")
-    for number, row in enumerate(rows, 1):
-        if len(row) != 2 or not row[1]:
-            raise EchowellError(f"{path}: row {number} is not a text with a label; fetch the file again")
+    encoding = "latin-1" if is_trec else "utf-8-sig"
+    with failing_as(f"cannot read {path}"), opened(path, "rt", encoding=encoding, newline="") as file:
+        if is_trec:
+            rows = [_question(line, fine) for line in file if line.strip()]
+        else:
+            reader = csv.reader(file, "excel-tab", quoting=csv.QUOTE_NONE) if is_tsv else csv.reader(file)
+            header, *rows = [row for row in reader if row] or [[]]
+            if header == WITHHELD_HEADER:
+                return None
+            if header not in HEADERS:
+                raise ValueError("it must begin with the column names text and label")
+        for number, row in enumerate(rows or [[]], 1):
+            if len(row) != 2 or not row[1]:
+                raise ValueError(f"row {number} is not a text with a label; fetch the file again")
     return Split([text.rstrip(" ") if is_tsv else text for text, _ in rows], [label for _, label in rows])
 
 
@@ -132,11 +121,7 @@ def _downloaded(corpus: str) -> Path:
     if not is_filled(folder):
         with filling(folder) as staged:
             for name, digest in DIGESTS[corpus].items():
-                url, file = f"{SITES[corpus]}/{name}", staged.parent / name
-                if fault := _download(url, file, digest):
-                    otherwise = "put the files in a folder and give that as data_dir (--data-dir)"
-                    raise EchowellError(f"cannot download {url}: {fault}. Try again, or {otherwise}")
-                unpack(file, staged)
+                unpack(_download(f"{SITES[corpus]}/{name}", staged.parent / name, digest), staged)
     return folder
 
 
@@ -168,20 +153,17 @@ def _write(path: Path, rows: Iterable[Sequence[str]]) -> None:
         csv.writer(file).writerows([("text", "label"), *rows])
 
 
-def _download(url: str, target: Path, sha256: str) -> str | None:
-    """Fetch a file and check its hash. Returns what went wrong, if anything did."""
+def _download(url: str, target: Path, sha256: str) -> Path:
     request, digest = Request(url, headers={"User-Agent": f"echowell/{__version__}"}), hashlib.sha256()
-    try:
-        with urlopen(request, timeout=TIMEOUT_SECONDS) as answer, target.open("wb") as file:
-            with progress.stage(f"Downloading {url}", answer.length) as advance:
-                while block := answer.read(BLOCK_BYTES):
-                    digest.update(block)
-                    advance(file.write(block))
-            if answer.length:  # It counts down as bytes are read.
-                return f"the connection broke after {file.tell():,} of {file.tell() + answer.length:,} bytes"
-    except HTTPError as error:
-        error.close()
-        return f"the server answered {error.code}"
-    except (URLError, HTTPException, ConnectionError, TimeoutError) as error:
-        return f"the connection failed ({getattr(error, 'reason', error)})"
-    return None if digest.hexdigest() == sha256 else f"its SHA-256 is {digest.hexdigest()}, not {sha256}"
+    with (
+        failing_as(f"cannot download {url}, so try again or give its folder as data_dir (--data-dir)"),
+        urlopen(request, timeout=TIMEOUT_SECONDS) as answer,
+        progress.stage(f"Downloading {url}", answer.length) as advance,
+        target.open("wb") as file,
+    ):
+        while block := answer.read(BLOCK_BYTES):
+            digest.update(block)
+            advance(file.write(block))
+        if digest.hexdigest() != sha256:
+            raise ValueError("it is cut short or has changed, as its SHA-256 differs")
+    return target

@@ -68,12 +68,6 @@ def _kind_of(path: Path) -> Kind | None:
     return next((kind for kind, pattern in BEGINNINGS.items() if re.match(pattern, start, re.DOTALL)), None)
 
 
-def remove_picture(path: Path) -> None:
-    """Delete a picture that an earlier run left, and that would mislead. A file of another kind stays."""
-    if path.is_file() and _kind_of(path) == "picture":
-        path.unlink()
-
-
 def write_atomically(path: str | os.PathLike[str], content: bytes, kind: Kind = "text file") -> None:
     with open_atomically(path, kind) as file:
         file.write(content)

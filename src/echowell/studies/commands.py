@@ -11,7 +11,6 @@ from typer import Argument, Option
 
 from echowell.console import AsJson, plain, print_json, print_table
 from echowell.errors import EchowellError, warn
-from echowell.runtime import progress
 from echowell.runtime.files import check_writable, write_atomically
 from echowell.studies.text.plan import Out, Plan
 
@@ -81,10 +80,8 @@ def memory(
     result = {"seed": seed, "experiments": summaries}
     write_atomically(out / "results.json", json.dumps(result, indent=2).encode())
     if figures:
-        with progress.stage("Drawing figures", len(outcomes)) as advance:
-            for experiment, its_trials in zip(experiments, outcomes, strict=True):
-                plot(experiment, its_trials, seed, out)
-                advance(1)
+        for experiment, its_trials in zip(experiments, outcomes, strict=True):
+            plot(experiment, its_trials, seed, out)
     if as_json:
         print_json(result)
         return
@@ -152,7 +149,5 @@ def text(**flags: Any) -> None:
 
 
 def _prepare(out: Path) -> None:
-    if out.is_file():
-        raise EchowellError(f"cannot write results to {out}: it is a file; give --out a folder")
     out.mkdir(parents=True, exist_ok=True)
     check_writable(out / "results.json")

@@ -60,9 +60,6 @@ class TextBatch:
 
     def split(self) -> Iterator[Self]:
         """The same rows in one or more batches of a bounded size."""
-        if len(self.texts) <= SHARD_ROWS and sum(map(len, self.texts[:-1])) < SHARD_CHARACTERS:
-            yield self
-            return
         for part in bounded(zip(self.texts, range(len(self.texts)), strict=True)):
             yield self.select(index for _, index in part)
 

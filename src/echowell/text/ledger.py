@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell.arrays import Array, Booleans
-from echowell.core.targets import as_classes, each_label
+from echowell.core.targets import as_classes
 from echowell.data.source import quote
 from echowell.errors import EchowellError, warn
 from echowell.readout import row_summary
@@ -129,7 +129,8 @@ def without(model: TextModel, kept: KeptRows, part: KeptRows, batches: Shards[Te
         left = row_summary.sample_minus(kept.ledger, part.ledger) if kept.ledger and part.ledger else None
         summary = row_summary.minus(kept.summary, part.summary)
     except row_summary.NeverAddedError as error:
-        row = next(iter(batches.total(partial(_described, error.key), add)), "some of these rows")
+        texts = batches.total(partial(_texts_with, error.key), add)
+        row = f"{quote(texts[0])} with this label" if texts else "some of these rows"
         raise EchowellError(f"the model never learnt {row}, or not so often, {UNCHANGED}") from None
     except row_summary.NothingLeftError:
         raise EchowellError("too few rows would be left, so nothing was forgotten: fit anew") from None
@@ -148,9 +149,5 @@ def without(model: TextModel, kept: KeptRows, part: KeptRows, batches: Shards[Te
     return model.classes.labels[stays], KeptRows(summary, validation or None, left)
 
 
-def _described(key: int | None, batch: TextBatch) -> list[str]:
-    return [
-        f"{quote(text)} as {', '.join(sorted(repr(str(each)) for each in each_label(label))) or 'unlabelled'}"
-        for text, label, *own in zip(batch.texts, batch.labels, batch.keys, batch.entries, strict=True)
-        if key in own
-    ][:1]
+def _texts_with(key: int | None, batch: TextBatch) -> list[str]:
+    return batch.select(np.flatnonzero((batch.keys == key) | (batch.entries == key))).texts

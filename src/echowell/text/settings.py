@@ -191,9 +191,6 @@ def _scaled(features: TextFeatures, direct: DirectFeatures, typical: Batch) -> D
 def checked_descriptions(setting: Any) -> Descriptions:
     if setting is None or setting is False:
         return {} if setting is None else False
-    if not isinstance(setting, Mapping):
+    if not (isinstance(setting, Mapping) and all(isinstance(text, str) for text in setting.values())):
         raise checks.refuse("label_descriptions", setting, "a dictionary from labels to texts, or False")
-    for label, description in setting.items():
-        if not isinstance(description, str):
-            raise checks.refuse(f"label_descriptions[{label!r}]", description, "a string")
     return setting

@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
@@ -54,14 +55,11 @@ class Checkpoint:
         """What the file holds, if it exists. Raises unless it is of this fit. `data` is the rows' digest."""
         if not self._path.exists():
             return None
-        try:
+        saved = None
+        with suppress(EchowellError):
             saved = modelfile.from_bytes(container.content_of(self._path), self._path)
-        except EchowellError as error:
-            raise EchowellError(
-                f"{self._path} is not a checkpoint, or is damaged: choose another name, or delete it"
-            ) from error
         if not isinstance(saved, SavedCheckpoint):
-            raise EchowellError(f"{self._path} is a model, not a checkpoint: choose another name")
+            raise EchowellError(f"{self._path} is not a checkpoint, or is damaged: choose another name")
         if other := "data" if saved.data != data.hex() else self._other_settings(saved):
             raise EchowellError(
                 f"the checkpoint {self._path} is of a fit with other {other}: repeat that fit, or delete it"

@@ -3,7 +3,6 @@
 import json
 import math
 import pickle
-import shutil
 import tempfile
 import time
 import warnings
@@ -11,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from operator import add
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -36,11 +34,10 @@ from echowell.runtime.files import check_writable, write_atomically
 from echowell.signals.anomalies.estimator import AnomalyDetector
 from echowell.signals.labels.estimator import ESNClassifier
 from echowell.signals.regression.estimator import ESNRegressor
-from echowell.text.batch import groups_of_copies
 from echowell.text.classifier import TextClassifier
 from echowell.text.embeddings import cache
 from echowell.text.estimator import TextRegressor
-from echowell.text.inputs import is_files, labelled_table, open_batches
+from echowell.text.inputs import is_files, labelled_table
 from echowell.tuning import spaces
 from echowell.tuning.validation import RowTask, Score, Scoring, StretchTask, accepted, as_scoring
 
@@ -130,14 +127,14 @@ def tune(
     # Trials differ in their settings alone, and the final model has the weights that were scored.
     estimator = clone(estimator).set_params(random_state=journal.seed)
     kind = StretchTask if isinstance(estimator, ESNRegressor | Forecaster) else RowTask
-    task = kind(estimator, X, y, _with_near_copies(estimator, X, y, options), journal.seed)
+    task = kind(estimator, X, y, options, journal.seed)
     search = _Search(estimator, given, journal, partial(_scored, task, scorer), most_trials, most_seconds)
     if scheduler is not None:
         with connect(scheduler):  # Fail now, and not after the first trial.
             pass
 
     with ExitStack() as stack:
-        if isinstance(estimator, TextClassifier | TextRegressor) and cache.current() is None:
+        if isinstance(estimator, TextClassifier | TextRegressor) and cache.CURRENT.get() is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="echowell-"))
             stack.enter_context(cache.embedding_cache(folder))
         tuning = search.run(checkpoint, scheduler)
@@ -285,17 +282,6 @@ def _table(estimator: Any, X: Any, y: Any, schema: Schema | None = None) -> tupl
     return found and [X, y], ([*map(np.asarray, series)] if found else X, labels), found
 
 
-def _with_near_copies(estimator: Any, X: Any, y: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """With groups that keep replies and forwards on the side of their originals, as `fit` does."""
-    is_settled = y is None or options.keys() & {"groups", "validation_data"}
-    if is_settled or not isinstance(estimator, TextClassifier | TextRegressor):
-        return options
-    if groups_of_copies(batches := open_batches(X, y)) is None:
-        return options
-    groups = batches.total(lambda own: own.copies.tolist(), add)
-    return options | {"groups": groups}
-
-
 def _in_memory(X: Any, y: Any) -> tuple[Any, ...]:
     """Training or validation data, in a form that every trial can read again."""
     return tuple(list(each) if isinstance(each, Iterator) else each for each in (X, y))
@@ -330,22 +316,14 @@ def _on_workers(scheduler: str, candidates: Iterator[Candidate], judge: Judge) -
     with connect(scheduler) as client:
         with large_graphs():
             sent = client.submit(pickle.loads, pickle.dumps(judge), pure=False)
-        own_cache = f"embeddings-{sent.key}"
-        try:
-            yield from as_finished(client, _attempt_there, candidates, sent, cache.current(), own_cache)
-        finally:
-            client.run(_remove, own_cache, on_error="ignore")
+        yield from as_finished(client, _attempt_there, candidates, sent, cache.CURRENT.get())
 
 
-def _attempt_there(candidate: Candidate, judge: Judge, kept: cache.Cache | None, own_cache: str) -> Entry:
+def _attempt_there(candidate: Candidate, judge: Judge, kept: cache.Cache | None) -> Entry:
     from distributed import get_worker
 
-    if kept is not None and not kept.path.parent.is_dir():  # This worker does not see the caller's disk.
-        kept = replace(kept, path=Path(get_worker().local_directory, own_cache, kept.path.name))
-        kept.path.parent.mkdir(exist_ok=True)
-    with cache.using(kept), own_core():
+    # A worker that does not see the caller's disk uses its own folder, which Dask deletes when it closes.
+    if kept is not None and not kept.path.parent.is_dir():
+        kept = replace(kept, path=Path(get_worker().local_directory, kept.path.name))
+    with holding(cache.CURRENT, kept), own_core():
         return attempt(candidate, judge)
-
-
-def _remove(own_cache: str, dask_worker: Any) -> None:
-    shutil.rmtree(Path(dask_worker.local_directory, own_cache), ignore_errors=True)

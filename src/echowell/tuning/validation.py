@@ -18,12 +18,14 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from echowell import checks, metrics
 from echowell.arrays import Floats, Integers
 from echowell.core.targets import as_labels, is_column, taken, truth_table
+from echowell.data.cells import undressed
 from echowell.errors import EchowellError
 from echowell.forecast.estimator import Forecaster
 from echowell.forecast.panel import Wanted, read_panel
 from echowell.forecast.timeline import filled
 from echowell.signals.regression.estimator import paired_series
 from echowell.signals.regression.fit import FEWEST_SERIES
+from echowell.text.batch import are_many_copies
 from echowell.text.inputs import labels_of
 
 HELD_OUT = 0.2
@@ -111,8 +113,10 @@ class RowTask:
         weights = checks.sample_weight(options.get("sample_weight"), len(X))
         if "groups" in options:
             groups, strata = as_groups(options["groups"], len(X), "row"), None
-        else:  # A text on both sides would reward learning it by heart.
+        else:  # A text on both sides would reward learning it by heart. So would a reply or a forward.
             groups = [own if isinstance(own, str) else row for row, own in enumerate(X)]
+            copies = [undressed(own) if isinstance(own, str) else own for own in groups]
+            groups = copies if are_many_copies(len(set(copies)), len(set(groups))) else groups
             strata = _strata(y) if is_classifier(estimator) else None
         kept, held = hold_out(groups, strata, seed)
         if not weights[held].any():
@@ -214,10 +218,9 @@ def hold_out(groups: Sequence[Hashable], strata: Sequence[Hashable] | None, seed
 
 def as_groups(groups: Any, count: int, thing: str) -> list[Any]:
     listed = np.asarray(groups).tolist() if hasattr(groups, "dtype") else groups
-    if not is_column(listed) or len(listed := list(listed)) != count:
-        raise checks.refuse("groups", groups, f"{count} values, one for each {thing}")
-    if not all(isinstance(group, Hashable) for group in listed):
-        raise checks.refuse("groups", groups, "strings or numbers")
+    listed = list(listed) if is_column(listed) else []
+    if len(listed) != count or not all(isinstance(group, Hashable) for group in listed):
+        raise checks.refuse("groups", groups, f"{count} strings or numbers, one for each {thing}")
     return list(listed)
 
 

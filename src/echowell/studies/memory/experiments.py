@@ -3,10 +3,8 @@
 docs/results/memory.md lists where the report's experiments depart from the printed text, and why.
 """
 
-import difflib
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -78,16 +76,6 @@ class Experiment:
         for name in "units", "train_runs", "test_runs":
             checks.whole(name, getattr(self, name))
         checks.whole("oscillators", self.oscillators, least=0)
-        # The reservoir checks these too, but only when its turn comes, which may be hours into a run.
-        checks.number("spectral_radius", self.spectral_radius)
-        checks.number("leak_rate", self.leak_rate, most=1, above=True)
-        for scaling in self.input_scaling:
-            checks.number("input_scaling", scaling)
-        if 2 * self.oscillators > self.units:
-            raise EchowellError(
-                f"{self.name} has {self.oscillators} oscillators of two units each, but only {self.units} "
-                "units: raise units, or lower oscillators"
-            )
         if len(self.input_scaling) not in (1, groups := len(CHANNEL_GROUPS.get(self.task, (1, 1)))):
             raise checks.refuse("input_scaling", self.input_scaling, f"1 or {groups} numbers for {self.task}")
 
@@ -213,13 +201,7 @@ BY_NAME = {experiment.name: experiment for group in GROUPS.values() for experime
 
 def select(names: Sequence[str], changes: dict[str, Any]) -> list[Experiment]:
     """The named experiments and groups, each once, with these settings changed."""
-    originals = {_changed(each, changes): each for name in names for each in _find(name)}
-    # Experiments that only their lengths told apart would now share a name, and so a figure.
-    uses = Counter(changed.name for changed in originals)
-    return [
-        replace(changed, variant=f"from{original.length}") if uses[changed.name] > 1 else changed
-        for changed, original in originals.items()
-    ]
+    return list(dict.fromkeys(_changed(each, changes) for name in names for each in _find(name)))
 
 
 def _find(name: str) -> tuple[Experiment, ...]:
@@ -229,9 +211,7 @@ def _find(name: str) -> tuple[Experiment, ...]:
         return (BY_NAME[name],)
     if (match := re.fullmatch(r"(\w+)-long-(\d+)", name)) and match[1] in MEMORY_TASKS:
         return (long_experiment(match[1], int(match[2])),)
-    close = difflib.get_close_matches(name, [*BY_NAME, *GROUPS])
-    hint = f"Did you mean {' or '.join(close)}? " if close else ""
-    raise EchowellError(f"there is no experiment {name!r}. {hint}--list shows them all")
+    raise EchowellError(f"there is no experiment {name!r}: --list shows them all")
 
 
 def _changed(experiment: Experiment, changes: dict[str, Any]) -> Experiment:

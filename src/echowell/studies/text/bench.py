@@ -21,6 +21,7 @@ from echowell.core.fingerprint import fingerprint
 from echowell.datasets import load_texts
 from echowell.engine import Batch
 from echowell.errors import EchowellError
+from echowell.runtime import holding
 from echowell.runtime.files import write_atomically
 from echowell.studies.text import slides
 from echowell.studies.text.plan import Plan
@@ -128,7 +129,7 @@ class Bench:
 
     def embed(self, texts: list[str]) -> tuple[Batch, Times]:
         """A real pass of the encoder, and its time."""
-        with cache.using(None):
+        with holding(cache.CURRENT, None):
             self.embedding.embed(["warm"])  # Loading the encoder is no part of its pass.
             with timing(times := Times()):
                 batch = self.embedding.embed(texts, self.max_tokens)
@@ -136,21 +137,18 @@ class Bench:
 
     def vectors(self, texts: list[str]) -> tuple[Batch, Times]:
         """As `embed`, but only the first call runs the encoder. The vectors may be float16."""
+        if not self.embedding.contextual:  # Looking tokens up again is quick.
+            return self.embed(texts)
         path = self.path("vectors", self.identity, texts)
         if not path.exists():
             batch, times = self.embed(texts)
             values = batch.values
-            if batch.ids is not None:  # Of a table of vectors, keep the rows in use.
-                used, places = np.unique(batch.ids, return_inverse=True)
-                values = values[used]
-                np.save(path.with_suffix(".ids.npy"), places)
             # float16 has three more bits than the encoder had, and halves the disk.
             if self.precision == "bfloat16" and np.abs(values).max() < np.finfo(np.float16).max:
                 values = values.astype(np.float16)
             save_array(path, values, {"lengths": batch.lengths.tolist(), "clock": times})
         facts, values = json.loads(path.read_bytes()), np.load(path.with_suffix(".npy"), mmap_mode="r")
-        ids = np.load(path.with_suffix(".ids.npy")) if path.with_suffix(".ids.npy").exists() else None
-        return Batch.of_lengths(values, facts["lengths"], ids), Times(facts["clock"])
+        return Batch.of_lengths(values, facts["lengths"]), Times(facts["clock"])
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 
 from echowell.plots import new_figure, save_figure
-from echowell.runtime.files import remove_picture
 from echowell.studies.text.bench import Record
 from echowell.studies.text.plan import BASELINES, EMBEDDINGS, EMBEDDINGS_DATASET, Plan
 from echowell.studies.text.slides import TITLES
@@ -138,8 +137,6 @@ def save_figures(plan: Plan, study: Record) -> None:
     ):
         if shown:
             save_figure(_figure(shown, across, up), plan.out / f"{name}.png")
-        else:
-            remove_picture(plan.out / f"{name}.png")
 
 
 def _figure(results: list[Record], across: str, up: str) -> Figure:

@@ -12,7 +12,6 @@ from echowell.studies.text import slides
 from echowell.studies.text.bench import Bench, Corpus, NotRecordedError, Record
 from echowell.studies.text.esn import choose, measure_distortion, train_and_test
 from echowell.studies.text.plan import BASELINES, Experiment, Plan
-from echowell.tuning.spaces import require_optuna
 
 TIMES = ("seconds", "cpu_seconds", "encoder_seconds", "encoder_cpu_seconds")
 
@@ -37,8 +36,6 @@ def _prepared(plan: Plan) -> list[tuple[Bench, Experiment]]:
             "these parts have nothing to run on these data sets: embeddings is for imdb, and glove is for "
             "trec6, trec50 and imdb and needs --glove FILE"
         )
-    if plan.trials and any(each.units and each.model != "distortion" for each in experiments):
-        require_optuna()
     if any(each.model in BASELINES for each in experiments):
         require("transformers", extra="torch", purpose="a gradient-trained baseline")
     pairs = dict.fromkeys((each.dataset, each.embedding) for each in experiments)

@@ -9,7 +9,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ SCHEMA = """
     CREATE INDEX IF NOT EXISTS by_time ON uses (time, bytes);
 """
 
-_cache: ContextVar["Cache | None"] = ContextVar("cache", default=None)
+CURRENT: ContextVar["Cache | None"] = ContextVar("cache", default=None)
 
 
 @contextmanager
@@ -45,17 +45,8 @@ def embedding_cache(folder: str | os.PathLike[str], gigabytes: float = 20.0) -> 
     except OSError as error:
         cause = "it is a file" if Path(folder).is_file() else error.strerror
         raise EchowellError(f"cannot keep the embedding cache in {folder}: {cause}; give a folder") from error
-    with using(Cache(Path(folder).resolve() / "embeddings.sqlite", size)):
+    with holding(CURRENT, Cache(Path(folder).resolve() / "embeddings.sqlite", size)):
         yield
-
-
-def using(cache: "Cache | None") -> AbstractContextManager[None]:
-    """Inside the `with` block, use this cache, or none."""
-    return holding(_cache, cache)
-
-
-def current() -> "Cache | None":
-    return _cache.get()
 
 
 @dataclass(frozen=True)
@@ -94,11 +85,9 @@ class Cache:
         database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", new.items())
         sizes = [(key, now, len(data)) for key, data in new.items()]
         database.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?, ?)", sizes)
-        pages, free, page_bytes = (
-            database.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("page_count", "freelist_count", "page_size")
-        )
-        excess, dropped = (pages - free) * page_bytes - self.most_bytes, []
+        used_bytes = "(page_count - freelist_count) * page_size"
+        query = f"SELECT {used_bytes} FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        excess, dropped = database.execute(query).fetchone()[0] - self.most_bytes, []
         for key, size in database.execute("SELECT key, bytes FROM uses ORDER BY time"):
             if excess <= 0:
                 break

@@ -70,11 +70,8 @@ class Runtime(ABC):
         longest = wasted = 0
         for index in np.argsort(-lengths, kind="stable").tolist():
             wasted += longest - lengths[index]
-            if (
-                not batches
-                or wasted > self.most_padding
-                or (len(batches[-1]) + 1) * longest > self.batch_tokens
-            ):
+            is_full = not batches or (len(batches[-1]) + 1) * longest > self.batch_tokens
+            if is_full or wasted > self.most_padding:
                 batches.append([])
                 longest, wasted = lengths[index], 0
             batches[-1].append(index)
@@ -115,7 +112,7 @@ class Encoder(Pretrained[Runtime]):
         lengths = [sum(map(len, windows)) for windows in windows_of_texts]
         size = 8 * sum(lengths) * self.width * (1 + len(self.middle))
         limits.require_memory(size, f"a text of {max(lengths):,} tokens", "set max_tokens")
-        if (disk := cache.current()) is None:
+        if (disk := cache.CURRENT.get()) is None:
             vectors = runtime.encode(windows)
         else:
             vectors = disk.encoded(self.cache_key(), windows, lambda new: map(in_memory, runtime.encode(new)))

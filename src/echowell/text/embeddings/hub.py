@@ -74,10 +74,10 @@ def fetch(model: str, filename: str, revision: str | None, renew: bool = False) 
     except errors.HFValidationError:
         raise EchowellError(f"embedding must be {EXPECTED}; got {model!r}") from None
     except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
-        raise _download_error(model, filename, revision, error) from error
+        raise _download_error(model, filename, error) from error
 
 
-def _download_error(model: str, filename: str, revision: str | None, error: Exception) -> UnavailableError:
+def _download_error(model: str, filename: str, error: Exception) -> UnavailableError:
     from huggingface_hub import constants, errors
 
     # The client reports a refusal, such as a proxy's 403, as a lost connection that the refusal caused.
@@ -91,10 +91,8 @@ def _download_error(model: str, filename: str, revision: str | None, error: Exce
         )
     elif isinstance(error, errors.RemoteEntryNotFoundError) or type(error) is FileNotFoundError:
         is_absent, cause = True, "the model has no such file"
-    elif isinstance(error, errors.RevisionNotFoundError):
-        cause = f"it has no revision {revision}"
     elif status:
-        cause = f"the hub answered {status}; check the name and your access"
+        cause = f"the hub answered {status}; check the name, any revision and your access"
     else:
         cause = (
             f"the hub is out of reach ({type(error).__name__}); check the connection. "

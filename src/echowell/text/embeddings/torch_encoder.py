@@ -159,14 +159,9 @@ class _Runtime(Runtime):
         return [*self.run(ids[:half], real[:half]), *self.run(ids[half:], real[half:])]
 
     def _states(self, ids: Any, real: Any) -> Iterable[Any]:
-        outputs = self.model(
-            input_ids=ids, attention_mask=real.long(), output_hidden_states=bool(self.middle)
-        )
-        top = outputs.last_hidden_state
-        layers = [top if self.final_norm is None else self.final_norm(top)]
-        states = self.torch.cat(
-            layers + [outputs.hidden_states[layer] for layer in self.middle], dim=2
-        ).float()
+        given = self.model(input_ids=ids, attention_mask=real.long(), output_hidden_states=bool(self.middle))
+        top = given.last_hidden_state if self.final_norm is None else self.final_norm(given.last_hidden_state)
+        states = self.torch.cat([top, *(given.hidden_states[layer] for layer in self.middle)], dim=2).float()
         return list(states if self.device else states.numpy())
 
 
@@ -226,11 +221,5 @@ def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 def _runtime(name: str, revision: str | None, layer: int | None, precision: str) -> _Runtime:
     files = _files(name, revision)
-    with failing_as(f"cannot load the embedding {name} as a text encoder"):
-        try:
-            return once_for_files(files, _Runtime, name, revision, layer, precision, devices.current())
-        except OSError:
-            if revision and not _matching(files[0].parent, WEIGHTS):
-                # Transformers reports any failed download as missing weights. This names the real cause.
-                fetch(name, "model.safetensors", revision)
-            raise
+    with failing_as(f"cannot download or load the embedding {name} as a text encoder"):
+        return once_for_files(files, _Runtime, name, revision, layer, precision, devices.current())

@@ -6,13 +6,12 @@ import hashlib
 import re
 import shutil
 import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import IO, ClassVar, Self
+from typing import IO, Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,14 +28,7 @@ PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\
 # For the hash embedding, every text begins with this token, so that even an empty text has a step.
 START = ""
 KEY_BYTES = 8
-CONVERTED = ("digest", "keys.npy", "order.npy", "vectors")
-# How files begin that are mistaken for word vectors.
-OTHER_FILES = {
-    (793712314).to_bytes(4, "little"): "it is a fastText model; give the .vec file that comes with it",
-    b"PK\x03\x04": "it is a zip archive; unpack it, and give one of its files",
-    codecs.BOM_UTF16_LE: "it is in UTF-16; save it as UTF-8",
-    codecs.BOM_UTF16_BE: "it is in UTF-16; save it as UTF-8",
-}
+INDEX = ("keys.npy", "order.npy")
 LONGEST_LINE, LONGEST_WORD = 2**20, 4096
 NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 Entries = Iterator[tuple[bytes, Floats]]
@@ -139,7 +131,7 @@ class WordVectors(Pretrained["_Table"]):
     def bundled(self) -> tuple[Self, dict[str, bytes]]:
         """The vectors go as they were converted."""
         folder = self.loaded().folder
-        return self, {name: (folder / name).read_bytes() for name in CONVERTED}
+        return self, {name: (folder / name).read_bytes() for name in ("digest", *INDEX, "vectors")}
 
     def _open(self) -> "_Table":
         path = Path(self.source[0])
@@ -156,22 +148,11 @@ class _Table:
     """The memory-mapped vectors. Words are found by their sorted hashes, so no vocabulary is loaded."""
 
     def __init__(self, path: Path) -> None:
-        if unpacking.is_unpacked(str(path)):
-            with failing_as("the bundled vectors are not usable"):
-                self._map(path)
-            return
-        folder = _converted(path)
-        try:
-            self._map(folder)
-        except (FileNotFoundError, EOFError, ValueError):  # Part of the cache was cleared, or lost.
-            shutil.rmtree(folder, ignore_errors=True)
-            self._map(_converted(path))
-
-    def _map(self, folder: Path) -> None:
-        self.folder = folder
-        self.digest, width = (folder / "digest").read_text().split()
-        self.keys, self.order = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("keys", "order"))
-        self.vectors = np.memmap(folder / "vectors", np.float32, "r").reshape(len(self.keys), int(width))
+        self.folder = folder = path if unpacking.is_unpacked(str(path)) else _converted(path)
+        with failing_as(f"the converted vectors are damaged, so delete {folder}"):
+            self.digest, width = (folder / "digest").read_text().split()
+            self.keys, self.order = (np.load(folder / name, mmap_mode="r") for name in INDEX)
+            self.vectors = np.memmap(folder / "vectors", np.float32, "r").reshape(len(self.keys), int(width))
 
     def rows(self, tokens: list[str]) -> Integers:
         """Each token's row, as written or else in lower case, or -1 if it is unknown."""
@@ -212,83 +193,57 @@ def _converted(path: Path) -> Path:
 
 def read_vectors(path: Path) -> Entries:
     """Each word and its vector, in the file's order."""
-    with path.open("rb") as raw:
-        is_gzipped = raw.peek(2)[:2] == b"\x1f\x8b"
-        try:
-            yield from _entries(gzip.GzipFile(fileobj=raw) if is_gzipped else raw)  # type: ignore[arg-type]
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise EchowellError(f"{path}: the gzip data is damaged or cut short. Copy it again") from None
-        except ValueError as error:
-            raise EchowellError(f"cannot read word vectors from {path}: {error}") from None
+    fault = f"{path} is not a whole file of GloVe, word2vec or fastText (.vec) vectors, plain or gzipped"
+    with failing_as(fault), path.open("rb") as raw:
+        file: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        first = file.readline(LONGEST_LINE).removeprefix(codecs.BOM_UTF8)
+        lines, fields = iter(lambda: file.readline(LONGEST_LINE), b""), first.split()
+        has_header = len(fields) == 2 and all(map(bytes.isdigit, fields))
+        promised, width = map(int, fields) if has_header else (None, len(fields) - 1)
+        if not 0 < width < LONGEST_LINE or promised == 0:
+            raise ValueError("its first line is neither a word and its numbers nor a count and a width")
+        if has_header and _is_binary(file, width):
+            entries = _binary_entries(file, width)
+        else:
+            entries = _text_entries(chain([b"" if has_header else first], lines), width)
+        count = 0
+        for word, vector in entries:
+            if not np.isfinite(vector).all():
+                raise ValueError(f"the vector of {word.decode(errors='replace')!r} is not finite")
+            count += 1
+            yield word, vector
+        if has_header and count != promised:
+            raise ValueError(f"its first line promises {promised:,} words, and it has {count:,}")
 
 
-def _entries(file: IO[bytes]) -> Entries:
-    first = file.readline(LONGEST_LINE).removeprefix(codecs.BOM_UTF8)
-    for beginning, advice in OTHER_FILES.items():
-        if first.startswith(beginning):
-            raise ValueError(advice)
-    if not first:
-        raise ValueError("it is empty. Copy it again")
-    lines, fields = iter(lambda: file.readline(LONGEST_LINE), b""), first.split()
-    if len(fields) < 2:
-        raise ValueError("its first line is neither a word and its numbers nor a count and a width")
-    if not (len(fields) == 2 and all(map(bytes.isdigit, fields))):
-        yield from _text_entries(chain([first], lines), len(fields) - 1, first_line=1)
-        return
-    promised, width = map(int, fields)
-    if not 0 < width < LONGEST_LINE or not promised:
-        raise ValueError(f"its first line promises {promised} vectors of {width} numbers")
+def _is_binary(file: IO[bytes], width: int) -> bool:
+    """Whether the next vector is written as binary floats, rather than as text."""
     start = file.tell()
-    is_text = _is_text(file.read(LONGEST_WORD + 4 * width), width)
+    vector = re.split(rb"[ \t]", file.read(LONGEST_WORD + 4 * width), maxsplit=1)[-1][: 4 * width]
     file.seek(start)
-    count = 0
-    for entry in _text_entries(lines, width, first_line=2) if is_text else _binary_entries(file, width):
-        count += 1
-        yield entry
-    if count != promised:
-        raise ValueError(f"its first line promises {promised:,} words, and it has {count:,}. Copy it again")
+    return not re.match(rb"[-+.0-9eEnaif \t\r]+(\n[^\0-\x08\x0e-\x1f]*)?\Z", vector)
 
 
-def _is_text(beginning: bytes, width: int) -> bool:
-    """Whether the first vector is written as text, rather than as binary floats."""
-    vector = re.split(rb"[ \t]", beginning, maxsplit=1)[-1][: 4 * width]
-    return bool(re.match(rb"[-+.0-9eEnaif \t\r]+(\n[^\0-\x08\x0e-\x1f]*)?\Z", vector))
-
-
-def _text_entries(lines: Iterator[bytes], width: int, first_line: int) -> Entries:
-    for number, line in enumerate(lines, first_line):
+def _text_entries(lines: Iterator[bytes], width: int) -> Entries:
+    for number, line in enumerate(lines, 1):
         if not (fields := line.split()):
             continue
         # A few of GloVe's words hold spaces, so the word is whatever comes before the numbers.
-        if len(fields) <= width or (len(fields) > width + 1 and NUMBER.fullmatch(fields[-width - 1])):
-            raise ValueError(
-                f"it is ragged: line {number} has {len(fields) - 1} numbers where {width} are expected. "
-                "Mend or delete that line"
-            )
+        is_ragged = len(fields) <= width or (len(fields) > width + 1 and NUMBER.fullmatch(fields[-width - 1]))
         try:
             with np.errstate(over="ignore"):
                 vector = np.array(fields[-width:], np.float32)
         except ValueError:
-            vector = np.full(width, np.nan, np.float32)
-        yield b" ".join(fields[:-width]), _finite(vector, f"line {number}")
+            is_ragged = True
+        if is_ragged:
+            raise ValueError(f"line {number} is not a word and {width} numbers, in UTF-8")
+        yield b" ".join(fields[:-width]), vector
 
 
 def _binary_entries(file: IO[bytes], width: int) -> Entries:
-    buffer, place, size = b"", 0, 4 * width
+    """A word ends at a space. Anything cut short is left out, which the count of words then shows."""
     while True:
-        if len(buffer) - place < LONGEST_WORD + size:
-            buffer, place = buffer[place:] + file.read(LONGEST_LINE + size), 0
-        space = buffer.find(b" ", place, place + LONGEST_WORD)
-        if space < 0 and not buffer[place:].strip():
+        word = b"".join(islice(iter(lambda: file.read(1), b" "), LONGEST_WORD)).strip()
+        if len(data := file.read(4 * width)) < 4 * width:
             return
-        if space < 0 or len(buffer) <= space + size:
-            raise ValueError("it is cut short, or is not in word2vec's binary format. Copy it again")
-        word, place = buffer[place:space].strip(), space + 1 + size
-        vector = np.frombuffer(buffer, "<f4", width, space + 1)
-        yield word, _finite(vector, f"the vector of {word.decode(errors='replace')!r}")
-
-
-def _finite(vector: Floats, place: str) -> Floats:
-    if not np.isfinite(vector).all():
-        raise ValueError(f"{place} holds something other than finite numbers. Mend or delete it")
-    return vector
+        yield word, np.frombuffer(data, "<f4")
