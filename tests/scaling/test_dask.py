@@ -128,7 +128,7 @@ def test_mistakes_are_named(fixed, table):
         (lambda: fixed().fit(frame[frame["weight"] > 5]), "texts is empty"),
         (lambda: fixed().fit(array, array), "DataFrame, Series or Bag"),
         (lambda: model.predict(array), "DataFrame, Series or Bag"),
-        (lambda: model.predict(frame[["weight"]]).compute(), "must be a string"),
+        (lambda: model.predict(frame[["label"]]), "no column 'text'"),
     ):
         with pytest.raises(EchowellError, match=message):
             call()

@@ -143,7 +143,7 @@ def test_listing_runs_nothing(results, reproduce, tmp_path):
         (f"{TINY} --units 0", "units must be"),
         (f"{TINY} --leak-rate 2", "leak_rate must be"),
         (f"{TINY} --spectral-radius -1", "spectral_radius must be"),
-        (f"{TINY} --spectral-radius nan --json", "spectral_radius must be"),
+        (f"{TINY} --spectral-radius nan --list --json", "spectral_radius must be"),
         (f"{TINY} --input-scaling 1;2", "--input-scaling must be numbers with commas"),
         (f"{TINY} --input-scaling 1,2,3", "1 or 2 numbers for xor"),
         (f"{TINY} --input-scaling -1", "input_scaling must be"),

@@ -245,7 +245,7 @@ def test_a_baseline_learns_and_resumes_by_epoch(plan, tmp_path, monkeypatch, mod
         ("--train-rows imbd=5", "'imdb', 'ag_news'; got 'imbd'"),
         ("trec6 --train-rows 1", "too few to validate on"),
         ("sst2 --parts embeddings", "nothing to run"),
-        ("ag_news", "there is no folder"),
+        ("ag_news", "check data_dir"),
         ("trec6 --parts glove --glove missing.txt", "no file of word vectors"),
     ],
 )

@@ -211,6 +211,10 @@ class TextEstimator(PublicReadout, Estimator[TextModel]):
 
     def _on_dask(self, method: str, texts: Any, **arguments: Any) -> Any:
         """A lazy Bag or Series of Dask's, with the method's result for each text."""
+        if getattr(texts, "ndim", 0) == 2 and hasattr(texts, "columns") and not self.columns_:
+            if (name := self.schema_.name("text") or "text") not in texts.columns:
+                raise EchowellError(f"the DataFrame has no column {name!r}: select the column of texts")
+            texts = texts[name]
         cluster.check_collection(texts)
         function = cluster.constant(partial(getattr(self._for_workers(), method), **arguments))
         options = {"meta": ("prediction", object)} if hasattr(texts, "ndim") else {}

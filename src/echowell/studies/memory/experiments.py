@@ -76,6 +76,10 @@ class Experiment:
         for name in "units", "train_runs", "test_runs":
             checks.whole(name, getattr(self, name))
         checks.whole("oscillators", self.oscillators, least=0)
+        checks.number("spectral_radius", self.spectral_radius)
+        checks.number("leak_rate", self.leak_rate, most=1, above=True)
+        for scaling in self.input_scaling:
+            checks.number("input_scaling", scaling)
         if len(self.input_scaling) not in (1, groups := len(CHANNEL_GROUPS.get(self.task, (1, 1)))):
             raise checks.refuse("input_scaling", self.input_scaling, f"1 or {groups} numbers for {self.task}")
 
