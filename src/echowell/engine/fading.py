@@ -26,24 +26,20 @@ def reference(series: Floats, timescale: float, period: int = 1) -> Floats:
 def fading_means(series: Floats, timescale: float, period: int = 1) -> Floats:
     """The state after each step of the (series, steps), in float32. The timescale is in cycles."""
     means = np.array(series, np.float32, order="C")
-    _fade(means, np.float32(1 / timescale), *np.empty((2, period), np.float32))
+    _fade(means, np.float32(1 / timescale), period)
     return means
 
 
 @kernel
-def _fade(series: Floats, rate: np.float32, means: Floats, counts: Floats) -> None:
-    one = np.float32(1)
-    for row in range(len(series)):
-        for phase in range(len(means)):
-            means[phase], counts[phase] = np.nan, 0
-        values, phase = series[row], 0
-        for step in range(len(values)):
-            value = values[step]
-            if not np.isnan(value):
-                counts[phase] += one
-                mean = value if counts[phase] == one else means[phase]
-                mean += (value - mean) * max(rate, one / counts[phase])
-                # Over a run of zeros a mean decays to subnormal numbers, which are a hundred times as slow.
-                means[phase] = mean if abs(mean) > 1e-20 else 0
-            values[step] = means[phase]
-            phase = phase + 1 if phase + 1 < len(means) else 0
+def _fade(series: Floats, rate: np.float32, period: int) -> None:
+    zero, one = np.float32(0), np.float32(1)
+    for values in series:
+        for phase in range(period):
+            mean, count = zero, zero
+            for step in range(phase, len(values), period):
+                if not np.isnan(values[step]):
+                    count += one
+                    mean += (values[step] - mean) * max(rate, one / count)
+                    # Over a run of zeros a mean decays to subnormal numbers, which are far slower.
+                    mean = mean if abs(mean) > 1e-20 else zero
+                values[step] = mean if count else np.nan

@@ -106,15 +106,15 @@ def smooth(bank: Bank, windows: Windows, recency: Floats, lead: int) -> Smoothed
     seasons[:] = windows.profiles[..., None]
     firsts, periods = (np.ascontiguousarray(each, np.int64) for each in (windows.firsts, windows.periods))
     singles = Windows(single(windows.values), firsts, single(windows.slopes), periods, seasons)
-    _run(Bank(*map(single, bank)), singles, single(recency), lead, states)
+    _run(Bank(*map(single, bank)), singles, single(recency), lead, np.cumsum(periods) - periods, states)
     return Smoothed(states[:, LEVEL], states[:, TREND], seasons, states[:, NEAR], states[:, FAR])
 
 
 @kernel
-def _run(bank: Bank, windows: Windows, recency: Floats, lead: int, states: Floats) -> None:
+def _run(bank: Bank, windows: Windows, recency: Floats, lead: int, starts: Integers, states: Floats) -> None:
     """The windows' `profiles` have an axis for the smoothers here, and change in place like the `states`.
 
-    The innermost loops run across the bank, so they use the vector registers.
+    Each season begins at its place in `starts`. The innermost loops run across the bank, in vector registers.
     """
     level_rates, trend_rates, dampings, drift_shares, season_rates = bank
     values, firsts, slopes, periods, all_seasons = windows
@@ -124,16 +124,12 @@ def _run(bank: Bank, windows: Windows, recency: Floats, lead: int, states: Float
         level, trend, near, far, error = state[LEVEL], state[TREND], state[NEAR], state[FAR], state[ERROR]
         held_level, held_trend = state[HELD_LEVEL], state[HELD_TREND]
         for step in range(first, steps):
-            value, weight = values[window, step], recency[step]
-            least_rate = np.float32(1 / (step - first + 1))
-            for k in range(members):
-                error[k] = value
-            start = 0
-            for period in periods:
-                season = seasons[start + (step - steps) % period]
+            weight, least_rate = recency[step], np.float32(1 / (step - first + 1))
+            error[:] = values[window, step]
+            for place in range(len(periods)):
+                season = seasons[starts[place] + (step - steps) % periods[place]]
                 for k in range(members):
                     error[k] -= season[k]
-                start += period
             if step == first:
                 for k in range(members):
                     level[k], trend[k] = error[k], slope * np.float32(trend_rates[k] > 0)
@@ -141,28 +137,20 @@ def _run(bank: Bank, windows: Windows, recency: Floats, lead: int, states: Float
             if step == first + 1 or (steps - step) % lead == 0:
                 for k in range(members):
                     held_level[k], held_trend[k] = level[k], trend[k]
-            # Short loops over few arrays: the compiler vectorises only if it can check them for overlap.
             for k in range(members):
                 held_trend[k] = _flushed(dampings[k] * held_trend[k])
                 held_level[k] += held_trend[k] + slope * drift_shares[k]
-            for k in range(members):
                 far[k] += weight * abs(error[k] - held_level[k])
-            for k in range(members):
-                trend[k] = _flushed(dampings[k] * trend[k])
-                level[k] += trend[k] + slope * drift_shares[k]
-            for k in range(members):
-                error[k] -= level[k]
+                damped = _flushed(dampings[k] * trend[k])
+                expected = level[k] + (damped + slope * drift_shares[k])
+                error[k] -= expected
                 near[k] += weight * abs(error[k])
-            for k in range(members):
-                level[k] = _flushed(level[k] + max(level_rates[k], least_rate) * error[k])
-            for k in range(members):
-                trend[k] += trend_rates[k] * error[k]
-            start = 0
+                level[k] = _flushed(expected + max(level_rates[k], least_rate) * error[k])
+                trend[k] = damped + trend_rates[k] * error[k]
             for place in range(len(periods)):
-                season, rates = seasons[start + (step - steps) % periods[place]], season_rates[place]
+                season, rates = seasons[starts[place] + (step - steps) % periods[place]], season_rates[place]
                 for k in range(members):
                     season[k] += rates[k] * error[k]
-                start += periods[place]
 
 
 @part
