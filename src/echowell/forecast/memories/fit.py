@@ -7,7 +7,6 @@ however large and lasting. So a few rows come from copies of the series whose le
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -20,7 +19,7 @@ from echowell.forecast.memories.head import KNOTS, LEARNT, MemoryHead, Network
 from echowell.forecast.timeline import SHARD_NUMBERS, Timeline, evenly, means_of, naive_errors, per_series
 from echowell.readout.linear import Linear
 from echowell.readout.quantiles import FoldedRows
-from echowell.runtime import cluster, progress
+from echowell.runtime import progress
 
 # Rows come from at most this many steps of each series and values in all, with a lean to recent steps.
 LONGEST, MOST_VALUES, LEAN = 18_000, 2_000_000, 1.25
@@ -67,8 +66,9 @@ def fit_memories(
             return None
         usable = usable[np.argsort(folds[usable], kind="stable")]
         rows, is_real = rows.take(usable), usable < drawn.shape[1]
-        fit = partial(_fit_network, rows, folds[usable], is_real, reach, seed)
-        networks, held_out = zip(*cluster.in_order(fit, range(2)), strict=True)
+        # One after the other, since each needs 300 MB.
+        fitted = [_fit_network(rows, folds[usable], is_real, reach, seed, kind) for kind in range(2)]
+        networks, held_out = zip(*fitted, strict=True)
 
     knots, quantiles = np.mean(held_out, axis=0), np.full((steps.shape[1], len(LEARNT)), np.nan)
     quantiles[usable] = rows.in_own_units(knots) @ head.between(LEARNT, KNOTS)
