@@ -1,10 +1,9 @@
 """Pictures. Each is drawn on the Matplotlib axes given, or on new ones, and the axes are returned."""
 
 import io
-import re
 import warnings
+from collections.abc import Sized
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ import scipy.sparse
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
-from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
@@ -35,7 +33,7 @@ __all__ = ["answer", "attractor", "confusion", "coverage", "explanation", "forec
 LEGEND_ROOM = 0.18
 MOST_SERIES_DRAWN = 12
 MOST_CLASSES_DRAWN, MOST_CLASSES_COUNTED, LONGEST_TICK = 200, 60, 32
-NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+CONCISE_DATES = rc_context({"date.converter": "concise"})
 
 
 def states(states: ArrayLike, units: int = 8, *, axes: Axes | None = None) -> Axes:
@@ -114,35 +112,26 @@ def forecast(
     """
     from echowell.forecast.frames import read_rows
 
-    if times is None and _has_text_index(history) and _has_text_index(forecast):
-        times = history.index.append(forecast.index)
-        history, forecast = history.to_numpy(), forecast.to_numpy()
     future = read_rows("forecast", forecast)
     count, is_one = len(future.batch) * future.batch.channels, axes is None or isinstance(axes, Axes)
     shown = min(count, MOST_SERIES_DRAWN if axes is None else np.size(axes))
-
-    def curves(name: str, series: Any) -> list[Curve]:
-        return read_rows(name, series).curves(name, future, shown)
-
-    pasts, limits = curves("history", history), list[Any]([interval] * shown)
-    is_plain = count == 1 and future.layout.container == "one" and not future.layout.forms[0].in_columns
-    if interval is not None and not is_plain:
-        sides = [curves("interval", side) for side in interval]
-        limits = [[curve.values for curve in pair] for pair in zip(*sides, strict=True)]
+    if interval is not None and not (isinstance(interval, Sized) and len(interval) == 2):
+        raise checks.refuse("interval", interval, "a pair (lower, upper)")
+    given = [("history", history), ("forecast", forecast)]
+    given += [("interval", side) for side in (() if interval is None else interval)]
+    curves = [read_rows(name, series).curves(name, future, shown) for name, series in given]
     grid = np.ravel(_new_axes((10, 1.5 + 2 * shown) if count > 1 else None, shown) if axes is None else axes)
-    futures = future.curves("forecast", future, shown)
-    for past, coming, its_limits, own in zip(pasts, futures, limits, grid, strict=False):
-        parts = [coming.values, *_limits(its_limits, len(coming.values))]
+    for own, past, coming, *limits in zip(grid, *curves, strict=False):
+        if any(len(side.values) != len(coming.values) for side in limits):
+            raise checks.refuse("interval", interval, f"a pair (lower, upper) of {len(coming.values)} steps")
+        parts = [curve.values for curve in (coming, *limits)]
         _draw_forecast(replace(past, times=_times(times, past, coming), forecast=parts), own, own is grid[0])
         if count > 1 or not is_one:
             own.set_ylabel(printable(coming.name), parse_math=False)
     return grid[0] if is_one and shown == 1 else grid
 
 
-def _has_text_index(series: Any) -> bool:
-    return getattr(getattr(series, "index", None), "inferred_type", "") == "string"
-
-
+@CONCISE_DATES
 def _draw_forecast(curve: Curve, axes: Axes, has_legend: bool) -> None:
     (future, *limits), (before, after) = curve.forecast, np.split(curve.times, [len(curve.values)])
     axes.plot(before, curve.values, color="0.3", linewidth=1, label="history")
@@ -155,10 +144,7 @@ def _draw_forecast(curve: Curve, axes: Axes, has_legend: bool) -> None:
         if part.any():
             label = printable(name).replace("$", r"\$")
             axes.plot(after, part, color=f"C{colour}", linewidth=0.9, label=label)
-    if isinstance(first := curve.times[0], date | np.datetime64):
-        zone = getattr(first, "tzinfo", None)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), zone))  # type: ignore[no-untyped-call]
-    elif isinstance(first, str | np.integer):  # Matplotlib would tick every label, or half steps.
+    if isinstance(curve.times[0], str | np.integer):  # Matplotlib would tick every label, or half steps.
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
     if has_legend:
         axes.margins(y=LEGEND_ROOM)
@@ -193,6 +179,7 @@ def answer(answer: Answer) -> Figure:
     return figure
 
 
+@CONCISE_DATES
 def _draw_marked(curve: Curve, axes: Axes) -> None:
     axes.plot(curve.times, curve.values, color="0.25", linewidth=0.8)
     labels = list(dict.fromkeys(label for *_, label in curve.spans))
@@ -201,8 +188,6 @@ def _draw_marked(curve: Curve, axes: Axes) -> None:
         axes.axvspan(curve.times[first], curve.times[last], color=colour, alpha=0.25)
     if curve.threshold is not None:
         axes.axhline(curve.threshold, color="tab:red", linestyle="--", linewidth=0.8)
-    if curve.times.dtype.kind == "M":
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
 
 
 def confusion(
@@ -228,8 +213,7 @@ def confusion(
     axes = axes or _new_axes(confusion_size(len(labels)))
     # The square root keeps a mistake of a few percent visible beside a full diagonal.
     image = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
-    bar = axes.inset_axes((1.02, 0, 0.3 / confusion_size(len(labels))[0], 1))
-    axes.figure.colorbar(image, cax=bar, format=PercentFormatter(1), label="share of the true class")
+    axes.figure.colorbar(image, fraction=0.04, format=PercentFormatter(1), label="share of the true class")
     _write_confusion(axes, [labels[index] for index in shown], table, shares)
     if len(shown) < len(labels):
         axes.set_title(f"the {len(shown)} most mistaken of {len(labels):,} classes")
@@ -274,10 +258,7 @@ def save_figure(figure: Figure, path: Path) -> None:
         warnings.catch_warnings(record=True, action="always") as caught,
     ):
         figure.savefig(picture, format=kind, dpi=120, bbox_inches="tight")
-    content = picture.getvalue()
-    if kind == "svg":
-        content = NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", content.decode()).encode()
-    write_atomically(path, content, "picture")
+    write_atomically(path, picture.getvalue(), "picture")
     if kind != "svg" and any("missing from" in str(warning.message) for warning in caught or ()):
         warn(f"the font lacks some of the labels' letters, which {path} shows as boxes: draw a .svg file")
 
@@ -297,8 +278,6 @@ def _write_confusion(axes: Axes, labels: list[str], table: Floats, shares: Float
             text = f"{table[row, column]:.10g}"
             fitting = size if len(labels) <= 10 else min(size, 26 / len(text))
             axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=fitting)
-    else:
-        axes.grid(color="0.5", alpha=0.15, linewidth=0.4)
 
 
 def _times(times: Any, past: Curve, coming: Curve) -> Array:
@@ -311,15 +290,6 @@ def _times(times: Any, past: Curve, coming: Curve) -> Array:
     if values.shape != (steps,):
         raise checks.refuse("times", times, f"{steps} times: those of the history, and then of the forecast")
     return values
-
-
-def _limits(interval: Any, steps: int) -> Floats:
-    if interval is None:
-        return np.empty((0, steps))
-    limits = checks.finite("interval", interval)
-    if limits.shape not in ((2, steps), (2, steps, 1)):
-        raise checks.refuse("interval", interval, f"a pair (lower, upper), each of {steps} steps")
-    return limits.reshape(2, steps)
 
 
 def _new_axes(size: tuple[float, float] | None = None, rows: int = 1, **grid: Any) -> Any:
