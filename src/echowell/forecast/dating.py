@@ -12,6 +12,7 @@ import pandas as pd
 from echowell.arrays import Array, Booleans, Integers
 from echowell.data.calendars import MOST_JITTER, find_calendar
 from echowell.data.cells import as_cell
+from echowell.data.history import IGNORE
 from echowell.data.numbers import FEW, SMALL_SHARE, ZERO_OR_UNKNOWN, are_many
 from echowell.engine import Batch
 from echowell.errors import EchowellError
@@ -29,11 +30,11 @@ Grid = tuple[TimeAxis, Integers, Booleans]
 
 
 class DateError(EchowellError):
-    """A fault in the dates at `row`, among the rows of all series. The row is uneven, or precedes a gap."""
+    """A fault in the dates at `row`, among the rows of all series."""
 
-    def __init__(self, message: str, row: int = 0, is_uneven: bool = False) -> None:
+    def __init__(self, message: str, row: int = 0) -> None:
         super().__init__(message)
-        self.row, self.is_uneven = row, is_uneven
+        self.row = row
 
 
 def date_rows(name: str, rows: Rows, horizon: int) -> tuple[Layout, Integers]:
@@ -102,13 +103,12 @@ def _axes(name: str, rows: Rows, block: int, beyond: int) -> Iterator[tuple[Time
     starts, remaining = np.cumsum(counts) - counts, np.ones(len(counts), bool)
 
     def refusal(row: int, fix: str) -> DateError:
-        series = int(np.searchsorted(starts, row, side="right")) - 1
-        label = name + rows.layout.label(members[series])
-        problem = f"{times[row]} in row {row - starts[series]} follows {times[row - 1]}"
-        return DateError(f"{label} must advance in even steps, but {problem}: {fix}", row, is_uneven=True)
+        label = name + rows.layout.label(members[np.searchsorted(starts, row, side="right") - 1])
+        problem = f"{times[row]} follows {times[row - 1]} in {label}, which must advance in even steps"
+        return DateError(f"{problem}: {fix}, {IGNORE}", row)
 
     for row in np.setdiff1d(np.flatnonzero(np.diff(codes, prepend=0) <= 0), starts)[:1]:
-        raise refusal(row, "sort it, and drop or add up rows that repeat a date")
+        raise refusal(row, "sort it and drop or add up rows that repeat a date")
     while remaining.any():
         # The longest series leads. It shares an axis with all, or with those that share a date, or with none.
         lead = int(np.argmax(counts * remaining))
@@ -130,7 +130,7 @@ def _axes(name: str, rows: Rows, block: int, beyond: int) -> Iterator[tuple[Time
         else:
             wrong = astray[1:] | (np.diff(steps) < 1)
             row = starts[lead] + 1 + (wrong if wrong.any() else np.diff(steps)).argmax()
-            raise refusal(row, "correct that date, or put the series on even steps with resample")
+            raise refusal(row, "correct that date or resample the series")
         yield axis, members[fits], steps[np.repeat(fits[group], counts[group])]
         remaining = remaining & ~fits
 

@@ -15,7 +15,6 @@ from echowell.forecast import evaluation
 from echowell.forecast.answers import Forecasts, Question, forecasts, interval, levels_of
 from echowell.forecast.evaluation import Backtest
 from echowell.forecast.fit import fit_forecaster
-from echowell.forecast.inputs import holidays_of
 from echowell.forecast.lags.head import MODES
 from echowell.forecast.lags.search import Settings
 from echowell.forecast.model import ForecastModel
@@ -263,15 +262,13 @@ class Forecaster(Estimator[ForecastModel]):
     _stack_path = "stack"
 
     def _settings(self) -> Settings:
-        if self.holidays is not None:
-            holidays_of(str(self.holidays))
         given = {}
         for name, check in CHECKS.items():
             if not checks.is_auto(value := getattr(self, name)):
                 given[name] = check(name, value)
         return Settings(
             horizon=checks.whole("horizon", self.horizon),
-            holidays=self.holidays,
+            holidays=None if self.holidays is None else str(self.holidays),
             reservoir=self.reservoir,
             degree=checks.whole("degree", self.degree),
             standardize=checks.flag("standardize", self.standardize),

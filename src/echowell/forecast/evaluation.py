@@ -51,16 +51,6 @@ class Backtest:
     def mae(self) -> float:
         return float(np.nanmean(np.abs(self.forecasts - self.actuals)))
 
-    @property
-    def wape(self) -> float:
-        """The absolute errors, as a share of the actual values."""
-        return float(self.mae / np.nanmean(np.abs(self.actuals)))
-
-    @property
-    def bias(self) -> float:
-        """The errors, as a share of the actual values. It is above 0 if the forecasts were too high."""
-        return float(np.nanmean(self.forecasts - self.actuals) / np.nanmean(np.abs(self.actuals)))
-
 
 def backtest(model: ForecastModel, panel: Panel, start: int | None, stride: int, coverage: float) -> Backtest:
     timeline, horizon, levels = panel.timeline, model.horizon, interval(coverage)

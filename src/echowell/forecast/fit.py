@@ -65,8 +65,7 @@ def fit_forecaster(settings: Settings, panel: Panel) -> ForecastModel:
         with_inputs, memories = trials[-1].head if votes[0] else None, memories if votes[1] else None
         model = replace(model, with_inputs=with_inputs, memories=memories, votes=votes)
 
-    ending = model.ending_of(observed)
-    return replace(model, layout=panel.layout.latest(int(ending.timeline.lengths.max())), ending=ending)
+    return replace(model, ending=model.ending_of(observed))
 
 
 def _ballot(timeline: Timeline, trials: list[Trial]) -> tuple[Integers, dict[int, Floats]]:

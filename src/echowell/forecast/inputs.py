@@ -3,7 +3,6 @@
 A mark is what the dates say of a step, such as that it holds the first of a month or a public holiday.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -92,7 +91,7 @@ def with_channels_as_inputs(timeline: Timeline) -> Timeline:
     return replace(timeline, known=replace(known, values=np.c_[known.values, columns]))
 
 
-def holidays_of(place: str, years: Sequence[int] = ()) -> Any:
+def _holidays_of(place: str, years: list[int]) -> Any:
     """The names of the holidays by date. `place` is a country, such as "DE", or a region, such as "DE-BY"."""
     import holidays
 
@@ -122,7 +121,7 @@ def marks_of(days: Floats, holidays: str | None) -> dict[str, Floats]:
         found["last day"] = dates == np.busday_offset((months + 1).astype("M8[D]"), -1, "forward", week)
         found |= {f"day {each}": (dates - months).astype(int) == each - 1 for each in range(2, 32)}
     if holidays:
-        known = holidays_of(holidays, sorted({each.year for each in dates[::SPARE_DAYS].tolist()}))
+        known = _holidays_of(holidays, sorted({each.year for each in dates[::SPARE_DAYS].tolist()}))
         names = [known.get_list(each) for each in dates.tolist()]
         is_holiday = np.array(list(map(bool, names)))
         found |= {mark: np.roll(is_holiday, shift) for mark, shift in AROUND_HOLIDAYS.items()}

@@ -214,16 +214,6 @@ class Layout:
         columns = list(self.forms[0].names or range(channels))
         return replace(self.repeated(np.zeros(channels, int), columns), container="wide")
 
-    def latest(self, steps: int) -> Self:
-        """Without the dates that lie long before the series' last `steps` steps."""
-        axes, nexts = [], self.nexts.copy()
-        for number, axis in enumerate(self.axes):
-            on_it = self.axis_of == number
-            dropped = max(0, nexts[on_it].min() - max(steps, KEPT_DATES)) * axis.follows_calendar
-            nexts[on_it] -= dropped
-            axes.append(replace(axis, places=axis.places[dropped:]))
-        return replace(self, axes=axes, nexts=nexts)
-
     def times(self, series: Integers, steps: Integers) -> "pd.Index":
         """For each of these series, the date of that many steps after its first forecast."""
         axis_of, steps = self.axis_of[series], self.nexts[series] + steps

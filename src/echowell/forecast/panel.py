@@ -1,6 +1,6 @@
 """Users' series and inputs as one timeline on even steps, with NaN for what is missing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from echowell import checks
 from echowell.arrays import Integers
 from echowell.core.series_input import ARE_CODES_SETTLED, Names, refuse_codes
 from echowell.data.delimited import name_key, name_keys
-from echowell.data.history import IGNORE, NO_HISTORY, History
+from echowell.data.history import NO_HISTORY, History
 from echowell.data.numbers import likely_codes
 from echowell.data.reader import is_path, is_rows, read
 from echowell.data.schema import SECONDS, Schema, Step
@@ -70,12 +70,7 @@ def read_panel(name: str, series: Any, inputs: Any, wanted: Wanted) -> Panel:
     try:
         panel = _panel(source.name, as_read(source.name, history.values, in_columns), inputs, wanted)
     except DateError as error:
-        problem, row = error.spelt(), error.row
-        if error.is_uneven:
-            before, time = history.values.index.get_level_values(-1)[row - 1 : row + 1]
-            problem = f"{time} follows {before} ({source.unit} {history.lines[row - 1]}), which does not fit "
-            problem += f"the even steps of the other rows. Correct the date or resample the series, {IGNORE}."
-        raise source.error(problem, history.lines[row]) from None
+        raise source.error(error.spelt(), history.lines[error.row]) from None
     if panel.layout.container == "wide":
         fields = (replace(each, role="series") if each.role == "value" else each for each in found.fields)
         found = replace(found, fields=tuple(fields), channels=1)
@@ -119,7 +114,7 @@ def _panel(name: str, rows: Rows, inputs: Any, wanted: Wanted) -> Panel:
     if layout.container == "one" and values.channels > 1:
         wide, missing = layout.as_wide(values.channels), np.isnan(values.values)
         is_ragged = np.ptp(missing.argmin(axis=0)) > 0 or missing.all(axis=0).any()
-        if model.layout.container == "wide" if model else is_ragged or _are_wide(inputs, wide.keys):
+        if model.layout.container == "wide" if model else is_ragged or _is_wide(inputs, wide.keys):
             layout, values = wide, Batch.of(list(values.values.T[..., None]))
     if model and values.channels != len(model.shares):
         raise wrong_channels(name + layout.label(0), values.sequences()[0], len(model.shares))
@@ -156,9 +151,7 @@ def read_inputs(inputs: Any, layout: Layout, firsts: Integers, wanted: Wanted) -
     horizon, schema, model, _ = wanted
     if model and not model.ending.timeline.known.channels:
         raise EchowellError("inputs were given, but the model was fitted without any: leave them out")
-    if is_path(inputs):
-        raise EchowellError("inputs cannot be a file of their own: put them in the table of the series")
-    is_wide = layout.container == "wide" and _are_wide(inputs, layout.keys)
+    is_wide = layout.container == "wide" and _is_wide(inputs, layout.keys)
     rows = _stacked(inputs, layout) if is_wide else read_rows("inputs", inputs, as_inputs=True)
     rows = rows.only(model.input_names, model.past_inputs) if model else rows
     names = rows.names("inputs", model.input_names if model else None)
@@ -236,27 +229,17 @@ def _check_steps(name: str, layout: Layout, model: ForecastModel, schema: Schema
             on_average.check_step(mean, f"{name}, on average,")
 
 
-def _are_wide(inputs: Any, columns: list[Any]) -> bool:
-    """Whether the inputs are a table with the series' own column names, or a dict of such tables."""
-    tables = list(inputs.values()) if isinstance(inputs, Mapping) else [inputs]
-    if not tables or columns == list(range(len(columns))):
-        return False
-    return all(set(columns) <= set(checks.column_names(each)) for each in tables)
+def _is_wide(inputs: Any, columns: list[Any]) -> bool:
+    """Whether the inputs are a table with the series' own column names."""
+    return columns != list(range(len(columns))) and set(columns) <= set(checks.column_names(inputs))
 
 
 def _stacked(inputs: Any, layout: Layout) -> Rows:
-    """Wide tables, one for each input, as rows with a series for each column."""
-    tables = inputs if isinstance(inputs, Mapping) else {"inputs": inputs}
-    each = [read_rows(f"inputs[{name!r}]", table, as_inputs=True) for name, table in tables.items()]
-    first, count, columns = each[0], len(layout), []
-    for rows in each:
-        pairs = zip(rows.blocks, first.blocks, strict=False)
-        if rows.batch.steps != first.batch.steps or not all(own.equals(its) for (_, own), (_, its) in pairs):
-            raise EchowellError("the tables in inputs must all have the same dates: reindex them")
-        columns.append(rows.only(tuple(map(str, layout.keys))).batch.values.T.ravel())
-    batch = Batch.of_lengths(np.column_stack(columns), np.repeat(first.batch.lengths, count))
-    blocks = [(np.arange(count), times[batch.times]) for _, times in first.blocks]
-    return Rows(batch, blocks, layout).with_form(names=tuple(tables), flat=tables is not inputs)
+    """A wide table of one input, as rows with a series for each column."""
+    rows = read_rows("inputs", inputs, as_inputs=True).only(tuple(map(str, layout.keys)))
+    batch = Batch.of(list(rows.batch.values.T[..., None]))
+    blocks = [(np.arange(len(batch)), times[batch.times]) for _, times in rows.blocks]
+    return Rows(batch, blocks, layout).with_form(flat=True)
 
 
 def _warn_of_gaps(name: str, timeline: Timeline, layout: Layout) -> None:

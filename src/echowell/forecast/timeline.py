@@ -201,13 +201,6 @@ def means_of(batch: Batch, rows: Floats | Booleans) -> Floats:
     return np.asarray(per_series(np.add, batch, rows) / batch.lengths[:, None])
 
 
-def medians_of(values: Floats) -> Floats:
-    """As `np.nanmedian` with `axis=1` and `keepdims`, which would take the rows one at a time."""
-    ordered, counts = np.sort(values, axis=1), np.sum(~np.isnan(values), axis=1, keepdims=True)
-    upper, lower = (np.take_along_axis(ordered, (counts - back) // 2, axis=1) for back in (0, 1))
-    return np.asarray((upper + lower) / 2)
-
-
 def naive_errors(batch: Batch, period: int) -> Floats:
     """(series, channels): the mean absolute change over `period` steps, or one step in a short series."""
     back = np.repeat(np.where(batch.lengths > period, period, 1), batch.lengths)

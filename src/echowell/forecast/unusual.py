@@ -13,7 +13,7 @@ from scipy.ndimage import binary_dilation, median_filter
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine import Batch
 from echowell.forecast.smoothers.families import by_cycle, repeated
-from echowell.forecast.timeline import Timeline, medians_of, per_series
+from echowell.forecast.timeline import Timeline, per_series
 from echowell.reservoir.inputs import interpolated
 
 LATEST_STEPS, FEWEST_STEPS, WIDEST_MEDIAN, GROUP_VALUES = 2200, 3, 61, 100_000
@@ -101,7 +101,8 @@ def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
     values = values - (2 * low - high) * (low < 0)  # The season is a factor, so the series must be positive.
     expected = _expected(values, min(seasons, default=1))
     departures = np.where(np.isfinite(values - expected), values - expected, 0)
-    sizes, noise = np.abs(departures), 1.48 * medians_of(np.abs(departures) + 0 * values)
+    sizes = np.abs(departures)
+    noise = 1.48 * np.ma.median(np.ma.array(sizes, mask=np.isnan(values)), axis=1, keepdims=True).filled(0)
     is_far = sizes > np.maximum(DEVIATIONS * noise, OF_LARGEST * sizes.max(axis=1, keepdims=True))
     is_near_one = binary_dilation(is_far, np.ones((1, 3)))
     episodes = np.cumsum(np.diff(is_near_one, prepend=False) & is_near_one, axis=1)
@@ -132,7 +133,7 @@ def _expected(values: Floats, period: int) -> Floats:
     if 1 < period < length:
         factors = by_cycle(values / level(values, max(width, period)), period)
         factors = np.hstack([np.where(np.isinf(factors), np.nan, factors), np.ones((count, 1, period))])
-        season = repeated(medians_of(factors)[:, 0], length)
+        season = repeated(np.nanmedian(factors, axis=1), length)
     return np.asarray(season * level(values / season, width))
 
 

@@ -78,14 +78,6 @@ def test_the_lags_are_not_searched_where_nothing_is_chaotic(series, monkeypatch)
     assert fitted(series, 12).lags_ == 0
 
 
-@pytest.mark.parametrize("noisy", [1, 3])
-def test_columns_of_noise_do_not_hide_the_chaos_beside_them(noisy):
-    past, future = np.split(datasets.henon(630, random_state=0), [600])
-    model = fitted(np.c_[NOISE[:, :noisy], past], 30)
-    assert_array_equal(model.shares_["lags"], [0] * noisy + [1, 1])
-    assert valid_time(model.forecast()[:, noisy:], future) >= 27
-
-
 def test_steady_growth_is_not_held_within_a_loops_bounds():
     past, future = np.split(100 * 1.005 ** np.arange(900), [600])
     assert_allclose(fitted(past, 300).forecast(), future, rtol=1e-6)

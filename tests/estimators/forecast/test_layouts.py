@@ -92,7 +92,7 @@ def test_one_table_of_inputs_may_serve_every_series():
 @pytest.mark.parametrize(
     ("series", "inputs", "message"),
     [
-        (pd.concat([as_long(WIDE)] * 2), None, r"series\['pears'\] must advance in even steps"),
+        (pd.concat([as_long(WIDE)] * 2), None, r"series\['pears'\], which must advance in even"),
         (WIDE.assign(figs=np.nan), None, r"series\['figs'\] has no values"),
         (as_long(WIDE).rename(columns={"unique_id": "shop"}), None, "each 'shop'.*id_column="),
         (as_dict(WIDE), as_dict(OFFERS[["pears", "plums"]]), "no rows for the series 'figs'"),

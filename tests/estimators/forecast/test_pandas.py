@@ -62,7 +62,7 @@ def test_a_frame_comes_back_with_its_columns_which_are_matched_by_name():
 )
 def test_uneven_dates_are_refused_by_row(rows, named):
     dates = pd.date_range("2020-01-01", periods=61)[list(rows)]
-    with pytest.raises(EchowellError, match=f"in row {named} follows"):
+    with pytest.raises(EchowellError, match=f"{dates[named]} follows {dates[named - 1]}"):
         fitted(pd.Series(VALUES, dates))
 
 

@@ -264,8 +264,6 @@ def test_a_backtest_gives_each_series_its_error_and_bias():
         scores.loc[["p0", "p1", "total"], ["mae", "wape", "bias"]],
         [[2, 0.25, 0.25], [0, 0, 0], [1, 1 / 54, 1 / 54]],
     )
-    test = fitted(4, list(sales[:, :-4])).backtest(list(sales))
-    assert (test.wape, test.bias) == pytest.approx((1 / 54, 1 / 54))
 
 
 def test_a_backtest_does_not_know_that_a_closure_will_end(random):

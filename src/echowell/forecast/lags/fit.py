@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from echowell.arrays import Booleans, Floats, Integers
+from echowell.arrays import Floats, Integers
 from echowell.core.scaler import Scaler, fit_scaler
 from echowell.errors import EchowellError
 from echowell.forecast.lags.head import DIRECT, QUANTILES, LagHead, Scaling, consensus, margin_scales
@@ -20,9 +20,8 @@ MOST_SERIES, FEWEST_SCREENED = 64, 100
 SCREEN_STEPS, SCREEN_LAGS, SCREEN_UNITS = 1000, 4, 64
 # Its median error must be under this share of the mean error of repeating the best season up to this length.
 PREDICTABLE, LONGEST_SEASON = 0.25, 168
-# A channel is noise if the errors are this share of its spread, and its size changes by this many times the
-# size's spread. It follows events, such as refills, if it runs dead straight in this share of its steps.
-UNEXPLAINED, PERSISTENT, STRAIGHT = 0.85, 1.25, 0.25
+# A channel follows events, such as refills, if it runs dead straight in this share of its steps.
+STRAIGHT = 0.25
 # The most loss that a loop may have, as a share of its rival's: over a few steps, and over a whole run.
 # A rival with a loss under `EXACT` stays, as on steady growth, where a loop would soon meet its bounds.
 FEW_STEPS, CLEAR_GAIN, TIE, COMPARED_RUNS, EXACT = 8, 0.85, 1.1, 64, 0.005
@@ -48,13 +47,13 @@ def fit_lags(
 ) -> tuple[LagHead | None, Floats]:
     """The head of lags, if it was asked for or clearly beats the `rival`; and its share in each channel."""
     shares, asked = np.zeros(observed.values.channels), settings.ask_for_lags
-    if not (found := _deterministic_channels(observed)).any() and not asked:
+    if not (deterministic := _is_deterministic(observed)) and not asked:
         return None, shares
     timeline = filled(observed, rival.seasons if rival else ())
     if timeline.values.steps > MOST_PANEL_STEPS and len(timeline.values) > 1:
         timeline, observed = timeline.tail(MOST_PANEL_STEPS), observed.tail(MOST_PANEL_STEPS)
-    columns = np.flatnonzero(found & np.ptp(timeline.values.values, axis=0).astype(bool) | asked)
-    head, steps, forecasts = fit_head(settings, timeline, observed, columns, found[columns].mean() > 0.5)
+    columns = np.flatnonzero((np.ptp(timeline.values.values, axis=0) > 0) | asked)
+    head, steps, forecasts = fit_head(settings, timeline, observed, columns, deterministic)
     shares[columns] = 1
     if rival and len(chosen := evenly(len(steps), COMPARED_RUNS)):
         timeline, steps, ours = timeline.select(columns), steps[chosen], forecasts[chosen, :FREE_RUN_STEPS]
@@ -67,16 +66,16 @@ def fit_lags(
     return head if asked or shares.any() else None, shares
 
 
-def _deterministic_channels(observed: Timeline) -> Booleans:
-    """All, if the latest values all but fix the next change in most. Failing that, it tries without noise."""
-    batch, found = observed.values, np.zeros(observed.values.channels, bool)
+def _is_deterministic(observed: Timeline) -> bool:
+    """Whether the latest values all but fix the next change, in most channels."""
+    batch = observed.values
     if len(batch) * batch.channels > MOST_SERIES or np.median(batch.lengths) < FEWEST_SCREENED:
-        return found
+        return False
     recent = observed.tail(SCREEN_STEPS)
     steps = np.flatnonzero(recent.values.times >= SCREEN_LAGS)
     steps = steps[np.isfinite(recent.behind(steps, SCREEN_LAGS + 1)).all(axis=(1, 2))]
     if len(steps) < FEWEST_SCREENED - SCREEN_LAGS:
-        return found
+        return False
     recent = recent.with_values(fit_scaler(recent.values.values[steps]).apply(recent.values.values))
     windows, generator = recent.behind(steps, SCREEN_LAGS + 1), np.random.default_rng(0)
     lagged = np.column_stack([windows[:, :-1].reshape(len(steps), -1), np.ones(len(steps))])
@@ -88,12 +87,8 @@ def _deterministic_channels(observed: Timeline) -> Booleans:
     seasonal = abs(np.ma.masked_invalid(repeats).anom(axis=0)).mean(axis=0).min(axis=0).filled(0)
     straight = (np.abs(np.diff(windows, 2, axis=1)) < 1e-12).all(axis=1).mean(axis=0)
     moves = (np.median(np.abs(changes), axis=0) > 0) & (seasonal > 1e-9) & (straight < STRAIGHT)
-    if moves.any() and np.median(np.median(np.abs(errors), axis=0)[moves] / seasonal[moves]) < PREDICTABLE:
-        return ~found
-    persists = np.diff(np.abs(windows), axis=1).std(axis=(0, 1)) <= PERSISTENT * abs(windows).std(axis=(0, 1))
-    if 0 < len(signal := np.flatnonzero(persists | (errors.std(axis=0) < UNEXPLAINED))) < len(found):
-        found[signal] = _deterministic_channels(observed.select(signal))
-    return found
+    shares = np.median(np.abs(errors), axis=0)[moves] / seasonal[moves]
+    return bool(moves.any() and np.median(shares) < PREDICTABLE)
 
 
 def fit_head(

@@ -21,7 +21,7 @@ from scipy.special import softmax
 from echowell.arrays import Floats, Integers
 from echowell.forecast.smoothers import families
 from echowell.forecast.smoothers.families import AVERAGES, TRENDS, Family, counts
-from echowell.forecast.timeline import Shard, Timeline, medians_of
+from echowell.forecast.timeline import Shard, Timeline
 
 LONGEST_SEASON = 100_000
 # A window holds at least this many steps, cycles of the shortest season, and cycles of the longest.
@@ -315,7 +315,7 @@ def _naive(values: Floats, seasons: tuple[int, ...], horizon: int) -> Iterator[F
         yield np.where(counts(values)[:, None] >= period, last_cycle, np.nan)
     period = min(seasons, default=1)
     yield np.nanmean(values[:, -max(period, 4) :], axis=1, keepdims=True)
-    yield medians_of(values[:, -max(3 * period, 8) :])
+    yield np.nanmedian(values[:, -max(3 * period, 8) :], axis=1, keepdims=True)
 
 
 def _scales(values: Floats, period: int) -> Floats:
