@@ -253,7 +253,7 @@ def _curves(found: Forecasts, levels: list[float]) -> list[Curve]:
     for series, channel in islice(product(range(len(histories)), range(channels)), MOST_CURVES):
         values = histories[series][-max(PLOTTED_HORIZONS * horizon, FEWEST_PLOTTED_STEPS) :, channel]
         if layout.axes and layout.axes[layout.axis_of[series]].follows_calendar:
-            values = values[-layout.nexts[series] :]  # A saved model keeps only its latest dates.
+            values = values[-layout.nexts[series] :]  # Older model files hold only the latest dates.
         times = _index(layout, np.full(len(values) + horizon, series), np.arange(-len(values), horizon))
         key = () if layout.container == "one" else layout.key(series)
         words = list(key) if isinstance(key, tuple) else [key]

@@ -102,7 +102,7 @@ def _unusual(values: Floats, seasons: tuple[int, ...]) -> Booleans:
     expected = _expected(values, min(seasons, default=1))
     departures = np.where(np.isfinite(values - expected), values - expected, 0)
     sizes = np.abs(departures)
-    noise = 1.48 * np.ma.median(np.ma.array(sizes, mask=np.isnan(values)), axis=1, keepdims=True).filled(0)
+    noise = 1.48 * np.nanmedian(np.where(np.isnan(values) & (counts > 0), np.nan, sizes), 1, keepdims=True)
     is_far = sizes > np.maximum(DEVIATIONS * noise, OF_LARGEST * sizes.max(axis=1, keepdims=True))
     is_near_one = binary_dilation(is_far, np.ones((1, 3)))
     episodes = np.cumsum(np.diff(is_near_one, prepend=False) & is_near_one, axis=1)
