@@ -127,7 +127,9 @@ def test_lists_are_several_labels(write, make):
 
 
 def test_a_missing_text_is_empty(write):
-    assert read_labelled_texts(write('{"text": "a", "label": 1}\n{"label": 2}\n')).texts == ["a", ""]
+    assert read_labelled_texts(
+        write('```\n{"text": "a", "label": 1}\n{"label": 2}\n```', "data.jsonl")
+    ).texts == ["a", ""]
 
 
 def test_other_ways_to_write_several_labels(write):

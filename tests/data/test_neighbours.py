@@ -89,6 +89,8 @@ def test_a_header_one_name_short(write):
 
 def test_a_header_of_two_rows(write):
     path = write("text,label\nWhat they wrote,What we chose\n" + BODY)
+    with pytest.warns(EchowellWarning, match=r"--header-row both 1 and 2 \(line 2\)"):
+        rows(path)
     assert rows(path, header_row=(1, 2)) == (TEXTS, LABELS)
     path = write("text,text,label\nen,de,gold\nyes,ja,x\n")
     assert rows(path, "text de", header_row=(1, 2)) == (["ja"], ["x"])

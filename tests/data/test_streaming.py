@@ -108,9 +108,9 @@ def test_a_tsv_whose_first_quote_mark_comes_late(write, small_blocks):
     assert read_labelled_texts(write("text\tlabel\n" + "\tL\n".join(texts) + "\tL\n")).texts == texts
 
 
-def test_a_late_key_is_left_out(write, small_blocks):
-    path = write(WRITERS["jsonl"]("a" * 100) + '{"text": "b", "label": "L", "new": 1}')
-    assert read_labelled_texts(path).texts == [*"a" * 100, "b"]
+def test_a_late_key_is_reported(write, small_blocks):
+    with pytest.warns(EchowellWarning, match=r"keys that are not in the first rows .*\(line 101\)"):
+        read_labelled_texts(write(WRITERS["jsonl"]("a" * 100) + '{"text": "b", "label": "L", "new": 1}'))
 
 
 @pytest.mark.parametrize("kind", WRITERS)

@@ -29,6 +29,7 @@ def read_texts(*arguments, **options):
         " Review , SENTIMENT \n" + BODY,
         "Bewertung,Urteil\n" + BODY,
         BODY,
+        "```csv\ntext,label\n" + BODY + "```\n",
         "text;label\nFine, really;pos\nDull;neg\nA joy;pos\nToo long;neg",
         "sep=|\ntext|label\nFine, really|pos\nDull|neg\nA joy|pos\nToo long|neg\n",
         "pos\tFine, really\nneg\tDull\npos\tA joy\nneg\tToo long\n",

@@ -91,6 +91,13 @@ def test_published_figures_stay_only_beside_the_same_problem():
     assert not select(["xor-blind-1000"], {"units": 50})[0].published
 
 
+@pytest.mark.parametrize("changes", [{"length": 50}, {"length": 50, "units": 200}])
+def test_overrides_never_give_two_experiments_one_name(changes):
+    names = [each.name for each in select(["report"], changes)]
+    assert len(set(names)) == len(names) >= 18
+    assert "xor-blind-50" in names
+
+
 def test_twenty_bit_training_keeps_a_moving_window_of_the_wait():
     keep = kept_steps(BY_NAME["memory20-basic-200"], range(500))
     pattern, wait, cue_and_recall = np.split(keep, [10, 209], axis=1)

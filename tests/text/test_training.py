@@ -299,7 +299,11 @@ def test_ids_are_counted_among_the_labels_that_rows_have(small, topics):
         small().fit(texts, [{row} for row in range(256)])
 
 
-def test_a_text_with_mixed_labels_gets_its_commonest():
-    labels = [row >= share * 20 for share in (0.8, 0.3) for row in range(20)]
+@pytest.mark.parametrize("copies", [20, 2000])
+@pytest.mark.parametrize("shares", [[0.75], [0.8, 0.3], [0.7, 0.3] * 5], ids=len)
+def test_identical_texts_get_the_frequencies_of_their_labels(shares, copies):
+    texts = [f"text{number}" for number in range(len(shares))]
+    labels = [row >= share * copies for share in shares for row in range(copies)]
     model = TextClassifier(embedding="hash", reservoir=Reservoir(20), random_state=0)
-    assert model.fit(np.repeat(["text0", "text1"], 20), labels).predict(["text0", "text1"]).tolist() == [0, 1]
+    model.fit(np.repeat(texts, copies), labels)
+    np.testing.assert_allclose(model.predict_proba(texts)[:, 0], shares, atol=0.06)

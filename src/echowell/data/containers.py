@@ -23,7 +23,8 @@ from echowell.runtime.limits import allowed, require_allowed
 MOST_SHEET_ROWS = 2**20
 PARQUET_BUFFER_SIZE = 2**16
 DAMAGED = "is damaged or cut short, so save it again"
-BETWEEN_VALUES = re.compile(r"[\s,]*")
+# With the fence of a Markdown code block.
+BETWEEN_VALUES = re.compile(r"[\s,]*(?:```\w*\s*)?")
 ROWS_WANTED = 'Write an object for each row, such as {"text": "Fine", "label": "pos"}.'
 
 
@@ -152,7 +153,10 @@ def json_tables(blocks: Iterable[Source]) -> Iterator[Table]:
             values = [(values[0][0], row) for row in _unwrapped(values[0][1])]
         rows = [_as_row(block, line, value) for line, value in values]
         if names := names or list(dict.fromkeys(chain.from_iterable(rows))):
-            yield _table_of_objects(block, names, rows, [line for line, _ in values])
+            lines, known = [line for line, _ in values], set(names)
+            late = [line for line, row in zip(lines, rows, strict=True) if row.keys() - known]
+            block.warn("keys that are not in the first rows were left out", late)
+            yield _table_of_objects(block, names, rows, lines)
 
 
 def _json_values(blocks: Iterable[Source]) -> Iterator[tuple[Source, list[tuple[int, Any]]]]:
@@ -202,6 +206,8 @@ def _unwrapped(value: Any) -> list[Any]:
 
 
 def _as_row(block: Source, line: int, value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"text": value}
     if not isinstance(value, dict):
         raise block.error(f"{quote(as_cell(value) or 'null')} is not an object. {ROWS_WANTED}", line)
     if "annotations" in value and isinstance(value.get("data"), dict):

@@ -21,6 +21,7 @@ SAMPLE_ROWS = 100
 FIELD_SIZE_LIMIT = 2**31 - 1
 
 EXCEL_HINT = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\t ]*', re.IGNORECASE)
+CODE_FENCE = re.compile(r"```\w*\s*")
 QUOTED_CELL = re.compile(r' *"(?:[^"]|"")*+"')
 
 
@@ -78,19 +79,24 @@ def sample_rows(lines: Iterable[str], delimiter: str) -> list[list[str]]:
 def stream_rows(blocks: Iterable[Source], delimiter: str) -> Iterator[list[Row]]:
     """For each block, the rows that end in it and hold something."""
     waiting: list[str] = []
-    is_plain = False
+    is_plain = had_quotes = False
     for block in blocks:
         if not waiting and block.text.isspace():
             continue
         lines, first = waiting + block.lines, block.first_line - len(waiting)
-        if first == 1 and EXCEL_HINT.fullmatch(lines[0]):
+        if first == 1 and (EXCEL_HINT.fullmatch(lines[0]) or CODE_FENCE.fullmatch(lines[0])):
             lines[0] = ""
+        if block.is_last and CODE_FENCE.fullmatch(lines[-1]):
+            lines[-1] = ""
         if is_plain or (split := _split_quoted(block, lines, first, delimiter)) is None:
+            if had_quotes and not is_plain:
+                block.warn("quote marks were read as CSV's at first, and as text from here on", [first])
             cells = (list(map(str.strip, line.split(delimiter))) for line in lines)
             is_plain, split = True, (list(map(Row, count(first), cells)), [])
         rows, waiting = split
         if ESCAPE.search("".join(lines)):
             rows = [Row(line, list(map(restored, cells))) for line, cells in rows]
+        had_quotes = had_quotes or any('"' in line for line in lines[: len(lines) - len(waiting)])
         # A lone "" is how CSV writers tell an empty cell from an empty line.
         yield [row for row in rows if any(row.cells) or lines[row.line - first] == '""']
 

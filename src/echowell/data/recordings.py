@@ -18,7 +18,7 @@ from echowell.data import series_columns as columns
 from echowell.data import source as sources
 from echowell.data.cells import array_of, take
 from echowell.data.dates import is_written_date, read_dates
-from echowell.data.delimited import find_delimiter, name_keys, sample_rows
+from echowell.data.delimited import CODE_FENCE, find_delimiter, name_keys, sample_rows
 from echowell.data.examples import Piece
 from echowell.data.numbers import ReadNumbers, is_missing, is_number, read_numbers, units_differ
 from echowell.data.schema import Settings, Step, Type
@@ -74,6 +74,8 @@ def read_steps(given: list[File], options: Settings, labelled: bool, notes: Note
         roles = _announced(columns.recording_roles([*tables.values()], labelled, by_folder), labelled)
         for file in files:
             table = tables.pop(file, None) or read_table(file, options, notes)
+            if not model.channels and (extra := name_keys(*table.names) - name_keys(*roles.table.names)):
+                table.source.warn(f"{quote(min(extra))} is not in the first file, and was left out", [1])
             pieces += _split(table, roles, labelled, is_alone=len(files) == 1)
             advance(1)
     notes.issue()
@@ -274,7 +276,7 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
 def _rows(source: Source, lines: Iterable[str]) -> Iterator[Table]:
     header, first, keys = list[str](), None, name_keys(*source.options.schema.names("value"))
     for number, line in enumerate(map(sources.composed, lines), 1):
-        if not (line := line.strip("\r\n")).strip():
+        if not (line := line.strip("\r\n")).strip() or CODE_FENCE.fullmatch(line):
             continue
         delimiter = first.delimiter if first else find_delimiter(replace(source, text=line), keys)
         cells = [cell.strip() for cell in sample_rows([line], delimiter or ",")[0]]

@@ -13,18 +13,3 @@ from echowell.engine.network import ACTIVATIONS, Network
 from echowell.engine.poolings import POOLINGS
 from echowell.engine.reference import Loop, Noise, Origins, Request
 from echowell.engine.windows import Windows
-
-__all__ = [
-    "ACTIVATIONS",
-    "POOLINGS",
-    "Batch",
-    "Loop",
-    "Network",
-    "Noise",
-    "Origins",
-    "Request",
-    "Windows",
-    "generate",
-    "pool_windows",
-    "run",
-]

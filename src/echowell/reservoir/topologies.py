@@ -21,8 +21,6 @@ from echowell.runtime import limits, progress, threads
 
 # The input gains of blocks run from one over this to this.
 GAIN_SPREAD = 7.0
-# Up to this many, all rows are drawn at once, at a cost that grows with its square.
-FEW_CONNECTIONS = 50
 # The widest vector of any processor holds this many numbers in float32, and half as many in float64.
 LONG_RUN = 64
 # With fewer connections, the blocks would hardly mix.
@@ -47,23 +45,8 @@ def sparse_uniform(generator: Generator, rows: int, columns: int, connections: f
 
 
 def _choose_columns(generator: Generator, columns: int, counts: Integers) -> Integers:
-    """For each row in turn, what `generator.choice(columns, count, replace=False)` gives, sorted.
-
-    For few connections, one call makes the same draws as a call for each row: first Floyd's algorithm,
-    and then a shuffle, which sorting would undo.
-    """
-    most = int(counts.max())
-    if most > FEW_CONNECTIONS:
-        return np.concatenate([np.sort(generator.choice(columns, count, replace=False)) for count in counts])
-    turns, counts = np.arange(most), counts[:, None]
-    used = turns < counts
-    # A draw whose top is 0 takes nothing from the generator.
-    tops, shuffling = np.where(used, columns - counts + turns, 0), np.maximum(counts - 1 - turns, 0)
-    chosen = generator.integers(np.hstack([tops, shuffling]), endpoint=True)[:, :most]
-    for turn in range(1, most):
-        taken = (chosen[:, :turn] == chosen[:, turn, None]).any(axis=1)
-        chosen[taken, turn] = tops[taken, turn]
-    return np.sort(np.where(used, chosen, columns))[used]
+    """For each row in turn, this many different columns, sorted."""
+    return np.concatenate([np.sort(generator.choice(columns, count, replace=False)) for count in counts])
 
 
 def nonzero_radius(matrix: csr_array) -> float:

@@ -147,12 +147,8 @@ def _compressed(rows: Floats) -> Floats:
 def _each_left_out(pooled: Floats, counts: Integers) -> Floats:
     """The mean of the stretches' poolings, and then that mean with each stretch in turn made average."""
     shares = (counts / counts.sum(axis=0)).astype(pooled.dtype)
-    rows = np.empty((1 + len(pooled), *pooled.shape[1:]), pooled.dtype)
-    whole, others = np.einsum("s...,s...->...", pooled, shares, out=rows[0]), rows[1:]
-    np.subtract(whole, pooled, out=others)
-    others *= shares
-    others += whole
-    return rows
+    whole = (pooled * shares).sum(axis=0, keepdims=True)
+    return np.concatenate([whole, whole + (whole - pooled) * shares])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 
 from echowell import metrics
 from echowell.arrays import Array, Floats
@@ -20,7 +22,7 @@ from echowell.core.targets import ScoreRange, as_classes, meaning
 from echowell.errors import EchowellError, warn
 from echowell.readout import held_out
 from echowell.readout.accumulators import GramAccumulator
-from echowell.readout.calibration import CrossEntropy
+from echowell.readout.calibration import LOG_SHARPNESS_RANGE, CrossEntropy
 from echowell.readout.linear import Linear
 from echowell.readout.row_summary import Summary
 from echowell.readout.voting import Loss, SquaredError, influences, vote
@@ -39,6 +41,8 @@ RARITY_POWER = 0.2
 STRETCH_ROWS = 10
 # In a class's mean, its name counts as this many rows.
 NAME_ROWS = 5.0
+# With this many rows for each distinct text, probabilities may be calibrated on the copies.
+LEAST_COPIES = 2
 # What parts the words of a label's name, as in late_delivery or lostCard.
 BETWEEN_WORDS = re.compile(r"[_\-:./|]+|(?<=[a-z])(?=[A-Z])")
 JOINTS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
@@ -91,7 +95,8 @@ def solve(
     is_described = np.array([label in (descriptions or ()) for label in classes.tolist()])
     shift = shift + (is_described & ~split.whole.seen) * shares[0] / max(1, split.whole.seen.sum())
     linear, voted_ngrams, ngram_share = _summed(heads, shares, gains, recentring + shift)
-    return TextModel(features, linear, ridge, outputs, voted_ngrams, ngram_share)
+    model = TextModel(features, linear, ridge, outputs, voted_ngrams, ngram_share)
+    return _calibrated_on_copies(model, split.whole) if split.included else model
 
 
 def solve_scores(
@@ -194,6 +199,37 @@ def _novelty_fit(features: TextFeatures, split: Split) -> Callable[[Floats], Nov
     unscaled = View(columns, np.zeros(len(columns)), np.ones(len(columns)), 0.0)
     view = unscaled if features.direct else standardised_view(columns, learnt)
     return partial(fit_novelty, view, learnt, others)
+
+
+def _calibrated_on_copies(model: TextModel, summary: Summary) -> TextModel:
+    """Recalibrate a model that did no better than a guess, if its texts repeat with mixed single labels.
+
+    A text is held out with all its copies, so among a few texts the held-out scores say nothing about
+    probabilities. Each text's probabilities should then be its labels' frequencies.
+    """
+    sample, classes = summary.sample, model.classes
+    is_mixed = ((sample.targets > 1e-6) & (sample.targets < 1 - 1e-6)).any()
+    if classes.multilabel or summary.statistics or summary.rows < LEAST_COPIES * len(sample) or not is_mixed:
+        return model
+    shares = sample.weights / sample.weights.sum()
+    commonest = metrics.decide((shares @ sample.targets)[None], multilabel=False)
+    if (classes.held_out_accuracy or 0) > metrics.accuracy(sample.targets, commonest, shares) + 1e-6:
+        return model
+
+    # One more row is imagined, with every label alike, so that no probability is 0.
+    targets = (summary.rows * sample.targets + 1 / len(classes.labels)) / (summary.rows + 1)
+    scores = model.linear(sample.features)
+    if model.ngrams and sample.ngrams is not None:
+        scores = scores + model.ngrams.scores(sample.ngrams)
+    usual, centre = np.log(shares @ targets), shares @ scores
+
+    def loss(log_sharpness: float) -> float:
+        logs = log_softmax(usual + np.exp(log_sharpness) * (scores - centre), axis=1)
+        return float(-shares @ (targets * logs).sum(axis=1))
+
+    sharpness = float(np.exp(minimize_scalar(loss, bounds=LOG_SHARPNESS_RANGE).x)) if len(sample) > 1 else 1.0
+    linear = replace(model.linear, intercept=model.linear.intercept + usual / sharpness - centre)
+    return replace(model, linear=linear, outputs=replace(classes, sharpness=sharpness))
 
 
 def respelt(descriptions: Descriptions, labels: Sequence[Any]) -> Descriptions:

@@ -214,7 +214,11 @@ def _as_found(source: Source, rows: list[Row], names: Collection[str]) -> Layout
     start = next(full, 0) if named is None else named
     top, *below = rows[start:]
     has_header = named is not None
-    if not has_header and below and not _recurs(top, below):
+    folded = [Row(line, list(map(str.casefold, cells))) for line, cells in below]
+    if has_header and len(below) >= LEAST_ROWS_TO_JUDGE and _stands_out(folded[0], folded[2:]):
+        fix = f"give --header-row both {top.line} and {below[0].line}"
+        source.warn(f"a row was read as data; if it is part of the header, {fix}", [below[0].line])
+    elif not has_header and below and not _recurs(top, below):
         has_header = len(top.cells) > 1 and _reads_as_names(top.cells)
         shown, role = ", ".join(map(quote, top.cells)), "the header" if has_header else "data"
         source.warn(f"{shown} was read as {role}; --header-row settles it", [top.line])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echowell import checks
-from echowell.arrays import Floats, Integers
+from echowell.arrays import NONE, Floats, Integers
 from echowell.engine.batch import Batch
 from echowell.engine.cpu.kernel import FEED, LENGTH, ROW, RUNNING, SEQUENCE, START, Feed, Sink, advance
 from echowell.engine.cpu.layout import Memory, Weights, full_lanes, plain
@@ -25,7 +25,7 @@ CACHED_BYTES = 2**19
 THREADED_SIZE = 2**17
 # Up to this many channels, multiplying by the input weights inside the kernel beats BLAS.
 NARROW_CHANNELS = 32
-# The table holds the drives of the commonest tokens that fit in this.
+# The most that a table of the drives of distinct tokens may take.
 TABLE_BYTES = 2**28
 # Units times lanes times steps in a chunk. It bounds the drives in memory and the wait after Ctrl-C.
 CHUNK_SIZE = 2**22
@@ -75,29 +75,23 @@ def run_in_groups(network: Network, lengths: Integers, work: Work, size: int, *,
 class Feeder:
     """Supplies the drive W_in u.
 
-    The kernel multiplies narrow inputs as it goes. BLAS multiplies wide inputs: once, into a table, for rows
-    that several steps share, and otherwise chunk by chunk.
+    The kernel multiplies narrow inputs as it goes. BLAS multiplies wide inputs: each distinct row once, into
+    a table, or else chunk by chunk if that table would be too large or noise must be added.
     """
 
     def __init__(self, network: Network, batch: Batch, noise: Noise | None) -> None:
         self.network, self.batch, self.noise = network, batch, noise
         self.narrow = noise is None and batch.channels <= NARROW_CHANNELS
-        # Whether the table serves every step. If not, `rows` is -1 for the others.
-        self.complete = noise is None
-        nothing = np.empty((0, network.units), network.dtype)
-        rows: Integers = np.empty(0, np.int64)
+        self.whole: Feed | None = None
         if self.narrow:
             table = plain(checks.narrowed("the inputs", batch.values, network.dtype), network.dtype)
-            rows = rows if batch.ids is None else plain(batch.ids, np.int64)
+            self.whole = Feed(table, plain(NONE if batch.ids is None else batch.ids, np.int64))
         elif noise is None and batch.ids is not None:
-            most = TABLE_BYTES // nothing.itemsize // network.units
-            tokens, rows = _commonest(batch.ids, len(batch.values), most)
-            table, self.complete = self._drives(batch.values[tokens]), bool(rows.min() >= 0)
+            tokens, rows = np.unique(batch.ids, return_inverse=True)
+            if len(tokens) * network.units * network.dtype.itemsize <= TABLE_BYTES:
+                self.whole = Feed(self._drives(batch.values[tokens]), plain(rows, np.int64))
         elif noise is None and batch.steps * network.units <= CHUNK_SIZE:
-            table = self._drives(batch.values)
-        else:
-            table, self.complete = nothing, False
-        self.feed = Feed(table, nothing, rows)
+            self.whole = Feed(self._drives(batch.values), plain(NONE, np.int64))
 
     def chunks(self, plan: Integers) -> Iterator[tuple[Feed, int, int]]:
         """A group's feed for each chunk, with its start and stop. It sets the plan's `FEED` row."""
@@ -107,40 +101,22 @@ class Feeder:
         plan[FEED] = plan[START]
         for begin in range(0, longest, stride):
             end = min(begin + stride, longest)
-            yield self.feed if self.complete else self._fresh(plan, begin, end, draws), begin, end
+            yield self.whole or self._fresh(plan, begin, end, draws), begin, end
 
     def _fresh(self, plan: Integers, begin: int, end: int, draws: Sequence[Callable[[int], Floats]]) -> Feed:
         counts = np.clip(plan[LENGTH] - begin, 0, end - begin)
         firsts = np.cumsum(counts) - counts
         plan[FEED] = firsts - begin
         steps = np.repeat(plan[START] - plan[FEED], counts) + np.arange(counts.sum())
-        rows = self.feed.rows[steps] if len(self.feed.rows) else np.full(len(steps), -1)
-        missing = np.flatnonzero(rows < 0)
-        rows[missing] = ~np.arange(len(missing))
-        fresh = self._drives(self.batch.values[self.batch.rows(steps[missing])])
+        drives = self._drives(self.batch.values[self.batch.rows(steps)])
         for draw, first, count in zip(draws, firsts, counts, strict=False):
-            fresh[first : first + count] += draw(count)
-        return Feed(self.feed.table, fresh, rows)
+            drives[first : first + count] += draw(count)
+        return Feed(drives, plain(NONE, np.int64))
 
     def _drives(self, inputs: Floats) -> Floats:
         inputs = checks.narrowed("the inputs", inputs, self.network.dtype)
         with np.errstate(over="ignore", invalid="ignore"):  # An overflow is reported once, by `engine.run`.
             return plain(inputs @ self.network.input_weights.T, self.network.dtype)
-
-
-def _commonest(ids: Integers, vocabulary: int, most: int) -> tuple[Integers, Integers]:
-    """The `most` commonest ids, and for each step the place of its id among them, or -1."""
-    if vocabulary > len(ids):
-        tokens, ids = np.unique(ids, return_inverse=True)
-    else:
-        tokens = np.arange(vocabulary)
-    counts = np.bincount(ids.astype(np.int64, copy=False))
-    chosen = np.flatnonzero(counts)
-    if len(chosen) > most:
-        chosen = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts > 1))]
-    places = np.full(len(counts), -1)
-    places[chosen] = np.arange(len(chosen))
-    return tokens[chosen], places[ids]
 
 
 def run_uncut(network: Network, batch: Batch, request: Request) -> Result:

@@ -39,9 +39,8 @@ class Feed(NamedTuple):
     """The inputs u, or the drives W_in u if the weights have no input channels."""
 
     table: Floats
-    fresh: Floats
     rows: Integers
-    """Each step's row of `table`, or the complement of its row of `fresh`. If empty, step i has row i."""
+    """Each step's row of `table`. If empty, step i has row i."""
 
 
 class Sink(NamedTuple):
@@ -83,7 +82,7 @@ def advance(
             for channel in range(channels):
                 memory.inputs[channel, lane] = item(feed.table, row * channels + channel)
         if channels == 0:
-            _bring_in(weights.layers, feed, rows, memory.drive, memory.tile)
+            _bring_in(weights.layers, feed.table, rows, memory.drive, memory.tile)
         step(weights, memory, sink.pool_slots)
 
         for lane in range(lanes):
@@ -220,25 +219,23 @@ def read_out(readout: Floats, features: Floats, outputs: Floats) -> None:
 
 
 @part
-def _bring_in(layers: Integers, feed: Feed, rows: Integers, drive: Floats, tile: Floats) -> None:
-    """Copy `table[rows[i]]` to lane i of `drive`, or `fresh[~rows[i]]` if the row is negative."""
-    table, fresh, lanes, units = feed.table, feed.fresh, drive.shape[1], feed.table.shape[1]
+def _bring_in(layers: Integers, table: Floats, rows: Integers, drive: Floats, tile: Floats) -> None:
+    """Copy `table[rows[i]]` to lane i of `drive`."""
+    lanes, units = drive.shape[1], table.shape[1]
     tiled = units - units % width(drive) if lanes > 1 else 0
     for square in range(tiled // width(drive)):
         unit = square * width(drive)
         for lane in range(lanes):
-            row = item(rows, lane)
-            source, at = table if row >= 0 else fresh, max(row, ~row) * units + unit
-            simd.prefetch(source, at + AHEAD * lanes)
-            store(tile, lane * lanes, load(source, at))
+            at = item(rows, lane) * units + unit
+            simd.prefetch(table, at + AHEAD * lanes)
+            store(tile, lane * lanes, load(table, at))
         simd.transpose(tile, 0, drive, unit * lanes)
     for lane in range(lanes):
-        row = item(rows, lane)
-        source, start = table if row >= 0 else fresh, max(row, ~row) * units
+        start = item(rows, lane) * units
         for layer in range(len(layers)):
             first, shift = layers[layer, 0], layers[layer, 2] - layers[layer, 0]
             for unit in range(max(first, tiled), first + layers[layer, 1]):
-                put(drive, (unit + shift) * lanes + lane, item(source, start + unit))
+                put(drive, (unit + shift) * lanes + lane, item(table, start + unit))
 
 
 @part

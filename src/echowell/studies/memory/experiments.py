@@ -205,7 +205,13 @@ BY_NAME = {experiment.name: experiment for group in GROUPS.values() for experime
 
 def select(names: Sequence[str], changes: dict[str, Any]) -> list[Experiment]:
     """The named experiments and groups, each once, with these settings changed."""
-    return list(dict.fromkeys(_changed(each, changes) for name in names for each in _find(name)))
+    originals = {_changed(each, changes): each for name in names for each in _find(name)}
+    # Experiments that only their lengths told apart would now share a name, and so a figure.
+    uses = [changed.name for changed in originals]
+    return [
+        replace(changed, variant=f"from{original.length}") if uses.count(changed.name) > 1 else changed
+        for changed, original in originals.items()
+    ]
 
 
 def _find(name: str) -> tuple[Experiment, ...]:

@@ -26,7 +26,6 @@ AXIS_LABELS = {"accuracy": "test accuracy", "seconds": "seconds of training", "e
 TIMES_NOTE = "The slides' times are from one NVIDIA V100 and leave out tokenising; ours are from this run."
 LSTM_NOTE = "Our Bi-LSTM pays for one encoder pass, as the ESNs do. The slides give no baseline's epochs."
 PLOT_NOTE = "How far the input weights change the cosine distances of tokens. The slides give only a plot."
-SETTINGS = ("leak_rate", "spectral_radius", "input_scaling", "bias_scaling", "ridge")
 
 
 class Table(NamedTuple):
@@ -58,11 +57,6 @@ def tables(plan: Plan, study: Record) -> list[Table]:
         ),
         _by_dataset(f"Training time over ESN-{units}'s", ratios, _ratio, TIMES_NOTE, LSTM_NOTE),
         _by_dataset("Distortion, as a mean squared error", study["distortion"], _distortion, PLOT_NOTE),
-        Table(
-            "Settings chosen on validation data",
-            ["Model", "Leak", "Radius", "Input", "Bias", "Ridge", "Validation accuracy"],
-            [_settings(each) for each in results if each["model"] not in BASELINES],
-        ),
     ]
     return [table for table in made if table.rows]
 
@@ -117,12 +111,6 @@ def _ratio(result: Record) -> str:
 
 def _distortion(result: Record) -> str:
     return f"{result['error']:.2e}" + ("" if result["error_sd"] is None else f" ± {result['error_sd']:.1e}")
-
-
-def _settings(result: Record) -> list[str]:
-    cells = [f"{result['settings'][name]:.3g}" if name in result["settings"] else "" for name in SETTINGS]
-    name = f"{TITLES[result['dataset']]}, {_name(result)}"
-    return [name, *cells, f"{100 * result['validation_accuracy']:.2f}"]
 
 
 def save_figures(plan: Plan, study: Record) -> None:
