@@ -6,7 +6,7 @@ DATA ?= $(SETS)/series
 TEXTS ?= $(SETS)/text
 TREC ?= $(TEXTS)/trec
 
-.PHONY: demo test test-lowest lint docs pictures gpu qemu
+.PHONY: demo test test-quick test-lowest lint docs pictures gpu qemu
 .PHONY: bench bench-classify bench-series bench-panels bench-forecasts bench-text bench-few bench-labelling bench-scaling bench-deploying bench-export bench-features
 
 demo: $(VENV)/.installed
@@ -14,6 +14,9 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile
+
+test-quick: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile -m 'not slow'
 
 # On the lower bounds in pyproject.toml, without PyTorch. Old matplotlib calls pyparsing by its old names.
 test-lowest: .venv-lowest/.installed

@@ -23,6 +23,7 @@ def test_a_strong_drive_tames_a_chaotic_reservoir():
     assert strong < 0 < weak
 
 
+@pytest.mark.slow
 def test_a_loop_that_has_learnt_lorenz_has_its_exponents():
     series = lorenz(5000, random_state=0)
     model = ESNRegressor(reservoir=Reservoir(200), random_state=0).fit(series[:-1], series[1:])

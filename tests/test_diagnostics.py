@@ -70,6 +70,7 @@ def test_mistakes(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_a_result_that_the_release_pickled_opens_in_a_new_process():
     result = memory_capacity(Reservoir(3, random_state=0), delays=2, steps=50)
     released = pickle.dumps(result, protocol=0).replace(b"diagnostics\n", b"diagnostics.memory\n")

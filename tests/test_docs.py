@@ -35,6 +35,7 @@ def anchors(page):
 
 @pytest.mark.filterwarnings("ignore:with no rows to learn from")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
+@pytest.mark.slow
 def test_the_examples_run(page, tmp_path, monkeypatch, request, cli):
     if page.name in ("README.md", "tickets.md"):
         request.getfixturevalue("minilm")
@@ -51,6 +52,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request, cli):
 @pytest.mark.parametrize(
     "page", ["README.md", "docs/guides/text.md", "docs/guides/scaling.md", "docs/guides/labelling.md"]
 )
+@pytest.mark.slow
 def test_the_commands_run(page, cli, minilm):
     shutil.copytree(ROOT / "examples", "examples")
     Path("wrong.csv").write_text("".join(Path("examples/tickets.csv").read_text().splitlines(True)[:3]))

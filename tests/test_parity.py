@@ -264,6 +264,7 @@ def cells(text):
 
 
 @pytest.mark.parametrize(("model", "name"), ANSWERED)
+@pytest.mark.slow
 def test_python(doors, model, name, file):
     door, frame = doors(model), new_table(model, name)
     expected = door.column(answer := door.model.answer(file))
@@ -279,6 +280,7 @@ def test_python(doors, model, name, file):
 
 
 @pytest.mark.parametrize(("model", "name"), ANSWERED)
+@pytest.mark.slow
 def test_the_command_line_and_http(doors, model, name, file, cli):
     door = doors(model)
     answer, printed = door.model.answer(file, **door.options), cli(*door.command(file)).out
@@ -289,6 +291,7 @@ def test_the_command_line_and_http(doors, model, name, file, cli):
 
 
 @pytest.mark.parametrize(("model", "name"), ANSWERED)
+@pytest.mark.slow
 def test_standard_input(doors, model, name, file, cli):
     door = doors(model)
     whole = [cli(*door.command(data), "--json", stdin=file.read_bytes()).out for data in ("-", file)]
@@ -309,6 +312,7 @@ def test_standard_input(doors, model, name, file, cli):
 
 
 @pytest.mark.parametrize(("model", "name"), ANSWERED)
+@pytest.mark.slow
 def test_the_page(doors, visit, model, name, file, cli):
     door = doors(model)
     header, *rows = cells(cli(*door.command(file)).out)
@@ -321,6 +325,7 @@ def test_the_page(doors, visit, model, name, file, cli):
 
 
 @pytest.mark.parametrize(("model", "name"), [(model, "semicolons.csv") for model in MODELS])
+@pytest.mark.slow
 def test_without_options_and_as_a_download(doors, visit, model, file, cli):
     door = doors(model)
     printed = cli(*(word for word in door.command(file) if word != "--keep-columns")).out
@@ -332,6 +337,7 @@ def test_without_options_and_as_a_download(doors, visit, model, file, cli):
 
 
 @pytest.mark.parametrize(("model", "name"), REFUSED)
+@pytest.mark.slow
 def test_every_door_refuses(doors, visit, model, name, file, cli):
     door, messages = doors(model), []
     for data in file, new_table(model, name):

@@ -169,6 +169,7 @@ def test_python_reads_the_column_that_was_trained_on(cli):
 
 
 @pytest.mark.parametrize("words", [(False, True), ("no", "yes"), ("FALSE", "TRUE"), (0, 1)])
+@pytest.mark.slow
 def test_truth_values_mean_the_same_in_every_spelling(cli, words):
     frame = tickets().assign(label=lambda own: np.where(own.vip, "urgent", "normal"))
     cli(f"train --text-column text --feature-column vip {HASHED} -o model", saved(frame))

@@ -108,6 +108,7 @@ QUICK = "forecast --horizon 3 --units 10 --mode direct"
         ("monthly.csv", "value", "2024-06", 226),
     ],
 )
+@pytest.mark.slow
 def test_downloads_are_forecast_from_their_next_date(cli, name, column, date, value):
     result = cli(f"{QUICK} --json", FILES / name).json
     assert result["dates"][0] == date

@@ -43,6 +43,7 @@ def predicted(model, data, *flags):
 
 
 @pytest.mark.parametrize("embedding", ["hash", "auto"])
+@pytest.mark.slow
 def test_texts(embedding, request, tmp_path):
     if embedding == "auto":
         request.getfixturevalue("minilm")
@@ -106,6 +107,7 @@ def fitted(kind):
     ],
 )
 @pytest.mark.filterwarnings("ignore::echowell.EchowellWarning")
+@pytest.mark.slow
 def test_no_kind_of_saved_model_needs_scikit_learn(kind, commands, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (model := fitted(kind)).save("model.esn")

@@ -71,6 +71,7 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize(("command", "message"), MISTAKES.items(), ids=MISTAKES)
+@pytest.mark.slow
 def test_one_message_and_no_file_touched(cli, command, message):
     shutil.copytree(MODELS, ".", dirs_exist_ok=True)
     shutil.copy(MODELS / "sequence_classifier.esn", "old.esn")
@@ -101,6 +102,7 @@ def test_a_bad_flag_is_named(cli, command, flag):
 
 
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.esn")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_info_describes_every_kind_of_model(cli, path):
     facts = cli("info --json", path).json
     assert "auto" not in facts.values()

@@ -65,6 +65,7 @@ def test_no_standard_error_keeps_messages_out_of_the_results(cli, monkeypatch):
 
 
 @posix
+@pytest.mark.slow
 def test_sigterm_leaves_the_old_file_and_no_other():
     Path("out").mkdir()
     Path("out/labels.csv").write_text("old")

@@ -34,6 +34,7 @@ def long(seeds):
     return pd.concat(parts)
 
 
+@pytest.mark.slow
 def test_a_folder_of_classes_is_learnt_and_channels_are_matched_by_name(cli):
     folder("train", range(8))
     folder(

@@ -121,6 +121,7 @@ def test_a_private_file_is_private_while_it_is_replaced(tmp_path):
 
 @posix
 @pytest.mark.parametrize(("handler", "status"), [("SIG_DFL", -1), ("SIG_IGN", 0)])
+@pytest.mark.slow
 def test_a_hangup_leaves_no_temporary_file_and_nohup_still_works(files, handler, status):
     code = (
         f"import os, signal; signal.signal(signal.SIGHUP, signal.{handler});"

@@ -112,12 +112,14 @@ def test_warnings_and_progress_stay_out_of_the_results(cli):
     assert "Reading 13 texts" in run.err
 
 
+@pytest.mark.slow
 def test_a_new_process_predicts_the_same_and_writes_utf8_to_any_pipe(trained):
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     out = in_new_process("predict", "model.esn", "-", input=table(), env=environment)
     assert out.splitlines() == LABELS
 
 
+@pytest.mark.slow
 def test_trec_fine_labels(cli, shared_data):
     train, test = (shared_data / "text" / "trec" / name for name in ("train_5500.label", "TREC_10.label"))
     cli(f"train -o model.esn --label-column fine {SMALL}", train)
@@ -126,6 +128,7 @@ def test_trec_fine_labels(cli, shared_data):
     assert set(cli("evaluate model.esn --json", test).json["per_class"]) <= set(classes)
 
 
+@pytest.mark.slow
 def test_trec_reaches_93_percent_with_the_defaults(cli, shared_data, minilm):
     train, test = (shared_data / "text" / "trec" / name for name in ("train_5500.label", "TREC_10.label"))
     result = cli("train -o trec.esn --json", train, "--test", test).json

@@ -94,6 +94,7 @@ def read_every_way(path):
 @pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
 @quick
 @given(EDITS, st.sampled_from([8, 1000]))
+@pytest.mark.slow
 def test_damaged_files(write, monkeypatch, sample, edits, block_size):
     monkeypatch.setattr("echowell.data.source.BLOCK_SIZE", block_size)
     read_every_way(write(damaged(sample, edits)))

@@ -131,6 +131,7 @@ def test_labels_that_may_mean_something_else_are_refused(cells, setting):
     assert len(set(labels(content, literal="labels"))) == len(set(cells))
 
 
+@pytest.mark.slow
 def test_too_many_labels_are_refused_before_the_rest_is_read():
     examples = Data(table("text,label", [(f"text {row}", f"c{row}") for row in range(30_000)])).read(
         "TextClassifier"

@@ -272,6 +272,7 @@ def test_a_tsf_file_is_a_panel(write, frequency, step):
         ("occupancy/datatest.txt.gz", (2665, 6), "every minute", "2015-02-04 10:44"),
     ],
 )
+@pytest.mark.slow
 def test_public_files(shared_data, name, shape, frequency, date):
     series = read_series(shared_data / "series" / name)
     assert (series.values.shape, series.calendar.name) == (shape, frequency)
@@ -312,6 +313,7 @@ def test_a_slip_in_dates_of_digits_does_not_make_them_values(read):
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 @pytest.mark.parametrize("odd", ["007", "a, b", 'a "b"', "a\nb", "'=a"])
+@pytest.mark.slow
 def test_the_middle_of_a_long_file_keeps_its_ids_and_its_codes(write, quoting, odd):
     dates = pd.date_range("2020-01-01", periods=600)
     rows = [[name, date, 1.5 + date.day] for name in ("x", "y", odd, "z") for date in dates]

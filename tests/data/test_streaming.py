@@ -51,6 +51,7 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("kind", ["csv", "tsv", "jsonl", "json"])
 @quick
 @given(st.lists(st.text('ab ,;"\n]{é', max_size=12).map(str.strip), min_size=1), st.integers(40, 90))
+@pytest.mark.slow
 def test_any_size_of_block_gives_the_rows_that_were_written(write, monkeypatch, kind, texts, size):
     monkeypatch.setattr("echowell.data.source.BLOCK_SIZE", size)
     texts = ["first", *texts]
@@ -58,6 +59,7 @@ def test_any_size_of_block_gives_the_rows_that_were_written(write, monkeypatch, 
 
 
 @pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(write, small_blocks, kind):
     peaks = []
     for rows in 2000, 8000:

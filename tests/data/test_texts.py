@@ -164,6 +164,7 @@ def test_plain_text_that_looks_like_a_table(write):
         assert read_texts(path) == ["Dull\tneg", "Too long\tneg"]
 
 
+@pytest.mark.slow
 def test_public_trec_and_sst2(shared_data):
     trec = shared_data / "text/trec/train_5500.label"
     assert Counter(read_labelled_texts(trec).labels)["ABBR"] == 86
@@ -173,6 +174,7 @@ def test_public_trec_and_sst2(shared_data):
 
 
 @pytest.mark.parametrize("name", ["imdb/test.csv.gz", "ag_news/test.csv.gz"])
+@pytest.mark.slow
 def test_public_csv_files_match_the_csv_module(shared_data, name):
     with gzip.open(shared_data / "text" / name, "rt", encoding="utf-8", newline="") as stream:
         rows = list(csv.DictReader(stream))

@@ -45,6 +45,7 @@ def run(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_compiled_code_is_reused_until_any_file_of_the_kernel_changes(kernel_folder, run):
     assert "data saved" in run()[0]
     log, value = run()
@@ -57,6 +58,7 @@ def test_compiled_code_is_reused_until_any_file_of_the_kernel_changes(kernel_fol
     assert run()[1] == math.tanh(0.5)
 
 
+@pytest.mark.slow
 def test_the_kernel_runs_where_no_cache_can_be_written(kernel_folder, run, tmp_path):
     (kernel_folder / "__pycache__").touch()
     log, value = run()

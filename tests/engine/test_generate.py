@@ -28,6 +28,7 @@ def make_loop(runs, lags, outputs, known, products):
     ("runs", "dtype", "tolerance"), [(2, np.float64, 1e-12), (37, np.float64, 1e-12), (37, np.float32, 1e-5)]
 )
 @pytest.mark.parametrize("shape", [(1, 1, 0, 0), (3, 2, 2, 5)], ids=["plain", "lags, inputs and products"])
+@pytest.mark.slow
 def test_the_loop_matches_the_reference(make_network, monkeypatch, shape, runs, dtype, tolerance):
     monkeypatch.setattr(closed_loop, "CHUNK_SIZE", 300 * runs)
     network = make_network(CHANNELS, dtype, (30, 7), ("tanh", "relu"))

@@ -145,7 +145,7 @@ def test_supplied_runs_never_reach_past_the_state(make_network, kind, sizes, dty
 
 @pytest.mark.parametrize("table_rows", [0, 4, 1000])
 @pytest.mark.parametrize("vocabulary", [11, 30_000])
-def test_the_commonest_tokens_are_multiplied_once(make_network, monkeypatch, vocabulary, table_rows):
+def test_tokens_are_multiplied_once_if_their_table_fits(make_network, monkeypatch, vocabulary, table_rows):
     network, batch = make_network(40), make_batch(40, vocabulary)
     batch = replace(batch, ids=np.minimum(np.random.default_rng(0).geometric(0.4, batch.steps), 10))
     monkeypatch.setattr(groups, "TABLE_BYTES", table_rows * network.units * 8)
@@ -154,7 +154,7 @@ def test_the_commonest_tokens_are_multiplied_once(make_network, monkeypatch, voc
         groups.Feeder, "_drives", lambda self, rows: multiplied.append(len(rows)) or drives(self, rows)
     )
     assert_matches_reference(network, batch, everything(network, batch))
-    assert sum(multiplied) == min(table_rows, 10) + (batch.ids > table_rows).sum()
+    assert sum(multiplied) == (10 if table_rows >= 10 else batch.steps)
 
 
 @pytest.mark.skipif(not X86, reason="only x86 slows down on denormals")

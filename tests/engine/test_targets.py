@@ -43,6 +43,7 @@ print(VECTOR_BYTES)
     [("", 64, "float64", 1e-12), ("+avx,+avx2,+fma", 128, "float32", 1e-5)],
     ids=["generic", "AVX2"],
 )
+@pytest.mark.slow
 def test_the_kernel_matches_the_reference(features, vector_bytes, dtype, tolerance):
     if features and not (X86 and "+avx2" in get_host_cpu_features()):
         pytest.skip("this CPU cannot run AVX2")
@@ -71,6 +72,7 @@ for dtype in "float32", "float64":
 """
 
 
+@pytest.mark.slow
 def test_a_denormal_state_is_not_positive_where_it_is_not_flushed(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", UNFLUSHED], env=environment, capture_output=True, text=True)
@@ -105,6 +107,7 @@ for function in (each for each in compiled if each.targetoptions.get("nogil")):
 
 
 @pytest.mark.skipif(not X86, reason="on ARM every other test runs the real thing")
+@pytest.mark.slow
 def test_the_kernels_compile_to_vector_code_for_arm(tmp_path):
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(

@@ -111,6 +111,7 @@ def test_a_constant_channel_is_quiet_until_it_moves():
     assert not AnomalyDetector().fit(np.ones(200)).predict(np.ones(50)).any()
 
 
+@pytest.mark.slow
 def test_many_series_with_gaps_can_be_learnt_from():
     runs = [machine(400, seed).to_numpy(copy=True) for seed in range(5)]
     runs[0][50:55, 2] = runs[1][:, 3] = np.nan

@@ -67,6 +67,7 @@ def test_a_classifier_gives_what_its_stream_gives(reservoir, tmp_path):
 
 
 @pytest.mark.parametrize(("steps", "channels"), [(900, 3), (60, 3), (300, 1)])
+@pytest.mark.slow
 def test_a_detector_gives_what_its_stream_gives(steps, channels, tmp_path):
     build(model := fitted(AnomalyDetector, X[:steps, -channels:]), tmp_path)
     found, expected = outputs(tmp_path, LATER[:, -channels:]), model.stream().assess(LATER[:, -channels:])
@@ -74,6 +75,7 @@ def test_a_detector_gives_what_its_stream_gives(steps, channels, tmp_path):
     assert_sizes_are_stated(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_detector_knows_the_week_and_leaps_in_time(tmp_path):
     times = pd.date_range("2024-01-01", periods=1500, freq="h")
     values = (
@@ -99,6 +101,7 @@ def test_wild_readings_leave_the_state_usable(tmp_path):
 
 
 @pytest.mark.parametrize("compiler", [("gcc", "-std=c99"), ("g++", "-std=c++11", "-xc++")])
+@pytest.mark.slow
 def test_models_with_odd_names_share_a_program(compiler, tmp_path):
     if not shutil.which(compiler[0]):
         pytest.skip("g++ is not installed")
@@ -135,6 +138,7 @@ def test_what_cannot_be_exported_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("noise", [0.1, 0])
+@pytest.mark.slow
 def test_small_models_of_eight_channels_fit_a_small_chip(noise, tmp_path):
     """Four weeks of quarter hours give a detector all its heads."""
     times, random = pd.date_range("2024-01-01", periods=2688, freq="15min"), np.random.default_rng(0)

@@ -42,6 +42,7 @@ def metadata(path):
 
 @pytest.mark.parametrize("route", ["as it is", "saved again", "pickled"])
 @pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("*.esn")))
+@pytest.mark.slow
 def test_a_model_from_an_earlier_version_predicts_the_same(name, route, request, monkeypatch, tmp_path):
     monkeypatch.chdir(MODELS)  # For the file of word vectors.
     model, record = load(MODELS / f"{name}.esn"), json.loads((MODELS / f"{name}.json").read_text())
@@ -100,6 +101,7 @@ def modules_loaded_by(code, pattern):
     return [name for name in loaded if re.match(pattern, name)]
 
 
+@pytest.mark.slow
 def test_importing_the_models_loads_no_fitting_code():
     source = Path(echowell.__file__).parents[1]
     models = [".".join(path.relative_to(source).with_suffix("").parts) for path in source.rglob("model.py")]
@@ -116,6 +118,7 @@ def test_importing_the_models_loads_no_fitting_code():
         ("anomaly_detector", "signals"),
     ],
 )
+@pytest.mark.slow
 def test_opening_a_model_to_predict_loads_only_its_own_job(name, job):
     code = f"from echowell import Predictor; Predictor({str(MODELS / f'{name}.esn')!r})"
     others = "|".join({"text", "forecast", "signals", "sequences"} - {job})

@@ -12,6 +12,7 @@ TASK = MemoryTask("memory5", 200)
 INPUTS, TARGETS = TASK.generate(32, random_state=0)
 
 
+@pytest.mark.slow
 def test_a_distant_pattern_is_recalled_whatever_the_units_and_the_channels(tmp_path):
     noise = np.random.default_rng(0)
     inputs = [np.c_[noise.normal(size=len(each)), 5 - 300 * each[:, ::-1]] for each in INPUTS]
@@ -22,6 +23,7 @@ def test_a_distant_pattern_is_recalled_whatever_the_units_and_the_channels(tmp_p
     assert TASK.successes(model.predict(fresh), TARGETS).all()
 
 
+@pytest.mark.slow
 def test_the_manuals_recipe_needs_no_other_setting_than_its_ridge():
     weak = 0.0002 / np.sqrt(TASK.length)
     scalings = [weak, weak, weak / 10, 1]

@@ -69,6 +69,7 @@ def small(kind, **settings):
     [Reservoir(20, random_state=0) if kind is Reservoir else small(kind) for kind in EXPECTED_FAILURES],
     expected_failed_checks=lambda estimator: EXPECTED_FAILURES[type(estimator)],
 )
+@pytest.mark.slow
 def test_the_checks_of_scikit_learn(estimator, check):
     check(estimator)
 

@@ -109,6 +109,7 @@ def reference_scores(model, readings):
 
 
 @pytest.mark.parametrize("reservoir", [*RESERVOIRS, Reservoir(9, activation=np.sin)])
+@pytest.mark.slow
 def test_a_detector_scores_as_its_reference_does(reservoir):
     series = np.random.default_rng(0).normal(np.sin(np.arange(1500)[:, None] / [5, 3]), 0.1)
     model = AnomalyDetector(reservoir=reservoir, random_state=0).fit(series[:900])

@@ -55,6 +55,7 @@ def test_a_list_of_tables_is_many_series_whose_columns_must_agree(table):
             predict([other])
 
 
+@pytest.mark.slow
 def test_texts_and_labels_as_columns_or_tables(table):
     def scores(X, y, texts):
         return small(TextClassifier, embedding="hash").fit(X, y).decision_function(texts)

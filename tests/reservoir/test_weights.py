@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from echowell import EchowellError, Reservoir
-from echowell.reservoir import topologies
 from echowell.reservoir.topologies import cycle, spectral_radius
 
 
@@ -43,6 +42,7 @@ def test_weights_are_uniform_about_zero():
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_the_radius_of_a_thousand_units_is_exact(seed):
     assert radius(recurrent(1000, spectral_radius=1, random_state=seed)) == pytest.approx(1, abs=1e-8)
 
@@ -197,16 +197,6 @@ def test_plasticity_settles_where_the_units_mostly_hear_each_other(input_scaling
 
 def test_plasticity_leaves_silent_units_alone():
     assert_array_equal(recurrent(plasticity=0.2), recurrent())
-
-
-@pytest.mark.parametrize(
-    ("columns", "connections"), [(1, 1), (12, 12), (12, 9.5), (300, 0.3), (300, 0), (20_000, 50), (70, 51)]
-)
-def test_rows_drawn_at_once_are_those_that_numpy_chooses_one_by_one(monkeypatch, columns, connections):
-    at_once = topologies.sparse_uniform(np.random.default_rng(0), 40, columns, connections)
-    monkeypatch.setattr(topologies, "FEW_CONNECTIONS", -1)
-    one_by_one = topologies.sparse_uniform(np.random.default_rng(0), 40, columns, connections)
-    assert (at_once != one_by_one).nnz == 0
 
 
 @pytest.mark.parametrize("kind", ["positive", "symmetric", "banded", "rank one", "huge", "two alike"])

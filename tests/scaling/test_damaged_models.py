@@ -85,6 +85,7 @@ def put(container, key, value):
 @pytest.mark.parametrize("name", NAMES)
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 2**32))
+@pytest.mark.slow
 def test_a_changed_tree(tmp_path_factory, name, seed):
     rng, tree = np.random.default_rng(seed), read_tree(MODELS / f"{name}.esn")
     # Most of a tree is settings, of which predicting reads none.

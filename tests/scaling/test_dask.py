@@ -51,6 +51,7 @@ def spread(table, partitions=6):
 
 @pytest.mark.usefixtures("client")
 @pytest.mark.parametrize("rows", [60, 2600])
+@pytest.mark.slow
 def test_a_frame_series_and_bags_give_the_single_fit(fixed, table, assert_same, rows):
     local = table(rows)
     frame, expected = spread(local), fixed().fit(local)
@@ -61,6 +62,7 @@ def test_a_frame_series_and_bags_give_the_single_fit(fixed, table, assert_same, 
 
 
 @pytest.mark.usefixtures("client")
+@pytest.mark.slow
 def test_columns_of_parquet_files_stay_aligned(fixed, table, assert_same, tmp_path):
     local = table(160).assign(text=lambda rows: rows["text"] + " " + rows.index.astype(str) * 60)
     for part in range(8):
@@ -70,6 +72,7 @@ def test_columns_of_parquet_files_stay_aligned(fixed, table, assert_same, tmp_pa
 
 
 @pytest.mark.usefixtures("client")
+@pytest.mark.slow
 def test_weights_groups_ngrams_and_an_automatic_ridge(fixed, table, assert_same):
     def fit(rows):
         model = fixed(ngrams=True, ridge="auto", class_weight="balanced")
@@ -83,6 +86,7 @@ def test_weights_groups_ngrams_and_an_automatic_ridge(fixed, table, assert_same)
 
 
 @pytest.mark.usefixtures("client")
+@pytest.mark.slow
 def test_several_labels_as_sets_or_as_columns(fixed, table, assert_same):
     local = table(90).assign(
         a=lambda rows: rows["label"] == "a", never=False, w=lambda rows: rows["weight"] > 0
@@ -158,6 +162,7 @@ def test_files_are_read_on_the_workers(
 
 
 @pytest.mark.parametrize("source", ["frame", "file"])
+@pytest.mark.slow
 def test_a_worker_that_is_killed_changes_nothing(
     scheduler, fixed, table, write_csv, shard_rows, assert_same, tmp_path, source
 ):
@@ -216,6 +221,7 @@ def test_no_scheduler_and_no_workers(monkeypatch):
         pass
 
 
+@pytest.mark.slow
 def test_a_program_that_never_imports_distributed_fits_and_predicts_on_threads():
     program = """
 import dask.dataframe, pandas

@@ -14,6 +14,7 @@ def joined(shards):
 @pytest.mark.parametrize(
     "sizes", [(9, 8, 5), (900, 800, 700), (2100, 40, 2200)], ids=["rows", "rows to statistics", "statistics"]
 )
+@pytest.mark.slow
 def test_shards_with_other_labels_merge_into_the_single_fit(fixed, corpus, assert_same, sizes, ridge):
     shards = [corpus(size, own, seed=size) for size, own in zip(sizes, ["bc", "d", "ab"], strict=True)]
     models = [fixed(updatable=True, ridge=ridge).fit(*shard) for shard in shards]

@@ -44,6 +44,7 @@ def python(*arguments):
 @pytest.mark.parametrize(
     ("action", "status"), [("SIG_DFL", -signal.SIGXFSZ), ("SIG_IGN", 1)], ids=["kill", "full"]
 )
+@pytest.mark.slow
 def test_a_save_that_stops_halfway_leaves_the_old_model(tmp_path, action, status):
     path = tmp_path / "model"
     path.write_bytes((MODELS / "sequence_classifier.esn").read_bytes())

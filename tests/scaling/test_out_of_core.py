@@ -47,6 +47,7 @@ def test_scoring_and_predicting_from_files_and_iterators(fixed, corpus, write_cs
     assert model.score(path) == model.score(iter(texts), iter(labels)) == (predicted == labels).mean()
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(fixed, shard_rows):
     def peak(rows):
         tracemalloc.start()

@@ -105,6 +105,7 @@ def test_statistics_of_any_split_give_the_readout_of_the_whole(kind, width, seed
 
 @examples(10)
 @given(seed=SEEDS, data=st.data())
+@pytest.mark.slow
 def test_models_of_any_split_give_the_model_of_the_whole(fixed, corpus, assert_same, seed, data):
     # Drawn with replacement, so that shards share texts and may disagree on their labels.
     rng, texts = np.random.default_rng(seed), corpus(50, seed=seed)[0]
@@ -155,6 +156,7 @@ def forecast_case(draw, rng):
 @pytest.mark.parametrize("case", [texts_case, sequences_case, steps_case, forecast_case])
 @examples(12)
 @given(reservoir=STACK, seed=SEEDS, data=st.data())
+@pytest.mark.slow
 def test_a_loaded_model_predicts_exactly_as_the_saved_one(tmp_path_factory, case, reservoir, seed, data):
     model, training, results = case(data.draw, np.random.default_rng(seed))
     path = tmp_path_factory.getbasetemp() / "saved.esn"

@@ -64,6 +64,7 @@ def assert_resumes(path, *arguments, **options):
 
 
 @pytest.mark.parametrize("name", SCRIPT["SEARCHES"])
+@pytest.mark.slow
 def test_a_search(folder, name):
     estimator, *data = SCRIPT["SEARCHES"][name]()
     with pytest.raises(EchowellError, match="other settings"):

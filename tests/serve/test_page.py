@@ -133,6 +133,7 @@ def test_a_long_file_of_texts(visit, tickets, tmp_path):
         ("Forecaster", "The forecast", 2),
     ],
 )
+@pytest.mark.slow
 def test_a_pasted_series_is_plotted(visit, series_models, signal, kind, heading, charts):
     page = visit(series_models[kind])
     page.get_by_label("Paste a series").fill(signal[100:190].to_csv(index=False))

@@ -177,6 +177,7 @@ def test_a_port_in_use_is_named_and_an_open_address_needs_a_token(cli, monkeypat
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGTERM")
+@pytest.mark.slow
 def test_a_moved_bundle_is_served_from_an_empty_home_until_sigterm(minilm, tmp_path):
     model, texts = load(OLD_MODELS / "text_minilm.esn"), ["private words", "the dog barks"]
     model.save(tmp_path / "made.esn", bundle=True)

@@ -96,6 +96,7 @@ def test_overrides_reach_the_settings(results):
     assert experiment["report"] is None
 
 
+@pytest.mark.slow
 def test_results_depend_on_the_seed_but_not_on_the_workers(results):
     sensitive = "order2-blind-200 --length 30 --test-runs 32 --trials 3 --no-figures"
     alone = results(sensitive)

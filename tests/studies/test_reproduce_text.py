@@ -59,6 +59,7 @@ def encoded(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 def test_the_whole_study_gives_tables_json_and_figures(cli, data, toy_bert, tmp_path):
     command = (
         f"reproduce text imdb --data-dir {data} --encoder {toy_bert} --small-encoder {toy_bert} --out out "
@@ -123,6 +124,7 @@ def test_an_interrupted_run_resumes(plan, tmp_path, encoded, monkeypatch):
 
 
 @pytest.mark.parametrize("dataset", ["imdb", "sst2"])
+@pytest.mark.slow
 def test_keeping_features_gives_the_same_from_one_pass_and_resumes(plan, tmp_path, encoded, dataset):
     plan = replace(plan, datasets=[dataset], parts="ridge,esn", trials=0)
     expected = runner.run(replace(plan, out=tmp_path / "vectors"))["results"]

@@ -56,6 +56,7 @@ def test_a_bundle_needs_nothing_else_and_stays_a_bundle(trained, tmp_path):
         load(again).predict(TEXTS)
 
 
+@pytest.mark.slow
 def test_a_released_model_is_bundled_and_runs_from_an_empty_home(minilm, tmp_path):
     model = load(OLD_MODELS / "text_minilm.esn")
     model.save(tmp_path / "model.esn", bundle=True)

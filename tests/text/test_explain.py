@@ -58,6 +58,7 @@ def test_they_add_up_for_two_labels(small, labels):
 @pytest.mark.parametrize(
     ("kind", "max_tokens"), [("bert", 20), ("static", None), ("static", 3), ("glove", 3)]
 )
+@pytest.mark.slow
 def test_they_add_up_with_each_kind_of_embedding(small, kind, max_tokens, request):
     found = request.getfixturevalue("bert" if kind == "static" else kind)
     name = f"static:{found}" if kind == "static" else str(found)

@@ -121,6 +121,7 @@ def test_the_middle_layers_of_the_export_are_those_of_the_original():
 
 @pytest.mark.parametrize("preset", ["default", "fast"])
 @pytest.mark.parametrize("texts", [GERMAN, JAPANESE])
+@pytest.mark.slow
 def test_an_english_preset_gives_way_for_another_language(preset, texts):
     model = small(preset=preset).fit(texts, range(len(texts)))
     assert model.describe()["embedding"].endswith("multilingual-MiniLM-L12-v2")

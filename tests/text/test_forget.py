@@ -35,6 +35,7 @@ def assert_alike(model, expected, texts):
 
 @SIZES
 @pytest.mark.parametrize("settings", [{}, {"ridge": 1e-7, "ngrams": False}])
+@pytest.mark.slow
 def test_forgetting_equals_never_having_learnt(fit, data, rows, settings, tmp_path):
     texts, labels = data(rows)
     labels[:20] = ["c"] * 20

@@ -25,6 +25,7 @@ def series_model():
 
 
 @pytest.mark.parametrize("rows", [300, 2700, 10_050])
+@pytest.mark.slow
 def test_changed_labels_are_the_first_suspects(small, topics, rows):
     texts, labels = topics(rows)
     changed = range(0, rows, rows // 10 // 3 * 3)

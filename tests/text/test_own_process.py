@@ -30,6 +30,7 @@ def run(code, embedding, **environment):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("runtime", ["onnx", "torch"])
+@pytest.mark.slow
 def test_a_forked_child_predicts_and_exits(request, runtime):
     embedding = (
         request.getfixturevalue("minilm").name if runtime == "onnx" else request.getfixturevalue("bert")
@@ -37,6 +38,7 @@ def test_a_forked_child_predicts_and_exits(request, runtime):
     assert run(TRAIN + FORK, embedding) == ["0", "True"]
 
 
+@pytest.mark.slow
 def test_telemetry_is_off_before_onnx_runtime_is_imported_unless_the_user_chose(minilm):
     # The import is stopped, so that the library never starts with its telemetry on.
     code = """

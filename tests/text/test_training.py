@@ -212,6 +212,7 @@ TEXTS, LABELS = ["a dog", "a cat", "rain", "snow"], ["x", "x", "y", "y"]
     ],
 )
 @pytest.mark.parametrize("regime", ["statistics"], indirect=True)
+@pytest.mark.slow
 def test_a_bad_call_is_named_and_spoils_nothing(small, regime, topics, settings, call, message):
     texts, labels = topics(40, "xy")
     model = small(updatable=True, ngrams=False).fit(texts, labels)

@@ -219,6 +219,7 @@ def test_mistakes_are_named(arguments, message):
         tune(**{"estimator": small(ESNRegressor), "X": NOISE, "y": DELAYED} | arguments)
 
 
+@pytest.mark.slow
 def test_workers_run_the_trials(scheduler, fitted):
     model = tune(small(ESNRegressor), NOISE, DELAYED, trials=5, scheduler=scheduler)
     assert not fitted

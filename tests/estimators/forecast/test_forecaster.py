@@ -24,6 +24,7 @@ def autoregressive(steps, seed=0):
 @each_mode
 @pytest.mark.parametrize("detrend", [False, True])
 @pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.slow
 def test_sines_are_continued(mode, detrend, shared):
     times = np.arange(420)
     series = np.column_stack([np.sin(times / 3), 5 + 2 * np.cos(times / 7)])
@@ -43,6 +44,7 @@ def test_lags_alone_find_the_best_forecast_of_an_autoregression():
     assert_allclose(model.forecast(np.append(series, 5)), 5 * 0.8 ** np.arange(1, 4), atol=0.3)
 
 
+@pytest.mark.slow
 def test_the_reservoir_is_kept_only_where_it_helps():
     assert Forecaster(1, lags=2, random_state=0).fit(autoregressive(600)).reservoir_ == "passthrough"
     series = mackey_glass(900, random_state=0)
@@ -72,6 +74,7 @@ def roessler(steps, random_state):
 
 
 @pytest.mark.parametrize("system", [lorenz, roessler])
+@pytest.mark.slow
 def test_a_loop_of_products_avoids_the_ridges_that_run_away(system):
     series = system(6000, random_state=0)
     model = Forecaster(50, mode="closed_loop", reservoir="passthrough", lags=2, degree=2, detrend=False)
@@ -124,6 +127,7 @@ def test_intervals_cover_later_data_and_widen_with_the_horizon(mode):
 
 @each_mode
 @pytest.mark.parametrize(("factor", "offset"), [(1000, 0), (1, 1e6)])
+@pytest.mark.slow
 def test_units_make_no_difference(mode, factor, offset):
     series = np.exp(autoregressive(400) / 3)
     plain, changed = (small(5, mode=mode).fit(each).forecast() for each in (series, series * factor + offset))
@@ -198,6 +202,7 @@ def test_a_backtest_of_another_series_needs_its_start():
 
 
 @pytest.mark.parametrize(("noise", "is_exact"), [(0, True), (0.1, False)])
+@pytest.mark.slow
 def test_only_a_series_without_noise_is_fitted_to_the_last_digits(noise, is_exact):
     series = lorenz(1600, random_state=0) + np.random.default_rng(0).normal(0, noise, (1600, 3))
     reservoir = Reservoir(150, leak_rate=0.9, input_scaling=0.1)

@@ -39,6 +39,7 @@ def forecast(history, inputs=None, **settings):
 
 @pytest.mark.parametrize("gap", GAPS)
 @pytest.mark.parametrize("signal", SIGNALS)
+@pytest.mark.slow
 def test_a_panel_with_long_gaps_is_forecast_as_well_as_its_observed_rows(signal, gap):
     series = noisy(SIGNALS[signal], 60)
     error, coverage = scored(forecast(list(blanked(series, GAPS[gap]))), series)
@@ -55,6 +56,7 @@ def test_a_panel_with_long_gaps_is_forecast_as_well_as_its_observed_rows(signal,
         {"reservoir": "passthrough", "mode": "closed_loop"},
     ],
 )
+@pytest.mark.slow
 def test_the_lags_learn_from_observed_steps_alone(settings):
     series = noisy(SIGNALS["week"], 12)
     histories = blanked(series, GAPS["middle"]), np.delete(series[:, :STEPS], GAPS["middle"], axis=1)
@@ -65,6 +67,7 @@ def test_the_lags_learn_from_observed_steps_alone(settings):
     assert 0.8 < coverage < 0.98
 
 
+@pytest.mark.slow
 def test_a_long_gap_does_not_dilute_the_effect_of_an_input():
     promotions = (np.random.default_rng(1).random((60, len(TIMES))) < 0.2).astype(float)
     series = noisy(50 + 20 * promotions, 60)
@@ -103,6 +106,7 @@ def test_direct_lags_are_refused_if_every_horizon_holds_a_gap():
     assert_allclose(forecast(history)[0][:6], 20 + WEEK[:6], atol=5)
 
 
+@pytest.mark.slow
 def test_the_scale_of_the_mase_comes_from_observed_steps():
     table = Forecaster(HORIZON, season=7).cross_validate(
         list(blanked(noisy(SIGNALS["week"], 40), GAPS["middle"])), windows=1

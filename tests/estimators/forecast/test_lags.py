@@ -27,6 +27,7 @@ def mean_valid_steps(model, series):
 
 
 @pytest.mark.parametrize("settings", [{}, {"mode": "closed_loop"}])
+@pytest.mark.slow
 def test_the_henon_map_is_forecast_alike_at_any_horizon(settings):
     past, future = np.split(datasets.henon(600, random_state=0), [500])
     short, long = (fitted(past, horizon, **settings).forecast(horizon=100) for horizon in (1, 100))
@@ -39,12 +40,14 @@ def test_the_henon_map_is_forecast_alike_at_any_horizon(settings):
     [(LORENZ, False, 150), (LORENZ[:, 0], True, 80)],
     ids=["the whole state", "one channel"],
 )
+@pytest.mark.slow
 def test_the_reservoir_has_a_memory_where_the_state_is_unseen(series, has_memory, least):
     model = fitted(series[:600])
     assert (model.mode_, model.reservoir_.spectral_radius > 0) == ("closed_loop", has_memory)
     assert mean_valid_steps(model, series) > least
 
 
+@pytest.mark.slow
 def test_noisy_chaos_gets_a_loop_whose_intervals_hold():
     series = LORENZ + np.random.default_rng(0).normal(0, 0.01 * LORENZ.std(axis=0), LORENZ.shape)
     model = fitted(series[:600])
@@ -52,6 +55,7 @@ def test_noisy_chaos_gets_a_loop_whose_intervals_hold():
     assert 0.84 < model.backtest(series, stride=10).coverage < 0.96
 
 
+@pytest.mark.slow
 def test_runs_of_one_system_share_a_loop_and_a_constant_channel_stays_out():
     runs = [np.c_[datasets.henon(210, random_state=seed), np.ones(210)] for seed in range(3)]
     model = fitted([run[:200] for run in runs], 10)
@@ -73,6 +77,7 @@ def test_runs_of_one_system_share_a_loop_and_a_constant_channel_stays_out():
     ],
     ids=["season", "random walks", "sine", "trend", "rare sales", "panel", "refilled stock", "sunlight"],
 )
+@pytest.mark.slow
 def test_the_lags_are_not_searched_where_nothing_is_chaotic(series, monkeypatch):
     monkeypatch.delattr(fit, "fit_head")
     assert fitted(series, 12).lags_ == 0
@@ -83,6 +88,7 @@ def test_steady_growth_is_not_held_within_a_loops_bounds():
     assert_allclose(fitted(past, 300).forecast(), future, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_smooth_random_series_is_left_to_the_other_heads():
     assert fitted(NOISE[:, 0].cumsum().cumsum(), 12).lags_ == 0
 
@@ -92,6 +98,7 @@ def test_a_run_that_starts_right_and_goes_wild_beats_a_flat_line():
     assert run_loss(wild) == 0.75 < run_loss(flat)
 
 
+@pytest.mark.slow
 def test_a_delay_line_of_ones_own_closes_the_loop():
     def products(state, inputs):
         return np.r_[inputs, inputs**2, state[0]]

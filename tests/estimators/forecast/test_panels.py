@@ -107,6 +107,7 @@ def test_the_season_comes_from_the_dates(frequency, season):
     assert Forecaster(2).fit(series).season_ == season
 
 
+@pytest.mark.slow
 def test_promotions_act_in_proportion_to_each_series():
     promotions = (np.random.default_rng(1).random((40, 72)) < 0.2).astype(float)
     model = Forecaster(12).fit(list((products() * (1 + promotions))[:, :60]), list(promotions[:, :60]))

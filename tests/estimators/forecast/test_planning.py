@@ -49,6 +49,7 @@ def test_slow_sellers_are_forecast_at_their_rate_with_zero_in_their_intervals(ra
     assert table["0.5"].mean() < 0.5 < 4 < table["0.95"].mean()
 
 
+@pytest.mark.slow
 def test_a_peak_on_the_first_of_each_month_is_expected(random):
     days = pd.date_range("2022-01-01", "2023-05-24")
     calls = np.where(days.day_of_week > 4, 140, 200) * np.where(days.day == 1, 3, 1) + random.normal(
@@ -137,6 +138,7 @@ def test_a_saved_model_suits_a_series_of_another_size(random):
 
 
 @pytest.mark.parametrize("first", [140, 130, 142])
+@pytest.mark.slow
 def test_a_history_that_goes_on_from_the_training_series_is_appended(random, first):
     table = long(np.tile(WEEK, (3, 21)) + random.poisson(1, (3, 147)))
     days = np.unique(table.ds)

@@ -7,15 +7,13 @@ import numpy as np
 from echowell.arrays import Booleans, Floats, Integers
 from echowell.engine.cpu import simd
 from echowell.engine.cpu.groups import CHUNK_SIZE, run_in_groups
-from echowell.engine.cpu.kernel import RUNNING, read_out, step
+from echowell.engine.cpu.kernel import NO_POOLS, read_out, step
 from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros, plain, room_for
 from echowell.engine.cpu.simd import broadcast, constant, item, load, put, store
 from echowell.engine.network import Network
 from echowell.engine.reference import Generated, Loop, Origins
 from echowell.errors import EchowellError
 from echowell.runtime.compiling import kernel, part
-
-NO_POOLS = np.full(len(RUNNING), -1)
 
 
 def generate(network: Network, loop: Loop, origins: Origins) -> Generated:

@@ -22,6 +22,7 @@ TANH, RELU, SIGMOID = map(ACTIVATIONS.index, ["tanh", "relu", "sigmoid"])
 # The poolings that need work at every step.
 RUNNING = ("mean", "max", "positive", "change")
 MEAN, MAX, POSITIVE, CHANGE = range(len(RUNNING))
+NO_POOLS = np.full(len(RUNNING), -1)
 # A CPU follows fewer streams than there are lanes, so each row is fetched this many vectors ahead.
 AHEAD = 2
 # Fewer lanes than this are quicker to copy one number at a time than by transposing them all.

@@ -7,14 +7,13 @@ from numpy.typing import DTypeLike
 
 from echowell.arrays import Array, Floats
 from echowell.engine.cpu import simd
-from echowell.engine.cpu.kernel import RUNNING, read_out, step
+from echowell.engine.cpu.kernel import NO_POOLS, read_out, step
 from echowell.engine.cpu.layout import Memory, Weights, aligned_zeros
 from echowell.engine.cpu.simd import CACHE_LINE, item, load16, put, repeat16
 from echowell.engine.network import Network
 from echowell.runtime.compiling import part
 
 LANES = simd.SIXTEEN.count
-NO_POOLS = np.full(len(RUNNING), -1)
 
 
 class Stepper(NamedTuple):
@@ -32,8 +31,7 @@ class Stepper(NamedTuple):
         laid_out = Weights.of(network.astype(np.float64), 1, True)
         on_state, on_inputs = np.split(weights.astype(float), [-network.channels])
         laid_out = laid_out if len(on_state) else laid_out._replace(layers=laid_out.layers[:0])
-        laid_out = Weights._make([1, *map(aligned, laid_out[1:])])
-        return cls(laid_out, aligned(laid_out.placed(on_state.T)), np.array([*on_inputs, intercept]))
+        return cls(laid_out, laid_out.placed(on_state.T), np.array([*on_inputs, intercept]))
 
     @property
     def room(self) -> tuple[int, int]:
