@@ -11,7 +11,6 @@ from echowell.arrays import NONE, Floats, Integers
 from echowell.engine.batch import Batch
 from echowell.engine.cpu.kernel import FEED, LENGTH, ROW, RUNNING, SEQUENCE, START, Feed, Sink, advance
 from echowell.engine.cpu.layout import Memory, Weights, full_lanes, plain
-from echowell.engine.cpu.simd import VECTOR_BYTES
 from echowell.engine.network import Network
 from echowell.engine.poolings import POOLINGS
 from echowell.engine.reference import Noise, Request, Result
@@ -19,8 +18,6 @@ from echowell.runtime import threads
 
 # A group's step takes as long as a step of this share of its sequences would on their own; more with runs.
 GROUP_SHARE, GROUP_SHARE_WITH_RUNS = 0.35, 0.7
-# A group whose state is larger than this outgrows the cache, and with runs it then gains nothing.
-CACHED_BYTES = 2**19
 # Fewer units times steps than this are done before threads could be started.
 THREADED_SIZE = 2**17
 # Up to this many channels, multiplying by the input weights inside the kernel beats BLAS.
@@ -44,8 +41,7 @@ class Group(NamedTuple):
 def form_groups(lengths: Integers, network: Network) -> list[Group]:
     """Group sequences of like length, costliest first. Each runs alone if lanes or cores would idle."""
     order, lanes = np.argsort(-lengths, kind="stable"), full_lanes(network.dtype)
-    share = GROUP_SHARE_WITH_RUNS if network.units * VECTOR_BYTES <= CACHED_BYTES else 1
-    step_cost = round(lanes * (share if network.has_runs else GROUP_SHARE))
+    step_cost = round(lanes * (GROUP_SHARE_WITH_RUNS if network.has_runs else GROUP_SHARE))
     groups, rest = [], order
     while len(rest):
         longest = int(lengths[rest[0]])
