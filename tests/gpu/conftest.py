@@ -24,6 +24,11 @@ def device():
     return torch.device("cpu")
 
 
+@pytest.fixture(autouse=True)
+def any_batch(monkeypatch):
+    monkeypatch.setattr("echowell.engine.dispatch.FEW_SEQUENCES", 0)
+
+
 @pytest.fixture
 def run(device):
     def run(network, batch, request):

@@ -264,7 +264,8 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
             schema = replace(schema, decimal=decimal or schema.decimal)
         if schema.kind == "ESNRegressor" and np.isnan(values).any():
             table.source.warn("a reading is missing, so the one before it was used", table.lines)
-        name, time = (" ".join(table.columns[at][0] for at in own) for own in (ids, clock))
+        name = " ".join(table.columns[at][0] for at in ids)
+        time = columns.join_date_parts(table, clock)[0] if clock else ""
         is_timed = time and not options.ignore_dates and len(timed) < TIMED_ROWS
         if is_timed and (not timed or timed[0][0] == name):
             timed.append((name, time))

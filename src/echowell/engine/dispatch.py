@@ -29,8 +29,8 @@ SMALL_RUN, STEP_UNITS = 5_000_000, 1_000
 SMALL_WINDOW_RUN, WINDOW_START_STEPS = 8_000, 50
 # For poolings that the kernels lack, states are held for this many units times steps.
 BLOCK_SIZE = 2**19
-# A GPU waits for the host at every step, so a few long sequences stay on the CPU.
-FEW_SEQUENCES, MANY_STEPS = 32, 1000
+# A GPU waits for the host at every step, so fewer sequences than this at a time stay on the CPU.
+FEW_SEQUENCES = 32
 
 _spare_work: ContextVar[list[int] | None] = ContextVar("spare_work", default=None)
 
@@ -100,9 +100,7 @@ def _check_shapes(network: Network, batch: Batch, request: Request) -> None:
 
 
 def _run_at_once(network: Network, batch: Batch, request: Request) -> Result:
-    is_narrow = (
-        len(batch) < FEW_SEQUENCES and batch.steps > MANY_STEPS and isinstance(batch.values, np.ndarray)
-    )
+    is_narrow = batch.steps < FEW_SEQUENCES * batch.lengths.max() and isinstance(batch.values, np.ndarray)
     if network.has_kernel and (device := devices.current()) is not None and not is_narrow:
         from echowell.engine import gpu
 

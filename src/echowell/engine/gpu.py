@@ -79,9 +79,8 @@ def _run_part(
         steps, new, old = starts[:live] + time, state[:live], state[:live].clone()
         drive = torch.addmm(bias, _floats("the inputs", batch.values[batch.rows(steps)], leak), input_weights)
         if noise:  # Drawn on the host, so that a seed means the same on every device.
-            drive += _floats(
-                "the noise's values", np.vstack([noise.draw(each, 1) for each in generators[:live]]), leak
-            )
+            drawn = np.vstack([noise.draw(each, 1) for each in generators[:live]])
+            drive += _floats("the noise's values", drawn, leak)
         for (first, end), activation in zip(pairwise(network.layer_bounds), network.activations, strict=True):
             target = ACTIVATE[activation]((drive + torch.sparse.mm(weights, new.T).T)[:, first:end])
             new[:, first:end].lerp_(target, leak[first:end])
@@ -92,9 +91,8 @@ def _run_part(
             result.kept[places[steps[wanted]]] = kept.cpu().numpy()
 
     result.state[part] = state.cpu().numpy()
-    for name, pooled in zip(
-        request.pooling, np.hsplit(result.pooled, len(request.pooling) or 1), strict=False
-    ):
+    columns = np.hsplit(result.pooled, len(request.pooling) or 1)
+    for name, pooled in zip(request.pooling, columns, strict=False):
         pooled[part] = totals[name].cpu().numpy() / (1 if name in ("last", "max") else lengths[:, None])
 
 

@@ -3,7 +3,6 @@
 Neighbouring steps are nearly alike, so leaving out single rows would flatter every small ridge.
 """
 
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
 
@@ -45,9 +44,6 @@ class SplitStatistics:
     @property
     def total(self) -> Accumulator:
         return self.kept.merged(self.held) if self.held else self.kept
-
-    def copy(self) -> Self:
-        return deepcopy(self)
 
     def add(self, features: Floats, targets: Floats, numbers: Integers) -> None:
         """`numbers` count the rows from the first ever added.

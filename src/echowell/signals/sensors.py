@@ -148,11 +148,11 @@ def takes_tables(method: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a method that answers every step take a table too, and answer in the order of the table's rows."""
 
     @wraps(method)
-    def taking_tables(self: Any, X: Any, *others: Any) -> Any:
+    def taking_tables(self: Any, X: Any) -> Any:
         if not is_table(X, schema := self.schema_):
-            return method(self, checked(X, schema), *others)
+            return method(self, checked(X, schema))
         pieces = list(recordings_of(X, schema))
-        answers = iter(method(self, ReadSeries(piece.inputs for piece in pieces), *others))
+        answers = iter(method(self, ReadSeries(piece.inputs for piece in pieces)))
         return _by_file(X, pieces, lambda _: next(answers))
 
     return taking_tables

@@ -151,10 +151,11 @@ def _without_glitches(values: Floats, share: float) -> Floats:
     for _ in range(8):  # The range grows to take in whatever lies within its own length of it.
         near = (values >= 2 * low - high) & (values <= 2 * high - low)
         low, high = np.where(near, values, low).min(axis=0), np.where(near, values, high).max(axis=0)
-    lengths = gap_lengths(wild := ((values < low) | (values > high)) & (low < high), 0)
+    lengths = gap_lengths(wild := (values < low) | (values > high), 0)
     runs, long_runs = (lengths == 1).sum(axis=0), (lengths == BURST).sum(axis=0)
     is_code = pd.DataFrame(values).where(wild).nunique().to_numpy() == 1  # Such as 6553.5, however often.
     wild &= (wild.mean(axis=0) <= share) & (long_runs <= 1) & (is_code | (runs <= 10 + len(values) / 300))
+    wild &= (low < high) | ((lengths.max(axis=0) == 1) & (runs <= 10))  # A constant may have real pulses.
     if wild.any():
         tell(f"Left out {wild.sum():,} reading(s) that are far from all the others in the normal data")
     return np.where(wild, np.nan, values)

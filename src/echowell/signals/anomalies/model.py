@@ -85,7 +85,7 @@ class Assessment(NamedTuple):
     scores: Floats
     """The higher, the more unusual."""
     alarms: Booleans
-    """Whether the score is above the threshold."""
+    """Whether the score is above the threshold. With hindsight, a step that is only near a fault has none."""
     blame: Floats
     """(steps, channels): each channel's share of what is unusual. A step's shares add up to 1."""
 

@@ -15,7 +15,6 @@ from echowell.core.estimator import SeriesEstimator, given_ridge, learnt
 from echowell.core.evaluation import like_classes
 from echowell.core.series_input import holds_many, labelled_series, with_frames
 from echowell.core.settings import Dynamics, ReservoirSetting, first_layer, planned_units
-from echowell.core.stack import Stack
 from echowell.core.targets import as_labels, class_weights, indicators, is_column, training_classes
 from echowell.data.schema import Schema
 from echowell.engine import Batch
@@ -30,13 +29,11 @@ from echowell.signals.labels.model import StepClassModel, drive
 from echowell.signals.sensors import as_readings, each_series, fit_sensors, held
 from echowell.signals.stream import ClassifierStream
 
-# For each preset: the units, and those of the search.
-UNITS = {"default": (1000, 256), "small": (200, 200)}
+# For each preset: the units.
+UNITS = {"default": 1000, "small": 200}
 RESERVOIR = {"spectral_radius": 0.9, "bias_scaling": 1.0}
-USUAL = Dynamics(leak_rate=0.3, input_scaling=2.0)
-OPTIONS = {"leak_rate": (1.0, 0.1, 0.03), "input_scaling": (0.5, 5.0)}
-# A long recording is searched on this many stretches of this length, spread over its labelled steps.
-SEARCH_STRETCHES, SEARCH_LENGTH = 20, 500
+# A search for these on held-out stretches tripled the time, and gained nothing on ten sets.
+DYNAMICS = Dynamics(leak_rate=0.3, input_scaling=2.0)
 LOGISTIC_STEPS = 50_000
 
 
@@ -50,8 +47,7 @@ class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[S
 
     Args:
         preset: "small" keeps a model of 8 channels within 64 KB when it is exported to C.
-        reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" for none. A leak
-            and an input scaling left at "auto" are chosen on held-out stretches.
+        reservoir: "auto", a `Reservoir`, a list of them for a deep stack, or "passthrough" for none.
         class_weight: A weight for each label, or "balanced" to weigh every class alike.
         ridge: The penalty on the readout's weights. "auto" chooses it on held-out stretches.
         device: "cpu", "cuda" or "cuda:N". It is not saved. Streams use the CPU.
@@ -83,8 +79,10 @@ class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[S
         with_changes = first is None or not first._is_per_channel
         inputs = Batch.of([drive(sensors, series, None, with_changes) for series in values.sequences()])
 
+        units = UNITS[checks.choice("preset", self.preset, UNITS)]
+        limits.require_statistics_memory(planned_units(self.reservoir, units), 1, GRAM_MATRICES)
         with devices.using(self.device):
-            stack = self._choose_stack(inputs, labels, ridge, seed)
+            stack = DYNAMICS.draw(self.reservoir, inputs, seed, units=units, **RESERVOIR)
             reservoir = cross_fit(stack, inputs, labels.targets, labels.weights, labels.folds, ridge)
         voted, held_out = _voted(reservoir, stack.units, values.values, labels)
         linear, smoothing, outputs = fit_smoothing(voted, held_out, labels, classes)
@@ -128,26 +126,6 @@ class ESNClassifier(Exporting, BaseClassifier[StepClassModel], SeriesEstimator[S
         if len(np.unique(codes[weights > 0])) < 2:
             raise checks.refuse("class_weight", self.class_weight, "above 0 for at least two classes")
         return StepLabels(codes, weights, stretches(codes), readings.offsets, len(classes))
-
-    def _choose_stack(self, inputs: Batch, labels: StepLabels, ridge: float | None, seed: int) -> Stack:
-        sample, own = inputs, labels
-        final_units, search_units = UNITS[checks.choice("preset", self.preset, UNITS)]
-        if inputs.steps > SEARCH_STRETCHES * SEARCH_LENGTH:
-            ends = 1 + np.quantile(labels.steps, np.linspace(0, 1, SEARCH_STRETCHES + 1)[1:]).astype(int)
-            starts = np.maximum(ends - SEARCH_LENGTH, [0, *ends[:-1]])
-            starts, ends = starts[starts < ends], ends[starts < ends]
-            sample, own = inputs.spans(starts, ends), labels.spans(starts, ends)
-
-        def draw(dynamics: Dynamics, units: int) -> Stack:
-            limits.require_statistics_memory(planned_units(self.reservoir, units), 1, GRAM_MATRICES)
-            return dynamics.draw(self.reservoir, sample, seed, units=units, **RESERVOIR)
-
-        def loss(dynamics: Dynamics) -> float:
-            stack = draw(dynamics, search_units)
-            fitted = cross_fit(stack, sample, own.targets, own.weights, own.folds, ridge)
-            return own.loss(fitted.held_out[own.steps])
-
-        return draw(USUAL.tuned(self.reservoir, OPTIONS if own.weights.any() else {}, loss), final_units)
 
 
 def _labelled_steps(X: Any, y: Any, readings: Batch) -> tuple[Integers, list[Any]]:

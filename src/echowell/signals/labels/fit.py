@@ -9,10 +9,9 @@ import numpy as np
 from echowell.arrays import Array, Floats, Integers
 from echowell.core.classifier import fitted_classes
 from echowell.core.outputs import Classes, LeftOutRows
-from echowell.engine import Batch
 from echowell.readout.calibration import CrossEntropy
 from echowell.readout.linear import Linear
-from echowell.signals.cross_fitting import UNUSED, stretches
+from echowell.signals.cross_fitting import UNUSED
 from echowell.signals.labels.model import LabelFilter
 
 STICKINESS = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)
@@ -59,11 +58,6 @@ class StepLabels:
 
     def switches(self, codes: Integers) -> int:
         return int(np.count_nonzero(codes[self.pairs[0]] != codes[self.pairs[1]]))
-
-    def spans(self, starts: Integers, stops: Integers) -> "StepLabels":
-        part = Batch(np.column_stack([self.codes, self.weights]), self.offsets).spans(starts, stops)
-        codes = part.values[:, 0].astype(int)
-        return StepLabels(codes, part.values[:, 1], stretches(codes), part.offsets, self.classes)
 
 
 def fit_smoothing(

@@ -1,6 +1,7 @@
 """The classic echo state network: an output at every step."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -80,7 +81,7 @@ class ESNRegressor(Exporting, RegressorMixin, PublicReadout, SeriesEstimator[Ste
             return self._start(X, y, math.inf)
         model, (X, y, _) = self._model, labelled_series(X, y, self.schema_)
         inputs, outputs = paired_series(X, y, model.features)
-        statistics = kept_statistics(self).copy()
+        statistics = deepcopy(kept_statistics(self))
         extremes = extremes_of(np.vstack([model.extremes, model.features.outputs.apply(outputs.values)]))
         with devices.using(self.device):
             accumulate(statistics, model.features, inputs, outputs, model.washout)
@@ -146,7 +147,6 @@ class ESNRegressor(Exporting, RegressorMixin, PublicReadout, SeriesEstimator[Ste
         weights = model.linear.weights / scaler.spread[:, None] * outputs.spread
         return weights, outputs.undo(model.linear.intercept) - scaler.mean @ weights, model.flat_outputs
 
-    _scores = predict
     washout_ = learnt("washout")
     n_features_in_ = learnt("features.inputs.channels")
 
