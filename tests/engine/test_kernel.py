@@ -116,7 +116,7 @@ def test_sequences_run_alone_where_lanes_or_cores_would_idle(
 def test_sources_that_form_runs_are_loaded_whole(topology, units, dtype):
     batch = make_batch(2)
     layers = [Reservoir(each, topology=topology, spectral_radius=0.5, dtype=dtype) for each in units[:1]]
-    layers += [Reservoir(each, spectral_radius=0.5, dtype=dtype) for each in units[1:]]
+    layers += [Reservoir(each, topology="runs", spectral_radius=0.5, dtype=dtype) for each in units[1:]]
     network = draw_stack(layers, batch, 0).network
     assert_matches_reference(network, batch, everything(network, batch))
     if topology == "runs" and units == [513]:

@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import numpy as np
@@ -441,3 +442,32 @@ def test_channels_that_are_sampled_slowly_do_not_hide_a_spike_in_another(seed):
     readings[1600::50, 0] = 7
     detector = AnomalyDetector(random_state=0).fit(readings[:1500])
     assert detector.predict(readings[1500:])[100::50].mean() > 0.7
+
+
+def test_a_few_glitches_in_a_constant_channel_do_not_hide_its_change():
+    readings = np.column_stack([np.random.default_rng(0).normal(size=1400), np.full(1400, 30.0)])
+    readings[[200, 500, 800], 1], readings[1200:1260, 1] = 6553.5, 38
+    detector = AnomalyDetector(random_state=0).fit(readings[:1000])
+    assert detector.predict(readings[1000:])[200:260].all()
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [{"date": "%Y-%m-%d", "time": "%H:%M"}, {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H"}],
+    ids=" ".join,
+)
+def test_streams_join_the_parts_of_a_date_as_a_file_does(parts, cli, tmp_path):
+    hours = pd.date_range("2024-01-01", periods=7 * 168, freq="h")
+    is_busy = (hours.dayofweek < 5) & (hours.hour >= 8) & (hours.hour < 18)
+    table = pd.DataFrame({name: hours.strftime(form) for name, form in parts.items()})
+    table["load"] = np.random.default_rng(0).normal(10 + 20 * is_busy).round(2)
+    table.loc[6 * 168 + 56 : 6 * 168 + 65, "load"] = 10.0
+    table[:-168].to_csv("normal.csv", index=False)
+    table[-168:].to_csv("later.csv", index=False)
+    detector = AnomalyDetector(random_state=0).fit(tmp_path / "normal.csv")
+    detector.save("load.esn")
+    whole = detector.anomaly_score(tmp_path / "later.csv")
+    assert (whole[56:66] > detector.threshold_).mean() > 0.8
+    assert_allclose(detector.stream().anomaly_score(pd.read_csv("later.csv")), whole, rtol=1e-6)
+    followed = cli("detect - --model load.esn --per-step", stdin=(tmp_path / "later.csv").read_bytes())
+    assert_allclose(pd.read_csv(io.StringIO(followed.out))["score"], whole, rtol=1e-3, atol=1e-3)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from echowell import EchowellError, Reservoir, engine
+from echowell import EchowellError, ESNRegressor, Reservoir, engine
 from echowell.core.settings import draw_stack
 from echowell.engine import Batch, Request
 
@@ -73,3 +73,9 @@ def test_each_layer_has_its_own_noise():
 def test_anything_else_is_refused(setting):
     with pytest.raises(EchowellError, match=r"reservoir must be .* a Reservoir or a list"):
         draw_stack(setting, BATCH, 0)
+
+
+def test_the_layers_of_a_stack_are_random_unless_they_say_otherwise():
+    noise = np.random.default_rng(0).normal(size=300)
+    model = ESNRegressor(reservoir=[Reservoir(70), Reservoir(70, topology="runs")]).fit(noise, noise)
+    assert [layer.topology for layer in model.reservoir_] == ["random", "runs"]

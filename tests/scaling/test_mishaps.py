@@ -72,7 +72,7 @@ def test_large_problems_are_solved_off_the_main_thread(monkeypatch):
     monkeypatch.setattr(algebra, "LARGE_ENTRIES", 1)
     rows = np.random.default_rng(0).normal(size=(9, 4))
     values, vectors = algebra.eigendecomposition(algebra.add_gram(np.zeros((4, 4), order="F"), rows))
-    assert_allclose(algebra.product(vectors * values, vectors.T), rows.T @ rows)
+    assert_allclose((vectors * values) @ vectors.T, rows.T @ rows)
     assert used
     assert threading.main_thread() not in used
 

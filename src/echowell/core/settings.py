@@ -1,9 +1,8 @@
 """Turning an estimator's settings into reservoirs, and searching for the best "auto" settings."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,11 +13,9 @@ from echowell.engine import Batch, Request
 from echowell.errors import EchowellError
 from echowell.reservoir.plasticity import SAMPLE_STEPS
 from echowell.reservoir.reservoir import PLAIN_VALUES, Reservoir
-from echowell.runtime import progress
 from echowell.runtime.limits import MOST_UNITS
 
 ReservoirSetting = Reservoir | Sequence[Reservoir] | str
-Options = Mapping[str, Sequence[float]]
 Candidate = TypeVar("Candidate")
 
 PASSTHROUGH = "passthrough"
@@ -34,9 +31,10 @@ def draw_stack(setting: ReservoirSetting, sample: Batch, seed: int, **defaults: 
     """Draw the reservoirs of `setting` for input like `sample`, with `defaults` in place of "auto"."""
     stack, listed = Stack((), sample.channels), templates(setting)
     seeds = [seed, *np.random.SeedSequence(seed).generate_state(len(listed))]
+    plain = PLAIN_VALUES | ({"topology": "random"} if listed[1:] else {})  # Runs make small layers worse.
     for template, spare_seed in zip(listed, seeds, strict=False):
         own = {"input_scaling": LAYER_INPUT_SCALING} if stack.layers else {}
-        reservoir = template._with_defaults(**PLAIN_VALUES | defaults | own)
+        reservoir = template._with_defaults(**plain | defaults | own)
         own_seed = reservoir.random_state
         reservoir.random_state = checks.seed(spare_seed if own_seed is None else own_seed)
         if stack.layers:
@@ -120,9 +118,3 @@ class Dynamics:
     def draw(self, setting: ReservoirSetting, sample: Batch, seed: int, **defaults: Any) -> Stack:
         scaling = per_channel(self.input_scaling, sample.values)
         return draw_stack(setting, sample, seed, leak_rate=self.leak_rate, input_scaling=scaling, **defaults)
-
-    def tuned(self, setting: ReservoirSetting, options: Options, loss: Callable[[Self], float]) -> Self:
-        """The best of the `options` that the setting leaves open, starting from these dynamics."""
-        tried = [(name, values) for name, values in options.items() if leaves_open(setting, name)]
-        with progress.stage("Choosing the reservoir"):
-            return descend(self, tried, cache(loss))

@@ -94,13 +94,11 @@ class Stack:
         on_state, on_inputs = linear.weights[: self.units], linear.weights[self.units :]
         outputs = values @ on_inputs + linear.intercept
         if not self.layers:
-            state = np.empty(0)
-        else:
-            start = None if state is None else state[None]
-            request = Request(keep=np.ones(len(values), bool), readout=on_state, state=start)
-            result = engine.run(self.network, Batch.of([values]), request)
-            outputs, state = outputs + result.kept, result.state[0].astype(float)
-        return require_finite_outputs(outputs), state
+            return require_finite_outputs(outputs), np.empty(0)
+        start = None if state is None else state[None]
+        request = Request(keep=np.ones(len(values), bool), readout=on_state, state=start)
+        result = engine.run(self.network, Batch.of([values]), request)
+        return require_finite_outputs(outputs + result.kept), result.state[0].astype(float)
 
     def sweep(
         self, batch: Batch, *, noisy: bool = False, state: Floats | None = None, other_columns: int = 0

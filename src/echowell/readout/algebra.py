@@ -133,11 +133,6 @@ def stack_triangle(top: Floats, bottom: Floats, *, triangular: bool) -> Floats:
     return top
 
 
-def product(left: Floats, right: Floats) -> Floats:
-    """left @ right, for matrices so large that Ctrl-C should not wait for it."""
-    return _interruptibly_if_large(lambda: left @ right, left, right)
-
-
 @dataclass(frozen=True, eq=False)
 class Cholesky:
     """The upper triangular R with RᵀR = A + ridge I, in the precision of A."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from echowell.arrays import Floats, Integers
 from echowell.readout.accumulators import Accumulator, GramAccumulator, accumulator_for
-from echowell.readout.algebra import eigendecomposition, product
+from echowell.readout.algebra import eigendecomposition
 from echowell.readout.linear import Linear
 from echowell.readout.ridge import RidgePath, candidates, choose_ridge
 from echowell.readout.row_readout import Dual, Rows
@@ -73,7 +73,7 @@ def from_statistics(statistics: Accumulator, scored: Rows, search: Search) -> Le
     With a `QRAccumulator`, the candidates may go down to 1e-26 of the mean eigenvalue.
     """
     path, count = RidgePath.of(statistics), statistics.features
-    scored = scored._replace(features=product(scored.features - statistics.mean[:count], path.directions))
+    scored = scored._replace(features=(scored.features - statistics.mean[:count]) @ path.directions)
     least = path.scale * 10.0 ** min(DECADES[0], search.decades[0])
     ridge, predictions = _search(path, scored, statistics.mean[count:], statistics.weight, search, least)
     linear = statistics.solve(ridge) if statistics.is_factor else statistics.linear(path.weights(ridge))

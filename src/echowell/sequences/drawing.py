@@ -131,10 +131,8 @@ def draw_windows(preset: str, batch: Batch, weights: Floats, seed: int) -> dict[
         varying = own[np.isfinite(scaler.spread[own])]
         sources = _sources(varying if len(varying) else own, banks, generator)
         widths = _widths(memory, float(np.median(inputs.lengths)), banks)
-        centred, mixes = (
-            (np.arange(banks) + index) % 2 == 0,
-            _mixes(memory, banks, sources.shape[1], generator),
-        )
+        centred = (np.arange(banks) + index) % 2 == 0
+        mixes = _mixes(memory, banks, sources.shape[1], generator)
         windows = Windows(memory, widths, centred, sources, mixes, np.zeros((banks, units), np.float32))
         # Each unit's threshold is its own state at a random step of a random sequence.
         sequences = generator.integers(len(inputs), size=(banks, units))

@@ -29,7 +29,7 @@ from echowell.serve import services
 MOST_EXPANSION = 10  # A compressed file may unpack to this many times the largest body.
 LARGE_BODY = 20_000  # Larger requests have a queue and a thread of their own, and so hold up no small one.
 CAUSES = {401: "Wrong token", 413: "Too large a body", 422: "Unusable input", 503: "Full queue: try again"}
-REFUSALS: Any = {status: {"model": services.Refusal, "description": why} for status, why in CAUSES.items()}
+REFUSALS: Any = {status: {"description": why} for status, why in CAUSES.items()}
 OR_CSV: Any = {200: {"content": {"text/csv": {}}}}
 FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
 POLICY = "default-src 'none'; script-src '{}'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:"
@@ -111,7 +111,7 @@ def _add_model_routes(app: FastAPI, service: services.Service, max_queue: int, l
     asked = services.query(service.model.answer_options(), name=(str, "the file"), view=(bool, False))
     settings = services.query({})
 
-    @app.post("/predict", response_model=services.Answer, responses=REFUSALS)
+    @app.post("/predict", responses=REFUSALS)
     async def predict(request: Request, body: service.request) -> Response:  # type: ignore[name-defined]
         """The model's answer for each text or series."""
         size, options = service.size(body), service.options(body)
@@ -130,7 +130,7 @@ def _add_model_routes(app: FastAPI, service: services.Service, max_queue: int, l
         return _response(await large.alone(service.table, body.csv, **dict(query)))
 
     if service.field == "sequences":
-        app.post("/table", response_model=services.Table, responses=REFUSALS)(table)
+        app.post("/table", responses=REFUSALS)(table)
 
 
 def _response(content: services.Json | str) -> Response:

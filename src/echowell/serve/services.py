@@ -51,35 +51,6 @@ class Csv(BaseModel, extra="forbid", strict=True):
     csv: str = Field(description="A table of one series, with a row for each step.")
 
 
-class Answer(BaseModel):
-    """Each list but `classes` has an entry for each text or series."""
-
-    predictions: list[Any] = Field(description="Labels or numbers. A model of steps gives a list of them.")
-    classes: list[Any] | None = Field(None, description="The labels, in the order of the probabilities.")
-    probabilities: list[list[Any]] | None = Field(None, description="Of each class, or each step's.")
-    top: list[list[Any]] | None = Field(None, description="The likeliest [label, probability] pairs.")
-    best_guesses: list[Any] | None = Field(None, description="The likeliest labels, even if unsure.")
-    novelty: list[float] | None = Field(None, description="From 0 to 1: how unlike the training data.")
-    explanations: list[list[Any]] | None = Field(None, description="[word, weight] pairs, or steps' weights.")
-    lower: list[list[Any]] | None = Field(None, description="The lower limits of the forecasts.")
-    upper: list[list[Any]] | None = Field(None, description="The upper limits of the forecasts.")
-    ids: list[str] | None = Field(None, description="The names of the training series that were forecast.")
-    dates: list[list[str]] | None = Field(None, description="The dates of their forecasts.")
-    scores: list[list[float]] | None = Field(None, description="How unusual each step is.")
-    episodes: list[list[Json]] | None = Field(None, description="The runs of alarms.")
-
-
-class Table(BaseModel):
-    names: list[str] = Field(description="The columns that were read, in the model's order.")
-    sequence: list[list[float | None]]
-    inputs: list[list[float | None]] | None
-    notes: list[str]
-
-
-class Refusal(BaseModel):
-    detail: str = Field(description="What was wrong, beginning with the field if there is one.")
-
-
 def request_for(model: Any, field: str) -> type[BaseModel]:
     """The body of `POST /predict`: texts or sequences, and the options that this model takes."""
     text = dict[str, str | bool | Reading] if getattr(model, "columns_", None) else str

@@ -71,8 +71,8 @@ def run_in_groups(network: Network, lengths: Integers, work: Work, size: int, *,
 class Feeder:
     """Supplies the drive W_in u.
 
-    The kernel multiplies narrow inputs as it goes. BLAS multiplies wide inputs: each distinct row once, into
-    a table, or else chunk by chunk if that table would be too large or noise must be added.
+    The kernel multiplies narrow inputs as it goes. BLAS multiplies wide inputs: each distinct token once,
+    into a table, if that fits and no noise is added. Otherwise it multiplies them chunk by chunk.
     """
 
     def __init__(self, network: Network, batch: Batch, noise: Noise | None) -> None:
@@ -86,8 +86,6 @@ class Feeder:
             tokens, rows = np.unique(batch.ids, return_inverse=True)
             if len(tokens) * network.units * network.dtype.itemsize <= TABLE_BYTES:
                 self.whole = Feed(self._drives(batch.values[tokens]), plain(rows, np.int64))
-        elif noise is None and batch.steps * network.units <= CHUNK_SIZE:
-            self.whole = Feed(self._drives(batch.values), plain(NONE, np.int64))
 
     def chunks(self, plan: Integers) -> Iterator[tuple[Feed, int, int]]:
         """A group's feed for each chunk, with its start and stop. It sets the plan's `FEED` row."""

@@ -19,7 +19,7 @@ from echowell.arrays import Booleans, Floats
 from echowell.checks import is_auto
 from echowell.core import settings
 from echowell.core.scaler import Scaler
-from echowell.core.settings import Dynamics, ReservoirSetting, leaves_open, planned_units, templates
+from echowell.core.settings import Dynamics, ReservoirSetting, descend, leaves_open, planned_units, templates
 from echowell.core.stack import Stack
 from echowell.engine import Batch, Request
 from echowell.errors import EchowellError
@@ -110,11 +110,14 @@ class RegimeSearch:
             settled = _settled(stack) if self.washout is None else None
             return replace(self.unfinished, stack=stack, settled=settled)
 
+        @cache
         def loss(dynamics: Dynamics) -> float:
             shortened = min(washout, int(sample.inputs.lengths.min()) // 2)
             return sample._error(sample._read(draw(dynamics), shortened, validate=True))
 
-        return draw(USUAL.tuned(self.reservoir, OPTIONS, loss)), washout
+        tried = [(name, values) for name, values in OPTIONS.items() if leaves_open(self.reservoir, name)]
+        with progress.stage("Choosing the reservoir"):
+            return draw(descend(USUAL, tried, loss)), washout
 
     def _may_replay(self) -> bool:
         layers = templates(self.reservoir)
