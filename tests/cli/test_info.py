@@ -9,6 +9,7 @@ from echowell import Reservoir, TextClassifier, load
 OLD_MODELS = Path(__file__).parents[1] / "fixtures" / "models"
 
 
+@pytest.mark.slow
 def test_it_shows_the_revision_and_the_checksum(cli, minilm):
     load(OLD_MODELS / "text_minilm.esn").save("bundle.esn", bundle=True)
     plain, bundle = (cli("info --json", path).json for path in (OLD_MODELS / "text_minilm.esn", "bundle.esn"))

@@ -129,8 +129,13 @@ def test_no_kind_of_saved_model_needs_scikit_learn(kind, commands, tmp_path, mon
 
 def test_many_small_recordings_add_up_to_work_for_the_kernel(monkeypatch):
     from echowell.engine import dispatch
+    from echowell.engine.cpu import driver
 
-    monkeypatch.delitem(sys.modules, "echowell.engine.cpu.driver", raising=False)
+    runners, run = [], driver.run
+    monkeypatch.delitem(sys.modules, "echowell.engine.cpu.driver")
+    monkeypatch.setattr(dispatch.reference, "run", lambda *given: runners.append("reference") or run(*given))
     network, batch = Reservoir(10)._draw(1)._network, dispatch.Batch.of([np.zeros((2000, 1))])
     with dispatch.quick_start():
-        assert [dispatch._is_quicker_without_kernel(network, batch) for _ in range(3)] == [True, True, False]
+        for _ in range(3):
+            dispatch.run(network, batch, dispatch.Request())
+    assert runners == ["reference"] * 2

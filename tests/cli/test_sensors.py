@@ -90,6 +90,7 @@ def test_following_gives_what_the_whole_file_gives(cli, occupancy):
     )
 
 
+@pytest.mark.slow
 def test_each_line_is_answered_before_the_next_is_sent(occupancy):
     command = [sys.executable, "-c", "from echowell.cli import main; main()", "predict", "model.esn", "-"]
     paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -246,6 +247,7 @@ def test_a_detector_with_a_state_goes_on_in_the_middle_of_an_episode(cli, flags)
     assert "state of another model" in other.err
 
 
+@pytest.mark.slow
 def test_a_signal_saves_the_state(occupancy):
     command = [sys.executable, "-m", "echowell", "predict", "model.esn", "-", "--state", "room.state"]
     paths, samples = {"PYTHONPATH": os.pathsep.join(sys.path)}, [[20.0, 0], [24, 1], [26, 0]]

@@ -101,6 +101,7 @@ def test_a_model_without_statistics_says_how_to_keep_them(start):
             learn(X, Y)
 
 
+@pytest.mark.slow
 def test_feedback_trains_on_true_outputs_and_runs_on_its_own():
     model = fixed(feedback=True, ridge=0.01).fit(XS[:2], YS[:2])
     rows = [

@@ -84,6 +84,7 @@ def test_periods_are_told_apart_at_unequal_lengths(settings):
 
 
 @pytest.mark.parametrize(("examples", "accuracy"), [(1, 0.5), (4, 0.9)])
+@pytest.mark.slow
 def test_the_defaults_learn_from_a_few_examples_a_class(examples, accuracy):
     model = SequenceClassifier(random_state=0).fit(X[: 3 * examples], Y[: 3 * examples])
     assert model.score(NEW_X, NEW_Y) >= accuracy

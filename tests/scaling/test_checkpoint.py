@@ -60,7 +60,8 @@ def test_a_fit_resumes_without_reading_a_shard_twice(
 def test_a_dask_collection_resumes_after_its_last_wave(
     fixed, corpus, reading, interrupt, assert_same, monkeypatch
 ):
-    monkeypatch.setattr("echowell.runtime.cluster._wave_size", lambda: 2)
+    monkeypatch.setattr("echowell.runtime.cluster.TASKS_PER_THREAD", 1)
+    monkeypatch.setattr("echowell.runtime.threads.quota", lambda: 2)
     pairs = list(zip(*corpus(100), strict=True))
     bag = dask.bag.from_sequence(pairs, npartitions=5)
     with dask.config.set(scheduler="synchronous"):

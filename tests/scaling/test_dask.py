@@ -103,6 +103,7 @@ def test_several_labels_as_sets_or_as_columns(fixed, table, assert_same):
 
 
 @pytest.mark.usefixtures("client")
+@pytest.mark.slow
 def test_predictions_are_lazy_and_keep_the_index(fixed, table):
     local = table(60).set_index(np.arange(60) * 2)
     model, frame = fixed(updatable=True).fit(local), spread(local)
@@ -200,6 +201,7 @@ def test_a_worker_that_is_killed_changes_nothing(
     assert_same(model, fixed().fit(local))
 
 
+@pytest.mark.slow
 def test_no_scheduler_and_no_workers(monkeypatch):
     from distributed import LocalCluster
 

@@ -115,6 +115,7 @@ def test_settings_that_a_later_release_adds_must_have_their_defaults(folder, mon
 
 
 @pytest.mark.parametrize("name", ["text_minilm", "text_minilm_torch"])
+@pytest.mark.slow
 def test_an_embedding_cache(folder, name, minilm):
     def entries():
         with closing(sqlite3.connect(folder / "embeddings.sqlite")) as database:

@@ -160,6 +160,7 @@ def test_a_mistake_is_one_message(reproduce, tmp_path, arguments, message):
     assert not list(tmp_path.rglob("*.json"))
 
 
+@pytest.mark.slow
 def test_a_schedulers_workers_give_the_same_results(cli, results, scheduler, started, monkeypatch):
     command = f"reproduce memory {TINY} --trials 2 --scheduler {scheduler} --json"
     there = [each | {"seconds": None} for each in cli(command).json["experiments"]]

@@ -128,12 +128,14 @@ def test_an_english_preset_gives_way_for_another_language(preset, texts):
 
 
 @pytest.mark.parametrize(("german", "is_multilingual"), [(1, False), (6, True)])
+@pytest.mark.slow
 def test_a_fifth_of_the_texts_are_enough(german, is_multilingual):
     texts = [f"{(GERMAN if at < german else NEW)[at % 3]} {at}" for at in range(30)]
     model = small(preset="fast").fit(texts, [0, 1, 2] * 10)
     assert ("multilingual" in model.describe()["embedding"]) == is_multilingual
 
 
+@pytest.mark.slow
 def test_english_jargon_and_other_embeddings_pass_in_silence():
     jargon = [
         "@netops the VPN gateway drops packets #outage http://example.com/x",

@@ -58,6 +58,7 @@ def test_a_refusal_is_not_called_a_lost_connection(monkeypatch):
         TextClassifier().fit(["yes", "no"], [1, 0])
 
 
+@pytest.mark.slow
 def test_the_demo_says_so_and_uses_hash(cli, monkeypatch, capsys):
     def run(command, **_):
         arguments = command[command.index("echowell") + 1 :]

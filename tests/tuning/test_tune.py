@@ -185,6 +185,7 @@ def test_series_hold_out_their_ends_or_what_follows():
     assert [len(each.X) for each in task.train] == [len(each.X) for each in task.validation] == [100, 100]
 
 
+@pytest.mark.slow
 def test_the_encoder_reads_each_text_once(minilm, monkeypatch):
     runtime, seen = type(minilm.loaded()), []
     encode = runtime.encode

@@ -76,6 +76,7 @@ def test_a_long_gap_does_not_dilute_the_effect_of_an_input():
     assert 0.84 < coverage < 0.95
 
 
+@pytest.mark.slow
 def test_a_smooth_or_constant_input_without_effect_does_not_bend_a_long_gap():
     inputs = np.column_stack([np.sin(2 * np.pi * TIMES / 365), np.full(len(TIMES), 0.1)])
     series = noisy(50, 60)

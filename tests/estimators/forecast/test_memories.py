@@ -87,6 +87,7 @@ def test_a_history_without_dates_or_with_few_steps_is_left_to_the_smoothers(load
     assert_allclose(model.forecast(series[-100:-97], inputs), 100, rtol=0.3)
 
 
+@pytest.mark.slow
 def test_an_input_that_changes_its_meaning_cannot_wreck_the_forecast():
     random = np.random.default_rng(0)
     sales = 100 + random.normal(0, 5, (30, 113))
@@ -114,6 +115,7 @@ def test_an_input_that_is_known_only_for_the_past_tells_of_the_next_step(how):
     assert forecast == pytest.approx(65, abs=3)
 
 
+@pytest.mark.slow
 def test_a_lasting_shift_that_training_never_saw_is_followed():
     noise = pd.Series(np.random.default_rng(0).normal(size=3000)).ewm(span=6).mean().to_numpy()
     model = Forecaster(12, random_state=0).fit(100 + noise[:2900])
