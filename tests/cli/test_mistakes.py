@@ -29,7 +29,7 @@ MISTAKES = {
     f"{TRAIN} texts.csv --text-column body": "'body'",
     f"{TRAIN} texts.csv --embedding hash --test missing.csv": "missing.csv: no such file",
     f"{TRAIN} texts.csv --embedding hash --test=": "Give the path of a readable file",
-    f"{TRAIN} texts.csv --embedding texts.csv": "cannot read word vectors",
+    f"{TRAIN} texts.csv --embedding texts.csv": "is not a whole file of GloVe",
     f"{TRAIN} - --test -": "standard input can be read only once",
     f"{TRAIN} typo.ts": "typo.ts, line 4: 'x' is not a finite number",
     f"{TRAIN} classes.ts --embedding hash": "--embedding is for texts",
