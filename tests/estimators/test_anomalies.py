@@ -471,3 +471,13 @@ def test_streams_join_the_parts_of_a_date_as_a_file_does(parts, cli, tmp_path):
     assert_allclose(detector.stream().anomaly_score(pd.read_csv("later.csv")), whole, rtol=1e-6)
     followed = cli("detect - --model load.esn --per-step", stdin=(tmp_path / "later.csv").read_bytes())
     assert_allclose(pd.read_csv(io.StringIO(followed.out))["score"], whole, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_fault_names_its_own_channel_among_twins(seed):
+    readings = np.random.default_rng(seed).normal(np.sin(np.arange(4500) / 5)[:, None], 0.05, (4500, 2))
+    readings[3500:3560, 1] += 3
+    readings[3620:3680, 0] += 0.6
+    episodes = AnomalyDetector(random_state=0).fit(readings[:3000]).episodes(readings[3000:], min_steps=10)
+    assert episodes[0].channels[0] == 1
+    assert 0 in episodes[1].channels

@@ -298,8 +298,8 @@ def _compare(tables: Tables, memory: Memory, width: int, work: Floats, own: Floa
                 state[ORDER + view] = max(_scaled(distance, scalers[view, source]), 0) ** 2
         for view in range(2):
             own[view] += state[ORDER + view] / len(tables.sources)
-            if len(blame):  # A channel that is usual again takes no blame from what its long windows hold.
-                is_stale = memory.averages[LATELY] > STALE and blame[channel] < 1
+            if len(blame):  # After a fault, the long windows may blame a channel that is usual again.
+                is_stale = memory.averages[LATELY] > STALE
                 most = memory.windows[0, source, ORDER + view] if is_stale else np.inf
                 blame[channel] += min(state[ORDER + view], most) / (2 * len(tables.widths))
     own[0], own[1] = np.sqrt(own[0]), np.sqrt(own[1])

@@ -39,7 +39,7 @@ static inline void model_compare(model_shapes *shapes, int width, int source) {
 }
 
 /* Takes how far each channel moved after so many steps. Gives a sign for each view, and adds to the blame.
-   A channel that is usual again takes no blame from what its long windows hold. */
+   After a fault, the long windows may blame a channel that is usual again, so they count for less. */
 static inline void model_judge_shapes(model_shapes *all, int width, long steps, int is_stale,
                                       const model_real *moves, model_real *signs, model_real *blame) {
     model_shapes *shapes = all + width;
@@ -54,7 +54,7 @@ static inline void model_judge_shapes(model_shapes *all, int width, long steps, 
             model_real own = shapes->rarities[view][source], shortest = all->rarities[view][source];
             squares += own;
             model_real *share = &blame[model_sources[source]];
-            *share += (is_stale && *share < 1 ? fminf(own, shortest) : own) / (2 * MODEL_WIDTHS);
+            *share += (is_stale ? fminf(own, shortest) : own) / (2 * MODEL_WIDTHS);
         }
         signs[view] = sqrtf(squares / MODEL_SOURCES);
     }
