@@ -481,3 +481,10 @@ def test_a_second_fault_names_its_own_channel_among_twins(seed):
     episodes = AnomalyDetector(random_state=0).fit(readings[:3000]).episodes(readings[3000:], min_steps=10)
     assert episodes[0].channels[0] == 1
     assert 0 in episodes[1].channels
+
+
+def test_rare_commands_in_a_constant_channel_are_learnt_as_normal():
+    readings = np.column_stack([np.random.default_rng(0).normal(size=2000), np.zeros(2000)])
+    readings[100::200, 1] = 1
+    detector = AnomalyDetector(random_state=0).fit(readings[:1000])
+    assert detector.anomaly_score(readings[1000:])[100::200].max() < 1.5 * detector.threshold_

@@ -155,7 +155,8 @@ def _without_glitches(values: Floats, share: float) -> Floats:
     runs, long_runs = (lengths == 1).sum(axis=0), (lengths == BURST).sum(axis=0)
     is_code = pd.DataFrame(values).where(wild).nunique().to_numpy() == 1  # Such as 6553.5, however often.
     wild &= (wild.mean(axis=0) <= share) & (long_runs <= 1) & (is_code | (runs <= 10 + len(values) / 300))
-    wild &= (low < high) | ((lengths.max(axis=0) == 1) & (runs <= 10))  # A constant may have real pulses.
+    # A constant channel may have real pulses, such as commands. Only a few, of a huge size, are glitches.
+    wild &= (low < high) | ((runs <= 10) & (np.abs(values - low) > 100 * np.maximum(np.abs(low), 1)))
     if wild.any():
         tell(f"Left out {wild.sum():,} reading(s) that are far from all the others in the normal data")
     return np.where(wild, np.nan, values)
