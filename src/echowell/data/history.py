@@ -138,7 +138,8 @@ def _times(roles: Roles, series: Integers) -> tuple[pd.Index, str | None]:
     """Each row's date, or else its step from 1; and the order of day and month, if the dates show it."""
     table = roles.table
     if roles.times:
-        found = read_dates(table, columns.join_date_parts(table, roles.times), table.cite(*roles.times))
+        written = columns.join_date_parts(table.names, table.columns, roles.times)
+        found = read_dates(table, written, table.cite(*roles.times))
         return found[0], found[2]
     if roles.ids and roles.steps and roles.left_out.get(roles.steps[0]) == columns.COUNTER:
         return pd.Index(read_numbers(table, roles.steps).values.ravel()), None

@@ -154,7 +154,7 @@ def _split(table: Table, roles: Roles, labelled: bool, is_alone: bool) -> Iterat
         if gaps.any() and table.schema.kind == "ESNRegressor":
             raise table.error(f"{quote(name)} is missing, and the model needs every reading.", gaps.argmax())
         source.warn(f"{quote(name)} is missing", table.lines[gaps] if table.schema.reads_steps else [])
-    times = columns.join_date_parts(table, clock) if clock else None
+    times = columns.join_date_parts(table.names, table.columns, clock) if clock else None
     instants, local, order = read_times(table, times) if times and not options.ignore_dates else NO_TIMES
     if table.schema.kind != "AnomalyDetector":  # Only a detector knows the time of day.
         local, order = instants, None
@@ -265,7 +265,7 @@ def follow(file: File, options: Settings) -> Iterator[Piece]:
         if schema.kind == "ESNRegressor" and np.isnan(values).any():
             table.source.warn("a reading is missing, so the one before it was used", table.lines)
         name = " ".join(table.columns[at][0] for at in ids)
-        time = columns.join_date_parts(table, clock)[0] if clock else ""
+        time = columns.join_date_parts(table.names, table.columns, clock)[0] if clock else ""
         is_timed = time and not options.ignore_dates and len(timed) < TIMED_ROWS
         if is_timed and (not timed or timed[0][0] == name):
             timed.append((name, time))

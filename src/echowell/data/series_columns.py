@@ -115,19 +115,21 @@ def find_date_columns(table: Table, free: list[int], ids: list[int]) -> list[int
     times += [[parts[key] for key in takewhile(parts.__contains__, ("hour", "minute", "second"))]]
     groups += [group + time for group in groups for time in times if time]
     sample = replace(table, columns=[each[:: len(each) // SAMPLE_ROWS + 1] for each in cells])
-    groups = [group for group in groups if mostly(is_date, join_date_parts(sample, group))]
+    groups = [own for own in groups if mostly(is_date, join_date_parts(sample.names, sample.columns, own))]
     if len(groups) == 1:
         return groups[0]
     enough = DISTINCT_SHARE * len(table.lines)
     return max(groups, key=lambda group: min(enough, _count_distinct(table, ids + group)), default=[])
 
 
-def join_date_parts(table: Table, columns: list[int]) -> Sequence[str]:
+def join_date_parts(
+    names: Sequence[str], table: Sequence[Sequence[str]], columns: Sequence[int]
+) -> Sequence[str]:
     """Each row's date as one text: "2024 1 31 14:00" from a year, a month, a day and an hour."""
-    first, *parts = (_whole(table.columns[at]) for at in columns)
-    day = 1 if is_date(first[0]) and not YEAR.fullmatch(first[0]) else 3
+    first, *parts = (_whole(table[at]) for at in columns)
+    day = 1 if parts and is_date(first[0]) and not YEAR.fullmatch(first[0]) else 3
     for place, (at, cells) in enumerate(zip(columns[1:], parts, strict=True), 1):
-        before = ":" if place > day else " " + MARKERS.get(name_key(table.names[at]), "") * cells[0].isdigit()
+        before = ":" if place > day else " " + MARKERS.get(name_key(names[at]), "") * cells[0].isdigit()
         after = ":00" if place == day == len(parts) and cells[0].isdigit() else ""
         first = [f"{text}{before}{cell}{after}" for text, cell in zip(first, cells, strict=True)]
     return first

@@ -76,10 +76,13 @@ def stream_times(chunk: Any, given: Any, step: Step, schema: Schema) -> Array | 
     """The `given` times, or else the chunk's column of times, its index, or the date of a frame's row."""
     if given is None and hasattr(chunk, "keys"):
         own = name if isinstance(name := getattr(chunk, "name", None), datetime) else None
-        given, *parts = [chunk[column] for column in schema.names("time") if column in chunk] or [own]
-        if parts:  # A date and a time of day; or a year, a month, a day and then the clock's numbers.
-            rows = [list(map(str, row)) for row in zip(*map(np.atleast_1d, [given, *parts]), strict=True)]
-            given = [" ".join(row[:4]) + "".join(f":{each}" for each in [*row, "00"][4:6]) for row in rows]
+        names = [column for column in schema.names("time") if column in chunk]
+        given = chunk[names[0]] if names else own
+        if names[1:] and np.size(given):
+            from echowell.data.series_columns import join_date_parts
+
+            cells = [list(map(str, np.atleast_1d(chunk[column]))) for column in names]
+            given = join_date_parts(names, cells, range(len(names)))
     if given is None:
         return times_of(chunk)
     import pandas as pd
