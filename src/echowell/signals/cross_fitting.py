@@ -19,8 +19,8 @@ from echowell.runtime import limits, progress
 
 FOLDS = 5
 UNUSED = -1
-# The ridges to try, around the mean eigenvalue, and where the search starts.
-DECADES, PER_DECADE, FIRST_DECADE = (-7, 3), 1, 0
+# The ridges to try, one a decade around the mean eigenvalue, where the search starts.
+DECADES = (-7, 3)
 # The statistics of each fold and of all but that fold, and a few more while one is solved.
 GRAM_MATRICES = 2 * FOLDS + 4
 
@@ -83,9 +83,8 @@ def cross_fit(
     def error(ridge: float) -> float:
         return sum(part.squared_error(without(fold, ridge)) for fold, part in enumerate(parts))
 
-    ridges = candidates(scale, DECADES, PER_DECADE)
-    start = (DECADES[1] - FIRST_DECADE) * PER_DECADE
-    chosen = choose_ridge(ridges, error, start).ridge if ridge is None else max(ridge, ridges[-1])
+    ridges = candidates(scale, DECADES, per_decade=1)
+    chosen = choose_ridge(ridges, error, DECADES[1]).ridge if ridge is None else max(ridge, ridges[-1])
     ridge = chosen if ridge is None else ridge
     linears = {fold: without(fold, chosen) for fold in range(FOLDS)}
     linears[UNUSED] = _all_but(parts, UNUSED).solve(ridge)
